@@ -1,0 +1,3 @@
+//! The deltaic command.
+
+fn main() {}

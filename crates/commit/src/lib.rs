@@ -1,0 +1,1 @@
+//! Delta Lake transactions, conflict rules and the conditional put.

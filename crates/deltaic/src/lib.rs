@@ -1,0 +1,1 @@
+//! Delta Lake tables in Rust: exactly-once writes, merges and fast scans.

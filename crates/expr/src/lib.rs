@@ -1,0 +1,1 @@
+//! Spark SQL expressions, parsed and evaluated on Arrow arrays.

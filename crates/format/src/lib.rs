@@ -1,0 +1,1 @@
+//! Parquet in and out, and the deletion-vector codec of deltaic.

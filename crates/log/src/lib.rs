@@ -1,0 +1,1 @@
+//! The Delta Lake log: listing, replay, snapshots and checkpoints.

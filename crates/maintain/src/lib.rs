@@ -1,0 +1,1 @@
+//! Optimize, vacuum, restore, alter and verify for Delta Lake tables.

@@ -1,0 +1,1 @@
+//! Merge, changelog, delete and update on Delta Lake tables.

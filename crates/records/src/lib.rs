@@ -1,0 +1,1 @@
+//! NDJSON, JSON and CSV to Arrow, with inference and lossless coercion.

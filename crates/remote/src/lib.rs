@@ -1,0 +1,1 @@
+//! Delta Sharing, Unity Catalog and AWS Glue clients for deltaic.

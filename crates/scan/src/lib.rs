@@ -1,0 +1,1 @@
+//! Runs Delta Lake file tasks into Arrow batches.

@@ -1,0 +1,1 @@
+//! Delta Lake file statistics and data skipping.

@@ -1,0 +1,1 @@
+//! Object stores, credentials and the execution context of deltaic.

@@ -1,0 +1,1 @@
+//! Faulty and counting stores, generators and the table model for deltaic's tests.

@@ -1,0 +1,1 @@
+//! The writer engine of deltaic: Arrow batches to data files.

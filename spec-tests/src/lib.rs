@@ -1,0 +1,1 @@
+//! Checks deltaic against tables that other engines wrote.
