@@ -1,1 +1,3 @@
 //! Faulty and counting stores, generators and the table model for deltaic's tests.
+
+pub mod store;

@@ -1,0 +1,93 @@
+//! What a kind of store has to provide. Paths here are decoded and include the table's root.
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use deltaic_protocol::Result;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+
+/// What a store knows of a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FileMeta {
+    /// The decoded path below the table's root.
+    pub key: String,
+    /// The length in bytes.
+    pub size: u64,
+    /// When it was written, in milliseconds since 1970. Some stores round this to seconds in
+    /// `head` but not in listings, so compare files with [`FileMeta::is_same_object`].
+    pub modified_ms: i64,
+    /// Differs between two files that had this key, if the store can tell.
+    pub tag: Option<String>,
+}
+
+impl FileMeta {
+    /// Whether two looks at one key saw the same file, rather than a file and its replacement.
+    pub fn is_same_object(&self, other: &FileMeta) -> bool {
+        self.size == other.size
+            && match (&self.tag, &other.tag) {
+                (Some(ours), Some(theirs)) => ours == theirs,
+                _ => self.modified_ms / 1000 == other.modified_ms / 1000,
+            }
+    }
+}
+
+/// How a whole file is published. Every mode is atomic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PutMode {
+    /// Only if the path is free.
+    Create,
+    Replace,
+    /// Like `Replace`, but a power failure may lose or empty the file.
+    Hint,
+}
+
+#[async_trait]
+pub(crate) trait Backend: Send + Sync {
+    async fn get(&self, path: &str) -> Result<(Bytes, FileMeta)>;
+
+    /// Reads ranges that are not empty. A range may come back short at the end of the file.
+    async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
+
+    /// The widest gap between two ranges that is cheaper to read than to skip.
+    fn coalesce_gap(&self) -> u64 {
+        crate::file::REMOTE_COALESCE_GAP
+    }
+
+    async fn head(&self, path: &str) -> Result<Option<FileMeta>>;
+
+    /// False when `mode` is `Create` and the store says that the path is taken.
+    async fn put(&self, path: &str, chunks: Vec<Bytes>, mode: PutMode) -> Result<bool>;
+
+    /// The files directly in `dir` (which ends in `/`, or is empty) with a name after `offset`.
+    async fn list_dir_after(&self, dir: &str, offset: &str) -> Result<Vec<FileMeta>>;
+
+    /// Every file at any depth below `dir` (which ends in `/`, or is empty).
+    fn list_all(&self, dir: &str) -> BoxStream<'static, Result<FileMeta>>;
+
+    /// A missing file is not an error.
+    async fn delete(&self, paths: Vec<String>) -> Result<()>;
+
+    /// Removes the directories below `dir` that hold no file, on stores that have directories.
+    async fn remove_empty_dirs(&self, _dir: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// The size of every part of an upload but the last.
+    fn part_size(&self) -> usize;
+
+    async fn start_parts(&self, path: &str) -> Result<Box<dyn Parts>>;
+}
+
+/// A file that is being written in parts, and that nobody sees until it is finished.
+#[async_trait]
+pub(crate) trait Parts: Send + Sync {
+    /// Starts writing the next part, waiting only while too many are in flight.
+    async fn write(&mut self, part: Vec<Bytes>) -> Result<()>;
+
+    async fn finish(&mut self) -> Result<()>;
+
+    /// Removes what was written.
+    fn abort(self: Box<Self>) -> BoxFuture<'static, ()>;
+}

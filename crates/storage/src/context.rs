@@ -1,0 +1,284 @@
+//! Threads, memory budget, clock and randomness, passed in so that a seed replays a run.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use deltaic_protocol::{Error, Result, err};
+use rand::rngs::{StdRng, SysRng};
+use rand::{Rng, SeedableRng, TryRng};
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::{Semaphore, oneshot};
+use uuid::Uuid;
+
+const DEFAULT_MEMORY_BUDGET: usize = 512 << 20;
+
+/// Blocking calls at once. Each holds one file open at most, so this bounds the open handles.
+const MAX_BLOCKING_CALLS: usize = 64;
+
+/// Where a simulated clock starts: 2025-01-01T00:00:00Z.
+const SIMULATED_START_MS: i64 = 1_735_689_600_000;
+
+type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
+type Job = Box<dyn FnOnce() + Send>;
+
+/// The threads, memory budget, clock and randomness that operations use.
+///
+/// Clones share everything. Threads start on first use and end with the last clone.
+#[derive(Clone)]
+pub struct Context(Arc<Inner>);
+
+struct Inner {
+    threads: usize,
+    memory_budget: usize,
+    inline: bool,
+    clock: Option<Clock>,
+    seeded: Option<Mutex<StdRng>>,
+    /// The pool and the process that started it: its threads do not survive a `fork`.
+    pool: Mutex<Option<(u32, ThreadPool)>>,
+    blocking_calls: Arc<Semaphore>,
+}
+
+/// Makes a [`Context`].
+#[derive(Clone, Default)]
+#[must_use]
+pub struct ContextBuilder {
+    threads: Option<usize>,
+    memory_budget: Option<usize>,
+    seed: Option<u64>,
+    clock: Option<Clock>,
+    inline: bool,
+}
+
+impl ContextBuilder {
+    /// How many threads parse, encode and decode. The default is one a core.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads.max(1));
+        self
+    }
+
+    /// How many bytes one write or merge may buffer. The default is 512 MiB.
+    pub fn memory_budget(mut self, bytes: usize) -> Self {
+        self.memory_budget = Some(bytes.max(1));
+        self
+    }
+
+    /// Makes file names and ids repeatable, for tests. Two writers must never share a seed.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// Replaces the system clock with a function that gives milliseconds since 1970.
+    pub fn clock(mut self, now_ms: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
+        self.clock = Some(Arc::new(now_ms));
+        self
+    }
+
+    /// Runs all work on the calling thread, so that a simulation has one order of events.
+    #[doc(hidden)]
+    pub fn inline_cpu(mut self, inline: bool) -> Self {
+        self.inline = inline;
+        self
+    }
+
+    /// Makes the context. No thread starts yet.
+    pub fn build(self) -> Context {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        Context(Arc::new(Inner {
+            threads: self.threads.unwrap_or_else(cores),
+            memory_budget: self.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET),
+            inline: self.inline,
+            clock: self.clock,
+            seeded: self.seed.map(|seed| Mutex::new(StdRng::seed_from_u64(seed))),
+            pool: Mutex::new(None),
+            blocking_calls: Arc::new(Semaphore::new(MAX_BLOCKING_CALLS)),
+        }))
+    }
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self::builder().build()
+    }
+}
+
+impl Context {
+    /// Starts from the defaults.
+    pub fn builder() -> ContextBuilder {
+        ContextBuilder::default()
+    }
+
+    /// A seeded, single-threaded context whose clock follows tokio's, which a test can pause.
+    #[doc(hidden)]
+    pub fn simulated(seed: u64) -> Self {
+        let start = tokio::time::Instant::now();
+        let clock = move || SIMULATED_START_MS + start.elapsed().as_millis() as i64;
+        Self::builder().threads(2).seed(seed).clock(clock).inline_cpu(true).build()
+    }
+
+    /// How many threads parse, encode and decode.
+    pub fn threads(&self) -> usize {
+        self.0.threads
+    }
+
+    /// How many bytes one write or merge may buffer.
+    pub fn memory_budget(&self) -> usize {
+        self.0.memory_budget
+    }
+
+    /// Starts `work` on a CPU thread at once. A panic becomes an `Internal` error.
+    ///
+    /// Work that has not begun when its future is dropped is skipped.
+    #[doc(hidden)]
+    pub fn cpu<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + Send + Unpin + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> T + Send + 'static,
+    {
+        let (job, outcome) = job(move || Ok(work()));
+        self.spawn_cpu(job);
+        outcome
+    }
+
+    /// Starts `work`, which may block on the file system, off the async threads.
+    ///
+    /// Waits for a free slot, then gives a future for the result.
+    pub(crate) async fn start_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Outcome<T> {
+        let (job, outcome) = job(work);
+        self.spawn_blocking(job).await;
+        outcome
+    }
+
+    /// Runs `work`, which may block on the file system, off the async threads.
+    #[doc(hidden)]
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.start_blocking(work).await.await
+    }
+
+    /// Milliseconds since 1970.
+    #[doc(hidden)]
+    pub fn now_ms(&self) -> i64 {
+        match &self.0.clock {
+            Some(clock) => clock(),
+            None => SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |d| d.as_millis() as _),
+        }
+    }
+
+    /// Waits on tokio's timer.
+    #[doc(hidden)]
+    pub async fn sleep(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+
+    /// A version 4 UUID.
+    #[doc(hidden)]
+    pub fn random_uuid(&self) -> Uuid {
+        uuid::Builder::from_random_bytes(self.random_bytes()).into_uuid()
+    }
+
+    /// A uniformly random number.
+    #[doc(hidden)]
+    pub fn random_u64(&self) -> u64 {
+        u64::from_le_bytes(self.random_bytes())
+    }
+
+    fn random_bytes<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        match &self.0.seeded {
+            Some(rng) => rng.lock().unwrap_or_else(PoisonError::into_inner).fill_bytes(&mut bytes),
+            // A generator kept in memory would give a forked child its parent's file names.
+            None => SysRng.try_fill_bytes(&mut bytes).expect("the system has random numbers"),
+        }
+        bytes
+    }
+
+    fn spawn_cpu(&self, job: Job) {
+        if self.0.inline {
+            return job();
+        }
+        let mut slot = self.0.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let process = std::process::id();
+        if slot.as_ref().is_none_or(|(owner, _)| *owner != process) {
+            // Dropping a parent's pool would signal threads that this process does not have.
+            std::mem::forget(slot.take());
+            let builder = ThreadPoolBuilder::new().num_threads(self.0.threads);
+            let builder = builder.thread_name(|index| format!("deltaic-cpu-{index}"));
+            *slot = builder.stack_size(8 << 20).build().ok().map(|pool| (process, pool));
+        }
+        if let Some((_, pool)) = slot.as_ref() {
+            return pool.spawn_fifo(job);
+        }
+        // The system refuses more threads, and slow is better than failed.
+        drop(slot);
+        job();
+    }
+
+    async fn spawn_blocking(&self, job: Job) {
+        match tokio::runtime::Handle::try_current() {
+            Ok(runtime) if !self.0.inline => {
+                let slot = self.0.blocking_calls.clone().acquire_owned().await;
+                runtime.spawn_blocking(move || {
+                    job();
+                    drop(slot);
+                });
+            }
+            _ => job(),
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("threads", &self.0.threads)
+            .field("memory_budget", &self.0.memory_budget)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ContextBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ContextBuilder").finish_non_exhaustive()
+    }
+}
+
+/// The result of work that runs on another thread.
+pub(crate) struct Outcome<T>(oneshot::Receiver<Result<T>>);
+
+impl<T> Future for Outcome<T> {
+    type Output = Result<T>;
+
+    fn poll(
+        mut self: std::pin::Pin<&mut Self>,
+        cx: &mut std::task::Context<'_>,
+    ) -> std::task::Poll<Result<T>> {
+        let stopped = |_| Err(err!(Internal, "the runtime shut down before a task ran"));
+        std::pin::Pin::new(&mut self.0).poll(cx).map(|sent| sent.unwrap_or_else(stopped))
+    }
+}
+
+fn job<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> (Job, Outcome<T>) {
+    let (sender, receiver) = oneshot::channel();
+    let job = move || {
+        if !sender.is_closed() {
+            let result = catch_unwind(AssertUnwindSafe(work));
+            let _ = sender.send(result.unwrap_or_else(|panic| Err(panicked(&*panic))));
+        }
+    };
+    (Box::new(job), Outcome(receiver))
+}
+
+fn panicked(panic: &(dyn Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+    err!(Internal, "a task panicked: {}", text.unwrap_or("no message"))
+}

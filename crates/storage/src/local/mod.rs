@@ -1,0 +1,176 @@
+//! Tables on a file system.
+//!
+//! Each operation is one trip to a blocking thread, and no file stays open between two of them.
+//! `read` and `publish` hold the blocking halves.
+
+mod publish;
+mod read;
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use deltaic_protocol::{Error, ErrorKind, Result};
+use futures::future::BoxFuture;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use self::publish::Staged;
+use crate::backend::{Backend, Parts, PutMode};
+use crate::context::Outcome;
+use crate::{Context, FileMeta};
+
+const PART_SIZE: usize = 1 << 20;
+const COALESCE_GAP: u64 = 16 << 10;
+
+pub(crate) struct LocalBackend {
+    context: Context,
+}
+
+impl LocalBackend {
+    pub fn new(context: Context) -> Self {
+        Self { context }
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        verb: &'static str,
+        path: &str,
+        work: impl FnOnce(&str) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let path = path.to_owned();
+        self.context.blocking(move || work(&path).map_err(|e| failure(verb, &path, e))).await
+    }
+}
+
+#[async_trait]
+impl Backend for LocalBackend {
+    async fn get(&self, path: &str) -> Result<(Bytes, FileMeta)> {
+        self.run("read", path, read::whole).await
+    }
+
+    async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let ranges = ranges.to_vec();
+        self.run("read", path, move |path| read::ranges(path, &ranges)).await
+    }
+
+    fn coalesce_gap(&self) -> u64 {
+        COALESCE_GAP
+    }
+
+    async fn head(&self, path: &str) -> Result<Option<FileMeta>> {
+        self.run("read", path, read::head).await
+    }
+
+    async fn put(&self, path: &str, chunks: Vec<Bytes>, mode: PutMode) -> Result<bool> {
+        self.run("write", path, move |path| publish::whole(path, &chunks, mode)).await
+    }
+
+    async fn list_dir_after(&self, dir: &str, offset: &str) -> Result<Vec<FileMeta>> {
+        let offset = offset.to_owned();
+        self.run("list", dir, move |dir| read::dir_after(dir, &offset)).await
+    }
+
+    fn list_all(&self, dir: &str) -> BoxStream<'static, Result<FileMeta>> {
+        let context = self.context.clone();
+        let pages = stream::try_unfold(read::Walk::new(dir), move |mut walk| {
+            let context = context.clone();
+            let step = move || {
+                let page = walk.next_page()?;
+                Ok((!page.is_empty()).then(|| (stream::iter(page).map(Ok::<_, Error>), walk)))
+            };
+            async move { context.blocking(step).await }
+        });
+        pages.try_flatten().boxed()
+    }
+
+    async fn delete(&self, paths: Vec<String>) -> Result<()> {
+        self.context.blocking(move || publish::delete(&paths)).await
+    }
+
+    async fn remove_empty_dirs(&self, dir: &str) -> Result<()> {
+        self.run("tidy", dir, publish::remove_empty_dirs).await
+    }
+
+    fn part_size(&self) -> usize {
+        PART_SIZE
+    }
+
+    async fn start_parts(&self, path: &str) -> Result<Box<dyn Parts>> {
+        let staged = self.run("write", path, |path| Ok(Staged::create(path)?.0)).await?;
+        let context = self.context.clone();
+        Ok(Box::new(LocalParts { context, staged: Arc::new(staged), in_flight: None }))
+    }
+}
+
+struct LocalParts {
+    context: Context,
+    staged: Arc<Staged>,
+    in_flight: Option<Outcome<()>>,
+}
+
+impl LocalParts {
+    /// Starts `step` once the one before it is done.
+    async fn start(
+        &mut self,
+        step: impl FnOnce(&Staged) -> io::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.settle().await?;
+        let staged = self.staged.clone();
+        let step = move || step(&staged).map_err(|e| failure("write", staged.target(), e));
+        self.in_flight = Some(self.context.start_blocking(step).await);
+        Ok(())
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        match self.in_flight.take() {
+            Some(step) => step.await,
+            None => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl Parts for LocalParts {
+    async fn write(&mut self, part: Vec<Bytes>) -> Result<()> {
+        self.start(move |staged| staged.append(&part)).await
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        self.start(Staged::finish).await?;
+        self.settle().await
+    }
+
+    fn abort(mut self: Box<Self>) -> BoxFuture<'static, ()> {
+        // Dropping the staged file removes it.
+        Box::pin(async move { drop(self.settle().await) })
+    }
+}
+
+fn failure(verb: &str, path: &str, error: io::Error) -> Error {
+    let kind = match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory if verb == "read" => {
+            return Error::new(ErrorKind::NotFound, format!("the file {path} does not exist"));
+        }
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+            ErrorKind::PermissionDenied
+        }
+        io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename => ErrorKind::InvalidInput,
+        io::ErrorKind::Unsupported => ErrorKind::Unsupported,
+        _ => ErrorKind::Storage,
+    };
+    Error::new(kind, format!("cannot {verb} {path}: {error}")).with_source(error)
+}
+
+/// Turns "there is no such file" into `None`.
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) => match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Ok(None),
+            _ => Err(error),
+        },
+    }
+}

@@ -1,0 +1,331 @@
+//! The files below one table's root.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use deltaic_protocol::{ErrorKind, LogPath, Resolved, Result, bail, err};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectStore;
+use url::Url;
+
+use crate::backend::{Backend, PutMode};
+use crate::local::LocalBackend;
+use crate::object::ObjectBackend;
+use crate::{
+    Context, FileMeta, FileSource, RangeReader, StorageOptions, StoredFile, Upload, location,
+};
+
+/// The files of one table. Keys are decoded paths relative to its root. Clones are cheap.
+///
+/// Every write is atomic, and all but [`TableStore::put_hint`] are durable when they return.
+#[derive(Clone)]
+pub struct TableStore(Arc<Inner>);
+
+struct Inner {
+    url: Url,
+    /// The root within the backend: empty, or ending in a separator.
+    root: String,
+    home: Mount,
+    options: StorageOptions,
+    context: Context,
+    /// The other buckets that absolute paths in the log have named.
+    others: Mutex<HashMap<String, Mount>>,
+}
+
+/// A backend, and how a URL becomes a path in it.
+#[derive(Clone)]
+struct Mount {
+    backend: Arc<dyn Backend>,
+    path_of: fn(&Url) -> Result<String>,
+}
+
+impl Mount {
+    fn open(url: &Url, _options: &StorageOptions, context: &Context) -> Result<Self> {
+        if url.scheme() != "file" {
+            bail!(Unsupported, "`{}` URLs are not supported", url.scheme());
+        }
+        let backend = Arc::new(LocalBackend::new(context.clone()));
+        Ok(Self { backend, path_of: location::local_path })
+    }
+}
+
+impl TableStore {
+    /// Finds the store for a path or URL. Nothing is read or created.
+    pub fn open(location: &str, options: &StorageOptions, context: &Context) -> Result<Self> {
+        let url = location::parse(location)?;
+        let home = Mount::open(&url, options, context)?;
+        Self::new(url, home, options.clone(), context)
+    }
+
+    /// Uses the caller's store, in which the path of `url` is the table's root.
+    pub fn from_store(store: Arc<dyn ObjectStore>, url: Url, context: &Context) -> Result<Self> {
+        let url = location::as_root(url)?;
+        let mut backend = ObjectBackend::new(store, &url);
+        if !matches!(url.scheme(), "memory" | "file") {
+            backend = backend.distrusted(context);
+        }
+        let home = Mount { backend: Arc::new(backend), path_of: location::object_path };
+        Self::new(url, home, StorageOptions::new(), context)
+    }
+
+    /// The table `memory:///table` in `store`, for tests.
+    pub fn in_store(store: Arc<dyn ObjectStore>, context: &Context) -> Self {
+        let url = Url::parse("memory:///table/").expect("the URL is valid");
+        Self::from_store(store, url, context).expect("the URL is a root")
+    }
+
+    /// An empty table in memory, for tests.
+    pub fn in_memory(context: &Context) -> Self {
+        Self::in_store(Arc::new(object_store::memory::InMemory::new()), context)
+    }
+
+    fn new(url: Url, home: Mount, options: StorageOptions, context: &Context) -> Result<Self> {
+        let root = (home.path_of)(&url)?;
+        let context = context.clone();
+        Ok(Self(Arc::new(Inner { url, root, home, options, context, others: Mutex::default() })))
+    }
+
+    /// The table's root, ending in `/`. It holds no secret.
+    pub fn url(&self) -> &Url {
+        &self.0.url
+    }
+
+    /// The context that work on this table runs in.
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// Whether the table is on a file system, where requests are cheap.
+    pub fn is_local(&self) -> bool {
+        self.0.url.scheme() == "file"
+    }
+
+    /// Reads a whole file. A missing one is `NotFound`.
+    pub async fn get(&self, key: &str) -> Result<Bytes> {
+        Ok(self.backend().get(&self.path(key)?).await?.0)
+    }
+
+    /// Reads a whole file and its details in one request, if it exists.
+    pub async fn get_with_meta(&self, key: &str) -> Result<Option<(Bytes, FileMeta)>> {
+        match self.backend().get(&self.path(key)?).await {
+            Ok((bytes, meta)) => Ok(Some((bytes, FileMeta { key: key.to_owned(), ..meta }))),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A file's details, if it exists.
+    pub async fn head(&self, key: &str) -> Result<Option<FileMeta>> {
+        let meta = self.backend().head(&self.path(key)?).await?;
+        Ok(meta.map(|meta| FileMeta { key: key.to_owned(), ..meta }))
+    }
+
+    /// Writes a whole file, replacing any that is there.
+    pub async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
+        self.backend().put(&self.path(key)?, vec![bytes], PutMode::Replace).await.map(drop)
+    }
+
+    /// Like `put` without waiting for the disk, for a file that readers can do without: after a
+    /// power failure it may be old, missing or empty.
+    pub async fn put_hint(&self, key: &str, bytes: Bytes) -> Result<()> {
+        self.backend().put(&self.path(key)?, vec![bytes], PutMode::Hint).await.map(drop)
+    }
+
+    /// Writes a file only if the key is free, and gives the store's raw answer.
+    ///
+    /// Neither `false` nor a `Storage` error proves that the file is not ours: read it back.
+    /// `Unsupported` means that the store cannot do this atomically, and nothing was written.
+    pub async fn put_if_absent(&self, key: &str, bytes: Bytes) -> Result<bool> {
+        self.backend().put(&self.path(key)?, vec![bytes], PutMode::Create).await
+    }
+
+    /// The files directly in `dir` whose name sorts after `offset`, sorted.
+    ///
+    /// `offset` is a name or a key, and empty for all files. A missing directory is empty.
+    pub async fn list_dir_after(&self, dir: &str, offset: &str) -> Result<Vec<FileMeta>> {
+        let offset = offset.rsplit('/').next().unwrap_or(offset);
+        let mut files = self.backend().list_dir_after(&self.dir(dir)?, offset).await?;
+        files.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        Ok(files.into_iter().map(|file| self.relative(file)).collect())
+    }
+
+    /// Every file at any depth below the directory `dir` (empty for the root), in no order.
+    ///
+    /// The leavings of interrupted writes are included. Symbolic links are not followed.
+    pub fn list_all(&self, dir: &str) -> BoxStream<'static, Result<FileMeta>> {
+        let store = self.clone();
+        match self.dir(dir) {
+            Ok(dir) => self.backend().list_all(&dir).map_ok(move |f| store.relative(f)).boxed(),
+            Err(error) => stream::iter([Err(error)]).boxed(),
+        }
+    }
+
+    /// Deletes files in no order, in bulk where the store can. A missing one is not an error.
+    pub fn delete<I>(&self, keys: I) -> futures::future::BoxFuture<'static, Result<()>>
+    where
+        I: IntoIterator<Item: AsRef<str>>,
+    {
+        let paths: Result<Vec<_>> = keys.into_iter().map(|key| self.path(key.as_ref())).collect();
+        let backend = self.backend().clone();
+        Box::pin(async move {
+            match paths? {
+                paths if paths.is_empty() => Ok(()),
+                paths => backend.delete(paths).await,
+            }
+        })
+    }
+
+    /// Removes the directories below `dir` that hold no file. Safe beside running writers.
+    pub async fn remove_empty_dirs(&self, dir: &str) -> Result<()> {
+        self.backend().remove_empty_dirs(&self.dir(dir)?).await
+    }
+
+    /// Starts a file that is written in pieces. A small one takes a single request.
+    pub fn upload(&self, key: &str) -> Upload {
+        Upload::new(self.path(key).map(|path| (self.backend().clone(), path)))
+    }
+
+    /// A handle on the file that the log calls `path`, which may lie outside the table.
+    pub fn file(&self, path: &LogPath, size: Option<u64>) -> Result<StoredFile> {
+        let url = match self.resolve(path)? {
+            Resolved::Relative(key) => return self.file_at(&key, size),
+            Resolved::Absolute(url) => url,
+        };
+        let mount = self.mount(&url)?;
+        let reader = BackendFile { path: (mount.path_of)(&url)?, backend: mount.backend };
+        Ok(StoredFile::from_reader(location::unsigned(&url), Arc::new(reader), size))
+    }
+
+    /// A handle on the file at `key`.
+    pub fn file_at(&self, key: &str, size: Option<u64>) -> Result<StoredFile> {
+        let reader = BackendFile { backend: self.backend().clone(), path: self.path(key)? };
+        Ok(StoredFile::from_reader(format!("{self}/{key}"), Arc::new(reader), size))
+    }
+
+    /// The key of the file that the log calls `path`, or `None` if it lies outside the table.
+    pub fn key_of(&self, path: &LogPath) -> Result<Option<String>> {
+        Ok(match self.resolve(path)? {
+            Resolved::Relative(key) => Some(key),
+            Resolved::Absolute(url) if location::bucket(&url) == location::bucket(self.url()) => {
+                (self.0.home.path_of)(&url)?.strip_prefix(&self.0.root).map(str::to_owned)
+            }
+            Resolved::Absolute(_) => None,
+        })
+    }
+
+    /// Like [`LogPath::resolve`], but `/a` is in the table's own store, and `..` is followed.
+    fn resolve(&self, path: &LogPath) -> Result<Resolved> {
+        match path.resolve()? {
+            Resolved::Relative(key) if is_below_root(&key) => Ok(Resolved::Relative(key)),
+            Resolved::Absolute(url) if !path.as_uri().starts_with('/') => {
+                Ok(Resolved::Absolute(url))
+            }
+            _ => self.url().join(path.as_uri()).map(Resolved::Absolute).map_err(|cause| {
+                err!(Corrupt, "the path `{path}` in the log is not a valid URI: {cause}")
+            }),
+        }
+    }
+
+    fn mount(&self, url: &Url) -> Result<Mount> {
+        let bucket = location::bucket(url);
+        if bucket == location::bucket(self.url()) {
+            return Ok(self.0.home.clone());
+        }
+        if url.scheme() == "file" && !self.is_local() {
+            bail!(
+                Unsupported,
+                "the log of {self} names the local file {}, and a remote table may not do that",
+                url.path()
+            );
+        }
+        let mut others = self.0.others.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(mount) = others.get(&bucket) {
+            return Ok(mount.clone());
+        }
+        let mount = Mount::open(url, &self.0.options, self.context())
+            .map_err(|error| error.context(location::unsigned(url)))?;
+        Ok(others.entry(bucket).or_insert(mount).clone())
+    }
+
+    fn backend(&self) -> &Arc<dyn Backend> {
+        &self.0.home.backend
+    }
+
+    fn path(&self, key: &str) -> Result<String> {
+        if !is_below_root(key) {
+            bail!(InvalidInput, "`{key}` does not name a file inside the table {self}");
+        }
+        Ok([&self.0.root, key].concat())
+    }
+
+    fn dir(&self, key: &str) -> Result<String> {
+        match key.trim_end_matches('/') {
+            "" => Ok(self.0.root.clone()),
+            key => Ok(self.path(key)? + "/"),
+        }
+    }
+
+    fn relative(&self, mut file: FileMeta) -> FileMeta {
+        file.key.drain(..self.0.root.len());
+        file
+    }
+}
+
+fn is_below_root(key: &str) -> bool {
+    key.split(std::path::is_separator).all(|part| !matches!(part, "" | "." | ".."))
+}
+
+impl FileSource for TableStore {
+    fn file(&self, path: &LogPath, size: Option<u64>) -> Result<StoredFile> {
+        TableStore::file(self, path, size)
+    }
+}
+
+/// The root as a user would type it: a path for a local table, a URL otherwise.
+impl fmt::Display for TableStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_path = self.is_local() && std::path::Path::new(&self.0.root).is_absolute();
+        let root = if is_path { &self.0.root } else { self.0.url.as_str() };
+        f.write_str(root.strip_suffix(std::path::is_separator).unwrap_or(root))
+    }
+}
+
+impl fmt::Debug for TableStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TableStore({self})")
+    }
+}
+
+pub(crate) struct BackendFile {
+    pub backend: Arc<dyn Backend>,
+    pub path: String,
+}
+
+#[async_trait]
+impl RangeReader for BackendFile {
+    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.read_ranges(&[range]).await?.pop().unwrap_or_default())
+    }
+
+    async fn size(&self) -> Result<u64> {
+        let meta = self.backend.head(&self.path).await?;
+        Ok(meta.ok_or_else(|| err!(NotFound, "the file {} does not exist", self.path))?.size)
+    }
+
+    async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.backend.get_ranges(&self.path, ranges).await
+    }
+
+    async fn read_all(&self) -> Result<Bytes> {
+        Ok(self.backend.get(&self.path).await?.0)
+    }
+
+    fn coalesce_gap(&self) -> u64 {
+        self.backend.coalesce_gap()
+    }
+}

@@ -1,0 +1,9 @@
+//! [`ObjectStore`](object_store::ObjectStore) wrappers that count requests or make them fail.
+
+mod counting;
+mod faulty;
+mod intercept;
+
+pub use counting::{CountingStore, Counts};
+pub use faulty::{Fault, FaultyStore};
+pub use intercept::{Op, Request};
