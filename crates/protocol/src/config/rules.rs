@@ -1,0 +1,143 @@
+//! Which features a schema and properties use, and the combinations that the protocol forbids.
+
+use super::{MappingMode, TableConfig};
+use crate::{
+    ColumnPath, DataType, Feature, Field, Properties, Result, ResultExt, Schema, bail, columns,
+    err, field_keys, keys,
+};
+
+/// Whether the schema or the properties call for the feature; `None` if only the protocol can say.
+pub(super) fn is_used(feature: Feature, schema: &Schema, properties: Properties) -> Option<bool> {
+    let has_key = |key: &str| schema.any_field(&mut |field| field.metadata.contains_key(key));
+    Some(match feature {
+        Feature::Invariants => {
+            schema.any_field(&mut |field| !field.nullable) || has_key(field_keys::INVARIANTS)
+        }
+        Feature::CheckConstraints => properties.constraints().next().is_some(),
+        Feature::GeneratedColumns => has_key(field_keys::GENERATION_EXPRESSION),
+        Feature::IdentityColumns => has_key(field_keys::IDENTITY_START),
+        Feature::AllowColumnDefaults => has_key(field_keys::DEFAULT),
+        Feature::ColumnMapping => properties.mapping_mode().ok() != Some(MappingMode::None),
+        Feature::TimestampNtz => schema.any_type(&|t| *t == DataType::TimestampNtz),
+        Feature::VariantType => schema.any_type(&|t| *t == DataType::Variant),
+        Feature::V2Checkpoint => {
+            properties.get(keys::CHECKPOINT_POLICY).is_some_and(|p| p.eq_ignore_ascii_case("v2"))
+        }
+        _ => properties.is_true(feature.info().property?),
+    })
+}
+
+/// Refuses a table whose files hold a column in a type that does not widen to the present one.
+pub(super) fn check_type_changes(schema: &Schema) -> Result<()> {
+    check_widenings(schema, "deltaic cannot read", |from, to| from == to || from.widens_to(to))
+}
+
+fn check_widenings(
+    schema: &Schema,
+    refusal: &str,
+    allowed: fn(&DataType, &DataType) -> bool,
+) -> Result<()> {
+    let check = |field: &Field| {
+        let changes = field.type_changes().context(|| format!("column `{}`", field.name))?;
+        match changes.iter().find(|(from, to)| *from != DataType::Void && !allowed(from, to)) {
+            Some((from, to)) => {
+                bail!(Unsupported, "{refusal} the change of `{}` from {from} to {to}", field.name)
+            }
+            None => Ok(()),
+        }
+    };
+    let mut outcome = Ok(());
+    schema.any_field(&mut |field| {
+        outcome = check(field);
+        outcome.is_err()
+    });
+    outcome
+}
+
+/// Refuses a configuration that deltaic is about to write and should not.
+pub(super) fn check(config: &TableConfig, previous: Option<&TableConfig>) -> Result<()> {
+    config.check_writable()?;
+    check_partitioning(config)?;
+    check_iceberg(config, previous)?;
+    let properties = config.properties();
+    if config.is_active(Feature::ChangeDataFeed) {
+        let reserved = [columns::CHANGE_TYPE, columns::COMMIT_VERSION, columns::COMMIT_TIMESTAMP];
+        if let Some(name) = reserved.iter().find(|name| config.schema.field(name).is_some()) {
+            bail!(InvalidInput, "the change data feed needs the name `{name}`; rename that column");
+        }
+    }
+    if config.is_active(Feature::RowTracking) && !config.assigns_row_ids() {
+        bail!(
+            InvalidInput,
+            "row tracking cannot be both enabled and suspended; unset one property"
+        );
+    }
+    if config.supports(Feature::CatalogManaged) && !config.is_active(Feature::InCommitTimestamp) {
+        bail!(InvalidInput, "a catalog-managed table needs {}", keys::ENABLE_IN_COMMIT_TIMESTAMPS);
+    }
+    for path in ColumnPath::parse_list(properties.get(keys::STATS_COLUMNS).unwrap_or(""))? {
+        let place = || format!("property {}", keys::STATS_COLUMNS);
+        if config.resolve(&path).context(place)?.is_partition {
+            bail!(InvalidInput, "{}: {path} is a partition column; leave it out", place());
+        }
+    }
+    Ok(())
+}
+
+fn check_partitioning(config: &TableConfig) -> Result<()> {
+    let fields = config.partition_fields();
+    for (position, Field { name, data_type, .. }) in fields.iter().enumerate() {
+        if data_type.is_nested() || matches!(data_type, DataType::Variant | DataType::Void) {
+            bail!(InvalidInput, "cannot partition by `{name}`, whose type is {data_type}");
+        }
+        if fields[..position].iter().any(|earlier| earlier.name == *name) {
+            bail!(InvalidInput, "the partition column `{name}` is given twice");
+        }
+    }
+    if fields.len() == config.schema.fields.len() {
+        bail!(InvalidInput, "a table needs at least one column that is not a partition column");
+    }
+    if !fields.is_empty() && config.supports(Feature::Clustering) {
+        bail!(InvalidInput, "a table cannot be both partitioned and clustered; choose one");
+    }
+    Ok(())
+}
+
+fn check_iceberg(config: &TableConfig, previous: Option<&TableConfig>) -> Result<()> {
+    let feature =
+        match [Feature::IcebergCompatV1, Feature::IcebergCompatV2].map(|f| config.is_active(f)) {
+            [false, false] => return Ok(()),
+            [true, false] => Feature::IcebergCompatV1,
+            [false, true] => Feature::IcebergCompatV2,
+            [true, true] => bail!(InvalidInput, "icebergCompatV1 and V2 cannot both be enabled"),
+        };
+    let v1 = feature == Feature::IcebergCompatV1;
+    let forbid = |broken: bool, what: &str| match broken {
+        true => Err(err!(InvalidInput, "{feature} does not allow {what}")),
+        false => Ok(()),
+    };
+    let has_type = |test: fn(&DataType) -> bool| config.schema.any_type(&test);
+    let vectors = Feature::DeletionVectors;
+    forbid(config.mapping_mode == MappingMode::None, "turning column mapping off")?;
+    forbid(config.is_active(vectors) || v1 && config.supports(vectors), "deletion vectors")?;
+    forbid(
+        has_type(|t| matches!(t, DataType::Void | DataType::Variant)),
+        "void or variant columns",
+    )?;
+    let collections = has_type(|t| matches!(t, DataType::Array { .. } | DataType::Map { .. }));
+    forbid(v1 && collections, "arrays or maps; use icebergCompatV2")?;
+    let partitioning = |config: &TableConfig| -> Vec<String> {
+        config.partition_fields().iter().map(|field| field.physical_name().to_owned()).collect()
+    };
+    let repartitioned = previous.is_some_and(|old| {
+        !old.partition_columns.is_empty()
+            && old.partition_columns != config.partition_columns
+            && partitioning(old) != partitioning(config)
+    });
+    forbid(repartitioned, "a change of the partition columns")?;
+    check_widenings(
+        &config.schema,
+        &format!("{feature} does not allow"),
+        DataType::widens_in_iceberg_to,
+    )
+}

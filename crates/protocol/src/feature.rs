@@ -1,0 +1,234 @@
+//! The table of features: what each is called, who needs it, and whether deltaic supports it.
+
+use std::fmt;
+
+use crate::{Protocol, Result, bail, keys};
+
+/// The versions from which a protocol lists its features by name.
+const READER_LISTS: i32 = 3;
+const WRITER_LISTS: i32 = 7;
+
+/// How far deltaic supports a feature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    /// Tables with it are read and written.
+    Full,
+    /// Tables with it are read; writes are refused.
+    ReadOnly,
+}
+
+/// One row of the table of features.
+#[derive(Clone, Copy, Debug)]
+pub struct FeatureInfo {
+    /// The feature.
+    pub feature: Feature,
+    /// Its name in the protocol, then other spellings that mean the same.
+    pub names: &'static [&'static str],
+    /// Whether readers need it too.
+    pub reader: bool,
+    /// The writer version that implies it, for features older than the lists.
+    pub legacy_writer: Option<i32>,
+    /// The boolean property that turns it on.
+    pub property: Option<&'static str>,
+    /// The feature that it builds on.
+    pub requires: Option<Feature>,
+    /// How far deltaic supports it.
+    pub support: Support,
+}
+
+macro_rules! features {
+    ($($feature:ident [$name:literal $(, $alias:literal)*] { $($field:ident: $value:expr),* })+) => {
+        /// A table feature that deltaic knows.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Feature {
+            $(#[doc = concat!("`", $name, "`.")] $feature,)+
+        }
+
+        impl Feature {
+            /// Every known feature.
+            pub const TABLE: &[FeatureInfo] = &[$(FeatureInfo {
+                feature: Feature::$feature,
+                names: &[$name $(, $alias)*],
+                $($field: $value,)*
+                ..WRITER_ONLY
+            },)+];
+        }
+    };
+}
+
+const WRITER_ONLY: FeatureInfo = FeatureInfo {
+    feature: Feature::AppendOnly,
+    names: &[],
+    reader: false,
+    legacy_writer: None,
+    property: None,
+    requires: None,
+    support: Support::Full,
+};
+
+features! {
+    AppendOnly ["appendOnly"] { legacy_writer: Some(2), property: Some(keys::APPEND_ONLY) }
+    Invariants ["invariants"] { legacy_writer: Some(2) }
+    CheckConstraints ["checkConstraints"] { legacy_writer: Some(3) }
+    ChangeDataFeed ["changeDataFeed"] { legacy_writer: Some(4), property: Some(keys::ENABLE_CHANGE_DATA_FEED) }
+    GeneratedColumns ["generatedColumns"] { legacy_writer: Some(4) }
+    ColumnMapping ["columnMapping"] { reader: true, legacy_writer: Some(5) }
+    IdentityColumns ["identityColumns"] { legacy_writer: Some(6) }
+    AllowColumnDefaults ["allowColumnDefaults"] {}
+    DeletionVectors ["deletionVectors"] { reader: true, property: Some(keys::ENABLE_DELETION_VECTORS) }
+    DomainMetadata ["domainMetadata"] {}
+    RowTracking ["rowTracking"] { property: Some(keys::ENABLE_ROW_TRACKING), requires: Some(Feature::DomainMetadata) }
+    TimestampNtz ["timestampNtz"] { reader: true }
+    V2Checkpoint ["v2Checkpoint"] { reader: true }
+    Clustering ["clustering"] { requires: Some(Feature::DomainMetadata) }
+    VacuumProtocolCheck ["vacuumProtocolCheck"] { reader: true }
+    InCommitTimestamp ["inCommitTimestamp"] { property: Some(keys::ENABLE_IN_COMMIT_TIMESTAMPS) }
+    TypeWidening ["typeWidening", "typeWidening-preview"] { reader: true, property: Some(keys::ENABLE_TYPE_WIDENING) }
+    VariantType ["variantType", "variantType-preview"] { reader: true }
+    VariantShredding ["variantShredding", "variantShredding-preview"] { reader: true, property: Some(keys::ENABLE_VARIANT_SHREDDING), requires: Some(Feature::VariantType) }
+    IcebergCompatV1 ["icebergCompatV1"] { property: Some(keys::ENABLE_ICEBERG_COMPAT_V1), requires: Some(Feature::ColumnMapping) }
+    IcebergCompatV2 ["icebergCompatV2"] { property: Some(keys::ENABLE_ICEBERG_COMPAT_V2), requires: Some(Feature::ColumnMapping) }
+    MaterializePartitionColumns ["materializePartitionColumns"] { property: Some(keys::ENABLE_MATERIALIZE_PARTITION_COLUMNS) }
+    CheckpointProtection ["checkpointProtection"] {}
+    CatalogManaged ["catalogManaged", "catalogOwned-preview"] { reader: true, requires: Some(Feature::InCommitTimestamp) }
+    Collations ["collations", "collations-preview"] { requires: Some(Feature::DomainMetadata), support: Support::ReadOnly }
+}
+
+impl Feature {
+    /// The feature with this name, in any letter case.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let named = |info: &&FeatureInfo| info.names.iter().any(|n| n.eq_ignore_ascii_case(name));
+        Self::TABLE.iter().find(named).map(|info| info.feature)
+    }
+
+    /// Its row of the table.
+    pub fn info(self) -> &'static FeatureInfo {
+        &Self::TABLE[self as usize]
+    }
+
+    /// Its name in the protocol.
+    pub fn name(self) -> &'static str {
+        self.info().names[0]
+    }
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Protocol {
+    fn listed(&self) -> impl Iterator<Item = &String> {
+        self.reader_features.iter().chain(&self.writer_features).flatten()
+    }
+
+    /// Whether the protocol lists the feature, or has a version that implies it.
+    pub fn supports(&self, feature: Feature) -> bool {
+        let info = feature.info();
+        let implied = match self.min_writer_version {
+            WRITER_LISTS.. => false,
+            _ if info.reader && self.min_reader_version < 2 => false,
+            version => info.legacy_writer.is_some_and(|since| version >= since),
+        };
+        implied || self.listed().any(|name| info.names.iter().any(|n| n.eq_ignore_ascii_case(name)))
+    }
+
+    /// The names of all its features, listed or implied, sorted.
+    pub fn feature_names(&self) -> Vec<String> {
+        let legacy = Feature::TABLE.iter().filter(|info| info.legacy_writer.is_some());
+        let implied = legacy.filter(|info| self.supports(info.feature));
+        let mut names: Vec<_> =
+            implied.map(|info| info.names[0].to_owned()).chain(self.listed().cloned()).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// Refuses a table that deltaic would read wrongly.
+    pub fn check_readable(&self) -> Result<()> {
+        let version = self.min_reader_version;
+        if version > READER_LISTS {
+            bail!(
+                Unsupported,
+                "the table needs reader version {version}, and deltaic reads up to {READER_LISTS}; \
+                 upgrade deltaic"
+            );
+        }
+        if version == READER_LISTS && self.reader_features.is_none() {
+            bail!(Corrupt, "the protocol has reader version {version} but no readerFeatures");
+        }
+        refuse("read", &self.reader_features, |_| true)
+    }
+
+    /// Refuses a table that deltaic would damage by writing or vacuuming it.
+    pub fn check_writable(&self) -> Result<()> {
+        self.check_readable()?;
+        let version = self.min_writer_version;
+        if version > WRITER_LISTS {
+            bail!(
+                Unsupported,
+                "the table needs writer version {version}, and deltaic writes up to {WRITER_LISTS}; \
+                 upgrade deltaic"
+            );
+        }
+        refuse("write", &self.writer_features, |support| support == Support::Full)
+    }
+
+    /// Adds a feature and what it builds on, by the least change that keeps all the others.
+    pub fn add_feature(&mut self, feature: Feature) {
+        let info = feature.info();
+        if let Some(required) = info.requires {
+            self.add_feature(required);
+        }
+        if self.supports(feature) {
+            return;
+        }
+        match info.legacy_writer {
+            Some(version) if self.min_writer_version < WRITER_LISTS => {
+                self.min_writer_version = self.min_writer_version.max(version);
+            }
+            _ => {
+                self.raise_to(1, WRITER_LISTS);
+                self.writer_features.get_or_insert_default().push(feature.name().into());
+            }
+        }
+        if info.reader {
+            match &mut self.reader_features {
+                Some(listed) => listed.push(feature.name().into()),
+                None => self.raise_to(info.legacy_writer.map_or(READER_LISTS, |_| 2), 1),
+            }
+        }
+    }
+
+    /// Raises the versions to at least these, spelling out the features once a version lists them.
+    pub fn raise_to(&mut self, reader: i32, writer: i32) {
+        let writer = if reader >= READER_LISTS { WRITER_LISTS } else { writer };
+        if writer >= WRITER_LISTS && self.min_writer_version < WRITER_LISTS {
+            self.writer_features = Some(self.feature_names());
+        }
+        if reader >= READER_LISTS && self.min_reader_version < READER_LISTS {
+            let for_readers =
+                |name: &String| Feature::from_name(name).is_some_and(|f| f.info().reader);
+            self.reader_features =
+                Some(self.feature_names().into_iter().filter(for_readers).collect());
+        }
+        self.min_reader_version = self.min_reader_version.max(reader);
+        self.min_writer_version = self.min_writer_version.max(writer);
+    }
+}
+
+fn refuse(verb: &str, names: &Option<Vec<String>>, enough: fn(Support) -> bool) -> Result<()> {
+    let lacking =
+        |name: &&String| !Feature::from_name(name).is_some_and(|f| enough(f.info().support));
+    let lacking: Vec<_> = names.iter().flatten().filter(lacking).map(String::as_str).collect();
+    if !lacking.is_empty() {
+        bail!(
+            Unsupported,
+            "deltaic cannot {verb} tables with the feature {}; use an engine that supports it, or \
+             drop the feature there",
+            lacking.join(", ")
+        );
+    }
+    Ok(())
+}
