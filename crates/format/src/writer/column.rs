@@ -1,0 +1,155 @@
+//! Encodes one top-level column of a row group, of any type, with the `parquet` crate.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::concat;
+use arrow::datatypes::{FieldRef, Schema};
+use bytes::Bytes;
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::errors::Result;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::page_index::offset_index::OffsetIndexMetaData;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
+use parquet::file::statistics::{Statistics, ValueStatistics};
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
+use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
+
+use super::sample::{dictionary_pays, leaves};
+use super::{EncodeOptions, flat};
+
+/// Below this many rows a piece, joining the pieces costs less than encoding each on its own.
+const SMALL_PIECE_ROWS: usize = 256;
+
+/// An encoded leaf column. Offsets count from the start of `parts`, plus `origin`.
+pub(super) struct Chunk {
+    pub parts: Vec<Bytes>,
+    pub origin: i64,
+    pub metadata: ColumnChunkMetaData,
+    pub column_index: Option<ColumnIndexMetaData>,
+    pub offset_index: Option<OffsetIndexMetaData>,
+}
+
+/// A top-level column, as the only one of a schema, so that it can be encoded on its own.
+pub(super) struct Column {
+    pub field: FieldRef,
+    pub schema: SchemaDescPtr,
+}
+
+impl Column {
+    pub fn new(field: FieldRef, parquet_type: TypePtr) -> Result<Self> {
+        let root = Type::group_type_builder("schema").with_fields(vec![parquet_type]).build()?;
+        Ok(Self { field, schema: Arc::new(SchemaDescriptor::new(Arc::new(root))) })
+    }
+
+    /// Encodes the column's leaves from the `pieces` that make up a row group.
+    pub fn encode(&self, pieces: &[ArrayRef], options: &EncodeOptions) -> Result<Vec<Chunk>> {
+        if let Some(chunk) = flat::encode(self.schema.column(0), pieces, options)? {
+            return Ok(vec![chunk]);
+        }
+        let rows: usize = pieces.iter().map(|piece| piece.len()).sum();
+        if pieces.len() > 1 && rows / pieces.len() < SMALL_PIECE_ROWS {
+            let joined = concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?;
+            return self.encode(&[joined], options);
+        }
+        let properties = Arc::new(self.properties(pieces, options));
+        let root = self.schema.root_schema_ptr();
+        let unused_file = SerializedFileWriter::new(std::io::sink(), root, properties.clone())?;
+        let schema = Arc::new(Schema::new([self.field.clone()]));
+        let mut writers =
+            ArrowRowGroupWriterFactory::try_new(&unused_file, schema)?.create_column_writers(0)?;
+        for piece in pieces {
+            for (writer, leaf) in writers.iter_mut().zip(compute_leaves(&self.field, piece)?) {
+                writer.write(&leaf)?;
+            }
+        }
+        let closed =
+            writers.into_iter().map(|writer| writer.close()).collect::<Result<Vec<_>>>()?;
+
+        let size: i64 = closed.iter().map(|c| c.close().metadata.compressed_size()).sum();
+        let mut sink = TrackedWrite::new(Vec::with_capacity(size as usize));
+        let mut indexes = (Vec::new(), Vec::new());
+        let keep_indexes = Box::new(|_, _, _, columns, offsets| {
+            indexes = (columns, offsets);
+            Ok(())
+        });
+        let schema = self.schema.clone();
+        let mut group =
+            SerializedRowGroupWriter::new(schema, properties, &mut sink, 0, Some(keep_indexes));
+        for chunk in closed {
+            chunk.append_to_row_group(&mut group)?;
+        }
+        let group = group.close()?;
+        let bytes = Bytes::from(sink.into_inner()?);
+
+        let chunks = group.columns().iter().zip(indexes.0).zip(indexes.1);
+        chunks
+            .map(|((metadata, column_index), offset_index)| {
+                let (start, length) = metadata.byte_range();
+                let parts = vec![bytes.slice(start as usize..(start + length) as usize)];
+                let metadata = metadata.clone();
+                classic_order(Chunk {
+                    parts,
+                    origin: start as i64,
+                    metadata,
+                    column_index,
+                    offset_index,
+                })
+            })
+            .collect()
+    }
+
+    fn properties(&self, pieces: &[ArrayRef], options: &EncodeOptions) -> WriterProperties {
+        let version =
+            if options.page_v2 { WriterVersion::PARQUET_2_0 } else { WriterVersion::PARQUET_1_0 };
+        let mut builder = WriterProperties::builder()
+            .set_writer_version(version)
+            .set_compression(options.compression)
+            .set_write_batch_size(4096);
+        if !options.statistics {
+            builder = builder.set_statistics_enabled(EnabledStatistics::None);
+        }
+        let mut by_leaf = vec![Vec::with_capacity(pieces.len()); self.schema.num_columns()];
+        let mut found = Vec::new();
+        for piece in pieces {
+            leaves(piece, &mut found);
+            by_leaf.iter_mut().zip(found.drain(..)).for_each(|(parts, leaf)| parts.push(leaf));
+        }
+        for (leaf, parts) in self.schema.columns().iter().zip(&by_leaf) {
+            builder =
+                builder.set_column_dictionary_enabled(leaf.path().clone(), dictionary_pays(parts));
+        }
+        builder.build()
+    }
+}
+
+/// Makes a float chunk's statistics valid under the classic column order, which our footers declare.
+///
+/// That order has no place for NaN, so a reader would skip NaN rows by bounds that leave them out.
+fn classic_order(mut chunk: Chunk) -> Result<Chunk> {
+    let statistics = match chunk.metadata.statistics() {
+        Some(Statistics::Float(values)) => Statistics::Float(classic_bounds(values)),
+        Some(Statistics::Double(values)) => Statistics::Double(classic_bounds(values)),
+        _ => return Ok(chunk),
+    };
+    if statistics.nan_count_opt().is_some_and(|count| count > 0) {
+        chunk.column_index = None;
+    }
+    chunk.metadata = chunk.metadata.into_builder().set_statistics(statistics).build()?;
+    Ok(chunk)
+}
+
+fn classic_bounds<T: Copy + PartialEq + From<f32>>(
+    values: &ValueStatistics<T>,
+) -> ValueStatistics<T> {
+    let usable = values.nan_count_opt() == Some(0);
+    let bound = |value: Option<&T>, zero: f32| {
+        value
+            .filter(|_| usable)
+            .map(|&value| if value == T::from(0.0) { T::from(zero) } else { value })
+    };
+    let (min, max) = (bound(values.min_opt(), -0.0), bound(values.max_opt(), 0.0));
+    ValueStatistics::new(min, max, None, values.null_count_opt(), false)
+        .with_nan_count(values.nan_count_opt())
+}

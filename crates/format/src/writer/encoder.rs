@@ -1,0 +1,197 @@
+//! Encodes row groups, a job for each column.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::SchemaRef;
+use deltaic_protocol::{Codec, Result, ResultExt, TableConfig, bail, keys};
+use deltaic_storage::Context;
+use futures::FutureExt;
+use futures::future::{BoxFuture, ready};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::basic::Compression;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::SchemaDescPtr;
+
+use super::column::{Chunk, Column};
+use super::{INLINE_BYTES, Rows, encoding_failed};
+
+/// A row group aims at this much memory for each leaf column, which keeps ranged reads efficient.
+const BYTES_PER_LEAF: usize = 4 << 20;
+const MIN_ROW_GROUP_BYTES: usize = 16 << 20;
+const MAX_ROW_GROUP_BYTES: usize = 128 << 20;
+
+/// A row group smaller than this is one job, not one for each column.
+const SPLIT_BYTES: usize = 512 << 10;
+
+/// How a file is encoded.
+#[derive(Clone, Debug)]
+pub struct EncodeOptions {
+    /// The codec of every page.
+    pub compression: Compression,
+    /// Write version 2 data pages, which not every reader knows.
+    pub page_v2: bool,
+    /// Record the bounds of each column chunk and page.
+    pub statistics: bool,
+    /// The most rows in a row group.
+    pub row_group_rows: usize,
+}
+
+impl Default for EncodeOptions {
+    fn default() -> Self {
+        Self {
+            compression: Compression::SNAPPY,
+            page_v2: false,
+            statistics: true,
+            row_group_rows: 1 << 20,
+        }
+    }
+}
+
+impl EncodeOptions {
+    /// The options that a table's `delta.parquet.*` properties ask for.
+    pub fn for_table(config: &TableConfig) -> Result<Self> {
+        let properties = config.properties();
+        let compression = match properties.codec()? {
+            Codec::Uncompressed => Compression::UNCOMPRESSED,
+            Codec::Snappy => Compression::SNAPPY,
+            Codec::Gzip => Compression::GZIP(Default::default()),
+            Codec::Brotli => Compression::BROTLI(Default::default()),
+            Codec::Lz4 => Compression::LZ4,
+            Codec::Lz4Raw => Compression::LZ4_RAW,
+            Codec::Zstd => Compression::ZSTD(Default::default()),
+        };
+        let page_v2 =
+            properties.get(keys::PARQUET_FORMAT_VERSION).is_some_and(|v| v.starts_with("2."));
+        Ok(Self { compression, page_v2, ..Self::default() })
+    }
+
+    /// The end of a file's name, as Spark spells it: `.snappy.parquet`.
+    pub fn extension(&self) -> &'static str {
+        match self.compression {
+            Compression::SNAPPY => ".snappy.parquet",
+            Compression::GZIP(_) => ".gz.parquet",
+            Compression::BROTLI(_) => ".br.parquet",
+            Compression::LZ4 => ".lz4hadoop.parquet",
+            Compression::LZ4_RAW => ".lz4raw.parquet",
+            Compression::ZSTD(_) => ".zstd.parquet",
+            Compression::UNCOMPRESSED | Compression::LZO => ".parquet",
+        }
+    }
+}
+
+/// An encoded row group, which can go into any file of its schema.
+pub struct RowGroup {
+    pub(super) rows: usize,
+    pub(super) chunks: Vec<Chunk>,
+}
+
+impl RowGroup {
+    /// How many rows it holds.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The bytes that it adds to a file.
+    pub fn size(&self) -> u64 {
+        self.chunks.iter().map(|chunk| chunk.metadata.compressed_size() as u64).sum()
+    }
+
+    /// The metadata, statistics included, of the leaf column at `index`.
+    pub fn leaf(&self, index: usize) -> &ColumnChunkMetaData {
+        &self.chunks[index].metadata
+    }
+}
+
+/// Encodes row groups of one schema. Cheap to clone.
+#[derive(Clone)]
+pub struct Encoder(Arc<Inner>);
+
+struct Inner {
+    schema: SchemaDescPtr,
+    columns: Vec<Column>,
+    options: EncodeOptions,
+}
+
+impl Encoder {
+    /// An encoder of batches with exactly the types of `schema`; field ids come from its metadata.
+    pub fn new(schema: SchemaRef, options: &EncodeOptions) -> Result<Self> {
+        let converter = ArrowSchemaConverter::new().schema_root("schema");
+        let parquet = converter.convert(&schema).map_err(encoding_failed)?;
+        let columns = (schema.fields().iter().zip(parquet.root_schema().get_fields()))
+            .map(|(field, parquet_type)| Column::new(field.clone(), parquet_type.clone()))
+            .collect::<Result<_, _>>()
+            .map_err(encoding_failed)?;
+        Ok(Self(Arc::new(Inner { schema: Arc::new(parquet), columns, options: options.clone() })))
+    }
+
+    /// The Parquet schema of the files.
+    pub fn schema(&self) -> &SchemaDescPtr {
+        &self.0.schema
+    }
+
+    /// The options it was made with.
+    pub fn options(&self) -> &EncodeOptions {
+        &self.0.options
+    }
+
+    /// How much Arrow data makes a good row group, when `memory` must hold several.
+    pub fn row_group_bytes(&self, memory: usize) -> usize {
+        let wanted = self.0.schema.num_columns() * BYTES_PER_LEAF;
+        wanted.clamp(MIN_ROW_GROUP_BYTES, MAX_ROW_GROUP_BYTES).min(memory / 8).max(1)
+    }
+
+    /// Starts encoding `rows` on the context's threads at once; the future only collects the result.
+    pub fn encode(&self, context: &Context, rows: Rows) -> BoxFuture<'static, Result<RowGroup>> {
+        if rows.bytes < INLINE_BYTES {
+            return ready(self.encode_here(&rows)).boxed();
+        }
+        if rows.bytes < SPLIT_BYTES {
+            let encoder = self.clone();
+            return context.cpu(move || encoder.encode_here(&rows)).map(|done| done?).boxed();
+        }
+        let jobs: Vec<_> = (0..self.0.columns.len())
+            .map(|index| {
+                let (encoder, pieces) = (self.clone(), pieces(&rows, index));
+                context.cpu(move || encoder.encode_column(index, &pieces))
+            })
+            .collect();
+        let rows = rows.count;
+        async move {
+            let mut chunks = Vec::with_capacity(jobs.len());
+            for job in jobs {
+                chunks.extend(job.await??);
+            }
+            Ok(RowGroup { rows, chunks })
+        }
+        .boxed()
+    }
+
+    pub(super) fn encode_here(&self, rows: &Rows) -> Result<RowGroup> {
+        let mut chunks = Vec::with_capacity(self.0.schema.num_columns());
+        for index in 0..self.0.columns.len() {
+            chunks.extend(self.encode_column(index, &pieces(rows, index))?);
+        }
+        Ok(RowGroup { rows: rows.count, chunks })
+    }
+
+    fn encode_column(&self, index: usize, pieces: &[ArrayRef]) -> Result<Vec<Chunk>> {
+        let column = &self.0.columns[index];
+        let (name, expected) = (column.field.name(), column.field.data_type());
+        if let Some(other) =
+            pieces.iter().find(|piece| !piece.data_type().equals_datatype(expected))
+        {
+            bail!(
+                Internal,
+                "column `{name}` is {} where the file has {expected}",
+                other.data_type()
+            );
+        }
+        (column.encode(pieces, &self.0.options).map_err(encoding_failed))
+            .context(|| format!("column `{name}`"))
+    }
+}
+
+fn pieces(rows: &Rows, column: usize) -> Vec<ArrayRef> {
+    rows.batches.iter().map(|batch| batch.column(column).clone()).collect()
+}

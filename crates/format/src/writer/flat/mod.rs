@@ -1,0 +1,234 @@
+//! Encodes the commonest columns, top-level numbers and strings, straight from Arrow's buffers.
+//!
+//! The `parquet` crate's writer serves every type by way of levels and index lists, which costs
+//! several times what compression does. A flat column needs neither: its validity bitmap already is
+//! its definition levels. Whatever this module declines goes to that writer.
+
+mod hybrid;
+mod page;
+mod value;
+
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanBufferBuilder, GenericByteArray,
+};
+use arrow::datatypes::{
+    ByteArrayType, DataType, Date32Type, Float32Type, Float64Type, Int32Type, Int64Type, TimeUnit,
+    TimestampMicrosecondType,
+};
+use hashbrown::HashMap;
+use parquet::basic::Encoding;
+use parquet::errors::Result;
+use parquet::schema::types::ColumnDescPtr;
+
+use super::EncodeOptions;
+use super::column::Chunk;
+use super::sample::dictionary_pays;
+use page::{Bounds, Codec, Pages};
+use value::Value;
+
+const PAGE_ROWS: usize = 20_000;
+const PAGE_BYTES: usize = 1 << 20;
+
+/// Once a dictionary is this large, the rest of the chunk is written without it.
+const DICTIONARY_BYTES: usize = 1 << 20;
+
+/// Encodes a row group's `pieces` of one column, or declines its type or the options.
+pub(super) fn encode(
+    leaf: ColumnDescPtr,
+    pieces: &[ArrayRef],
+    options: &EncodeOptions,
+) -> Result<Option<Chunk>> {
+    let encode = match pieces[0].data_type() {
+        DataType::Int32 => numbers::<Int32Type>,
+        DataType::Date32 => numbers::<Date32Type>,
+        DataType::Int64 => numbers::<Int64Type>,
+        DataType::Timestamp(TimeUnit::Microsecond, _) => numbers::<TimestampMicrosecondType>,
+        DataType::Float32 => numbers::<Float32Type>,
+        DataType::Float64 => numbers::<Float64Type>,
+        DataType::Utf8 => strings::<arrow::datatypes::Utf8Type>,
+        DataType::Binary => strings::<arrow::datatypes::BinaryType>,
+        _ => return Ok(None),
+    };
+    let fits = leaf.max_def_level() > 0 || pieces.iter().all(|piece| piece.null_count() == 0);
+    if options.page_v2 || !fits {
+        return Ok(None);
+    }
+    let Some(codec) = Codec::new(options.compression)? else { return Ok(None) };
+    let size = pieces.iter().map(|piece| super::weight::weight(piece, 0..piece.len())).sum();
+    encode(Pages::new(leaf, codec, options, size), pieces).map(Some)
+}
+
+fn numbers<T: ArrowPrimitiveType<Native: Value>>(
+    pages: Pages,
+    pieces: &[ArrayRef],
+) -> Result<Chunk> {
+    let mut writer = ChunkWriter::new(pages, pieces);
+    for piece in pieces {
+        let values = piece.as_primitive::<T>().values();
+        let mut start = 0;
+        while start < piece.len() {
+            let end = piece.len().min(start + writer.free_rows());
+            match writer.add_validity(piece, start, end) {
+                None => writer.values.extend_from_slice(&values[start..end]),
+                Some(valid) => {
+                    writer.values.extend(valid.set_indices().map(|row| values[start + row]))
+                }
+            }
+            if writer.free_rows() == 0 {
+                writer.end_page()?;
+            }
+            start = end;
+        }
+    }
+    writer.finish()
+}
+
+fn strings<T: ByteArrayType<Offset = i32>>(pages: Pages, pieces: &[ArrayRef]) -> Result<Chunk> {
+    let mut writer = ChunkWriter::new(pages, pieces);
+    let mut page_bytes = 0;
+    for piece in pieces {
+        let array: &GenericByteArray<T> = piece.as_bytes();
+        let (bytes, offsets) = (array.value_data(), array.value_offsets());
+        let value = |ends: &[i32]| &bytes[ends[0] as usize..ends[1] as usize];
+        let mut start = 0;
+        while start < piece.len() {
+            let candidates = &offsets[start..piece.len().min(start + writer.free_rows())];
+            let begins_in_page =
+                |offset: &i32| page_bytes + ((offset - offsets[start]) as usize) < PAGE_BYTES;
+            let end = start + candidates.partition_point(begins_in_page);
+            match writer.add_validity(piece, start, end) {
+                None => writer.values.extend(offsets[start..=end].windows(2).map(value)),
+                Some(valid) => writer
+                    .values
+                    .extend(valid.set_indices().map(|row| value(&offsets[start + row..]))),
+            }
+            page_bytes += (offsets[end] - offsets[start]) as usize;
+            if writer.free_rows() == 0 || page_bytes >= PAGE_BYTES {
+                writer.end_page()?;
+                page_bytes = 0;
+            }
+            start = end;
+        }
+    }
+    writer.finish()
+}
+
+/// The distinct values so far, in the order of their numbers.
+struct Dictionary<V: Value> {
+    numbers: HashMap<V::Key, u32>,
+    values: Vec<V>,
+    /// For each value, the last page that had it: only a first sight can change a page's bounds.
+    seen_in: Vec<u32>,
+    bytes: usize,
+}
+
+struct ChunkWriter<V: Value> {
+    pages: Pages,
+    dictionary: Option<Dictionary<V>>,
+    bounds: Bounds<V>,
+    /// The page being filled: its non-null values and which of its rows have one.
+    values: Vec<V>,
+    validity: BooleanBufferBuilder,
+    body: Vec<u8>,
+    numbers: Vec<u32>,
+}
+
+impl<V: Value> ChunkWriter<V> {
+    fn new(pages: Pages, pieces: &[ArrayRef]) -> Self {
+        let rows = pieces.iter().map(|piece| piece.len()).sum::<usize>().min(PAGE_ROWS);
+        let empty = || Dictionary {
+            numbers: HashMap::new(),
+            values: Vec::new(),
+            seen_in: Vec::new(),
+            bytes: 0,
+        };
+        Self {
+            pages,
+            dictionary: dictionary_pays(pieces).then(empty),
+            bounds: Bounds::default(),
+            values: Vec::with_capacity(rows),
+            validity: BooleanBufferBuilder::new(rows),
+            body: Vec::new(),
+            numbers: Vec::new(),
+        }
+    }
+
+    fn free_rows(&self) -> usize {
+        PAGE_ROWS - self.validity.len()
+    }
+
+    /// Records which of these rows are null, and returns that if any may be.
+    fn add_validity(
+        &mut self,
+        piece: &dyn Array,
+        start: usize,
+        end: usize,
+    ) -> Option<arrow::buffer::BooleanBuffer> {
+        let nulls = piece.nulls().filter(|nulls| nulls.null_count() > 0);
+        let valid = nulls.map(|nulls| nulls.inner().slice(start, end - start));
+        match &valid {
+            Some(valid) => self.validity.append_buffer(valid),
+            None => self.validity.append_n(end - start, true),
+        }
+        valid
+    }
+
+    fn end_page(&mut self) -> Result<()> {
+        let rows = self.validity.len();
+        if rows == 0 {
+            return Ok(());
+        }
+        self.body.clear();
+        if self.pages.is_optional() {
+            hybrid::write_levels(self.validity.as_slice(), rows, self.values.len(), &mut self.body);
+        }
+        let page = self.pages.count() as u32 + 1;
+        let mut bounds = Bounds { nulls: (rows - self.values.len()) as u64, ..Bounds::default() };
+        let encoding = match self
+            .dictionary
+            .as_mut()
+            .filter(|dictionary| dictionary.bytes < DICTIONARY_BYTES)
+        {
+            Some(dictionary) => {
+                let mut distinct = Vec::new();
+                self.numbers.clear();
+                self.numbers.extend(self.values.iter().map(|&value| {
+                    let number = *dictionary.numbers.entry(value.key()).or_insert_with(|| {
+                        dictionary.values.push(value);
+                        dictionary.seen_in.push(0);
+                        dictionary.bytes += value.plain_size();
+                        dictionary.values.len() as u32 - 1
+                    });
+                    if std::mem::replace(&mut dictionary.seen_in[number as usize], page) != page {
+                        distinct.push(value);
+                    }
+                    number
+                }));
+                bounds.range = self.pages.wants_bounds().then(|| V::range(&distinct)).flatten();
+                hybrid::write_numbers(&self.numbers, dictionary.values.len(), &mut self.body);
+                Encoding::RLE_DICTIONARY
+            }
+            None => {
+                bounds.range = self.pages.wants_bounds().then(|| V::range(&self.values)).flatten();
+                V::write_plain(&self.values, &mut self.body);
+                Encoding::PLAIN
+            }
+        };
+        bounds.nans = V::count_nans(&self.values);
+        self.pages.add_data_page(&self.body, rows, encoding, &bounds)?;
+        self.bounds.merge(&bounds);
+        self.values.clear();
+        self.validity.truncate(0);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Chunk> {
+        self.end_page()?;
+        if let Some(dictionary) = &self.dictionary {
+            self.body.clear();
+            V::write_plain(&dictionary.values, &mut self.body);
+            self.pages.set_dictionary_page(&self.body, dictionary.values.len())?;
+        }
+        self.pages.finish(&self.bounds)
+    }
+}

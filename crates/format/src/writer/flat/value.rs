@@ -1,0 +1,170 @@
+//! The five kinds of value that the flat encoder stores.
+
+use std::hash::Hash;
+
+use arrow::datatypes::ToByteSlice;
+use parquet::data_type::ByteArray;
+use parquet::file::statistics::{Statistics, ValueStatistics};
+
+/// Longer bounds are cut, so that a footer stays small whatever the values.
+const MAX_BOUND_BYTES: usize = 64;
+
+pub(super) trait Value: Copy + PartialOrd {
+    /// What tells values apart in a dictionary.
+    type Key: Hash + Eq;
+
+    fn key(self) -> Self::Key;
+
+    fn plain_size(self) -> usize {
+        size_of::<Self>()
+    }
+
+    fn write_plain(values: &[Self], out: &mut Vec<u8>);
+
+    /// The least and the greatest value; meaningless if there is a NaN.
+    fn range(values: &[Self]) -> Option<(Self, Self)> {
+        let first = *values.first()?;
+        Some(values.iter().fold((first, first), |(min, max), &value| {
+            (if value < min { value } else { min }, if value > max { value } else { max })
+        }))
+    }
+
+    /// `None` for a type that has no NaN.
+    fn count_nans(_: &[Self]) -> Option<u64> {
+        None
+    }
+
+    fn statistics(
+        range: Option<(Self, Self)>,
+        nulls: u64,
+        nans: Option<u64>,
+        is_text: bool,
+    ) -> Statistics;
+}
+
+macro_rules! number {
+    ($type:ty, $variant:ident, $low_zero:expr $(, $is_nan:ident)?) => {
+        impl Value for $type {
+            type Key = [u8; size_of::<$type>()];
+
+            fn key(self) -> Self::Key {
+                self.to_ne_bytes()
+            }
+
+            fn write_plain(values: &[Self], out: &mut Vec<u8>) {
+                if cfg!(target_endian = "little") {
+                    out.extend_from_slice(values.to_byte_slice());
+                } else {
+                    out.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+                }
+            }
+
+            $(fn count_nans(values: &[Self]) -> Option<u64> {
+                Some(values.iter().filter(|value| value.$is_nan()).count() as u64)
+            })?
+
+            fn statistics(range: Option<(Self, Self)>, nulls: u64, nans: Option<u64>, _: bool) -> Statistics {
+                // Either zero may hide behind the other.
+                let zero = Self::default();
+                let min = range.map(|(min, _)| if min == zero { $low_zero } else { min });
+                let max = range.map(|(_, max)| if max == zero { zero } else { max });
+                let values = ValueStatistics::new(min, max, None, Some(nulls), false);
+                Statistics::$variant(values.with_nan_count(nans).with_backwards_compatible_min_max(true))
+            }
+        }
+    };
+}
+
+number!(i32, Int32, 0);
+number!(i64, Int64, 0);
+number!(f32, Float, -0.0, is_nan);
+number!(f64, Double, -0.0, is_nan);
+
+impl Value for &[u8] {
+    type Key = Self;
+
+    fn key(self) -> Self {
+        self
+    }
+
+    fn plain_size(self) -> usize {
+        4 + self.len()
+    }
+
+    fn write_plain(values: &[Self], out: &mut Vec<u8>) {
+        for value in values {
+            out.extend_from_slice(&(value.len() as u32).to_le_bytes());
+            out.extend_from_slice(value);
+        }
+    }
+
+    fn range(values: &[Self]) -> Option<(Self, Self)> {
+        let (mut min, mut max) = (*values.first()?, *values.first()?);
+        let (mut low, mut high) = (prefix(min), prefix(max));
+        for &value in values {
+            // Most values are decided by their first eight bytes, without a call to compare them.
+            let start = prefix(value);
+            if start <= low && value < min {
+                (min, low) = (value, start);
+            }
+            if start >= high && value > max {
+                (max, high) = (value, start);
+            }
+        }
+        Some((min, max))
+    }
+
+    fn statistics(
+        range: Option<(Self, Self)>,
+        nulls: u64,
+        _: Option<u64>,
+        is_text: bool,
+    ) -> Statistics {
+        let min = range.map(|(min, _)| ByteArray::from(cut(min, is_text).to_vec()));
+        let max = range.map(|(_, max)| ByteArray::from(cut_upwards(max, is_text)));
+        let min_is_exact = range.is_some_and(|(min, _)| min.len() <= MAX_BOUND_BYTES);
+        let max_is_exact = range.is_some_and(|(_, max)| max.len() <= MAX_BOUND_BYTES);
+        let values = ValueStatistics::new(min, max, None, Some(nulls), false);
+        Statistics::ByteArray(
+            values.with_min_is_exact(min_is_exact).with_max_is_exact(max_is_exact),
+        )
+    }
+}
+
+fn prefix(value: &[u8]) -> u64 {
+    match value.first_chunk() {
+        Some(start) => u64::from_be_bytes(*start),
+        None => value
+            .iter()
+            .zip((0..8).rev())
+            .fold(0, |word, (&byte, place)| word | u64::from(byte) << (8 * place)),
+    }
+}
+
+/// A prefix, which is a lower bound. Text is cut between characters.
+fn cut(value: &[u8], is_text: bool) -> &[u8] {
+    let mut end = value.len().min(MAX_BOUND_BYTES);
+    while is_text && value.get(end).is_some_and(|byte| byte & 0xc0 == 0x80) {
+        end -= 1;
+    }
+    &value[..end]
+}
+
+/// A short upper bound: a prefix with its last character raised. The whole value if there is none.
+fn cut_upwards(value: &[u8], is_text: bool) -> Vec<u8> {
+    if value.len() <= MAX_BOUND_BYTES {
+        return value.to_vec();
+    }
+    let start = cut(value, is_text);
+    let raised = match str::from_utf8(start) {
+        Ok(text) if is_text => text.char_indices().rev().find_map(|(at, character)| {
+            let next = (character..=char::MAX).nth(1)?;
+            Some(format!("{}{next}", &text[..at]).into_bytes())
+        }),
+        _ => start
+            .iter()
+            .rposition(|&byte| byte < u8::MAX)
+            .map(|at| [&start[..at], &[start[at] + 1]].concat()),
+    };
+    raised.unwrap_or_else(|| value.to_vec())
+}
