@@ -1,0 +1,300 @@
+//! Decodes many row groups at once and yields their batches in order, in bounded memory.
+//!
+//! A large row group is split by column into *lanes*, so that the threads work on the rows that are
+//! wanted next instead of buffering later ones. Each lane decodes ahead until its queue is full,
+//! then gives up its thread; the consumer starts it again.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{self, Poll, Waker};
+
+use arrow::array::RecordBatch;
+use deltaic_protocol::{Error, Result};
+use deltaic_storage::{BatchStream, Context};
+use futures::future::BoxFuture;
+use futures::stream::{BoxStream, Fuse};
+use futures::{FutureExt, Stream, StreamExt};
+
+/// How far a row group decodes ahead when its own lanes can keep every thread busy.
+const SHORT_LOOKAHEAD_BYTES: usize = 8 << 20;
+
+/// Small row groups are fetched ahead until they add up to this, to hide a store's latency.
+const PREFETCH_BYTES: u64 = 16 << 20;
+
+/// The most small row groups that are fetched ahead.
+const PREFETCH_PIECES: usize = 32;
+
+/// Decodes a batch each time it is advanced.
+pub(super) type Lane = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// Makes one batch of the next batch of every lane.
+type Join = Box<dyn FnMut(Vec<RecordBatch>) -> Result<RecordBatch> + Send>;
+
+/// A row group that is yet to be fetched.
+pub struct Piece {
+    /// How many bytes it will fetch, at most.
+    pub bytes: u64,
+    /// Fetches them.
+    pub fetch: BoxFuture<'static, Result<Decoding>>,
+}
+
+/// A fetched row group. As an iterator, it decodes on the calling thread.
+pub struct Decoding {
+    lanes: Vec<Lane>,
+    join: Join,
+    /// How many threads the lanes can keep busy.
+    width: usize,
+    bytes: u64,
+}
+
+impl Decoding {
+    pub(super) fn new(lanes: Vec<Lane>, join: Join, width: usize, bytes: u64) -> Self {
+        Self { lanes, join, width, bytes }
+    }
+
+    pub(super) fn from_batches(batches: Lane) -> Self {
+        Self::new(vec![batches], Box::new(|mut parts| Ok(parts.swap_remove(0))), 1, 0)
+    }
+
+    /// No rows.
+    pub fn empty() -> Self {
+        Self::from_batches(Box::new(std::iter::empty()))
+    }
+
+    /// How many bytes were fetched.
+    pub fn fetched_bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Adds a step that is cheap enough for the consumer's thread, such as adding a constant.
+    pub fn then_cheaply(
+        self,
+        mut step: impl FnMut(RecordBatch) -> Result<RecordBatch> + Send + 'static,
+    ) -> Self {
+        let mut join = self.join;
+        Self { join: Box::new(move |parts| step(join(parts)?)), ..self }
+    }
+
+    /// Adds a step that computes, such as a filter. It runs where the decoding does.
+    pub fn then_compute(
+        self,
+        mut step: impl FnMut(RecordBatch) -> Result<RecordBatch> + Send + 'static,
+    ) -> Self {
+        let bytes = self.bytes;
+        Self { bytes, ..Self::from_batches(Box::new(self.map(move |batch| step(batch?)))) }
+    }
+}
+
+impl Iterator for Decoding {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let parts: Option<Result<Vec<_>>> = self.lanes.iter_mut().map(Iterator::next).collect();
+        Some(parts?.and_then(&mut self.join))
+    }
+}
+
+/// The non-empty batches of all pieces, in order. The stream ends after its first error.
+pub fn decode_in_order(
+    context: &Context,
+    pieces: BoxStream<'static, Result<Piece>>,
+) -> BatchStream {
+    let (context, pieces) = (context.clone(), pieces.fuse());
+    Pipeline { context, pieces, waiting: None, window: VecDeque::new() }.boxed()
+}
+
+struct Pipeline {
+    context: Context,
+    pieces: Fuse<BoxStream<'static, Result<Piece>>>,
+    /// The next piece, for which there is no room yet.
+    waiting: Option<Piece>,
+    window: VecDeque<(u64, Slot)>,
+}
+
+enum Slot {
+    Fetching(BoxFuture<'static, Result<Decoding>>),
+    Decoding(Vec<RunningLane>, Join),
+    Failed(Error),
+}
+
+impl Pipeline {
+    fn admit(&mut self, cx: &mut task::Context<'_>) {
+        loop {
+            let piece = match self.waiting.take() {
+                Some(piece) => piece,
+                None => match self.pieces.poll_next_unpin(cx) {
+                    Poll::Ready(Some(Ok(piece))) => piece,
+                    Poll::Ready(Some(Err(error))) => {
+                        self.pieces = futures::stream::empty().boxed().fuse();
+                        return self.window.push_back((0, Slot::Failed(error)));
+                    }
+                    Poll::Ready(None) | Poll::Pending => return,
+                },
+            };
+            if !self.has_room_for(piece.bytes) {
+                self.waiting = Some(piece);
+                return;
+            }
+            self.window.push_back((piece.bytes, Slot::Fetching(piece.fetch)));
+        }
+    }
+
+    /// A quarter of the memory budget is for fetched bytes, and a quarter for decoded ones.
+    fn has_room_for(&self, bytes: u64) -> bool {
+        let held = self.window.iter().fold(bytes, |sum, (bytes, _)| sum.saturating_add(*bytes));
+        let pieces = self.window.len();
+        let is_useful = pieces <= self.context.threads()
+            || (pieces < PREFETCH_PIECES && held <= PREFETCH_BYTES);
+        pieces == 0 || (is_useful && held <= self.context.memory_budget() as u64 / 4)
+    }
+
+    fn advance_fetches(&mut self, cx: &mut task::Context<'_>) {
+        let threads = self.context.threads();
+        let share = self.context.memory_budget() / 4 / self.window.len().max(threads + 1);
+        for (_, slot) in &mut self.window {
+            let Slot::Fetching(fetch) = slot else { continue };
+            *slot = match fetch.poll_unpin(cx) {
+                Poll::Pending => continue,
+                Poll::Ready(Err(error)) => Slot::Failed(error),
+                Poll::Ready(Ok(Decoding { lanes, join, width, .. })) => {
+                    let ahead =
+                        if width >= threads { share.min(SHORT_LOOKAHEAD_BYTES) } else { share };
+                    let limit = ahead / lanes.len();
+                    let start = |lane| RunningLane::start(&self.context, lane, limit);
+                    Slot::Decoding(lanes.into_iter().map(start).collect(), join)
+                }
+            };
+        }
+    }
+
+    /// The next batch of the first piece, or `None` when that piece has no more.
+    fn poll_first(&mut self, cx: &mut task::Context<'_>) -> Poll<Option<Result<RecordBatch>>> {
+        match &mut self.window[0].1 {
+            Slot::Fetching(_) => Poll::Pending,
+            Slot::Failed(error) => Poll::Ready(Some(Err(error.clone()))),
+            Slot::Decoding(lanes, join) => {
+                for lane in lanes.iter_mut() {
+                    task::ready!(lane.poll_ready(cx))?;
+                }
+                let parts: Option<Result<Vec<_>>> =
+                    lanes.iter_mut().map(|lane| lane.pop(&self.context)).collect();
+                Poll::Ready(parts.map(|parts| parts.and_then(join)))
+            }
+        }
+    }
+}
+
+impl Stream for Pipeline {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            self.admit(cx);
+            if self.window.is_empty() {
+                return if self.pieces.is_done() { Poll::Ready(None) } else { Poll::Pending };
+            }
+            self.advance_fetches(cx);
+            match task::ready!(self.poll_first(cx)) {
+                None => drop(self.window.pop_front()),
+                Some(Ok(batch)) if batch.num_rows() == 0 => {}
+                Some(Ok(batch)) => return Poll::Ready(Some(Ok(batch))),
+                Some(Err(error)) => {
+                    self.pieces = futures::stream::empty().boxed().fuse();
+                    self.waiting = None;
+                    self.window.clear();
+                    return Poll::Ready(Some(Err(error)));
+                }
+            }
+        }
+    }
+}
+
+/// A lane that decodes ahead on the context's threads.
+struct RunningLane {
+    queue: Arc<Mutex<Queue>>,
+    /// The latest run on a thread, kept to learn of a panic in it.
+    job: Option<BoxFuture<'static, Result<()>>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    batches: VecDeque<(usize, Result<RecordBatch>)>,
+    bytes: usize,
+    limit: usize,
+    /// The decoder, while it waits for room.
+    parked: Option<Lane>,
+    /// No more batches will come, or none are wanted.
+    closed: bool,
+    consumer: Option<Waker>,
+}
+
+impl RunningLane {
+    fn start(context: &Context, lane: Lane, limit: usize) -> Self {
+        let queue = Arc::new(Mutex::new(Queue { limit, ..Queue::default() }));
+        let mut running = Self { queue, job: None };
+        running.resume(context, lane);
+        running
+    }
+
+    fn resume(&mut self, context: &Context, lane: Lane) {
+        let queue = self.queue.clone();
+        self.job = Some(context.cpu(move || fill(lane, &queue)).boxed());
+    }
+
+    /// Ready when [`Self::pop`] has a batch to give, or never will.
+    fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<()>> {
+        if let Some(Poll::Ready(outcome)) = self.job.as_mut().map(|job| job.poll_unpin(cx)) {
+            self.job = None;
+            outcome?;
+        }
+        let mut queue = lock(&self.queue);
+        if queue.batches.is_empty() && !queue.closed {
+            queue.consumer = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn pop(&mut self, context: &Context) -> Option<Result<RecordBatch>> {
+        let mut queue = lock(&self.queue);
+        let (bytes, batch) = queue.batches.pop_front()?;
+        queue.bytes -= bytes;
+        let has_room = queue.bytes <= queue.limit / 2;
+        let parked = queue.parked.take_if(|_| has_room);
+        drop(queue);
+        if let Some(lane) = parked {
+            self.resume(context, lane);
+        }
+        Some(batch)
+    }
+}
+
+impl Drop for RunningLane {
+    fn drop(&mut self) {
+        lock(&self.queue).closed = true;
+    }
+}
+
+/// Decodes until the queue is full, the lane ends or the consumer has gone.
+fn fill(mut lane: Lane, queue: &Mutex<Queue>) {
+    while !lock(queue).closed {
+        let next = lane.next();
+        let bytes = next.iter().flatten().map(RecordBatch::get_array_memory_size).sum();
+        let mut queue = lock(queue);
+        queue.closed |= !matches!(next, Some(Ok(_)));
+        queue.batches.extend(next.map(|batch| (bytes, batch)));
+        queue.bytes += bytes;
+        if let Some(consumer) = queue.consumer.take() {
+            consumer.wake();
+        }
+        if queue.bytes > queue.limit && !queue.closed {
+            queue.parked = Some(lane);
+            return;
+        }
+    }
+}
+
+fn lock(queue: &Mutex<Queue>) -> MutexGuard<'_, Queue> {
+    queue.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,217 @@
+//! Variant values: putting shredded ones together, and converting to and from JSON text.
+//!
+//! In memory a variant column is a struct of two binaries, `metadata` and `value`, marked with the
+//! extension name `arrow.parquet.variant`.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryBuilder, ListArray, MapArray, StringArray, StringBuilder,
+    StructArray,
+};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use arrow::error::ArrowError;
+use deltaic_protocol::{Error, Result, bail, err, is_variant};
+use parquet_variant::{Variant, VariantBuilder};
+use parquet_variant_compute::{VariantArray, unshred_variant};
+use parquet_variant_json::{JsonToVariant, VariantToJson};
+
+use crate::reader::guarded;
+
+/// Turns a stored variant, shredded or not, into a struct of `fields`.
+pub(crate) fn unshred(stored: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
+    let stored = stored.as_struct();
+    let is_whole = stored.column_by_name("typed_value").is_none()
+        && (stored.column_by_name("value"))
+            .is_some_and(|value| value.null_count() == stored.null_count());
+    let whole = match is_whole {
+        true => stored.clone(),
+        false => VariantArray::try_new(stored)
+            .and_then(|shredded| unshred_variant(&shredded))
+            .map_err(invalid)?
+            .into_inner(),
+    };
+    let part = |field: &FieldRef| match whole.column_by_name(field.name()) {
+        Some(part) => Ok(cast(part, field.data_type())?),
+        None => Err(err!(Corrupt, "a variant is stored without its `{}`", field.name())),
+    };
+    let parts = fields.iter().map(part).collect::<Result<_>>()?;
+    Ok(Arc::new(StructArray::try_new(fields.clone(), parts, whole.nulls().cloned())?))
+}
+
+/// Builds a variant column from JSON texts.
+#[derive(Default)]
+pub struct VariantColumn {
+    metadata: BinaryBuilder,
+    values: BinaryBuilder,
+    valid: Vec<bool>,
+}
+
+impl VariantColumn {
+    /// Adds a value; the text `null` is a variant null. A failure leaves the column as it was.
+    pub fn append_json(&mut self, text: &str) -> Result<()> {
+        let mut builder = VariantBuilder::new();
+        builder
+            .append_json(text)
+            .map_err(|cause| err!(InvalidData, "a variant value is not valid JSON: {cause}"))?;
+        let (metadata, value) = builder.finish();
+        self.push(&metadata, &value, true);
+        Ok(())
+    }
+
+    /// Adds a missing value.
+    pub fn append_null(&mut self) {
+        self.push(&[], &[], false);
+    }
+
+    fn push(&mut self, metadata: &[u8], value: &[u8], is_valid: bool) {
+        self.metadata.append_value(metadata);
+        self.values.append_value(value);
+        self.valid.push(is_valid);
+    }
+
+    /// The number of values.
+    pub fn len(&self) -> usize {
+        self.valid.len()
+    }
+
+    /// Whether there is no value.
+    pub fn is_empty(&self) -> bool {
+        self.valid.is_empty()
+    }
+
+    /// Takes the values, leaving the column empty.
+    pub fn finish(&mut self) -> Result<ArrayRef> {
+        let DataType::Struct(fields) = deltaic_protocol::DataType::Variant.to_arrow() else {
+            bail!(Internal, "a variant is not a struct");
+        };
+        let parts: Vec<ArrayRef> =
+            vec![Arc::new(self.metadata.finish()), Arc::new(self.values.finish())];
+        let nulls = std::mem::take(&mut self.valid).into();
+        Ok(Arc::new(StructArray::try_new(fields, parts, Some(nulls))?))
+    }
+}
+
+/// Parses JSON texts into a variant column. A null stays null.
+pub fn from_json(texts: &StringArray) -> Result<ArrayRef> {
+    let mut column = VariantColumn::default();
+    for text in texts {
+        match text {
+            Some(text) => column.append_json(text)?,
+            None => column.append_null(),
+        }
+    }
+    column.finish()
+}
+
+/// The JSON text of each value of a variant column.
+pub fn to_json(variants: &dyn Array) -> Result<StringArray> {
+    let part = |name| variants.as_struct_opt()?.column_by_name(name)?.as_binary_opt::<i32>();
+    let (Some(metadata), Some(values)) = (part("metadata"), part("value")) else {
+        bail!(InvalidInput, "{} is not the type of a variant", variants.data_type());
+    };
+    guarded(|| {
+        let mut texts = StringBuilder::with_capacity(values.len(), values.value_data().len());
+        let mut text = Vec::new();
+        for row in 0..variants.len() {
+            if variants.is_null(row) {
+                texts.append_null();
+                continue;
+            }
+            text.clear();
+            // Validation also bounds the nesting, and with it the recursion below.
+            Variant::try_new(metadata.value(row), values.value(row))
+                .and_then(|variant| write_json(&variant, &mut text))
+                .map_err(invalid)?;
+            texts.append_value(String::from_utf8_lossy(&text));
+        }
+        Ok(texts.finish())
+    })
+}
+
+/// Values that JSON cannot express become strings, spelled as Spark spells them.
+fn write_json(variant: &Variant, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+    match variant {
+        Variant::Object(object) => {
+            out.push(b'{');
+            for (place, (name, value)) in object.iter().enumerate() {
+                out.extend((place > 0).then_some(b','));
+                Variant::String(name).to_json(out)?;
+                out.push(b':');
+                write_json(&value, out)?;
+            }
+            out.push(b'}');
+        }
+        Variant::List(list) => {
+            out.push(b'[');
+            for (place, value) in list.iter().enumerate() {
+                out.extend((place > 0).then_some(b','));
+                write_json(&value, out)?;
+            }
+            out.push(b']');
+        }
+        Variant::Float(x) if !x.is_finite() => write_json(&Variant::Double((*x).into()), out)?,
+        Variant::Double(x) if x.is_nan() => out.extend(b"\"NaN\""),
+        Variant::Double(f64::INFINITY) => out.extend(b"\"Infinity\""),
+        Variant::Double(f64::NEG_INFINITY) => out.extend(b"\"-Infinity\""),
+        Variant::TimestampMicros(at) | Variant::TimestampNanos(at) => {
+            write!(out, "\"{}+00:00\"", without_trailing_zeros(&at.naive_utc().to_string()))?;
+        }
+        Variant::TimestampNtzMicros(at) | Variant::TimestampNtzNanos(at) => {
+            write!(out, "\"{}\"", without_trailing_zeros(&at.to_string()))?;
+        }
+        other => other.to_json(out)?,
+    }
+    Ok(())
+}
+
+fn without_trailing_zeros(time: &str) -> &str {
+    if time.contains('.') { time.trim_end_matches('0') } else { time }
+}
+
+/// The field with JSON text in place of every variant, at any depth.
+pub fn json_field(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        _ if is_variant(field) => {
+            return Arc::new(Field::new(field.name(), DataType::Utf8, field.is_nullable()));
+        }
+        DataType::Struct(children) => DataType::Struct(children.iter().map(json_field).collect()),
+        DataType::List(element) => DataType::List(json_field(element)),
+        DataType::Map(entries, sorted) => DataType::Map(json_field(entries), *sorted),
+        _ => return field.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// Converts a column to `json`, the type that [`json_field`] gives it.
+pub fn json_column(array: &ArrayRef, json: &DataType) -> Result<ArrayRef> {
+    let nulls = array.nulls().cloned();
+    Ok(match json {
+        _ if array.data_type() == json => array.clone(),
+        DataType::Struct(fields) => {
+            // A child holds no valid variant in the rows where its parent is null.
+            let children = array.as_struct().flatten().1.into_iter().zip(fields);
+            let children = children.map(|(child, field)| json_column(&child, field.data_type()));
+            Arc::new(StructArray::try_new(fields.clone(), children.collect::<Result<_>>()?, nulls)?)
+        }
+        DataType::List(element) => {
+            let list = array.as_list::<i32>();
+            let values = json_column(list.values(), element.data_type())?;
+            Arc::new(ListArray::try_new(element.clone(), list.offsets().clone(), values, nulls)?)
+        }
+        DataType::Map(entries, sorted) => {
+            let map = array.as_map();
+            let pairs: ArrayRef = Arc::new(map.entries().clone());
+            let pairs = json_column(&pairs, entries.data_type())?.as_struct().clone();
+            let offsets = map.offsets().clone();
+            Arc::new(MapArray::try_new(entries.clone(), offsets, pairs, nulls, *sorted)?)
+        }
+        _ => Arc::new(to_json(array)?),
+    })
+}
+
+fn invalid(cause: ArrowError) -> Error {
+    err!(Corrupt, "a variant value is damaged: {cause}")
+}
