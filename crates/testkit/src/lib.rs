@@ -1,3 +1,4 @@
 //! Faulty and counting stores, generators and the table model for deltaic's tests.
 
+pub mod model;
 pub mod store;
