@@ -8,6 +8,9 @@ use crate::{Protocol, Result, bail, keys};
 const READER_LISTS: i32 = 3;
 const WRITER_LISTS: i32 = 7;
 
+/// A feature that no engine supports, by which a reset locks the table that it is deleting.
+pub const RESET_FENCE: &str = "deltaicResetInProgress";
+
 /// How far deltaic supports a feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Support {
@@ -157,6 +160,12 @@ impl Protocol {
         }
         if version == READER_LISTS && self.reader_features.is_none() {
             bail!(Corrupt, "the protocol has reader version {version} but no readerFeatures");
+        }
+        if self.listed().any(|name| name == RESET_FENCE) {
+            bail!(
+                Unsupported,
+                "the table is being reset; if that reset was interrupted, run it again to finish it"
+            );
         }
         refuse("read", &self.reader_features, |_| true)
     }

@@ -20,7 +20,7 @@ pub use action::{
 };
 pub use config::{ConfigEditor, MappingMode, ResolvedColumn, StatsColumn, TableConfig};
 pub use error::{Error, ErrorKind, Result, ResultExt};
-pub use feature::{Feature, FeatureInfo, Support};
+pub use feature::{Feature, FeatureInfo, RESET_FENCE, Support};
 pub use interval::parse_interval;
 pub use path::{LogPath, Resolved, partition_directory};
 pub use properties::{Codec, Properties, keys, parse_size};

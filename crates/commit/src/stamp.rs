@@ -1,0 +1,189 @@
+//! Gives one attempt of a transaction what depends on its version: time, row ids and `commitInfo`.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use deltaic_log::{Commit, Snapshot, commit_key};
+use deltaic_protocol::{
+    Action, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Txn, Version, bail, domains,
+    err, keys,
+};
+use deltaic_storage::TableStore;
+use serde_json::{Value, json};
+
+use crate::{Proposal, Transaction};
+
+const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
+
+/// The commit that follows `parent`, and the snapshot that it makes if it wins.
+///
+/// Everything that can fail happens here, before the put.
+pub(crate) async fn stamp(
+    store: &TableStore,
+    transaction: &Transaction,
+    read_version: Option<Version>,
+    parent: Option<&Snapshot>,
+) -> Result<(Proposal, Snapshot)> {
+    let version = parent.map_or(0, |parent| parent.version() + 1);
+    let (now_ms, txn_id) = (store.context().now_ms(), store.context().random_uuid().to_string());
+    let mut actions = transaction.actions.clone();
+    let config = config_after(parent, &actions)?;
+
+    let mut info = commit_info(transaction, read_version, now_ms, &txn_id);
+    let timestamp = in_commit_timestamp(&config, parent, now_ms).await?;
+    if let Some(timestamp) = timestamp {
+        info["inCommitTimestamp"] = timestamp.into();
+    }
+    note_timestamp_enablement(&mut actions, &config, parent, timestamp);
+    if config.assigns_row_ids() {
+        assign_row_ids(&mut actions, parent, version)?;
+        let preserved = config.is_active(Feature::RowTracking);
+        info["tags"] = json!({"delta.rowTracking.preserved": preserved.to_string()});
+    }
+    if let Some(epoch) = &transaction.epoch {
+        let app_id = epoch.writer_id.clone();
+        actions.push(Txn { app_id, version: epoch.epoch, last_updated: Some(now_ms) }.into());
+    }
+    actions.insert(0, CommitInfo(info).into());
+
+    let mut bytes = Vec::new();
+    actions.iter().for_each(|action| action.write_line(&mut bytes));
+    let commit = Commit::new(version, timestamp.unwrap_or(now_ms), actions, &bytes);
+    let after = match parent {
+        Some(parent) => parent.advance(&commit)?,
+        None => Snapshot::first(store.clone(), &commit)?,
+    };
+    Ok((Proposal { commit, bytes: bytes.into(), txn_id }, after))
+}
+
+fn config_after<'a>(parent: Option<&'a Snapshot>, actions: &[Action]) -> Result<Cow<'a, TableConfig>> {
+    let before = parent.map(|parent| &**parent.config());
+    let (mut protocol, mut metadata) = (None, None);
+    for action in actions {
+        let repeated = match action {
+            Action::Protocol(new) => protocol.replace(new).is_some(),
+            Action::Metadata(new) => metadata.replace(new).is_some(),
+            _ => false,
+        };
+        if repeated {
+            bail!(Internal, "a commit may hold only one protocol and one metaData action");
+        }
+    }
+    if let (Some(before), None, None) = (before, protocol, metadata) {
+        return Ok(Cow::Borrowed(before));
+    }
+    let protocol = protocol.or(before.map(TableConfig::protocol));
+    match (protocol, metadata.or(before.map(TableConfig::metadata))) {
+        (Some(protocol), Some(metadata)) => TableConfig::new(protocol.clone(), metadata.clone()).map(Cow::Owned),
+        _ => bail!(Internal, "a table's first commit needs a protocol and metadata"),
+    }
+}
+
+fn commit_info(transaction: &Transaction, read_version: Option<Version>, now_ms: i64, txn_id: &str) -> Value {
+    // Spark reads metrics as text.
+    let metrics: BTreeMap<_, _> = transaction.metrics.iter().map(|(name, n)| (name, n.to_string())).collect();
+    let isolation = if transaction.only_moves_data() { "SnapshotIsolation" } else { "Serializable" };
+    let mut info = json!({
+        "timestamp": now_ms,
+        "operation": transaction.operation,
+        "operationParameters": transaction.parameters,
+        "operationMetrics": metrics,
+        "isolationLevel": isolation,
+        "isBlindAppend": transaction.is_blind_append(),
+        "engineInfo": concat!("deltaic/", env!("CARGO_PKG_VERSION")),
+        "txnId": txn_id,
+    });
+    if let Some(version) = read_version {
+        info["readVersion"] = version.into();
+    }
+    if let Some(note) = &transaction.user_metadata {
+        info["userMetadata"] = note.as_str().into();
+    }
+    info
+}
+
+/// The commit's official time, which is later than its parent's whatever the clocks say.
+async fn in_commit_timestamp(config: &TableConfig, parent: Option<&Snapshot>, now_ms: i64) -> Result<Option<i64>> {
+    if !config.is_active(Feature::InCommitTimestamp) {
+        return Ok(None);
+    }
+    let Some(parent) = parent else { return Ok(Some(now_ms)) };
+    let previous = match parent.in_commit_timestamp() {
+        Some(timestamp) => timestamp,
+        // A reply's header gives the file's time only to the second, and readers take the listing's.
+        None => {
+            let (store, key) = (parent.store(), commit_key(parent.version()));
+            let listed = store.list_dir_after(deltaic_log::LOG_DIRECTORY, key.trim_end_matches("son")).await?;
+            listed.iter().find(|file| file.key == key).map_or(parent.timestamp(), |file| file.modified_ms)
+        }
+    };
+    Ok(Some(now_ms.max(previous.saturating_add(1))))
+}
+
+/// Keeps the properties that tell readers from which version on commits state their time.
+fn note_timestamp_enablement(
+    actions: &mut Vec<Action>,
+    config: &TableConfig,
+    parent: Option<&Snapshot>,
+    timestamp: Option<i64>,
+) {
+    let before = parent.map(Snapshot::config);
+    let was_on = before.is_some_and(|before| before.is_active(Feature::InCommitTimestamp));
+    if !was_on && timestamp.is_none() {
+        return;
+    }
+    let names = [keys::IN_COMMIT_TIMESTAMP_SINCE_VERSION, keys::IN_COMMIT_TIMESTAMP_SINCE_TIME];
+    let values = match (parent, timestamp) {
+        (Some(parent), Some(_)) if was_on => {
+            names.map(|name| parent.config().properties().get(name).map(str::to_owned))
+        }
+        (Some(parent), Some(timestamp)) => {
+            [Some((parent.version() + 1).to_string()), Some(timestamp.to_string())]
+        }
+        _ => [None, None],
+    };
+    if names.iter().zip(&values).all(|(name, value)| config.properties().get(name) == value.as_deref()) {
+        return;
+    }
+    let mut metadata = config.metadata().clone();
+    for (name, value) in names.into_iter().zip(values) {
+        match value {
+            Some(value) => metadata.configuration.insert(name.into(), value),
+            None => metadata.configuration.remove(name),
+        };
+    }
+    actions.retain(|action| !matches!(action, Action::Metadata(_)));
+    actions.insert(0, metadata.into());
+}
+
+/// Numbers the rows of new files on from the parent's high-water mark. Files added again keep theirs.
+fn assign_row_ids(actions: &mut Vec<Action>, parent: Option<&Snapshot>, version: Version) -> Result<()> {
+    actions.retain(|a| !matches!(a, Action::DomainMetadata(d) if d.domain == domains::ROW_TRACKING));
+    let before = match parent.and_then(|parent| parent.domain(domains::ROW_TRACKING)) {
+        None => -1,
+        Some(domain) => serde_json::from_str::<Value>(&domain.configuration)
+            .ok()
+            .and_then(|configuration| configuration[HIGH_WATER_MARK].as_i64())
+            .ok_or_else(|| err!(Corrupt, "the domain {} has no {HIGH_WATER_MARK}", domain.domain))?,
+    };
+    let mut highest = before;
+    for action in actions.iter_mut() {
+        let Action::Add(add) = action else { continue };
+        add.default_row_commit_version.get_or_insert(version as i64);
+        if add.base_row_id.is_some() {
+            continue;
+        }
+        let Some(rows) = add.num_records() else {
+            bail!(Unsupported, "row tracking needs the row count of {}, whose statistics have none; optimize the table to rewrite it", add.path);
+        };
+        let Some(next) = highest.checked_add_unsigned(rows).filter(|next| *next < i64::MAX) else {
+            bail!(LimitExceeded, "the table has used up its row ids; write the rows to a new table");
+        };
+        (add.base_row_id, highest) = (Some(highest + 1), next);
+    }
+    if highest > before {
+        let configuration = json!({HIGH_WATER_MARK: highest}).to_string();
+        actions.push(DomainMetadata { domain: domains::ROW_TRACKING.into(), configuration, removed: false }.into());
+    }
+    Ok(())
+}

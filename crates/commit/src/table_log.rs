@@ -1,0 +1,148 @@
+//! A handle on one table's log, which remembers the newest snapshot that it has seen.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use deltaic_log::{LoadOptions, Snapshot, commit_key};
+use deltaic_protocol::{Error, ErrorKind, Result, Version, err};
+use deltaic_storage::TableStore;
+
+use crate::Retry;
+use crate::committer::{Committer, StoreCommitter};
+
+const DEFAULT_CONFLICT_TIMEOUT: Duration = Duration::from_mins(10);
+
+/// Loads a table's snapshots and commits to it. Clones are cheap and share what they have seen.
+///
+/// It stays with the first table that it finds: if another takes that one's place, it fails.
+#[derive(Clone)]
+pub struct TableLog {
+    store: TableStore,
+    pub(crate) committer: Arc<dyn Committer>,
+    known: Arc<Mutex<Option<Snapshot>>>,
+    conflict_timeout: Duration,
+}
+
+impl TableLog {
+    /// The log of a table whose store decides between racing commits.
+    pub fn new(store: TableStore) -> Self {
+        Self::with_committer(store.clone(), Arc::new(StoreCommitter(store)))
+    }
+
+    /// The log of a table whose catalog decides.
+    pub fn with_committer(store: TableStore, committer: Arc<dyn Committer>) -> Self {
+        Self { store, committer, known: Arc::default(), conflict_timeout: DEFAULT_CONFLICT_TIMEOUT }
+    }
+
+    /// Sets how long an operation is run again after conflicts. Zero reports the first.
+    pub fn with_conflict_timeout(self, conflict_timeout: Duration) -> Self {
+        Self { conflict_timeout, ..self }
+    }
+
+    /// The table's files.
+    pub fn store(&self) -> &TableStore {
+        &self.store
+    }
+
+    /// Paces the reruns of one operation.
+    pub fn reruns(&self) -> Retry {
+        Retry::new(self.store.context(), self.conflict_timeout)
+    }
+
+    /// Paces the attempts of one commit, which go on even where reruns are turned off.
+    pub(crate) fn attempts(&self) -> Retry {
+        Retry::new(self.store.context(), self.conflict_timeout.max(DEFAULT_CONFLICT_TIMEOUT))
+    }
+
+    /// The newest snapshot seen so far, without any request.
+    pub fn known(&self) -> Option<Snapshot> {
+        self.lock().clone()
+    }
+
+    /// The newest snapshot. When nothing has been committed since the last call, it lists nothing.
+    pub async fn latest(&self) -> Result<Snapshot> {
+        match self.known() {
+            Some(known) if self.is_latest(&known).await? => Ok(known),
+            known => self.load_after(known.as_ref()).await,
+        }
+    }
+
+    /// The newest snapshot, or `None` if there is no table yet.
+    pub async fn try_latest(&self) -> Result<Option<Snapshot>> {
+        match self.latest().await {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.known().is_none() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// The snapshot of one version.
+    pub async fn at(&self, version: Version) -> Result<Snapshot> {
+        let known = self.known();
+        if let Some(known) = known.as_ref().filter(|known| known.version() == version) {
+            return Ok(known.clone());
+        }
+        let catalog_tail = self.committer.tail().await?;
+        let options = LoadOptions { version: Some(version), catalog_tail };
+        Snapshot::load(self.store.clone(), options).await
+    }
+
+    async fn is_latest(&self, snapshot: &Snapshot) -> Result<bool> {
+        if snapshot.is_catalog_managed() {
+            return Ok(false);
+        }
+        // Clean-up deletes from the oldest on: if this version is still there afterwards, the next
+        // was not missing because it had been cleaned up.
+        let next = self.store.head(&commit_key(snapshot.version() + 1)).await?;
+        Ok(next.is_none() && snapshot.is_anchored().await?)
+    }
+
+    /// Lists the log for the newest snapshot, which must be of the same table as `older`.
+    pub(crate) async fn load_after(&self, older: Option<&Snapshot>) -> Result<Snapshot> {
+        let catalog_tail = self.committer.tail().await?;
+        let newest = match older {
+            Some(older) => older.refresh_with(catalog_tail).await?,
+            None => {
+                let options = LoadOptions { version: None, catalog_tail };
+                Snapshot::load(self.store.clone(), options).await?
+            }
+        };
+        if older.is_some_and(|older| !continues(older, &newest)) {
+            return Err(self.replaced());
+        }
+        self.remember(&newest);
+        Ok(newest)
+    }
+
+    pub(crate) fn replaced(&self) -> Error {
+        err!(
+            Conflict,
+            "the table {} was reset or replaced after it was opened, and nothing was committed; \
+             open it again to use the new table",
+            self.store
+        )
+    }
+
+    pub(crate) fn remember(&self, snapshot: &Snapshot) {
+        let mut known = self.lock();
+        if known.as_ref().is_none_or(|known| continues(known, snapshot)) {
+            *known = Some(snapshot.clone());
+        }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Option<Snapshot>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whether `newer` is `older` or a later version of the same table.
+pub(crate) fn continues(older: &Snapshot, newer: &Snapshot) -> bool {
+    newer.version() >= older.version()
+        && newer.config().metadata().id == older.config().metadata().id
+}
+
+impl fmt::Debug for TableLog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TableLog({})", self.store)
+    }
+}

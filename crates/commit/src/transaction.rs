@@ -1,0 +1,131 @@
+//! A change to a table, as data.
+
+use std::collections::{BTreeMap, HashSet};
+
+use deltaic_expr::Expr;
+use deltaic_log::Snapshot;
+use deltaic_protocol::{Action, Feature, FileKey, Result, TableConfig, bail, keys};
+use serde::{Deserialize, Serialize};
+
+/// A writer's position, which makes a replay of the same work harmless.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Epoch {
+    /// The application id in the log.
+    pub writer_id: String,
+    /// Work at or below the writer's last committed epoch is skipped.
+    pub epoch: i64,
+}
+
+impl Epoch {
+    /// A position of the writer `writer_id`.
+    pub fn new(writer_id: impl Into<String>, epoch: i64) -> Self {
+        Self { writer_id: writer_id.into(), epoch }
+    }
+
+    /// The writer's last committed epoch, if that is this one or a later one.
+    pub fn reached_in(&self, snapshot: &Snapshot) -> Option<i64> {
+        snapshot.txn(&self.writer_id).map(|txn| txn.version).filter(|last| *last >= self.epoch)
+    }
+}
+
+/// What a transaction's actions depend on. A blind append read nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReadSet {
+    /// A new file that may hold a row matching any of these is a conflict.
+    pub predicates: Vec<Expr>,
+    /// Any new or removed file is a conflict.
+    pub whole_table: bool,
+    /// The removal of any of these is a conflict.
+    pub files: HashSet<FileKey>,
+}
+
+impl ReadSet {
+    /// The read set of an operation that depends on every row.
+    pub fn whole_table() -> Self {
+        Self { whole_table: true, ..Self::default() }
+    }
+
+    /// Whether nothing was read.
+    pub fn is_empty(&self) -> bool {
+        !self.whole_table && self.predicates.is_empty() && self.files.is_empty()
+    }
+}
+
+/// Actions to commit, with what they were derived from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Transaction {
+    /// The operation's name in the history, as Spark spells it.
+    pub operation: String,
+    /// Its arguments, for the history.
+    pub parameters: BTreeMap<String, String>,
+    /// Its counts, for the history.
+    pub metrics: BTreeMap<String, u64>,
+    /// The user's own note, for the history.
+    pub user_metadata: Option<String>,
+    /// The changes. The commit adds `commitInfo`, the epoch's `txn` and row tracking's domain.
+    pub actions: Vec<Action>,
+    /// What the changes depend on.
+    pub reads: ReadSet,
+    /// The writer's position, recorded in the same commit.
+    pub epoch: Option<Epoch>,
+}
+
+impl Transaction {
+    /// An empty transaction of the named operation.
+    pub fn new(operation: impl Into<String>) -> Self {
+        Self { operation: operation.into(), ..Self::default() }
+    }
+
+    /// Makes this transaction take the table from `old` to `new`, logging only what differs.
+    pub fn set_config(&mut self, old: Option<&TableConfig>, new: &TableConfig) {
+        self.actions.retain(|action| !matches!(action, Action::Protocol(_) | Action::Metadata(_)));
+        if old.is_none_or(|old| old.metadata() != new.metadata()) {
+            self.actions.insert(0, new.metadata().clone().into());
+        }
+        if old.is_none_or(|old| old.protocol() != new.protocol()) {
+            self.actions.insert(0, new.protocol().clone().into());
+        }
+    }
+
+    /// Whether it only adds rows, without having looked at any.
+    pub(crate) fn is_blind_append(&self) -> bool {
+        self.reads.is_empty() && !self.actions.iter().any(|a| matches!(a, Action::Remove(_)))
+    }
+
+    /// Whether it only rearranges rows, so that rows added meanwhile do not concern it.
+    pub(crate) fn only_moves_data(&self) -> bool {
+        !self.actions.is_empty()
+            && self.actions.iter().all(|action| match action {
+                Action::Add(add) => !add.data_change,
+                Action::Remove(remove) => !remove.data_change,
+                Action::DomainMetadata(_) => true,
+                _ => false,
+            })
+    }
+
+    /// Refuses what the table, as it stands before this transaction, does not allow.
+    pub(crate) fn check_allowed(&self, before: Option<&TableConfig>) -> Result<()> {
+        if self.epoch.as_ref().is_some_and(|epoch| epoch.writer_id.is_empty()) {
+            bail!(InvalidInput, "the writer id is empty; give the writer a name of its own");
+        }
+        let Some(before) = before else { return Ok(()) };
+        before.check_writable()?;
+        let removes_rows = |action: &Action| matches!(action, Action::Remove(r) if r.data_change);
+        if self.actions.iter().any(removes_rows) {
+            check_not_append_only(before)?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_not_append_only(config: &TableConfig) -> Result<()> {
+    if config.is_active(Feature::AppendOnly) {
+        bail!(
+            InvalidInput,
+            "the table is append-only, so rows cannot be changed or removed; to allow it, set {} \
+             to false",
+            keys::APPEND_ONLY
+        );
+    }
+    Ok(())
+}
