@@ -91,3 +91,9 @@ pub(crate) trait Parts: Send + Sync {
     /// Removes what was written.
     fn abort(self: Box<Self>) -> BoxFuture<'static, ()>;
 }
+
+/// Whether this is the temporary name `name#digits` of a file that is still being written.
+pub(crate) fn is_staged(name: &str) -> bool {
+    name.rsplit_once('#')
+        .is_some_and(|(_, digits)| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()))
+}

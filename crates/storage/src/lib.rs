@@ -4,24 +4,37 @@
 //! - [`TableStore`]: the files below one table's root, on any store.
 //! - [`StoredFile`] reads one file by ranges, and [`Upload`] writes one in pieces.
 //!
-//! A private `Backend` stands behind a `TableStore`: `local` for a file system and `object` for
-//! any [`object_store::ObjectStore`].
+//! A private `Backend` stands behind a `TableStore`: `local` for a file system, `webhdfs`, and
+//! `object` for any [`object_store::ObjectStore`], which `cloud` builds for S3, GCS and Azure.
 
 mod backend;
+#[cfg(feature = "cloud")]
+mod cloud;
 mod context;
+mod credentials;
 mod file;
 mod local;
 mod location;
+mod mount;
 mod object;
 mod object_error;
 mod options;
+mod service;
+#[cfg(feature = "network")]
+mod settings;
 mod table_store;
 mod upload;
+#[cfg(feature = "webhdfs")]
+mod webhdfs;
 
 pub use backend::FileMeta;
+#[cfg(feature = "aws")]
+pub use cloud::aws::AwsClient;
 pub use context::{Context, ContextBuilder};
+pub use credentials::Credentials;
 pub use file::{FileSource, RangeReader, StoredFile};
 pub use options::StorageOptions;
+pub use service::has_own_credentials;
 pub use table_store::TableStore;
 pub use upload::Upload;
 

@@ -84,7 +84,11 @@ impl Reporter {
         }
         // Listings and bulk deletes give no typed error.
         let status = |code: &str| text.contains(&format!("status code: {code}"));
-        let denied = status("401") || status("403") || text.contains("code: AccessDenied");
+        let denied = status("401")
+            || status("403")
+            || ["code: AccessDenied", "ExpiredToken", "InvalidToken"]
+                .iter()
+                .any(|c| text.contains(c));
         let cause = summarize(&text);
         match error {
             _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {

@@ -2,13 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
+
+use deltaic_protocol::Result;
+
+use crate::Credentials;
+use crate::credentials::Provider;
 
 /// Settings for the store that holds a table, such as its endpoint, region and keys.
 ///
-/// Names are matched whatever their case. `Debug` shows no values.
+/// They win over the environment. Names are matched whatever their case, and an unknown one is an
+/// error when the table is opened. `Debug` shows no values.
 #[derive(Clone, Default)]
 pub struct StorageOptions {
     values: BTreeMap<String, String>,
+    pub(crate) provider: Option<Provider>,
 }
 
 impl StorageOptions {
@@ -27,6 +35,23 @@ impl StorageOptions {
     /// Adds a setting in place.
     pub fn set(&mut self, name: impl AsRef<str>, value: impl Into<String>) {
         self.values.insert(name.as_ref().to_ascii_lowercase(), value.into());
+    }
+
+    /// Takes credentials from `provider`, in place of any in the settings or the environment.
+    ///
+    /// It is called before the first request, and again shortly before its credentials expire.
+    #[must_use]
+    pub fn with_credentials<F>(mut self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credentials>> + Send + 'static,
+    {
+        self.provider = Some(Arc::new(move || Box::pin(provider())));
+        self
+    }
+
+    /// Removes a setting, and returns its value.
+    pub fn remove(&mut self, name: &str) -> Option<String> {
+        self.values.remove(&name.to_ascii_lowercase())
     }
 
     /// The value of a setting.

@@ -14,7 +14,7 @@ use object_store::ObjectStore;
 use url::Url;
 
 use crate::backend::{Backend, PutMode};
-use crate::local::LocalBackend;
+use crate::mount::Mount;
 use crate::object::ObjectBackend;
 use crate::{
     Context, FileMeta, FileSource, RangeReader, StorageOptions, StoredFile, Upload, location,
@@ -37,27 +37,11 @@ struct Inner {
     others: Mutex<HashMap<String, Mount>>,
 }
 
-/// A backend, and how a URL becomes a path in it.
-#[derive(Clone)]
-struct Mount {
-    backend: Arc<dyn Backend>,
-    path_of: fn(&Url) -> Result<String>,
-}
-
-impl Mount {
-    fn open(url: &Url, _options: &StorageOptions, context: &Context) -> Result<Self> {
-        if url.scheme() != "file" {
-            bail!(Unsupported, "`{}` URLs are not supported", url.scheme());
-        }
-        let backend = Arc::new(LocalBackend::new(context.clone()));
-        Ok(Self { backend, path_of: location::local_path })
-    }
-}
-
 impl TableStore {
     /// Finds the store for a path or URL. Nothing is read or created.
     pub fn open(location: &str, options: &StorageOptions, context: &Context) -> Result<Self> {
         let url = location::parse(location)?;
+        crate::service::check_options(&url, options)?;
         let home = Mount::open(&url, options, context)?;
         Self::new(url, home, options.clone(), context)
     }
@@ -247,7 +231,8 @@ impl TableStore {
         if let Some(mount) = others.get(&bucket) {
             return Ok(mount.clone());
         }
-        let mount = Mount::open(url, &self.0.options, self.context())
+        let options = crate::service::options_abroad(self.url(), url, &self.0.options);
+        let mount = Mount::open(url, &options, self.context())
             .map_err(|error| error.context(location::unsigned(url)))?;
         Ok(others.entry(bucket).or_insert(mount).clone())
     }

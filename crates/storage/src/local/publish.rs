@@ -26,11 +26,6 @@ pub(super) fn whole(path: &str, chunks: &[Bytes], mode: PutMode) -> io::Result<b
     staged.publish(file, mode)
 }
 
-pub(super) fn is_staged(name: &str) -> bool {
-    name.rsplit_once('#')
-        .is_some_and(|(_, digits)| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()))
-}
-
 /// A file under its temporary name, which is removed on drop.
 pub(super) struct Staged {
     temporary: String,
@@ -90,6 +85,7 @@ impl Staged {
                 Err(error) => return Err(explain_link_failure(error)),
             }
         } else {
+            remove_hadoop_checksum(&self.target);
             fs::rename(&self.temporary, &self.target)?;
             self.gone.store(true, Ordering::Relaxed);
         }
@@ -139,6 +135,12 @@ fn write_all(file: &mut File, chunks: &[Bytes]) -> io::Result<()> {
     Ok(())
 }
 
+/// Spark leaves `.NAME.crc` beside a local file, and refuses a later file of that name with it.
+fn remove_hadoop_checksum(path: &str) {
+    let (dir, name) = path.split_at(path.rfind(std::path::is_separator).map_or(0, |at| at + 1));
+    let _ = fs::remove_file(format!("{dir}.{name}.crc"));
+}
+
 fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
@@ -173,6 +175,7 @@ fn sync_dir(dir: &Path) -> io::Result<()> {
 pub(super) fn delete(paths: &[String]) -> Result<()> {
     let mut dirs = BTreeSet::new();
     for path in paths {
+        remove_hadoop_checksum(path);
         if if_present(fs::remove_file(path)).map_err(|e| failure("delete", path, e))?.is_some() {
             dirs.insert(parent(Path::new(path)));
         }

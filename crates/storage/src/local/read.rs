@@ -8,9 +8,9 @@ use std::time::UNIX_EPOCH;
 use bytes::Bytes;
 use deltaic_protocol::Result;
 
-use super::publish::is_staged;
 use super::{failure, if_present};
 use crate::FileMeta;
+use crate::backend::is_staged;
 
 const FILES_PER_PAGE: usize = 1024;
 

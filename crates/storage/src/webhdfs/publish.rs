@@ -1,0 +1,121 @@
+//! Writing a file under a temporary name, and giving it its real one.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use deltaic_protocol::{ErrorKind, Result, bail, err};
+use futures::future::BoxFuture;
+use reqwest::Method;
+use serde_json::Value;
+use tokio::task::JoinHandle;
+
+use super::WebHdfs;
+use super::client::Call;
+use crate::backend::{Backend, Parts, PutMode};
+
+pub(super) struct Staged {
+    store: WebHdfs,
+    temporary: String,
+    target: String,
+    /// The bytes sent so far, or `None` before the file is created.
+    size: Option<u64>,
+    in_flight: Option<JoinHandle<Result<()>>>,
+}
+
+impl Staged {
+    pub fn new(store: &WebHdfs, target: &str) -> Self {
+        let temporary = format!("{target}#{}", store.0.context.random_u64());
+        Self { store: store.clone(), temporary, target: target.into(), size: None, in_flight: None }
+    }
+
+    /// Sends `chunks` in the background, once the part before them has arrived.
+    pub async fn append(&mut self, chunks: Vec<Bytes>) -> Result<()> {
+        self.settle().await?;
+        let body = match &chunks[..] {
+            [only] => only.clone(),
+            _ => chunks.concat().into(),
+        };
+        let is_first = self.size.is_none();
+        *self.size.get_or_insert(0) += body.len() as u64;
+        let (client, path) = (self.store.0.clone(), self.temporary.clone());
+        self.in_flight = Some(tokio::spawn(async move {
+            let call = match is_first {
+                // The name is ours alone, so a retry may overwrite.
+                true => Call::new(Method::PUT, "CREATE", &path, &[("overwrite", "true")]),
+                false => Call::new(Method::POST, "APPEND", &path, &[]),
+            };
+            client.call(Call { body: Some(body), ..call }).await.map(drop)
+        }));
+        Ok(())
+    }
+
+    pub async fn publish(&mut self, mode: PutMode) -> Result<bool> {
+        self.settle().await?;
+        if self.rename(mode).await? {
+            return Ok(true);
+        }
+        // A refusal gives no reason, and may answer the retry of a rename that succeeded.
+        let name = self.store.0.name(&self.target);
+        let Some(existing) = self.store.head(&self.target).await? else {
+            bail!(Storage, "the name node refused to rename a temporary file to {name}");
+        };
+        if mode == PutMode::Create {
+            return Ok(false);
+        }
+        if self.store.head(&self.temporary).await?.is_none() && Some(existing.size) == self.size {
+            return Ok(true);
+        }
+        // A gateway that ignores `renameoptions` cannot replace, but a hint may be briefly absent.
+        if mode == PutMode::Hint {
+            self.store.remove(&self.target).await?;
+            if self.rename(mode).await? {
+                return Ok(true);
+            }
+        }
+        bail!(Storage, "the name node refused to replace {name}")
+    }
+
+    pub async fn discard(mut self) {
+        let _ = self.settle().await;
+        if let Err(error) = self.store.remove(&self.temporary).await {
+            tracing::debug!("a temporary file is left for vacuum: {error}");
+        }
+    }
+
+    async fn rename(&self, mode: PutMode) -> Result<bool> {
+        let destination = format!("/{}", self.target);
+        let parameters = [("destination", destination.as_str()), ("renameoptions", "OVERWRITE")];
+        let parameters = if mode == PutMode::Create { &parameters[..1] } else { &parameters[..] };
+        match self.store.0.call(Call::new(Method::PUT, "RENAME", &self.temporary, parameters)).await
+        {
+            // With options, success is an empty reply. Without, a refusal is a 200 too.
+            Ok(reply) if reply.is_empty() => Ok(mode != PutMode::Create),
+            Ok(reply) => {
+                Ok(serde_json::from_slice::<Value>(&reply).is_ok_and(|r| r["boolean"] == true))
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        let Some(sending) = self.in_flight.take() else { return Ok(()) };
+        sending
+            .await
+            .map_err(|cause| err!(Internal, "a part of {} was not sent: {cause}", self.target))?
+    }
+}
+
+#[async_trait]
+impl Parts for Staged {
+    async fn write(&mut self, part: Vec<Bytes>) -> Result<()> {
+        self.append(part).await
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        self.publish(PutMode::Replace).await.map(drop)
+    }
+
+    fn abort(self: Box<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(self.discard())
+    }
+}
