@@ -1,3 +1,10 @@
-//! The deltaic command.
+//! The `deltaic` binary.
 
-fn main() {}
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    ExitCode::from(deltaic_cli::run(std::env::args_os()))
+}

@@ -1,0 +1,27 @@
+//! The subcommands. Each module has a group of them, with their flags and their `run`.
+
+use clap::{CommandFactory, Subcommand};
+use deltaic::Result;
+
+use crate::{Arguments, Session};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        match self {
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "deltaic", &mut script);
+                session.print(|out| out.write_all(&script)).map(drop)
+            }
+        }
+    }
+}

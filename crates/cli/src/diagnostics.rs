@@ -1,0 +1,51 @@
+//! Errors, warnings and debug logs, on standard error.
+
+use std::fmt::{self, Write as _};
+use std::io::Write;
+
+use deltaic::Error;
+use tracing::field::Field;
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use crate::progress::Progress;
+
+pub fn print_error(error: &Error) {
+    print(format_args!("error: {error}"));
+}
+
+/// Unlike `eprintln!`, does not panic when standard error is closed.
+fn print(line: fmt::Arguments) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+pub fn log_to_stderr(verbose: bool, progress: Progress) {
+    let level = if verbose { Level::DEBUG } else { Level::WARN };
+    let subscriber = tracing_subscriber::registry().with(Lines { level, progress });
+    // A host program may have set its own.
+    let _ = tracing::subscriber::set_global_default(subscriber);
+}
+
+struct Lines {
+    level: Level,
+    progress: Progress,
+}
+
+impl<S: Subscriber> Layer<S> for Lines {
+    /// Other crates' logs are left out, since they may print signed URLs.
+    fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
+        *metadata.level() <= self.level && metadata.target().starts_with("deltaic")
+    }
+
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let is_warning = *event.metadata().level() <= Level::WARN;
+        let mut line = String::from(if is_warning { "warning:" } else { "debug:" });
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            let _ = match field.name() {
+                "message" => write!(line, " {value:?}"),
+                name => write!(line, " {name}={value:?}"),
+            };
+        });
+        self.progress.suspend(|| print(format_args!("{line}")));
+    }
+}

@@ -1,0 +1,113 @@
+//! What every command shares: the global flags, opening tables, and reporting.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use clap::Args;
+use deltaic::{Context, Error, ErrorKind, Result, StorageOptions, Table, TableBuilder};
+use serde::Serialize;
+
+use crate::progress::Progress;
+use crate::{diagnostics, parse};
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct SessionArgs {
+    /// A storage option, such as aws_region=eu-west-1; may be repeated
+    #[arg(long = "option", value_name = "K=V", global = true, value_parser = parse::KeyValue)]
+    options: Vec<(String, String)>,
+    /// Report as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Threads that parse, encode and decode [default: one a core]
+    #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+    /// How much a write or merge may buffer [default: 512MB]
+    #[arg(long, value_name = "SIZE", global = true, value_parser = parse::size)]
+    memory: Option<u64>,
+    /// Log retries and requests to standard error
+    #[arg(long, short, global = true)]
+    verbose: bool,
+}
+
+pub struct Session {
+    options: StorageOptions,
+    context: Context,
+    json: bool,
+    progress: Progress,
+}
+
+impl Session {
+    pub fn new(args: SessionArgs) -> Self {
+        let progress = Progress::default();
+        diagnostics::log_to_stderr(args.verbose, progress.clone());
+        let mut context = Context::builder();
+        if let Some(threads) = args.threads {
+            context = context.threads(threads.into());
+        }
+        if let Some(bytes) = args.memory {
+            context = context.memory_budget(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        let options = args.options.into_iter().collect();
+        Self { options, context: context.build(), json: args.json, progress }
+    }
+
+    /// The table at `location`, which need not exist. Nothing is read until it is used.
+    pub async fn table(&self, location: &str) -> Result<Table> {
+        self.builder(location).connect().await
+    }
+
+    pub fn builder(&self, location: &str) -> TableBuilder {
+        Table::at(location).options(self.options().clone()).context(self.context().clone())
+    }
+
+    pub fn options(&self) -> &StorageOptions {
+        &self.options
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Whether `--json` was given.
+    pub fn json(&self) -> bool {
+        self.json
+    }
+
+    /// Shows a spinner on a terminal while `work` takes long.
+    pub async fn working<T>(&self, label: &'static str, work: impl IntoFuture<Output = T>) -> T {
+        self.progress.during(label, work.into_future()).await
+    }
+
+    /// A callback that turns the spinner into a bar: bytes done, and the total if it is known.
+    pub fn byte_progress(&self) -> impl Fn(u64, Option<u64>) + Send + Sync + 'static {
+        let progress = self.progress.clone();
+        move |done, total| progress.set_bytes(done, total)
+    }
+
+    /// Prints `report` as one line of JSON under `--json`, and otherwise `summary`.
+    ///
+    /// The work is done by now, so an output that cannot take it is only a warning.
+    pub fn report(&self, report: &impl Serialize, summary: impl Display) {
+        let printed = self.print(|out| match self.json() {
+            true => serde_json::to_writer(&mut *out, report).map_err(io::Error::from).and_then(|()| writeln!(out)),
+            false => writeln!(out, "{summary}"),
+        });
+        if let Err(error) = printed {
+            tracing::warn!("{error}");
+        }
+    }
+
+    /// Writes to standard output. Returns false if the reader has closed it, which is no error.
+    pub fn print(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<bool> {
+        let written = self.progress.suspend(|| {
+            let mut out = io::BufWriter::new(io::stdout().lock());
+            write(&mut out).and_then(|()| out.flush())
+        });
+        match written {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+            Err(error) => Err(Error::new(ErrorKind::Storage, format!("cannot write the output: {error}"))),
+        }
+    }
+}

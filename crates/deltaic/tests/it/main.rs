@@ -1,0 +1,3 @@
+//! The library, used as a program would use it.
+
+mod common;
