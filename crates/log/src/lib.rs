@@ -1,1 +1,43 @@
-//! The Delta Lake log: listing, replay, snapshots and checkpoints.
+//! The Delta log: listing, replay, snapshots, checkpoints, checksums, compaction and clean-up.
+//!
+//! A [`Snapshot`] is a small header and a lazy index of files. Loading one takes four steps:
+//!
+//! 1. [`Listing`] names the log's files, from the checkpoint that `_last_checkpoint` points to.
+//! 2. `segment` picks the newest checkpoint and the commits after it, the *tail*.
+//! 3. `header` gets protocol, metadata, application ids and domains, from a [`Checksum`] if it can.
+//! 4. Only when files are asked for, `index` hashes the tail and streams the checkpoint against it.
+//!
+//! Checkpoints, compaction files and the hint are shortcuts: a broken one is passed over with a
+//! warning. Commits are the truth: a missing or broken one is an error.
+
+mod after_commit;
+mod checkpoint;
+mod checksum;
+mod clean_up;
+mod commit;
+mod compaction;
+mod follow;
+mod header;
+mod history;
+mod index;
+mod listing;
+mod load;
+mod name;
+mod segment;
+mod snapshot;
+
+pub use after_commit::after_commit;
+pub use checkpoint::{Checkpoint, CheckpointReader, Hint, WrittenCheckpoint, write_checkpoint};
+pub use checksum::{Checksum, Totals, same_metadata, same_protocol};
+pub use clean_up::{Cleaned, clean_up};
+pub use commit::{Commit, parse_actions, read_commit};
+pub use compaction::{NetEffect, write_compaction};
+pub use follow::follow;
+pub use history::HistoryEntry;
+pub use listing::{CatalogTail, Listing, RatifiedCommit};
+pub use load::LoadOptions;
+pub use name::{HINT_KEY, LOG_DIRECTORY, STAGED_DIRECTORY, commit_key};
+pub use snapshot::Snapshot;
+
+/// How many small log files are requested at once.
+const REQUESTS_IN_FLIGHT: usize = 32;

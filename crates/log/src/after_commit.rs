@@ -1,0 +1,40 @@
+//! The upkeep that follows a commit. None of it can fail the commit.
+
+use deltaic_protocol::{CommitInfo, Result};
+
+use crate::checkpoint::write_checkpoint;
+use crate::checksum::write_checksum;
+use crate::clean_up::clean_up_if_due;
+use crate::commit::Commit;
+use crate::snapshot::Snapshot;
+
+/// Writes the checksum of a commit that we won, and when they are due a checkpoint and the log's
+/// clean-up. `snapshot` is the commit's own. A failure is only a warning.
+///
+/// Go on from the returned snapshot: after a checkpoint it has let go of the older commits.
+pub async fn after_commit(snapshot: &Snapshot, commit: &Commit) -> Snapshot {
+    let version = snapshot.version();
+    if let Err(error) = write_checksum(snapshot, commit.info().and_then(CommitInfo::txn_id)).await {
+        tracing::warn!("version {version} is committed, but has no checksum: {error}");
+    }
+    let snapshot = match checkpoint_if_due(snapshot).await {
+        Ok(Some(checkpointed)) => checkpointed,
+        Ok(None) => return snapshot.clone(),
+        Err(error) => {
+            tracing::warn!("version {version} is committed, but has no checkpoint: {error}");
+            return snapshot.clone();
+        }
+    };
+    Box::pin(clean_up_if_due(&snapshot)).await.unwrap_or_else(|error| {
+        tracing::warn!("version {version} is committed, but the log was not cleaned up: {error}");
+        snapshot.clone()
+    })
+}
+
+async fn checkpoint_if_due(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
+    let interval = snapshot.config().properties().checkpoint_interval()?;
+    if snapshot.version() == 0 || !snapshot.version().is_multiple_of(interval) {
+        return Ok(None);
+    }
+    Ok(Some(Box::pin(write_checkpoint(snapshot)).await?.snapshot))
+}

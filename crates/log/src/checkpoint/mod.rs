@@ -1,0 +1,35 @@
+//! Checkpoints: classic, multi-part and V2, and the hint that points to the newest.
+//!
+//! `reader` opens any form and finds its sidecars, `part` streams the file actions of one Parquet
+//! file, `writer` makes a new checkpoint, and `schema` and `layout` say what its columns are.
+
+mod hint;
+mod layout;
+mod part;
+mod reader;
+mod schema;
+mod writer;
+
+use deltaic_protocol::Version;
+use deltaic_storage::FileMeta;
+
+pub use self::hint::Hint;
+pub(crate) use self::part::Selection;
+pub use self::reader::CheckpointReader;
+pub use self::writer::{WrittenCheckpoint, write_checkpoint};
+
+/// A checkpoint, as a listing shows it.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    /// The version whose state it holds.
+    pub version: Version,
+    /// Its one file, or its parts in order. Sidecars are not among them.
+    pub parts: Vec<FileMeta>,
+}
+
+impl Checkpoint {
+    /// The key of its first file.
+    pub fn key(&self) -> &str {
+        self.parts.first().map_or("", |part| &part.key)
+    }
+}

@@ -1,0 +1,199 @@
+//! Opens a checkpoint of any form.
+
+use std::sync::Arc;
+
+use deltaic_protocol::{
+    Action, Error, LogPath, Resolved, Result, ResultExt, Sidecar, TableConfig, bail,
+};
+use deltaic_storage::TableStore;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt, future};
+use tokio::sync::OnceCell;
+
+use super::Checkpoint;
+use super::part::{Part, Selection, Work};
+use crate::checksum::Totals;
+use crate::commit::{compute, parse_actions};
+use crate::index::builder::to_rows;
+use crate::index::columns::{self, Rows};
+use crate::index::{Live, Request, Run};
+use crate::name::{SIDECAR_DIRECTORY, file_name};
+use crate::segment::Damage;
+
+/// A checkpoint of up to this many bytes is fetched whole, once, and kept in memory.
+const KEPT_BYTES: u64 = 2 << 20;
+
+/// How many parts or sidecars are opened at once.
+const PARTS_IN_FLIGHT: usize = 8;
+
+/// Reads one checkpoint. Clones share what has been opened.
+#[derive(Clone)]
+pub struct CheckpointReader(Arc<Inner>);
+
+struct Inner {
+    store: TableStore,
+    checkpoint: Checkpoint,
+    opened: OnceCell<Opened>,
+}
+
+struct Opened {
+    header: Vec<Action>,
+    /// The Parquet files that may hold file actions.
+    parts: Vec<Arc<Part>>,
+    /// The file actions that a JSON checkpoint holds itself.
+    inline: Option<Rows>,
+}
+
+impl CheckpointReader {
+    /// Makes no request yet.
+    pub fn new(store: &TableStore, checkpoint: Checkpoint) -> Self {
+        Self(Arc::new(Inner { store: store.clone(), checkpoint, opened: OnceCell::new() }))
+    }
+
+    /// What it reads.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.0.checkpoint
+    }
+
+    /// Every action but adds and removes. A checkpoint without protocol or metadata is an error.
+    pub async fn header_actions(&self) -> Result<&[Action]> {
+        Ok(&self.opened().await?.header)
+    }
+
+    /// The store keys of its sidecars.
+    pub async fn sidecar_keys(&self) -> Result<Vec<String>> {
+        sidecars(self.header_actions().await?).map(sidecar_key).collect()
+    }
+
+    /// Its adds and removes, as they stand. `config` types any statistics that are kept as structs.
+    pub fn file_actions(
+        &self,
+        config: &Arc<TableConfig>,
+    ) -> BoxStream<'static, Result<Vec<Action>>> {
+        let to_actions = |live: Live| {
+            let adds = columns::to_adds(&live.rows.adds)?.into_iter().map(Action::Add);
+            let removes = columns::to_removes(&live.rows.removes)?.into_iter().map(Action::Remove);
+            Ok(adds.chain(removes).collect())
+        };
+        let context = self.0.store.context().clone();
+        self.all_rows(config)
+            .and_then(move |live| {
+                let converted = context.cpu(move || to_actions(live));
+                async { converted.await? }
+            })
+            .boxed()
+    }
+
+    /// Reads all of it, to learn whether it is sound.
+    pub(crate) async fn read_through(&self, config: &Arc<TableConfig>) -> Result<Totals> {
+        let (mut rows, mut totals) = (self.all_rows(config), Totals::default());
+        while let Some(live) = rows.try_next().await? {
+            totals.merge(live.totals);
+        }
+        Ok(totals)
+    }
+
+    fn all_rows(&self, config: &Arc<TableConfig>) -> BoxStream<'static, Result<Live>> {
+        self.rows(Selection {
+            request: Request { adds: true, removes: true, count: true, pruner: None },
+            replaced: Default::default(),
+            config: config.clone(),
+        })
+    }
+
+    /// The selected file actions, in the order stored.
+    pub(crate) fn rows(&self, selection: Selection) -> BoxStream<'static, Result<Live>> {
+        let (reader, selection) = (self.clone(), Arc::new(selection));
+        let in_flight = Run::in_flight(&self.0.store);
+        let work = async move {
+            let opened = reader.opened().await?;
+            let inline = opened.inline.clone().map(|rows| selection.work_on(&reader.0.store, rows));
+            let open = move |part: Arc<Part>| part.work(selection.clone());
+            let parts = stream::iter(opened.parts.clone()).map(open).buffered(PARTS_IN_FLIGHT);
+            let pieces = stream::iter(inline).map(|work| Ok(vec![work])).chain(parts);
+            Ok::<_, Error>(
+                pieces.map_ok(|work| stream::iter(work).map(Ok::<Work, _>)).try_flatten(),
+            )
+        };
+        let batches = stream::once(work).try_flatten().boxed().try_buffered(in_flight);
+        batches.map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten().boxed()
+    }
+
+    pub(crate) fn blame(&self, error: Error) -> Damage {
+        Damage::in_shortcut(self.checkpoint().key(), error)
+    }
+
+    async fn opened(&self) -> Result<&Opened> {
+        self.0.opened.get_or_try_init(|| Box::pin(self.open())).await
+    }
+
+    async fn open(&self) -> Result<Opened> {
+        let Inner { store, checkpoint, .. } = &*self.0;
+        let key = checkpoint.key();
+        let mut opened = if key.ends_with(".json") {
+            self.open_json().await?
+        } else {
+            self.open_parquet().await?
+        };
+        let has = |wanted: fn(&Action) -> bool| opened.header.iter().any(wanted);
+        if !has(|action| matches!(action, Action::Protocol(_))) {
+            bail!(Corrupt, "the checkpoint {key} has no protocol action");
+        }
+        if !has(|action| matches!(action, Action::Metadata(_))) {
+            bail!(Corrupt, "the checkpoint {key} has no metaData action");
+        }
+        let keep = fits(sidecars(&opened.header).map(|sidecar| sidecar.size_in_bytes));
+        for sidecar in sidecars(&opened.header) {
+            let sidecar_key = sidecar_key(sidecar).context(|| key)?;
+            opened.parts.push(Part::new(store, sidecar_key, sidecar.size_in_bytes, keep));
+        }
+        Ok(opened)
+    }
+
+    async fn open_json(&self) -> Result<Opened> {
+        let key = self.checkpoint().key().to_owned();
+        let bytes = self.0.store.get(&key).await?;
+        let parse = move |bytes: &[u8]| {
+            let mut header = parse_actions(&key, bytes)?;
+            let inline = Some(to_rows(&header)?).filter(|rows| !rows.is_empty());
+            header.retain(|action| !matches!(action, Action::Add(_) | Action::Remove(_)));
+            Ok(Opened { header, parts: Vec::new(), inline })
+        };
+        compute(&self.0.store, bytes.len(), move || parse(&bytes)).await
+    }
+
+    async fn open_parquet(&self) -> Result<Opened> {
+        let Inner { store, checkpoint, .. } = &*self.0;
+        let keep = fits(checkpoint.parts.iter().map(|file| file.size));
+        let parts: Vec<_> = (checkpoint.parts.iter())
+            .map(|file| Part::new(store, file.key.clone(), file.size, keep))
+            .collect();
+        let headers = stream::iter(parts.clone()).map(Part::header).buffered(PARTS_IN_FLIGHT);
+        let header = headers
+            .try_fold(Vec::new(), |mut all, more| {
+                all.extend(more);
+                future::ok(all)
+            })
+            .await?;
+        Ok(Opened { header, parts, inline: None })
+    }
+}
+
+fn fits(sizes: impl Iterator<Item = u64>) -> bool {
+    sizes.fold(0, u64::saturating_add) <= KEPT_BYTES
+}
+
+fn sidecars(actions: &[Action]) -> impl Iterator<Item = &Sidecar> {
+    actions.iter().filter_map(|action| match action {
+        Action::Sidecar(sidecar) => Some(sidecar),
+        _ => None,
+    })
+}
+
+/// Sidecars always lie in the table's own directory for them, also after the table was moved.
+fn sidecar_key(sidecar: &Sidecar) -> Result<String> {
+    match LogPath::from_uri(file_name(sidecar.path.as_uri())).resolve()? {
+        Resolved::Relative(name) => Ok(format!("{SIDECAR_DIRECTORY}/{name}")),
+        Resolved::Absolute(_) => bail!(Corrupt, "the sidecar `{}` has no name", sidecar.path),
+    }
+}

@@ -1,0 +1,138 @@
+//! Deletes the log files that are older than `delta.logRetentionDuration`.
+//!
+//! The newest checkpoint among the expired versions stays, with its commit and all that follows.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use deltaic_protocol::{Feature, Result, ResultExt, Version, bail, keys};
+use deltaic_storage::FileMeta;
+
+use crate::checkpoint::{Checkpoint, CheckpointReader};
+use crate::listing::Listing;
+use crate::name::{self, SIDECAR_DIRECTORY, STAGED_DIRECTORY};
+use crate::snapshot::Snapshot;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What a clean-up deleted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cleaned {
+    /// How many log files.
+    pub files: u64,
+    /// Their size in bytes.
+    pub bytes: u64,
+}
+
+impl Snapshot {
+    /// Whether a checkpoint is to be followed by [`clean_up`].
+    pub fn cleans_up_log(&self) -> Result<bool> {
+        let enabled = self.config().properties().flag(keys::ENABLE_EXPIRED_LOG_CLEANUP)?;
+        Ok(enabled != Some(false) && !self.is_catalog_managed())
+    }
+}
+
+/// Cleans up at most once a day, or once a retention period if that is shorter, since it lists the
+/// whole log.
+pub(crate) async fn clean_up_if_due(snapshot: &Snapshot) -> Result<Snapshot> {
+    let retention = snapshot.config().properties().log_retention()?;
+    let due_ms = snapshot.ms_ago(retention.saturating_add(retention.min(DAY)));
+    if !snapshot.cleans_up_log()? || snapshot.0.clean_before_ms.is_some_and(|ms| ms > due_ms) {
+        return Ok(snapshot.clone());
+    }
+    let cut_off_ms = snapshot.ms_ago(retention);
+    clean_up(snapshot).await?;
+    Ok(snapshot.with(|state| state.clean_before_ms = Some(cut_off_ms)))
+}
+
+/// Deletes expired commits, checksums, checkpoints, compaction files and sidecars.
+pub async fn clean_up(snapshot: &Snapshot) -> Result<Cleaned> {
+    let (store, config) = (snapshot.store(), snapshot.config());
+    config.check_writable()?;
+    if snapshot.is_catalog_managed() {
+        bail!(Unsupported, "only its catalog may clean up the log of a catalog-managed table");
+    }
+    let cut_off_ms = snapshot.ms_ago(config.properties().log_retention()?);
+    let listing = Listing::read(store, 0, None).await?;
+    let mut cleaned = Cleaned::default();
+    let Some(kept) = first_kept_version(snapshot, &listing, cut_off_ms).await? else {
+        return Ok(cleaned);
+    };
+    // Commits go first: one that outlived its checkpoint could be read by an engine too old for it.
+    let commits = listing.commits.range(..kept).chain(listing.checksums.range(..kept));
+    cleaned.delete(snapshot, commits.map(|(_, file)| file).collect()).await?;
+    let checkpoints = listing.checkpoints.iter().chain(&listing.incomplete);
+    let mut others: Vec<_> =
+        checkpoints.filter(|c| c.version < kept).flat_map(|c| &c.parts).collect();
+    others.extend(listing.compactions.range(..(kept + 1, 0)).map(|(_, file)| file));
+    let staged = store.list_dir_after(STAGED_DIRECTORY, "").await?;
+    let is_covered = |file: &&FileMeta| name::versioned(&file.key).is_some_and(|(v, _)| v <= kept);
+    others.extend(staged.iter().filter(is_covered));
+    cleaned.delete(snapshot, others).await?;
+
+    let remaining: Vec<_> = listing.checkpoints.iter().filter(|c| c.version >= kept).collect();
+    let sidecars = unused_sidecars(snapshot, remaining).await?;
+    cleaned.delete(snapshot, sidecars.iter().collect()).await?;
+    Ok(cleaned)
+}
+
+/// The version of the newest expired checkpoint that is sound, if anything lies before it.
+async fn first_kept_version(
+    snapshot: &Snapshot,
+    listing: &Listing,
+    cut_off_ms: i64,
+) -> Result<Option<Version>> {
+    let expired = listing.commit_times().take_while(|(.., time_ms)| *time_ms <= cut_off_ms);
+    let Some(newest_expired) = expired.last().map(|(version, ..)| version.min(snapshot.version()))
+    else {
+        return Ok(None);
+    };
+    // Protected history goes all at once or not at all.
+    let config = snapshot.config();
+    let protected = match config.supports(Feature::CheckpointProtection) {
+        true => config.properties().number(keys::CHECKPOINT_PROTECTION_VERSION)?,
+        false => None,
+    };
+    let protected = protected.map_or(0, |version| version.max(0).cast_unsigned());
+    let oldest_commit = listing.commits.keys().next().copied().unwrap_or(Version::MAX);
+    let oldest = listing.checkpoints.first().map_or(0, |c| c.version.min(oldest_commit));
+    let allowed = protected.max(oldest + 1)..=newest_expired;
+    for checkpoint in listing.checkpoints.iter().rev().filter(|c| allowed.contains(&c.version)) {
+        // It is about to become the only copy of what came before.
+        let reader = CheckpointReader::new(snapshot.store(), checkpoint.clone());
+        match reader.read_through(config).await.map_err(|error| reader.blame(error)) {
+            Ok(_) => return Ok(Some(checkpoint.version)),
+            Err(damage) if damage.shortcut.is_none() => return Err(damage.error),
+            Err(damage) => tracing::warn!("{}; keeping the commits before it", damage.error),
+        }
+    }
+    Ok(None)
+}
+
+/// Sidecars that no checkpoint names, and that are too old to belong to one being written.
+async fn unused_sidecars(snapshot: &Snapshot, kept: Vec<&Checkpoint>) -> Result<Vec<FileMeta>> {
+    let mut sidecars = snapshot.store().list_dir_after(SIDECAR_DIRECTORY, "").await?;
+    let settled_ms = snapshot.ms_ago(2 * DAY);
+    sidecars.retain(|file| file.modified_ms < settled_ms);
+    for checkpoint in kept {
+        if sidecars.is_empty() {
+            break;
+        }
+        let reader = CheckpointReader::new(snapshot.store(), checkpoint.clone());
+        let used =
+            reader.sidecar_keys().await.context(|| "cannot tell which sidecars are in use")?;
+        let used: HashSet<_> = used.into_iter().collect();
+        sidecars.retain(|file| !used.contains(&file.key));
+    }
+    Ok(sidecars)
+}
+
+impl Cleaned {
+    async fn delete(&mut self, snapshot: &Snapshot, files: Vec<&FileMeta>) -> Result<()> {
+        let keys: Vec<_> = files.iter().map(|file| file.key.clone()).collect();
+        snapshot.store().delete(keys).await?;
+        self.files += files.len() as u64;
+        self.bytes += files.iter().map(|file| file.size).sum::<u64>();
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! The files of a snapshot: a checkpoint and the runs of commits after it, read on demand.
+//!
+//! `columns` is the form that file actions are held in, `run` reads commits into it, `tail`
+//! reconciles them, and `replay` streams the checkpoint against the result.
+
+pub(crate) mod builder;
+pub(crate) mod columns;
+mod replay;
+mod run;
+mod tail;
+
+use std::sync::Arc;
+
+use deltaic_expr::Expr;
+use deltaic_protocol::{Add, Remove, Result, Scalar, Version};
+use deltaic_stats::Pruner;
+use deltaic_storage::TableStore;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt, future};
+
+pub(crate) use self::replay::{Live, Request, replay};
+pub(crate) use self::run::Run;
+use crate::checkpoint::{Checkpoint, CheckpointReader};
+use crate::checksum::Totals;
+use crate::commit::{Commit, compute};
+use crate::segment::{Segment, TailFile};
+use crate::snapshot::Snapshot;
+
+/// About how many bytes a file action takes, to judge whether work is worth another thread.
+const BYTES_PER_ACTION: usize = 400;
+
+/// Snapshots of one table share their checkpoint and earlier runs, and what was read of them.
+#[derive(Clone, Default)]
+pub(crate) struct Index {
+    checkpoint: Option<CheckpointReader>,
+    newest: Option<Arc<Link>>,
+}
+
+struct Link {
+    run: Arc<Run>,
+    earlier: Option<Arc<Link>>,
+}
+
+/// Unlinks in a loop, since a long tail would overflow the stack.
+impl Drop for Link {
+    fn drop(&mut self) {
+        let mut next = self.earlier.take();
+        while let Some(mut link) = next.and_then(Arc::into_inner) {
+            next = link.earlier.take();
+        }
+    }
+}
+
+impl Index {
+    pub fn new(store: &TableStore, segment: &Segment) -> Self {
+        let base = segment.checkpoint.clone().map(|found| Self::of_checkpoint(store, found));
+        base.unwrap_or_default().with_files(&segment.tail)
+    }
+
+    pub fn of_checkpoint(store: &TableStore, checkpoint: Checkpoint) -> Self {
+        Self { checkpoint: Some(CheckpointReader::new(store, checkpoint)), newest: None }
+    }
+
+    pub fn with_files(&self, files: &[TailFile]) -> Self {
+        Run::of_files(files).into_iter().fold(self.clone(), Self::with_run)
+    }
+
+    pub fn with_commit(&self, commit: &Commit) -> Self {
+        self.clone().with_run(Run::of_commit(commit))
+    }
+
+    fn with_run(self, run: Run) -> Self {
+        let link = Link { run: Arc::new(run), earlier: self.newest };
+        Self { checkpoint: self.checkpoint, newest: Some(Arc::new(link)) }
+    }
+
+    pub fn checkpoint(&self) -> Option<&CheckpointReader> {
+        self.checkpoint.as_ref()
+    }
+
+    /// The runs that reach `version` or beyond, oldest first.
+    pub fn runs_from(&self, version: Version) -> Vec<Arc<Run>> {
+        let links = std::iter::successors(self.newest.as_ref(), |link| link.earlier.as_ref());
+        let wanted = links.take_while(|link| link.run.last_version() >= version);
+        let mut runs: Vec<_> = wanted.map(|link| link.run.clone()).collect();
+        runs.reverse();
+        runs
+    }
+}
+
+pub(crate) fn files(
+    snapshot: &Snapshot,
+    predicate: Option<&Expr>,
+) -> BoxStream<'static, Result<Vec<Add>>> {
+    match predicate.map(|predicate| Pruner::new(predicate, snapshot.config())).transpose() {
+        Ok(pruner) => {
+            let pruner = pruner.map(Arc::new);
+            let request = Request { adds: true, removes: false, count: false, pruner };
+            materialize(snapshot, request, |live| columns::to_adds(&live.rows.adds))
+        }
+        Err(error) => stream::iter([Err(error)]).boxed(),
+    }
+}
+
+pub(crate) fn tombstones(snapshot: &Snapshot) -> BoxStream<'static, Result<Vec<Remove>>> {
+    let request = Request { adds: false, removes: true, count: false, pruner: None };
+    materialize(snapshot, request, |live| columns::to_removes(&live.rows.removes))
+}
+
+/// Counts the live files, reading neither statistics nor partition values.
+pub(crate) async fn count(snapshot: &Snapshot) -> Result<Totals> {
+    let nothing = Pruner::new(&Expr::literal(Scalar::Boolean(false)), snapshot.config())?;
+    let request =
+        Request { adds: true, removes: false, count: true, pruner: Some(Arc::new(nothing)) };
+    replay(snapshot, request).try_fold(Totals::default(), |_, live| future::ok(live.totals)).await
+}
+
+fn materialize<T: Send + 'static>(
+    snapshot: &Snapshot,
+    request: Request,
+    convert: fn(Live) -> Result<Vec<T>>,
+) -> BoxStream<'static, Result<Vec<T>>> {
+    let store = snapshot.store().clone();
+    let threads = store.context().threads();
+    replay(snapshot, request)
+        .try_filter(|live| future::ready(!live.rows.is_empty()))
+        .map_ok(move |live| {
+            let (store, bytes) = (store.clone(), live.rows.len() * BYTES_PER_ACTION);
+            async move { compute(&store, bytes, move || convert(live)).await }
+        })
+        .try_buffered(threads)
+        .boxed()
+}

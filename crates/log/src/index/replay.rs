@@ -1,0 +1,219 @@
+//! Streams the checkpoint against the tail, and goes round a checkpoint that proves broken.
+
+use std::sync::Arc;
+
+use arrow::array::StructArray;
+use arrow::buffer::BooleanBuffer;
+use deltaic_protocol::{Error, Result, bail, err};
+use deltaic_stats::Pruner;
+use foldhash::HashSet;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use super::Index;
+use super::columns::{self, Key, Rows};
+use super::tail::Tail;
+use crate::checkpoint::Selection;
+use crate::checksum::{self, Totals};
+use crate::load::Detour;
+use crate::name::checksum_key;
+use crate::segment::{Damage, Segment};
+use crate::snapshot::Snapshot;
+
+/// Which actions a replay is to give.
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub adds: bool,
+    pub removes: bool,
+    /// Whether to count all live adds, also those that the pruner rules out.
+    pub count: bool,
+    pub pruner: Option<Arc<Pruner>>,
+}
+
+/// Some of a snapshot's state.
+pub(crate) struct Live {
+    pub rows: Rows,
+    /// The keys of `rows`, if they come from a checkpoint.
+    pub keys: Vec<Key>,
+    /// The counted adds: from a checkpoint, those of this piece; from a replay, all so far.
+    pub totals: Totals,
+}
+
+pub(crate) fn replay(
+    snapshot: &Snapshot,
+    mut request: Request,
+) -> BoxStream<'static, Result<Live>> {
+    request.count |= request.adds && snapshot.totals().is_some();
+    let replay = Replay {
+        snapshot: snapshot.clone(),
+        index: snapshot.0.index.clone(),
+        request,
+        attempt: None,
+        detour: Detour::default(),
+        given: Vec::new(),
+        given_before: HashSet::default(),
+        doubted_a_checkpoint: false,
+    };
+    stream::try_unfold(replay, |mut replay| async move {
+        Ok(replay.next().await?.map(|live| (live, replay)))
+    })
+    .boxed()
+}
+
+struct Replay {
+    snapshot: Snapshot,
+    index: Index,
+    request: Request,
+    attempt: Option<Attempt>,
+    detour: Detour,
+    /// What this attempt has given from its checkpoint.
+    given: Vec<Key>,
+    /// What failed attempts gave, and this one has yet to come across.
+    given_before: HashSet<Key>,
+    doubted_a_checkpoint: bool,
+}
+
+struct Attempt {
+    /// `None` once it is used up.
+    checkpoint: Option<BoxStream<'static, Result<Live, Damage>>>,
+    /// Newest first.
+    tail: Vec<Rows>,
+    totals: Totals,
+}
+
+impl Replay {
+    async fn next(&mut self) -> Result<Option<Live>> {
+        loop {
+            match self.step().await {
+                Ok(Some(live)) => return self.leave_out_repeats(live).map(Some),
+                Ok(None) if self.given_before.is_empty() => {
+                    self.detour.warn();
+                    return Ok(None);
+                }
+                Ok(None) => {
+                    let cause = err!(Corrupt, "the commits do not hold every file that it listed");
+                    return Err(self.detour.explain(cause));
+                }
+                Err(damage) => self.go_round(damage).await?,
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<Option<Live>, Damage> {
+        let mut attempt = match self.attempt.take() {
+            Some(attempt) => attempt,
+            None => self.start().await?,
+        };
+        let mut next = None;
+        if let Some(checkpoint) = &mut attempt.checkpoint {
+            next = checkpoint.try_next().await?;
+            match &next {
+                Some(live) => {
+                    attempt.totals.merge(live.totals);
+                    self.given.extend(&live.keys);
+                }
+                None => {
+                    attempt.checkpoint = None;
+                    self.check(attempt.totals).await?;
+                    attempt.tail.push(Rows::none());
+                }
+            }
+        }
+        let from_tail = |rows| Live { rows, keys: Vec::new(), totals: Totals::default() };
+        let next = next.or_else(|| attempt.tail.pop().map(from_tail));
+        let totals = attempt.totals;
+        self.attempt = Some(attempt);
+        Ok(next.map(|live| Live { totals, ..live }))
+    }
+
+    fn expected(&self) -> Option<Totals> {
+        self.snapshot.totals().filter(|_| self.request.adds)
+    }
+
+    async fn start(&mut self) -> Result<Attempt, Damage> {
+        let tail = Tail::read(self.snapshot.store(), &self.index, &self.request).await?;
+        let config = self.snapshot.config();
+        let differs =
+            tail.metadata.is_some_and(|m| !checksum::same_metadata(&m, config.metadata()))
+                || tail.protocol.is_some_and(|p| !checksum::same_protocol(&p, config.protocol()));
+        if differs {
+            return Err(self.contradiction("another protocol or metadata").into());
+        }
+        let checkpoint = match self.index.checkpoint().cloned() {
+            Some(reader) => {
+                let rows = reader.rows(Selection {
+                    request: self.request.clone(),
+                    replaced: tail.keys,
+                    config: config.clone(),
+                });
+                rows.map_err(move |error| reader.blame(error)).boxed()
+            }
+            None => stream::empty().boxed(),
+        };
+        Ok(Attempt { checkpoint: Some(checkpoint), tail: tail.rows, totals: tail.totals })
+    }
+
+    /// Holds the replay to the version's checksum, so that damage never reads as a shorter table.
+    async fn check(&mut self, found: Totals) -> Result<(), Damage> {
+        let Some(expected) = self.expected().filter(|expected| *expected != found) else {
+            return Ok(());
+        };
+        let first = self.index.checkpoint().map_or(0, |reader| reader.checkpoint().version + 1);
+        if let Some(error) = checksum::find_contradiction(&self.snapshot, first).await {
+            return Err(error.into());
+        }
+        let error = self.contradiction(&format!("{found}, not {expected}"));
+        match self.index.checkpoint() {
+            Some(reader) if !std::mem::replace(&mut self.doubted_a_checkpoint, true) => {
+                Err(reader.blame(error.context(reader.checkpoint().key())))
+            }
+            _ => Err(error.into()),
+        }
+    }
+
+    fn contradiction(&self, what: &str) -> Error {
+        let version = self.snapshot.version();
+        err!(
+            Corrupt,
+            "the log up to {} contradicts its checksum {}: it gives {what}; {}",
+            crate::name::commit_key(version),
+            checksum_key(version),
+            checksum::WAY_OUT
+        )
+    }
+
+    async fn go_round(&mut self, damage: Damage) -> Result<()> {
+        self.detour.around(damage)?;
+        let snapshot = &self.snapshot;
+        let (store, version) = (snapshot.store(), snapshot.version());
+        // Otherwise the files of another table could be taken for this one's.
+        if !snapshot.is_anchored().await? {
+            bail!(
+                Conflict,
+                "version {version} left the log while it was read, as the table was reset or its \
+                 log cleaned up; open the table again"
+            );
+        }
+        let found =
+            Segment::find(store, Some(version), snapshot.catalog_tail(), &self.detour.broken);
+        let (segment, _) = found.await.map_err(|error| self.detour.explain(error))?;
+        self.index = Index::new(store, &segment);
+        self.given_before.extend(self.given.drain(..));
+        Ok(())
+    }
+
+    fn leave_out_repeats(&mut self, mut live: Live) -> Result<Live> {
+        if self.given_before.is_empty() {
+            return Ok(live);
+        }
+        let mut leave_out = |rows: &StructArray| {
+            let keys = columns::keys(rows)?;
+            let new: BooleanBuffer =
+                keys.iter().map(|key| !self.given_before.remove(key)).collect();
+            columns::filter(rows, &new)
+        };
+        live.rows =
+            Rows { adds: leave_out(&live.rows.adds)?, removes: leave_out(&live.rows.removes)? };
+        Ok(live)
+    }
+}

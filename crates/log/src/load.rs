@@ -1,0 +1,274 @@
+//! Loads a snapshot from the store, and refreshes one by the commits that followed it.
+
+use std::sync::Arc;
+
+use deltaic_protocol::{Error, Feature, Result, Version, bail, err};
+use deltaic_storage::TableStore;
+use futures::{StreamExt, stream};
+
+use crate::checksum::Checksum;
+use crate::commit::{Wanted, find_info, if_found, parse_wanted};
+use crate::header::{Header, HeaderFold};
+use crate::index::{Index, Run};
+use crate::listing::{CatalogTail, Listing};
+use crate::name::{checksum_key, commit_key};
+use crate::segment::{self, Damage, Segment};
+use crate::snapshot::{Anchor, Snapshot, State};
+
+/// Which version of a table to load.
+#[derive(Clone, Debug, Default)]
+pub struct LoadOptions {
+    /// The version; the newest if `None`.
+    pub version: Option<Version>,
+    /// The catalog's word on the log's end, without which a catalog-managed table is refused.
+    pub catalog_tail: Option<CatalogTail>,
+}
+
+impl Snapshot {
+    /// Reads a version's header. `NotFound` if there is no table, or no such version.
+    pub async fn load(store: TableStore, options: LoadOptions) -> Result<Self> {
+        let catalog = options.catalog_tail.map(Arc::new);
+        let mut detour = Detour::default();
+        loop {
+            let found =
+                Segment::find(&store, options.version, catalog.as_deref(), &detour.broken).await;
+            let (segment, listing) = found.map_err(|error| detour.explain(error))?;
+            let index = Index::new(&store, &segment);
+            let loader = Loader { store: &store, listing: &listing, catalog: &catalog };
+            let snapshot = match loader.load(&segment, index, None).await {
+                Ok(snapshot) => snapshot,
+                Err(damage) => {
+                    detour.around(damage)?;
+                    continue;
+                }
+            };
+            detour.warn();
+            if options.version.is_none() && lost_its_end(&snapshot, &listing).await? {
+                let lost = snapshot.version() + 1;
+                bail!(
+                    Corrupt,
+                    "{} is missing, though its checksum {} is there; restore the commit, or \
+                     delete the checksum to give it up",
+                    commit_key(lost),
+                    checksum_key(lost)
+                );
+            }
+            return Ok(snapshot);
+        }
+    }
+
+    /// The newest version, reading only what was committed since this one.
+    ///
+    /// A table that was reset, or whose log was cleaned past this version, is loaded anew.
+    pub async fn refresh(&self) -> Result<Self> {
+        self.refresh_with(None).await
+    }
+
+    /// [`refresh`](Self::refresh), up to the version that a catalog names.
+    pub async fn refresh_with(&self, catalog_tail: Option<CatalogTail>) -> Result<Self> {
+        let store = self.store();
+        let listing = Listing::read(store, self.version(), catalog_tail.as_ref()).await?;
+        let latest = catalog_tail.as_ref().map(|tail| tail.latest).or(listing.latest());
+        if let Some(latest) = latest.filter(|&latest| latest >= self.version())
+            && self.is_anchored_in(&listing).await?
+            && let Some(snapshot) = self.extend(&listing, latest, catalog_tail.clone()).await?
+        {
+            return Ok(snapshot);
+        }
+        Self::load(store.clone(), LoadOptions { version: None, catalog_tail }).await
+    }
+
+    async fn is_anchored_in(&self, listing: &Listing) -> Result<bool> {
+        match (&self.0.anchor, listing.commits.get(&self.version())) {
+            (Anchor::Listed(ours), Some(found)) if ours.key == found.key => {
+                Ok(ours.is_same_object(found))
+            }
+            _ => self.is_anchored().await,
+        }
+    }
+
+    /// `None` if a shortcut is broken or a commit missing, which a whole load knows how to handle.
+    async fn extend(
+        &self,
+        listing: &Listing,
+        version: Version,
+        catalog: Option<CatalogTail>,
+    ) -> Result<Option<Self>> {
+        let (store, catalog) = (self.store(), catalog.map(Arc::new));
+        let newest_checkpoint = listing.checkpoints.last().map(|checkpoint| checkpoint.version);
+        let (segment, index) = if newest_checkpoint > self.checkpoint_version() {
+            let Ok(segment) = Segment::choose(listing, Some(version), &[]) else { return Ok(None) };
+            let index = Index::new(store, &segment);
+            (segment, index)
+        } else if version == self.version() && catalog.is_none() && !self.is_catalog_managed() {
+            return Ok(Some(self.clone()));
+        } else {
+            let Ok(tail) = segment::cover(listing, self.version() + 1, version, &[]) else {
+                return Ok(None);
+            };
+            let index = self.0.index.with_files(&tail);
+            (Segment { version, checkpoint: None, tail }, index)
+        };
+        let loader = Loader { store, listing, catalog: &catalog };
+        match loader.load(&segment, index, Some(self)).await {
+            Ok(snapshot) => Ok(Some(snapshot)),
+            Err(Damage { shortcut: Some(_), .. }) => Ok(None),
+            Err(damage) => Err(damage.error),
+        }
+    }
+}
+
+/// Whether a checksum of this table proves that a later commit existed.
+async fn lost_its_end(snapshot: &Snapshot, listing: &Listing) -> Result<bool> {
+    let (store, next) = (snapshot.store(), snapshot.version() + 1);
+    if !listing.checksums.contains_key(&next) {
+        return Ok(false);
+    }
+    let metadata = Checksum::read_or_warn(store, next).await.and_then(|found| found.metadata);
+    // The listing may have passed the commit's name just before a writer made both files.
+    Ok(metadata.is_some_and(|metadata| metadata.id == snapshot.config().metadata().id)
+        && store.head(&commit_key(next)).await?.is_none())
+}
+
+/// The shortcuts that proved broken while reading one version.
+#[derive(Default)]
+pub(crate) struct Detour {
+    pub broken: Vec<String>,
+    errors: Vec<Error>,
+}
+
+impl Detour {
+    /// Notes damage that other files can stand in for, and returns any other as an error.
+    pub fn around(&mut self, damage: Damage) -> Result<()> {
+        let Some(key) = damage.shortcut else { return Err(damage.error) };
+        self.broken.push(key);
+        self.errors.push(damage.error);
+        Ok(())
+    }
+
+    /// The error for having found no way round, which leads with the damage.
+    pub fn explain(&self, error: Error) -> Error {
+        match self.errors.first() {
+            Some(first) => err!(Corrupt, "{first}; without that file, {error}"),
+            None => error,
+        }
+    }
+
+    pub fn warn(&self) {
+        for error in &self.errors {
+            tracing::warn!("{error}; read the commits instead");
+        }
+    }
+}
+
+struct Loader<'a> {
+    store: &'a TableStore,
+    listing: &'a Listing,
+    catalog: &'a Option<Arc<CatalogTail>>,
+}
+
+impl Loader<'_> {
+    /// Makes the snapshot that ends with `segment`; `prior` is an earlier one of the same table.
+    async fn load(
+        &self,
+        segment: &Segment,
+        index: Index,
+        prior: Option<&Snapshot>,
+    ) -> Result<Snapshot, Damage> {
+        segment::check_not_empty(&segment.tail)?;
+        let version = segment.version;
+        let checkpoint = segment.checkpoint.as_ref();
+        let prior_header = prior.filter(|p| checkpoint.is_none_or(|c| c.version <= p.version()));
+        let oldest_useful = prior_header.map(|p| p.version() + 1).or(checkpoint.map(|c| c.version));
+        let checksum = self.newest_checksum(oldest_useful.unwrap_or(0), version).await;
+        let whole =
+            checksum.as_ref().and_then(|(at, c)| Some((HeaderFold::from_checksum(c)?, *at)));
+
+        let (mut fold, next) = match (whole, prior_header, index.checkpoint()) {
+            (Some((fold, at)), ..) => (fold, at + 1),
+            (None, Some(prior), _) => {
+                (HeaderFold::from_header(prior.header()), prior.version() + 1)
+            }
+            (None, None, Some(reader)) => {
+                let mut fold = HeaderFold::default();
+                fold.apply(reader.header_actions().await.map_err(|e| reader.blame(e))?);
+                (fold, reader.checkpoint().version + 1)
+            }
+            (None, None, None) => (HeaderFold::default(), 0),
+        };
+        self.fold_tail(&mut fold, index.runs_from(next), next).await?;
+        let stated_totals = checksum.filter(|(at, _)| *at == version).map(|(_, c)| c.totals());
+        fold.totals = stated_totals.or(fold.totals);
+        let mut header = fold.finish(version)?;
+        self.check_catalog(&header)?;
+        self.complete_timestamp(&mut header, version).await?;
+
+        let last_file = segment.tail.last().map(|file| &file.meta);
+        let file =
+            self.listing.commits.get(&version).or(last_file).or(checkpoint.map(|c| &c.parts[0]));
+        let (anchor, file_time_ms) = match (file, prior) {
+            (Some(file), _) => (Anchor::Listed(file.clone()), file.modified_ms),
+            (None, Some(prior)) => (prior.0.anchor.clone(), prior.0.file_time_ms),
+            (None, None) => Err(segment::missing_commit(version, version))?,
+        };
+        let first_commit_ms = self.listing.commits.get(&0).map(|file| file.modified_ms);
+        Ok(Snapshot(Arc::new(State {
+            store: self.store.clone(),
+            version,
+            file_time_ms,
+            header,
+            index,
+            anchor,
+            catalog: self.catalog.clone(),
+            clean_before_ms: prior.and_then(|p| p.0.clean_before_ms).or(first_commit_ms),
+        })))
+    }
+
+    async fn newest_checksum(&self, first: Version, last: Version) -> Option<(Version, Checksum)> {
+        let (&version, _) = self.listing.checksums.range(..=last).next_back()?;
+        if version < first {
+            return None;
+        }
+        Some((version, Checksum::read_or_warn(self.store, version).await?))
+    }
+
+    async fn fold_tail(
+        &self,
+        fold: &mut HeaderFold,
+        runs: Vec<Arc<Run>>,
+        next: Version,
+    ) -> Result<(), Damage> {
+        let wanted = if fold.totals.is_some() { Wanted::All } else { Wanted::NoFiles };
+        let store = self.store.clone();
+        let read = move |run: Arc<Run>| run.actions_from(store.clone(), next, wanted);
+        let mut runs = stream::iter(runs).map(read).buffered(Run::in_flight(self.store));
+        while let Some(files) = runs.next().await {
+            files?.iter().for_each(|actions| fold.apply(actions));
+        }
+        Ok(())
+    }
+
+    fn check_catalog(&self, header: &Header) -> Result<()> {
+        if header.config.supports(Feature::CatalogManaged) && self.catalog.is_none() {
+            bail!(
+                Unsupported,
+                "the table has the feature catalogManaged, so only its catalog knows its newest \
+                 commits: open it by name (uc://catalog.schema.table), not by path"
+            );
+        }
+        Ok(())
+    }
+
+    /// Checkpoints and compaction files hold no `commitInfo`, so the commit itself must be read.
+    async fn complete_timestamp(&self, header: &mut Header, version: Version) -> Result<()> {
+        if header.in_commit_timestamp.is_none()
+            && header.config.is_active(Feature::InCommitTimestamp)
+            && let Some(file) = self.listing.commits.get(&version)
+            && let Some(bytes) = if_found(self.store.get(&file.key).await)?
+        {
+            let actions = parse_wanted(&file.key, &bytes, Wanted::NoFiles)?;
+            header.in_commit_timestamp = find_info(&actions).and_then(|i| i.in_commit_timestamp());
+        }
+        Ok(())
+    }
+}

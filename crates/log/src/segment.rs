@@ -1,0 +1,194 @@
+//! Chooses the files that make up one version: a checkpoint and the commits after it.
+
+use deltaic_protocol::{Error, ErrorKind, Result, Version, bail, err};
+use deltaic_storage::{FileMeta, TableStore};
+
+use crate::checkpoint::{Checkpoint, Hint};
+use crate::listing::{CatalogTail, Listing};
+use crate::name::commit_key;
+
+/// The files to replay for `version`.
+pub(crate) struct Segment {
+    pub version: Version,
+    pub checkpoint: Option<Checkpoint>,
+    /// Oldest first.
+    pub tail: Vec<TailFile>,
+}
+
+/// A commit, or a compaction file that stands for several.
+#[derive(Clone, Debug)]
+pub(crate) struct TailFile {
+    pub meta: FileMeta,
+    pub last: Version,
+    pub is_compaction: bool,
+}
+
+/// A failure to read the log, which remembers whether other files could stand in.
+pub(crate) struct Damage {
+    pub error: Error,
+    /// The key of the checkpoint or compaction file at fault.
+    pub shortcut: Option<String>,
+}
+
+impl Damage {
+    /// Blames the shortcut at `key`, unless it was the store that failed.
+    pub fn in_shortcut(key: &str, error: Error) -> Self {
+        use ErrorKind::{PermissionDenied, Storage, Transport};
+        let blamed = !matches!(error.kind(), Storage | PermissionDenied | Transport);
+        Self { shortcut: blamed.then(|| key.to_owned()), error }
+    }
+}
+
+impl From<Error> for Damage {
+    fn from(error: Error) -> Self {
+        Self { error, shortcut: None }
+    }
+}
+
+/// Why a listing gives no segment.
+pub(crate) enum Shortfall {
+    NoTable,
+    TooNew { latest: Version },
+    Missing(Version),
+}
+
+impl Segment {
+    /// Lists as little of the log as will do, and picks the files of `wanted` (or the newest
+    /// version) that are not among the `broken`.
+    pub async fn find(
+        store: &TableStore,
+        wanted: Option<Version>,
+        catalog: Option<&CatalogTail>,
+        broken: &[String],
+    ) -> Result<(Self, Listing)> {
+        let wanted = wanted.or(catalog.map(|catalog| catalog.latest));
+        let hint = if broken.is_empty() { Hint::read_or_warn(store).await? } else { None };
+        let hinted = hint.map(|hint| hint.version).filter(|&v| v <= wanted.unwrap_or(v));
+        let mut from = hinted.unwrap_or(0);
+        let mut last_missing = None;
+        loop {
+            let listing = Listing::read(store, from, catalog).await?;
+            let shortfall = match Self::choose(&listing, wanted, broken) {
+                Ok(segment) => return Ok((segment, listing)),
+                Err(shortfall) => shortfall,
+            };
+            match shortfall {
+                _ if from > 0 && listing.checkpoints.first().is_none_or(|c| c.version > from) => {
+                    tracing::warn!(
+                        "_last_checkpoint names version {from}, which has no checkpoint"
+                    );
+                    from = 0;
+                }
+                // A listing that runs beside a writer can miss one commit and see the next.
+                Shortfall::Missing(version) if last_missing != Some(version) => {
+                    last_missing = Some(version);
+                }
+                _ => return Err(shortfall.explain(store, &listing, wanted, catalog)),
+            }
+        }
+    }
+
+    pub fn choose(
+        listing: &Listing,
+        wanted: Option<Version>,
+        broken: &[String],
+    ) -> Result<Self, Shortfall> {
+        let latest = listing.latest().ok_or(Shortfall::NoTable)?;
+        let version = wanted.unwrap_or(latest);
+        if version > latest {
+            return Err(Shortfall::TooNew { latest });
+        }
+        let checkpoint = (listing.checkpoints.iter().rev())
+            .find(|c| c.version <= version && !broken.iter().any(|key| key == c.key()));
+        let first = checkpoint.map_or(0, |checkpoint| checkpoint.version + 1);
+        let tail = cover(listing, first, version, broken).map_err(Shortfall::Missing)?;
+        Ok(Self { version, checkpoint: checkpoint.cloned(), tail })
+    }
+}
+
+/// The fewest files that hold the commits `first..=last`, or the first version that none holds.
+pub(crate) fn cover(
+    listing: &Listing,
+    first: Version,
+    last: Version,
+    broken: &[String],
+) -> Result<Vec<TailFile>, Version> {
+    let mut tail = Vec::new();
+    let mut next = first;
+    while next <= last {
+        let compaction = (listing.compactions.range((next, next)..=(next, last)).rev())
+            .find(|(_, meta)| !broken.contains(&meta.key));
+        let file = match compaction {
+            Some((&(_, last), meta)) => TailFile { meta: meta.clone(), last, is_compaction: true },
+            None => {
+                let meta = listing.commits.get(&next).ok_or(next)?.clone();
+                TailFile { meta, last: next, is_compaction: false }
+            }
+        };
+        next = file.last + 1;
+        tail.push(file);
+    }
+    Ok(tail)
+}
+
+impl TailFile {
+    pub fn blame(&self, error: Error) -> Damage {
+        match self.is_compaction {
+            true => Damage::in_shortcut(&self.meta.key, error),
+            false => error.into(),
+        }
+    }
+}
+
+impl Shortfall {
+    fn explain(
+        self,
+        store: &TableStore,
+        listing: &Listing,
+        wanted: Option<Version>,
+        catalog: Option<&CatalogTail>,
+    ) -> Error {
+        let version = wanted.or(listing.latest()).unwrap_or(0);
+        let ratified = catalog.is_some_and(|catalog| version <= catalog.latest);
+        let cleaned = |missing| listing.commits.range(..missing).next().is_none();
+        match (self, listing.earliest()) {
+            (Self::NoTable, _) => err!(
+                NotFound,
+                "there is no Delta table at {}: it has no _delta_log with commits",
+                store
+            ),
+            (Self::TooNew { latest }, _) if ratified => missing_commit(latest + 1, version),
+            (Self::TooNew { latest }, _) => {
+                err!(NotFound, "version {version} does not exist: the newest is {latest}")
+            }
+            (Self::Missing(missing), Some(earliest)) if version < earliest && cleaned(missing) => {
+                err!(
+                    NotFound,
+                    "version {version} is no longer in the log: the oldest that can be read is \
+                     {earliest}"
+                )
+            }
+            (Self::Missing(missing), _) => missing_commit(missing, version),
+        }
+    }
+}
+
+pub(crate) fn missing_commit(missing: Version, needed_by: Version) -> Error {
+    err!(
+        Corrupt,
+        "version {needed_by} cannot be rebuilt: {} is missing and no checkpoint covers it; \
+         restore that file, or read a version before it",
+        commit_key(missing)
+    )
+}
+
+/// Refuses a commit of no bytes without reading it.
+pub(crate) fn check_not_empty(tail: &[TailFile]) -> Result<(), Damage> {
+    let check = |file: &TailFile| -> Result<()> {
+        if file.meta.size == 0 {
+            bail!(Corrupt, "{} {}", file.meta.key, crate::commit::EMPTY);
+        }
+        Ok(())
+    };
+    tail.iter().try_for_each(|file| check(file).map_err(|error| file.blame(error)))
+}
