@@ -14,6 +14,7 @@ mod after_commit;
 mod checkpoint;
 mod checksum;
 mod clean_up;
+mod clustering;
 mod commit;
 mod compaction;
 mod follow;

@@ -1,0 +1,125 @@
+//! The way of one partition's rows to its files: grouped here, encoded on the CPU threads, and
+//! uploaded by a task of its own, so that the three overlap.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use deltaic_format::writer::{Grouper, Rows};
+use deltaic_protocol::{Error, Result, err};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use crate::files::{Destination, Files, Message, Stored};
+use crate::route::PartitionKey;
+
+/// Bounds the bytes that are being encoded or uploaded, over all lanes of a writer.
+pub(crate) struct Gate {
+    free: Arc<Semaphore>,
+    kilobytes: u32,
+}
+
+impl Gate {
+    pub fn new(bytes: usize) -> Self {
+        let kilobytes = bytes.div_ceil(1024).clamp(1, 1 << 28) as u32;
+        Self { free: Arc::new(Semaphore::new(kilobytes as usize)), kilobytes }
+    }
+
+    /// Waits for room for `bytes`; anything larger than the gate passes alone.
+    pub async fn enter(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        let wanted = bytes.div_ceil(1024).clamp(1, self.kilobytes as usize) as u32;
+        let permit = self.free.clone().acquire_many_owned(wanted).await;
+        permit.map_err(|_| err!(Internal, "the writer's memory gate was closed"))
+    }
+}
+
+/// Takes rows of one partition. Dropping it aborts the upload in progress.
+pub(crate) struct Lane {
+    destination: Arc<Destination>,
+    grouper: Grouper,
+    queue: mpsc::UnboundedSender<Message>,
+    task: Task,
+}
+
+impl Lane {
+    pub fn new(destination: &Arc<Destination>, key: PartitionKey) -> Self {
+        let (queue, messages) = mpsc::unbounded_channel();
+        let files = Files::new(destination.clone(), key);
+        let group_rows = destination.encoder.options().row_group_rows;
+        Self {
+            grouper: Grouper::new(destination.group_bytes, group_rows, destination.max_rows),
+            destination: destination.clone(),
+            queue,
+            task: Task { work: Some(files.run(messages).boxed()), spawned: false },
+        }
+    }
+
+    pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        for rows in self.grouper.push(batch) {
+            self.task.spawn();
+            self.submit(rows).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the current row group, which lets go of the batches in it.
+    pub async fn flush(&mut self) -> Result<()> {
+        let Some(rows) = self.grouper.flush() else { return Ok(()) };
+        self.task.spawn();
+        self.submit(rows).await
+    }
+
+    /// Asks for the last file to be completed. The task must be spawned or awaited next.
+    pub async fn close(&mut self) -> Result<()> {
+        if let Some(rows) = self.grouper.flush() {
+            self.submit(rows).await?;
+        }
+        self.send(Message::Finish)
+    }
+
+    /// The task, which aborts its upload unless the lane was closed.
+    pub fn into_task(self) -> Task {
+        self.task
+    }
+
+    async fn submit(&mut self, rows: Rows) -> Result<()> {
+        let destination = &self.destination;
+        let permit = destination.gate.enter(rows.bytes).await?;
+        let null_counts = destination.statistics.null_counts(&rows.batches);
+        let group = destination.encoder.encode(destination.store.context(), rows);
+        self.send(Message::Group { group, null_counts, permit })
+    }
+
+    fn send(&self, message: Message) -> Result<()> {
+        // The writer replaces this error with the task's own when it collects its tasks.
+        self.queue.send(message).map_err(|_| stopped())
+    }
+}
+
+fn stopped() -> Error {
+    err!(Internal, "the task that uploads a data file has stopped")
+}
+
+/// A lane's uploads. A write of one small file never spawns it, which saves two thread hops.
+pub(crate) struct Task {
+    work: Option<BoxFuture<'static, Stored>>,
+    spawned: bool,
+}
+
+impl Task {
+    pub fn spawn(&mut self) {
+        if let Some(work) = self.work.take_if(|_| !self.spawned) {
+            let failed = |_| Stored { error: Some(stopped()), ..Stored::default() };
+            self.work =
+                Some(tokio::spawn(work).map(move |done| done.unwrap_or_else(failed)).boxed());
+            self.spawned = true;
+        }
+    }
+
+    pub async fn join(self) -> Stored {
+        match self.work {
+            Some(work) => work.await,
+            None => Stored::default(),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Which columns a file has, under which names, and how a table's batch becomes them.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array,
+};
+use arrow::datatypes::{DataType as Arrow, Field, FieldRef, Schema, SchemaRef};
+use deltaic_protocol::{Feature, Result, ResultExt, TableConfig, bail, columns, keys};
+
+use crate::conform::batch_of;
+
+/// Where a file's column comes from.
+enum Source {
+    Table(usize),
+    Hidden(&'static str),
+}
+
+/// A partition column of the table.
+pub(crate) struct PartitionColumn {
+    pub index: usize,
+    pub name: String,
+    pub physical_name: String,
+}
+
+pub(crate) struct Layout {
+    pub schema: SchemaRef,
+    pub partition_columns: Vec<PartitionColumn>,
+    sources: Vec<Source>,
+}
+
+impl Layout {
+    pub fn new(config: &TableConfig, change_data: bool, row_ids: bool) -> Result<Self> {
+        let (logical, physical) = (&config.schema().fields, config.physical_schema());
+        let partition_columns: Vec<_> = config
+            .partition_indices()
+            .iter()
+            .map(|&index| PartitionColumn {
+                index,
+                name: logical[index].name.clone(),
+                physical_name: physical.field(index).name().clone(),
+            })
+            .collect();
+        let partitions = partition_columns.iter().map(|column| column.index);
+        let mut stored: Vec<_> =
+            (0..logical.len()).filter(|index| !partitions.clone().any(|p| p == *index)).collect();
+        let materialize = [
+            Feature::IcebergCompatV1,
+            Feature::IcebergCompatV2,
+            Feature::MaterializePartitionColumns,
+        ];
+        if materialize.into_iter().any(|feature| config.is_active(feature)) {
+            stored.extend(partitions);
+        }
+
+        let (mut fields, mut sources) = (Vec::new(), Vec::new());
+        for index in stored {
+            let place = || format!("column `{}`", logical[index].name);
+            if let Some(field) = without_void(&physical.fields()[index]).context(place)? {
+                fields.push(field);
+                sources.push(Source::Table(index));
+            }
+        }
+        if fields.is_empty() {
+            bail!(
+                InvalidData,
+                "every column is a partition column or void; a data file needs one that is neither"
+            );
+        }
+        let mut add = |source, name: &str, data_type| {
+            fields.push(Arc::new(Field::new(name, data_type, true)));
+            sources.push(Source::Hidden(source));
+        };
+        if change_data {
+            add(columns::CHANGE_TYPE, columns::CHANGE_TYPE, Arrow::Utf8);
+        } else if row_ids {
+            for (source, name) in row_tracking_columns(config) {
+                add(source, name, Arrow::Int64);
+            }
+        }
+        Ok(Self { schema: Arc::new(Schema::new(fields)), partition_columns, sources })
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        !self.partition_columns.is_empty()
+    }
+
+    /// The file's columns of a conformed batch. Nothing is copied.
+    pub fn project(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let columns =
+            self.sources.iter().zip(self.schema.fields()).map(|(source, field)| match source {
+                Source::Table(index) => relabel(batch.column(*index), field.data_type()),
+                Source::Hidden(name) => match batch.column_by_name(name) {
+                    Some(array) => Ok(array.clone()),
+                    None if *name == columns::CHANGE_TYPE => {
+                        bail!(Internal, "change data lacks `{name}`")
+                    }
+                    None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+                },
+            });
+        batch_of(self.schema.clone(), columns.collect::<Result<_>>()?, batch.num_rows())
+    }
+}
+
+/// The hidden columns in which this table keeps stable row ids and versions, with their names in files.
+pub(crate) fn row_tracking_columns(
+    config: &TableConfig,
+) -> impl Iterator<Item = (&'static str, &str)> {
+    let hidden = [
+        (columns::ROW_ID, keys::ROW_ID_COLUMN),
+        (columns::ROW_COMMIT_VERSION, keys::ROW_COMMIT_VERSION_COLUMN),
+    ];
+    let properties = &config.metadata().configuration;
+    hidden.into_iter().filter_map(|(column, key)| Some((column, properties.get(key)?.as_str())))
+}
+
+/// The field as files store it: a void column is left out, wherever that can be undone on reading.
+fn without_void(field: &FieldRef) -> Result<Option<FieldRef>> {
+    let data_type = match field.data_type() {
+        Arrow::Null => return Ok(None),
+        Arrow::Struct(fields) => {
+            let kept = fields.iter().filter_map(|field| without_void(field).transpose());
+            let kept = kept.collect::<Result<Vec<_>>>()?;
+            if kept.is_empty() {
+                bail!(
+                    InvalidData,
+                    "a struct with no fields, or only void ones, cannot be stored; give a field a type"
+                );
+            }
+            Arrow::Struct(kept.into())
+        }
+        Arrow::List(inner) | Arrow::Map(inner, _) if has_void(inner) => {
+            bail!(
+                InvalidData,
+                "void inside an array or map cannot be stored; declare the element's type"
+            )
+        }
+        Arrow::List(inner) | Arrow::Map(inner, _) => {
+            return Ok(without_void(inner)?.map(|_| field.clone()));
+        }
+        _ => return Ok(Some(field.clone())),
+    };
+    Ok(Some(Arc::new(field.as_ref().clone().with_data_type(data_type))))
+}
+
+fn has_void(field: &FieldRef) -> bool {
+    match field.data_type() {
+        Arrow::Null => true,
+        Arrow::Struct(fields) => fields.iter().any(has_void),
+        Arrow::List(inner) | Arrow::Map(inner, _) => has_void(inner),
+        _ => false,
+    }
+}
+
+/// The same values under the physical names and ids of `target`, less any void fields.
+fn relabel(array: &ArrayRef, target: &Arrow) -> Result<ArrayRef> {
+    Ok(match target {
+        _ if array.data_type() == target => array.clone(),
+        Arrow::Struct(_) => Arc::new(relabel_struct(array.as_struct(), target)?),
+        Arrow::List(field) => {
+            let list = array.as_list::<i32>();
+            let values = relabel(list.values(), field.data_type())?;
+            Arc::new(ListArray::try_new(
+                field.clone(),
+                list.offsets().clone(),
+                values,
+                list.nulls().cloned(),
+            )?)
+        }
+        Arrow::Map(field, sorted) => {
+            let map = array.as_map();
+            let entries = relabel_struct(map.entries(), field.data_type())?;
+            Arc::new(MapArray::try_new(
+                field.clone(),
+                map.offsets().clone(),
+                entries,
+                map.nulls().cloned(),
+                *sorted,
+            )?)
+        }
+        _ => bail!(Internal, "a column of {} cannot be stored as {target}", array.data_type()),
+    })
+}
+
+fn relabel_struct(array: &StructArray, target: &Arrow) -> Result<StructArray> {
+    let Arrow::Struct(fields) = target else { bail!(Internal, "{target} is not a struct") };
+    let stored = array.columns().iter().filter(|column| column.data_type() != &Arrow::Null);
+    let columns = stored.zip(fields).map(|(column, field)| relabel(column, field.data_type()));
+    Ok(StructArray::try_new(
+        fields.clone(),
+        columns.collect::<Result<_>>()?,
+        array.nulls().cloned(),
+    )?)
+}

@@ -1,0 +1,258 @@
+//! Holds the rows of many partitions in bounded memory, with few files open.
+//!
+//! Rows wait in memory, sorted by partition. A partition that fills a row group gets a [`Lane`].
+//! When memory is full, the largest partitions go to lanes and the rest to a temporary file, from
+//! which each is written in one piece at the end. So many partitions never mean many small files.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use deltaic_protocol::{Error, Result};
+use hashbrown::HashMap;
+
+use crate::files::{Destination, Stored};
+use crate::lane::{Lane, Task};
+use crate::route::{PartitionKey, Routed};
+use crate::spill::{Segment, Spill};
+
+/// The most files that take rows at one time, and what each is taken to buffer.
+const MAX_OPEN_FILES: usize = 64;
+const BYTES_PER_OPEN_FILE: usize = 8 << 20;
+
+/// The most files that are complete but still being stored.
+const MAX_CLOSING_FILES: usize = 32;
+
+/// When the temporary file reaches this size, all partitions are written out and it starts anew.
+const MAX_SPILL_BYTES: u64 = 16 << 30;
+
+/// A batch sorted by partition. Its memory is free only when no partition has rows in it.
+struct Run {
+    batch: RecordBatch,
+    bytes: usize,
+}
+
+struct Piece {
+    run: Arc<Run>,
+    start: u32,
+    rows: u32,
+}
+
+struct Partition {
+    key: PartitionKey,
+    spilled: Vec<Segment>,
+    pieces: Vec<Piece>,
+    rows: usize,
+    bytes: usize,
+    lane: Option<Box<Lane>>,
+}
+
+pub(crate) struct Partitions {
+    destination: Arc<Destination>,
+    partitions: Vec<Partition>,
+    by_key: HashMap<PartitionKey, usize>,
+    /// The partitions that have a lane, the one that used it longest ago first.
+    open: VecDeque<usize>,
+    max_open: usize,
+    closing: VecDeque<Task>,
+    held: usize,
+    max_held: usize,
+    spill: Option<Spill>,
+    stored: Stored,
+}
+
+impl Partitions {
+    pub fn new(destination: Arc<Destination>, memory: usize) -> Self {
+        Self {
+            destination,
+            partitions: Vec::new(),
+            by_key: HashMap::new(),
+            open: VecDeque::new(),
+            max_open: (memory / 4 / BYTES_PER_OPEN_FILE).clamp(2, MAX_OPEN_FILES),
+            closing: VecDeque::new(),
+            held: 0,
+            max_held: memory / 2,
+            spill: None,
+            stored: Stored::default(),
+        }
+    }
+
+    pub async fn push(&mut self, routed: Routed) -> Result<()> {
+        let Routed { batch, groups } = routed;
+        if !self.destination.layout.is_partitioned() {
+            let index = self.find(PartitionKey::new());
+            return self.lane(index).await?.push(batch).await;
+        }
+        let bytes = groups.iter().map(|group| group.bytes + size_of::<Piece>()).sum();
+        let run = Arc::new(Run { batch, bytes });
+        self.held += bytes;
+        let max_rows = self.destination.encoder.options().row_group_rows;
+        for group in groups {
+            let index = self.find(group.key);
+            let partition = &self.partitions[index];
+            let full = partition.bytes + group.bytes > self.destination.group_bytes
+                || partition.rows + group.rows as usize > max_rows;
+            if full && partition.rows > 0 {
+                self.send_to_lane(index).await?;
+                self.lane(index).await?.flush().await?;
+            }
+            let partition = &mut self.partitions[index];
+            partition.pieces.push(Piece { run: run.clone(), start: group.start, rows: group.rows });
+            partition.rows += group.rows as usize;
+            partition.bytes += group.bytes;
+        }
+        drop(run);
+        if self.held > self.max_held {
+            self.free_memory().await?;
+        }
+        Ok(())
+    }
+
+    /// Writes out everything that is held, and waits until it is stored.
+    pub async fn complete(&mut self) -> Result<()> {
+        for index in self.open.clone().into_iter().chain(0..self.partitions.len()) {
+            let partition = &self.partitions[index];
+            if partition.lane.is_some() || partition.rows > 0 || !partition.spilled.is_empty() {
+                self.send_to_lane(index).await?;
+                self.close(index, self.partitions.len() > 1).await?;
+            }
+        }
+        self.spill = None;
+        self.join_closing(0).await
+    }
+
+    /// What has been stored. Lanes that are still open abort their uploads.
+    pub async fn into_stored(mut self) -> Stored {
+        let open = self.partitions.drain(..).filter_map(|partition| partition.lane);
+        self.closing.extend(open.map(|lane| lane.into_task()));
+        while let Some(task) = self.closing.pop_front() {
+            self.stored.merge(task.join().await);
+        }
+        self.stored
+    }
+
+    fn find(&mut self, key: PartitionKey) -> usize {
+        *self.by_key.entry(key).or_insert_with_key(|key| {
+            let (spilled, pieces) = (Vec::new(), Vec::new());
+            let key = key.clone();
+            self.partitions.push(Partition { key, spilled, pieces, rows: 0, bytes: 0, lane: None });
+            self.partitions.len() - 1
+        })
+    }
+
+    /// The partition's lane, opened if need be at the cost of the one that was idle longest.
+    async fn lane(&mut self, index: usize) -> Result<&mut Lane> {
+        self.open.retain(|&open| open != index);
+        if self.open.len() >= self.max_open {
+            self.close(self.open[0], true).await?;
+        }
+        self.open.push_back(index);
+        let Partition { lane, key, .. } = &mut self.partitions[index];
+        Ok(lane.get_or_insert_with(|| Box::new(Lane::new(&self.destination, key.clone()))))
+    }
+
+    async fn close(&mut self, index: usize, in_background: bool) -> Result<()> {
+        self.open.retain(|&open| open != index);
+        let Some(mut lane) = self.partitions[index].lane.take() else { return Ok(()) };
+        let closed = lane.close().await;
+        let mut task = lane.into_task();
+        if in_background {
+            task.spawn();
+        }
+        self.closing.push_back(task);
+        closed?;
+        self.join_closing(MAX_CLOSING_FILES).await
+    }
+
+    async fn join_closing(&mut self, keep: usize) -> Result<()> {
+        while self.closing.len() > keep {
+            let Some(task) = self.closing.pop_front() else { break };
+            self.stored.merge(task.join().await);
+            self.stored.error.clone().map_or(Ok::<_, Error>(()), Err)?;
+        }
+        Ok(())
+    }
+
+    /// Hands a partition's rows, the spilled ones first, to its lane.
+    async fn send_to_lane(&mut self, index: usize) -> Result<()> {
+        let mut spilled = VecDeque::from(std::mem::take(&mut self.partitions[index].spilled));
+        while let Some(spill) = self.spill.as_ref().filter(|_| !spilled.is_empty()) {
+            for batch in spill.read(&mut spilled, self.destination.group_bytes).await? {
+                self.lane(index).await?.push(batch).await?;
+            }
+        }
+        let batches = self.take_rows(index);
+        let lane = self.lane(index).await?;
+        for batch in batches {
+            lane.push(batch).await?;
+        }
+        Ok(())
+    }
+
+    fn take_rows(&mut self, index: usize) -> Vec<RecordBatch> {
+        let partition = &mut self.partitions[index];
+        (partition.rows, partition.bytes) = (0, 0);
+        let slices = std::mem::take(&mut partition.pieces).into_iter().map(|piece| {
+            let slice = piece.run.batch.slice(piece.start as usize, piece.rows as usize);
+            self.held -= Arc::into_inner(piece.run).map_or(0, |run| run.bytes);
+            slice
+        });
+        slices.collect()
+    }
+
+    /// Lets go of every run: to a lane if the partition has or deserves one, or else to disk.
+    async fn free_memory(&mut self) -> Result<()> {
+        for index in self.open.clone() {
+            if self.partitions[index].rows == 0 {
+                self.close(index, true).await?;
+            }
+        }
+        let mut waiting: Vec<_> =
+            (0..self.partitions.len()).filter(|&index| self.partitions[index].rows > 0).collect();
+        waiting.sort_by_key(|&index| std::cmp::Reverse(self.partitions[index].bytes));
+        let worth_a_row_group = self.max_held / (4 * MAX_OPEN_FILES);
+        let mut small = Vec::new();
+        for index in waiting {
+            let partition = &self.partitions[index];
+            let deserves = partition.bytes >= worth_a_row_group && self.open.len() < self.max_open;
+            if partition.lane.is_some() || deserves {
+                self.send_to_lane(index).await?;
+                self.lane(index).await?.flush().await?;
+            } else {
+                small.push(index);
+            }
+        }
+        self.spill_rows(&small).await?;
+        // Row groups on their way still point into the runs.
+        drop(self.destination.gate.enter(usize::MAX).await?);
+        if self.spill.as_ref().is_some_and(|spill| spill.size() > MAX_SPILL_BYTES) {
+            self.complete().await?;
+        }
+        Ok(())
+    }
+
+    async fn spill_rows(&mut self, partitions: &[usize]) -> Result<()> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        let context = self.destination.store.context().clone();
+        let spill = match &self.spill {
+            Some(spill) => spill.clone(),
+            None => self.spill.insert(Spill::new(&context).await?).clone(),
+        };
+        let mut writing = VecDeque::new();
+        let mut shares = partitions.chunks(16);
+        loop {
+            while let Some(share) =
+                (writing.len() <= context.threads()).then(|| shares.next()).flatten()
+            {
+                let rows = share.iter().map(|&index| self.take_rows(index)).collect();
+                writing.push_back((share, spill.write(rows)));
+            }
+            let Some((share, written)) = writing.pop_front() else { return Ok(()) };
+            for (&index, segment) in share.iter().zip(written.await?) {
+                self.partitions[index].spilled.push(segment);
+            }
+        }
+    }
+}

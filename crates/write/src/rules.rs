@@ -1,0 +1,93 @@
+//! What every row of a table must satisfy: invariants and CHECK constraints.
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use deltaic_expr::{Bound, Expr};
+use deltaic_protocol::{
+    ColumnPath, DataType, Field, Result, ResultExt, Schema, TableConfig, bail, field_keys,
+};
+
+/// How much of a value an error shows.
+const SHOWN_CHARACTERS: usize = 80;
+
+/// A condition that must be true of each row. Null is a violation, unlike in SQL.
+pub(crate) struct Rule {
+    name: String,
+    condition: Bound,
+    columns: Vec<ColumnPath>,
+}
+
+impl Rule {
+    pub fn new(name: String, condition: &Expr, schema: &Schema) -> Result<Self> {
+        let columns = condition.columns().into_iter().cloned().collect();
+        Ok(Self { condition: condition.bind_predicate(schema).context(|| &name)?, name, columns })
+    }
+
+    /// The table's invariants and CHECK constraints.
+    pub fn of_table(config: &TableConfig, now_ms: i64) -> Result<Vec<Self>> {
+        let mut texts = Vec::new();
+        column_rules(config.schema(), &ColumnPath::default(), &mut texts)?;
+        for (name, sql) in config.properties().constraints() {
+            texts.push((format!("CHECK constraint `{name}` ({sql})"), sql.to_owned()));
+        }
+        let rules = texts.into_iter().map(|(name, sql)| {
+            let condition = Expr::parse(&sql).context(|| &name)?.at_time(now_ms);
+            Self::new(name, &condition, config.schema())
+        });
+        rules.collect()
+    }
+
+    pub fn enforce(&self, batch: &RecordBatch) -> Result<()> {
+        let holds = self.condition.matches(batch).context(|| &self.name)?;
+        if holds.true_count() == holds.len() {
+            return Ok(());
+        }
+        let row = holds.iter().position(|holds| holds != Some(true)).unwrap_or_default();
+        let mut values: Vec<_> =
+            self.columns.iter().filter_map(|path| show(batch, path, row)).collect();
+        values.dedup();
+        bail!(InvalidData, "{} is violated by the row with {}", self.name, values.join(", "))
+    }
+}
+
+/// The name and SQL of each invariant, and of the length limit of each of Spark's CHAR and VARCHAR.
+fn column_rules(
+    schema: &Schema,
+    parent: &ColumnPath,
+    found: &mut Vec<(String, String)>,
+) -> Result<()> {
+    for field in &schema.fields {
+        let path = parent.child(&field.name);
+        if let Some(sql) = field.invariant()? {
+            found.push((format!("the invariant of {path} ({sql})"), sql));
+        }
+        if let Some((declared, length)) = text_limit(field) {
+            let column = Expr::column(path.clone());
+            let sql = format!("{column} IS NULL OR length({column}) <= {length}");
+            found.push((format!("the length of {path} {declared}"), sql));
+        }
+        if let DataType::Struct(inner) = &field.data_type {
+            column_rules(inner, &path, found)?;
+        }
+    }
+    Ok(())
+}
+
+fn text_limit(field: &Field) -> Option<(&str, u32)> {
+    let declared = field.metadata.get(field_keys::CHAR_VARCHAR)?.as_str()?;
+    let length = declared.strip_prefix("varchar(").or_else(|| declared.strip_prefix("char("))?;
+    Some((declared, length.strip_suffix(')')?.parse().ok()?))
+}
+
+fn show(batch: &RecordBatch, path: &ColumnPath, row: usize) -> Option<String> {
+    let find = |fields, name| crate::cast::position(fields, name).ok().flatten();
+    let (first, rest) = path.parts().split_first()?;
+    let mut array: &ArrayRef = batch.column(find(batch.schema_ref().fields(), first)?);
+    for name in rest {
+        let parent = array.as_struct_opt()?;
+        array = parent.column(find(parent.fields(), name)?);
+    }
+    let options = FormatOptions::new().with_null("NULL");
+    let value = ArrayFormatter::try_new(array, &options).ok()?.value(row).to_string();
+    Some(format!("{path} = {}", value.chars().take(SHOWN_CHARACTERS).collect::<String>()))
+}

@@ -1,0 +1,161 @@
+//! Sorts any number of rows by a numeric key, in bounded memory.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, UInt64Array};
+use arrow::compute::interleave_record_batch;
+use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
+use deltaic_format::writer::batch_weight;
+use deltaic_protocol::Result;
+use deltaic_storage::{BatchStream, Context};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::spill::{Segment, Spill};
+
+/// A merge holds one segment of each run, so memory suffices for about this many runs.
+const SEGMENTS_IN_MEMORY: usize = 1024;
+const MIN_SEGMENT_BYTES: usize = 16 << 10;
+
+const OUTPUT_BYTES: usize = 4 << 20;
+
+/// A row's key, its batch and its place in that.
+type Entry = (u64, u32, u32);
+
+/// An external merge sort: what does not fit in memory goes to a temporary file in sorted runs.
+pub struct Sorter {
+    context: Context,
+    memory: usize,
+    /// Each with its keys as a last column.
+    batches: Vec<RecordBatch>,
+    bytes: usize,
+    spill: Option<Spill>,
+    runs: Vec<VecDeque<Segment>>,
+}
+
+impl Sorter {
+    /// A sorter that holds about `memory` bytes.
+    pub fn new(context: &Context, memory: usize) -> Self {
+        Self {
+            context: context.clone(),
+            memory,
+            batches: Vec::new(),
+            bytes: 0,
+            spill: None,
+            runs: Vec::new(),
+        }
+    }
+
+    /// Adds rows with a key each. All batches must have one schema.
+    pub async fn push(&mut self, batch: RecordBatch, keys: Vec<u64>) -> Result<()> {
+        let (schema, mut columns, rows) = batch.into_parts();
+        let key = Arc::new(Field::new("sort key", DataType::UInt64, false));
+        let fields: Vec<_> = schema.fields().iter().cloned().chain([key]).collect();
+        columns.push(Arc::new(UInt64Array::from(keys)));
+        let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?;
+        self.bytes += batch_weight(&batch) + rows * size_of::<Entry>();
+        self.batches.push(batch);
+        if self.bytes > self.memory {
+            self.spill_run().await?;
+        }
+        Ok(())
+    }
+
+    /// All rows in the order of their keys.
+    pub async fn finish(mut self) -> Result<BatchStream> {
+        let sorted = match self.spill.clone() {
+            None => sorted(&self.context, self.batches, OUTPUT_BYTES).await?,
+            Some(spill) => {
+                self.spill_run().await?;
+                let runs =
+                    self.runs.into_iter().map(|segments| Run { segments, head: None }).collect();
+                let merge = Merge { context: self.context, spill, runs };
+                stream::try_unfold(merge, Merge::step).try_flatten().boxed()
+            }
+        };
+        let without_key = |mut batch: RecordBatch| {
+            batch.remove_column(batch.num_columns() - 1);
+            batch
+        };
+        Ok(sorted.map_ok(without_key).boxed())
+    }
+
+    async fn spill_run(&mut self) -> Result<()> {
+        let spill = match &self.spill {
+            Some(spill) => spill,
+            None => self.spill.insert(Spill::new(&self.context).await?),
+        };
+        self.bytes = 0;
+        let segment_bytes = (self.memory / SEGMENTS_IN_MEMORY).max(MIN_SEGMENT_BYTES);
+        let rows = sorted(&self.context, std::mem::take(&mut self.batches), segment_bytes).await?;
+        let written = rows
+            .map_ok(|batch| spill.write(vec![vec![batch]]))
+            .try_buffered(self.context.threads());
+        self.runs.push(written.boxed().try_concat().await?.into());
+        Ok(())
+    }
+}
+
+fn keys(batch: &RecordBatch) -> &[u64] {
+    batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>().values()
+}
+
+/// Sorts rows that are in memory, into batches of about `bytes`.
+async fn sorted(context: &Context, batches: Vec<RecordBatch>, bytes: usize) -> Result<BatchStream> {
+    let all = Arc::new(context.cpu(move || (sorted_entries(&batches), batches)).await?);
+    let row_bytes = all.1.iter().map(batch_weight).sum::<usize>() / all.0.len().max(1);
+    let step = (bytes / row_bytes.max(1)).max(1);
+    let (context, threads) = (context.clone(), context.threads());
+    let starts = stream::iter((0..all.0.len()).step_by(step));
+    let gathered = starts.map(move |start| {
+        let all = all.clone();
+        context.cpu(move || {
+            let entries = all.0[start..].iter().take(step);
+            let rows: Vec<_> =
+                entries.map(|&(_, batch, row)| (batch as usize, row as usize)).collect();
+            interleave_record_batch(&all.1.iter().collect::<Vec<_>>(), &rows)
+        })
+    });
+    Ok(gathered.buffered(threads).map(|batch| Ok(batch??)).boxed())
+}
+
+fn sorted_entries(batches: &[RecordBatch]) -> Vec<Entry> {
+    let mut entries = Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum());
+    for (batch, number) in batches.iter().zip(0..) {
+        entries.extend(keys(batch).iter().zip(0..).map(|(&key, row)| (key, number, row)));
+    }
+    entries.sort_unstable();
+    entries
+}
+
+struct Run {
+    segments: VecDeque<Segment>,
+    /// The run's next rows, never none.
+    head: Option<RecordBatch>,
+}
+
+struct Merge {
+    context: Context,
+    spill: Spill,
+    runs: Vec<Run>,
+}
+
+impl Merge {
+    /// Sorts the rows that no unread row can come before. That uses up at least one head.
+    async fn step(mut self) -> Result<Option<(BatchStream, Self)>> {
+        for run in self.runs.iter_mut().filter(|run| run.head.is_none() && !run.segments.is_empty())
+        {
+            run.head = self.spill.read(&mut run.segments, 0).await?.pop();
+        }
+        let last_keys = self.runs.iter().filter_map(|run| keys(run.head.as_ref()?).last().copied());
+        let Some(bound) = last_keys.min() else { return Ok(None) };
+        let mut ready = Vec::new();
+        for run in &mut self.runs {
+            let Some(head) = run.head.take() else { continue };
+            let rows = keys(&head).partition_point(|&key| key <= bound);
+            ready.extend((rows > 0).then(|| head.slice(0, rows)));
+            run.head = (rows < head.num_rows()).then(|| head.slice(rows, head.num_rows() - rows));
+        }
+        Ok(Some((sorted(&self.context, ready, OUTPUT_BYTES).await?, self)))
+    }
+}

@@ -1,0 +1,75 @@
+//! What a write leaves for its commit.
+
+use deltaic_protocol::{Action, Add, Cdc, Resolved, Result, TableConfig, err, field_keys};
+use deltaic_storage::TableStore;
+use serde::{Deserialize, Serialize};
+
+use crate::IdentityMarks;
+
+/// Files that are stored but not yet part of the table.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Written {
+    /// The data files.
+    pub adds: Vec<Add>,
+    /// The change data files.
+    pub cdcs: Vec<Cdc>,
+    /// The rows in the data files.
+    pub rows: u64,
+    /// The size of the data files.
+    pub bytes: u64,
+    /// The last identity values generated.
+    pub identity: IdentityMarks,
+}
+
+impl Written {
+    /// Adds another writer's files for the same commit.
+    pub fn merge(&mut self, other: Self) {
+        self.adds.extend(other.adds);
+        self.cdcs.extend(other.cdcs);
+        self.rows += other.rows;
+        self.bytes += other.bytes;
+        self.identity.merge(other.identity);
+    }
+
+    /// The actions to commit. If identity values were generated, the first is `config`'s metadata
+    /// with the new high-water marks, and replaces any other metadata action of the commit.
+    pub fn into_actions(self, config: &TableConfig) -> Result<Vec<Action>> {
+        let mut actions = Vec::with_capacity(self.adds.len() + self.cdcs.len() + 1);
+        if !self.identity.is_empty() {
+            let mut schema = config.schema().clone();
+            for (name, mark) in self.identity.iter() {
+                let field = schema.fields.iter_mut().find(|field| field.name == name);
+                let field =
+                    field.ok_or_else(|| err!(Conflict, "the identity column `{name}` is gone"))?;
+                field.metadata.insert(field_keys::IDENTITY_HIGH_WATER_MARK.into(), mark.into());
+            }
+            let mut metadata = config.metadata().clone();
+            metadata.schema_string = schema.to_schema_string();
+            actions.push(Action::Metadata(metadata));
+        }
+        actions.extend(self.adds.into_iter().map(Action::Add));
+        actions.extend(self.cdcs.into_iter().map(Action::Cdc));
+        Ok(actions)
+    }
+
+    /// Deletes the files. Call it only when it is certain that no commit has them.
+    pub async fn discard(&self, store: &TableStore) {
+        let paths =
+            self.adds.iter().map(|add| &add.path).chain(self.cdcs.iter().map(|cdc| &cdc.path));
+        let keys = paths.filter_map(|path| match path.resolve() {
+            Ok(Resolved::Relative(key)) => Some(key),
+            _ => None,
+        });
+        delete_unused(store, keys.collect()).await;
+    }
+}
+
+/// A file that stays does no harm, and vacuum finds it; so a failure is only a warning.
+pub(crate) async fn delete_unused(store: &TableStore, keys: Vec<String>) {
+    if keys.is_empty() {
+        return;
+    }
+    if let Err(error) = store.delete(keys).await {
+        tracing::warn!("files of a failed write stay until the next vacuum: {error}");
+    }
+}
