@@ -1,1 +1,36 @@
 //! Spark SQL expressions, parsed and evaluated on Arrow arrays.
+//!
+//! [`Expr::parse`] reads SQL into a tree, [`Expr::bind`] resolves its names and types against a
+//! schema, and the resulting [`Bound`] computes it for record batches. The semantics are those of
+//! Spark in ANSI mode, with UTC as the session's zone.
+//!
+//! The same parser reads column definitions ([`parse_schema`]) and the clauses of MERGE and ALTER
+//! TABLE ([`MergeClause`], [`AlterClause`]).
+
+mod bind;
+pub mod calendar;
+mod cast;
+mod cells;
+mod coerce;
+mod compare;
+pub mod decimal;
+mod evaluate;
+mod functions;
+mod node;
+mod sql;
+mod tree;
+mod validate;
+
+pub use bind::Bound;
+pub use cast::cast;
+pub use coerce::common_type;
+pub use compare::{ValueSet, compare, normalize};
+pub use evaluate::{rows_equal_to, struct_field};
+pub use functions::function_names;
+pub use node::{ColumnRef, Function, MAX_NODES, Node, Op};
+pub use sql::{
+    AlterClause, Assignment, ColumnChange, MergeAction, MergeClause, NewColumn, Position, When,
+    parse_schema, parse_type,
+};
+pub use tree::{Comparison, Expr, MAX_DEPTH};
+pub use validate::{validate_changes, validate_table};

@@ -1,0 +1,303 @@
+//! Resolves an expression's names against a schema and checks its types.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::concat;
+use deltaic_protocol::{ColumnPath, DataType, Field, Result, ResultExt, Scalar, Schema, bail, err};
+
+use crate::cast::Mode;
+use crate::evaluate::rows_equal_to;
+use crate::node::{ColumnRef, Node, Op};
+use crate::{Comparison, Expr, MAX_DEPTH, ValueSet, coerce, functions};
+
+/// An expression that is ready to run. It finds its columns by name, so a batch may hold any
+/// selection of the schema's columns that includes them. Cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Bound {
+    root: Arc<Node>,
+    /// The start of the SQL, for errors.
+    label: Arc<str>,
+}
+
+impl Expr {
+    /// Resolves names in `schema`, in any letter case, and checks types.
+    pub fn bind(&self, schema: &Schema) -> Result<Bound> {
+        self.bind_scopes(&[("", schema)])
+    }
+
+    /// [`Expr::bind`] for an expression that must be true or false.
+    pub fn bind_predicate(&self, schema: &Schema) -> Result<Bound> {
+        self.bind(schema)?.into_predicate()
+    }
+
+    /// Resolves names in several schemas. A name may start with the qualifier of its schema, and
+    /// must do so when more than one has it.
+    pub fn bind_scopes(&self, scopes: &[(&str, &Schema)]) -> Result<Bound> {
+        if self.depth() > MAX_DEPTH {
+            bail!(LimitExceeded, "an expression has more than {MAX_DEPTH} levels of nesting");
+        }
+        let label: Arc<str> = format!("in {}", self.abbreviated()).into();
+        let root = Binder { scopes }.bind(self).context(|| &label)?;
+        Bound::new(root, label)
+    }
+}
+
+impl Bound {
+    fn new(root: Node, label: Arc<str>) -> Result<Self> {
+        root.check_constants().map_err(|error| {
+            error.with_kind(deltaic_protocol::ErrorKind::InvalidInput).context(&label)
+        })?;
+        Ok(Self { root: Arc::new(root), label })
+    }
+
+    fn map(self, change: impl FnOnce(Node) -> Result<Node>) -> Result<Self> {
+        Self::new(change(Arc::unwrap_or_clone(self.root)).context(|| &self.label)?, self.label)
+    }
+
+    /// The type of its result.
+    pub fn data_type(&self) -> &DataType {
+        self.root.data_type()
+    }
+
+    /// The typed tree.
+    pub fn root(&self) -> &Node {
+        &self.root
+    }
+
+    /// The distinct columns that it reads.
+    pub fn columns(&self) -> Vec<&ColumnRef> {
+        self.root.columns()
+    }
+
+    /// Casts the result for a column of that type, as [`cast`](crate::cast()) does.
+    pub fn cast_to(self, to: &DataType) -> Result<Self> {
+        self.map(|root| root.cast(to, Mode::Store))
+    }
+
+    /// Refuses an expression that is not true or false.
+    pub fn into_predicate(self) -> Result<Self> {
+        self.map(Node::into_condition)
+    }
+
+    /// Computes a value for each row.
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        self.evaluate_scopes(&[batch])
+    }
+
+    /// Computes a value for each row of batches of one length, one for each scope.
+    pub fn evaluate_scopes(&self, batches: &[&RecordBatch]) -> Result<ArrayRef> {
+        self.root
+            .evaluate(batches, batches.first().map_or(1, |batch| batch.num_rows()))
+            .context(|| &self.label)
+    }
+
+    /// The rows for which it is true. The result has no nulls: null counts as false.
+    pub fn matches(&self, batch: &RecordBatch) -> Result<BooleanArray> {
+        self.matches_scopes(&[batch])
+    }
+
+    /// [`Bound::matches`] with a batch for each scope.
+    pub fn matches_scopes(&self, batches: &[&RecordBatch]) -> Result<BooleanArray> {
+        if *self.data_type() != DataType::Boolean {
+            return self.clone().into_predicate()?.matches_scopes(batches);
+        }
+        Ok(BooleanArray::new(
+            rows_equal_to(self.evaluate_scopes(batches)?.as_boolean(), true),
+            None,
+        ))
+    }
+}
+
+struct Binder<'a> {
+    scopes: &'a [(&'a str, &'a Schema)],
+}
+
+impl Binder<'_> {
+    // Each arm is a call of its own, so that deep trees need little stack.
+    fn bind(&self, expr: &Expr) -> Result<Node> {
+        match expr {
+            Expr::Column(path) => self.column(path),
+            Expr::Literal(value) => literal(value),
+            Expr::Interval { .. } => Err(err!(
+                InvalidInput,
+                "an interval can only be added to, or taken from, a date or a timestamp"
+            )),
+            Expr::And(operands) => self.logic(Op::And, operands),
+            Expr::Or(operands) => self.logic(Op::Or, operands),
+            Expr::Not(operand) => self.logic(Op::Not, std::slice::from_ref(operand)),
+            Expr::IsNull(operand) => self.then(&[operand], &|args| Node::test(Op::IsNull, args)),
+            Expr::Compare { op, left, right } => self.then(&[left, right], &|args| {
+                Node::test(Op::Compare(*op), coerce::unify_ordered(args)?.0)
+            }),
+            Expr::Between { value, low, high } => self.then(&[value, low, high], &between),
+            Expr::In { value, list } => {
+                self.then(&[&**value].into_iter().chain(list).collect::<Vec<_>>(), &is_in)
+            }
+            Expr::Cast { value, to, or_null } => self.then(&[value], &|mut args| {
+                args.remove(0).cast(to, if *or_null { Mode::Try } else { Mode::Explicit })
+            }),
+            Expr::Case { operand, branches, otherwise } => {
+                self.case(operand.as_deref(), branches, otherwise.as_deref())
+            }
+            Expr::Call { name, args } => self.call(expr, name, args),
+        }
+    }
+
+    fn then(&self, operands: &[&Expr], build: &dyn Fn(Vec<Node>) -> Result<Node>) -> Result<Node> {
+        let mut args = Vec::with_capacity(operands.len());
+        for operand in operands {
+            args.push(self.bind(operand)?);
+        }
+        build(args)
+    }
+
+    fn logic(&self, op: Op, operands: &[Expr]) -> Result<Node> {
+        self.then(&operands.iter().collect::<Vec<_>>(), &|args| {
+            Node::test(
+                op.clone(),
+                args.into_iter().map(Node::into_condition).collect::<Result<_>>()?,
+            )
+        })
+    }
+
+    fn case(
+        &self,
+        operand: Option<&Expr>,
+        branches: &[(Expr, Expr)],
+        otherwise: Option<&Expr>,
+    ) -> Result<Node> {
+        let pairs = branches.iter().flat_map(|(when, then)| [when, then]);
+        self.then(&operand.into_iter().chain(pairs).chain(otherwise).collect::<Vec<_>>(), &|args| {
+            let mut args = args.into_iter();
+            let operand = operand.and_then(|_| args.next());
+            let (mut conditions, mut results) = (Vec::new(), Vec::new());
+            for when_or_then in args.by_ref().take(2 * branches.len()) {
+                match &operand {
+                    _ if conditions.len() > results.len() => results.push(when_or_then),
+                    Some(operand) => {
+                        conditions.push(operand.clone().compare(Comparison::Eq, when_or_then)?)
+                    }
+                    None => conditions.push(when_or_then),
+                }
+            }
+            results.push(args.next().unwrap_or_else(|| Node::null(DataType::Void)));
+            Node::case(conditions, results)
+        })
+    }
+
+    fn call(&self, call: &Expr, name: &str, args: &[Expr]) -> Result<Node> {
+        match (name, args) {
+            _ if call.clock_type().is_some() => {
+                Err(err!(InvalidInput, "{name}() cannot be used here: it changes with time"))
+            }
+            ("+" | "-", [value, Expr::Interval { months, micros }])
+            | ("+", [Expr::Interval { months, micros }, value]) => self
+                .then(&[value], &|mut args| {
+                    functions::add_interval(args.remove(0), name == "-", *months, *micros)
+                }),
+            _ => {
+                let function = functions::find(name)?;
+                self.then(&args.iter().collect::<Vec<_>>(), &|args| function.bind(name, args))
+            }
+        }
+    }
+
+    fn column(&self, path: &ColumnPath) -> Result<Node> {
+        let names = path.parts();
+        let candidates = |qualified: bool| -> Vec<(usize, &Field)> {
+            let Some(name) = names.get(usize::from(qualified)) else { return Vec::new() };
+            let scopes = self.scopes.iter().enumerate();
+            scopes
+                .filter(|(_, (qualifier, _))| {
+                    !qualified
+                        || (!qualifier.is_empty() && qualifier.eq_ignore_ascii_case(&names[0]))
+                })
+                .filter_map(|(scope, (_, schema))| Some((scope, schema.field(name)?)))
+                .collect()
+        };
+        let (scope, mut field, mut rest) = match (&candidates(true)[..], &candidates(false)[..]) {
+            ([(scope, field), ..], _) => (*scope, *field, &names[2..]),
+            ([], [(scope, field)]) => (*scope, *field, &names[1..]),
+            ([], []) => bail!(InvalidInput, "there is no column {path}{}", self.available()),
+            ([], [(first, _), (second, _), ..]) => {
+                let (first, second) = (self.scopes[*first].0, self.scopes[*second].0);
+                bail!(
+                    InvalidInput,
+                    "the column {path} is ambiguous; write {first}.{path} or {second}.{path}"
+                )
+            }
+        };
+        let mut resolved = vec![field.name.clone()];
+        while let (DataType::Struct(schema), [name, deeper @ ..]) = (&field.data_type, rest)
+            && let Some(child) = schema.field(name)
+        {
+            resolved.push(child.name.clone());
+            (field, rest) = (child, deeper);
+        }
+        let column = ColumnRef { scope, path: ColumnPath::new(resolved) };
+        // What is left names keys of a map, or is an error that the subscript explains.
+        rest.iter().try_fold(
+            Node::leaf(Op::Column(column), field.data_type.clone()),
+            |node, name| {
+                functions::find("[]")?
+                    .bind("[]", vec![node, literal(&Scalar::String(name.clone()))?])
+            },
+        )
+    }
+
+    fn available(&self) -> String {
+        const MOST_LISTED: usize = 30;
+        let qualified = |(qualifier, schema): &(&str, &Schema)| -> Vec<String> {
+            let dot = if qualifier.is_empty() { "" } else { "." };
+            schema
+                .fields
+                .iter()
+                .map(|field| {
+                    format!("{qualifier}{dot}{}", ColumnPath::new(vec![field.name.clone()]))
+                })
+                .collect()
+        };
+        let names: Vec<_> = self.scopes.iter().flat_map(qualified).collect();
+        match names.len() {
+            0 => "; only constants can be used here (put text in 'quotes')".to_owned(),
+            1..=MOST_LISTED => format!("; the columns are {}", names.join(", ")),
+            _ => format!("; the columns are {}, …", names[..MOST_LISTED].join(", ")),
+        }
+    }
+}
+
+fn literal(value: &Scalar) -> Result<Node> {
+    let data_type = value.data_type();
+    Ok(Node::leaf(Op::Constant(value.to_array(&data_type, 1)), data_type))
+}
+
+fn between(mut args: Vec<Node>) -> Result<Node> {
+    let (value, low, high) = (args.remove(0), args.remove(0), args.remove(0));
+    Node::test(
+        Op::And,
+        vec![value.clone().compare(Comparison::GtEq, low)?, value.compare(Comparison::LtEq, high)?],
+    )
+}
+
+/// The first argument is the value, and the rest are the list.
+fn is_in(args: Vec<Node>) -> Result<Node> {
+    let (mut list, data_type) = coerce::unify_ordered(args)?;
+    let value = list.remove(0);
+    let (constants, others): (Vec<_>, Vec<_>) = list
+        .into_iter()
+        .partition(|item| item.constant().is_some() && !coerce::is_nested(&data_type));
+    let mut tests = Vec::new();
+    if !constants.is_empty() {
+        let arrays: Vec<&dyn Array> =
+            constants.iter().filter_map(Node::constant).map(AsRef::as_ref).collect();
+        tests.push(Node::test(
+            Op::In(Arc::new(ValueSet::new(&concat(&arrays)?)?)),
+            vec![value.clone()],
+        )?);
+    }
+    for item in others {
+        tests.push(value.clone().compare(Comparison::Eq, item)?);
+    }
+    if tests.len() == 1 { Ok(tests.remove(0)) } else { Node::test(Op::Or, tests) }
+}

@@ -1,0 +1,122 @@
+//! The type that operands of different types meet in, by Spark's ANSI rules.
+
+use deltaic_protocol::{DataType, Field, Result, Schema, bail, err};
+
+use crate::decimal::MAX_PRECISION;
+use crate::node::Node;
+
+pub(crate) fn is_integral(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Byte | DataType::Short | DataType::Integer | DataType::Long)
+}
+
+pub(crate) fn is_floating(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Float | DataType::Double)
+}
+
+pub(crate) fn is_numeric(data_type: &DataType) -> bool {
+    is_floating(data_type) || as_decimal(data_type).is_some()
+}
+
+pub(crate) fn is_temporal(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Date | DataType::Timestamp | DataType::TimestampNtz)
+}
+
+pub(crate) fn is_nested(data_type: &DataType) -> bool {
+    matches!(
+        data_type,
+        DataType::Struct(_) | DataType::Array { .. } | DataType::Map { .. } | DataType::Variant
+    )
+}
+
+/// The precision and scale that hold every value of an integer or decimal type.
+pub(crate) fn as_decimal(data_type: &DataType) -> Option<(u8, u8)> {
+    Some(match data_type {
+        DataType::Byte => (3, 0),
+        DataType::Short => (5, 0),
+        DataType::Integer => (10, 0),
+        DataType::Long => (20, 0),
+        DataType::Decimal { precision, scale } => (*precision, *scale),
+        _ => return None,
+    })
+}
+
+/// The type in which `=` compares the two, if there is one.
+pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::*;
+    Some(match (a, b) {
+        _ if a == b => a.clone(),
+        (Void, other) | (other, Void) => other.clone(),
+        (String, other) | (other, String) => match other {
+            _ if is_integral(other) => Long,
+            _ if is_numeric(other) => Double,
+            _ if is_nested(other) => return None,
+            _ => other.clone(),
+        },
+        _ if is_integral(a) && is_integral(b) => {
+            if as_decimal(a) > as_decimal(b) { a } else { b }.clone()
+        }
+        _ if is_numeric(a) && is_numeric(b) => match (as_decimal(a), as_decimal(b)) {
+            (Some((p1, s1)), Some((p2, s2))) => {
+                // When both do not fit, digits go from the fraction rather than from the whole part.
+                let whole = (p1 - s1).max(p2 - s2);
+                let scale = s1.max(s2).min(MAX_PRECISION - whole);
+                Decimal { precision: whole + scale, scale }
+            }
+            _ => Double,
+        },
+        (Timestamp, other) | (other, Timestamp) if is_temporal(other) => Timestamp,
+        (TimestampNtz, Date) | (Date, TimestampNtz) => TimestampNtz,
+        (Array { element: a, .. }, Array { element: b, .. }) => {
+            Array { element: Box::new(common_type(a, b)?), contains_null: true }
+        }
+        (Map { key: k1, value: v1, .. }, Map { key: k2, value: v2, .. }) => Map {
+            key: Box::new(common_type(k1, k2)?),
+            value: Box::new(common_type(v1, v2)?),
+            value_contains_null: true,
+        },
+        (Struct(a), Struct(b)) if a.fields.len() == b.fields.len() => {
+            let field = |(a, b): (&Field, &Field)| {
+                Some(Field::new(&a.name, common_type(&a.data_type, &b.data_type)?, true))
+            };
+            Struct(Schema {
+                fields: a.fields.iter().zip(&b.fields).map(field).collect::<Option<_>>()?,
+            })
+        }
+        _ => return None,
+    })
+}
+
+/// Casts the operands of something that would `verb` them to their common type.
+pub(crate) fn unify(nodes: Vec<Node>, verb: &str) -> Result<(Vec<Node>, DataType)> {
+    let mut common = DataType::Void;
+    for next in nodes.iter().map(Node::data_type) {
+        common = common_type(&common, next).ok_or_else(|| {
+            err!(InvalidInput, "cannot {verb} {} and {}; CAST one of them", common, next)
+        })?;
+    }
+    Ok((widen_all(nodes, &common)?, common))
+}
+
+/// [`unify`] for operands that are compared.
+pub(crate) fn unify_ordered(nodes: Vec<Node>) -> Result<(Vec<Node>, DataType)> {
+    match unify(nodes, "compare")? {
+        (nodes, DataType::Void) => Ok((widen_all(nodes, &DataType::Integer)?, DataType::Integer)),
+        (_, common) if !is_ordered(&common) => {
+            bail!(InvalidInput, "values of {} cannot be compared", common)
+        }
+        unified => Ok(unified),
+    }
+}
+
+pub(crate) fn widen_all(nodes: Vec<Node>, to: &DataType) -> Result<Vec<Node>> {
+    nodes.into_iter().map(|node| node.widen(to)).collect()
+}
+
+fn is_ordered(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Map { .. } | DataType::Variant => false,
+        DataType::Array { element, .. } => is_ordered(element),
+        DataType::Struct(schema) => schema.fields.iter().all(|field| is_ordered(&field.data_type)),
+        _ => true,
+    }
+}

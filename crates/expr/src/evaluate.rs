@@ -1,0 +1,202 @@
+//! Runs a typed tree over record batches.
+//!
+//! Operands of `CASE`, `coalesce`, `AND` and `OR` that could fail see only the rows that reach
+//! them, so `b <> 0 AND a / b > 1` never divides by zero.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_empty_array,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{and_kleene, interleave, is_null, not, nullif, or_kleene, take};
+use deltaic_protocol::{DataType, Result, ResultExt, err};
+
+use crate::compare::{compare, expand};
+use crate::node::{ColumnRef, Node, Op};
+
+/// Where columns come from: a batch for each scope, or any function of the column.
+type Source<'a> = &'a dyn Fn(&ColumnRef) -> Result<ArrayRef>;
+
+/// The rows being computed: all of the source's, or those selected.
+#[derive(Clone)]
+struct Rows<'a> {
+    source: Source<'a>,
+    selection: Option<UInt32Array>,
+    count: usize,
+}
+
+impl Rows<'_> {
+    /// Those at `positions`, which ascend.
+    fn subset(&self, positions: &[u32]) -> Self {
+        if positions.len() == self.count {
+            return self.clone();
+        }
+        let selection = match &self.selection {
+            Some(outer) => positions.iter().map(|at| outer.value(*at as usize)).collect(),
+            None => positions.to_vec(),
+        };
+        Self { source: self.source, selection: Some(selection.into()), count: positions.len() }
+    }
+}
+
+impl Node {
+    /// Computes `rows` values, finding columns by name in the batch of their scope.
+    pub(crate) fn evaluate(&self, batches: &[&RecordBatch], rows: usize) -> Result<ArrayRef> {
+        self.evaluate_with(&|column| read_column(batches, column), rows)
+    }
+
+    /// Computes `rows` values, asking `source` for the columns.
+    pub fn evaluate_with(
+        &self,
+        source: &dyn Fn(&ColumnRef) -> Result<ArrayRef>,
+        rows: usize,
+    ) -> Result<ArrayRef> {
+        match rows {
+            0 => Ok(new_empty_array(&self.data_type.to_arrow())),
+            count => self.each(&Rows { source, selection: None, count }),
+        }
+    }
+
+    /// One value for each row.
+    fn each(&self, rows: &Rows) -> Result<ArrayRef> {
+        expand(self.values(rows)?, rows.count)
+    }
+
+    /// One value for each row, or a single one for all.
+    fn values(&self, rows: &Rows) -> Result<ArrayRef> {
+        match &self.op {
+            Op::Column(column) => select(column, &self.data_type, rows),
+            Op::Constant(value) => Ok(value.clone()),
+            Op::And => self.connect(rows, false),
+            Op::Or => self.connect(rows, true),
+            Op::Case | Op::Coalesce => self.choose(rows),
+            _ => {
+                let mut args = Vec::with_capacity(self.args.len());
+                for arg in &self.args {
+                    args.push(arg.values(rows)?);
+                }
+                self.apply(&args)
+            }
+        }
+    }
+
+    fn apply(&self, args: &[ArrayRef]) -> Result<ArrayRef> {
+        Ok(Arc::new(match &self.op {
+            Op::Not => not(args[0].as_boolean())?,
+            Op::IsNull => is_null(&args[0])?,
+            Op::Compare(op) => compare(*op, &args[0], &args[1])?,
+            Op::In(set) => set.contains(&args[0])?,
+            Op::Call(function) => return function.apply(args),
+            other => return Err(err!(Internal, "{other:?} is not a function of its arguments")),
+        }))
+    }
+
+    /// `OR` when the `decisive` value is true, `AND` when it is false.
+    fn connect(&self, rows: &Rows, decisive: bool) -> Result<ArrayRef> {
+        let mut result = BooleanArray::from(vec![!decisive; rows.count]);
+        for arg in &self.args {
+            let decided = rows_equal_to(&result, decisive);
+            let open = rows.count - decided.count_set_bits();
+            if open == 0 {
+                break;
+            }
+            let operand = if arg.fallible && open < rows.count {
+                let positions: Vec<u32> = (!&decided).set_indices_u32().collect();
+                scatter(&arg.each(&rows.subset(&positions))?, &positions, rows.count)?
+            } else {
+                arg.each(rows)?
+            };
+            result = if decisive { or_kleene } else { and_kleene }(&result, operand.as_boolean())?;
+        }
+        Ok(Arc::new(result))
+    }
+
+    /// `CASE` and `coalesce`: each branch takes some of the rows that the earlier ones left.
+    fn choose(&self, rows: &Rows) -> Result<ArrayRef> {
+        let mut open: Vec<u32> = (0..rows.count as u32).collect();
+        let mut pieces = Vec::new();
+        let mut origins = vec![(0, 0); rows.count];
+        let mut record = |positions: &[u32], piece: ArrayRef| {
+            for (index, position) in positions.iter().enumerate() {
+                origins[*position as usize] =
+                    (pieces.len(), if piece.len() == 1 { 0 } else { index });
+            }
+            pieces.push(piece);
+        };
+        for branch in self.args.chunks(if matches!(self.op, Op::Case) { 2 } else { 1 }) {
+            let first = branch[0].each(&rows.subset(&open))?;
+            let taken = if let [_, result] = branch {
+                let taken = rows_equal_to(first.as_boolean(), true);
+                let positions = pick(&open, &taken);
+                if !positions.is_empty() {
+                    record(&positions, result.values(&rows.subset(&positions))?);
+                }
+                taken
+            } else {
+                record(&open, first.clone());
+                first
+                    .logical_nulls()
+                    .map_or(BooleanBuffer::new_set(open.len()), |nulls| nulls.into_inner())
+            };
+            open = pick(&open, &!&taken);
+            if open.is_empty() {
+                break;
+            }
+        }
+        Ok(interleave(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &origins)?)
+    }
+}
+
+fn pick(positions: &[u32], chosen: &BooleanBuffer) -> Vec<u32> {
+    chosen.set_indices().map(|index| positions[index]).collect()
+}
+
+/// Puts `values` at `positions` among `count` nulls.
+fn scatter(values: &ArrayRef, positions: &[u32], count: usize) -> Result<ArrayRef> {
+    let mut indices = vec![None; count];
+    for (index, position) in (0..).zip(positions) {
+        indices[*position as usize] = Some(index);
+    }
+    Ok(take(values, &UInt32Array::from(indices), None)?)
+}
+
+/// The rows that are not null and hold `value`.
+pub fn rows_equal_to(array: &BooleanArray, value: bool) -> BooleanBuffer {
+    let equal = if value { array.values().clone() } else { !array.values() };
+    array.nulls().map_or(equal.clone(), |nulls| nulls.inner() & &equal)
+}
+
+fn select(column: &ColumnRef, data_type: &DataType, rows: &Rows) -> Result<ArrayRef> {
+    let mut array = (rows.source)(column)?;
+    if let Some(selection) = &rows.selection {
+        array = take(&array, selection, None)?;
+    }
+    crate::cast(&array, data_type).context(|| format!("column {}", column.path))
+}
+
+fn read_column(batches: &[&RecordBatch], column: &ColumnRef) -> Result<ArrayRef> {
+    let missing =
+        || err!(Internal, "the rows given to an expression lack its column {}", column.path);
+    let (first, rest) = column.path.parts().split_first().ok_or_else(missing)?;
+    let mut array = batches
+        .get(column.scope)
+        .and_then(|batch| batch.column_by_name(first))
+        .ok_or_else(missing)?
+        .clone();
+    for name in rest {
+        array = struct_field(&array, name).ok_or_else(missing)??;
+    }
+    Ok(array)
+}
+
+/// A field of a struct array, null wherever the struct is. `None` if there is no such field.
+pub fn struct_field(parent: &ArrayRef, name: &str) -> Option<Result<ArrayRef>> {
+    let child = parent.as_struct_opt()?.column_by_name(name)?;
+    Some(match parent.nulls() {
+        Some(nulls) if nulls.null_count() > 0 && !child.data_type().is_null() => {
+            nullif(child, &BooleanArray::new(!nulls.inner(), None)).map_err(Into::into)
+        }
+        _ => Ok(child.clone()),
+    })
+}

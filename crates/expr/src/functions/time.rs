@@ -1,0 +1,257 @@
+//! Functions of dates and timestamps. The session time zone is UTC.
+
+use deltaic_protocol::{DataType, Error, Result, bail, err};
+
+use super::Param::{self, Int, Text, Time};
+use super::time_pattern::Pattern;
+use super::{Definition, Returns, conform, custom, not_constant, rows};
+use crate::calendar::{DAY, Date, HOUR, MINUTE, SECOND, Zone, weekday};
+use crate::cast::Mode;
+use crate::cells::{Cell, Row};
+use crate::coerce::is_temporal;
+use crate::node::Node;
+
+const DATE: Param = Param::Date;
+const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
+
+pub(super) const FUNCTIONS: &[Definition] = &[
+    custom("year", 1..=1, |name, args| {
+        Node::by_row(name, conform(name, args, &[DATE])?, DataType::Integer, |row| {
+            int(date(row).year)
+        })
+        .map(Node::monotonic)
+    }),
+    rows("quarter", &[DATE], Returns::Integer, |row| int((date(row).month + 2) / 3)),
+    rows("month", &[DATE], Returns::Integer, |row| int(date(row).month)),
+    rows("day dayofmonth", &[DATE], Returns::Integer, |row| int(date(row).day)),
+    rows("dayofyear", &[DATE], Returns::Integer, |row| int(date(row).day_of_year())),
+    rows("dayofweek", &[DATE], Returns::Integer, |row| int((weekday(row.int(0)) + 1) % 7 + 1)),
+    rows("weekday", &[DATE], Returns::Integer, |row| int(weekday(row.int(0)))),
+    // An ISO week belongs to the year of its Thursday.
+    rows("weekofyear", &[DATE], Returns::Integer, |row| {
+        int((Date::from_days(row.int(0) - weekday(row.int(0)) + 3).day_of_year() + 6) / 7)
+    }),
+    rows("hour", &[Time], Returns::Integer, |row| int(row.int(0).rem_euclid(DAY) / HOUR)),
+    rows("minute", &[Time], Returns::Integer, |row| int(row.int(0).rem_euclid(HOUR) / MINUTE)),
+    rows("second", &[Time], Returns::Integer, |row| int(row.int(0).rem_euclid(MINUTE) / SECOND)),
+    custom("date_part datepart extract", 2..=2, date_part),
+    rows("date_add dateadd", &[DATE, Int], Returns::Date, |row| {
+        in_range(row.int(0).checked_add(row.int(1)))
+    }),
+    rows("date_sub", &[DATE, Int], Returns::Date, |row| {
+        in_range(row.int(0).checked_sub(row.int(1)))
+    }),
+    rows("datediff date_diff", &[DATE, DATE], Returns::Integer, |row| int(row.int(0) - row.int(1))),
+    rows("add_months", &[DATE, Int], Returns::Date, |row| {
+        in_range(date(row).add_months(row.int(1)).map(Date::days))
+    }),
+    rows("last_day", &[DATE], Returns::Date, |row| {
+        int(row.int(0) + date(row).month_length() - date(row).day)
+    }),
+    rows("make_date", &[Int, Int, Int], Returns::Date, |row| {
+        let (year, month, day) = (row.int(0), row.int(1), row.int(2));
+        int(Date::new(year, month, day)
+            .ok_or_else(|| err!(InvalidData, "there is no date {year}-{month}-{day}"))?
+            .days())
+    }),
+    custom("trunc", 2..=2, |name, mut args| {
+        truncate(name, args.remove(0), &args[0], DataType::Date)
+    }),
+    custom("date_trunc", 2..=2, |name, mut args| {
+        truncate(name, args.remove(1), &args[0], DataType::Timestamp)
+    }),
+    custom("to_date", 1..=2, |name, args| parse(name, args, DataType::Date)),
+    custom("to_timestamp", 1..=2, |name, args| parse(name, args, DataType::Timestamp)),
+    custom("to_timestamp_ntz", 1..=2, |name, args| parse(name, args, DataType::TimestampNtz)),
+    custom("date_format", 2..=2, |name, mut args| format(name, args.remove(0), args.first())),
+    custom("from_unixtime", 1..=2, |name, mut args| {
+        format(
+            name,
+            super::find("timestamp_seconds")?.bind(name, vec![args.remove(0)])?,
+            args.first(),
+        )
+    }),
+    custom("unix_timestamp to_unix_timestamp", 1..=2, |name, mut args| {
+        let time = parse_by_pattern(name, args.remove(0), args.first(), DataType::Timestamp)?;
+        Node::by_row(name, vec![time], DataType::Long, |row| int(row.int(0) / SECOND))
+    }),
+    rows("unix_date", &[DATE], Returns::Integer, |row| int(row.int(0))),
+    rows("date_from_unix_date", &[Int], Returns::Date, |row| int(row.int(0))),
+    rows("unix_seconds", &[Time], Returns::Long, |row| int(row.int(0).div_euclid(SECOND))),
+    rows("unix_millis", &[Time], Returns::Long, |row| int(row.int(0).div_euclid(1000))),
+    rows("unix_micros", &[Time], Returns::Long, |row| int(row.int(0))),
+    custom("timestamp_seconds", 1..=1, |name, mut args| {
+        super::arithmetic::number(name, args.remove(0))?.widen(&DataType::Timestamp)
+    }),
+    rows("timestamp_millis", &[Int], Returns::Timestamp, |row| {
+        in_range(row.int(0).checked_mul(1000))
+    }),
+    rows("timestamp_micros", &[Int], Returns::Timestamp, |row| int(row.int(0))),
+    rows("from_utc_timestamp", &[Time, Text], Returns::Timestamp, |row| {
+        in_range(zone(row)?.to_local(row.int(0)))
+    }),
+    rows("to_utc_timestamp", &[Time, Text], Returns::Timestamp, |row| {
+        in_range(zone(row)?.to_utc(row.int(0)))
+    }),
+    custom(
+        "boolean tinyint smallint int bigint float double decimal string binary date timestamp",
+        1..=1,
+        |name, mut args| args.remove(0).cast(&crate::parse_type(name)?, Mode::Explicit),
+    ),
+];
+
+fn int(value: i64) -> Result<Cell<'static>> {
+    Ok(Cell::Int(value))
+}
+
+fn out_of_range() -> Error {
+    err!(InvalidData, "the result is outside the range of dates and timestamps")
+}
+
+fn in_range(value: Option<i64>) -> Result<Cell<'static>> {
+    value.map(Cell::Int).ok_or_else(out_of_range)
+}
+
+fn date(row: Row) -> Date {
+    Date::from_days(row.int(0))
+}
+
+fn zone(row: Row) -> Result<Zone> {
+    Zone::parse(row.bytes(1))
+        .ok_or_else(|| err!(InvalidData, "'{}' is not a time zone", row.text(1)))
+}
+
+/// `value + INTERVAL ...`, or `value - INTERVAL ...`. A date stays one when whole days are added.
+pub(crate) fn add_interval(value: Node, subtract: bool, months: i32, micros: i64) -> Result<Node> {
+    let sign = if subtract { -1 } else { 1 };
+    let (months, micros) =
+        (sign * i64::from(months), micros.checked_mul(sign).ok_or_else(out_of_range)?);
+    let stays_date = *value.data_type() == DataType::Date && micros % DAY == 0;
+    let args = conform("INTERVAL", vec![value], &[if stays_date { DATE } else { Time }])?;
+    let (day, step) = if stays_date { (1, micros / DAY) } else { (DAY, micros) };
+    let data_type = args[0].data_type().clone();
+    let node = Node::by_row("+", args, data_type, move |row| {
+        let days = Date::from_days(row.int(0).div_euclid(day))
+            .add_months(months)
+            .ok_or_else(out_of_range)?
+            .days();
+        in_range(
+            days.checked_mul(day)
+                .and_then(|start| start.checked_add(row.int(0).rem_euclid(day))?.checked_add(step)),
+        )
+    })?;
+    // A month after noon on 30 January is later than a month after dawn on the 31st.
+    Ok(if months == 0 { node.monotonic() } else { node })
+}
+
+fn date_part(name: &str, mut args: Vec<Node>) -> Result<Node> {
+    let part = args.remove(0).constant_text().ok_or_else(|| not_constant(name, "field"))?;
+    let function = match part.to_lowercase().as_str() {
+        "year" | "years" | "y" | "yr" | "yrs" => "year",
+        "quarter" | "qtr" => "quarter",
+        "month" | "months" | "mon" | "mons" => "month",
+        "week" | "weeks" | "w" => "weekofyear",
+        "day" | "days" | "d" => "day",
+        "dayofweek" | "dow" => "dayofweek",
+        "doy" => "dayofyear",
+        "hour" | "hours" | "h" | "hr" | "hrs" => "hour",
+        "minute" | "minutes" | "m" | "min" | "mins" => "minute",
+        "second" | "seconds" | "s" | "sec" | "secs" => {
+            let returns = DataType::Decimal { precision: 8, scale: 6 };
+            return Node::by_row(name, conform(name, args, &[Time])?, returns, |row| {
+                Ok(Cell::Decimal(row.int(0).rem_euclid(MINUTE).into()))
+            });
+        }
+        _ => bail!(
+            InvalidInput,
+            "cannot extract '{part}'; use YEAR, QUARTER, MONTH, WEEK, DAY, DOW, DOY, HOUR, MINUTE or SECOND"
+        ),
+    };
+    super::find(function)?.bind(function, args)
+}
+
+fn truncate(name: &str, value: Node, unit: &Node, returns: DataType) -> Result<Node> {
+    enum Unit {
+        Months(i64),
+        Week,
+        Micros(i64),
+    }
+    let is_date = returns == DataType::Date;
+    let unit = match unit
+        .constant_text()
+        .ok_or_else(|| not_constant(name, "unit"))?
+        .to_lowercase()
+        .as_str()
+    {
+        "year" | "yyyy" | "yy" => Unit::Months(12),
+        "quarter" => Unit::Months(3),
+        "month" | "mm" | "mon" => Unit::Months(1),
+        "week" => Unit::Week,
+        // Spark gives null for a unit that it does not know.
+        _ if is_date => return Ok(Node::null(returns)),
+        "day" | "dd" => Unit::Micros(DAY),
+        "hour" => Unit::Micros(HOUR),
+        "minute" => Unit::Micros(MINUTE),
+        "second" => Unit::Micros(SECOND),
+        "millisecond" => Unit::Micros(1000),
+        "microsecond" => Unit::Micros(1),
+        _ => return Ok(Node::null(returns)),
+    };
+    let day = if is_date { 1 } else { DAY };
+    let args = conform(name, vec![value], &[if is_date { DATE } else { Time }])?;
+    let node = Node::by_row(name, args, returns, move |row| {
+        let days = row.int(0).div_euclid(day);
+        in_range(match unit {
+            Unit::Micros(length) => row.int(0).checked_sub(row.int(0).rem_euclid(length)),
+            Unit::Week => (days - weekday(days)).checked_mul(day),
+            Unit::Months(length) => {
+                let date = Date::from_days(days);
+                Date { month: date.month - (date.month - 1) % length, day: 1, ..date }
+                    .days()
+                    .checked_mul(day)
+            }
+        })
+    });
+    node.map(Node::monotonic)
+}
+
+fn pattern(name: &str, arg: Option<&Node>) -> Result<Pattern> {
+    let text = arg.map_or(Some(DEFAULT_PATTERN.to_owned()), Node::constant_text);
+    Pattern::new(&text.ok_or_else(|| not_constant(name, "pattern"))?)
+}
+
+fn format(name: &str, value: Node, pattern_arg: Option<&Node>) -> Result<Node> {
+    let pattern = pattern(name, pattern_arg)?;
+    Node::by_row(name, conform(name, vec![value], &[Time])?, DataType::String, move |row| {
+        Ok(pattern.format(row.int(0)).into())
+    })
+}
+
+fn parse(name: &str, mut args: Vec<Node>, returns: DataType) -> Result<Node> {
+    let value = args.remove(0);
+    if args.is_empty() {
+        value.widen(&returns)
+    } else {
+        parse_by_pattern(name, value, args.first(), returns)
+    }
+}
+
+fn parse_by_pattern(
+    name: &str,
+    value: Node,
+    pattern_arg: Option<&Node>,
+    returns: DataType,
+) -> Result<Node> {
+    if is_temporal(value.data_type()) {
+        return value.widen(&returns);
+    }
+    let (pattern, zoned) = (pattern(name, pattern_arg)?, returns != DataType::TimestampNtz);
+    let parsed =
+        Node::by_row(name, conform(name, vec![value], &[Text])?, DataType::Timestamp, move |row| {
+            let micros = pattern.parse(row.text(0), zoned);
+            int(micros.ok_or_else(|| {
+                err!(InvalidData, "'{}' is not a time of the pattern '{pattern}'", row.text(0))
+            })?)
+        });
+    parsed?.widen(&returns)
+}

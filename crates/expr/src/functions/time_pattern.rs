@@ -1,0 +1,191 @@
+//! Java's patterns for dates and times, such as `yyyy-MM-dd HH:mm`, in English and UTC.
+
+use std::fmt::{self, Write};
+
+use deltaic_protocol::{Result, bail};
+
+use crate::calendar::{DAY, Date, HOUR, MINUTE, SECOND, Zone, take_digits, take_fraction, weekday};
+
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+const WEEKDAYS: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+
+enum Part {
+    Literal(char),
+    /// A pattern letter and how often it is repeated.
+    Field(char, usize),
+}
+
+pub(super) struct Pattern {
+    text: String,
+    parts: Vec<Part>,
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// Three letters of a name, or all of it.
+fn name(full: &str, width: usize) -> &str {
+    if width < 4 { &full[..3] } else { full }
+}
+
+impl Pattern {
+    pub(super) fn new(text: &str) -> Result<Self> {
+        let (mut parts, mut quoted) = (Vec::new(), false);
+        let mut characters = text.chars().peekable();
+        while let Some(next) = characters.next() {
+            match next {
+                '\'' if characters.next_if_eq(&'\'').is_none() => quoted = !quoted,
+                letter if !quoted && (letter.is_ascii_alphabetic() || letter == '[') => {
+                    let width = 1 + std::iter::from_fn(|| characters.next_if_eq(&letter)).count();
+                    let widest = match letter {
+                        'S' => 9,
+                        'y' => 6,
+                        'M' | 'L' | 'E' => 4,
+                        'D' | 'X' | 'x' | 'Z' => 3,
+                        'd' | 'H' | 'h' | 'm' | 's' | 'Q' | 'q' => 2,
+                        'a' => 1,
+                        _ => 0,
+                    };
+                    if width > widest {
+                        let field = letter.to_string().repeat(width);
+                        bail!(
+                            Unsupported,
+                            "deltaic does not know `{field}` in the time pattern '{text}'"
+                        );
+                    }
+                    parts.push(Part::Field(letter, width));
+                }
+                literal => parts.push(Part::Literal(literal)),
+            }
+        }
+        if quoted {
+            bail!(InvalidInput, "a quote is never closed in the time pattern '{text}'");
+        }
+        Ok(Self { text: text.to_owned(), parts })
+    }
+
+    pub(super) fn format(&self, micros: i64) -> String {
+        let (days, time) = (micros.div_euclid(DAY), micros.rem_euclid(DAY));
+        let date = Date::from_days(days);
+        let mut text = String::new();
+        for part in &self.parts {
+            let (letter, width) = match *part {
+                Part::Literal(literal) => {
+                    text.push(literal);
+                    continue;
+                }
+                Part::Field(letter, width) => (letter, width),
+            };
+            let word = match (letter, width) {
+                ('M' | 'L', 3..) => name(MONTHS[date.month as usize - 1], width),
+                ('E', _) => name(WEEKDAYS[weekday(days) as usize], width),
+                ('a', _) => ["AM", "PM"][(time / HOUR / 12) as usize],
+                ('X', _) => "Z",
+                ('x', _) => ["+00", "+0000", "+00:00"][width - 1],
+                ('Z', _) => "+0000",
+                ('S', _) => &format!("{:06}000", time % SECOND)[..width],
+                _ => {
+                    let number = match letter {
+                        'y' if width == 2 => date.year.rem_euclid(100),
+                        'y' => date.year,
+                        'Q' | 'q' => (date.month + 2) / 3,
+                        'M' | 'L' => date.month,
+                        'd' => date.day,
+                        'D' => date.day_of_year(),
+                        'H' => time / HOUR,
+                        'h' => (time / HOUR + 11) % 12 + 1,
+                        'm' => time / MINUTE % 60,
+                        _ => time / SECOND % 60,
+                    };
+                    let _ = write!(text, "{number:0width$}");
+                    continue;
+                }
+            };
+            text.push_str(word);
+        }
+        text
+    }
+
+    /// Microseconds since 1970. An offset in the text counts only when `zoned`.
+    pub(super) fn parse(&self, text: &str, zoned: bool) -> Option<i64> {
+        let rest = &mut text.as_bytes();
+        let (mut year, mut month, mut day, mut later_days, mut time) = (1970, 1, 1, 0, 0);
+        let (mut afternoon, mut zone) = (false, Zone::Fixed(0));
+        let has_clock_hour = self.parts.iter().any(|part| matches!(part, Part::Field('h', _)));
+        for part in &self.parts {
+            match *part {
+                Part::Literal(literal) => {
+                    drop(take_word(rest, &[literal.encode_utf8(&mut [0; 4])])?)
+                }
+                Part::Field('y', 2) => year = 2000 + take_digits(rest, 2, 2)?,
+                Part::Field('y', width) => year = take_digits(rest, width, width.max(4))?,
+                Part::Field('M' | 'L', width @ 3..) => {
+                    month = 1 + take_word(rest, &MONTHS.map(|full| name(full, width)))?
+                }
+                Part::Field('M' | 'L', width) => month = take_digits(rest, width, 2)?,
+                Part::Field('d', width) => day = take_digits(rest, width, 2)?,
+                Part::Field('D', width) => {
+                    later_days =
+                        take_digits(rest, width, 3).filter(|day| (1..=366).contains(day))? - 1
+                }
+                Part::Field('H', width) => {
+                    time += take_digits(rest, width, 2).filter(|hour| *hour < 24)? * HOUR
+                }
+                Part::Field('h', width) => {
+                    time += take_digits(rest, width, 2).filter(|hour| (1..=12).contains(hour))? % 12
+                        * HOUR
+                }
+                Part::Field('m', width) => {
+                    time += take_digits(rest, width, 2).filter(|minute| *minute < 60)? * MINUTE
+                }
+                Part::Field('s', width) => {
+                    time += take_digits(rest, width, 2).filter(|second| *second < 60)? * SECOND
+                }
+                Part::Field('S', width) => {
+                    time += rest.first()?.is_ascii_digit().then(|| take_fraction(rest, width))?
+                }
+                Part::Field('a', _) => {
+                    afternoon = take_word(rest, &["AM", "PM"])? == 1 && has_clock_hour
+                }
+                Part::Field('X' | 'x' | 'Z', _) => {
+                    let length =
+                        rest.iter().take_while(|byte| b"Z+-:0123456789".contains(byte)).count();
+                    zone = Zone::parse(rest.split_off(..length)?)?;
+                }
+                Part::Field(..) => return None,
+            }
+        }
+        let days = Date::new(year, month, day)?.days() + later_days;
+        let local =
+            days.checked_mul(DAY)?.checked_add(time + if afternoon { 12 * HOUR } else { 0 })?;
+        (rest.is_empty() && Date::from_days(days).year == year).then_some(())?;
+        if zoned { zone.to_utc(local) } else { Some(local) }
+    }
+}
+
+/// Takes one of `words`, in any letter case, and tells which.
+fn take_word(text: &mut &[u8], words: &[&str]) -> Option<i64> {
+    let starts = |word: &&str| {
+        text.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    let index = words.iter().position(starts)?;
+    *text = &text[words[index].len()..];
+    Some(index as i64)
+}

@@ -1,0 +1,261 @@
+//! The typed tree that binding makes: columns are resolved, operands have been cast to the types
+//! that their operators take, and constants are folded. Data skipping walks it too.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, new_null_array};
+use deltaic_protocol::{ColumnPath, DataType, Result, bail};
+
+use crate::cast::{self, Mode};
+use crate::cells::{Argument, Cell, Row, map_rows};
+use crate::{Comparison, ValueSet, coerce};
+
+/// The most operations in a bound expression, where a list of constants counts once.
+pub const MAX_NODES: usize = 1_000_000;
+
+/// A column that an expression reads.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ColumnRef {
+    /// Which of the schemas that the expression was bound to has it.
+    pub scope: usize,
+    /// Its names as that schema spells them, without a qualifier.
+    pub path: ColumnPath,
+}
+
+/// An operation on the values of its arguments.
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub(crate) op: Op,
+    pub(crate) args: Vec<Node>,
+    pub(crate) data_type: DataType,
+    /// Whether some row could make it fail, so that it must not see rows that a condition excludes.
+    pub(crate) fallible: bool,
+    size: usize,
+}
+
+/// What a [`Node`] does.
+#[derive(Debug, Clone)]
+pub enum Op {
+    /// Reads a column.
+    Column(ColumnRef),
+    /// The one value of this array.
+    Constant(ArrayRef),
+    /// All of the arguments.
+    And,
+    /// Any of the arguments.
+    Or,
+    /// The negation of the argument.
+    Not,
+    /// Whether the argument is null.
+    IsNull,
+    /// Compares two arguments of one type.
+    Compare(Comparison),
+    /// Whether the argument is one of the constants.
+    In(Arc<ValueSet>),
+    /// Conditions and results in turn, then the result for all other rows.
+    Case,
+    /// The first argument that is not null.
+    Coalesce,
+    /// A function, a cast or an arithmetic operator.
+    Call(Function),
+}
+
+type Kernel = dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync;
+
+/// A function of arrays.
+#[derive(Clone)]
+pub struct Function {
+    name: Arc<str>,
+    monotonic: bool,
+    kernel: Arc<Kernel>,
+}
+
+impl Function {
+    /// Its name in SQL.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it takes one argument, is null only for null, and never reverses the order of two
+    /// values, so that it maps bounds to bounds.
+    pub fn is_monotonic(&self) -> bool {
+        self.monotonic
+    }
+
+    /// Computes it. An argument of length 1 stands for every row.
+    pub fn apply(&self, args: &[ArrayRef]) -> Result<ArrayRef> {
+        (self.kernel)(args)
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl Node {
+    /// What it does.
+    pub fn op(&self) -> &Op {
+        &self.op
+    }
+
+    /// What it does it to.
+    pub fn args(&self) -> &[Node] {
+        &self.args
+    }
+
+    /// The type of its result.
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    /// Its value, in an array of length 1, if that is the same for all rows.
+    pub fn constant(&self) -> Option<&ArrayRef> {
+        if let Op::Constant(value) = &self.op { Some(value) } else { None }
+    }
+
+    /// The distinct columns that it reads.
+    pub fn columns(&self) -> Vec<&ColumnRef> {
+        let (mut columns, mut pending) = (Vec::new(), vec![self]);
+        while let Some(node) = pending.pop() {
+            match &node.op {
+                Op::Column(column) if !columns.contains(&column) => columns.push(column),
+                _ => pending.extend(node.args.iter().rev()),
+            }
+        }
+        columns
+    }
+
+    pub(crate) fn leaf(op: Op, data_type: DataType) -> Self {
+        Self { op, args: Vec::new(), data_type, fallible: false, size: 1 }
+    }
+
+    pub(crate) fn null(data_type: DataType) -> Self {
+        Self::leaf(Op::Constant(new_null_array(&data_type.to_arrow(), 1)), data_type)
+    }
+
+    pub(crate) fn new(op: Op, args: Vec<Self>, data_type: DataType) -> Result<Self> {
+        let size = 1 + args.iter().map(|arg| arg.size).sum::<usize>();
+        if size > MAX_NODES {
+            bail!(
+                LimitExceeded,
+                "the expression has more than {MAX_NODES} operations; use IN for lists of values"
+            );
+        }
+        let fallible = matches!(op, Op::Call(_)) || args.iter().any(|arg| arg.fallible);
+        let node = Self { op, args, data_type, fallible, size };
+        // A constant that fails stays as it is: it may be in a branch that no row takes.
+        Ok(match node.has_constant_args().then(|| node.evaluate(&[], 1)) {
+            Some(Ok(value)) => Self::leaf(Op::Constant(value), node.data_type),
+            _ => node,
+        })
+    }
+
+    fn has_constant_args(&self) -> bool {
+        self.args.iter().all(|arg| arg.constant().is_some())
+    }
+
+    /// Reports a constant that fails outside every branch, before any row is read.
+    pub(crate) fn check_constants(&self) -> Result<()> {
+        match self.op {
+            Op::Case | Op::Coalesce => self.args[0].check_constants(),
+            Op::Call(_) if self.has_constant_args() => self.evaluate(&[], 1).map(drop),
+            _ => self.args.iter().try_for_each(Self::check_constants),
+        }
+    }
+
+    pub(crate) fn call(
+        name: &str,
+        args: Vec<Self>,
+        returns: DataType,
+        kernel: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::new(
+            Op::Call(Function { name: name.into(), monotonic: false, kernel: Arc::new(kernel) }),
+            args,
+            returns,
+        )
+    }
+
+    /// A call that is computed row by row, and is null when an argument is.
+    pub(crate) fn by_row(
+        name: &str,
+        args: Vec<Self>,
+        returns: DataType,
+        function: impl for<'a> Fn(Row<'a>) -> Result<Cell<'a>> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::call(name, args, returns.clone(), move |args| map_rows(args, &returns, &function))
+    }
+
+    /// Declares a call [monotonic](Function::is_monotonic).
+    pub(crate) fn monotonic(mut self) -> Self {
+        if let Op::Call(function) = &mut self.op {
+            function.monotonic = true;
+        }
+        self
+    }
+
+    pub(crate) fn cast(self, to: &DataType, mode: Mode) -> Result<Self> {
+        if self.data_type == *to {
+            return Ok(self);
+        }
+        let (from, target) = (self.data_type.clone(), to.clone());
+        cast::check(&from, to, mode)?;
+        let monotonic = mode != Mode::Try && cast::keeps_order(&from, to);
+        let node = Self::call("cast", vec![self], to.clone(), move |args| {
+            cast::convert(&args[0], &from, &target, mode)
+        });
+        node.map(|node| if monotonic { node.monotonic() } else { node })
+    }
+
+    /// Casts to a type that [`coerce::common_type`] or a function's signature chose.
+    pub(crate) fn widen(self, to: &DataType) -> Result<Self> {
+        self.cast(to, Mode::Explicit)
+    }
+
+    pub(crate) fn into_condition(self) -> Result<Self> {
+        match self.data_type {
+            DataType::Boolean | DataType::Void => self.widen(&DataType::Boolean),
+            ref other => bail!(InvalidInput, "a condition must be true or false, not {}", other),
+        }
+    }
+
+    pub(crate) fn test(op: Op, args: Vec<Self>) -> Result<Self> {
+        Self::new(op, args, DataType::Boolean)
+    }
+
+    pub(crate) fn compare(self, op: Comparison, right: Self) -> Result<Self> {
+        Self::test(Op::Compare(op), coerce::unify_ordered(vec![self, right])?.0)
+    }
+
+    pub(crate) fn case(conditions: Vec<Self>, results: Vec<Self>) -> Result<Self> {
+        let (results, data_type) = coerce::unify(results, "choose between")?;
+        let mut conditions = conditions.into_iter();
+        let mut args = Vec::new();
+        for result in results {
+            args.extend(conditions.next().map(Self::into_condition).transpose()?);
+            args.push(result);
+        }
+        Self::new(Op::Case, args, data_type)
+    }
+
+    /// The value of a constant that is not null.
+    pub(crate) fn constant_cell(&self) -> Option<Cell<'_>> {
+        self.constant()
+            .filter(|value| value.logical_null_count() == 0)
+            .map(|value| Argument::new(value).cell(0))
+    }
+
+    pub(crate) fn constant_text(&self) -> Option<String> {
+        if let Cell::Text(text) = self.constant_cell()? { Some(text.into_owned()) } else { None }
+    }
+
+    pub(crate) fn constant_integer(&self) -> Option<i64> {
+        match self.constant_cell()? {
+            Cell::Int(value) if coerce::is_integral(&self.data_type) => Some(value),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Types and column definitions, as in Spark's CREATE TABLE.
+
+use deltaic_protocol::{
+    DataType, ErrorKind, Field, Identity, MAX_SCHEMA_DEPTH, Result, Schema, field_keys,
+};
+
+use super::Parser;
+use super::lexer::Token;
+
+/// Parses column definitions such as `id BIGINT NOT NULL, day DATE GENERATED ALWAYS AS (date(ts))`.
+/// The expressions in them are checked by [`validate_table`](crate::validate_table).
+pub fn parse_schema(ddl: &str) -> Result<Schema> {
+    let schema = Schema {
+        fields: Parser::whole(ddl, |parser| parser.maybe_parenthesized(Parser::named_column))?,
+    };
+    schema.validate()?;
+    Ok(schema)
+}
+
+/// Parses a type such as `DECIMAL(9, 2)` or `ARRAY<STRUCT<a: INT>>`.
+pub fn parse_type(ddl: &str) -> Result<DataType> {
+    Parser::whole(ddl, Parser::data_type)
+}
+
+impl Parser<'_> {
+    pub(super) fn data_type(&mut self) -> Result<DataType> {
+        self.type_at(0)
+    }
+
+    fn type_at(&mut self, depth: usize) -> Result<DataType> {
+        if depth > MAX_SCHEMA_DEPTH {
+            let problem = format!("a type nests over {MAX_SCHEMA_DEPTH} levels deep");
+            return Err(self.error(&problem).with_kind(ErrorKind::LimitExceeded));
+        }
+        let Token::Word(word) = *self.peek() else { return Err(self.expected("a type")) };
+        let first = self.at;
+        self.at += 1;
+        Ok(match word.to_ascii_lowercase().as_str() {
+            "tinyint" => DataType::Byte,
+            "smallint" => DataType::Short,
+            "int" => DataType::Integer,
+            "bigint" => DataType::Long,
+            "real" => DataType::Float,
+            "timestamp_ltz" => DataType::Timestamp,
+            "timestamp" if self.eat("WITHOUT TIME ZONE") => DataType::TimestampNtz,
+            "decimal" | "dec" | "numeric" => {
+                let digits =
+                    if self.sees("(") { self.parenthesized(Self::length)? } else { vec![10] };
+                match digits[..] {
+                    [precision] => DataType::decimal(precision, 0)?,
+                    [precision, scale] => DataType::decimal(precision, scale)?,
+                    _ => return Err(self.error_at(first, "a decimal has a precision and a scale")),
+                }
+            }
+            "varchar" | "char" | "character" => {
+                self.expect("(").and_then(|()| self.length()).and_then(|_| self.expect(")"))?;
+                DataType::String
+            }
+            "struct" if self.eat("<>") => DataType::Struct(Schema::default()),
+            nested @ ("array" | "map" | "struct") => {
+                self.expect("<")?;
+                let data_type = self.type_arguments(nested, depth + 1)?;
+                self.expect(">")?;
+                data_type
+            }
+            other => DataType::from_name(other)
+                .map_err(|_| self.error_at(first, &format!("`{word}` is not a type")))?,
+        })
+    }
+
+    fn length(&mut self) -> Result<u64> {
+        let first = self.at;
+        self.integer()?
+            .try_into()
+            .map_err(|_| self.error_at(first, "expected a number that is not negative"))
+    }
+
+    fn type_arguments(&mut self, kind: &str, depth: usize) -> Result<DataType> {
+        if kind == "struct" {
+            let mut fields = Vec::new();
+            while fields.is_empty() || self.eat(",") {
+                let name = self.name()?;
+                let mut field = self.typed_field(name, depth)?;
+                while self.plain_option(&mut field)? {}
+                fields.push(field);
+            }
+            return Ok(DataType::Struct(Schema { fields }));
+        }
+        let first = self.type_at(depth)?;
+        if kind == "array" {
+            return Ok(DataType::array(first));
+        }
+        self.expect(",")?;
+        Ok(DataType::map(first, self.type_at(depth)?))
+    }
+
+    fn typed_field(&mut self, name: String, depth: usize) -> Result<Field> {
+        self.eat(":");
+        let limited = if self.sees("VARCHAR") { "varchar" } else { "char" };
+        let length = match (
+            self.sees("DECIMAL") || self.sees("DEC") || self.sees("NUMERIC"),
+            self.peek_at(1),
+            self.peek_at(2),
+        ) {
+            (false, Token::Symbol("("), Token::Number(digits, _)) => Some(*digits),
+            _ => None,
+        };
+        let field = Field::new(name, self.type_at(depth)?, true);
+        Ok(match length {
+            Some(length) => {
+                field.with_metadata(field_keys::CHAR_VARCHAR, format!("{limited}({length})"))
+            }
+            None => field,
+        })
+    }
+
+    fn named_column(&mut self) -> Result<Field> {
+        let name = self.name()?;
+        self.column_definition(name)
+    }
+
+    /// What follows the name of a column.
+    pub(super) fn column_definition(&mut self, name: String) -> Result<Field> {
+        let mut field = self.typed_field(name, 0)?;
+        loop {
+            if self.eat("DEFAULT") {
+                field = field.with_metadata(field_keys::DEFAULT, self.expression_text()?);
+            } else if self.eat("GENERATED ALWAYS AS IDENTITY") {
+                field.set_identity(self.identity(false)?);
+            } else if self.eat("GENERATED BY DEFAULT AS IDENTITY") {
+                field.set_identity(self.identity(true)?);
+            } else if self.sees("GENERATED") {
+                self.expect("GENERATED ALWAYS AS (")?;
+                field =
+                    field.with_metadata(field_keys::GENERATION_EXPRESSION, self.expression_text()?);
+                self.expect(")")?;
+            } else if !self.plain_option(&mut field)? {
+                return Ok(field);
+            }
+        }
+    }
+
+    /// Reads `NOT NULL` or a comment, which nested fields may have too.
+    fn plain_option(&mut self, field: &mut Field) -> Result<bool> {
+        if self.eat("NOT NULL") {
+            field.nullable = false;
+        } else if self.eat("COMMENT") {
+            field.metadata.insert(field_keys::COMMENT.into(), self.text()?.into());
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    fn identity(&mut self, allow_explicit_insert: bool) -> Result<Identity> {
+        let mut identity =
+            Identity { start: 1, step: 1, high_water_mark: None, allow_explicit_insert };
+        if self.eat("(") {
+            while !self.eat(")") {
+                if self.eat("START WITH") {
+                    identity.start = self.integer()?;
+                } else if self.eat("INCREMENT BY") {
+                    identity.step = self.integer()?;
+                } else {
+                    return Err(self.expected("START WITH, INCREMENT BY or `)`"));
+                }
+            }
+        }
+        Ok(identity)
+    }
+}

@@ -1,0 +1,98 @@
+//! Checks the SQL that a table's definition holds, before it goes into the log.
+
+use arrow::array::RecordBatch;
+use deltaic_protocol::{DataType, ErrorKind, Field, Result, ResultExt, Schema, TableConfig, bail};
+
+use crate::Expr;
+
+/// Refuses a new table whose generated columns, defaults, identity columns or constraints could not
+/// be computed, by deltaic or by Spark.
+pub fn validate_table(config: &TableConfig) -> Result<()> {
+    validate_changes(None, config)
+}
+
+/// [`validate_table`] for what differs from `previous`, so that SQL which another engine wrote and
+/// deltaic cannot evaluate does not stand in the way of unrelated changes.
+pub fn validate_changes(previous: Option<&TableConfig>, config: &TableConfig) -> Result<()> {
+    let schema = config.schema();
+    for field in &schema.fields {
+        let same = |old: &Field| {
+            old.physical_name() == field.physical_name() && definition(old) == definition(field)
+        };
+        if previous.is_none_or(|previous| !previous.schema().fields.iter().any(same)) {
+            validate_column(field, config).context(|| format!("column `{}`", field.name))?;
+        }
+    }
+    for (name, sql) in config.properties().constraints() {
+        if previous.is_none_or(|previous| {
+            !previous.properties().constraints().any(|old| old == (name, sql))
+        }) {
+            Expr::parse(sql)
+                .and_then(|check| check.at_time(0).bind_predicate(schema))
+                .context(|| format!("constraint {name}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn definition(field: &Field) -> (&DataType, Option<&str>, Option<&str>, bool) {
+    (
+        &field.data_type,
+        field.generation_expression(),
+        field.default_expression(),
+        field.identity().is_some(),
+    )
+}
+
+fn validate_column(field: &Field, config: &TableConfig) -> Result<()> {
+    let (data_type, generated, default, is_identity) = definition(field);
+    if [generated.is_some(), default.is_some(), is_identity].iter().filter(|has| **has).count() > 1
+    {
+        bail!(InvalidInput, "it can have only one of DEFAULT, GENERATED and IDENTITY");
+    }
+    if let Some(sql) = generated {
+        validate_generated(sql, data_type, config.schema())?;
+    }
+    if let Some(sql) = default {
+        let value = Expr::parse(sql)?.at_time(0).bind(&Schema::default())?.cast_to(data_type)?;
+        value
+            .evaluate_scopes(&[] as &[&RecordBatch])
+            .map_err(|error| error.with_kind(ErrorKind::InvalidInput))?;
+    }
+    if let Some(identity) = field.identity() {
+        if *data_type != DataType::Long || identity.step == 0 {
+            bail!(InvalidInput, "an identity column must be a BIGINT, with a step that is not 0");
+        }
+        if config.partition_columns().contains(&field.name) {
+            bail!(InvalidInput, "a table cannot be partitioned by an identity column");
+        }
+    }
+    if let Some(sql) = field.invariant()? {
+        Expr::parse(&sql)?.bind_predicate(config.schema())?;
+    }
+    Ok(())
+}
+
+fn validate_generated(sql: &str, data_type: &DataType, schema: &Schema) -> Result<()> {
+    let bound = Expr::parse(sql)?.bind(schema)?;
+    for column in bound.columns() {
+        let input = schema.walk(&column.path)?[0];
+        if input.generation_expression().is_some() || input.identity().is_some() {
+            bail!(
+                InvalidInput,
+                "it is generated from `{}`, which is generated too; repeat that expression instead",
+                input.name
+            );
+        }
+    }
+    // Spark checks `column <=> expression` on every write, which fails if the cast loses anything.
+    let found = bound.data_type();
+    let same = found.to_string().eq_ignore_ascii_case(&data_type.to_string());
+    if !same && !found.widens_to(data_type) && *found != DataType::Void {
+        bail!(
+            InvalidInput,
+            "its type is {data_type} but {sql} gives {found}; write CAST({sql} AS {data_type})"
+        );
+    }
+    Ok(())
+}
