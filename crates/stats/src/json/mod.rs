@@ -1,0 +1,34 @@
+//! The `stats` JSON of a file: finding values in it, typing them, and writing it.
+
+mod scan;
+mod values;
+mod write;
+
+use deltaic_protocol::DataType;
+
+pub(crate) use scan::Scanner;
+pub(crate) use values::{bounds, counts};
+pub use write::with_wide_bounds;
+pub(crate) use write::{Document, render};
+
+pub(crate) const NUM_RECORDS: &str = "numRecords";
+pub(crate) const MIN_VALUES: &str = "minValues";
+pub(crate) const MAX_VALUES: &str = "maxValues";
+pub(crate) const NULL_COUNT: &str = "nullCount";
+pub(crate) const TIGHT_BOUNDS: &str = "tightBounds";
+
+/// Which end of a range a bound is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Min,
+    Max,
+}
+
+/// Whether the log has a minimum and a maximum for columns of this type.
+pub(crate) fn has_bounds(data_type: &DataType) -> bool {
+    data_type.is_numeric()
+        || matches!(
+            data_type,
+            DataType::String | DataType::Date | DataType::Timestamp | DataType::TimestampNtz
+        )
+}

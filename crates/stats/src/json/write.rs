@@ -1,0 +1,113 @@
+//! Writes statistics as JSON, with every digit of every number.
+
+use std::collections::BTreeMap;
+
+use deltaic_expr::calendar::{DAY, Date, HOUR, MINUTE, SECOND};
+use deltaic_expr::decimal;
+use deltaic_protocol::{ColumnPath, DataType};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{NUM_RECORDS, TIGHT_BOUNDS};
+use crate::Extreme;
+
+/// A JSON object, written value by value. Values in the same nested object must come together.
+pub(crate) struct Document<'a> {
+    text: String,
+    open: Vec<&'a str>,
+}
+
+impl<'a> Document<'a> {
+    pub(crate) fn new() -> Self {
+        Self { text: String::from("{"), open: Vec::new() }
+    }
+
+    pub(crate) fn set(&mut self, key: &str, json: &str) {
+        self.move_to(&[]);
+        self.key(key);
+        self.text.push_str(json);
+    }
+
+    /// Starts a section, so that it is there even if it gets no values.
+    pub(crate) fn section(&mut self, section: &'a str) {
+        self.move_to(&[section]);
+    }
+
+    pub(crate) fn set_in(&mut self, section: &'a str, path: &'a ColumnPath, json: &str) {
+        let Some((name, parents)) = path.parts().split_last() else { return };
+        self.move_to(
+            &[section].into_iter().chain(parents.iter().map(String::as_str)).collect::<Vec<_>>(),
+        );
+        self.key(name);
+        self.text.push_str(json);
+    }
+
+    fn move_to(&mut self, objects: &[&'a str]) {
+        while !objects.starts_with(&self.open) {
+            self.open.pop();
+            self.text.push('}');
+        }
+        for name in &objects[self.open.len()..] {
+            self.key(name);
+            self.text.push('{');
+            self.open.push(name);
+        }
+    }
+
+    fn key(&mut self, name: &str) {
+        if !self.text.ends_with('{') {
+            self.text.push(',');
+        }
+        self.text.push_str(&Value::from(name).to_string());
+        self.text.push(':');
+    }
+
+    pub(crate) fn finish(mut self) -> String {
+        self.move_to(&[]);
+        self.text + "}"
+    }
+}
+
+/// The JSON of a bound, or `None` for one that not every reader could parse: an infinity, or a year
+/// that has not four digits.
+pub(crate) fn render(bound: &Extreme, data_type: &DataType) -> Option<String> {
+    let date =
+        |days: i64| Some(Date::from_days(days)).filter(|_| (-719_162..=2_932_896).contains(&days));
+    Some(match (bound, data_type) {
+        (Extreme::Text(text), DataType::String) => Value::from(text.as_str()).to_string(),
+        // A float is written as the double that it equals, which stays right if the column is widened.
+        (Extreme::Float(value), _) => serde_json::Number::from_f64(*value)?.to_string(),
+        (Extreme::Integer(unscaled), DataType::Decimal { scale, .. }) => {
+            decimal::format(*unscaled, *scale)
+        }
+        (Extreme::Integer(days), DataType::Date) => {
+            format!("\"{}\"", date((*days).try_into().ok()?)?)
+        }
+        (Extreme::Integer(micros), DataType::Timestamp | DataType::TimestampNtz) => {
+            let micros = i64::try_from(*micros).ok()?;
+            let (day, time) = (date(micros.div_euclid(DAY))?, micros.rem_euclid(DAY));
+            let (hour, minute, second, milli) =
+                (time / HOUR, time / MINUTE % 60, time / SECOND % 60, time / 1000 % 1000);
+            let zone = if *data_type == DataType::Timestamp { "Z" } else { "" };
+            format!("\"{day}T{hour:02}:{minute:02}:{second:02}.{milli:03}{zone}\"")
+        }
+        (Extreme::Integer(value), _) if data_type.is_integer() => value.to_string(),
+        _ => return None,
+    })
+}
+
+/// The statistics of a file that gets a deletion vector: the same bounds, marked as no longer
+/// tight, and the count of physical rows that the protocol then requires.
+pub fn with_wide_bounds(stats: Option<&str>, num_records: u64) -> String {
+    let old: BTreeMap<String, &RawValue> =
+        stats.and_then(|stats| serde_json::from_str(stats).ok()).unwrap_or_default();
+    let mut document = Document::new();
+    document.set(NUM_RECORDS, &num_records.to_string());
+    for (key, value) in
+        old.iter().filter(|(key, _)| ![NUM_RECORDS, TIGHT_BOUNDS].contains(&key.as_str()))
+    {
+        document.set(key, value.get());
+    }
+    document.set(TIGHT_BOUNDS, "false");
+    document.finish()
+}

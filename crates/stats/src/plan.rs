@@ -1,0 +1,146 @@
+//! Reduces a predicate to the parts that bounds can decide.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BinaryArray, BooleanArray};
+use deltaic_expr::{Comparison, Function, Node, Op, ValueSet};
+use deltaic_protocol::{DataType, Result, StatsColumn, TableConfig};
+
+/// A byte that no UTF-8 text has: a prefix and then this is above every string with that prefix.
+pub(crate) const ABOVE_TEXT: u8 = 0xFF;
+
+/// A condition.
+#[derive(Debug)]
+pub(crate) enum Test {
+    /// Bounds say nothing of it.
+    Unknown,
+    /// It reads only partition columns, so it is the same for all rows of a container.
+    Exact(Node),
+    And(Vec<Test>),
+    Or(Vec<Test>),
+    Not(Box<Test>),
+    IsNull(Term),
+    Compare(Comparison, Term, Term),
+    In(Term, Arc<ValueSet>),
+}
+
+/// A value whose bounds follow from those of the columns.
+#[derive(Debug, Clone)]
+pub(crate) enum Term {
+    Constant(ArrayRef),
+    Exact(Node),
+    /// An index into [`Plan::columns`].
+    Column(usize),
+    Monotonic(Function, Box<Term>),
+}
+
+/// What the pruner asks of one column.
+#[derive(Debug, Default)]
+pub(crate) struct Usage {
+    pub is_partition: bool,
+    pub needs_bounds: bool,
+    pub needs_nulls: bool,
+    /// It was widened from float, so old files log a decimal form that is not the exact double.
+    pub was_float: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub test: Test,
+    pub columns: Vec<StatsColumn>,
+    /// One for each column.
+    pub usages: Vec<Usage>,
+}
+
+impl Plan {
+    pub(crate) fn new(predicate: &Node, config: &TableConfig) -> Result<Self> {
+        let mut plan = Self { test: Test::Unknown, columns: Vec::new(), usages: Vec::new() };
+        for column in predicate.columns() {
+            let resolved = config.resolve(&column.path)?;
+            let data_type = resolved.field.data_type.clone();
+            // Writers disagree on what the null count of a nested column means.
+            if !data_type.is_nested() && !matches!(data_type, DataType::Variant | DataType::Void) {
+                let was_float =
+                    resolved.field.type_changes()?.iter().any(|(from, _)| *from == DataType::Float);
+                plan.usages.push(Usage {
+                    is_partition: resolved.is_partition,
+                    was_float,
+                    ..Usage::default()
+                });
+                plan.columns.push(StatsColumn {
+                    logical: resolved.logical,
+                    physical: resolved.physical,
+                    data_type,
+                });
+            }
+        }
+        plan.test = plan.test(predicate);
+        Ok(plan)
+    }
+
+    pub(crate) fn index_of(&self, column: &deltaic_protocol::ColumnPath) -> Option<usize> {
+        self.columns.iter().position(|known| known.logical == *column)
+    }
+
+    fn is_exact(&self, node: &Node) -> bool {
+        match node.op() {
+            Op::Column(column) => {
+                self.index_of(&column.path).is_some_and(|index| self.usages[index].is_partition)
+            }
+            _ => node.args().iter().all(|arg| self.is_exact(arg)),
+        }
+    }
+
+    fn test(&mut self, node: &Node) -> Test {
+        match node.op() {
+            _ if self.is_exact(node) => Test::Exact(node.clone()),
+            Op::And => Test::And(node.args().iter().map(|arg| self.test(arg)).collect()),
+            Op::Or => Test::Or(node.args().iter().map(|arg| self.test(arg)).collect()),
+            Op::Not => Test::Not(Box::new(self.test(&node.args()[0]))),
+            _ => self.leaf(node).unwrap_or(Test::Unknown),
+        }
+    }
+
+    fn leaf(&mut self, node: &Node) -> Option<Test> {
+        Some(match (node.op(), node.args()) {
+            (Op::IsNull, [value]) => Test::IsNull(self.term(value, false, true)?),
+            (Op::Compare(op), [left, right]) => {
+                let nulls = *op == Comparison::NullSafeEq;
+                Test::Compare(*op, self.term(left, true, nulls)?, self.term(right, true, nulls)?)
+            }
+            (Op::In(set), [value]) => Test::In(self.term(value, true, false)?, set.clone()),
+            (Op::Column(_), _) => {
+                let truth = Term::Constant(Arc::new(BooleanArray::from(vec![true])));
+                Test::Compare(Comparison::Eq, self.term(node, true, false)?, truth)
+            }
+            (Op::Call(function), [text, prefix]) if function.name() == "startswith" => {
+                let prefix = prefix.constant()?.as_string::<i32>().iter().next()??.as_bytes();
+                let bytes = |bytes: &[u8]| Term::Constant(Arc::new(BinaryArray::from(vec![bytes])));
+                let text = self.term(text, true, false)?;
+                Test::And(vec![
+                    Test::Compare(Comparison::GtEq, text.clone(), bytes(prefix)),
+                    Test::Compare(Comparison::LtEq, text, bytes(&[prefix, &[ABOVE_TEXT]].concat())),
+                ])
+            }
+            _ => return None,
+        })
+    }
+
+    fn term(&mut self, node: &Node, bounds: bool, nulls: bool) -> Option<Term> {
+        Some(match node.op() {
+            Op::Constant(value) => Term::Constant(value.clone()),
+            _ if self.is_exact(node) => Term::Exact(node.clone()),
+            Op::Column(column) => {
+                let index = self.index_of(&column.path)?;
+                self.usages[index].needs_bounds |= bounds;
+                self.usages[index].needs_nulls |= nulls;
+                Term::Column(index)
+            }
+            Op::Call(function) if function.is_monotonic() => Term::Monotonic(
+                function.clone(),
+                Box::new(self.term(&node.args()[0], bounds, nulls)?),
+            ),
+            _ => return None,
+        })
+    }
+}
