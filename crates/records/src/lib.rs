@@ -1,1 +1,34 @@
-//! NDJSON, JSON and CSV to Arrow, with inference and lossless coercion.
+//! NDJSON, JSON, CSV, Parquet and Arrow inputs to batches that fit a table: inference, evolution
+//! and lossless coercion.
+//!
+//! A [`Data`] says where records are, a [`Source`] reads it for a [`Target`], a [`Tail`] cuts it
+//! into chunks that can be resumed, and a [`Buffer`] gathers one from pushed records.
+//!
+//! | step | module | runs |
+//! | --- | --- | --- |
+//! | open, decompress, cut into blocks of whole records | `read` | in order, on a thread of its own |
+//! | split a block into columns of cells | `split` | on all cores |
+//! | gather evidence, and make a plan of it | `infer` | on the first block; on others if they look irregular |
+//! | convert each column to its Arrow array | `build`, `value` | on all cores |
+
+mod buffer;
+mod build;
+mod data;
+mod infer;
+mod limits;
+mod options;
+mod read;
+mod rejects;
+mod source;
+mod split;
+mod tail;
+mod target;
+mod value;
+
+pub use self::buffer::Buffer;
+pub use self::data::Data;
+pub use self::options::{DateOrder, DecimalMark, Format, Options};
+pub use self::read::bytes::Progress;
+pub use self::source::{Input, Source};
+pub use self::tail::{Chunk, Position, Tail, TailOptions};
+pub use self::target::Target;

@@ -1,0 +1,283 @@
+//! Columns of scalars. Each loop tries the plain spelling first; whatever else a value may be is
+//! worked out away from the loop, and is taken only if nothing is lost.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryBuilder, BooleanArray, NullArray, NullBufferBuilder, PrimitiveArray, StringArray,
+};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType as Arrow, Date32Type, Decimal128Type, Float32Type, Float64Type,
+    Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+};
+use base64::Engine;
+use deltaic_protocol::{DataType, Result, bail};
+
+use super::Builder;
+use crate::DecimalMark;
+use crate::infer::plan::Leaf;
+use crate::rejects::excerpt;
+use crate::split::{Cell, Kind};
+use crate::value::number::{self, Number};
+use crate::value::time::{self, MICROS_PER_DAY, Moment};
+use crate::value;
+
+/// A value, or the end of a sentence on why not. An empty one says just that the type is wrong.
+type Coerced<T> = std::result::Result<T, &'static str>;
+
+const LOSSY: &str = "would not keep its exact value";
+
+impl Builder<'_> {
+    pub(super) fn leaf(&mut self, cells: &[Cell], arrow: &Arrow, leaf: &Leaf) -> Result<ArrayRef> {
+        self.irregular |= leaf.provisional && cells.iter().any(|cell| !cell.is_null());
+        let point = leaf.mark == Some(DecimalMark::Point);
+        let is_number = move |kind: Kind| kind == Kind::Number || (point && kind.is_field());
+        Ok(match leaf.data_type {
+            DataType::String => self.strings(cells)?,
+            DataType::Long => self.integers::<Int64Type>(cells, arrow, leaf),
+            DataType::Integer => self.integers::<Int32Type>(cells, arrow, leaf),
+            DataType::Short => self.integers::<Int16Type>(cells, arrow, leaf),
+            DataType::Byte => self.integers::<Int8Type>(cells, arrow, leaf),
+            DataType::Double => {
+                let plain = |kind, text: &[u8]| number::plain_double(text).filter(|_| is_number(kind));
+                primitive::<Float64Type>(arrow, self.values(cells, leaf, plain, &|kind, text| double(kind, text, leaf)))
+            }
+            DataType::Float => {
+                let plain = |kind, text: &[u8]| number::to_float(number::plain_double(text).filter(|_| is_number(kind))?);
+                let other = |kind, text: &str| number::to_float(double(kind, text, leaf)?).ok_or(LOSSY);
+                primitive::<Float32Type>(arrow, self.values(cells, leaf, plain, &other))
+            }
+            DataType::Decimal { precision, scale } => {
+                let fits = |value: &i128| value.unsigned_abs() < 10u128.pow(precision.into());
+                let plain = |kind: Kind, text: &[u8]| {
+                    number::plain_scaled(text, scale).filter(|value| is_number(kind) && fits(value))
+                };
+                let other = |kind, text: &str| number(kind, text, leaf)?.scaled(scale.into()).filter(fits).ok_or(LOSSY);
+                primitive::<Decimal128Type>(arrow, self.values(cells, leaf, plain, &other))
+            }
+            DataType::Boolean => {
+                let plain = |kind: Kind, text: &[u8]| value::plain_boolean(text).filter(|_| !kind.is_string());
+                let (values, nulls) = self.values(cells, leaf, plain, &|_, text| value::boolean(text).ok_or(""));
+                Arc::new(BooleanArray::new(BooleanBuffer::from(values), nulls))
+            }
+            DataType::Date => {
+                let plain = |_, text: &[u8]| time::plain_date(text);
+                primitive::<Date32Type>(arrow, self.values(cells, leaf, plain, &|_, text| date(text, leaf)))
+            }
+            DataType::Timestamp | DataType::TimestampNtz => self.timestamps(cells, arrow, leaf),
+            DataType::Binary => self.binaries(cells),
+            DataType::Void => {
+                self.refuse_values(cells);
+                Arc::new(NullArray::new(cells.len()))
+            }
+            _ => bail!(Internal, "{} is not a scalar type", leaf.data_type),
+        })
+    }
+
+    /// A value as messages show it.
+    pub(super) fn shown(&self, cell: Cell) -> String {
+        match cell.kind {
+            Kind::Boolean | Kind::Number => self.text[cell.range()].chars().take(60).collect(),
+            _ => excerpt(&cell.text(self.text)),
+        }
+    }
+
+    #[inline(never)]
+    fn values<T: Default + Copy>(
+        &mut self,
+        cells: &[Cell],
+        leaf: &Leaf,
+        plain: impl Fn(Kind, &[u8]) -> Option<T>,
+        other: &dyn Fn(Kind, &str) -> Coerced<T>,
+    ) -> (Vec<T>, Option<NullBuffer>) {
+        let mut values = vec![T::default(); cells.len()];
+        let mut nulls = Nulls::new(cells.len());
+        for (row, (cell, slot)) in cells.iter().zip(&mut values).enumerate() {
+            if cell.is_null() {
+                nulls.set(row);
+            } else if let Some(value) = plain(cell.kind, cell.bytes(self.text)) {
+                *slot = value;
+            } else if let Some(value) = self.coerce(row, *cell, leaf, other) {
+                *slot = value;
+            } else {
+                nulls.set(row);
+            }
+        }
+        (values, nulls.finish())
+    }
+
+    #[cold]
+    fn coerce<T>(&mut self, row: usize, cell: Cell, leaf: &Leaf, other: &dyn Fn(Kind, &str) -> Coerced<T>) -> Option<T> {
+        self.irregular = true;
+        let text = cell.text(self.text);
+        let text = text.trim();
+        let words_mean_null = self.settings.options.nulls.is_empty();
+        if cell.kind.is_field() && (text.is_empty() || (words_mean_null && value::spells_null(text))) {
+            return None;
+        }
+        let reason = match other(cell.kind, text) {
+            Ok(value) => return Some(value),
+            Err("") => format!("{} is not a valid {}", self.shown(cell), leaf.data_type),
+            Err(why) => format!("as a {}, {} {why}", leaf.data_type, self.shown(cell)),
+        };
+        self.fault(row, reason);
+        None
+    }
+
+    fn integers<T>(&mut self, cells: &[Cell], arrow: &Arrow, leaf: &Leaf) -> ArrayRef
+    where
+        T: ArrowPrimitiveType<Native: TryFrom<i64>>,
+    {
+        let plain = |kind: Kind, text: &[u8]| {
+            number::plain_integer(text).filter(|_| !kind.is_string())?.try_into().ok()
+        };
+        let other = |kind, text: &str| {
+            let value = number(kind, text, leaf)?.scaled(0).ok_or(LOSSY)?;
+            i64::try_from(value).ok().and_then(|value| value.try_into().ok()).ok_or("is out of range")
+        };
+        primitive::<T>(arrow, self.values(cells, leaf, plain, &other))
+    }
+
+    fn timestamps(&mut self, cells: &[Cell], arrow: &Arrow, leaf: &Leaf) -> ArrayRef {
+        let settings = self.settings;
+        let zoned = leaf.data_type == DataType::Timestamp;
+        let place = |clock: i64, offset: Option<i64>| match (offset, zoned) {
+            (Some(offset), true) => Ok(clock - offset),
+            (Some(_), false) => Err("would lose its time zone"),
+            (None, true) if settings.zone.is_some() => time::instant(clock, settings.zone.as_ref()),
+            (None, _) => Ok(clock),
+        };
+        let plain = |_, text: &[u8]| {
+            let (clock, offset) = time::plain_timestamp(text)?;
+            place(clock, offset).ok()
+        };
+        let other = |_, text: &str| {
+            let (days, moment) = moment(text, leaf)?;
+            if moment.nanos && !settings.options.truncate_nanos {
+                return Err("would lose its digits beyond microseconds, which --truncate-nanos allows");
+            }
+            place(i64::from(days) * MICROS_PER_DAY + moment.time.unwrap_or(0), moment.offset)
+        };
+        primitive::<TimestampMicrosecondType>(arrow, self.values(cells, leaf, plain, &other))
+    }
+
+    /// Anything is a string as it was written: numbers keep their digits, objects their JSON.
+    fn strings(&mut self, cells: &[Cell]) -> Result<ArrayRef> {
+        /// Short values are copied as this many bytes, which takes no call.
+        const STRIDE: usize = 32;
+        let text = self.text.as_bytes();
+        let room: usize = cells.iter().map(|cell| cell.range().len()).sum();
+        let (mut bytes, mut end) = (vec![0; room + STRIDE], 0);
+        let mut offsets = vec![0i32; cells.len() + 1];
+        let mut nulls = Nulls::new(cells.len());
+        for (row, (cell, offset)) in cells.iter().zip(&mut offsets[1..]).enumerate() {
+            let range = cell.range();
+            end += match (cell.kind, text[range.start..].first_chunk::<STRIDE>()) {
+                (Kind::Null, _) => {
+                    nulls.set(row);
+                    0
+                }
+                (Kind::EscapedString | Kind::EscapedField, _) => {
+                    let value = cell.text(self.text);
+                    bytes[end..end + value.len()].copy_from_slice(value.as_bytes());
+                    value.len()
+                }
+                (_, Some(stride)) if range.len() <= STRIDE => {
+                    bytes[end..end + STRIDE].copy_from_slice(stride);
+                    range.len()
+                }
+                _ => {
+                    bytes[end..end + range.len()].copy_from_slice(&text[range.clone()]);
+                    range.len()
+                }
+            };
+            *offset = end as i32;
+        }
+        bytes.truncate(end);
+        Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls.finish())?))
+    }
+
+    /// Bytes come as base64 text, or as serde writes them: an array of numbers.
+    fn binaries(&mut self, cells: &[Cell]) -> ArrayRef {
+        let mut builder = BinaryBuilder::with_capacity(cells.len(), 0);
+        for (row, cell) in cells.iter().enumerate() {
+            let text = cell.text(self.text);
+            let bytes = match cell.kind {
+                Kind::Null | Kind::Boolean | Kind::Number | Kind::Object => None,
+                Kind::Array => serde_json::from_str::<Vec<u8>>(&text).ok(),
+                _ => base64::engine::general_purpose::STANDARD.decode(text.trim()).ok(),
+            };
+            if bytes.is_none() && !cell.is_null() {
+                self.fault(row, format!("{} is not binary data in base64", self.shown(*cell)));
+            }
+            builder.append_option(bytes);
+        }
+        Arc::new(builder.finish())
+    }
+}
+
+/// The nulls of a column, which cost nothing until there is one.
+struct Nulls {
+    builder: NullBufferBuilder,
+    rows: usize,
+}
+
+impl Nulls {
+    fn new(rows: usize) -> Self {
+        Self { builder: NullBufferBuilder::new(rows), rows }
+    }
+
+    /// Rows must come in order.
+    #[inline]
+    fn set(&mut self, row: usize) {
+        self.builder.append_n_non_nulls(row - self.builder.len());
+        self.builder.append_null();
+    }
+
+    fn finish(mut self) -> Option<NullBuffer> {
+        self.builder.append_n_non_nulls(self.rows - self.builder.len());
+        self.builder.finish()
+    }
+}
+
+fn primitive<T: ArrowPrimitiveType>(arrow: &Arrow, (values, nulls): (Vec<T::Native>, Option<NullBuffer>)) -> ArrayRef {
+    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(arrow.clone()))
+}
+
+fn number(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<Number> {
+    let read = |mark| Number::parse(text, mark);
+    let found = match leaf.mark {
+        _ if !kind.is_field() => read(DecimalMark::Point).filter(|number| !number.grouped),
+        Some(mark) => read(mark),
+        None => match (read(DecimalMark::Point), read(DecimalMark::Comma)) {
+            (Some(point), Some(comma)) if point != comma => {
+                return Err("has two readings: pass --decimal point or --decimal comma");
+            }
+            (point, comma) => point.or(comma),
+        },
+    };
+    found.ok_or(match text.as_bytes() {
+        digits @ [b'0', _, ..] if digits.iter().all(u8::is_ascii_digit) => "would lose its leading zeros",
+        _ => "",
+    })
+}
+
+fn double(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<f64> {
+    number::non_finite(text).map_or_else(|| number(kind, text, leaf)?.to_double().ok_or(LOSSY), Ok)
+}
+
+fn moment(text: &str, leaf: &Leaf) -> Coerced<(i32, Moment)> {
+    let moment = Moment::parse(text).ok_or("")?;
+    let days = moment.days(leaf.order).ok_or(match leaf.order {
+        Some(_) => "does not exist with day and month in the order of the column",
+        None => "has two readings: pass --date-order dmy or --date-order mdy",
+    })?;
+    Ok((days, moment))
+}
+
+fn date(text: &str, leaf: &Leaf) -> Coerced<i32> {
+    let (days, moment) = moment(text, leaf)?;
+    let midnight = moment.time.unwrap_or(0) == 0 && moment.offset.unwrap_or(0) == 0 && !moment.nanos;
+    if midnight { Ok(days) } else { Err("would lose its time of day") }
+}

@@ -1,0 +1,201 @@
+//! Structs, arrays, maps and variants, from JSON values or from CSV fields that hold JSON.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, ListArray, MapArray, StructArray, new_null_array};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{DataType as Arrow, FieldRef, Fields};
+use deltaic_format::variant::VariantColumn;
+use deltaic_protocol::{DataType, Result, bail};
+use hashbrown::HashSet;
+
+use super::Builder;
+use crate::infer::plan::{Node, UNKNOWN_COLUMN};
+use crate::rejects::excerpt;
+use crate::split::json::{self, Items};
+use crate::split::{Cell, Kind, RawColumn, by_name, folded};
+
+impl Builder<'_> {
+    /// The arrays of `fields`, from the columns of the same names. Other columns must be empty.
+    pub(super) fn fields(
+        &mut self,
+        columns: &[RawColumn<'_>],
+        rows: usize,
+        fields: &Fields,
+        nodes: &[Node],
+    ) -> Result<Vec<ArrayRef>> {
+        let mut arrays: Vec<Option<ArrayRef>> = vec![None; fields.len()];
+        let mut positions = None;
+        for (position, column) in columns.iter().enumerate() {
+            let index = match fields.get(position) {
+                Some(field) if *field.name() == column.name => Some(position),
+                _ => positions
+                    .get_or_insert_with(|| by_name(fields.iter().map(|field| field.name().as_str())))
+                    .get(&*folded(&column.name))
+                    .copied(),
+            };
+            let first = self.faults.len();
+            match index {
+                Some(index) => {
+                    arrays[index] = Some(self.array(&column.cells, fields[index].data_type(), &nodes[index])?);
+                }
+                None => self.refuse_values(&column.cells),
+            }
+            self.name_faults(first, &column.name);
+        }
+        let filled = arrays.into_iter().zip(fields);
+        Ok(filled.map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows))).collect())
+    }
+
+    /// Faults every value of a column that has no place in the table.
+    pub(super) fn refuse_values(&mut self, cells: &[Cell]) {
+        self.irregular = true;
+        for (row, cell) in cells.iter().enumerate() {
+            if holds_value(self.text, *cell) {
+                self.fault(row, format!("the column {UNKNOWN_COLUMN}"));
+            }
+        }
+    }
+
+    /// Faults the nulls of an array, in the rows that count.
+    pub(super) fn refuse_nulls(&mut self, array: &dyn Array, counts: impl Fn(usize) -> bool) {
+        let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) else { return };
+        for row in (0..array.len()).filter(|&row| nulls.is_null(row) && counts(row)) {
+            self.fault(row, "the value is null or missing, but the column is NOT NULL".into());
+        }
+    }
+
+    fn array(&mut self, cells: &[Cell], arrow: &Arrow, node: &Node) -> Result<ArrayRef> {
+        match node {
+            Node::Leaf(leaf) if leaf.data_type != DataType::Variant => return self.leaf(cells, arrow, leaf),
+            _ if cells.iter().any(|cell| cell.kind.is_field()) => return self.json_in_fields(cells, arrow, node),
+            _ => {}
+        }
+        let first = self.faults.len();
+        let array: Option<ArrayRef> = match (node, arrow) {
+            (Node::Leaf(_), _) => Some(self.variants(cells)?),
+            (Node::Struct(nodes), Arrow::Struct(fields)) => {
+                let nulls = self.validity(cells, Kind::Object, "an object");
+                let objects = json::objects(self.text, cells)?;
+                objects.repeated.into_iter().for_each(|(row, reason)| self.fault(row, reason));
+                let arrays = self.fields(&objects.columns, cells.len(), fields, nodes)?;
+                for (field, array) in fields.iter().zip(&arrays).filter(|(field, _)| !field.is_nullable()) {
+                    let first = self.faults.len();
+                    self.refuse_nulls(array, |row| cells[row].kind == Kind::Object);
+                    self.name_faults(first, field.name());
+                }
+                let build = || StructArray::try_new_with_length(fields.clone(), arrays, nulls, cells.len());
+                self.unless_faults(first, build)?
+            }
+            (Node::Array(node), Arrow::List(field)) => {
+                let nulls = self.validity(cells, Kind::Array, "an array");
+                let items = json::items(self.text, cells, Kind::Array);
+                let values = self.items(&items.values, &items.offsets, field, node)?;
+                let offsets = OffsetBuffer::new(items.offsets.into());
+                self.unless_faults(first, || ListArray::try_new(field.clone(), offsets, values, nulls))?
+            }
+            (Node::Map(nodes), Arrow::Map(entries, _)) if let Arrow::Struct(pair) = entries.data_type() => {
+                let nulls = self.validity(cells, Kind::Object, "an object");
+                let items = json::items(self.text, cells, Kind::Object);
+                self.refuse_repeated_keys(&items);
+                let keys = self.items(&items.keys, &items.offsets, &pair[0], &nodes[0])?;
+                let values = self.items(&items.values, &items.offsets, &pair[1], &nodes[1])?;
+                let offsets = OffsetBuffer::new(items.offsets.into());
+                self.unless_faults(first, || {
+                    let pairs = StructArray::try_new(pair.clone(), vec![keys, values], None)?;
+                    MapArray::try_new(entries.clone(), offsets, pairs, nulls, false)
+                })?
+            }
+            _ => bail!(Internal, "the plan for a column does not match its type {arrow}"),
+        };
+        Ok(array.unwrap_or_else(|| new_null_array(arrow, cells.len())))
+    }
+
+    /// An array with faults will be built again without them, and Arrow might refuse it as it is.
+    fn unless_faults<A: Array + 'static>(
+        &self,
+        first: usize,
+        build: impl FnOnce() -> arrow::error::Result<A>,
+    ) -> Result<Option<ArrayRef>> {
+        Ok(if self.faults.len() == first { Some(Arc::new(build()?)) } else { None })
+    }
+
+    /// Which cells are of `kind`. The others must be null.
+    fn validity(&mut self, cells: &[Cell], kind: Kind, wanted: &str) -> Option<NullBuffer> {
+        for (row, cell) in cells.iter().enumerate().filter(|(_, cell)| cell.kind != kind && !cell.is_null()) {
+            self.fault(row, format!("{} is not {wanted}", self.shown(*cell)));
+        }
+        let nulls: NullBuffer = cells.iter().map(|cell| cell.kind == kind).collect();
+        (nulls.null_count() > 0).then_some(nulls)
+    }
+
+    /// The array of the items of many rows. A fault in an item is a fault of its row.
+    fn items(&mut self, cells: &[Cell], offsets: &[i32], field: &FieldRef, node: &Node) -> Result<ArrayRef> {
+        let first = self.faults.len();
+        let array = self.array(cells, field.data_type(), node)?;
+        if !field.is_nullable() && self.faults.len() == first {
+            self.refuse_nulls(&array, |_| true);
+        }
+        for fault in &mut self.faults[first..] {
+            fault.row = offsets.partition_point(|&offset| offset as usize <= fault.row) - 1;
+        }
+        Ok(array)
+    }
+
+    fn refuse_repeated_keys(&mut self, items: &Items) {
+        let mut seen = HashSet::new();
+        for (row, ends) in items.offsets.windows(2).enumerate() {
+            seen.clear();
+            let mut keys = items.keys[ends[0] as usize..ends[1] as usize].iter().map(|key| key.text(self.text));
+            if let Some(key) = keys.find(|key| !seen.insert(key.clone())) {
+                self.fault(row, json::repeated_key(&key));
+            }
+        }
+    }
+
+    fn variants(&mut self, cells: &[Cell]) -> Result<ArrayRef> {
+        let mut column = VariantColumn::default();
+        for (row, cell) in cells.iter().enumerate() {
+            if cell.is_null() {
+                column.append_null();
+            } else if let Err(error) = column.append_json(cell.json(self.text)) {
+                self.fault(row, format!("{} cannot be a variant: {error}", excerpt(cell.json(self.text))));
+                column.append_null();
+            }
+        }
+        column.finish()
+    }
+
+    /// Reads CSV fields as JSON. One that is not JSON is taken as a JSON string.
+    fn json_in_fields(&mut self, cells: &[Cell], arrow: &Arrow, node: &Node) -> Result<ArrayRef> {
+        let mut text = String::new();
+        let mut reread = |cell: &Cell| {
+            let (field, start) = (cell.text(self.text), text.len());
+            if field.trim().is_empty() {
+                return Cell::NULL;
+            }
+            text.push_str(&field);
+            json::whole_value(&text, start).unwrap_or_else(|| {
+                text.truncate(start);
+                text.push_str(&serde_json::Value::from(field).to_string());
+                Cell::new(Kind::EscapedString, start + 1, text.len() - 1)
+            })
+        };
+        let cells: Vec<Cell> = cells.iter().map(&mut reread).collect();
+        let mut builder = Builder::new(&text, self.settings);
+        let array = builder.array(&cells, arrow, node)?;
+        self.faults.append(&mut builder.faults);
+        Ok(array)
+    }
+}
+
+/// Whether there is any scalar but null in a cell: `[]` and `{"a": null}` hold nothing.
+fn holds_value(text: &str, cell: Cell) -> bool {
+    match cell.kind {
+        Kind::Null => false,
+        Kind::Object | Kind::Array => {
+            json::items(text, &[cell], cell.kind).values.iter().any(|item| holds_value(text, *item))
+        }
+        kind => !kind.is_field() || !cell.text(text).trim().is_empty(),
+    }
+}

@@ -1,0 +1,90 @@
+//! Inference: what the values of an input say about its schema.
+//!
+//! [`shape`] gathers evidence block by block. Evidence only adds up, so the schema does not depend
+//! on where blocks were cut. [`plan`] weighs it against the table, using the rules of [`scalar`].
+
+pub(crate) mod plan;
+mod scalar;
+pub(crate) mod shape;
+
+use arrow::datatypes::SchemaRef;
+use deltaic_protocol::{DataType, Field, Result, Schema};
+
+use self::shape::{Place, Shape};
+use crate::options::Settings;
+use crate::read::{Piece, encoding};
+use crate::split::Records;
+
+/// All that has been seen of an input.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Evidence {
+    /// The columns of its text.
+    pub text: Shape,
+    /// The different schemas of its Arrow batches.
+    pub arrow: Vec<SchemaRef>,
+}
+
+impl Evidence {
+    /// Looks at a piece. `guide` has the columns whose types are settled already.
+    pub fn of(piece: &Piece, guide: &Schema, settings: &Settings) -> Result<Self> {
+        match piece {
+            Piece::Rows(rows) => Ok(Self { arrow: vec![rows.batch.schema()], ..Self::default() }),
+            Piece::Text(block) => {
+                let text = encoding::decode(block).0;
+                let records = Records::split(block, &text, settings)?;
+                let place = Place { block, text: &text, settings };
+                Ok(Self { text: Shape::of_records(&place, &records, guide)?, arrow: Vec::new() })
+            }
+        }
+    }
+
+    pub fn add(&mut self, other: Self) -> Result<()> {
+        other.arrow.into_iter().for_each(|schema| self.add_schema(schema));
+        self.text.add(other.text)
+    }
+
+    pub fn add_schema(&mut self, schema: SchemaRef) {
+        if !self.arrow.contains(&schema) {
+            self.arrow.push(schema);
+        }
+    }
+
+    /// One schema for all the Arrow batches.
+    fn arrow_schema(&self) -> Result<Schema> {
+        let mut joined: Option<Schema> = None;
+        for schema in &self.arrow {
+            let schema = Schema::from_arrow(schema)?;
+            schema.validate()?;
+            joined = Some(match joined {
+                Some(joined) if joined != schema => widened(&nullable(&joined).merge(&schema), &schema),
+                _ => schema,
+            });
+        }
+        let joined = joined.unwrap_or_default();
+        Ok(if self.text.fields().is_empty() { joined } else { nullable(&joined) })
+    }
+}
+
+/// The schema with everything in it allowed to be null.
+pub(crate) fn nullable(schema: &Schema) -> Schema {
+    Schema::new(schema.fields.iter().map(|field| Field {
+        data_type: field.data_type.to_nullable(),
+        nullable: true,
+        ..field.clone()
+    }))
+}
+
+/// The schema with its numbers wide enough for those of `other` too.
+fn widened(schema: &Schema, other: &Schema) -> Schema {
+    use DataType::{Byte, Double, Float, Integer, Long, Short};
+    let rank = |data_type: &DataType| [Byte, Short, Integer, Long, Float, Double].iter().position(|known| known == data_type);
+    Schema::new(schema.fields.iter().map(|field| {
+        let theirs = other.field(&field.name).map_or(&field.data_type, |field| &field.data_type);
+        let data_type = match (rank(&field.data_type), rank(theirs)) {
+            (Some(own), Some(other)) if own != other && own.max(other) >= 4 => Double,
+            (Some(own), Some(other)) if own < other => theirs.clone(),
+            _ => field.data_type.clone(),
+        };
+        Field { data_type, ..field.clone() }
+    }))
+}

@@ -1,0 +1,115 @@
+//! How the caller wants records read. Whatever is left unset is detected.
+
+use std::path::PathBuf;
+
+use arrow::array::timezone::Tz;
+use deltaic_protocol::{Result, Schema, bail, err};
+use encoding_rs::Encoding;
+
+/// The format of an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// JSON objects: one a line, one after another, or in an array.
+    Json,
+    /// Delimited text with a header. The delimiter is detected.
+    Csv,
+    /// Tab-separated text with a header.
+    Tsv,
+    /// A Parquet file.
+    Parquet,
+    /// An Arrow IPC file or stream.
+    Arrow,
+}
+
+/// Which comes first in a date such as `01/02/2024`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DateOrder {
+    /// The first of February.
+    DayFirst,
+    /// The second of January.
+    MonthFirst,
+}
+
+/// What separates a number's whole part from its fraction in delimited text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecimalMark {
+    /// `1,234.5`
+    Point,
+    /// `1.234,5`
+    Comma,
+}
+
+/// The settings of one input. `deltaic::DataOptions` documents them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options {
+    /// The format of files and standard input.
+    pub format: Option<Format>,
+    /// The delimiter of CSV.
+    pub delimiter: Option<char>,
+    /// The lines to pass over at the top of each text file.
+    pub skip_lines: Option<usize>,
+    /// The column names of CSV that has no header.
+    pub header: Option<Vec<String>>,
+    /// The label of the text's encoding.
+    pub encoding: Option<String>,
+    /// The texts that mean null in a column of any type.
+    pub nulls: Vec<String>,
+    /// The zone of timestamps that name none.
+    pub timezone: Option<String>,
+    /// The order of day and month.
+    pub date_order: Option<DateOrder>,
+    /// The decimal mark of CSV.
+    pub decimal_mark: Option<DecimalMark>,
+    /// Whether the digits of a timestamp beyond microseconds may be dropped.
+    pub truncate_nanos: bool,
+    /// The columns whose types are declared rather than inferred.
+    pub schema: Option<Schema>,
+    /// The file that takes the records that do not fit.
+    pub rejects: Option<PathBuf>,
+}
+
+/// Options that have been checked, with their names resolved.
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub options: Options,
+    pub zone: Option<Tz>,
+    pub encoding: Option<&'static Encoding>,
+    pub delimiter: Option<u8>,
+}
+
+impl Settings {
+    pub fn new(options: Options) -> Result<Self> {
+        let zone = options.timezone.as_deref().map(zone_named).transpose()?;
+        let encoding = options.encoding.as_deref().map(encoding_named).transpose()?;
+        let delimiter = match options.delimiter {
+            Some(c) if !c.is_ascii() || matches!(c, '"' | '\n' | '\r') => bail!(
+                InvalidInput,
+                "{c:?} cannot be a delimiter: use an ASCII character other than a quote or a line end"
+            ),
+            other => other.map(|c| c as u8),
+        };
+        if options.header.as_ref().is_some_and(Vec::is_empty) {
+            bail!(InvalidInput, "a header needs at least one column name");
+        }
+        Ok(Self { options, zone, encoding, delimiter })
+    }
+}
+
+fn zone_named(name: &str) -> Result<Tz> {
+    name.parse().map_err(|_| {
+        err!(
+            InvalidInput,
+            "unknown time zone {name:?}: use a name such as Europe/Berlin or an offset such as +01:00"
+        )
+    })
+}
+
+fn encoding_named(label: &str) -> Result<&'static Encoding> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+        err!(
+            InvalidInput,
+            "unknown encoding {label:?}: use a label such as utf-8, windows-1251 or shift_jis"
+        )
+    })
+}

@@ -1,0 +1,77 @@
+//! Parquet and Arrow IPC inputs.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
+use arrow::ipc::reader::{FileReader, StreamReader};
+use deltaic_format::reader::ParquetFile;
+use deltaic_protocol::{Error, Result, err};
+use deltaic_storage::{BatchStream, StoredFile};
+use futures::stream::{self, StreamExt, TryStreamExt};
+
+use super::bytes::{Meter, Metered, Opened, Seekable, io_error};
+use super::{Piece, Pieces, Reading, Rows, detect};
+
+/// Makes pieces of the batches of one input, numbering their rows.
+fn numbering(name: Option<Arc<str>>) -> impl FnMut(RecordBatch) -> Piece + Send {
+    let mut next_row = 1;
+    move |batch| {
+        let first_row = next_row;
+        next_row += batch.num_rows() as u64;
+        Piece::Rows(Rows { name: name.clone(), batch, first_row })
+    }
+}
+
+/// The pieces of a stream, after an empty one that tells its columns.
+pub(super) fn numbered(name: Option<Arc<str>>, schema: SchemaRef, batches: BatchStream) -> Pieces {
+    let columns = stream::iter([Ok(RecordBatch::new_empty(schema))]);
+    columns.chain(batches).map_ok(numbering(name)).boxed()
+}
+
+pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Pieces {
+    let Reading { ctx, meter, .. } = reading.clone();
+    let open = async move {
+        let stored = StoredFile::local(file.path(), &ctx);
+        let uncounted = if matches!(file, Seekable::Copy(_)) { 0 } else { stored.size().await? };
+        let parquet = ParquetFile::open(stored, &ctx).await?;
+        let rows = (parquet.num_rows() as f64).max(1.0);
+        let batches = parquet.read(&parquet.project_all()).inspect_ok(move |batch| {
+            let _held = &file;
+            meter.add((uncounted as f64 * batch.num_rows() as f64 / rows).ceil() as u64);
+        });
+        Ok::<_, Error>(numbered(Some(name), parquet.schema().clone(), batches.boxed()))
+    };
+    stream::once(open).try_flatten().boxed()
+}
+
+pub(super) fn ipc(
+    mut opened: Opened,
+    meter: Arc<Meter>,
+) -> Result<impl Iterator<Item = Result<Piece>> + Send + use<>> {
+    let mut number = numbering(Some(opened.name.clone()));
+    let mut seekable = None;
+    let reader: Box<dyn RecordBatchReader + Send> = if opened.starts_with(detect::ARROW_FILE)? {
+        let seekable = seekable.insert(opened.seekable()?);
+        let file = File::open(seekable.path()).map_err(io_error)?;
+        let copied = matches!(seekable, Seekable::Copy(_));
+        let file = Metered(file, if copied { Meter::new(None, None) } else { meter });
+        Box::new(FileReader::try_new(BufReader::new(file), None).map_err(damaged)?)
+    } else {
+        // Its schema is declared, so there is nothing to infer a second time.
+        opened.read_once();
+        Box::new(StreamReader::try_new(BufReader::new(opened.into_reader()), None).map_err(damaged)?)
+    };
+    let columns = RecordBatch::new_empty(reader.schema());
+    Ok([Ok(columns)].into_iter().chain(reader).map(move |batch| {
+        let _held = &seekable;
+        batch.map(&mut number).map_err(damaged)
+    }))
+}
+
+fn damaged(error: ArrowError) -> Error {
+    err!(InvalidData, "the Arrow data is damaged or cut short: {error}")
+}

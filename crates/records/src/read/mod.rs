@@ -1,0 +1,246 @@
+//! From files, pipes and bytes to [`Piece`]s: blocks of whole text records, or Arrow batches.
+//!
+//! The steps, in order: [`bytes`] opens and decompresses, [`detect`] names the format, and for text
+//! [`encoding`] makes UTF-8, [`dialect`] finds CSV's delimiter and header, and [`blocks`] cuts where
+//! [`frame`] says that a record ends. Each file is read by a thread of its own, because reading a
+//! pipe can block for ever and must not hold up a runtime's shutdown.
+
+mod blocks;
+pub(crate) mod bytes;
+mod columnar;
+mod detect;
+mod dialect;
+pub(crate) mod encoding;
+pub(crate) mod frame;
+
+use std::io::Cursor;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ::bytes::Bytes;
+use arrow::array::RecordBatch;
+use deltaic_protocol::{Error, Result, err};
+use deltaic_storage::Context;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tokio::sync::mpsc;
+
+use self::blocks::Blocks;
+use self::bytes::{Meter, Opened, Seekable};
+pub(crate) use self::dialect::Dialect;
+use crate::Format;
+use crate::data::Part;
+use crate::options::Settings;
+use crate::rejects::Location;
+
+/// How the records of a text are laid out.
+#[derive(Debug)]
+pub(crate) enum Layout {
+    /// One JSON object a line.
+    Lines,
+    /// JSON objects that may span lines, perhaps in an array.
+    Document,
+    Delimited(Dialect),
+}
+
+/// What the blocks of one text have in common.
+#[derive(Debug)]
+pub(crate) struct Origin {
+    /// What messages call it. Values pushed by a program have no name, and count records, not lines.
+    pub name: Option<Arc<str>>,
+    pub layout: Layout,
+    /// Nothing says that the text is UTF-8, so it may turn out to be Windows-1252.
+    pub encoding_unknown: bool,
+    /// The user has been told that it is Windows-1252.
+    pub warned: AtomicBool,
+}
+
+/// Whole records of text.
+#[derive(Clone, Debug)]
+pub(crate) struct TextBlock {
+    pub origin: Arc<Origin>,
+    pub bytes: Bytes,
+    /// The line that the block starts on, from 1.
+    pub first_line: u64,
+}
+
+impl TextBlock {
+    /// Where a byte of the block's decoded text is, for a message.
+    pub fn locate(&self, text: &str, at: usize) -> Location {
+        let before = memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count();
+        self.location(self.first_line + before as u64)
+    }
+
+    pub fn location(&self, line: u64) -> Location {
+        let unit = if self.origin.name.is_some() { "line" } else { "record" };
+        Location { name: self.origin.name.clone(), unit, number: line }
+    }
+}
+
+/// Rows that are Arrow already.
+#[derive(Clone, Debug)]
+pub(crate) struct Rows {
+    pub name: Option<Arc<str>>,
+    pub batch: RecordBatch,
+    /// The number of the first row in its input, from 1.
+    pub first_row: u64,
+}
+
+impl Rows {
+    pub fn location(&self, index: usize) -> Location {
+        Location { name: self.name.clone(), unit: "row", number: self.first_row + index as u64 }
+    }
+}
+
+/// A stretch of an input that can be converted by itself. Every CSV or Arrow input has at least
+/// one, perhaps empty, which tells its columns.
+#[derive(Clone, Debug)]
+pub(crate) enum Piece {
+    Text(TextBlock),
+    Rows(Rows),
+}
+
+pub(crate) type Pieces = BoxStream<'static, Result<Piece>>;
+
+/// One pass over an input.
+#[derive(Clone)]
+pub(crate) struct Reading {
+    pub ctx: Context,
+    pub settings: Arc<Settings>,
+    pub meter: Arc<Meter>,
+    /// Hand on records as they arrive rather than waiting for a full block.
+    pub prompt: bool,
+    /// Wait at the end of the last file for more.
+    pub follow: bool,
+}
+
+/// What a reader hands on. Parquet is decoded elsewhere, in parallel.
+enum Found {
+    Piece(Piece),
+    Parquet(Arc<str>, Seekable),
+}
+
+type Finds = Box<dyn Iterator<Item = Result<Found>> + Send>;
+
+impl Reading {
+    /// The pieces of all the parts, in order. Nothing is opened before its turn.
+    pub fn pieces(self, parts: Vec<Part>) -> Pieces {
+        let last = parts.len().saturating_sub(1);
+        let parts = parts.into_iter().enumerate().map(move |(index, part)| {
+            Self { follow: self.follow && index == last, ..self.clone() }.part(part)
+        });
+        stream::iter(parts).flatten().boxed()
+    }
+
+    fn part(self, part: Part) -> Pieces {
+        let found = match part {
+            Part::Piece(piece) => return stream::iter([Ok(piece)]).boxed(),
+            Part::Failed(error) => return stream::iter([Err(error)]).boxed(),
+            Part::Stream(stream) => return columnar::numbered(None, stream.schema(), stream.take()),
+            Part::Bytes(bytes, format) => {
+                let size = Some(bytes.len() as u64);
+                let opened = Opened::new("the input", Box::new(Cursor::new(bytes)), size);
+                let finds = self.finds(opened, Some(format));
+                stream::iter(finds.unwrap_or_else(|error| Box::new([Err(error)].into_iter()))).boxed()
+            }
+            Part::File(path) => {
+                let reading = self.clone();
+                on_thread(move |gone| {
+                    reading.finds(bytes::file(&path, reading.follow.then_some(gone))?, None)
+                })
+            }
+            Part::Pipe(pipe) => {
+                let reading = self.clone();
+                on_thread(move |_| reading.finds(pipe.open(), None))
+            }
+        };
+        let pieces = found.map_ok(move |found| match found {
+            Found::Piece(piece) => stream::iter([Ok(piece)]).boxed(),
+            Found::Parquet(name, file) => columnar::parquet(name, file, &self),
+        });
+        pieces.try_flatten().boxed()
+    }
+
+    fn finds(&self, opened: Opened, format: Option<Format>) -> Result<Finds> {
+        let name = opened.name.clone();
+        let named = move |error: Error| error.context(&name);
+        let finds = self.start(opened, format).map_err(&named)?;
+        Ok(Box::new(finds.map(move |found| found.map_err(&named))))
+    }
+
+    fn start(&self, opened: Opened, format: Option<Format>) -> Result<Finds> {
+        let mut opened = opened.metered(self.meter.clone()).decompressed()?;
+        let format = format.or(self.settings.options.format);
+        let format = detect::format(&mut opened, format)?;
+        let whole = format == Some(Format::Parquet) || opened.starts_with(detect::ARROW_FILE)?;
+        if whole && self.follow {
+            return Err(err!(InvalidInput, "a file with a footer cannot grow, so it cannot be followed"));
+        }
+        Ok(match format {
+            Some(Format::Parquet) => {
+                Box::new([Ok(Found::Parquet(opened.name.clone(), opened.seekable()?))].into_iter())
+            }
+            Some(Format::Arrow) => {
+                Box::new(columnar::ipc(opened, self.meter.clone())?.map(|piece| piece.map(Found::Piece)))
+            }
+            _ => {
+                let blocks = Blocks::new(opened, format, &self.settings, self.prompt)?;
+                Box::new(blocks.map(|block| Ok(Found::Piece(Piece::Text(block?)))))
+            }
+        })
+    }
+}
+
+/// Says whether anybody still waits for what a thread reads.
+#[derive(Clone, Default)]
+pub(crate) struct Gone(Arc<AtomicBool>);
+
+impl Gone {
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+struct SetOnDrop(Gone);
+
+impl Drop for SetOnDrop {
+    fn drop(&mut self) {
+        self.0.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Runs a blocking iterator on a new thread, a little ahead of the stream's consumer.
+pub(crate) fn on_thread<T, I>(
+    start: impl FnOnce(Gone) -> Result<I> + Send + 'static,
+) -> BoxStream<'static, Result<T>>
+where
+    T: Send + 'static,
+    I: Iterator<Item = Result<T>>,
+{
+    let (sender, mut receiver) = mpsc::channel(2);
+    let guard = SetOnDrop(Gone::default());
+    let gone = guard.0.clone();
+    let read = move || {
+        let send_all = AssertUnwindSafe(|| {
+            for item in start(gone)? {
+                if sender.blocking_send(Ok(item?)).is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        });
+        // A decoder that panics on a damaged file must not look like the end of the input.
+        let panicked = |_| Err(err!(InvalidData, "the input is damaged: its decoder gave up"));
+        if let Err(error) = catch_unwind(send_all).unwrap_or_else(panicked) {
+            _ = sender.blocking_send(Err(error));
+        }
+    };
+    if let Err(error) = std::thread::Builder::new().name("deltaic-input".into()).spawn(read) {
+        return stream::iter([Err(err!(Internal, "cannot start a thread: {error}"))]).boxed();
+    }
+    stream::poll_fn(move |task| {
+        let _held = &guard;
+        receiver.poll_recv(task)
+    })
+    .boxed()
+}

@@ -1,0 +1,149 @@
+//! Records that do not fit: as errors, or as lines of the rejects file.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use deltaic_protocol::{Error, Result, ResultExt, err};
+use serde::Serialize;
+
+use crate::infer::shape::Place;
+use crate::read::bytes::io_error;
+use crate::split::Malformed;
+
+/// How much of a value a message shows.
+const EXCERPT_CHARS: usize = 80;
+
+/// A value in quotes, cut short if it is long.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(EXCERPT_CHARS) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// Where a record is.
+#[derive(Debug)]
+pub(crate) struct Location {
+    pub name: Option<Arc<str>>,
+    /// What `number` counts.
+    pub unit: &'static str,
+    pub number: u64,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(name) = &self.name {
+            write!(f, "{name}, ")?;
+        }
+        write!(f, "{} {}", self.unit, self.number)
+    }
+}
+
+/// A record that does not fit.
+#[derive(Debug)]
+pub(crate) struct Reject {
+    pub at: Location,
+    pub column: Option<String>,
+    pub reason: String,
+    pub record: String,
+}
+
+impl Reject {
+    /// The rejects of a block, from their spans in its text, which are in order.
+    pub fn in_text(place: &Place<'_>, faulty: Vec<(Malformed, Option<String>)>) -> Vec<Self> {
+        let (mut line, mut counted) = (place.block.first_line, 0);
+        let reject = |(Malformed { span, reason }, column): (Malformed, Option<String>)| {
+            line += memchr::memchr_iter(b'\n', &place.text.as_bytes()[counted..span.start]).count() as u64;
+            counted = span.start;
+            let record = match place.text[span.clone()].trim_end_matches('\r') {
+                // What is not text at all was blanked when the block was decoded.
+                blank if blank.trim().is_empty() => String::from_utf8_lossy(&place.block.bytes[span]).into(),
+                text => text.to_owned(),
+            };
+            Self { at: place.block.location(line), column, reason, record }
+        };
+        faulty.into_iter().map(reject).collect()
+    }
+
+    pub fn into_error(self) -> Error {
+        let column = self.column.map(|name| format!(", column `{name}`")).unwrap_or_default();
+        err!(
+            InvalidData,
+            "{}{column}: {}. With --rejects FILE such records are set aside and the rest land",
+            self.at,
+            self.reason
+        )
+    }
+}
+
+/// A line of the rejects file.
+#[derive(Serialize)]
+struct Line<'a> {
+    file: Option<&'a str>,
+    line: u64,
+    column: Option<&'a str>,
+    reason: &'a str,
+    record: &'a str,
+}
+
+/// The rejects file of one source. It is only ever appended to, except that a pass that is done
+/// over takes back its own lines. Its methods block.
+pub(crate) struct RejectsFile {
+    path: PathBuf,
+    /// Once there has been a reject: the file, its length before that, and the lines since.
+    state: Mutex<Option<(File, u64, u64)>>,
+}
+
+impl RejectsFile {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, state: Mutex::new(None) }
+    }
+
+    /// How many records this pass has rejected.
+    pub fn count(&self) -> u64 {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map_or(0, |state| state.2)
+    }
+
+    fn with_file(&self, work: impl FnOnce(&mut (File, u64, u64)) -> std::io::Result<()>) -> Result<()> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let open = || {
+            let file = File::options().create(true).append(true).open(&self.path)?;
+            let length = file.metadata()?.len();
+            Ok((file, length, 0))
+        };
+        let done = match &mut *state {
+            Some(state) => work(state),
+            None => open().and_then(|opened| work(state.insert(opened))),
+        };
+        done.map_err(io_error).context(|| format!("the rejects file {}", self.path.display()))
+    }
+
+    pub fn append(&self, rejects: &[Reject]) -> Result<()> {
+        self.with_file(|(file, _, count)| {
+            let mut bytes = Vec::new();
+            for Reject { at, column, reason, record } in rejects {
+                let line = Line { file: at.name.as_deref(), line: at.number, column: column.as_deref(), reason, record };
+                serde_json::to_writer(&mut bytes, &line)?;
+                bytes.push(b'\n');
+            }
+            *count += rejects.len() as u64;
+            file.write_all(&bytes)
+        })
+    }
+
+    /// Makes the rejects durable. That must come before the commit that passes over them.
+    pub fn sync(&self) -> Result<()> {
+        self.with_file(|(file, ..)| if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) })
+    }
+
+    /// Takes back the lines of this pass.
+    pub fn rewind(&self) -> Result<()> {
+        self.with_file(|(file, length, count)| {
+            *count = 0;
+            if file.metadata()?.is_file() { file.set_len(*length) } else { Ok(()) }
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! Splits delimited text, quoted as RFC 4180 has it. A quote inside a field is just a character.
+
+use super::search::{FieldEnds, next_quote};
+use super::{Cell, Kind, Malformed, RawColumn, Records};
+use crate::read::Dialect;
+
+/// Splits whole records into the dialect's columns.
+pub(super) fn records<'a>(text: &'a str, dialect: &'a Dialect) -> Records<'a> {
+    let rows = memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1;
+    let width = dialect.names.len();
+    // Each field takes at least a byte, however many blank lines there are.
+    let rows = rows.min(text.len() / width + 1);
+    let mut columns: Vec<Vec<Cell>> = (0..width).map(|_| Vec::with_capacity(rows)).collect();
+    let mut records = Records { spans: Vec::with_capacity(rows), ..Records::default() };
+    let mut fields = Fields::new(text, dialect.delimiter, dialect.padded);
+    while !fields.is_done() {
+        let (start, mut count, mut filled) = (fields.at, 0, 0);
+        loop {
+            let (mut cell, last) = fields.next();
+            if dialect.quotes_everything && cell.range().is_empty() {
+                cell = Cell::NULL;
+            }
+            if let Some(column) = columns.get_mut(count) {
+                column.push(cell);
+            }
+            count += 1;
+            if !cell.is_null() {
+                filled = count;
+            }
+            if last {
+                break;
+            }
+        }
+        let span = start..(fields.at - 1).min(text.len());
+        let problem = fields.problem.take();
+        let blank = filled == 0 || (count == 1 && text[span.clone()].trim().is_empty());
+        if problem.is_none() && !blank && count >= dialect.named_width && filled <= width {
+            columns.iter_mut().skip(count).for_each(|column| column.push(Cell::NULL));
+            records.spans.push(span.start as u32..span.end as u32);
+            continue;
+        }
+        columns.iter_mut().take(count).for_each(|column| column.truncate(records.spans.len()));
+        if problem.is_some() || !blank {
+            let reason = problem.map_or_else(|| wrong_width(count, dialect), str::to_owned);
+            records.malformed.push(Malformed { span, reason });
+        }
+    }
+    let named = dialect.names.iter().zip(columns);
+    records.columns = named
+        .filter(|(name, cells)| name.given || cells.iter().any(|cell| !cell.is_null()))
+        .map(|(name, cells)| RawColumn { name: name.text.as_str().into(), cells })
+        .collect();
+    records
+}
+
+fn wrong_width(count: usize, dialect: &Dialect) -> String {
+    format!(
+        "the record has {count} field{}, but the header has {}. A value with {:?} in it needs \
+         quotes; if the header or the delimiter was mistaken, pass --skip-lines or --delimiter",
+        if count == 1 { "" } else { "s" },
+        dialect.named_width,
+        char::from(dialect.delimiter),
+    )
+}
+
+/// Reads one field after another.
+pub(crate) struct Fields<'a> {
+    text: &'a [u8],
+    ends: FieldEnds<'a>,
+    /// Spaces around a field are not part of it.
+    padded: bool,
+    /// Where the next field starts.
+    pub at: usize,
+    /// What was wrong with the quotes of a field, until somebody takes it.
+    pub problem: Option<&'static str>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(text: &'a str, delimiter: u8, padded: bool) -> Self {
+        let text = text.as_bytes();
+        Self { text, ends: FieldEnds::new(text, delimiter), padded, at: 0, problem: None }
+    }
+
+    /// Whether the text holds no further record.
+    pub fn is_done(&self) -> bool {
+        self.at >= self.text.len()
+    }
+
+    /// The next field, and whether it is the last of its record.
+    #[inline(always)]
+    pub fn next(&mut self) -> (Cell, bool) {
+        let mut start = self.at;
+        if self.padded {
+            start += self.text[start..].iter().take_while(|&&byte| byte == b' ').count();
+        }
+        if self.text.get(start) == Some(&b'"') {
+            return self.quoted(start + 1);
+        }
+        let (mut end, last) = self.end();
+        if last && end > start && self.text[end - 1] == b'\r' {
+            end -= 1;
+        }
+        while self.padded && end > start && self.text[end - 1] == b' ' {
+            end -= 1;
+        }
+        (Cell::new(if end == start { Kind::Null } else { Kind::Field }, start, end), last)
+    }
+
+    #[inline(always)]
+    fn end(&mut self) -> (usize, bool) {
+        let end = self.ends.next();
+        self.at = end + 1;
+        (end, self.text.get(end).is_none_or(|&byte| byte == b'\n'))
+    }
+
+    #[inline]
+    fn quoted(&mut self, start: usize) -> (Cell, bool) {
+        let Some((close, doubled)) = closing_quote(self.text, start) else {
+            self.problem = Some("a quote opens a field and is never closed");
+            self.at = self.text.len() + 1;
+            return (Cell::new(Kind::QuotedField, start, self.text.len()), true);
+        };
+        self.ends.skip_to(close);
+        let (end, last) = self.end();
+        if end > close + 1 && !self.text[close + 1..end].trim_ascii().is_empty() {
+            self.problem = Some(
+                "text follows the quote that closes a field: write a quote inside quotes twice (\"\")",
+            );
+        }
+        (Cell::new(if doubled { Kind::EscapedField } else { Kind::QuotedField }, start, close), last)
+    }
+}
+
+/// The quote that closes the field whose inside starts at `at`, and whether it has doubled ones.
+#[inline]
+pub(crate) fn closing_quote(text: &[u8], mut at: usize) -> Option<(usize, bool)> {
+    let mut doubled = false;
+    loop {
+        let quote = next_quote(text, at)?;
+        if text.get(quote + 1) != Some(&b'"') {
+            return Some((quote, doubled));
+        }
+        (at, doubled) = (quote + 2, true);
+    }
+}

@@ -1,0 +1,439 @@
+//! Splits JSON one level at a time, checking all of its syntax on the way.
+//!
+//! `NaN`, `Infinity` and `-Infinity` pass as numbers, since Python writes them.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use deltaic_protocol::{Result, bail};
+use hashbrown::HashMap;
+
+use super::search::{Pattern, digits_end, string_stop};
+use super::{Cell, Kind, Malformed, RawColumn, Records, folded};
+use crate::limits::{MAX_BLOCK_CELLS, MAX_COLUMNS, MAX_DEPTH};
+use crate::read::frame::json_value_end;
+
+/// What the parser wanted to find where it stopped.
+type Parsed<T> = std::result::Result<T, &'static str>;
+
+/// Splits objects that stand one a line (`lines`), or with any white space between them.
+pub(super) fn records(text: &str, lines: bool) -> Result<Records<'_>> {
+    let bytes = text.as_bytes();
+    let expected_rows = if lines { memchr::memchr_iter(b'\n', bytes).count() + 1 } else { 0 };
+    let mut parser = Parser { text: bytes, at: 0, lines };
+    let mut columns = Columns::new(text, expected_rows);
+    let mut records = Records { spans: Vec::with_capacity(expected_rows), ..Records::default() };
+    loop {
+        while matches!(parser.peek(), b'\n' | b' ' | b'\r' | b'\t') {
+            parser.at += 1;
+        }
+        let start = parser.at;
+        let parsed = match parser.peek() {
+            b'{' => columns.object(&mut parser).and_then(|()| parser.end_of_record()),
+            _ if start == bytes.len() => break,
+            _ => Err("an object"),
+        };
+        if parsed.is_ok() && columns.repeated.is_none() {
+            columns.end_row()?;
+            records.spans.push(start as u32..parser.at as u32);
+            continue;
+        }
+        let end = match lines {
+            true => memchr::memchr(b'\n', &bytes[start..]).map(|length| start + length),
+            false => json_value_end(bytes, start),
+        };
+        let span = start..end.unwrap_or(bytes.len());
+        let reason = match parsed {
+            Err(wanted) => syntax_error(text, parser.at, wanted),
+            Ok(()) => columns.repeated.take().unwrap_or_default(),
+        };
+        columns.undo_row();
+        parser.at = span.end;
+        // A bare `null`, such as a Kafka tombstone, holds nothing that could be lost.
+        if text[span.clone()].trim_end() != "null" {
+            records.malformed.push(Malformed { span, reason });
+        }
+    }
+    records.columns = columns.finish();
+    Ok(records)
+}
+
+fn syntax_error(text: &str, at: usize, wanted: &str) -> String {
+    let rest = &text[text.floor_char_boundary(at)..];
+    let found: String = rest.chars().take_while(|c| !matches!(c, '\n' | '\r')).take(24).collect();
+    match found.as_str() {
+        "" => format!("invalid JSON: expected {wanted}, but the line ends"),
+        _ => format!("invalid JSON: expected {wanted} at `{}`", found.replace(char::is_control, "\u{fffd}")),
+    }
+}
+
+/// The fields of the objects among some cells.
+pub(crate) struct Objects<'a> {
+    /// Null in the rows that are not objects.
+    pub columns: Vec<RawColumn<'a>>,
+    /// The rows that have a key twice, and a sentence about it.
+    pub repeated: Vec<(usize, String)>,
+}
+
+/// Splits the objects among `cells` into their fields.
+pub(crate) fn objects<'a>(text: &'a str, cells: &[Cell]) -> Result<Objects<'a>> {
+    let (mut columns, mut repeated) = (Columns::new(text, cells.len()), Vec::new());
+    for (row, cell) in cells.iter().enumerate() {
+        if cell.kind == Kind::Object {
+            let checked = columns.object(&mut Parser::over(text, *cell));
+            debug_assert!(checked.is_ok());
+            repeated.extend(columns.repeated.take().map(|reason| (row, reason)));
+        }
+        columns.end_row()?;
+    }
+    Ok(Objects { columns: columns.finish(), repeated })
+}
+
+/// The contents of the arrays, or of the objects, among some cells, laid end to end.
+#[derive(Default)]
+pub(crate) struct Items {
+    /// Row `i` has the items `offsets[i]..offsets[i + 1]`.
+    pub offsets: Vec<i32>,
+    /// The keys of objects.
+    pub keys: Vec<Cell>,
+    pub values: Vec<Cell>,
+}
+
+/// Lists the items of the cells that are of `kind`: arrays or objects.
+pub(crate) fn items(text: &str, cells: &[Cell], kind: Kind) -> Items {
+    let mut items = Items { offsets: vec![0], ..Items::default() };
+    for cell in cells {
+        if cell.kind == kind {
+            let checked = Parser::over(text, *cell).container(0, Some(&mut items));
+            debug_assert!(checked.is_ok());
+        }
+        items.offsets.push(items.values.len() as i32);
+    }
+    items
+}
+
+/// The one JSON value that `text[start..]` holds, if it is valid.
+pub(crate) fn whole_value(text: &str, start: usize) -> Option<Cell> {
+    let mut parser = Parser { text: text.as_bytes(), at: start, lines: false };
+    let cell = parser.value(0).ok()?;
+    parser.skip_space();
+    (parser.at == text.len()).then_some(cell)
+}
+
+/// Undoes the escapes of a string that the parser has passed.
+pub(super) fn unescape(mut raw: &str) -> String {
+    let mut text = String::with_capacity(raw.len());
+    while let Some(at) = memchr::memchr(b'\\', raw.as_bytes()) {
+        let Some((character, length)) = escape(&raw.as_bytes()[at..]) else { break };
+        text.push_str(&raw[..at]);
+        text.push(character);
+        raw = &raw[at + length..];
+    }
+    text + raw
+}
+
+/// The character of the escape that `text` starts with, and the escape's length.
+fn escape(text: &[u8]) -> Option<(char, usize)> {
+    let unit = |at: usize| {
+        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        digits.iter().try_fold(0, |unit, &digit| Some(unit * 16 + char::from(digit).to_digit(16)?))
+    };
+    let character = match *text.get(1)? {
+        byte @ (b'"' | b'\\' | b'/') => char::from(byte),
+        b'n' => '\n',
+        b't' => '\t',
+        b'r' => '\r',
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        _ => {
+            let first = unit(0)?;
+            return match char::from_u32(first) {
+                Some(character) => Some((character, 6)),
+                None => Some((char::decode_utf16([first as u16, unit(6)? as u16]).next()?.ok()?, 12)),
+            };
+        }
+    };
+    Some((character, 2))
+}
+
+struct Parser<'a> {
+    text: &'a [u8],
+    at: usize,
+    /// A line feed ends the record rather than being white space.
+    lines: bool,
+}
+
+impl<'a> Parser<'a> {
+    fn over(text: &'a str, cell: Cell) -> Self {
+        Self { text: text.as_bytes(), at: cell.range().start, lines: false }
+    }
+
+    #[inline(always)]
+    fn peek(&self) -> u8 {
+        self.text.get(self.at).copied().unwrap_or(0)
+    }
+
+    /// Passes over white space and returns the byte after it.
+    #[inline(always)]
+    fn skip_space(&mut self) -> u8 {
+        loop {
+            match self.peek() {
+                byte @ b'!'.. => return byte,
+                b' ' | b'\t' | b'\r' => self.at += 1,
+                b'\n' if !self.lines => self.at += 1,
+                byte => return byte,
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn end_of_record(&mut self) -> Parsed<()> {
+        let ends = !self.lines || self.skip_space() == b'\n' || self.at == self.text.len();
+        if ends { Ok(()) } else { Err("the end of the line, as NDJSON has one object a line,") }
+    }
+
+    #[inline(always)]
+    fn value(&mut self, depth: usize) -> Parsed<Cell> {
+        let (first, start) = (self.skip_space(), self.at);
+        let kind = match first {
+            b'"' => return self.string(),
+            b'0'..=b'9' | b'-' => self.number()?,
+            b'{' | b'[' => self.container(depth + 1, None)?,
+            b'n' => self.word(b"null", Kind::Null)?,
+            b't' => self.word(b"true", Kind::Boolean)?,
+            b'f' => self.word(b"false", Kind::Boolean)?,
+            b'N' => self.word(b"NaN", Kind::Number)?,
+            _ => self.word(b"Infinity", Kind::Number)?,
+        };
+        Ok(Cell::new(kind, start, self.at))
+    }
+
+    #[inline(always)]
+    fn word(&mut self, word: &[u8], kind: Kind) -> Parsed<Kind> {
+        if !self.text[self.at..].starts_with(word) {
+            return Err("a value");
+        }
+        self.at += word.len();
+        Ok(kind)
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Parsed<Cell> {
+        let (start, mut kind) = (self.at + 1, Kind::String);
+        self.at = start;
+        loop {
+            self.at = string_stop(self.text, self.at);
+            match self.peek() {
+                b'"' => break,
+                b'\\' => {
+                    self.at += escape(&self.text[self.at..]).ok_or("the escape of a character")?.1;
+                    kind = Kind::EscapedString;
+                }
+                _ => return Err("a closing quote, or an escape for a control character,"),
+            }
+        }
+        self.at += 1;
+        Ok(Cell::new(kind, start, self.at - 1))
+    }
+
+    #[inline(always)]
+    fn number(&mut self) -> Parsed<Kind> {
+        if self.peek() == b'-' {
+            self.at += 1;
+            if self.peek() == b'I' {
+                return self.word(b"Infinity", Kind::Number);
+            }
+        }
+        let (first, start) = (self.peek(), self.at);
+        self.digits()?;
+        if first == b'0' && self.at > start + 1 {
+            self.at = start;
+            return Err("quotes around a number with a leading zero");
+        }
+        if self.peek() == b'.' {
+            self.at += 1;
+            self.digits()?;
+        }
+        if self.peek() | 0x20 == b'e' {
+            self.at += 1;
+            self.at += usize::from(matches!(self.peek(), b'+' | b'-'));
+            self.digits()?;
+        }
+        Ok(Kind::Number)
+    }
+
+    #[inline(always)]
+    fn digits(&mut self) -> Parsed<()> {
+        let start = self.at;
+        self.at = digits_end(self.text, start);
+        if self.at > start { Ok(()) } else { Err("a digit") }
+    }
+
+    /// Reads a key and its colon.
+    fn key(&mut self) -> Parsed<Cell> {
+        if self.skip_space() != b'"' {
+            return Err("a key in double quotes");
+        }
+        let key = self.string()?;
+        if self.skip_space() != b':' {
+            return Err("a colon");
+        }
+        self.at += 1;
+        Ok(key)
+    }
+
+    /// Steps into a container, and over it if it is empty. Returns whether it has items.
+    #[inline(always)]
+    fn open(&mut self, close: u8) -> bool {
+        self.at += 1;
+        let empty = self.skip_space() == close;
+        self.at += usize::from(empty);
+        !empty
+    }
+
+    /// Steps over what follows an item. Returns whether another item follows.
+    #[inline(always)]
+    fn more(&mut self, close: u8) -> Parsed<bool> {
+        let next = self.skip_space();
+        if next != b',' && next != close {
+            return Err(if close == b'}' { "a comma or `}`" } else { "a comma or `]`" });
+        }
+        self.at += 1;
+        Ok(next == b',')
+    }
+
+    /// Passes over an object or an array, listing what is directly in it if asked to.
+    fn container(&mut self, depth: usize, mut items: Option<&mut Items>) -> Parsed<Kind> {
+        if depth >= MAX_DEPTH {
+            return Err("less deeply nested objects and arrays");
+        }
+        let (kind, close) = if self.peek() == b'{' { (Kind::Object, b'}') } else { (Kind::Array, b']') };
+        let mut more = self.open(close);
+        while more {
+            let key = if kind == Kind::Object { Some(self.key()?) } else { None };
+            let value = self.value(depth)?;
+            if let Some(items) = &mut items {
+                items.keys.extend(key);
+                items.values.push(value);
+            }
+            more = self.more(close)?;
+        }
+        Ok(kind)
+    }
+}
+
+/// Gathers the values of objects by key.
+struct Columns<'a> {
+    text: &'a str,
+    slots: Vec<Slot<'a>>,
+    by_name: HashMap<String, usize>,
+    /// The slot of the last object's first key.
+    first: usize,
+    rows: usize,
+    expected_rows: usize,
+    /// The slots that there were before this row, so that a malformed one leaves no column behind.
+    settled: usize,
+    /// A sentence about a key that this row has twice.
+    repeated: Option<String>,
+}
+
+struct Slot<'a> {
+    /// Filled up to the last row that had the key.
+    column: RawColumn<'a>,
+    /// The key as it was first written, with its quotes and colon.
+    written: Pattern,
+    /// The slot of the key that last followed. Keys mostly keep their order, which saves hashing.
+    next: usize,
+}
+
+impl<'a> Columns<'a> {
+    fn new(text: &'a str, expected_rows: usize) -> Self {
+        let (slots, by_name) = Default::default();
+        Self { text, slots, by_name, first: 0, rows: 0, expected_rows, settled: 0, repeated: None }
+    }
+
+    #[inline(always)]
+    fn object(&mut self, parser: &mut Parser<'_>) -> Parsed<()> {
+        let (mut previous, mut expected) = (None, self.first);
+        let mut more = parser.open(b'}');
+        while more {
+            parser.skip_space();
+            let slot = self.slots.get(expected);
+            match slot.and_then(|slot| slot.written.end_from(parser.text, parser.at)) {
+                Some(end) => parser.at = end,
+                None => expected = self.look_up(parser, previous)?,
+            }
+            let value = parser.value(0)?;
+            let slot = &mut self.slots[expected];
+            let cells = &mut slot.column.cells;
+            match cells.len().cmp(&self.rows) {
+                Ordering::Equal => cells.push(value),
+                // `end_row` is about to refuse this many.
+                Ordering::Less if expected * self.rows > MAX_BLOCK_CELLS => {}
+                Ordering::Less => {
+                    cells.resize(self.rows, Cell::NULL);
+                    cells.push(value);
+                }
+                Ordering::Greater => self.repeated = Some(repeated_key(&slot.column.name)),
+            }
+            (previous, expected) = (Some(expected), slot.next);
+            more = parser.more(b'}')?;
+        }
+        Ok(())
+    }
+
+    /// Reads a key that was not the expected one, and expects it here from now on.
+    #[inline(never)]
+    fn look_up(&mut self, parser: &mut Parser<'_>, previous: Option<usize>) -> Parsed<usize> {
+        let start = parser.at;
+        let name: Cow<'a, str> = parser.key()?.text(self.text);
+        let index = *self.by_name.entry_ref(&*folded(&name)).or_insert(self.slots.len());
+        if index == self.slots.len() {
+            // Only the first object's keys are likely to be in every row, where each takes bytes.
+            let room = self.expected_rows.min(self.text.len() / (index + 1));
+            let cells = Vec::with_capacity(if self.rows == 0 { room } else { 0 });
+            let written = Pattern::new(&parser.text[start..parser.at]);
+            self.slots.push(Slot { column: RawColumn { name, cells }, written, next: index + 1 });
+        }
+        *previous.map_or(&mut self.first, |previous| &mut self.slots[previous].next) = index;
+        Ok(index)
+    }
+
+    #[inline]
+    fn end_row(&mut self) -> Result<()> {
+        self.rows += 1;
+        self.settled = self.slots.len();
+        if self.settled > MAX_COLUMNS || self.settled * self.rows > MAX_BLOCK_CELLS {
+            bail!(LimitExceeded, "{}", too_many_keys(self.settled));
+        }
+        Ok(())
+    }
+
+    fn undo_row(&mut self) {
+        for slot in self.slots.drain(self.settled..) {
+            self.by_name.remove(&*folded(&slot.column.name));
+        }
+        self.slots.iter_mut().for_each(|slot| slot.column.cells.truncate(self.rows));
+        self.repeated = None;
+    }
+
+    fn finish(self) -> Vec<RawColumn<'a>> {
+        let mut columns: Vec<_> = self.slots.into_iter().map(|slot| slot.column).collect();
+        columns.iter_mut().for_each(|column| column.cells.resize(self.rows, Cell::NULL));
+        columns
+    }
+}
+
+#[cold]
+pub(crate) fn repeated_key(key: &str) -> String {
+    format!("the key {key:?} occurs twice in one object")
+}
+
+/// The message for objects whose keys are data rather than names.
+#[cold]
+pub(crate) fn too_many_keys(count: usize) -> String {
+    format!(
+        "the objects have {count} different keys, too many for columns. If the keys are data, \
+         declare the column that holds them as MAP or VARIANT with --schema"
+    )
+}

@@ -1,0 +1,169 @@
+//! Lists the records of a piece, each with a hash, without converting them.
+//!
+//! Hashes are stored in tables and compared by later runs, so they must never change.
+
+use std::fmt::Write;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use deltaic_protocol::{DataType, Result, ResultExt, same_name};
+use deltaic_write::cast_lossless;
+use memchr::memchr_iter;
+use twox_hash::XxHash3_64;
+
+use crate::options::Settings;
+use crate::read::{Layout, Piece, Rows, TextBlock, encoding, frame};
+use crate::rejects::Location;
+use crate::split::{Cell, Records};
+use crate::value::number::plain_integer;
+
+#[derive(Clone, Default)]
+pub(super) struct Record {
+    pub hash: u64,
+    /// Its text, with the blank lines before it. Zero for a row of a batch.
+    pub bytes: usize,
+    /// About how much memory it takes.
+    pub memory: usize,
+    /// Its value in the position column.
+    pub value: Option<i64>,
+    /// It was searched for such a value, and is a record in which one could be.
+    pub well_formed: bool,
+}
+
+/// A piece from which records are taken off the front.
+pub(super) struct Indexed {
+    piece: Piece,
+    records: Vec<Record>,
+    taken: usize,
+}
+
+impl Indexed {
+    pub fn new(piece: Piece, position_column: Option<&str>, settings: &Settings) -> Result<Self> {
+        let records = match &piece {
+            Piece::Text(block) => text_records(block, position_column, settings)?,
+            Piece::Rows(rows) => row_records(&rows.batch, position_column)?,
+        };
+        Ok(Self { piece, records, taken: 0 })
+    }
+
+    /// The records that are left.
+    pub fn rest(&self) -> &[Record] {
+        &self.records[self.taken..]
+    }
+
+    fn text_length(&self, count: usize) -> usize {
+        self.rest()[..count].iter().map(|record| record.bytes).sum()
+    }
+
+    /// Takes the first `count` of the records that are left.
+    pub fn take(&mut self, count: usize) -> Piece {
+        let length = self.text_length(count);
+        self.taken += count;
+        match &mut self.piece {
+            Piece::Text(block) => {
+                let bytes = block.bytes.split_to(length);
+                let taken = TextBlock { bytes, ..block.clone() };
+                block.first_line += memchr_iter(b'\n', &taken.bytes).count() as u64;
+                Piece::Text(taken)
+            }
+            Piece::Rows(rows) => {
+                let taken = Rows { batch: rows.batch.slice(0, count), ..rows.clone() };
+                rows.batch = rows.batch.slice(count, rows.batch.num_rows() - count);
+                rows.first_row += count as u64;
+                Piece::Rows(taken)
+            }
+        }
+    }
+
+    /// Where one of the records that are left ends.
+    pub fn location(&self, index: usize) -> Location {
+        match &self.piece {
+            Piece::Text(block) => {
+                let lines = memchr_iter(b'\n', &block.bytes[..self.text_length(index + 1)]).count();
+                block.location(block.first_line + lines as u64)
+            }
+            Piece::Rows(rows) => rows.location(index),
+        }
+    }
+}
+
+fn hash_names<'a>(names: impl Iterator<Item = &'a str>) -> u64 {
+    names.fold(0, |seed, name| XxHash3_64::oneshot_with_seed(seed, name.as_bytes()))
+}
+
+fn text_records(block: &TextBlock, position_column: Option<&str>, settings: &Settings) -> Result<Vec<Record>> {
+    let layout = &block.origin.layout;
+    // The same values under another header are other records.
+    let header = match layout {
+        Layout::Delimited(dialect) => hash_names(dialect.names.iter().map(|name| name.text.as_str())),
+        _ => 0,
+    };
+    let mut end = 0;
+    let record = |span: std::ops::Range<usize>| {
+        let bytes = span.end - std::mem::replace(&mut end, span.end);
+        let hash = XxHash3_64::oneshot(block.bytes[span].trim_ascii_end()) ^ header;
+        Record { hash, bytes, memory: bytes, ..Record::default() }
+    };
+    let mut records: Vec<Record> = frame::records(layout, &block.bytes).map(record).collect();
+    let Some(name) = position_column else { return Ok(records) };
+
+    let (text, not_text) = encoding::decode(block);
+    let split = Records::split(block, &text, settings)?;
+    let column = split.columns.iter().find(|column| same_name(&column.name, name));
+    // Decoding can move records, but blanks those that are not text only where it moves none.
+    let framed = if not_text.is_empty() { text.as_bytes() } else { &block.bytes };
+    let mut rows = split.spans.iter().enumerate().peekable();
+    for (record, span) in records.iter_mut().zip(frame::records(layout, framed)) {
+        if let Some((row, _)) = rows.next_if(|(_, row)| (row.start as usize) < span.end) {
+            let cell = column.map_or(Cell::NULL, |column| column.cells[row]);
+            (record.value, record.well_formed) = (plain_integer(cell.bytes(&text).trim_ascii()), true);
+        }
+    }
+    Ok(records)
+}
+
+fn row_records(batch: &RecordBatch, position_column: Option<&str>) -> Result<Vec<Record>> {
+    let fields = batch.schema_ref().fields();
+    let hash = hash_names(fields.iter().map(|field| field.name().as_str()));
+    let memory = batch.get_array_memory_size() / batch.num_rows().max(1);
+    let mut records = vec![Record { hash, memory, well_formed: true, ..Record::default() }; batch.num_rows()];
+    for array in batch.columns() {
+        hash_column(array, &mut records)?;
+    }
+    let position = position_column.and_then(|name| fields.iter().position(|field| same_name(field.name(), name)));
+    if let Some(position) = position {
+        let values = cast_lossless(batch.column(position), &DataType::Long)
+            .context(|| format!("the position column `{}`", fields[position].name()))?;
+        let values = values.as_primitive::<Int64Type>();
+        records.iter_mut().zip(values).for_each(|(record, value)| record.value = value);
+    }
+    Ok(records)
+}
+
+/// Mixes a column's values into the hashes of their rows: their bytes if flat, else their text.
+fn hash_column(array: &ArrayRef, records: &mut [Record]) -> Result<()> {
+    let nulls = array.logical_nulls();
+    let mut mix = |row: usize, bytes: &[u8]| {
+        let hash = &mut records[row].hash;
+        *hash = match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            true => hash.rotate_left(1) ^ 1,
+            false => XxHash3_64::oneshot_with_seed(*hash, bytes),
+        };
+    };
+    if let Some(width) = array.data_type().primitive_width() {
+        let data = array.to_data();
+        let values = data.buffers()[0][data.offset() * width..].chunks(width).take(array.len());
+        values.enumerate().for_each(|(row, bytes)| mix(row, bytes));
+    } else if let Some(strings) = array.as_string_opt::<i32>() {
+        (0..array.len()).for_each(|row| mix(row, strings.value(row).as_bytes()));
+    } else {
+        let (formatter, mut text) = (ArrayFormatter::try_new(array, &FormatOptions::new())?, String::new());
+        for row in 0..array.len() {
+            text.clear();
+            _ = write!(text, "{}", formatter.value(row));
+            mix(row, text.as_bytes());
+        }
+    }
+    Ok(())
+}

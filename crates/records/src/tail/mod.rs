@@ -1,0 +1,289 @@
+//! Cuts an input into chunks of whole records, each with the position after it.
+//!
+//! A position counts records and carries a hash chained over them. To resume, the records before
+//! it are read again and hashed, which is quick beside parsing them. That one way serves files,
+//! pipes, compressed and columnar inputs, and proves that the input is the same one.
+
+mod index;
+
+use std::time::Duration;
+
+use deltaic_protocol::{Error, Result, bail};
+use deltaic_storage::Context;
+use futures::{FutureExt, StreamExt};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use twox_hash::XxHash3_64;
+
+use self::index::{Indexed, Record};
+use crate::Data;
+use crate::data::Part;
+use crate::options::Settings;
+use crate::read::bytes::Meter;
+use crate::read::{Pieces, Reading};
+
+/// A place between two records of an input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    /// The records before it.
+    pub records: u64,
+    /// About how many bytes of text are before it, once decompressed. Resuming does not need it.
+    pub offset: u64,
+    /// A hash of the records before it, in order, whatever their line ends.
+    pub fingerprint: u64,
+}
+
+impl Position {
+    fn pass(&mut self, record: &Record) {
+        let pair = u128::from(self.fingerprint) << 64 | u128::from(record.hash);
+        self.fingerprint = XxHash3_64::oneshot(&pair.to_le_bytes());
+        self.records += 1;
+        self.offset += record.bytes as u64;
+    }
+}
+
+/// How a [`Tail`] cuts, and where it starts.
+#[derive(Clone, Debug)]
+pub struct TailOptions {
+    /// The most records in a chunk.
+    pub max_records: usize,
+    /// A chunk also ends once its records take this much memory.
+    pub max_bytes: usize,
+    /// How long a chunk's first record may wait for others.
+    pub max_wait: Option<Duration>,
+    /// Wait at the end of the last file for more.
+    pub follow: bool,
+    /// Start after these records, having checked that they are the same.
+    pub resume: Option<Position>,
+    /// An integer column whose values increase from record to record.
+    pub position_column: Option<String>,
+    /// Drop the leading records whose position column is at most this.
+    pub after_value: Option<i64>,
+}
+
+impl Default for TailOptions {
+    fn default() -> Self {
+        Self {
+            max_records: 50_000,
+            max_bytes: 256 << 20,
+            max_wait: None,
+            follow: false,
+            resume: None,
+            position_column: None,
+            after_value: None,
+        }
+    }
+}
+
+/// Some consecutive records.
+pub struct Chunk {
+    /// The records, with their line numbers and the options of the whole input.
+    pub data: Data,
+    /// How many there are, counting those that will prove malformed.
+    pub records: u64,
+    /// The position after the last.
+    pub position: Position,
+    /// The greatest value of the position column so far.
+    pub last_value: Option<i64>,
+}
+
+/// An input that is taken a chunk at a time.
+pub struct Tail {
+    ctx: Context,
+    settings: Arc<Settings>,
+    options: TailOptions,
+    /// `None` once there will be no more. The lock is never taken; it makes the tail `Sync`.
+    pieces: Option<std::sync::Mutex<Pieces>>,
+    /// What has come from a pipe is lost unless it is used.
+    from_pipe: bool,
+    stopped: bool,
+    /// The piece that is being cut.
+    current: Option<Indexed>,
+    position: Position,
+    last_value: Option<i64>,
+    /// A record after `after_value` has been seen.
+    caught_up: bool,
+    gathered: Gathered,
+    /// Said once the records before it have been handed out.
+    failure: Option<Error>,
+}
+
+/// The chunk so far.
+#[derive(Default)]
+struct Gathered {
+    parts: Vec<Part>,
+    records: usize,
+    bytes: usize,
+    since_ms: i64,
+}
+
+impl Tail {
+    /// Checks the options, and that the files exist. Nothing is read yet.
+    pub fn new(mut data: Data, ctx: &Context, options: TailOptions) -> Result<Self> {
+        if options.max_records == 0 {
+            bail!(InvalidInput, "a batch needs room for at least one record");
+        }
+        let (settings, total) = data.check()?;
+        for part in &data.parts {
+            if let Part::Pipe(pipe) = part {
+                pipe.read_once();
+            }
+        }
+        let meter = Meter::new(data.progress, total.filter(|_| !options.follow));
+        let reading = Reading { ctx: ctx.clone(), settings: settings.clone(), meter, prompt: true, follow: options.follow };
+        Ok(Self {
+            ctx: ctx.clone(),
+            settings,
+            pieces: Some(reading.pieces(data.parts).into()),
+            from_pipe: total.is_none(),
+            stopped: false,
+            current: None,
+            position: Position::default(),
+            last_value: options.after_value,
+            caught_up: false,
+            gathered: Gathered::default(),
+            failure: None,
+            options,
+        })
+    }
+
+    /// Stops waiting for input. [`next`](Self::next) then hands out what it holds, and ends.
+    pub fn stop(&mut self) {
+        self.stopped = true;
+        if !self.from_pipe {
+            (self.pieces, self.current) = (None, None);
+        }
+    }
+
+    /// The next chunk, which is never empty. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<Option<Chunk>> {
+        while !self.is_full() {
+            let step = match self.current.take() {
+                Some(piece) => self.cut(piece).map(|()| true),
+                None if self.pieces.is_some() => self.fetch().await,
+                None => break,
+            };
+            match step {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => (self.failure, self.pieces) = (Some(error), None),
+            }
+        }
+        let Gathered { parts, records, .. } = std::mem::take(&mut self.gathered);
+        if records == 0 {
+            return self.failure.take().map_or(Ok(None), Err);
+        }
+        let data = Data { parts, settings: Some(self.settings.clone()), progress: None };
+        Ok(Some(Chunk { data, records: records as u64, position: self.position, last_value: self.last_value }))
+    }
+
+    fn is_full(&self) -> bool {
+        let Gathered { records, bytes, .. } = self.gathered;
+        records >= self.options.max_records || (records > 0 && bytes >= self.options.max_bytes)
+    }
+
+    /// Waits for the next piece. Returns false if the chunk's time is up first.
+    async fn fetch(&mut self) -> Result<bool> {
+        let Some(Ok(pieces)) = self.pieces.as_mut().map(std::sync::Mutex::get_mut) else { return Ok(false) };
+        let next = match self.options.max_wait.filter(|_| self.gathered.records > 0) {
+            _ if self.stopped => pieces.next().now_or_never().flatten(),
+            None => pieces.next().await,
+            Some(wait) => {
+                let waited = self.ctx.now_ms().saturating_sub(self.gathered.since_ms).max(0);
+                let left = wait.saturating_sub(Duration::from_millis(waited as u64));
+                if left.is_zero() {
+                    return Ok(false);
+                }
+                tokio::select! {
+                    biased;
+                    next = pieces.next() => next,
+                    () = self.ctx.sleep(left) => return Ok(false),
+                }
+            }
+        };
+        let resume = self.options.resume.unwrap_or_default();
+        match next {
+            Some(piece) => {
+                let column = self.options.position_column.as_deref();
+                self.current = Some(Indexed::new(piece?, column, &self.settings)?);
+            }
+            None if self.position.records < resume.records && !self.stopped => bail!(
+                InvalidInput,
+                "the input has {} records, but this writer has landed {} from it, {ANOTHER_INPUT}",
+                self.position.records,
+                resume.records
+            ),
+            None => self.pieces = None,
+        }
+        Ok(true)
+    }
+
+    /// Passes over the records of a piece that have landed before, then gathers as many as fit.
+    fn cut(&mut self, mut piece: Indexed) -> Result<()> {
+        let resume = self.options.resume.unwrap_or_default();
+        let landed = resume.records.saturating_sub(self.position.records).min(piece.rest().len() as u64);
+        if landed > 0 {
+            piece.rest()[..landed as usize].iter().for_each(|record| self.position.pass(record));
+            piece.take(landed as usize);
+            if self.position.records == resume.records && self.position.fingerprint != resume.fingerprint {
+                bail!(
+                    InvalidInput,
+                    "the first {} records of the input are not the ones that this writer has landed, {ANOTHER_INPUT}",
+                    resume.records
+                );
+            }
+        }
+
+        let (mut count, mut refusal) = (0, Ok(()));
+        while let Some(record) = piece.rest().get(count).filter(|_| !self.is_full()) {
+            let is_old = record.value.is_some() && record.value <= self.last_value;
+            if self.options.position_column.is_some() {
+                refusal = self.check_value(&piece, count, is_old);
+            }
+            if refusal.is_err() {
+                break;
+            }
+            self.position.pass(record);
+            if is_old {
+                self.gather(&mut piece, std::mem::take(&mut count));
+                piece.take(1);
+                continue;
+            }
+            if self.gathered.records == 0 {
+                self.gathered.since_ms = self.ctx.now_ms();
+            }
+            self.caught_up |= record.value.is_some();
+            self.last_value = self.last_value.max(record.value);
+            self.gathered.records += 1;
+            self.gathered.bytes += record.memory;
+            count += 1;
+        }
+        self.gather(&mut piece, count);
+        self.current = Some(piece).filter(|piece| refusal.is_ok() && !piece.rest().is_empty());
+        refusal
+    }
+
+    fn gather(&mut self, piece: &mut Indexed, count: usize) {
+        if count > 0 {
+            self.gathered.parts.push(Part::Piece(piece.take(count)));
+        }
+    }
+
+    fn check_value(&self, piece: &Indexed, index: usize, is_old: bool) -> Result<()> {
+        let column = self.options.position_column.as_deref().unwrap_or_default();
+        match (&piece.rest()[index], self.last_value) {
+            (Record { value: Some(value), .. }, Some(last)) if is_old && self.caught_up => bail!(
+                InvalidData,
+                "{}: the position column `{column}` must increase, but {value} follows {last}. \
+                 Give each ordered stream, such as a Kafka partition, a writer id of its own",
+                piece.location(index)
+            ),
+            (Record { value: None, well_formed: true, .. }, _) => {
+                bail!(InvalidData, "{}: the position column `{column}` has no integer", piece.location(index))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+const ANOTHER_INPUT: &str = "so it is another input: give it a writer id of its own";

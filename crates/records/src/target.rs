@@ -1,0 +1,47 @@
+//! What records are read for.
+
+use std::sync::Arc;
+
+use deltaic_protocol::Schema;
+
+/// The table that records must fit, and how closely.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub(crate) table: Option<Arc<Schema>>,
+    pub(crate) evolve: bool,
+    pub(crate) purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Purpose {
+    Rows,
+    Append,
+    Source,
+    Envelope,
+}
+
+impl Target {
+    /// Records for a table with this schema, or for one whose schema they are to decide. With
+    /// `evolve` they may add columns, and a column without values waits for one.
+    pub fn new(table: Option<&Schema>, evolve: bool) -> Self {
+        Self { table: table.cloned().map(Arc::new), evolve, purpose: Purpose::Rows }
+    }
+
+    /// The records become rows as they are. A null in a NOT NULL column is then a fault of its
+    /// record, and a plain column that the input lacks may be in the batches, as nulls.
+    pub fn appending(self) -> Self {
+        Self { purpose: Purpose::Append, ..self }
+    }
+
+    /// The records may have top-level columns that the table lacks. They are inferred and kept.
+    pub fn with_extra_columns(self) -> Self {
+        Self { purpose: Purpose::Source, ..self }
+    }
+
+    /// As [`with_extra_columns`](Self::with_extra_columns), and the JSON objects `before` and
+    /// `after`, also within `payload`, are structs of those of the table's columns that occur in
+    /// them. One that is always null is left out. The table's schema is reported unchanged.
+    pub fn with_envelope(self) -> Self {
+        Self { purpose: Purpose::Envelope, ..self }
+    }
+}

@@ -1,0 +1,235 @@
+//! Dates and timestamps. Day and month are never guessed.
+
+use arrow::array::timezone::Tz;
+use chrono::{DateTime, LocalResult, TimeZone};
+
+use crate::DateOrder;
+
+const MICROS_PER_SECOND: i64 = 1_000_000;
+pub(crate) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+const MONTHS: [&str; 12] = [
+    "january", "february", "march", "april", "may", "june", "july", "august", "september",
+    "october", "november", "december",
+];
+
+/// The days from 1970-01-01 to a date, if the calendar has it.
+#[inline]
+fn days(year: u32, month: u32, day: u32) -> Option<i32> {
+    let date = chrono::NaiveDate::from_ymd_opt(year as i32, month, day)?;
+    (year > 0).then(|| date.to_epoch_days())
+}
+
+#[inline]
+fn digits<const N: usize>(text: [u8; N]) -> Option<u32> {
+    let (mut value, mut valid) = (0, true);
+    for byte in text {
+        let digit = byte.wrapping_sub(b'0');
+        valid &= digit <= 9;
+        value = value * 10 + u32::from(digit);
+    }
+    valid.then_some(value)
+}
+
+/// Reads `2024-01-31` as days since 1970.
+#[inline]
+pub(crate) fn plain_date(text: &[u8]) -> Option<i32> {
+    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
+    days(digits([y1, y2, y3, y4])?, digits([m1, m2])?, digits([d1, d2])?)
+}
+
+/// Reads `2024-01-31T10:30:00.123456+01:00` as the microseconds on the clock and the zone's
+/// offset in microseconds. The fraction and the zone are optional.
+#[inline]
+pub(crate) fn plain_timestamp(text: &[u8]) -> Option<(i64, Option<i64>)> {
+    let (date, rest) = text.split_at_checked(10)?;
+    let &[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] = rest else {
+        return None;
+    };
+    let seconds = clock(digits([h1, h2])?, digits([m1, m2])?, digits([s1, s2])?)?;
+    let (micros, zone) = match *rest {
+        [b'.', a, b, c, d, e, f, ref zone @ ..] if let Some(micros) = digits([a, b, c, d, e, f]) => {
+            (micros, zone)
+        }
+        [b'.', a, b, c, ref zone @ ..] => (digits([a, b, c])? * 1000, zone),
+        _ => (0, rest),
+    };
+    let offset = match zone {
+        [] => None,
+        [b'Z'] => Some(0),
+        _ => Some(offset(zone)?),
+    };
+    let midnight = i64::from(plain_date(date)?) * MICROS_PER_DAY;
+    Some((midnight + seconds + i64::from(micros), offset))
+}
+
+#[inline]
+fn clock(hour: u32, minute: u32, second: u32) -> Option<i64> {
+    (hour < 24 && minute < 60 && second < 60)
+        .then(|| i64::from(hour * 3600 + minute * 60 + second) * MICROS_PER_SECOND)
+}
+
+fn offset(zone: &[u8]) -> Option<i64> {
+    let (sign, hours, minutes) = match *zone {
+        [sign, a, b] => (sign, digits([a, b])?, 0),
+        [sign, a, b, c, d] | [sign, a, b, b':', c, d] => (sign, digits([a, b])?, digits([c, d])?),
+        _ => return None,
+    };
+    let micros = clock(hours, minutes, 0)?;
+    match sign {
+        b'+' => Some(micros),
+        b'-' => Some(-micros),
+        _ => None,
+    }
+}
+
+/// The instant at which the clocks of `zone` show `local`, or why there is no single one.
+pub(crate) fn instant(local: i64, zone: Option<&Tz>) -> Result<i64, &'static str> {
+    let Some(zone) = zone else { return Ok(local) };
+    let clock = DateTime::from_timestamp_micros(local).ok_or("is out of range")?.naive_utc();
+    match zone.from_local_datetime(&clock) {
+        LocalResult::Single(instant) => Ok(instant.timestamp_micros()),
+        LocalResult::Ambiguous(..) => {
+            Err("occurs twice in this time zone, as the clocks go back: write it with its offset")
+        }
+        LocalResult::None => Err("never occurs in this time zone, as the clocks go forward"),
+    }
+}
+
+/// A date, perhaps with a time, as it was written.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Moment {
+    /// The date if the day comes first. Both readings agree when the spelling leaves no doubt.
+    pub day_first: Option<i32>,
+    /// The date if the month comes first.
+    pub month_first: Option<i32>,
+    /// Microseconds since midnight.
+    pub time: Option<i64>,
+    /// The zone's offset in microseconds.
+    pub offset: Option<i64>,
+    /// Has digits other than zero beyond microseconds.
+    pub nanos: bool,
+    /// The date is spelled as ISO 8601 has it.
+    pub iso: bool,
+}
+
+impl Moment {
+    /// Reads ISO 8601, `2024/01/31`, `31.01.2024`, `1/31/2024`, `31 Jan 2024` or
+    /// `January 31, 2024`, perhaps followed by a time and a zone.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut cursor = Cursor(text.as_bytes());
+        let (day_first, month_first) = cursor.date()?;
+        day_first.or(month_first)?;
+        let iso = text.as_bytes().get(..10).and_then(plain_date).is_some();
+        let mut moment = Self { day_first, month_first, time: None, offset: None, nanos: false, iso };
+        if !cursor.0.is_empty() {
+            cursor.eat(b",");
+            cursor.eat(b"Tt ")?;
+            cursor.time(&mut moment)?;
+        }
+        Some(moment)
+    }
+
+    /// Days since 1970. Without an order, only a date that has a single reading.
+    pub fn days(&self, order: Option<DateOrder>) -> Option<i32> {
+        match (order, self.day_first, self.month_first) {
+            (Some(DateOrder::DayFirst), days, _) | (Some(DateOrder::MonthFirst), _, days) => days,
+            (None, Some(one), Some(other)) => (one == other).then_some(one),
+            (None, one, other) => one.or(other),
+        }
+    }
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    fn eat(&mut self, any_of: &[u8]) -> Option<u8> {
+        let (&first, rest) = self.0.split_first().filter(|(first, _)| any_of.contains(first))?;
+        self.0 = rest;
+        Some(first)
+    }
+
+    fn run(&mut self, of: fn(&u8) -> bool) -> &'a [u8] {
+        let (run, rest) = self.0.split_at(self.0.iter().take_while(|byte| of(byte)).count());
+        self.0 = rest;
+        run
+    }
+
+    fn number(&mut self, least: usize, most: usize) -> Option<u32> {
+        let run = self.run(u8::is_ascii_digit);
+        (least..=most)
+            .contains(&run.len())
+            .then(|| run.iter().fold(0, |value, byte| value * 10 + u32::from(byte - b'0')))
+    }
+
+    fn month_name(&mut self) -> Option<u32> {
+        let word = self.run(u8::is_ascii_alphabetic);
+        let starts = |name: &&str| {
+            name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+        };
+        let index = (word.len() >= 3).then(|| MONTHS.iter().position(starts))??;
+        self.eat(b".");
+        Some(index as u32 + 1)
+    }
+
+    /// The date with the day first, and with the month first.
+    fn date(&mut self) -> Option<(Option<i32>, Option<i32>)> {
+        let certain = |year, month, day| Some((days(year, month, day), days(year, month, day)));
+        if self.0.first()?.is_ascii_alphabetic() {
+            let month = self.month_name()?;
+            self.eat(b" ")?;
+            let day = self.number(1, 2)?;
+            self.eat(b",");
+            self.eat(b" ")?;
+            return certain(self.number(4, 4)?, month, day);
+        }
+        if self.0.get(..4)?.iter().all(u8::is_ascii_digit) {
+            let year = self.number(4, 4)?;
+            let gap = self.eat(b"-/.")?;
+            // `2024.1.5` is more often a version.
+            let least = if gap == b'.' { 2 } else { 1 };
+            let month = self.number(least, 2)?;
+            self.eat(&[gap])?;
+            return certain(year, month, self.number(least, 2)?);
+        }
+        let first = self.number(1, 2)?;
+        let gap = self.eat(b"-/. ")?;
+        if self.0.first()?.is_ascii_alphabetic() {
+            let month = self.month_name()?;
+            self.eat(&[gap])?;
+            return certain(self.number(4, 4)?, month, first);
+        }
+        let second = self.number(1, 2)?;
+        self.eat(&[gap]).filter(|&gap| gap != b' ')?;
+        let year = self.number(4, 4)?;
+        Some((days(year, second, first), days(year, first, second)))
+    }
+
+    fn time(&mut self, moment: &mut Moment) -> Option<()> {
+        let mut hour = self.number(1, 2)?;
+        self.eat(b":")?;
+        let minute = self.number(2, 2)?;
+        let second = if self.eat(b":").is_some() { self.number(2, 2)? } else { 0 };
+        let mut micros = 0;
+        if self.eat(b".,").is_some() {
+            let fraction = self.run(u8::is_ascii_digit);
+            fraction.first()?;
+            let padded = fraction.iter().chain(b"000000").take(6);
+            micros = padded.fold(0, |value, byte| value * 10 + i64::from(byte - b'0'));
+            moment.nanos = fraction.iter().skip(6).any(|&byte| byte != b'0');
+        }
+        self.eat(b" ");
+        if let [half @ (b'A' | b'P' | b'a' | b'p'), b'M' | b'm', rest @ ..] = self.0 {
+            (1..=12).contains(&hour).then_some(())?;
+            hour = hour % 12 + if half | 0x20 == b'p' { 12 } else { 0 };
+            self.0 = rest;
+            self.eat(b" ");
+        }
+        moment.time = Some(clock(hour, minute, second)? + micros);
+        moment.offset = match self.0 {
+            [] => None,
+            b"Z" | b"z" | b"UTC" | b"GMT" => Some(0),
+            zone => Some(offset(zone)?),
+        };
+        Some(())
+    }
+}
