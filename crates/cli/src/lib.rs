@@ -5,6 +5,7 @@
 
 mod commands;
 mod diagnostics;
+mod input;
 mod parse;
 mod progress;
 mod session;

@@ -5,11 +5,13 @@
 //! runtime with the timer enabled, and each is one atomic commit. A [`Snapshot`] is the table at one
 //! version. Every failure is an [`Error`], whose [kind](ErrorKind) says what to do about it.
 
+mod data;
 mod snapshot;
 mod table;
 pub mod text;
 
 pub use arrow;
+pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
 pub use deltaic_protocol::{Error, ErrorKind, Result, Version};
 pub use deltaic_storage::{Context, ContextBuilder, StorageOptions};
 pub use object_store;

@@ -1,0 +1,145 @@
+//! The arguments of every command that reads records.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use deltaic::{Data, DataOptions, DateOrder, DecimalMark, Error, ErrorKind, Format, Result};
+
+use crate::session::Session;
+
+const HEADING: &str = "Reading the input";
+
+/// The files to read, and how.
+#[derive(Args)]
+pub struct InputArgs {
+    /// NDJSON, a JSON array, CSV, TSV, Parquet or Arrow IPC; plain, .gz or .zst; - is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+
+    /// The files' format, where neither their content nor their extension tells it
+    #[arg(long, value_enum, ignore_case = true, help_heading = HEADING)]
+    format: Option<FormatArg>,
+
+    /// Declare some columns or all instead of inferring them: 'zip STRING, price DECIMAL(9,2)'
+    #[arg(long, value_name = "DDL", help_heading = HEADING)]
+    schema: Option<String>,
+
+    /// Append the records that do not fit to this file, with the reason, and land the rest
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    rejects: Option<PathBuf>,
+
+    /// A text that means null in any column; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = HEADING)]
+    null: Vec<String>,
+
+    /// The zone of timestamps that name none, such as Europe/Berlin [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, help_heading = HEADING)]
+    timezone: Option<String>,
+
+    /// How to read 01/02/2024, where no other value of the column proves it
+    #[arg(long, value_enum, value_name = "ORDER", ignore_case = true, help_heading = HEADING)]
+    date_order: Option<OrderArg>,
+
+    /// The decimal mark of CSV, where no number proves it
+    #[arg(long, value_enum, value_name = "MARK", help_heading = HEADING)]
+    decimal: Option<MarkArg>,
+
+    /// Let timestamps lose their digits beyond microseconds
+    #[arg(long, help_heading = HEADING)]
+    truncate_nanos: bool,
+
+    /// The delimiter of CSV: a character, or 'tab' [default: detected among , ; tab |]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = HEADING)]
+    delimiter: Option<char>,
+
+    /// Pass over N lines at the top of each file [default: a title is detected]
+    #[arg(long, value_name = "N", help_heading = HEADING)]
+    skip_lines: Option<usize>,
+
+    /// The column names of CSV that has no header
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = HEADING)]
+    header: Option<Vec<String>>,
+
+    /// The text's encoding, such as shift_jis [default: UTF-8, UTF-16 or Windows-1252, detected]
+    #[arg(long, value_name = "LABEL", help_heading = HEADING)]
+    encoding: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormatArg {
+    #[value(alias = "jsonl")]
+    Ndjson,
+    Json,
+    Csv,
+    Tsv,
+    Parquet,
+    Arrow,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum OrderArg {
+    Dmy,
+    Mdy,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum MarkArg {
+    #[value(alias = ".")]
+    Point,
+    #[value(alias = ",")]
+    Comma,
+}
+
+fn delimiter(text: &str) -> Result<char, &'static str> {
+    match text {
+        "tab" | "\\t" => Ok('\t'),
+        _ => text.parse().map_err(|_| "expected one character, or 'tab'"),
+    }
+}
+
+impl InputArgs {
+    /// The files as they were given.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// The files as one input, which moves the session's progress bar.
+    pub fn data(&self, session: &Session) -> Result<Data> {
+        let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
+        if self.files.iter().filter(|path| is_stdin(path)).count() > 1 {
+            return Err(Error::new(ErrorKind::InvalidInput, "standard input (-) can be read only once"));
+        }
+        let files = self.files.iter().map(|path| if is_stdin(path) { Data::stdin() } else { Data::file(path) });
+        Ok(files.fold(Data::empty(), Data::chain).options(self.options()).on_progress(session.byte_progress()))
+    }
+
+    fn options(&self) -> DataOptions {
+        let format = self.format.map(|format| match format {
+            FormatArg::Ndjson | FormatArg::Json => Format::Json,
+            FormatArg::Csv => Format::Csv,
+            FormatArg::Tsv => Format::Tsv,
+            FormatArg::Parquet => Format::Parquet,
+            FormatArg::Arrow => Format::Arrow,
+        });
+        let order = self.date_order.map(|order| match order {
+            OrderArg::Dmy => DateOrder::DayFirst,
+            OrderArg::Mdy => DateOrder::MonthFirst,
+        });
+        let mark = self.decimal.map(|mark| match mark {
+            MarkArg::Point => DecimalMark::Point,
+            MarkArg::Comma => DecimalMark::Comma,
+        });
+        let mut options = DataOptions::new().truncate_nanos(self.truncate_nanos);
+        options = format.into_iter().fold(options, DataOptions::format);
+        options = self.schema.iter().fold(options, DataOptions::schema);
+        options = self.rejects.iter().fold(options, DataOptions::rejects);
+        options = self.null.iter().fold(options, DataOptions::null);
+        options = self.timezone.iter().fold(options, DataOptions::timezone);
+        options = order.into_iter().fold(options, DataOptions::date_order);
+        options = mark.into_iter().fold(options, DataOptions::decimal_mark);
+        options = self.delimiter.into_iter().fold(options, DataOptions::delimiter);
+        options = self.skip_lines.into_iter().fold(options, DataOptions::skip_lines);
+        options = self.header.iter().fold(options, DataOptions::header);
+        self.encoding.iter().fold(options, DataOptions::encoding)
+    }
+}
