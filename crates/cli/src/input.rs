@@ -107,10 +107,19 @@ impl InputArgs {
     pub fn data(&self, session: &Session) -> Result<Data> {
         let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
         if self.files.iter().filter(|path| is_stdin(path)).count() > 1 {
-            return Err(Error::new(ErrorKind::InvalidInput, "standard input (-) can be read only once"));
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "standard input (-) can be read only once",
+            ));
         }
-        let files = self.files.iter().map(|path| if is_stdin(path) { Data::stdin() } else { Data::file(path) });
-        Ok(files.fold(Data::empty(), Data::chain).options(self.options()).on_progress(session.byte_progress()))
+        let files = self
+            .files
+            .iter()
+            .map(|path| if is_stdin(path) { Data::stdin() } else { Data::file(path) });
+        Ok(files
+            .fold(Data::empty(), Data::chain)
+            .options(self.options())
+            .on_progress(session.byte_progress()))
     }
 
     fn options(&self) -> DataOptions {

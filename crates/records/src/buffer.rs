@@ -38,7 +38,8 @@ impl Buffer {
 
     fn end_value(&mut self, start: usize, written: serde_json::Result<()>) -> Result<()> {
         let number = self.rows + 1;
-        written.map_err(|error| err!(InvalidData, "record {number} cannot be serialised: {error}"))?;
+        written
+            .map_err(|error| err!(InvalidData, "record {number} cannot be serialised: {error}"))?;
         let record = &mut self.open[start..];
         if !record.starts_with(b"{") {
             bail!(InvalidData, "record {number} is not a struct, a map or a JSON object");
@@ -82,7 +83,10 @@ impl Buffer {
         self.seal();
         self.rows += batch.num_rows();
         let size = |array: &dyn Array| {
-            array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size())
+            array
+                .to_data()
+                .get_slice_memory_size()
+                .unwrap_or_else(|_| array.get_buffer_memory_size())
         };
         self.bytes += batch.columns().iter().map(|array| size(array)).sum::<usize>();
         self.sealed.push(Held::Batch(batch));
@@ -128,7 +132,12 @@ impl Buffer {
 impl From<Buffer> for Data {
     fn from(mut buffer: Buffer) -> Self {
         buffer.seal();
-        let origin = Origin { name: None, layout: Layout::Lines, encoding_unknown: false, warned: false.into() };
+        let origin = Origin {
+            name: None,
+            layout: Layout::Lines,
+            encoding_unknown: false,
+            warned: false.into(),
+        };
         let (origin, mut next) = (Arc::new(origin), 1);
         let part = |held| {
             let first = next;

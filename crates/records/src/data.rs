@@ -48,7 +48,11 @@ impl OnceStream {
     pub fn take(&self) -> BatchStream {
         let batches = self.1.lock().unwrap_or_else(PoisonError::into_inner).take();
         batches.unwrap_or_else(|| {
-            stream::iter([Err(err!(InvalidInput, "a stream of batches cannot be read a second time"))]).boxed()
+            stream::iter([Err(err!(
+                InvalidInput,
+                "a stream of batches cannot be read a second time"
+            ))])
+            .boxed()
         })
     }
 }
@@ -107,7 +111,8 @@ impl Data {
     pub fn chain(mut self, next: Self) -> Self {
         match (&self.settings, next.settings) {
             (Some(own), Some(other)) if own.options != other.options => {
-                let message = "chained inputs have different options: set them once, on the whole chain";
+                let message =
+                    "chained inputs have different options: set them once, on the whole chain";
                 self.parts.push(Part::Failed(err!(InvalidInput, "{message}")));
             }
             (None, other) => self.settings = other,
@@ -139,7 +144,11 @@ impl Data {
             Some(settings) => settings.clone(),
             None => Arc::new(Settings::new(Options::default())?),
         };
-        let rejects = settings.options.rejects.as_ref().filter(|_| self.parts.iter().any(|part| matches!(part, Part::File(_))));
+        let rejects = settings
+            .options
+            .rejects
+            .as_ref()
+            .filter(|_| self.parts.iter().any(|part| matches!(part, Part::File(_))));
         let rejects = rejects.and_then(|path| path.canonicalize().ok());
         let mut total = Some(0);
         for part in &mut self.parts {
@@ -154,7 +163,11 @@ impl Data {
                         bail!(InvalidInput, "{} is a folder: name the files in it", path.display());
                     }
                     if rejects.is_some() && rejects == path.canonicalize().ok() {
-                        bail!(InvalidInput, "{} is both an input and the rejects file: choose another", path.display());
+                        bail!(
+                            InvalidInput,
+                            "{} is both an input and the rejects file: choose another",
+                            path.display()
+                        );
                     }
                     if !metadata.is_file() {
                         *part = Part::Pipe(Pipe::named(path.clone()));

@@ -6,9 +6,6 @@ pub(crate) const BLOCK_BYTES: usize = 512 << 10;
 /// Less text than this is parsed sooner than it is handed to another thread.
 pub(crate) const INLINE_BYTES: usize = 64 << 10;
 
-/// The rows of a batch read from Parquet.
-pub(crate) const BATCH_ROWS: usize = 16_384;
-
 /// The longest text record. It also stops an unclosed quote from swallowing a huge file.
 pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 

@@ -56,11 +56,14 @@ impl Reject {
     pub fn in_text(place: &Place<'_>, faulty: Vec<(Malformed, Option<String>)>) -> Vec<Self> {
         let (mut line, mut counted) = (place.block.first_line, 0);
         let reject = |(Malformed { span, reason }, column): (Malformed, Option<String>)| {
-            line += memchr::memchr_iter(b'\n', &place.text.as_bytes()[counted..span.start]).count() as u64;
+            line += memchr::memchr_iter(b'\n', &place.text.as_bytes()[counted..span.start]).count()
+                as u64;
             counted = span.start;
             let record = match place.text[span.clone()].trim_end_matches('\r') {
                 // What is not text at all was blanked when the block was decoded.
-                blank if blank.trim().is_empty() => String::from_utf8_lossy(&place.block.bytes[span]).into(),
+                blank if blank.trim().is_empty() => {
+                    String::from_utf8_lossy(&place.block.bytes[span]).into()
+                }
                 text => text.to_owned(),
             };
             Self { at: place.block.location(line), column, reason, record }
@@ -104,10 +107,17 @@ impl RejectsFile {
 
     /// How many records this pass has rejected.
     pub fn count(&self) -> u64 {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map_or(0, |state| state.2)
+        self.state
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_ref()
+            .map_or(0, |state| state.2)
     }
 
-    fn with_file(&self, work: impl FnOnce(&mut (File, u64, u64)) -> std::io::Result<()>) -> Result<()> {
+    fn with_file(
+        &self,
+        work: impl FnOnce(&mut (File, u64, u64)) -> std::io::Result<()>,
+    ) -> Result<()> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let open = || {
             let file = File::options().create(true).append(true).open(&self.path)?;
@@ -125,7 +135,13 @@ impl RejectsFile {
         self.with_file(|(file, _, count)| {
             let mut bytes = Vec::new();
             for Reject { at, column, reason, record } in rejects {
-                let line = Line { file: at.name.as_deref(), line: at.number, column: column.as_deref(), reason, record };
+                let line = Line {
+                    file: at.name.as_deref(),
+                    line: at.number,
+                    column: column.as_deref(),
+                    reason,
+                    record,
+                };
                 serde_json::to_writer(&mut bytes, &line)?;
                 bytes.push(b'\n');
             }
@@ -136,7 +152,9 @@ impl RejectsFile {
 
     /// Makes the rejects durable. That must come before the commit that passes over them.
     pub fn sync(&self) -> Result<()> {
-        self.with_file(|(file, ..)| if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) })
+        self.with_file(
+            |(file, ..)| if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) },
+        )
     }
 
     /// Takes back the lines of this pass.

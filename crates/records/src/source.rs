@@ -137,7 +137,10 @@ impl Source {
             }
         }
         let examine = |piece: Piece| {
-            let (planner, light) = (planner.clone(), !matches!(&piece, Piece::Text(block) if block.bytes.len() > INLINE_BYTES));
+            let (planner, light) = (
+                planner.clone(),
+                !matches!(&piece, Piece::Text(block) if block.bytes.len() > INLINE_BYTES),
+            );
             run(&self.ctx, light, move || Evidence::of(&piece, planner.guide(), &planner.settings))
         };
         let mut pieces = self.pieces();
@@ -167,7 +170,11 @@ impl Source {
 }
 
 /// Does light work here and now, and other work on the pool.
-fn run<T, F>(ctx: &Context, light: bool, work: F) -> impl Future<Output = Result<T>> + Send + use<T, F>
+fn run<T, F>(
+    ctx: &Context,
+    light: bool,
+    work: F,
+) -> impl Future<Output = Result<T>> + Send + use<T, F>
 where
     T: Send + 'static,
     F: FnOnce() -> Result<T> + Send + 'static,
@@ -197,7 +204,9 @@ impl Pass {
         let start = move |piece: Result<Piece>| {
             let light = match &piece {
                 Ok(Piece::Text(block)) => block.bytes.len() <= INLINE_BYTES,
-                Ok(Piece::Rows(rows)) => rows.batch.num_rows() == 0 || build::rows::fits(&rows.batch, &pass.plan),
+                Ok(Piece::Rows(rows)) => {
+                    rows.batch.num_rows() == 0 || build::rows::fits(&rows.batch, &pass.plan)
+                }
                 Err(_) => true,
             };
             let owned = pass.clone();
@@ -258,7 +267,12 @@ impl Pass {
         match self.rejects.clone() {
             _ if rejects.is_empty() => {}
             Some(file) => self.ctx.blocking(move || file.append(&rejects)).await?,
-            None => return rejects.into_iter().next().map_or(Ok(batch), |first| Err(first.into_error())),
+            None => {
+                return rejects
+                    .into_iter()
+                    .next()
+                    .map_or(Ok(batch), |first| Err(first.into_error()));
+            }
         }
         Ok(batch)
     }

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryBuilder, BooleanArray, NullArray, NullBufferBuilder, PrimitiveArray, StringArray,
+    ArrayRef, BinaryBuilder, BooleanArray, NullArray, NullBufferBuilder, PrimitiveArray,
+    StringArray,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
@@ -19,9 +20,9 @@ use crate::DecimalMark;
 use crate::infer::plan::Leaf;
 use crate::rejects::excerpt;
 use crate::split::{Cell, Kind};
+use crate::value;
 use crate::value::number::{self, Number};
 use crate::value::time::{self, MICROS_PER_DAY, Moment};
-use crate::value;
 
 /// A value, or the end of a sentence on why not. An empty one says just that the type is wrong.
 type Coerced<T> = std::result::Result<T, &'static str>;
@@ -40,12 +41,19 @@ impl Builder<'_> {
             DataType::Short => self.integers::<Int16Type>(cells, arrow, leaf),
             DataType::Byte => self.integers::<Int8Type>(cells, arrow, leaf),
             DataType::Double => {
-                let plain = |kind, text: &[u8]| number::plain_double(text).filter(|_| is_number(kind));
-                primitive::<Float64Type>(arrow, self.values(cells, leaf, plain, &|kind, text| double(kind, text, leaf)))
+                let plain =
+                    |kind, text: &[u8]| number::plain_double(text).filter(|_| is_number(kind));
+                primitive::<Float64Type>(
+                    arrow,
+                    self.values(cells, leaf, plain, &|kind, text| double(kind, text, leaf)),
+                )
             }
             DataType::Float => {
-                let plain = |kind, text: &[u8]| number::to_float(number::plain_double(text).filter(|_| is_number(kind))?);
-                let other = |kind, text: &str| number::to_float(double(kind, text, leaf)?).ok_or(LOSSY);
+                let plain = |kind, text: &[u8]| {
+                    number::to_float(number::plain_double(text).filter(|_| is_number(kind))?)
+                };
+                let other =
+                    |kind, text: &str| number::to_float(double(kind, text, leaf)?).ok_or(LOSSY);
                 primitive::<Float32Type>(arrow, self.values(cells, leaf, plain, &other))
             }
             DataType::Decimal { precision, scale } => {
@@ -53,17 +61,25 @@ impl Builder<'_> {
                 let plain = |kind: Kind, text: &[u8]| {
                     number::plain_scaled(text, scale).filter(|value| is_number(kind) && fits(value))
                 };
-                let other = |kind, text: &str| number(kind, text, leaf)?.scaled(scale.into()).filter(fits).ok_or(LOSSY);
+                let other = |kind, text: &str| {
+                    number(kind, text, leaf)?.scaled(scale.into()).filter(fits).ok_or(LOSSY)
+                };
                 primitive::<Decimal128Type>(arrow, self.values(cells, leaf, plain, &other))
             }
             DataType::Boolean => {
-                let plain = |kind: Kind, text: &[u8]| value::plain_boolean(text).filter(|_| !kind.is_string());
-                let (values, nulls) = self.values(cells, leaf, plain, &|_, text| value::boolean(text).ok_or(""));
+                let plain = |kind: Kind, text: &[u8]| {
+                    value::plain_boolean(text).filter(|_| !kind.is_string())
+                };
+                let (values, nulls) =
+                    self.values(cells, leaf, plain, &|_, text| value::boolean(text).ok_or(""));
                 Arc::new(BooleanArray::new(BooleanBuffer::from(values), nulls))
             }
             DataType::Date => {
                 let plain = |_, text: &[u8]| time::plain_date(text);
-                primitive::<Date32Type>(arrow, self.values(cells, leaf, plain, &|_, text| date(text, leaf)))
+                primitive::<Date32Type>(
+                    arrow,
+                    self.values(cells, leaf, plain, &|_, text| date(text, leaf)),
+                )
             }
             DataType::Timestamp | DataType::TimestampNtz => self.timestamps(cells, arrow, leaf),
             DataType::Binary => self.binaries(cells),
@@ -108,12 +124,20 @@ impl Builder<'_> {
     }
 
     #[cold]
-    fn coerce<T>(&mut self, row: usize, cell: Cell, leaf: &Leaf, other: &dyn Fn(Kind, &str) -> Coerced<T>) -> Option<T> {
+    fn coerce<T>(
+        &mut self,
+        row: usize,
+        cell: Cell,
+        leaf: &Leaf,
+        other: &dyn Fn(Kind, &str) -> Coerced<T>,
+    ) -> Option<T> {
         self.irregular = true;
         let text = cell.text(self.text);
         let text = text.trim();
         let words_mean_null = self.settings.options.nulls.is_empty();
-        if cell.kind.is_field() && (text.is_empty() || (words_mean_null && value::spells_null(text))) {
+        if cell.kind.is_field()
+            && (text.is_empty() || (words_mean_null && value::spells_null(text)))
+        {
             return None;
         }
         let reason = match other(cell.kind, text) {
@@ -134,7 +158,10 @@ impl Builder<'_> {
         };
         let other = |kind, text: &str| {
             let value = number(kind, text, leaf)?.scaled(0).ok_or(LOSSY)?;
-            i64::try_from(value).ok().and_then(|value| value.try_into().ok()).ok_or("is out of range")
+            i64::try_from(value)
+                .ok()
+                .and_then(|value| value.try_into().ok())
+                .ok_or("is out of range")
         };
         primitive::<T>(arrow, self.values(cells, leaf, plain, &other))
     }
@@ -155,7 +182,9 @@ impl Builder<'_> {
         let other = |_, text: &str| {
             let (days, moment) = moment(text, leaf)?;
             if moment.nanos && !settings.options.truncate_nanos {
-                return Err("would lose its digits beyond microseconds, which --truncate-nanos allows");
+                return Err(
+                    "would lose its digits beyond microseconds, which --truncate-nanos allows",
+                );
             }
             place(i64::from(days) * MICROS_PER_DAY + moment.time.unwrap_or(0), moment.offset)
         };
@@ -195,7 +224,11 @@ impl Builder<'_> {
             *offset = end as i32;
         }
         bytes.truncate(end);
-        Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls.finish())?))
+        Ok(Arc::new(StringArray::try_new(
+            OffsetBuffer::new(offsets.into()),
+            bytes.into(),
+            nulls.finish(),
+        )?))
     }
 
     /// Bytes come as base64 text, or as serde writes them: an array of numbers.
@@ -241,7 +274,10 @@ impl Nulls {
     }
 }
 
-fn primitive<T: ArrowPrimitiveType>(arrow: &Arrow, (values, nulls): (Vec<T::Native>, Option<NullBuffer>)) -> ArrayRef {
+fn primitive<T: ArrowPrimitiveType>(
+    arrow: &Arrow,
+    (values, nulls): (Vec<T::Native>, Option<NullBuffer>),
+) -> ArrayRef {
     Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(arrow.clone()))
 }
 
@@ -258,7 +294,9 @@ fn number(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<Number> {
         },
     };
     found.ok_or(match text.as_bytes() {
-        digits @ [b'0', _, ..] if digits.iter().all(u8::is_ascii_digit) => "would lose its leading zeros",
+        digits @ [b'0', _, ..] if digits.iter().all(u8::is_ascii_digit) => {
+            "would lose its leading zeros"
+        }
         _ => "",
     })
 }
@@ -278,6 +316,7 @@ fn moment(text: &str, leaf: &Leaf) -> Coerced<(i32, Moment)> {
 
 fn date(text: &str, leaf: &Leaf) -> Coerced<i32> {
     let (days, moment) = moment(text, leaf)?;
-    let midnight = moment.time.unwrap_or(0) == 0 && moment.offset.unwrap_or(0) == 0 && !moment.nanos;
+    let midnight =
+        moment.time.unwrap_or(0) == 0 && moment.offset.unwrap_or(0) == 0 && !moment.nanos;
     if midnight { Ok(days) } else { Err("would lose its time of day") }
 }

@@ -96,7 +96,10 @@ pub(crate) fn text(
         arrays = builder.columns(&records, plan)?;
     }
     faulty.sort_by_key(|(malformed, _)| malformed.span.start);
-    Ok(Built { batch: batch(plan, arrays, records.spans.len())?, rejects: Reject::in_text(place, faulty) })
+    Ok(Built {
+        batch: batch(plan, arrays, records.spans.len())?,
+        rejects: Reject::in_text(place, faulty),
+    })
 }
 
 fn batch(plan: &Plan, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {

@@ -30,21 +30,29 @@ impl Builder<'_> {
             let index = match fields.get(position) {
                 Some(field) if *field.name() == column.name => Some(position),
                 _ => positions
-                    .get_or_insert_with(|| by_name(fields.iter().map(|field| field.name().as_str())))
+                    .get_or_insert_with(|| {
+                        by_name(fields.iter().map(|field| field.name().as_str()))
+                    })
                     .get(&*folded(&column.name))
                     .copied(),
             };
             let first = self.faults.len();
             match index {
                 Some(index) => {
-                    arrays[index] = Some(self.array(&column.cells, fields[index].data_type(), &nodes[index])?);
+                    arrays[index] = Some(self.array(
+                        &column.cells,
+                        fields[index].data_type(),
+                        &nodes[index],
+                    )?);
                 }
                 None => self.refuse_values(&column.cells),
             }
             self.name_faults(first, &column.name);
         }
         let filled = arrays.into_iter().zip(fields);
-        Ok(filled.map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows))).collect())
+        Ok(filled
+            .map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows)))
+            .collect())
     }
 
     /// Faults every value of a column that has no place in the table.
@@ -67,8 +75,12 @@ impl Builder<'_> {
 
     fn array(&mut self, cells: &[Cell], arrow: &Arrow, node: &Node) -> Result<ArrayRef> {
         match node {
-            Node::Leaf(leaf) if leaf.data_type != DataType::Variant => return self.leaf(cells, arrow, leaf),
-            _ if cells.iter().any(|cell| cell.kind.is_field()) => return self.json_in_fields(cells, arrow, node),
+            Node::Leaf(leaf) if leaf.data_type != DataType::Variant => {
+                return self.leaf(cells, arrow, leaf);
+            }
+            _ if cells.iter().any(|cell| cell.kind.is_field()) => {
+                return self.json_in_fields(cells, arrow, node);
+            }
             _ => {}
         }
         let first = self.faults.len();
@@ -79,12 +91,15 @@ impl Builder<'_> {
                 let objects = json::objects(self.text, cells)?;
                 objects.repeated.into_iter().for_each(|(row, reason)| self.fault(row, reason));
                 let arrays = self.fields(&objects.columns, cells.len(), fields, nodes)?;
-                for (field, array) in fields.iter().zip(&arrays).filter(|(field, _)| !field.is_nullable()) {
+                for (field, array) in
+                    fields.iter().zip(&arrays).filter(|(field, _)| !field.is_nullable())
+                {
                     let first = self.faults.len();
                     self.refuse_nulls(array, |row| cells[row].kind == Kind::Object);
                     self.name_faults(first, field.name());
                 }
-                let build = || StructArray::try_new_with_length(fields.clone(), arrays, nulls, cells.len());
+                let build =
+                    || StructArray::try_new_with_length(fields.clone(), arrays, nulls, cells.len());
                 self.unless_faults(first, build)?
             }
             (Node::Array(node), Arrow::List(field)) => {
@@ -92,9 +107,13 @@ impl Builder<'_> {
                 let items = json::items(self.text, cells, Kind::Array);
                 let values = self.items(&items.values, &items.offsets, field, node)?;
                 let offsets = OffsetBuffer::new(items.offsets.into());
-                self.unless_faults(first, || ListArray::try_new(field.clone(), offsets, values, nulls))?
+                self.unless_faults(first, || {
+                    ListArray::try_new(field.clone(), offsets, values, nulls)
+                })?
             }
-            (Node::Map(nodes), Arrow::Map(entries, _)) if let Arrow::Struct(pair) = entries.data_type() => {
+            (Node::Map(nodes), Arrow::Map(entries, _))
+                if let Arrow::Struct(pair) = entries.data_type() =>
+            {
                 let nulls = self.validity(cells, Kind::Object, "an object");
                 let items = json::items(self.text, cells, Kind::Object);
                 self.refuse_repeated_keys(&items);
@@ -122,7 +141,9 @@ impl Builder<'_> {
 
     /// Which cells are of `kind`. The others must be null.
     fn validity(&mut self, cells: &[Cell], kind: Kind, wanted: &str) -> Option<NullBuffer> {
-        for (row, cell) in cells.iter().enumerate().filter(|(_, cell)| cell.kind != kind && !cell.is_null()) {
+        for (row, cell) in
+            cells.iter().enumerate().filter(|(_, cell)| cell.kind != kind && !cell.is_null())
+        {
             self.fault(row, format!("{} is not {wanted}", self.shown(*cell)));
         }
         let nulls: NullBuffer = cells.iter().map(|cell| cell.kind == kind).collect();
@@ -130,7 +151,13 @@ impl Builder<'_> {
     }
 
     /// The array of the items of many rows. A fault in an item is a fault of its row.
-    fn items(&mut self, cells: &[Cell], offsets: &[i32], field: &FieldRef, node: &Node) -> Result<ArrayRef> {
+    fn items(
+        &mut self,
+        cells: &[Cell],
+        offsets: &[i32],
+        field: &FieldRef,
+        node: &Node,
+    ) -> Result<ArrayRef> {
         let first = self.faults.len();
         let array = self.array(cells, field.data_type(), node)?;
         if !field.is_nullable() && self.faults.len() == first {
@@ -146,7 +173,9 @@ impl Builder<'_> {
         let mut seen = HashSet::new();
         for (row, ends) in items.offsets.windows(2).enumerate() {
             seen.clear();
-            let mut keys = items.keys[ends[0] as usize..ends[1] as usize].iter().map(|key| key.text(self.text));
+            let mut keys = items.keys[ends[0] as usize..ends[1] as usize]
+                .iter()
+                .map(|key| key.text(self.text));
             if let Some(key) = keys.find(|key| !seen.insert(key.clone())) {
                 self.fault(row, json::repeated_key(&key));
             }
@@ -159,7 +188,10 @@ impl Builder<'_> {
             if cell.is_null() {
                 column.append_null();
             } else if let Err(error) = column.append_json(cell.json(self.text)) {
-                self.fault(row, format!("{} cannot be a variant: {error}", excerpt(cell.json(self.text))));
+                self.fault(
+                    row,
+                    format!("{} cannot be a variant: {error}", excerpt(cell.json(self.text))),
+                );
                 column.append_null();
             }
         }

@@ -17,7 +17,8 @@ use crate::split::{by_name, folded};
 /// Whether a batch has the plan's columns already, so that there is nothing to cast.
 pub(crate) fn fits(batch: &RecordBatch, plan: &Plan) -> bool {
     batch.schema_ref().fields().iter().enumerate().all(|(position, own)| {
-        let in_place = plan.arrow.fields().get(position).filter(|wanted| wanted.name() == own.name());
+        let in_place =
+            plan.arrow.fields().get(position).filter(|wanted| wanted.name() == own.name());
         let wanted = in_place.or_else(|| Some(plan.arrow.fields().find(own.name())?.1));
         wanted.is_some_and(|wanted| wanted.data_type() == own.data_type())
     })
@@ -38,7 +39,8 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, every_fault: bool) -> Result<Built
             faults.entry(row).or_insert((field.name.clone(), reason));
             every_fault
         };
-        if let Some(nulls) = plan.required.contains(&index).then(|| array.logical_nulls()).flatten() {
+        if let Some(nulls) = plan.required.contains(&index).then(|| array.logical_nulls()).flatten()
+        {
             let mut null_rows = (0..array.len()).filter(|&row| nulls.is_null(row));
             null_rows.all(|row| fault(row, "the value is null, but the column is NOT NULL".into()));
         }
@@ -46,21 +48,31 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, every_fault: bool) -> Result<Built
             Ok(cast) => arrays.push(cast),
             Err(error) => {
                 // Types that never cast are nobody's row's fault.
-                cast_lossless(&array.slice(0, 0), &field.data_type).context(|| format!("column `{}`", field.name))?;
+                cast_lossless(&array.slice(0, 0), &field.data_type)
+                    .context(|| format!("column `{}`", field.name))?;
                 find_faults(&array, 0, &field.data_type, error, &mut fault);
             }
         }
     }
     if faults.is_empty() {
-        return Ok(Built { batch: super::batch(plan, arrays, batch.num_rows())?, rejects: Vec::new() });
+        return Ok(Built {
+            batch: super::batch(plan, arrays, batch.num_rows())?,
+            rejects: Vec::new(),
+        });
     }
 
-    let keep: BooleanArray = (0..batch.num_rows()).map(|row| Some(every_fault && !faults.contains_key(&row))).collect();
+    let keep: BooleanArray =
+        (0..batch.num_rows()).map(|row| Some(every_fault && !faults.contains_key(&row))).collect();
     let kept = filter_record_batch(batch, &keep)?;
     let cast = |field: &Field| cast_lossless(&column(&kept, field), &field.data_type);
     let arrays = plan.schema.fields.iter().map(cast).collect::<Result<_>>()?;
     let reject = |(row, (column, reason))| {
-        Ok(Reject { at: rows.location(row), column: Some(column), reason, record: shown(batch, row)? })
+        Ok(Reject {
+            at: rows.location(row),
+            column: Some(column),
+            reason,
+            record: shown(batch, row)?,
+        })
     };
     let rejects = faults.into_iter().map(reject).collect::<Result<_>>()?;
     Ok(Built { batch: super::batch(plan, arrays, kept.num_rows())?, rejects })
@@ -80,7 +92,9 @@ fn find_faults(
     let half = array.len() / 2;
     [(0, half), (half, array.len() - half)].into_iter().all(|(start, length)| {
         let part = array.slice(start, length);
-        cast_lossless(&part, data_type).err().is_none_or(|error| find_faults(&part, first_row + start, data_type, error, fault))
+        cast_lossless(&part, data_type)
+            .err()
+            .is_none_or(|error| find_faults(&part, first_row + start, data_type, error, fault))
     })
 }
 
@@ -88,7 +102,8 @@ fn find_faults(
 fn shown(batch: &RecordBatch, row: usize) -> Result<String> {
     let mut values = serde_json::Map::new();
     for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let text = ArrayFormatter::try_new(array, &FormatOptions::new())?.value(row).try_to_string()?;
+        let text =
+            ArrayFormatter::try_new(array, &FormatOptions::new())?.value(row).try_to_string()?;
         values.insert(field.name().clone(), array.is_valid(row).then_some(text).into());
     }
     Ok(serde_json::Value::Object(values).to_string())

@@ -56,7 +56,9 @@ impl Evidence {
             let schema = Schema::from_arrow(schema)?;
             schema.validate()?;
             joined = Some(match joined {
-                Some(joined) if joined != schema => widened(&nullable(&joined).merge(&schema), &schema),
+                Some(joined) if joined != schema => {
+                    widened(&nullable(&joined).merge(&schema), &schema)
+                }
                 _ => schema,
             });
         }
@@ -77,7 +79,9 @@ pub(crate) fn nullable(schema: &Schema) -> Schema {
 /// The schema with its numbers wide enough for those of `other` too.
 fn widened(schema: &Schema, other: &Schema) -> Schema {
     use DataType::{Byte, Double, Float, Integer, Long, Short};
-    let rank = |data_type: &DataType| [Byte, Short, Integer, Long, Float, Double].iter().position(|known| known == data_type);
+    let rank = |data_type: &DataType| {
+        [Byte, Short, Integer, Long, Float, Double].iter().position(|known| known == data_type)
+    };
     Schema::new(schema.fields.iter().map(|field| {
         let theirs = other.field(&field.name).map_or(&field.data_type, |field| &field.data_type);
         let data_type = match (rank(&field.data_type), rank(theirs)) {

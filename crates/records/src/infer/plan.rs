@@ -58,7 +58,9 @@ impl Plan {
     pub fn same_as(&self, other: &Self) -> bool {
         fn same(one: &Node, other: &Node) -> bool {
             match (one, other) {
-                (Node::Leaf(one), Node::Leaf(other)) => (one.mark, one.order) == (other.mark, other.order),
+                (Node::Leaf(one), Node::Leaf(other)) => {
+                    (one.mark, one.order) == (other.mark, other.order)
+                }
                 (Node::Struct(one), Node::Struct(other)) => all_same(one, other),
                 (Node::Array(one), Node::Array(other)) => same(one, other),
                 (Node::Map(one), Node::Map(other)) => all_same(&**one, &**other),
@@ -95,14 +97,15 @@ impl Planner {
         if changes {
             settled.fields.iter_mut().for_each(|field| field.nullable = true);
         }
-        let enveloped = (target.purpose == Purpose::Envelope && target.table.is_some()).then(|| {
-            let wrap = |name, schema| Field::new(name, DataType::Struct(schema), true);
-            let images = Schema::new(IMAGES.map(|name| wrap(name, settled.clone())));
-            let payload = wrap(PAYLOAD, images.clone());
-            let added = images.fields.into_iter().chain([payload]);
-            let added = added.filter(|field| settled.field(&field.name).is_none());
-            Schema::new(settled.fields.iter().cloned().chain(added))
-        });
+        let enveloped =
+            (target.purpose == Purpose::Envelope && target.table.is_some()).then(|| {
+                let wrap = |name, schema| Field::new(name, DataType::Struct(schema), true);
+                let images = Schema::new(IMAGES.map(|name| wrap(name, settled.clone())));
+                let payload = wrap(PAYLOAD, images.clone());
+                let added = images.fields.into_iter().chain([payload]);
+                let added = added.filter(|field| settled.field(&field.name).is_none());
+                Schema::new(settled.fields.iter().cloned().chain(added))
+            });
         Ok(Self { settings, target: target.clone(), settled, enveloped })
     }
 
@@ -115,10 +118,14 @@ impl Planner {
     pub fn plan(&self, evidence: &Evidence, whole: bool) -> Result<Plan> {
         let Target { table, evolve, purpose } = &self.target;
         let (text, arrow) = (&evidence.text, evidence.arrow_schema()?);
-        let open = *evolve || table.is_none() || matches!(purpose, Purpose::Source | Purpose::Envelope);
+        let open =
+            *evolve || table.is_none() || matches!(purpose, Purpose::Source | Purpose::Envelope);
         let known = self.with_arrow(&arrow, open)?;
         let known = known.as_ref().unwrap_or(&self.settled);
-        let numbers = text.fields().iter().filter(|(_, shape)| shape.facts & scalar::CLASSES == scalar::NUMBER);
+        let numbers = text
+            .fields()
+            .iter()
+            .filter(|(_, shape)| shape.facts & scalar::CLASSES == scalar::NUMBER);
         let mut walk = Walk {
             options: &self.settings.options,
             evolve: *evolve,
@@ -130,11 +137,15 @@ impl Planner {
         };
 
         // A column that comes late needs no second pass if it was expected all along.
-        let pad = *purpose == Purpose::Append && !whole && table.is_some() && !text.fields().is_empty();
+        let pad =
+            *purpose == Purpose::Append && !whole && table.is_some() && !text.fields().is_empty();
         let in_arrow = by_name(arrow.fields.iter().map(|field| &*field.name));
-        let wanted = |field: &Field| in_arrow.contains_key(&*folded(&field.name)) || (pad && is_plain(field));
+        let wanted = |field: &Field| {
+            in_arrow.contains_key(&*folded(&field.name)) || (pad && is_plain(field))
+        };
         let (mut schema, nodes) = walk.row(text, known, open, &wanted, &ColumnPath::default())?;
-        let unknown = text.fields().iter().filter(|(_, shape)| shape.facts & scalar::DELIMITED != 0);
+        let unknown =
+            text.fields().iter().filter(|(_, shape)| shape.facts & scalar::DELIMITED != 0);
         let mut unknown = unknown.filter(|(_, shape)| !open && scalar::has_value(shape.facts));
         if let Some((name, _)) = unknown.find(|(name, _)| known.field(name).is_none()) {
             return Err(unknown_column(&ColumnPath::from(name.as_str())));
@@ -145,11 +156,20 @@ impl Planner {
             Some(table) => table.merge(&schema).merge(&self.settled),
             None => self.new_table(&schema, text, &arrow, &mut walk.warnings),
         };
-        let required = |field: &Field| *purpose == Purpose::Append && !field.nullable && !is_computed(field);
+        let required =
+            |field: &Field| *purpose == Purpose::Append && !field.nullable && !is_computed(field);
         let required = (0..nodes.len()).filter(|&index| required(&schema.fields[index])).collect();
         schema.fields.iter_mut().for_each(|field| field.nullable = true);
         let Walk { warnings, undecided, .. } = walk;
-        Ok(Plan { arrow: schema.to_arrow(), schema, table_schema, nodes, required, warnings, undecided })
+        Ok(Plan {
+            arrow: schema.to_arrow(),
+            schema,
+            table_schema,
+            nodes,
+            required,
+            warnings,
+            undecided,
+        })
     }
 
     /// The settled columns and what Arrow batches add to them, if there are any.
@@ -169,22 +189,36 @@ impl Planner {
             return Ok(Some(self.settled.merge(arrow)));
         }
         // A new table keeps Arrow's NOT NULL.
-        let (declared, rest) = arrow.fields.iter().cloned().partition::<Vec<_>, _>(|field| is_settled(&field.name));
-        Ok(Some(Schema::new(self.settled.merge(&Schema::new(declared)).fields.into_iter().chain(rest))))
+        let (declared, rest) =
+            arrow.fields.iter().cloned().partition::<Vec<_>, _>(|field| is_settled(&field.name));
+        Ok(Some(Schema::new(
+            self.settled.merge(&Schema::new(declared)).fields.into_iter().chain(rest),
+        )))
     }
 
     /// A new table has the input's order of columns, unless all of them were declared.
-    fn new_table(&self, present: &Schema, text: &Shape, arrow: &Schema, warnings: &mut Vec<String>) -> Schema {
+    fn new_table(
+        &self,
+        present: &Schema,
+        text: &Shape,
+        arrow: &Schema,
+        warnings: &mut Vec<String>,
+    ) -> Schema {
         let absent = |field: &&Field| present.field(&field.name).is_none();
         let absent: Vec<Field> = self.settled.fields.iter().filter(absent).cloned().collect();
         for field in absent.iter().filter(|field| is_plain(field) && !present.fields.is_empty()) {
-            warnings.push(format!("the declared column `{}` is not in the input, so it is null", field.name));
+            warnings.push(format!(
+                "the declared column `{}` is not in the input, so it is null",
+                field.name
+            ));
         }
         let mut fields: Vec<Field> = present.fields.iter().cloned().chain(absent).collect();
         if fields.len() > self.settled.fields.len() {
             let in_text = text.fields().iter().map(|(name, _)| name.as_str());
             let order = by_name(arrow.fields.iter().map(|field| &*field.name).chain(in_text));
-            fields.sort_by_key(|field| order.get(&*folded(&field.name)).copied().unwrap_or(usize::MAX));
+            fields.sort_by_key(|field| {
+                order.get(&*folded(&field.name)).copied().unwrap_or(usize::MAX)
+            });
         } else {
             fields.sort_by_key(|field| self.settled.index_of(&field.name));
         }
@@ -217,7 +251,7 @@ fn with_declared(table: &Schema, declared: &Schema, target: &Target) -> Result<S
 }
 
 fn is_computed(field: &Field) -> bool {
-    field.generation_expression().is_some() || !matches!(field.identity(), Ok(None))
+    field.generation_expression().is_some() || field.identity().is_some()
 }
 
 /// Whether leaving the column out is the same as filling it with nulls.
@@ -261,14 +295,25 @@ impl Walk<'_> {
             let seen = shape.field(&field.name);
             matched += usize::from(seen.is_some());
             if seen.is_some() || wanted(field) {
-                let (data_type, node) = self.known(seen.unwrap_or(&unseen), &field.data_type, &path.child(&field.name))?;
-                fields.push(Field { data_type, name: field.name.clone(), metadata: field.metadata.clone(), ..*field });
+                let (data_type, node) = self.known(
+                    seen.unwrap_or(&unseen),
+                    &field.data_type,
+                    &path.child(&field.name),
+                )?;
+                fields.push(Field {
+                    data_type,
+                    name: field.name.clone(),
+                    metadata: field.metadata.clone(),
+                    ..*field
+                });
                 nodes.push(node);
             }
         }
         if open && matched < shape.fields().len() {
             let is_known = by_name(known.fields.iter().map(|field| &*field.name));
-            for (name, seen) in shape.fields().iter().filter(|(name, _)| !is_known.contains_key(&*folded(name))) {
+            for (name, seen) in
+                shape.fields().iter().filter(|(name, _)| !is_known.contains_key(&*folded(name)))
+            {
                 if let Some((data_type, node)) = self.new_field(name, seen, path)? {
                     fields.push(Field::new(name, data_type, true));
                     nodes.push(node);
@@ -278,7 +323,12 @@ impl Walk<'_> {
         Ok((Schema { fields }, nodes))
     }
 
-    fn new_field(&mut self, name: &str, shape: &Shape, parent: &ColumnPath) -> Result<Option<(DataType, Node)>> {
+    fn new_field(
+        &mut self,
+        name: &str,
+        shape: &Shape,
+        parent: &ColumnPath,
+    ) -> Result<Option<(DataType, Node)>> {
         let path = parent.child(name);
         let in_envelope = match parent.parts() {
             [] => true,
@@ -294,25 +344,40 @@ impl Walk<'_> {
         }
     }
 
-    fn known(&mut self, shape: &Shape, known: &DataType, path: &ColumnPath) -> Result<(DataType, Node)> {
+    fn known(
+        &mut self,
+        shape: &Shape,
+        known: &DataType,
+        path: &ColumnPath,
+    ) -> Result<(DataType, Node)> {
         let unseen = Shape::default();
         let items = shape.items.as_deref().unwrap_or(&unseen);
         Ok(match known {
-            DataType::Void if self.evolve && let Some(found) = self.new_type(shape, path)? => found,
+            DataType::Void
+                if self.evolve
+                    && let Some(found) = self.new_type(shape, path)? =>
+            {
+                found
+            }
             DataType::Struct(known) => {
                 let (schema, nodes) = self.row(shape, known, self.evolve, &|_| true, path)?;
                 (DataType::Struct(schema), Node::Struct(nodes))
             }
             DataType::Array { element, contains_null } => {
                 let (element, node) = self.known(items, element, path)?;
-                let data_type = DataType::Array { element: element.into(), contains_null: *contains_null };
+                let data_type =
+                    DataType::Array { element: element.into(), contains_null: *contains_null };
                 (data_type, Node::Array(node.into()))
             }
             DataType::Map { key, value, value_contains_null } => {
                 let (key, key_node) = self.known(&unseen, key, path)?;
                 let (value, value_node) = self.known(items, value, path)?;
-                let (key, value, value_contains_null) = (key.into(), value.into(), *value_contains_null);
-                (DataType::Map { key, value, value_contains_null }, Node::Map([key_node, value_node].into()))
+                let (key, value, value_contains_null) =
+                    (key.into(), value.into(), *value_contains_null);
+                (
+                    DataType::Map { key, value, value_contains_null },
+                    Node::Map([key_node, value_node].into()),
+                )
             }
             _ => self.leaf(shape.facts, known.clone(), *known == DataType::Void),
         })
@@ -329,10 +394,14 @@ impl Walk<'_> {
                 }
             }
             scalar::ARRAY => {
-                let element = self.new_type(shape.items.as_deref().unwrap_or(&Shape::default()), path)?;
-                return Ok(element.map(|(element, node)| (DataType::array(element), Node::Array(node.into()))));
+                let element =
+                    self.new_type(shape.items.as_deref().unwrap_or(&Shape::default()), path)?;
+                return Ok(element
+                    .map(|(element, node)| (DataType::array(element), Node::Array(node.into()))));
             }
-            0 if scalar::has_value(facts) => return Ok(Some(self.leaf(facts, DataType::String, true))),
+            0 if scalar::has_value(facts) => {
+                return Ok(Some(self.leaf(facts, DataType::String, true)));
+            }
             0 => {}
             _ => return Ok(Some(self.new_scalar(shape, path))),
         }

@@ -63,7 +63,9 @@ pub(super) fn facts(cell: Cell, text: &str, options: &Options) -> Facts {
         Kind::Object => OBJECT,
         Kind::Array => ARRAY,
         Kind::Number => json_number(bytes, &text[cell.range()]),
-        Kind::String | Kind::EscapedString if !bytes.first().is_some_and(u8::is_ascii_digit) => TEXT,
+        Kind::String | Kind::EscapedString if !bytes.first().is_some_and(u8::is_ascii_digit) => {
+            TEXT
+        }
         Kind::String | Kind::EscapedString => match moment(&cell.text(text)) {
             Some((facts, true)) => facts,
             // JSON is written by programs, so only ISO 8601 makes a column of dates.
@@ -189,7 +191,11 @@ pub(super) fn date_order(column: Facts, options: &Options) -> Option<DateOrder> 
 }
 
 /// Whether later values could settle what these leave open without looking irregular themselves.
-pub(super) fn undecided(column: Facts, mark: Option<DecimalMark>, order: Option<DateOrder>) -> bool {
+pub(super) fn undecided(
+    column: Facts,
+    mark: Option<DecimalMark>,
+    order: Option<DateOrder>,
+) -> bool {
     let classes = column & CLASSES;
     (classes == NUMBER && mark.is_none() && column & (POINT_OR_GROUP | COMMA_OR_GROUP) != 0)
         || (order.is_none() && column & DAY_OR_MONTH != 0)

@@ -47,8 +47,12 @@ impl Shape {
     /// The shape of a block's records. `guide` has the columns whose types are settled.
     pub fn of_records(place: &Place<'_>, records: &Records<'_>, guide: &Schema) -> Result<Self> {
         let delimiter = match &place.block.origin.layout {
-            Layout::Delimited(dialect) if dialect.delimiter == b',' => scalar::DELIMITED | scalar::BY_COMMAS,
-            Layout::Delimited(dialect) if dialect.delimiter == b';' => scalar::DELIMITED | scalar::BY_SEMICOLONS,
+            Layout::Delimited(dialect) if dialect.delimiter == b',' => {
+                scalar::DELIMITED | scalar::BY_COMMAS
+            }
+            Layout::Delimited(dialect) if dialect.delimiter == b';' => {
+                scalar::DELIMITED | scalar::BY_SEMICOLONS
+            }
             Layout::Delimited(_) => scalar::DELIMITED,
             _ => 0,
         };
@@ -65,7 +69,8 @@ impl Shape {
         guide: Option<&Schema>,
         depth: usize,
     ) -> Result<()> {
-        let known = guide.map(|guide| crate::split::by_name(guide.fields.iter().map(|field| &*field.name)));
+        let known =
+            guide.map(|guide| crate::split::by_name(guide.fields.iter().map(|field| &*field.name)));
         for column in columns {
             let index = known.as_ref().and_then(|known| known.get(&*folded(&column.name)));
             let data_type = guide.zip(index).map(|(guide, &index)| &guide.fields[index].data_type);
@@ -75,10 +80,17 @@ impl Shape {
         Ok(())
     }
 
-    fn of_cells(place: &Place<'_>, cells: &[Cell], known: Option<&DataType>, depth: usize) -> Result<Self> {
+    fn of_cells(
+        place: &Place<'_>,
+        cells: &[Cell],
+        known: Option<&DataType>,
+        depth: usize,
+    ) -> Result<Self> {
         let mut shape = Self::default();
         let known = known.filter(|known| **known != DataType::Void);
-        if let Some(DataType::String | DataType::Binary | DataType::Variant | DataType::Boolean) = known {
+        if let Some(DataType::String | DataType::Binary | DataType::Variant | DataType::Boolean) =
+            known
+        {
             return Ok(shape);
         }
         for cell in cells.iter().filter(|cell| !cell.is_null()) {
@@ -89,7 +101,8 @@ impl Shape {
                 shape.texts += 1;
                 if shape.first_text.is_none() && known.is_none() {
                     let at = place.block.locate(place.text, cell.range().start);
-                    shape.first_text = Some(format!("{} at {at}", excerpt(&cell.text(place.text))).into());
+                    shape.first_text =
+                        Some(format!("{} at {at}", excerpt(&cell.text(place.text))).into());
                 }
             }
         }
@@ -102,18 +115,31 @@ impl Shape {
         }
         let items = |kind, known| {
             let items = json::items(place.text, cells, kind);
-            Self::of_cells(place, &items.values, known, depth + 1).map(|shape| Some(Box::new(shape)))
+            Self::of_cells(place, &items.values, known, depth + 1)
+                .map(|shape| Some(Box::new(shape)))
         };
         let has = |facts| shape.facts & facts != 0;
         match known {
             Some(DataType::Map { value, .. }) => shape.items = items(Kind::Object, Some(value))?,
-            Some(DataType::Array { element, .. }) => shape.items = items(Kind::Array, Some(element))?,
+            Some(DataType::Array { element, .. }) => {
+                shape.items = items(Kind::Array, Some(element))?
+            }
             Some(DataType::Struct(guide)) => {
-                shape.see_fields(place, &json::objects(place.text, cells)?.columns, Some(guide), depth + 1)?;
+                shape.see_fields(
+                    place,
+                    &json::objects(place.text, cells)?.columns,
+                    Some(guide),
+                    depth + 1,
+                )?;
             }
             None if has(scalar::ARRAY) => shape.items = items(Kind::Array, None)?,
             None if has(scalar::OBJECT) => {
-                shape.see_fields(place, &json::objects(place.text, cells)?.columns, None, depth + 1)?;
+                shape.see_fields(
+                    place,
+                    &json::objects(place.text, cells)?.columns,
+                    None,
+                    depth + 1,
+                )?;
             }
             _ => {}
         }
@@ -124,7 +150,9 @@ impl Shape {
         let index = *self.by_name.entry_ref(&*folded(name)).or_insert(self.fields.len());
         match self.fields.get_mut(index) {
             Some((_, own)) => return own.add(shape).context(|| format!("column `{name}`")),
-            None if index >= MAX_COLUMNS => bail!(LimitExceeded, "{}", json::too_many_keys(index + 1)),
+            None if index >= MAX_COLUMNS => {
+                bail!(LimitExceeded, "{}", json::too_many_keys(index + 1))
+            }
             None => self.fields.push((name.to_owned(), shape)),
         }
         Ok(())

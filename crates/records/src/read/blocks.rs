@@ -130,14 +130,20 @@ pub(super) struct Blocks {
 }
 
 impl Blocks {
-    pub fn new(opened: Opened, format: Option<Format>, settings: &Settings, prompt: bool) -> Result<Self> {
+    pub fn new(
+        opened: Opened,
+        format: Option<Format>,
+        settings: &Settings,
+        prompt: bool,
+    ) -> Result<Self> {
         let name = opened.name.clone();
         let block_bytes = opened.size.map_or(BLOCK_BYTES, |size| {
             (size.saturating_add(1).min(BLOCK_BYTES as u64) as usize).max(4096)
         });
         let (reader, is_utf8) = encoding::reader(opened, settings.encoding)?;
         let (bytes, scratch) = Default::default();
-        let mut window = Window { reader, bytes, line: 1, ended: false, prompt, block_bytes, scratch };
+        let mut window =
+            Window { reader, bytes, line: 1, ended: false, prompt, block_bytes, scratch };
 
         window.fill_until(|bytes| !bytes.trim_ascii().is_empty())?;
         let text = window.bytes.trim_ascii();
@@ -157,7 +163,9 @@ impl Blocks {
             json_layout(&mut window)?
         } else {
             let wanted = if settings.options.header.is_some() { 1 } else { 2 };
-            window.fill_until(|bytes| memchr_iter(b'\n', bytes.trim_ascii_start()).nth(wanted - 1).is_some())?;
+            window.fill_until(|bytes| {
+                memchr_iter(b'\n', bytes.trim_ascii_start()).nth(wanted - 1).is_some()
+            })?;
             encoding_unknown &= !encoding::proves_utf8(window.head());
             let head = encoding::best_effort(window.head(), encoding_unknown);
             let tabs = format == Some(Format::Tsv);

@@ -63,7 +63,9 @@ pub(super) fn ipc(
     } else {
         // Its schema is declared, so there is nothing to infer a second time.
         opened.read_once();
-        Box::new(StreamReader::try_new(BufReader::new(opened.into_reader()), None).map_err(damaged)?)
+        Box::new(
+            StreamReader::try_new(BufReader::new(opened.into_reader()), None).map_err(damaged)?,
+        )
     };
     let columns = RecordBatch::new_empty(reader.schema());
     Ok([Ok(columns)].into_iter().chain(reader).map(move |batch| {

@@ -48,7 +48,7 @@ struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    fn texts(&self) -> impl DoubleEndedIterator<Item = &str> {
+    fn texts(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
         self.fields.iter().map(|(text, _)| text.trim())
     }
 
@@ -106,9 +106,9 @@ fn find_header(samples: &[Sample<'_>]) -> usize {
     let (above, header, below) = (&samples[..index], &samples[index], &samples[index + 1..]);
     let set_apart = above[index - 1].end < header.start;
     let over_values = below.iter().any(|sample| sample.texts().any(is_typed));
-    let sparse_above = above.iter().all(|sample| {
-        sample.fields.len() < width || sample.filled() * 2 <= header.filled() + 1
-    });
+    let sparse_above = above
+        .iter()
+        .all(|sample| sample.fields.len() < width || sample.filled() * 2 <= header.filled() + 1);
     let plainly = !header.texts().any(is_typed) && sparse_above && (set_apart || over_values);
     if plainly { index } else { 0 }
 }
@@ -125,12 +125,15 @@ impl Dialect {
         let options = &settings.options;
         // Excel takes a first line such as `sep=;` for the delimiter.
         let (declared, text) = match head.split_once('\n') {
-            Some((first, rest)) if let [b's', b'e', b'p', b'=', byte] = first.trim_end_matches('\r').as_bytes() => {
+            Some((first, rest))
+                if let [b's', b'e', b'p', b'=', byte] = first.trim_end_matches('\r').as_bytes() =>
+            {
                 (Some(*byte), rest)
             }
             _ => (None, head),
         };
-        let delimiter = settings.delimiter.or(declared).unwrap_or_else(|| find_delimiter(text, tabs));
+        let delimiter =
+            settings.delimiter.or(declared).unwrap_or_else(|| find_delimiter(text, tabs));
         let mut rows = samples(text, delimiter, false);
         let lines_before = |at: usize| head[..head.len() - text.len() + at].lines().count();
         if let Some(names) = &options.header {
@@ -143,9 +146,11 @@ impl Dialect {
 
         let padded = delimiter != b' ' && {
             let spaced = |row: &Sample<'_>| {
-                row.fields.len() > 1 && row.fields[1..].iter().all(|(text, _)| text.starts_with(' '))
+                row.fields.len() > 1
+                    && row.fields[1..].iter().all(|(text, _)| text.starts_with(' '))
             };
-            rows.iter().filter(|row| spaced(row)).count() * 2 > rows.len() && rows.iter().take(4).any(spaced)
+            rows.iter().filter(|row| spaced(row)).count() * 2 > rows.len()
+                && rows.iter().take(4).any(spaced)
         };
         if padded {
             rows = samples(text, delimiter, true);
@@ -171,7 +176,8 @@ impl Dialect {
                  --header names the columns of a file that has none"
             );
         }
-        let is_quoted = |(_, kind): &(_, Kind)| matches!(kind, Kind::QuotedField | Kind::EscapedField);
+        let is_quoted =
+            |(_, kind): &(_, Kind)| matches!(kind, Kind::QuotedField | Kind::EscapedField);
         let quotes_everything = rows[index..].iter().all(|row| row.fields.iter().all(is_quoted))
             && rows[index + 1..].iter().any(|row| row.texts().any(is_typed));
         let dialect = Self::new(header.texts(), delimiter, padded, quotes_everything)?;
@@ -190,7 +196,11 @@ impl Dialect {
         };
         let names: Vec<Name> = names.enumerate().map(name).collect();
         if names.len() > MAX_COLUMNS {
-            bail!(LimitExceeded, "the header has {} columns, and {MAX_COLUMNS} is the most", names.len());
+            bail!(
+                LimitExceeded,
+                "the header has {} columns, and {MAX_COLUMNS} is the most",
+                names.len()
+            );
         }
         let mut seen = HashSet::new();
         if let Some(twice) = names.iter().find(|name| !seen.insert(folded(&name.text))) {

@@ -17,8 +17,12 @@ const NOT_UTF8: &str = "the text is not valid UTF-8: save the file as UTF-8, or 
                         with --encoding (windows-1252, windows-1251, shift_jis, gbk, ...)";
 
 /// The input without a byte-order mark, and whether it is known to be UTF-8 now.
-pub(super) fn reader(mut opened: Opened, given: Option<&'static Encoding>) -> Result<(Reader, bool)> {
-    let marks: [(&[u8], _); 3] = [(b"\xef\xbb\xbf", UTF_8), (b"\xff\xfe", UTF_16LE), (b"\xfe\xff", UTF_16BE)];
+pub(super) fn reader(
+    mut opened: Opened,
+    given: Option<&'static Encoding>,
+) -> Result<(Reader, bool)> {
+    let marks: [(&[u8], _); 3] =
+        [(b"\xef\xbb\xbf", UTF_8), (b"\xff\xfe", UTF_16LE), (b"\xfe\xff", UTF_16BE)];
     let (mut encoding, mut mark_length) = (given, 0);
     for (mark, marked) in marks {
         if opened.starts_with(mark)? {
@@ -26,8 +30,8 @@ pub(super) fn reader(mut opened: Opened, given: Option<&'static Encoding>) -> Re
         }
     }
     let encoding = match (encoding, opened.peek(2)?) {
-        (None, [1.., 0]) => Some(UTF_16LE),
-        (None, [0, 1..]) => Some(UTF_16BE),
+        (None, [1..=255, 0]) => Some(UTF_16LE),
+        (None, [0, 1..=255]) => Some(UTF_16BE),
         _ => encoding,
     };
     let mut reader = opened.into_reader();
@@ -69,7 +73,8 @@ impl Read for Transcoder {
                 self.decoder.decode_to_string_without_replacement(raw, &mut text, self.ended);
             if result != DecoderResult::InputEmpty {
                 let name = self.decoder.encoding().name();
-                let message = format!("the text is not valid {name}: name its encoding with --encoding");
+                let message =
+                    format!("the text is not valid {name}: name its encoding with --encoding");
                 return Err(io::Error::new(io::ErrorKind::InvalidData, message));
             }
             self.decoded = io::Cursor::new(text.into_bytes());

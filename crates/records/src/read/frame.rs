@@ -37,7 +37,8 @@ pub(crate) fn records<'a>(
 }
 
 fn opens_field(bytes: &[u8], quote: usize, dialect: &Dialect) -> bool {
-    let mut before = bytes[..quote].iter().rev().skip_while(|&&byte| dialect.padded && byte == b' ');
+    let mut before =
+        bytes[..quote].iter().rev().skip_while(|&&byte| dialect.padded && byte == b' ');
     before.next().is_none_or(|&byte| byte == dialect.delimiter || byte == b'\n')
 }
 

@@ -136,12 +136,15 @@ impl Reading {
         let found = match part {
             Part::Piece(piece) => return stream::iter([Ok(piece)]).boxed(),
             Part::Failed(error) => return stream::iter([Err(error)]).boxed(),
-            Part::Stream(stream) => return columnar::numbered(None, stream.schema(), stream.take()),
+            Part::Stream(stream) => {
+                return columnar::numbered(None, stream.schema(), stream.take());
+            }
             Part::Bytes(bytes, format) => {
                 let size = Some(bytes.len() as u64);
                 let opened = Opened::new("the input", Box::new(Cursor::new(bytes)), size);
                 let finds = self.finds(opened, Some(format));
-                stream::iter(finds.unwrap_or_else(|error| Box::new([Err(error)].into_iter()))).boxed()
+                stream::iter(finds.unwrap_or_else(|error| Box::new([Err(error)].into_iter())))
+                    .boxed()
             }
             Part::File(path) => {
                 let reading = self.clone();
@@ -174,15 +177,18 @@ impl Reading {
         let format = detect::format(&mut opened, format)?;
         let whole = format == Some(Format::Parquet) || opened.starts_with(detect::ARROW_FILE)?;
         if whole && self.follow {
-            return Err(err!(InvalidInput, "a file with a footer cannot grow, so it cannot be followed"));
+            return Err(err!(
+                InvalidInput,
+                "a file with a footer cannot grow, so it cannot be followed"
+            ));
         }
         Ok(match format {
             Some(Format::Parquet) => {
                 Box::new([Ok(Found::Parquet(opened.name.clone(), opened.seekable()?))].into_iter())
             }
-            Some(Format::Arrow) => {
-                Box::new(columnar::ipc(opened, self.meter.clone())?.map(|piece| piece.map(Found::Piece)))
-            }
+            Some(Format::Arrow) => Box::new(
+                columnar::ipc(opened, self.meter.clone())?.map(|piece| piece.map(Found::Piece)),
+            ),
             _ => {
                 let blocks = Blocks::new(opened, format, &self.settings, self.prompt)?;
                 Box::new(blocks.map(|block| Ok(Found::Piece(Piece::Text(block?)))))

@@ -127,7 +127,10 @@ impl<'a> Fields<'a> {
                 "text follows the quote that closes a field: write a quote inside quotes twice (\"\")",
             );
         }
-        (Cell::new(if doubled { Kind::EscapedField } else { Kind::QuotedField }, start, close), last)
+        (
+            Cell::new(if doubled { Kind::EscapedField } else { Kind::QuotedField }, start, close),
+            last,
+        )
     }
 }
 

@@ -63,7 +63,10 @@ fn syntax_error(text: &str, at: usize, wanted: &str) -> String {
     let found: String = rest.chars().take_while(|c| !matches!(c, '\n' | '\r')).take(24).collect();
     match found.as_str() {
         "" => format!("invalid JSON: expected {wanted}, but the line ends"),
-        _ => format!("invalid JSON: expected {wanted} at `{}`", found.replace(char::is_control, "\u{fffd}")),
+        _ => format!(
+            "invalid JSON: expected {wanted} at `{}`",
+            found.replace(char::is_control, "\u{fffd}")
+        ),
     }
 }
 
@@ -149,7 +152,9 @@ fn escape(text: &[u8]) -> Option<(char, usize)> {
             let first = unit(0)?;
             return match char::from_u32(first) {
                 Some(character) => Some((character, 6)),
-                None => Some((char::decode_utf16([first as u16, unit(6)? as u16]).next()?.ok()?, 12)),
+                None => {
+                    Some((char::decode_utf16([first as u16, unit(6)? as u16]).next()?.ok()?, 12))
+                }
             };
         }
     };
@@ -307,7 +312,8 @@ impl<'a> Parser<'a> {
         if depth >= MAX_DEPTH {
             return Err("less deeply nested objects and arrays");
         }
-        let (kind, close) = if self.peek() == b'{' { (Kind::Object, b'}') } else { (Kind::Array, b']') };
+        let (kind, close) =
+            if self.peek() == b'{' { (Kind::Object, b'}') } else { (Kind::Array, b']') };
         let mut more = self.open(close);
         while more {
             let key = if kind == Kind::Object { Some(self.key()?) } else { None };

@@ -20,7 +20,7 @@ fn window<const N: usize>(text: &[u8], at: usize, filler: u8) -> [u8; N] {
 #[inline(always)]
 pub(super) fn string_stop(text: &[u8], mut at: usize) -> usize {
     loop {
-        let bytes = u8x16::new(window(text, at, 0));
+        let bytes = u8x16::from_array(window(text, at, 0));
         let stops = bytes.simd_eq(u8x16::splat(b'"'))
             | bytes.simd_eq(u8x16::splat(b'\\'))
             | bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
@@ -35,7 +35,7 @@ pub(super) fn string_stop(text: &[u8], mut at: usize) -> usize {
 #[inline(always)]
 pub(super) fn digits_end(text: &[u8], mut at: usize) -> usize {
     loop {
-        let values = u8x16::new(window(text, at, 0)) - u8x16::splat(b'0');
+        let values = u8x16::from_array(window(text, at, 0)) - u8x16::splat(b'0');
         match values.min(u8x16::splat(9)).simd_eq(values).to_bitmask().trailing_ones() {
             16 => at += 16,
             run => return at + run as usize,
@@ -63,8 +63,9 @@ impl<'a> FieldEnds<'a> {
         let bytes: [u8; 64] = window(self.text, base, b'\n');
         (self.base, self.mask) = (base, 0);
         for (index, lane) in bytes.as_chunks::<16>().0.iter().enumerate() {
-            let lane = u8x16::new(*lane);
-            let ends = lane.simd_eq(u8x16::splat(self.delimiter)) | lane.simd_eq(u8x16::splat(b'\n'));
+            let lane = u8x16::from_array(*lane);
+            let ends =
+                lane.simd_eq(u8x16::splat(self.delimiter)) | lane.simd_eq(u8x16::splat(b'\n'));
             self.mask |= u64::from(ends.to_bitmask()) << (16 * index);
         }
     }
@@ -94,7 +95,7 @@ impl<'a> FieldEnds<'a> {
 #[inline]
 pub(super) fn next_quote(text: &[u8], mut at: usize) -> Option<usize> {
     while at < text.len() {
-        match u8x16::new(window(text, at, 0)).simd_eq(u8x16::splat(b'"')).to_bitmask() {
+        match u8x16::from_array(window(text, at, 0)).simd_eq(u8x16::splat(b'"')).to_bitmask() {
             0 => at += 16,
             mask => return Some(at + mask.trailing_zeros() as usize),
         }
@@ -112,14 +113,14 @@ pub(super) struct Pattern {
 
 impl Pattern {
     pub fn new(bytes: &[u8]) -> Self {
-        let head = u8x16::new(window(bytes, 0, 0));
+        let head = u8x16::from_array(window(bytes, 0, 0));
         Self { head, mask: (1 << bytes.len().min(16)) - 1, bytes: bytes.into() }
     }
 
     /// Where the pattern ends, if it starts at `at`.
     #[inline(always)]
     pub fn end_from(&self, text: &[u8], at: usize) -> Option<usize> {
-        let same = u8x16::new(window(text, at, 0)).simd_eq(self.head).to_bitmask();
+        let same = u8x16::from_array(window(text, at, 0)).simd_eq(self.head).to_bitmask();
         let found = same & self.mask == self.mask
             && (self.bytes.len() <= 16 || text[at..].starts_with(&self.bytes));
         found.then_some(at + self.bytes.len())

@@ -92,11 +92,17 @@ fn hash_names<'a>(names: impl Iterator<Item = &'a str>) -> u64 {
     names.fold(0, |seed, name| XxHash3_64::oneshot_with_seed(seed, name.as_bytes()))
 }
 
-fn text_records(block: &TextBlock, position_column: Option<&str>, settings: &Settings) -> Result<Vec<Record>> {
+fn text_records(
+    block: &TextBlock,
+    position_column: Option<&str>,
+    settings: &Settings,
+) -> Result<Vec<Record>> {
     let layout = &block.origin.layout;
     // The same values under another header are other records.
     let header = match layout {
-        Layout::Delimited(dialect) => hash_names(dialect.names.iter().map(|name| name.text.as_str())),
+        Layout::Delimited(dialect) => {
+            hash_names(dialect.names.iter().map(|name| name.text.as_str()))
+        }
         _ => 0,
     };
     let mut end = 0;
@@ -117,7 +123,8 @@ fn text_records(block: &TextBlock, position_column: Option<&str>, settings: &Set
     for (record, span) in records.iter_mut().zip(frame::records(layout, framed)) {
         if let Some((row, _)) = rows.next_if(|(_, row)| (row.start as usize) < span.end) {
             let cell = column.map_or(Cell::NULL, |column| column.cells[row]);
-            (record.value, record.well_formed) = (plain_integer(cell.bytes(&text).trim_ascii()), true);
+            (record.value, record.well_formed) =
+                (plain_integer(cell.bytes(&text).trim_ascii()), true);
         }
     }
     Ok(records)
@@ -127,11 +134,13 @@ fn row_records(batch: &RecordBatch, position_column: Option<&str>) -> Result<Vec
     let fields = batch.schema_ref().fields();
     let hash = hash_names(fields.iter().map(|field| field.name().as_str()));
     let memory = batch.get_array_memory_size() / batch.num_rows().max(1);
-    let mut records = vec![Record { hash, memory, well_formed: true, ..Record::default() }; batch.num_rows()];
+    let mut records =
+        vec![Record { hash, memory, well_formed: true, ..Record::default() }; batch.num_rows()];
     for array in batch.columns() {
         hash_column(array, &mut records)?;
     }
-    let position = position_column.and_then(|name| fields.iter().position(|field| same_name(field.name(), name)));
+    let position = position_column
+        .and_then(|name| fields.iter().position(|field| same_name(field.name(), name)));
     if let Some(position) = position {
         let values = cast_lossless(batch.column(position), &DataType::Long)
             .context(|| format!("the position column `{}`", fields[position].name()))?;
@@ -158,7 +167,8 @@ fn hash_column(array: &ArrayRef, records: &mut [Record]) -> Result<()> {
     } else if let Some(strings) = array.as_string_opt::<i32>() {
         (0..array.len()).for_each(|row| mix(row, strings.value(row).as_bytes()));
     } else {
-        let (formatter, mut text) = (ArrayFormatter::try_new(array, &FormatOptions::new())?, String::new());
+        let (formatter, mut text) =
+            (ArrayFormatter::try_new(array, &FormatOptions::new())?, String::new());
         for row in 0..array.len() {
             text.clear();
             _ = write!(text, "{}", formatter.value(row));

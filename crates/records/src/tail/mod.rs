@@ -130,7 +130,13 @@ impl Tail {
             }
         }
         let meter = Meter::new(data.progress, total.filter(|_| !options.follow));
-        let reading = Reading { ctx: ctx.clone(), settings: settings.clone(), meter, prompt: true, follow: options.follow };
+        let reading = Reading {
+            ctx: ctx.clone(),
+            settings: settings.clone(),
+            meter,
+            prompt: true,
+            follow: options.follow,
+        };
         Ok(Self {
             ctx: ctx.clone(),
             settings,
@@ -174,7 +180,12 @@ impl Tail {
             return self.failure.take().map_or(Ok(None), Err);
         }
         let data = Data { parts, settings: Some(self.settings.clone()), progress: None };
-        Ok(Some(Chunk { data, records: records as u64, position: self.position, last_value: self.last_value }))
+        Ok(Some(Chunk {
+            data,
+            records: records as u64,
+            position: self.position,
+            last_value: self.last_value,
+        }))
     }
 
     fn is_full(&self) -> bool {
@@ -184,7 +195,9 @@ impl Tail {
 
     /// Waits for the next piece. Returns false if the chunk's time is up first.
     async fn fetch(&mut self) -> Result<bool> {
-        let Some(Ok(pieces)) = self.pieces.as_mut().map(std::sync::Mutex::get_mut) else { return Ok(false) };
+        let Some(Ok(pieces)) = self.pieces.as_mut().map(std::sync::Mutex::get_mut) else {
+            return Ok(false);
+        };
         let next = match self.options.max_wait.filter(|_| self.gathered.records > 0) {
             _ if self.stopped => pieces.next().now_or_never().flatten(),
             None => pieces.next().await,
@@ -221,11 +234,14 @@ impl Tail {
     /// Passes over the records of a piece that have landed before, then gathers as many as fit.
     fn cut(&mut self, mut piece: Indexed) -> Result<()> {
         let resume = self.options.resume.unwrap_or_default();
-        let landed = resume.records.saturating_sub(self.position.records).min(piece.rest().len() as u64);
+        let landed =
+            resume.records.saturating_sub(self.position.records).min(piece.rest().len() as u64);
         if landed > 0 {
             piece.rest()[..landed as usize].iter().for_each(|record| self.position.pass(record));
             piece.take(landed as usize);
-            if self.position.records == resume.records && self.position.fingerprint != resume.fingerprint {
+            if self.position.records == resume.records
+                && self.position.fingerprint != resume.fingerprint
+            {
                 bail!(
                     InvalidInput,
                     "the first {} records of the input are not the ones that this writer has landed, {ANOTHER_INPUT}",
@@ -279,7 +295,11 @@ impl Tail {
                 piece.location(index)
             ),
             (Record { value: None, well_formed: true, .. }, _) => {
-                bail!(InvalidData, "{}: the position column `{column}` has no integer", piece.location(index))
+                bail!(
+                    InvalidData,
+                    "{}: the position column `{column}` has no integer",
+                    piece.location(index)
+                )
             }
             _ => Ok(()),
         }

@@ -8,8 +8,18 @@ use crate::DateOrder;
 const MICROS_PER_SECOND: i64 = 1_000_000;
 pub(crate) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 const MONTHS: [&str; 12] = [
-    "january", "february", "march", "april", "may", "june", "july", "august", "september",
-    "october", "november", "december",
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
 ];
 
 /// The days from 1970-01-01 to a date, if the calendar has it.
@@ -47,7 +57,9 @@ pub(crate) fn plain_timestamp(text: &[u8]) -> Option<(i64, Option<i64>)> {
     };
     let seconds = clock(digits([h1, h2])?, digits([m1, m2])?, digits([s1, s2])?)?;
     let (micros, zone) = match *rest {
-        [b'.', a, b, c, d, e, f, ref zone @ ..] if let Some(micros) = digits([a, b, c, d, e, f]) => {
+        [b'.', a, b, c, d, e, f, ref zone @ ..]
+            if let Some(micros) = digits([a, b, c, d, e, f]) =>
+        {
             (micros, zone)
         }
         [b'.', a, b, c, ref zone @ ..] => (digits([a, b, c])? * 1000, zone),
@@ -120,7 +132,8 @@ impl Moment {
         let (day_first, month_first) = cursor.date()?;
         day_first.or(month_first)?;
         let iso = text.as_bytes().get(..10).and_then(plain_date).is_some();
-        let mut moment = Self { day_first, month_first, time: None, offset: None, nanos: false, iso };
+        let mut moment =
+            Self { day_first, month_first, time: None, offset: None, nanos: false, iso };
         if !cursor.0.is_empty() {
             cursor.eat(b",");
             cursor.eat(b"Tt ")?;
