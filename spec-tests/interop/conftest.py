@@ -1,0 +1,38 @@
+"""One Spark session and one deltaic binary serve the whole run."""
+
+from pathlib import Path
+
+import pytest
+
+from peers.deltaic import Deltaic
+from peers.readers import READERS
+from peers.spark import Spark
+
+
+@pytest.fixture(scope="session")
+def spark():
+    return Spark()
+
+
+@pytest.fixture(scope="session")
+def deltaic():
+    return Deltaic()
+
+
+@pytest.fixture
+def table(tmp_path) -> Path:
+    return tmp_path / "table"
+
+
+@pytest.fixture(params=["spark", *READERS])
+def read_with_peer(request):
+    """Each of the four peers in turn, as a function from a table to its rows."""
+    if request.param == "spark":
+        return request.getfixturevalue("spark").read
+    return READERS[request.param]
+
+
+@pytest.fixture(params=["deltaic", "spark"], ids=["deltaic-first", "spark-first"])
+def engines(request, deltaic, spark):
+    """Both engines, in either order."""
+    return (deltaic, spark) if request.param == "deltaic" else (spark, deltaic)

@@ -1,0 +1,35 @@
+"""Random tables and operations, with Spark as the judge of every step.
+
+`DIFFERENTIAL_SEEDS=0:200` chooses the sequences; a seed always makes the same one.
+"""
+
+import os
+
+import pytest
+
+import delta_log
+import operations as op
+from lockstep import Lockstep
+from random_tables import RandomTable
+
+SEEDS = range(*map(int, os.environ.get("DIFFERENTIAL_SEEDS", "0:2").split(":")))
+STEPS = 4
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_sequence_agrees_with_spark(deltaic, spark, table, seed):
+    source = RandomTable(seed)
+    engines = [deltaic, spark]
+    source.random.shuffle(engines)
+    history = [source.create(), op.append(source.rows()), op.append(source.rows())]
+    engines[0].apply(table, *history[:2])
+    engines[1].apply(table, history[2])
+    print(*history, sep="\n")
+
+    lockstep = Lockstep(deltaic, spark, table)
+    for turn in range(STEPS):
+        operation = source.operation(delta_log.latest_version(lockstep.table))
+        print(operation)
+        accepted = lockstep.step(operation, keep=engines[turn % 2])
+        if not accepted and "--evolve" in operation.command:
+            break  # The rows to come would have a column that the table lacks.
