@@ -3,6 +3,7 @@
 //! In memory a variant column is a struct of two binaries, `metadata` and `value`, marked with the
 //! extension name `arrow.parquet.variant`.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -171,11 +172,13 @@ fn without_trailing_zeros(time: &str) -> &str {
     if time.contains('.') { time.trim_end_matches('0') } else { time }
 }
 
-/// The field with JSON text in place of every variant, at any depth.
+/// The field with JSON text in place of every variant, at any depth, marked `delta.type = variant`.
 pub fn json_field(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         _ if is_variant(field) => {
-            return Arc::new(Field::new(field.name(), DataType::Utf8, field.is_nullable()));
+            let marker = HashMap::from([("delta.type".to_owned(), "variant".to_owned())]);
+            let text = Field::new(field.name(), DataType::Utf8, field.is_nullable());
+            return Arc::new(text.with_metadata(marker));
         }
         DataType::Struct(children) => DataType::Struct(children.iter().map(json_field).collect()),
         DataType::List(element) => DataType::List(json_field(element)),

@@ -1,1 +1,30 @@
-//! Runs Delta Lake file tasks into Arrow batches.
+//! Runs file tasks into Arrow batches.
+//!
+//! A [`FileTask`] says which rows of which file to read; a [`Scanner`] says which columns and which
+//! predicate. This crate knows nothing of the log, so Delta Sharing and remote workers use it too.
+//!
+//! | module | its job |
+//! | --- | --- |
+//! | `shape` | checks the options against the table |
+//! | `layout` | where each column comes from: the file, the task, or the row's position |
+//! | `prune` | skips files, row groups and pages by their statistics |
+//! | `file_scan` | turns one file into pieces for the decoding pipeline |
+//! | `filter` | evaluates the predicate on rows |
+//! | `assemble` | adds the columns that the file does not hold |
+//! | `changes` | turns a commit into the tasks of its change feed |
+
+mod assemble;
+mod changes;
+mod file_scan;
+mod filter;
+mod layout;
+mod metrics;
+mod prune;
+mod scanner;
+mod shape;
+mod task;
+
+pub use changes::{change_tasks, check_changes_readable, check_columns_kept};
+pub use metrics::Metrics;
+pub use scanner::{ScanOptions, Scanner};
+pub use task::{Change, ChangeType, FileTask};

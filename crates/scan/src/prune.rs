@@ -1,0 +1,160 @@
+//! Presents a task, its row groups and their pages to the one evaluator of statistics.
+
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, UInt32Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::take;
+use deltaic_format::reader::{Leaf, LeafBounds, ParquetFile, Projection};
+use deltaic_protocol::{Result, StatsColumn, TableConfig};
+use deltaic_stats::{Bounds, ColumnBounds, Pruner};
+
+use crate::assemble::partition_value;
+use crate::layout::Layout;
+use crate::task::FileTask;
+
+/// Decides what of a file cannot hold a matching row.
+pub(crate) struct Skipper {
+    pub pruner: Pruner,
+    /// The columns that the pruner asks about.
+    pub layout: Layout,
+}
+
+/// Parts of one file, with the bounds of the pruner's columns in each.
+struct Parts<'a> {
+    count: usize,
+    task: &'a FileTask,
+    config: &'a TableConfig,
+    columns: &'a [StatsColumn],
+    /// In the order of `columns`.
+    bounds: Vec<Option<LeafBounds>>,
+}
+
+impl Bounds for Parts<'_> {
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    fn column(&self, column: &StatsColumn) -> ColumnBounds {
+        let place = self.columns.iter().position(|known| known.logical == column.logical);
+        match place.and_then(|place| self.bounds.get(place)?.clone()) {
+            Some(LeafBounds { min, max, null_counts, row_counts, may_hide_nan }) => ColumnBounds {
+                min,
+                max,
+                null_counts: Some(null_counts),
+                row_counts: Some(row_counts),
+                may_hide_nan,
+            },
+            None => ColumnBounds::default(),
+        }
+    }
+
+    fn partition_values(&self, column: &StatsColumn) -> Option<ArrayRef> {
+        let column =
+            self.config.resolve(&column.logical).ok().filter(|column| column.is_partition)?;
+        partition_value(self.task, column.field, self.count).ok()
+    }
+}
+
+impl Skipper {
+    fn keep(
+        &self,
+        config: &TableConfig,
+        task: &FileTask,
+        count: usize,
+        bounds: Vec<Option<LeafBounds>>,
+    ) -> Result<BooleanBuffer> {
+        let parts = Parts { count, task, config, columns: self.pruner.columns(), bounds };
+        let keep: BooleanArray = self.pruner.keep(&parts)?;
+        Ok(keep.iter().map(|keep| keep != Some(false)).collect())
+    }
+
+    /// Whether the task's partition values allow a match.
+    pub fn keep_task(&self, config: &TableConfig, task: &FileTask) -> Result<bool> {
+        Ok(self.keep(config, task, 1, Vec::new())?.value(0))
+    }
+
+    /// The leaves of the pruner's columns, where the file has them.
+    pub fn leaves(&self, file: &ParquetFile) -> Result<Vec<Option<Leaf>>> {
+        let projection: Projection = self.layout.project(file)?;
+        Ok(self
+            .pruner
+            .columns()
+            .iter()
+            .map(|column| projection.leaf(column.logical.parts()))
+            .collect())
+    }
+
+    /// One bit for each row group: whether it may hold a match.
+    pub fn keep_row_groups(
+        &self,
+        config: &TableConfig,
+        task: &FileTask,
+        file: &ParquetFile,
+        leaves: &[Option<Leaf>],
+    ) -> Result<BooleanBuffer> {
+        let bounds = leaves.iter().map(|leaf| file.row_group_bounds(leaf.as_ref()?)).collect();
+        self.keep(config, task, file.num_row_groups(), bounds)
+    }
+
+    /// One bit for each row of a row group: whether its pages may hold a match. `None` is all.
+    pub async fn keep_pages(
+        &self,
+        config: &TableConfig,
+        task: &FileTask,
+        file: &ParquetFile,
+        row_group: usize,
+        leaves: &[Option<Leaf>],
+    ) -> Result<Option<BooleanBuffer>> {
+        let present: Vec<Leaf> = leaves.iter().flatten().cloned().collect();
+        let mut found = file.page_bounds(row_group, &present).await?.into_iter();
+        let pages: Vec<_> =
+            leaves.iter().map(|leaf| leaf.as_ref().and_then(|_| found.next()?)).collect();
+
+        // Columns cut their pages at different rows, so judge each stretch between any two cuts.
+        let mut ends: Vec<i64> = pages.iter().flatten().flat_map(page_ends).collect();
+        ends.sort_unstable();
+        ends.dedup();
+        if ends.len() < 2 {
+            return Ok(None);
+        }
+        let stretches =
+            pages.iter().map(|pages| pages.as_ref().map(|p| by_stretch(p, &ends)).transpose());
+        let keep = self.keep(config, task, ends.len(), stretches.collect::<Result<_>>()?)?;
+        if keep.count_set_bits() == keep.len() {
+            return Ok(None);
+        }
+        let mut rows = BooleanBufferBuilder::new(0);
+        for (end, keep) in ends.iter().zip(&keep) {
+            rows.append_n(*end as usize - rows.len(), keep);
+        }
+        Ok(Some(rows.finish()))
+    }
+}
+
+fn page_ends(pages: &LeafBounds) -> impl Iterator<Item = i64> {
+    pages.row_counts.values().iter().scan(0, |end, rows| {
+        *end += rows;
+        Some(*end)
+    })
+}
+
+/// Gives each stretch the bounds and counts of the page that it lies in. "No nulls" and "only
+/// nulls" stay true of a part of a page, and nothing else is concluded from the counts.
+fn by_stretch(pages: &LeafBounds, ends: &[i64]) -> Result<LeafBounds> {
+    let page_ends: Vec<_> = page_ends(pages).collect();
+    let page_of = |end: &i64| page_ends.partition_point(|page_end| page_end < end) as u32;
+    let places = UInt32Array::from_iter_values(ends.iter().map(page_of));
+    let spread =
+        |bound: &Option<ArrayRef>| bound.as_ref().map(|b| take(b, &places, None)).transpose();
+    let counts = |counts: &Int64Array| {
+        let count =
+            |page: &u32| counts.is_valid(*page as usize).then(|| counts.value(*page as usize));
+        places.values().iter().map(count).collect()
+    };
+    Ok(LeafBounds {
+        min: spread(&pages.min)?,
+        max: spread(&pages.max)?,
+        null_counts: counts(&pages.null_counts),
+        row_counts: counts(&pages.row_counts),
+        may_hide_nan: pages.may_hide_nan,
+    })
+}
