@@ -9,6 +9,7 @@ use deltaic_protocol::{Result, bail, err};
 use futures::future::{BoxFuture, ready};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{
     Error as StoreError, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload,
@@ -31,6 +32,8 @@ const PARTS_IN_FLIGHT: usize = 4;
 
 pub(crate) struct ObjectBackend {
     store: Arc<dyn ObjectStore>,
+    /// The same store, if it can list from an offset without descending into directories.
+    pages: Option<Arc<dyn PaginatedListStore>>,
     reporter: Reporter,
     /// Set if the store has to prove that it honours conditional puts.
     probe: Option<(Context, OnceCell<()>)>,
@@ -38,7 +41,13 @@ pub(crate) struct ObjectBackend {
 
 impl ObjectBackend {
     pub fn new(store: Arc<dyn ObjectStore>, url: &Url) -> Self {
-        Self { store, reporter: Reporter::new(url), probe: None }
+        Self { store, pages: None, reporter: Reporter::new(url), probe: None }
+    }
+
+    /// Lists through `pages`, so that staged commits and sidecars do not slow a look at the log.
+    #[cfg(feature = "cloud")]
+    pub fn with_pages(self, pages: Option<Arc<dyn PaginatedListStore>>) -> Self {
+        Self { pages, ..self }
     }
 
     /// Tests the store before the first conditional put, since some ignore the condition.
@@ -143,15 +152,14 @@ impl Backend for ObjectBackend {
 
     async fn list_dir_after(&self, dir: &str, offset: &str) -> Result<Vec<FileMeta>> {
         let prefix = parse(dir)?;
-        let listing = match offset {
-            "" => {
-                let listed = self.store.list_with_delimiter(Some(&prefix)).await;
-                let listed = listed.map_err(|e| self.reporter.report(Operation::List, dir, &e))?;
-                stream::iter(listed.objects).map(Ok).boxed()
+        let listing = match (offset, &self.pages) {
+            ("", _) => {
+                whole(self.store.list_with_delimiter(Some(&prefix)).await.map(|l| l.objects))
             }
+            (_, Some(pages)) => whole(list_pages(&**pages, dir, offset).await),
             _ => self.store.list_with_offset(Some(&prefix), &parse(&[dir, offset].concat())?),
         };
-        // Some stores ignore the offset, and all of them descend into directories.
+        // Some stores ignore the offset, and some descend into directories.
         let wanted = |file: &FileMeta| {
             let name = &file.key[dir.len()..];
             ready(name > offset && !name.contains('/'))
@@ -253,6 +261,30 @@ impl Parts for ObjectParts {
             }
         })
     }
+}
+
+async fn list_pages(
+    store: &dyn PaginatedListStore,
+    dir: &str,
+    offset: &str,
+) -> object_store::Result<Vec<ObjectMeta>> {
+    let (mut objects, mut page_token) = (Vec::new(), None);
+    loop {
+        let (offset, delimiter) = (Some([dir, offset].concat()), Some("/".into()));
+        let options = PaginatedListOptions { offset, delimiter, page_token, ..Default::default() };
+        let page = store.list_paginated(Some(dir), options).await?;
+        objects.extend(page.result.objects);
+        page_token = page.page_token.filter(|token| !token.is_empty());
+        if page_token.is_none() {
+            return Ok(objects);
+        }
+    }
+}
+
+fn whole(
+    listed: object_store::Result<Vec<ObjectMeta>>,
+) -> BoxStream<'static, object_store::Result<ObjectMeta>> {
+    stream::iter([listed.map(|objects| stream::iter(objects).map(Ok))]).try_flatten().boxed()
 }
 
 /// `Path::from` would encode the text a second time.

@@ -31,6 +31,11 @@ impl Service {
                 Unsupported,
                 "`hdfs` URLs are not supported: use `webhdfs://` with the name node's HTTP port"
             ),
+            catalog @ ("uc" | "glue") => bail!(
+                Unsupported,
+                "this build of deltaic has no `{catalog}` names: turn on the Cargo feature `{}`",
+                if catalog == "uc" { "unity" } else { "glue" }
+            ),
             other => bail!(
                 Unsupported,
                 "`{other}` URLs are not supported: use a path, or a `file`, `s3`, `gs`, `az`, \

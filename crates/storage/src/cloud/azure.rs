@@ -59,7 +59,8 @@ pub(crate) fn open(url: &Url, mut settings: Settings, context: &Context) -> Resu
         builder = builder.with_credentials(super::last_resort(machine, ADVICE));
     }
     let store = builder.build().map_err(|error| misconfigured(url, &error))?;
-    Ok(super::backend(store, url, own_endpoint, context))
+    let backend = super::backend(store, url, own_endpoint, context);
+    Ok(if settings.flag(EMULATOR)? == Some(true) { backend.with_pages(None) } else { backend })
 }
 
 /// Reads `az://container` or `abfss://container@account.dfs.SUFFIX`, and returns the container.

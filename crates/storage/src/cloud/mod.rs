@@ -14,6 +14,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use deltaic_protocol::{Error, Result, bail, err};
 use futures::future::BoxFuture;
+use object_store::list::PaginatedListStore;
 use object_store::{ClientOptions, CredentialProvider, ObjectStore, RetryConfig};
 use url::Url;
 
@@ -90,12 +91,13 @@ fn misconfigured(url: &Url, error: &object_store::Error) -> Error {
 
 /// The clouds themselves honour conditional puts; whatever stands at another endpoint must prove it.
 fn backend(
-    store: impl ObjectStore,
+    store: impl ObjectStore + PaginatedListStore,
     url: &Url,
     own_endpoint: bool,
     context: &Context,
 ) -> ObjectBackend {
-    let backend = ObjectBackend::new(Arc::new(store), url);
+    let store = Arc::new(store);
+    let backend = ObjectBackend::new(store.clone(), url).with_pages(Some(store));
     if own_endpoint { backend.distrusted(context) } else { backend }
 }
 

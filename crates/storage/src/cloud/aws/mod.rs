@@ -44,7 +44,13 @@ pub(crate) fn open(url: &Url, mut settings: Settings, context: &Context) -> Resu
         .with_credentials(identity.credentials(&settings, context)?)
         .build()
         .map_err(|error| misconfigured(url, &error))?;
-    Ok(super::backend(store, url, own_endpoint, context))
+    let backend = super::backend(store, url, own_endpoint, context);
+    // A directory bucket takes no offset.
+    Ok(if settings.flag("aws_s3_express")? == Some(true) {
+        backend.with_pages(None)
+    } else {
+        backend
+    })
 }
 
 /// Fills in what the profile and the defaults add to `settings`, and decides who we are.

@@ -1,0 +1,1 @@
+"""Installs and starts the servers, and drives the command against them."""
