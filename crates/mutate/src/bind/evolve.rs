@@ -1,0 +1,115 @@
+//! The source columns that the table lacks: added to it, or else passed over.
+
+use std::sync::Arc;
+
+use deltaic_expr::{MergeAction, When};
+use deltaic_protocol::{ConfigEditor, Field, Result, Schema, TableConfig, bail};
+use deltaic_storage::Context;
+
+use super::projection::assigned_path;
+use super::scope::{Scope, Sees};
+use crate::changelog::DELETES;
+use crate::statement::{Merge, SOURCE};
+
+/// The table as the merge leaves it: `config` itself unless the merge evolves it.
+pub(crate) fn evolve(
+    config: &Arc<TableConfig>,
+    merge: &Merge,
+    source: &Schema,
+    ctx: &Context,
+) -> Result<Arc<TableConfig>> {
+    let mut schema = config.schema().clone();
+    let copies_all = merge
+        .clauses
+        .iter()
+        .any(|clause| matches!(clause.action, MergeAction::UpdateAll | MergeAction::InsertAll));
+    if !merge.evolve || source.fields.is_empty() {
+        if copies_all {
+            check_ignored(&schema, merge, source)?;
+        }
+        return Ok(config.clone());
+    }
+    if copies_all {
+        schema = schema.merge(&Schema::new(
+            source.fields.iter().filter(|field| field.name != DELETES).cloned(),
+        ));
+    }
+    for clause in &merge.clauses {
+        let (MergeAction::Update(assignments) | MergeAction::Insert(assignments)) = &clause.action
+        else {
+            continue;
+        };
+        let sees = match clause.when {
+            When::Matched => Sees::Both,
+            When::NotMatched => Sees::Source,
+            When::NotMatchedBySource => continue,
+        };
+        for assignment in assignments {
+            let ([name], Some(value)) = (assigned_path(assignment, &schema), &assignment.value)
+            else {
+                continue;
+            };
+            let scope = Scope::new(config.schema(), source, ctx.now_ms());
+            let data_type = match (schema.field(name), source.field(name)) {
+                (_, Some(field)) => field.data_type.clone(),
+                (Some(_), None) => continue,
+                (None, None) => {
+                    scope.value(&scope.resolve(value, sees)?, None)?.data_type().clone()
+                }
+            };
+            schema = schema.merge(&Schema::new([Field::new(name, data_type, true)]));
+        }
+    }
+    if schema == *config.schema() {
+        return Ok(config.clone());
+    }
+    let mut editor = ConfigEditor::edit(config);
+    *editor.schema_mut() = schema;
+    Ok(Arc::new(editor.finish(&mut || ctx.random_uuid())?))
+}
+
+/// `*` passes over columns that only one side has. When both sides have such columns, one is
+/// probably misspelt, and its values would be lost.
+fn check_ignored(target: &Schema, merge: &Merge, source: &Schema) -> Result<()> {
+    let mut expressions = vec![&merge.on];
+    for clause in &merge.clauses {
+        expressions.extend(&clause.condition);
+        if let MergeAction::Update(assignments) | MergeAction::Insert(assignments) = &clause.action
+        {
+            expressions
+                .extend(assignments.iter().filter_map(|assignment| assignment.value.as_ref()));
+        }
+    }
+    let named =
+        expressions.iter().flat_map(|expr| expr.columns()).filter_map(|path| match path.parts() {
+            [side, name, ..] if side.eq_ignore_ascii_case(SOURCE) => source.field(name),
+            parts => source.field(parts.first()?),
+        });
+    let named: Vec<_> = named.map(|field| &field.name).collect();
+    let is_ignored = |field: &&Field| {
+        target.field(&field.name).is_none()
+            && !named.contains(&&field.name)
+            && field.name != DELETES
+    };
+    let Some(ignored) = source.fields.iter().find(is_ignored) else { return Ok(()) };
+    let fills_itself =
+        |field: &Field| field.generation_expression().is_some() || field.identity().is_some();
+    match target
+        .fields
+        .iter()
+        .find(|field| source.field(&field.name).is_none() && !fills_itself(field))
+    {
+        Some(missing) => bail!(
+            InvalidInput,
+            "the source has a column `{}` that the table lacks, and lacks the table's `{}`; \
+             rename or drop the column, evolve the schema, or name the columns to set",
+            ignored.name,
+            missing.name
+        ),
+        None => tracing::warn!(
+            "the table has no column `{}`, so it is ignored; evolve the schema to add it",
+            ignored.name
+        ),
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! The files that a statement may change, which are also what it has read for the sake of conflicts.
+
+use deltaic_commit::ReadSet;
+use deltaic_expr::Expr;
+use deltaic_log::Snapshot;
+use deltaic_protocol::{Add, Result};
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use crate::bind::Program;
+use crate::search::Cover;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Candidates {
+    /// True of every row that matters to the statement. None when no row does.
+    pub filter: Option<Expr>,
+    pub files: Vec<Add>,
+    pub skipped: u64,
+}
+
+impl Candidates {
+    /// `cover` spans the source's keys; an empty source has none.
+    pub async fn find(
+        snapshot: &Snapshot,
+        program: &Program,
+        cover: Option<&Cover>,
+    ) -> Result<Self> {
+        let may_match = cover.map(|cover| {
+            Expr::all(program.on_target.iter().cloned().chain(cover.conditions(program)))
+        });
+        let unmatched = program
+            .unmatched
+            .iter()
+            .map(|clause| clause.on_target.clone().unwrap_or_else(|| Expr::all([])));
+        let reasons: Vec<_> = may_match.into_iter().chain(unmatched).collect();
+        if reasons.is_empty() {
+            return Ok(Self { skipped: snapshot.count().await?.files, ..Self::default() });
+        }
+        let filter = Expr::any(reasons);
+        let files: Vec<Add> = snapshot.files(Some(&filter)).try_concat().await?;
+        let skipped = snapshot.count().await?.files.saturating_sub(files.len() as u64);
+        Ok(Self { filter: Some(filter), files, skipped })
+    }
+
+    pub fn read_set(&self) -> ReadSet {
+        ReadSet {
+            predicates: self.filter.iter().cloned().collect(),
+            whole_table: false,
+            files: self.files.iter().map(Add::key).collect(),
+        }
+    }
+}

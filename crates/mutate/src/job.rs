@@ -1,0 +1,148 @@
+//! What every step of one attempt works with.
+
+use std::sync::Arc;
+
+use deltaic_commit::{ReadSet, Transaction};
+use deltaic_expr::Expr;
+use deltaic_log::Snapshot;
+use deltaic_protocol::columns::ROW_INDEX;
+use deltaic_protocol::{Action, Add, ColumnPath, Result, Schema, TableConfig};
+use deltaic_scan::{ScanOptions, Scanner};
+use deltaic_storage::TableStore;
+use serde::{Deserialize, Serialize};
+
+use crate::apply::Changes;
+use crate::bind::{Program, evolve};
+use crate::budget::Budget;
+use crate::source::Source;
+use crate::statement::Statement;
+
+/// A statement and the table that it is to change: all that a task knows of the log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Basis {
+    pub statement: Statement,
+    /// The table as the statement leaves it.
+    pub config: Arc<TableConfig>,
+    clustering_columns: Vec<ColumnPath>,
+    /// The time that the statement's expressions see.
+    pub started_ms: i64,
+}
+
+impl Basis {
+    pub fn new(snapshot: &Snapshot, statement: Statement, source: &Schema) -> Result<Self> {
+        let context = snapshot.store().context();
+        snapshot.config().check_writable()?;
+        let config = match &statement {
+            Statement::Merge(merge) => evolve(snapshot.config(), merge, source, context)?,
+            _ => snapshot.config().clone(),
+        };
+        Ok(Self {
+            statement,
+            config,
+            clustering_columns: snapshot.clustering_columns()?,
+            started_ms: context.now_ms(),
+        })
+    }
+
+    /// The transaction that commits `changes` on top of `base`.
+    pub fn transaction(
+        &self,
+        base: &Snapshot,
+        reads: ReadSet,
+        changes: &Changes,
+    ) -> Result<Transaction> {
+        let mut transaction = Transaction::new(self.statement.operation());
+        transaction.reads = reads;
+        transaction.set_config(Some(base.config()), &self.config);
+        let actions = changes.to_actions(&self.config)?;
+        // New identity marks come as metadata that already holds the evolved schema.
+        if actions.iter().any(|action| matches!(action, Action::Metadata(_))) {
+            transaction.actions.retain(|action| !matches!(action, Action::Metadata(_)));
+        }
+        transaction.actions.extend(actions);
+        transaction.parameters.extend(
+            self.statement.parameters().into_iter().map(|(name, value)| (name.to_owned(), value)),
+        );
+        let elapsed =
+            ("executionTimeMs", (base.store().context().now_ms() - self.started_ms).max(0) as u64);
+        let metrics = self.statement.name_metrics(&changes.metrics).into_iter().chain([elapsed]);
+        transaction.metrics.extend(metrics.map(|(name, value)| (name.to_owned(), value)));
+        Ok(transaction)
+    }
+}
+
+pub(crate) struct Job {
+    pub clustering_columns: Vec<ColumnPath>,
+    pub store: TableStore,
+    pub program: Arc<Program>,
+    pub source: Source,
+    pub budget: Budget,
+}
+
+impl Job {
+    pub fn new(store: &TableStore, basis: &Basis, source: Source) -> Result<Self> {
+        Ok(Self {
+            clustering_columns: basis.clustering_columns.clone(),
+            store: store.clone(),
+            program: Arc::new(Program::bind(
+                basis.config.clone(),
+                &basis.statement,
+                source.schema(),
+                basis.started_ms,
+            )?),
+            source,
+            budget: Budget::of(store.context()),
+        })
+    }
+
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        compute(&self.store, work).await
+    }
+
+    /// Reads `columns`, and may leave out rows for which `skip` is not true.
+    pub fn scanner(&self, columns: Vec<String>, skip: Option<&Expr>) -> Result<Scanner> {
+        self.scanner_with(ScanOptions {
+            columns: Some(columns),
+            skip: skip.cloned(),
+            ..ScanOptions::default()
+        })
+    }
+
+    /// Reads the positions of the rows for which `predicate` is true.
+    pub fn filtering_scanner(&self, predicate: &Expr) -> Result<Scanner> {
+        let columns = Some(vec![ROW_INDEX.to_owned()]);
+        self.scanner_with(ScanOptions {
+            columns,
+            predicate: Some(predicate.clone()),
+            ..ScanOptions::default()
+        })
+    }
+
+    /// The rows in a data file, those that its deletion vector hides included.
+    pub async fn count_rows(&self, file: &Add) -> Result<u64> {
+        match file.num_records() {
+            Some(rows) => Ok(rows),
+            None => self.scanner(Vec::new(), None)?.physical_rows(&file.into()).await,
+        }
+    }
+
+    fn scanner_with(&self, options: ScanOptions) -> Result<Scanner> {
+        Scanner::new(
+            Arc::new(self.store.clone()),
+            self.store.context().clone(),
+            self.program.config.clone(),
+            options,
+        )
+    }
+}
+
+/// Runs fallible work on the context's threads.
+pub(crate) async fn compute<T: Send + 'static>(
+    store: &TableStore,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    store.context().cpu(work).await?
+}

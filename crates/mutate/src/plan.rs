@@ -1,0 +1,330 @@
+//! A merge cut into tasks that other processes run.
+//!
+//! Workers stage parts of the source in the table's store. The plan then has two rounds of tasks:
+//! the first joins a share of the files with the whole source and changes them, and the second
+//! inserts a share of the source rows that no task of the first matched. Only file names, ranges
+//! of keys and row numbers travel between the processes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use deltaic_commit::{Epoch, Outcome, TableLog};
+use deltaic_expr::Expr;
+use deltaic_log::Snapshot;
+use deltaic_protocol::{Add, Result, Schema, Version, bail, err};
+use deltaic_storage::{BatchStream, TableStore};
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+
+use crate::apply::{Changes, Output, change_files, insert_unmatched};
+use crate::budget::groups;
+use crate::candidates::Candidates;
+use crate::job::{Basis, Job};
+use crate::metrics::Metrics;
+use crate::search::{self, Cover};
+use crate::source::{Reach, Source};
+use crate::statement::{Merge, Statement};
+
+/// The version of the serialised forms in this module, which refuses to be read as any other.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(into = "u32", try_from = "u32")]
+struct Format;
+
+const FORMAT: u32 = 1;
+
+impl From<Format> for u32 {
+    fn from(_: Format) -> u32 {
+        FORMAT
+    }
+}
+
+impl TryFrom<u32> for Format {
+    type Error = String;
+
+    fn try_from(found: u32) -> Result<Self, String> {
+        let refusal = || {
+            format!(
+                "this is format {found} of a merge's work, not {FORMAT}; run one version of deltaic everywhere"
+            )
+        };
+        (found == FORMAT).then_some(Self).ok_or_else(refusal)
+    }
+}
+
+/// A part of a merge's source, kept in the table's store.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StagedPart {
+    format: Format,
+    /// The ON condition that `cover` is for.
+    on: String,
+    cover: Option<Cover>,
+    source: Source,
+}
+
+/// A merge into one version of a table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MergePlan {
+    shared: Shared,
+    version: Version,
+    source: Source,
+    candidates: Candidates,
+    file_shares: Vec<Range<usize>>,
+    block_shares: Vec<Range<usize>>,
+}
+
+/// What a plan hands to each of its tasks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Shared {
+    format: Format,
+    plan: String,
+    basis: Basis,
+}
+
+/// One share of a [`MergePlan`]'s work. Running it twice does no harm.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MergeTask {
+    shared: Shared,
+    number: usize,
+    source: Source,
+    work: Work,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Work {
+    Change { files: Vec<Add>, filter: Option<Expr> },
+    Insert { matched: RowNumbers, feeds: bool },
+}
+
+/// What one run of a [`MergeTask`] wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MergeResult {
+    format: Format,
+    plan: String,
+    number: usize,
+    changes: Changes,
+    matched: RowNumbers,
+}
+
+impl StagedPart {
+    /// Stores `batches`, whose columns are `schema`, beside the table.
+    pub async fn write(
+        snapshot: &Snapshot,
+        merge: &Merge,
+        schema: Schema,
+        batches: BatchStream,
+    ) -> Result<Self> {
+        let store = snapshot.store();
+        let source = Source::collect(store, schema, batches, Reach::Cluster).await?;
+        let cover = async {
+            if source.rows() == 0 {
+                return Ok(None);
+            }
+            let basis = Basis::new(snapshot, Statement::Merge(merge.clone()), source.schema())?;
+            Cover::of(&Job::new(store, &basis, source.clone())?).await
+        };
+        match cover.await {
+            Ok(cover) => Ok(Self { format: Format, on: merge.on.to_string(), cover, source }),
+            Err(error) => {
+                source.discard(store).await;
+                Err(error)
+            }
+        }
+    }
+}
+
+impl MergePlan {
+    /// Plans the merge of all `parts`, with about `tasks` tasks in a round.
+    pub async fn new(
+        snapshot: &Snapshot,
+        merge: &Merge,
+        parts: &[&StagedPart],
+        tasks: usize,
+    ) -> Result<Self> {
+        if let Some(other) = parts.iter().find(|part| part.on != merge.on.to_string()) {
+            bail!(
+                InvalidInput,
+                "a part was staged for a merge on `{}`; stage and plan with the same merge",
+                other.on
+            );
+        }
+        let store = snapshot.store();
+        let source = Source::concat(parts.iter().map(|part| part.source.clone()).collect())?;
+        let basis = Basis::new(snapshot, Statement::Merge(merge.clone()), source.schema())?;
+        let Job { program, source, .. } = Job::new(store, &basis, source)?;
+        let covers: Vec<_> = parts.iter().filter_map(|part| part.cover.as_ref()).collect();
+        let candidates =
+            Candidates::find(snapshot, &program, Cover::union(&program, &covers)?.as_ref()).await?;
+        // One task hands out all identity values, so that they are unique.
+        let inserters =
+            if basis.config.schema().fields.iter().any(|field| field.identity().is_some()) {
+                1
+            } else {
+                tasks
+            };
+        let inserted = source.blocks.iter().filter(|_| !program.inserts.is_empty());
+        let plan = store.context().random_uuid().to_string();
+        Ok(Self {
+            shared: Shared { format: Format, plan, basis },
+            version: snapshot.version(),
+            file_shares: shares(candidates.files.iter().map(|file| file.size).collect(), tasks),
+            block_shares: shares(inserted.map(|block| block.rows as u64).collect(), inserters),
+            source,
+            candidates,
+        })
+    }
+
+    /// The tasks that can run now and have no result yet. When there are none, commit.
+    pub fn next_tasks(&self, results: &[&MergeResult]) -> Result<Vec<MergeTask>> {
+        let done = self.by_task(results)?;
+        let task =
+            |number, source, work| MergeTask { shared: self.shared.clone(), number, source, work };
+        let mut tasks = Vec::new();
+        for (number, files) in
+            self.file_shares.iter().enumerate().filter(|(number, _)| !done.contains_key(number))
+        {
+            let (files, filter) =
+                (self.candidates.files[files.clone()].to_vec(), self.candidates.filter.clone());
+            tasks.push(task(number, self.source.clone(), Work::Change { files, filter }));
+        }
+        if !tasks.is_empty() {
+            return Ok(tasks);
+        }
+        let first_round = || done.range(..self.file_shares.len()).map(|(_, result)| result);
+        let matched =
+            first_round().fold(RoaringTreemap::new(), |all, result| all | &result.matched.0);
+        let feeds = first_round().any(|result| result.changes.wrote_change_files());
+        let mut first_row = 0;
+        for (number, blocks) in (self.file_shares.len()..).zip(&self.block_shares) {
+            let source = self.source.slice(blocks.clone());
+            let rows = first_row..first_row + source.rows();
+            first_row = rows.end;
+            let mut own = matched.iter();
+            own.advance_to(rows.start);
+            let matched: RoaringTreemap =
+                own.take_while(|row| rows.contains(row)).map(|row| row - rows.start).collect();
+            if matched.len() < source.rows() && !done.contains_key(&number) {
+                tasks.push(task(
+                    number,
+                    source,
+                    Work::Insert { matched: RowNumbers(matched), feeds },
+                ));
+            }
+        }
+        Ok(tasks)
+    }
+
+    /// Commits the results of all tasks at once, and then deletes the staged source.
+    ///
+    /// After a conflict the source stays, to be planned again.
+    pub async fn commit(
+        &self,
+        log: &TableLog,
+        results: &[&MergeResult],
+        epoch: Option<Epoch>,
+    ) -> Result<(Outcome, Metrics)> {
+        if let missing @ 1.. = self.next_tasks(results)?.len() {
+            bail!(
+                InvalidInput,
+                "{missing} of the merge's tasks have no result; run its next tasks until there are none"
+            );
+        }
+        let mut changes = Changes::default();
+        self.by_task(results)?.into_values().for_each(|result| changes.add(result.changes.clone()));
+        (changes.metrics.source_rows, changes.metrics.files_skipped) =
+            (self.source.rows(), self.candidates.skipped);
+        let basis = &self.shared.basis;
+        let base = log.at(self.version).await?;
+        if base.config().metadata().id != basis.config.metadata().id {
+            bail!(
+                InvalidInput,
+                "the merge was planned for another table, or this one was reset since; plan it again"
+            );
+        }
+        let mut transaction = basis.transaction(&base, self.candidates.read_set(), &changes)?;
+        transaction.epoch = epoch;
+        let outcome = if transaction.actions.is_empty() && transaction.epoch.is_none() {
+            Outcome::Unchanged(base)
+        } else {
+            log.commit(Some(&base), transaction).await?
+        };
+        self.source.discard(log.store()).await;
+        // The files of a skipped commit are left to vacuum: the earlier commit may have been of these very results.
+        let metrics = if outcome.is_skipped() { Metrics::default() } else { changes.metrics };
+        Ok((outcome, metrics))
+    }
+
+    /// One result for each task that has any.
+    fn by_task<'a>(&self, results: &[&'a MergeResult]) -> Result<BTreeMap<usize, &'a MergeResult>> {
+        if results.iter().any(|result| result.plan != self.shared.plan) {
+            bail!(
+                InvalidInput,
+                "a result comes from another plan's task; after planning again, run all tasks again"
+            );
+        }
+        Ok(results.iter().map(|&result| (result.number, result)).collect())
+    }
+}
+
+impl MergeTask {
+    /// Writes the task's files to `store`, which must be that of the plan's table.
+    pub async fn run(&self, store: &TableStore) -> Result<MergeResult> {
+        let Shared { plan, basis, .. } = &self.shared;
+        let job = Job::new(store, basis, self.source.clone())?;
+        let (output, mut matched) = (Output::new(&job), RoaringTreemap::new());
+        let work = match &self.work {
+            Work::Change { files, filter } => {
+                let found = search::by_source(&job, files.clone(), filter.as_ref()).await?;
+                matched = found.matched;
+                change_files(&job, &output, found.files).await
+            }
+            Work::Insert { matched, feeds } => {
+                insert_unmatched(&job, &output, &matched.0, *feeds).await
+            }
+        };
+        let changes = output.finish(work).await?;
+        Ok(MergeResult {
+            format: Format,
+            plan: plan.clone(),
+            number: self.number,
+            changes,
+            matched: RowNumbers(matched),
+        })
+    }
+}
+
+/// Cuts a list into about `count` consecutive shares of similar size.
+fn shares(sizes: Vec<u64>, count: usize) -> Vec<Range<usize>> {
+    let share = sizes.iter().sum::<u64>().div_ceil(count.max(1) as u64);
+    groups(sizes, share)
+}
+
+/// Numbers of source rows, serialised as a compressed bitmap.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+struct RowNumbers(RoaringTreemap);
+
+impl From<RowNumbers> for String {
+    fn from(RowNumbers(mut rows): RowNumbers) -> String {
+        rows.optimize();
+        let mut bytes = Vec::with_capacity(rows.serialized_size());
+        rows.serialize_into(&mut bytes).expect("a vector takes any write");
+        STANDARD.encode(bytes)
+    }
+}
+
+impl TryFrom<String> for RowNumbers {
+    type Error = deltaic_protocol::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let rows = STANDARD
+            .decode(text)
+            .ok()
+            .and_then(|bytes| RoaringTreemap::deserialize_from(&bytes[..]).ok());
+        rows.map(Self).ok_or_else(|| {
+            err!(InvalidInput, "the row numbers in a merge's task or result are damaged")
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! The source of a merge, evaluated once and kept for every pass and every rerun.
+
+mod block;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::{concat, concat_batches};
+use deltaic_protocol::{Result, Schema, bail};
+use deltaic_storage::{BatchStream, TableStore};
+use futures::TryStreamExt;
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+
+pub use self::block::Reach;
+pub(crate) use self::block::{Block, BlockWriter, size_of_rows};
+use crate::budget::Budget;
+use crate::columns::batch_of;
+use crate::job::compute;
+
+/// Keeps a block's row numbers within 32 bits and its hashes small, however narrow the rows.
+const MAX_BLOCK_ROWS: usize = 1 << 20;
+
+/// Rows that can be read again, a block and a column at a time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source {
+    schema: Schema,
+    pub(crate) blocks: Vec<SourceBlock>,
+}
+
+/// Consecutive rows of a [`Source`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SourceBlock {
+    pub rows: usize,
+    columns: Vec<(String, Block)>,
+}
+
+impl Source {
+    /// Reads `batches`, which have the columns of `schema` in canonical types.
+    pub async fn collect(
+        store: &TableStore,
+        schema: Schema,
+        mut batches: BatchStream,
+        reach: Reach,
+    ) -> Result<Self> {
+        let mut writer = SourceWriter::new(store, schema, reach);
+        while let Some(batch) = batches.try_next().await? {
+            writer.write(batch).await?;
+        }
+        writer.finish().await
+    }
+
+    /// The columns of the rows.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// How many rows there are.
+    pub fn rows(&self) -> u64 {
+        self.blocks.iter().map(|block| block.rows as u64).sum()
+    }
+
+    /// Forgets the columns that `keep` turns down.
+    pub(crate) fn retain_columns(&mut self, keep: &dyn Fn(&str) -> bool) {
+        self.schema.fields.retain(|field| keep(&field.name));
+        self.blocks.iter_mut().for_each(|block| block.columns.retain(|(name, _)| keep(name)));
+    }
+
+    /// The rows of all `parts`, in order. Those that have rows must have the same columns.
+    pub(crate) fn concat(parts: Vec<Source>) -> Result<Source> {
+        let Some(model) = parts.iter().find(|part| part.rows() > 0).or(parts.first()) else {
+            bail!(InvalidInput, "a merge needs at least one staged part, even if it has no rows");
+        };
+        let mut all = Source { schema: model.schema.clone(), blocks: Vec::new() };
+        let shape = |schema: &Schema| -> BTreeSet<String> {
+            schema
+                .fields
+                .iter()
+                .map(|field| format!("{} {}", field.name, field.data_type))
+                .collect()
+        };
+        for (number, part) in parts.into_iter().enumerate().filter(|(_, part)| part.rows() > 0) {
+            if let Some(column) =
+                shape(&part.schema).symmetric_difference(&shape(&all.schema)).next()
+            {
+                bail!(
+                    InvalidInput,
+                    "staged part {number} differs from the others in `{column}`; give all the same columns"
+                );
+            }
+            all.blocks.extend(part.blocks);
+        }
+        Ok(all)
+    }
+
+    pub(crate) fn slice(&self, blocks: Range<usize>) -> Self {
+        Self { schema: self.schema.clone(), blocks: self.blocks[blocks].to_vec() }
+    }
+
+    /// Deletes what is staged in the table's store, as far as the store lets it.
+    pub(crate) async fn discard(&self, store: &TableStore) {
+        let blocks = self.blocks.iter().flat_map(|block| &block.columns);
+        let keys: BTreeSet<_> = blocks.filter_map(|(_, block)| block.staged_key()).collect();
+        if let Err(error) = store.delete(keys).await {
+            tracing::warn!("the staged source of the merge is left for vacuum: {error}");
+        }
+    }
+
+    /// A source with no columns and no rows, for statements that need none.
+    pub fn none() -> Self {
+        Self { schema: Schema::new(Vec::new()), blocks: Vec::new() }
+    }
+}
+
+impl SourceBlock {
+    /// The size in memory of the named columns.
+    pub fn bytes(&self, names: &[String]) -> u64 {
+        self.named(names).map(|block| block.bytes).sum()
+    }
+
+    /// The named columns, in that order.
+    pub async fn read(&self, store: &TableStore, names: &[String]) -> Result<RecordBatch> {
+        let reads: Vec<_> = self.named(names).map(|block| block.read(store)).collect();
+        let columns = try_join_all(reads).await?;
+        batch_of(
+            names.iter().cloned().zip(columns.iter().map(|batch| batch.column(0).clone())),
+            self.rows,
+        )
+    }
+
+    fn named<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a Block> {
+        names
+            .iter()
+            .filter_map(|name| self.columns.iter().find(|column| column.0 == *name))
+            .map(|column| &column.1)
+    }
+}
+
+/// The named columns of `blocks` as one batch.
+pub(crate) async fn read_together(
+    store: &TableStore,
+    blocks: &[SourceBlock],
+    names: &[String],
+) -> Result<RecordBatch> {
+    let mut batches = Vec::with_capacity(blocks.len());
+    for block in blocks {
+        batches.push(block.read(store, names).await?);
+    }
+    if batches.is_empty() {
+        return batch_of([], 0);
+    }
+    compute(store, move || Ok(concat_batches(&batches[0].schema(), &batches)?)).await
+}
+
+/// Collects batches into a [`Source`].
+pub(crate) struct SourceWriter {
+    store: TableStore,
+    source: Source,
+    blocks: BlockWriter,
+    pending: Vec<RecordBatch>,
+    pending_bytes: u64,
+    pending_rows: usize,
+}
+
+impl SourceWriter {
+    /// A writer of batches that have the columns of `schema`, in canonical types.
+    pub fn new(store: &TableStore, schema: Schema, reach: Reach) -> Self {
+        Self {
+            store: store.clone(),
+            source: Source { schema, blocks: Vec::new() },
+            blocks: BlockWriter::new(store, reach, Budget::of(store.context()).source()),
+            pending: Vec::new(),
+            pending_bytes: 0,
+            pending_rows: 0,
+        }
+    }
+
+    /// Adds rows. A column that the batch lacks is null.
+    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        let limit = Budget::of(self.store.context()).block();
+        let row_bytes = size_of_rows(&batch).div_ceil(batch.num_rows().max(1) as u64).max(1);
+        let mut start = 0;
+        while start < batch.num_rows() {
+            let room = ((limit - self.pending_bytes).div_ceil(row_bytes) as usize)
+                .min(MAX_BLOCK_ROWS - self.pending_rows);
+            let rows = room.min(batch.num_rows() - start);
+            self.pending.push(batch.slice(start, rows));
+            self.pending_bytes += rows as u64 * row_bytes;
+            self.pending_rows += rows;
+            start += rows;
+            if rows == room {
+                self.cut_block().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// All the rows that were written.
+    pub async fn finish(mut self) -> Result<Source> {
+        if self.pending_rows > 0 {
+            self.cut_block().await?;
+        }
+        self.blocks.finish().await?;
+        Ok(self.source)
+    }
+
+    async fn cut_block(&mut self) -> Result<()> {
+        let (pending, rows) =
+            (Arc::new(std::mem::take(&mut self.pending)), std::mem::take(&mut self.pending_rows));
+        self.pending_bytes = 0;
+        let mut joined = Vec::new();
+        for field in &self.source.schema.fields {
+            let (pending, name, data_type) =
+                (pending.clone(), field.name.clone(), field.data_type.to_arrow());
+            joined.push(self.store.context().cpu(move || {
+                let part = |batch: &RecordBatch| match batch.column_by_name(&name) {
+                    Some(column) => column.clone(),
+                    None => arrow::array::new_null_array(&data_type, batch.num_rows()),
+                };
+                let parts: Vec<ArrayRef> = pending.iter().map(part).collect();
+                let column = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+                Result::<_>::Ok((name.clone(), batch_of([(name, column)], rows)?))
+            }));
+        }
+        let mut columns = Vec::with_capacity(joined.len());
+        for column in joined {
+            let (name, batch) = column.await??;
+            columns.push((name, self.blocks.write(batch).await?));
+        }
+        self.source.blocks.push(SourceBlock { rows, columns });
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! The statements as a user gives them, before they meet a table.
+
+use deltaic_expr::{Assignment, Comparison, Expr, MergeAction, MergeClause, When};
+use deltaic_protocol::ColumnPath;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::metrics::Metrics;
+
+/// The name of the target in a merge's expressions.
+pub(crate) const TARGET: &str = "t";
+/// The name of the source.
+pub(crate) const SOURCE: &str = "s";
+
+/// A change of a table's rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Statement {
+    /// SQL's MERGE.
+    Merge(Merge),
+    /// Deletes the rows for which the predicate is true.
+    Delete(Expr),
+    /// Updates the rows for which the predicate is true.
+    Update(Expr, Vec<Assignment>),
+}
+
+/// A merge of a source `s` into the target `t`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Merge {
+    /// When a source row matches a target row.
+    pub on: Expr,
+    /// The WHEN clauses. Of each kind, the first whose condition holds is used.
+    pub clauses: Vec<MergeClause>,
+    /// Whether the columns that clauses assign are added to the table if it lacks them.
+    pub evolve: bool,
+}
+
+impl Merge {
+    /// The condition that both sides agree on all of `keys`.
+    pub fn equal_keys(keys: &[String], comparison: Comparison) -> Expr {
+        Expr::all(
+            keys.iter()
+                .map(|key| qualified(TARGET, key).compare(comparison, qualified(SOURCE, key))),
+        )
+    }
+
+    /// The clauses that update the rows that match and insert the rest.
+    pub fn upsert() -> Vec<MergeClause> {
+        vec![
+            MergeClause { when: When::Matched, condition: None, action: MergeAction::UpdateAll },
+            MergeClause { when: When::NotMatched, condition: None, action: MergeAction::InsertAll },
+        ]
+    }
+
+    /// The clauses of one kind as Spark's history lists them.
+    fn describe(&self, when: When) -> String {
+        let describe = |clause: &MergeClause| {
+            let action = match clause.action {
+                MergeAction::Delete => "delete",
+                MergeAction::UpdateAll | MergeAction::Update(_) => "update",
+                MergeAction::InsertAll | MergeAction::Insert(_) => "insert",
+            };
+            let mut entry = Map::new();
+            entry.extend(
+                clause
+                    .condition
+                    .iter()
+                    .map(|condition| ("predicate".to_owned(), json!(condition.to_string()))),
+            );
+            entry.insert("actionType".to_owned(), json!(action));
+            Value::Object(entry)
+        };
+        Value::Array(
+            self.clauses.iter().filter(|clause| clause.when == when).map(describe).collect(),
+        )
+        .to_string()
+    }
+}
+
+impl Statement {
+    /// The operation's name in the table's history.
+    pub(crate) fn operation(&self) -> &'static str {
+        match self {
+            Self::Merge(_) => "MERGE",
+            Self::Delete(_) => "DELETE",
+            Self::Update(..) => "UPDATE",
+        }
+    }
+
+    pub(crate) fn parameters(&self) -> Vec<(&'static str, String)> {
+        let listed = |predicate: &Expr| ("predicate", json!([predicate.to_string()]).to_string());
+        match self {
+            Self::Delete(predicate) | Self::Update(predicate, _) => vec![listed(predicate)],
+            Self::Merge(merge) => vec![
+                listed(&merge.on),
+                ("matchedPredicates", merge.describe(When::Matched)),
+                ("notMatchedPredicates", merge.describe(When::NotMatched)),
+                ("notMatchedBySourcePredicates", merge.describe(When::NotMatchedBySource)),
+            ],
+        }
+    }
+
+    pub(crate) fn name_metrics(&self, metrics: &Metrics) -> Vec<(&'static str, u64)> {
+        match self {
+            Self::Merge(_) => metrics.of_merge(),
+            Self::Delete(_) => metrics.of_delete(),
+            Self::Update(..) => metrics.of_update(),
+        }
+    }
+}
+
+/// A top-level column of the target or the source.
+pub(crate) fn qualified(side: &str, column: &str) -> Expr {
+    Expr::column(ColumnPath::new([side, column]))
+}
