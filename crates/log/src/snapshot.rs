@@ -162,6 +162,15 @@ impl Snapshot {
         index::files(self, predicate)
     }
 
+    /// [`files`](Self::files), keeping in `skipped` how many the predicate has ruled out so far.
+    pub fn files_counting(
+        &self,
+        predicate: &Expr,
+        skipped: Arc<std::sync::atomic::AtomicU64>,
+    ) -> Result<BoxStream<'static, Result<Vec<Add>>>> {
+        index::files_counting(self, predicate, skipped)
+    }
+
     /// The `remove` of each file that has left the table, back to the last checkpoint's retention.
     pub fn tombstones(&self) -> BoxStream<'static, Result<Vec<Remove>>> {
         index::tombstones(self)

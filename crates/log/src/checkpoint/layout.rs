@@ -40,7 +40,7 @@ impl Layout {
         let as_struct = properties.flag(keys::CHECKPOINT_STATS_AS_STRUCT)?;
         if as_struct.unwrap_or(!has_json) {
             add_fields.extend(partition_field(&config));
-            let stats = DataType::Struct(deltaic_stats::struct_fields(&config));
+            let stats = DataType::Struct(deltaic_stats::struct_fields(&config)?);
             add_fields.push(columns::field(STATS_PARSED, stats));
         }
         let mut fields =

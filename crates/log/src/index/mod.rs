@@ -10,6 +10,7 @@ mod run;
 mod tail;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use deltaic_expr::Expr;
 use deltaic_protocol::{Add, Remove, Result, Scalar, Version};
@@ -102,6 +103,22 @@ pub(crate) fn files(
     }
 }
 
+/// [`files`], keeping in `skipped` how many live files the predicate has ruled out so far.
+pub(crate) fn files_counting(
+    snapshot: &Snapshot,
+    predicate: &Expr,
+    skipped: Arc<AtomicU64>,
+) -> Result<BoxStream<'static, Result<Vec<Add>>>> {
+    let pruner = Some(Arc::new(Pruner::new(predicate, snapshot.config())?));
+    let request = Request { adds: true, removes: false, count: true, pruner };
+    let mut kept = 0;
+    let counted = replay(snapshot, request).inspect_ok(move |live| {
+        kept += live.rows.len() as u64;
+        skipped.store(live.totals.files.saturating_sub(kept), Ordering::Relaxed);
+    });
+    Ok(convert_all(snapshot, counted.boxed(), |live| columns::to_adds(&live.rows.adds)))
+}
+
 pub(crate) fn tombstones(snapshot: &Snapshot) -> BoxStream<'static, Result<Vec<Remove>>> {
     let request = Request { adds: false, removes: true, count: false, pruner: None };
     materialize(snapshot, request, |live| columns::to_removes(&live.rows.removes))
@@ -120,9 +137,17 @@ fn materialize<T: Send + 'static>(
     request: Request,
     convert: fn(Live) -> Result<Vec<T>>,
 ) -> BoxStream<'static, Result<Vec<T>>> {
+    convert_all(snapshot, replay(snapshot, request), convert)
+}
+
+fn convert_all<T: Send + 'static>(
+    snapshot: &Snapshot,
+    replayed: BoxStream<'static, Result<Live>>,
+    convert: fn(Live) -> Result<Vec<T>>,
+) -> BoxStream<'static, Result<Vec<T>>> {
     let store = snapshot.store().clone();
     let threads = store.context().threads();
-    replay(snapshot, request)
+    replayed
         .try_filter(|live| future::ready(!live.rows.is_empty()))
         .map_ok(move |live| {
             let (store, bytes) = (store.clone(), live.rows.len() * BYTES_PER_ACTION);
