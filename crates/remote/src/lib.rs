@@ -1,3 +1,4 @@
 //! Delta Sharing, Unity Catalog and AWS Glue clients for deltaic.
 
 pub mod http;
+pub mod sharing;

@@ -1,0 +1,237 @@
+//! The calls that list shares, schemas and tables, and the handle on one table.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use deltaic_protocol::{Result, Version, bail, err};
+use deltaic_storage::Context;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use url::Url;
+
+use super::Profile;
+use super::auth::Tokens;
+use super::query::iso_time;
+use crate::http::{Http, HttpOptions, Method, Reply, Request};
+
+/// What a name may not hold as it stands in a URL's path.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// A connection to a Sharing server. Clones share their token and connections.
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    endpoint: Url,
+    tokens: Tokens,
+    http: Http,
+}
+
+/// A share, schema or table in a listing.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Listed {
+    /// Its name.
+    pub name: String,
+    /// Its id, if the server gives one.
+    pub id: Option<String>,
+    /// The share of a schema or table.
+    pub share: Option<String>,
+    /// The schema of a table.
+    pub schema: Option<String>,
+}
+
+/// The three names of a shared table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableName {
+    /// The share.
+    pub share: String,
+    /// The schema in it.
+    pub schema: String,
+    /// The table in that.
+    pub table: String,
+}
+
+impl TableName {
+    /// Parses `share.schema.table`. Only a share's name may hold a dot.
+    pub fn parse(text: &str) -> Result<Self> {
+        match text.rsplitn(3, '.').collect::<Vec<_>>()[..] {
+            [table, schema, share] if ![table, schema, share].contains(&"") => {
+                Ok(Self { share: share.into(), schema: schema.into(), table: table.into() })
+            }
+            _ => bail!(InvalidInput, "`{text}` is not of the form share.schema.table"),
+        }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.share, self.schema, self.table)
+    }
+}
+
+impl Client {
+    /// Makes no request.
+    pub fn new(profile: Profile, options: HttpOptions, context: &Context) -> Self {
+        let (tokens, http) = (Tokens::new(profile.credentials), Http::new(options, context));
+        Self(Arc::new(Inner { endpoint: profile.endpoint, tokens, http }))
+    }
+
+    /// Every share.
+    pub async fn shares(&self) -> Result<Vec<Listed>> {
+        self.list(&["shares"]).await
+    }
+
+    /// Every schema of a share.
+    pub async fn schemas(&self, share: &str) -> Result<Vec<Listed>> {
+        self.list(&["shares", share, "schemas"]).await
+    }
+
+    /// Every table of a schema.
+    pub async fn tables(&self, share: &str, schema: &str) -> Result<Vec<Listed>> {
+        self.list(&["shares", share, "schemas", schema, "tables"]).await
+    }
+
+    /// Every table of a share.
+    pub async fn all_tables(&self, share: &str) -> Result<Vec<Listed>> {
+        match self.list(&["shares", share, "all-tables"]).await {
+            // The first servers lack this call.
+            Err(error) if error.status() == Some(404) => {
+                let mut tables = Vec::new();
+                for schema in self.schemas(share).await? {
+                    tables.extend(self.tables(share, &schema.name).await?);
+                }
+                Ok(tables)
+            }
+            listed => listed,
+        }
+    }
+
+    /// A handle on a table, made without a request.
+    pub fn table(&self, name: TableName) -> SharedTable {
+        SharedTable { client: self.clone(), name }
+    }
+
+    async fn list(&self, path: &[&str]) -> Result<Vec<Listed>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Page {
+            items: Option<Vec<Listed>>,
+            next_page_token: Option<String>,
+        }
+        let (mut all, mut pages) = (Vec::new(), Pages::default());
+        loop {
+            let query = Vec::from_iter(pages.token().map(|token| ("pageToken", token)));
+            let request = self.request(Method::GET, path, &query)?;
+            let fetch = |request| async move { self.http().fetch_json::<Page>(&request).await };
+            let page = self.authorized(&request, fetch).await?;
+            all.extend(page.items.into_iter().flatten());
+            if !pages.advance(page.next_page_token, &request)? {
+                return Ok(all);
+            }
+        }
+    }
+
+    pub(super) fn http(&self) -> &Http {
+        &self.0.http
+    }
+
+    /// A request below the endpoint, as yet without a token.
+    fn request(&self, method: Method, path: &[&str], query: &[(&str, String)]) -> Result<Request> {
+        let mut url = self.0.endpoint.clone();
+        let mut full = url.path().trim_end_matches('/').to_owned();
+        for name in path {
+            // No escaping keeps these from being read as a step in the path.
+            if matches!(*name, "" | "." | "..") {
+                bail!(InvalidInput, "`{name}` cannot be the name of a share, schema or table");
+            }
+            full.push('/');
+            full.extend(utf8_percent_encode(name, ESCAPED));
+        }
+        url.set_path(&full);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        Ok(Request::new(method, url))
+    }
+
+    /// Sends `request` with a token, and once more with a new one if that was refused.
+    pub(super) async fn authorized<T, F: Future<Output = Result<T>>>(
+        &self,
+        request: &Request,
+        send: impl Fn(Request) -> F,
+    ) -> Result<T> {
+        let Inner { tokens, http, .. } = &*self.0;
+        match send(request.clone().bearer(&tokens.get(http).await?)).await {
+            Err(error) if error.status() == Some(401) && tokens.discard().await => {
+                send(request.clone().bearer(&tokens.get(http).await?)).await
+            }
+            answer => answer,
+        }
+    }
+}
+
+/// The page tokens of one paged call.
+#[derive(Default)]
+pub(super) struct Pages {
+    token: Option<String>,
+    seen: HashSet<String>,
+}
+
+impl Pages {
+    pub fn token(&self) -> Option<String> {
+        self.token.clone()
+    }
+
+    /// Takes a reply's token, and says whether there is another page.
+    pub fn advance(&mut self, token: Option<String>, request: &Request) -> Result<bool> {
+        self.token = token.filter(|token| !token.is_empty());
+        if self.token.as_ref().is_some_and(|token| !self.seen.insert(token.clone())) {
+            bail!(Corrupt, "{request}: the server repeats a page token, so its pages never end");
+        }
+        Ok(self.token.is_some())
+    }
+}
+
+/// A table on a Sharing server.
+#[derive(Clone)]
+pub struct SharedTable {
+    pub(super) client: Client,
+    name: TableName,
+}
+
+impl SharedTable {
+    /// Its names.
+    pub fn name(&self) -> &TableName {
+        &self.name
+    }
+
+    /// The newest version, or the first one made at or after `since_ms`.
+    pub async fn version(&self, since_ms: Option<i64>) -> Result<Version> {
+        let since = since_ms.map(iso_time).transpose()?;
+        let query = Vec::from_iter(since.map(|time| ("startingTimestamp", time)));
+        let request = self.request(Method::GET, "version", &query)?;
+        let fetch = |request| async move { self.client.http().fetch(&request).await };
+        let reply = self.client.authorized(&request, fetch).await?;
+        stated_version(&reply)
+            .ok_or_else(|| err!(Corrupt, "{request}: the reply states no version"))
+    }
+
+    pub(super) fn request(
+        &self,
+        method: Method,
+        call: &str,
+        query: &[(&str, String)],
+    ) -> Result<Request> {
+        let TableName { share, schema, table } = &self.name;
+        self.client.request(
+            method,
+            &["shares", share, "schemas", schema, "tables", table, call],
+            query,
+        )
+    }
+}
+
+pub(super) fn stated_version<B>(reply: &Reply<B>) -> Option<Version> {
+    reply.header("delta-table-version")?.trim().parse().ok()
+}

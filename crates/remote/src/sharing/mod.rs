@@ -1,0 +1,21 @@
+//! A client of the [Delta Sharing protocol](https://github.com/delta-io/delta-sharing/blob/main/PROTOCOL.md).
+//!
+//! A [`Client`] lists what a [`Profile`] may see. A [`SharedTable`] answers a [`Query`] with a
+//! [`Manifest`] of files at signed URLs, and [`SharedTable::read`] runs those through the same
+//! scanner as any table's, asking for new URLs when they expire.
+
+mod auth;
+mod client;
+mod hints;
+mod manifest;
+mod profile;
+mod query;
+mod read;
+mod signed;
+mod wire;
+
+pub use self::client::{Client, Listed, SharedTable, TableName};
+pub use self::manifest::{FileAction, Manifest, SharedFile};
+pub use self::profile::Profile;
+pub use self::query::{Moment, Query};
+pub use self::read::SharedScan;

@@ -1,0 +1,187 @@
+//! The three calls that a server answers with lines of actions: metadata, query and changes.
+
+use chrono::{DateTime, SecondsFormat};
+use deltaic_protocol::{Result, ResultExt, Version, bail, err};
+use futures::StreamExt;
+use serde_json::{Map, Value, json};
+
+use super::client::{Pages, stated_version};
+use super::manifest::ManifestBuilder;
+use super::wire::{EndStream, Line};
+use super::{Manifest, SharedTable};
+use crate::http::{BodyStream, Method, Reply, Request};
+
+const CAPABILITIES_HEADER: &str = "delta-sharing-capabilities";
+const CAPABILITIES: &str = "responseformat=delta,parquet;readerfeatures=deletionvectors,\
+    columnmapping,timestampntz,typewidening,typewidening-preview,varianttype,varianttype-preview,\
+    variantshredding,variantshredding-preview;includeendstreamaction=true";
+
+/// The longest line of a reply. The schema of a very wide table is the longest there is.
+const MAX_LINE_BYTES: usize = 64 << 20;
+
+/// A point in a table's history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    /// A version.
+    Version(Version),
+    /// A time, in milliseconds since the epoch.
+    Time(i64),
+}
+
+/// What to ask a server for. The server may ignore the hints.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// The version whose files, or up to which the changes, are wanted. `None` is the newest.
+    pub at: Option<Moment>,
+    /// Ask for the changes from here on instead of the files of one version.
+    pub changes_from: Option<Moment>,
+    /// Conditions in SQL, all of which hold for the wanted rows.
+    pub predicate_hints: Vec<String>,
+    /// A condition in the protocol's JSON form.
+    pub json_predicate_hints: Option<String>,
+    /// How many rows are wanted.
+    pub limit_hint: Option<u64>,
+    /// Ask for new URLs of an earlier answer.
+    pub refresh_token: Option<String>,
+}
+
+pub(super) fn iso_time(ms: i64) -> Result<String> {
+    let time = DateTime::from_timestamp_millis(ms);
+    let time = time.ok_or_else(|| err!(InvalidInput, "{ms} ms is not a time in the calendar"))?;
+    Ok(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+}
+
+impl SharedTable {
+    /// The newest protocol and metadata, in a manifest without files.
+    pub async fn metadata(&self) -> Result<Manifest> {
+        self.manifest(&|_| self.request(Method::GET, "metadata", &[])).await
+    }
+
+    /// The files that `query` asks for, from all pages of the answer.
+    pub async fn query(&self, query: &Query) -> Result<Manifest> {
+        self.manifest(&|page| match query.changes_from {
+            Some(from) => self.changes_request(from, query.at, page),
+            None => self.query_request(query, page),
+        })
+        .await
+    }
+
+    fn query_request(&self, query: &Query, page: Option<String>) -> Result<Request> {
+        let mut body = Map::new();
+        let mut set =
+            |field: &str, value: Option<Value>| body.extend(value.map(|v| (field.into(), v)));
+        match query.at {
+            Some(Moment::Version(version)) => set("version", Some(json!(version))),
+            Some(Moment::Time(ms)) => set("timestamp", Some(json!(iso_time(ms)?))),
+            None => set("includeRefreshToken", Some(json!(true))),
+        }
+        let hints = Some(&query.predicate_hints).filter(|hints| !hints.is_empty());
+        set("predicateHints", hints.map(|hints| json!(hints)));
+        set("jsonPredicateHints", query.json_predicate_hints.as_deref().map(Value::from));
+        set("limitHint", query.limit_hint.and_then(|n| i32::try_from(n).ok()).map(Value::from));
+        // A page token stands for the whole query, the refresh included.
+        let refresh = query.refresh_token.as_deref().filter(|_| page.is_none());
+        set("refreshToken", refresh.map(Value::from));
+        set("pageToken", page.map(Value::from));
+        self.request(Method::POST, "query", &[])?.json(&body)
+    }
+
+    fn changes_request(
+        &self,
+        from: Moment,
+        to: Option<Moment>,
+        page: Option<String>,
+    ) -> Result<Request> {
+        let bound = |moment, [by_version, by_time]: [&'static str; 2]| match moment {
+            Moment::Version(version) => Ok((by_version, version.to_string())),
+            Moment::Time(ms) => iso_time(ms).map(|time| (by_time, time)),
+        };
+        let mut query = vec![bound(from, ["startingVersion", "startingTimestamp"])?];
+        query.extend(to.map(|to| bound(to, ["endingVersion", "endingTimestamp"])).transpose()?);
+        query.push(("includeHistoricalMetadata", "true".into()));
+        query.push(("includeHistoricalProtocol", "true".into()));
+        query.extend(page.map(|token| ("pageToken", token)));
+        self.request(Method::GET, "changes", &query)
+    }
+
+    async fn manifest(
+        &self,
+        request: &(dyn Fn(Option<String>) -> Result<Request> + Sync),
+    ) -> Result<Manifest> {
+        let (mut manifest, mut pages) = (ManifestBuilder::default(), Pages::default());
+        loop {
+            let request = request(pages.token())?.header(CAPABILITIES_HEADER, CAPABILITIES);
+            let (page, end) =
+                self.client.authorized(&request, |request| self.page(request)).await?;
+            manifest.append(page, end.refresh_token).context(|| &request)?;
+            if !pages.advance(end.next_page_token, &request)? {
+                return manifest.finish().context(|| &request);
+            }
+        }
+    }
+
+    /// One whole page. A reply that is cut short is dropped and asked for again.
+    async fn page(&self, request: Request) -> Result<(ManifestBuilder, EndStream)> {
+        let http = self.client.http();
+        let mut retries = http.retries(&request);
+        loop {
+            let reply = http.start(&request, &mut retries).await?;
+            match read_page(reply, &request).await {
+                Ok(page) => return Ok(page),
+                Err(error) => retries.wait_after(error, None).await?,
+            }
+        }
+    }
+}
+
+async fn read_page(
+    mut reply: Reply<BodyStream>,
+    request: &Request,
+) -> Result<(ManifestBuilder, EndStream)> {
+    let stated = reply.header(CAPABILITIES_HEADER).unwrap_or_default().to_lowercase();
+    let promises_end = stated.replace(' ', "").contains("includeendstreamaction=true");
+    let mut page = ManifestBuilder::at(stated_version(&reply));
+    let (mut end, mut number) = (None::<EndStream>, 0);
+    let mut take = |text: &[u8], is_whole: bool| {
+        number += 1;
+        if text.trim_ascii().is_empty() {
+            return Ok(());
+        }
+        // The parser's message could quote a signed URL.
+        let mut line: Line =
+            serde_json::from_slice(text).map_err(|cause| match cause.is_eof() && !is_whole {
+                true => err!(Transport, "{request}: the reply is cut short in line {number}"),
+                false => {
+                    err!(Corrupt, "{request}: line {number} of the reply is not a valid action")
+                }
+            })?;
+        if let Some(message) = line.error_message() {
+            let message = request.scrub(message);
+            let error = err!(Request, "{request}: the server failed while answering: {message}");
+            return Err(error.with_reply(reply.status, message));
+        }
+        if end.is_some() {
+            bail!(Corrupt, "{request}: line {number} of the reply comes after its end");
+        }
+        end = line.end_stream_action.take();
+        page.push(line).context(|| format!("{request}: line {number} of the reply"))
+    };
+    let mut pending = Vec::new();
+    while let Some(part) = reply.body.next().await {
+        for piece in part?.split_inclusive(|byte| *byte == b'\n') {
+            pending.extend_from_slice(piece);
+            if pending.len() > MAX_LINE_BYTES {
+                bail!(LimitExceeded, "{request}: a line is longer than {MAX_LINE_BYTES} bytes");
+            }
+            if piece.ends_with(b"\n") {
+                take(&pending, true)?;
+                pending.clear();
+            }
+        }
+    }
+    take(&pending, false)?;
+    if promises_end && end.is_none() {
+        bail!(Transport, "{request}: the reply is cut short: its promised end never came");
+    }
+    Ok((page, end.unwrap_or_default()))
+}

@@ -1,0 +1,115 @@
+//! Reads the rows of a shared table.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use deltaic_expr::Expr;
+use deltaic_protocol::{Result, Version, bail};
+use deltaic_scan::{FileTask, ScanOptions, Scanner, change_tasks, check_columns_kept};
+use deltaic_stats::Pruner;
+
+use super::hints::json_hint;
+use super::signed::SignedFiles;
+use super::{FileAction, Manifest, Moment, Query, SharedTable};
+
+/// A scan of a shared table, ready to run.
+pub struct SharedScan {
+    /// Reads the tasks, renewing their URLs as needed.
+    pub scanner: Scanner,
+    /// The files that may hold a wanted row.
+    pub tasks: Vec<FileTask>,
+    /// How many files of the server's answer their statistics ruled out.
+    pub files_skipped: u64,
+    /// The version that is read; for changes, the last one that has any.
+    pub version: Version,
+}
+
+impl SharedTable {
+    /// Asks for the files of `query`, with hints made of `options`, which are then applied in full.
+    pub async fn read(&self, mut query: Query, mut options: ScanOptions) -> Result<SharedScan> {
+        options.changes = query.changes_from.is_some();
+        // With a predicate the server cannot know how many files hold enough rows.
+        query.limit_hint = options.limit.filter(|_| options.predicate.is_none());
+        let predicate = options.predicate.as_ref().filter(|_| !options.changes);
+        let (manifest, files_skipped) = self.matching_files(&mut query, predicate).await?;
+        let (tasks, version) = match options.changes {
+            true => tasks_of_changes(&manifest)?,
+            false => (manifest.files.iter().map(|f| f.to_add().into()).collect(), manifest.version),
+        };
+        let files = Arc::new(SignedFiles::new(self.clone(), query, &manifest));
+        let context = self.client.http().context().clone();
+        let scanner = Scanner::new(files, context, manifest.config, options)?;
+        Ok(SharedScan { scanner, tasks, files_skipped, version })
+    }
+
+    /// The answer to `query` less the files that cannot match `predicate`, and how many those
+    /// were. The hint that was sent is left in `query`.
+    pub async fn matching_files(
+        &self,
+        query: &mut Query,
+        predicate: Option<&Expr>,
+    ) -> Result<(Manifest, u64)> {
+        // Only the newest schema can be had without asking for the files.
+        if let (Some(predicate), None, None) = (predicate, query.at, &query.json_predicate_hints) {
+            query.json_predicate_hints = json_hint(predicate, &self.metadata().await?.config);
+        }
+        let mut manifest = self.query_by_url(query).await?;
+        if let (Some(Moment::Version(asked)), None) = (query.at, query.changes_from)
+            && asked != manifest.version
+        {
+            bail!(
+                Corrupt,
+                "{}: asked for version {asked}, but got {}",
+                self.name(),
+                manifest.version
+            );
+        }
+        if query.changes_from.is_none()
+            && manifest.files.iter().any(|f| f.action != FileAction::Add)
+        {
+            bail!(Corrupt, "{}: the files of one version include a change", self.name());
+        }
+        let listed = manifest.files.len();
+        if let Some(predicate) = predicate {
+            let adds: Vec<_> = manifest.files.iter().map(|file| file.to_add()).collect();
+            let keep = Pruner::new(predicate, &manifest.config)?.keep_files(&adds)?;
+            let mut keep = keep.iter();
+            manifest.files.retain(|_| keep.next() != Some(Some(false)));
+        }
+        let skipped = (listed - manifest.files.len()) as u64;
+        Ok((manifest, skipped))
+    }
+
+    /// [`Self::query`], explaining the refusal of a server that signs no URLs for this table.
+    async fn query_by_url(&self, query: &Query) -> Result<Manifest> {
+        let answer = self.query(query).await;
+        if answer.as_ref().is_err_and(|error| matches!(error.status(), Some(400 | 403)))
+            && self.metadata().await.is_ok_and(|metadata| metadata.is_directory_only)
+        {
+            bail!(
+                Unsupported,
+                "{} is shared only by directory access; ask its provider to allow URL access",
+                self.name()
+            );
+        }
+        answer
+    }
+}
+
+fn tasks_of_changes(manifest: &Manifest) -> Result<(Vec<FileTask>, Version)> {
+    for (version, config) in &manifest.earlier {
+        check_columns_kept(*version, config, &manifest.config)?;
+    }
+    let mut commits = BTreeMap::new();
+    for file in &manifest.files {
+        let (Some(version), Some(timestamp_ms)) = (file.version, file.timestamp_ms) else {
+            bail!(Corrupt, "the change in {file:?} has no version or no time");
+        };
+        commits.entry(version).or_insert((timestamp_ms, Vec::new())).1.push(file.to_action());
+    }
+    let mut tasks = Vec::new();
+    for (version, (timestamp_ms, actions)) in &commits {
+        tasks.extend(change_tasks(*version, *timestamp_ms, actions, &manifest.config)?);
+    }
+    Ok((tasks, commits.keys().next_back().copied().unwrap_or(manifest.version)))
+}
