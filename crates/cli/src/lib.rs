@@ -6,6 +6,7 @@
 mod commands;
 mod diagnostics;
 mod input;
+mod output;
 mod parse;
 mod progress;
 mod session;

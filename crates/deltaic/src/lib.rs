@@ -6,6 +6,9 @@
 //! version. Every failure is an [`Error`], whose [kind](ErrorKind) says what to do about it.
 
 mod data;
+mod scan;
+#[cfg(feature = "sharing")]
+pub mod sharing;
 mod snapshot;
 mod table;
 pub mod text;
@@ -15,5 +18,6 @@ pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
 pub use deltaic_protocol::{Error, ErrorKind, Result, Version};
 pub use deltaic_storage::{Context, ContextBuilder, StorageOptions};
 pub use object_store;
+pub use scan::{Batches, Scan, ScanPlan, ScanReport, ScanTask};
 pub use snapshot::{Protocol, Snapshot};
 pub use table::{Table, TableBuilder};

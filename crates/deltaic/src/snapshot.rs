@@ -26,6 +26,16 @@ pub struct Protocol {
     pub features: Vec<String>,
 }
 
+impl Protocol {
+    pub(crate) fn new(protocol: &deltaic_protocol::Protocol) -> Self {
+        Self {
+            min_reader_version: protocol.min_reader_version,
+            min_writer_version: protocol.min_writer_version,
+            features: protocol.feature_names(),
+        }
+    }
+}
+
 impl Snapshot {
     pub(crate) fn new(inner: deltaic_log::Snapshot) -> Self {
         Self(inner)
@@ -57,12 +67,7 @@ impl Snapshot {
 
     /// What an engine must support to use the table.
     pub fn protocol(&self) -> Protocol {
-        let protocol = self.0.config().protocol();
-        Protocol {
-            min_reader_version: protocol.min_reader_version,
-            min_writer_version: protocol.min_writer_version,
-            features: protocol.feature_names(),
-        }
+        Protocol::new(self.0.config().protocol())
     }
 
     /// The table's id, which only a reset changes.

@@ -133,7 +133,7 @@ pub struct TableBuilder {
 impl TableBuilder {
     /// Sets one storage option. An unknown one is an error when the table is opened.
     pub fn option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.options = self.options.with(key, value);
+        self.options = self.options.with(key.into(), value);
         self
     }
 

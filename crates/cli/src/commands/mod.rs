@@ -1,5 +1,8 @@
 //! The subcommands. Each module has a group of them, with their flags and their `run`.
 
+mod read;
+mod share;
+
 use clap::{CommandFactory, Subcommand};
 use deltaic::Result;
 
@@ -7,6 +10,10 @@ use crate::{Arguments, Session};
 
 #[derive(Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Read(read::Command),
+    #[command(flatten)]
+    Share(share::Command),
     /// Print the script that completes this command in a shell
     Completions {
         /// The shell
@@ -17,6 +24,8 @@ pub enum Command {
 impl Command {
     pub async fn run(self, session: &Session) -> Result<()> {
         match self {
+            Self::Read(command) => command.run(session).await,
+            Self::Share(command) => command.run(session).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "deltaic", &mut script);

@@ -1,0 +1,164 @@
+//! `read` and `changes`: a table's rows, on standard output.
+
+use std::io::Write;
+use std::ops::Bound;
+
+use clap::{Args, Subcommand, ValueEnum};
+use deltaic::{Result, Scan, ScanReport, Version};
+
+use super::share;
+use crate::output::{self, Format};
+use crate::{Session, parse};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print a table's rows
+    #[command(
+        after_help = "Example: deltaic read sales --columns id,total --where \"day >= '2025-01-01'\" --format csv"
+    )]
+    Read {
+        /// The table
+        table: String,
+        /// Read this version instead of the newest
+        #[arg(long, value_name = "N", conflicts_with = "timestamp")]
+        version: Option<Version>,
+        /// Read the table as it was at this time, such as 2025-06-30T12:00:00Z
+        #[arg(long, value_name = "T", value_parser = deltaic::text::parse_timestamp)]
+        timestamp: Option<i64>,
+        #[command(flatten)]
+        rows: Rows,
+    },
+    /// Print the rows that changed in a range of versions
+    #[command(
+        after_help = "The table needs delta.enableChangeDataFeed=true in all of those versions."
+    )]
+    Changes {
+        /// The table
+        table: String,
+        /// The first version
+        #[arg(long, value_name = "N")]
+        from: Version,
+        /// The last version [default: the newest]
+        #[arg(long, value_name = "N")]
+        to: Option<Version>,
+        #[command(flatten)]
+        rows: Rows,
+    },
+}
+
+#[derive(Args)]
+pub struct Rows {
+    /// Only these columns, in this order; put a name that holds a comma in `backticks`
+    #[arg(long, value_name = "A,B")]
+    columns: Option<String>,
+    /// Only rows of which this Spark SQL condition is true
+    #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
+    condition: Option<String>,
+    /// At most this many rows
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+    /// How to print the rows [default: table, or ndjson under --json]
+    #[arg(long, value_name = "F")]
+    format: Option<Format>,
+    /// The form of variants in Arrow and Parquet; the other formats always have JSON
+    #[arg(long, value_name = "FORM", default_value = "binary")]
+    variant: VariantForm,
+    /// Say on standard error what was read and what was skipped
+    #[arg(long)]
+    stats: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum VariantForm {
+    Binary,
+    Json,
+}
+
+impl Command {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        match self {
+            Self::Read { table, version, timestamp, rows } => {
+                let scan = match (share::table(&table, session)?, version, timestamp) {
+                    (Some(shared), Some(version), _) => shared.at_version(version).scan(),
+                    (Some(shared), _, Some(time)) => shared.as_of(time).scan(),
+                    (Some(shared), ..) => shared.scan(),
+                    (None, Some(version), _) => {
+                        session.table(&table).await?.snapshot_at(version).await?.scan()
+                    }
+                    (None, _, Some(time)) => {
+                        session.table(&table).await?.snapshot_as_of(time).await?.scan()
+                    }
+                    (None, ..) => session.table(&table).await?.scan(),
+                };
+                rows.print(scan, session).await
+            }
+            Self::Changes { table, from, to, rows } => {
+                let versions =
+                    (Bound::Included(from), to.map_or(Bound::Unbounded, Bound::Included));
+                let scan = match share::table(&table, session)? {
+                    Some(shared) => shared.changes(versions),
+                    None => session.table(&table).await?.changes(versions),
+                };
+                rows.print(scan, session).await
+            }
+        }
+    }
+}
+
+impl Rows {
+    async fn print(self, scan: Scan, session: &Session) -> Result<()> {
+        let format =
+            self.format.unwrap_or(if session.json() { Format::Ndjson } else { Format::Table });
+        format.check_destination()?;
+        // Printing needs no NOT NULL, and some writers leave files that break theirs.
+        let as_json = format.is_text() || self.variant == VariantForm::Json;
+        let mut scan = scan.all_nullable(true).variants_as_json(as_json);
+        if let Some(columns) = &self.columns {
+            scan = scan.columns(column_names(columns));
+        }
+        if let Some(condition) = self.condition {
+            scan = scan.filter(condition);
+        }
+        if let Some(limit) = self.limit {
+            scan = scan.limit(limit);
+        }
+        let report = session.working("reading", async {
+            let mut batches = scan.await?;
+            output::print(&mut batches, format, session).await.map(|()| batches.report())
+        });
+        let report = report.await?;
+        if self.stats {
+            let json = serde_json::to_string(&report).ok().filter(|_| session.json());
+            let _ = writeln!(std::io::stderr(), "{}", json.unwrap_or_else(|| summary(&report)));
+        }
+        Ok(())
+    }
+}
+
+/// Splits at the commas outside backticks. Inside them, two backticks stand for one.
+fn column_names(list: &str) -> Vec<String> {
+    let mut is_quoted = false;
+    let names = list.split(|c| {
+        is_quoted ^= c == '`';
+        c == ',' && !is_quoted
+    });
+    let unquoted = |name: &str| match name.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'))
+    {
+        Some(quoted) => quoted.replace("``", "`"),
+        None => name.to_owned(),
+    };
+    names.map(str::trim).map(unquoted).collect()
+}
+
+fn summary(report: &ScanReport) -> String {
+    format!(
+        "version {}: {} from {} ({}); skipped {}, {} and {} in pages",
+        report.version,
+        parse::count(report.rows, "row"),
+        parse::count(report.files_read, "file"),
+        parse::bytes(report.bytes_read),
+        parse::count(report.files_skipped, "file"),
+        parse::count(report.row_groups_skipped, "row group"),
+        parse::count(report.rows_skipped_by_pages, "row"),
+    )
+}

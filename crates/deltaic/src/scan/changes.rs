@@ -1,0 +1,58 @@
+//! Lists the files of a range of the change feed.
+
+use std::sync::Arc;
+
+use deltaic_commit::TableLog;
+use deltaic_log::Snapshot;
+use deltaic_protocol::{Action, TableConfig, bail};
+use deltaic_scan::{FileTask, change_tasks, check_changes_readable};
+use futures::TryStreamExt;
+
+use super::VersionRange;
+use crate::Result;
+
+/// The last version of the range, and the tasks of all its commits. Every commit is checked
+/// before any row is read, so that no caller acts on a part of the answer.
+pub(super) async fn list(
+    log: &TableLog,
+    versions: VersionRange,
+) -> Result<(Snapshot, Vec<FileTask>)> {
+    let (first, last) = versions.inclusive()?;
+    let mut end = log.latest().await?;
+    if first > end.version() {
+        bail!(NotFound, "there is no version {first}: the newest is {}", end.version());
+    }
+    if let Some(last) = last.filter(|last| *last < end.version()) {
+        end = log.at(last).await?;
+    }
+    let start = if first == end.version() { end.clone() } else { log.at(first).await? };
+    let mut config = start.config().clone();
+    check_changes_readable(first, &config, end.config())?;
+
+    let mut tasks = Vec::new();
+    let mut commits = end.commits(first..=end.version());
+    while let Some(commit) = commits.try_next().await? {
+        if let Some(changed) = changed_config(&config, &commit.actions)? {
+            config = Arc::new(changed);
+            check_changes_readable(commit.version, &config, end.config())?;
+        }
+        tasks.extend(change_tasks(commit.version, commit.timestamp_ms, &commit.actions, &config)?);
+    }
+    Ok((end, tasks))
+}
+
+fn changed_config(before: &TableConfig, actions: &[Action]) -> Result<Option<TableConfig>> {
+    let (mut protocol, mut metadata) = (None, None);
+    for action in actions {
+        match action {
+            Action::Protocol(new) => protocol = Some(new),
+            Action::Metadata(new) => metadata = Some(new),
+            _ => {}
+        }
+    }
+    if protocol.is_none() && metadata.is_none() {
+        return Ok(None);
+    }
+    let protocol = protocol.unwrap_or(before.protocol()).clone();
+    TableConfig::new(protocol, metadata.unwrap_or(before.metadata()).clone()).map(Some)
+}

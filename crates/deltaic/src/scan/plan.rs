@@ -1,0 +1,130 @@
+//! A scan as data, for other processes to run.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use deltaic_protocol::{TableConfig, bail};
+use deltaic_scan::{FileTask, ScanOptions};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::{Batches, Listing, Scan};
+use crate::{Result, Table, Version};
+
+/// Raised whenever an older deltaic would misread a task.
+const FORMAT: u32 = 1;
+
+/// The files that a scan must read, fixed at one version. It holds no credentials.
+///
+/// ```
+/// # use deltaic::{Data, Table};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let table = Table::connect(folder.path().to_string_lossy()).await?;
+/// # table.write(Data::csv("id\n1\n2\n")).await?;
+/// let plan = table.scan().filter("id > 1").plan().await?;
+/// for task in plan.tasks(256 << 20) {
+///     let sent = serde_json::to_string(&task)?;
+///     // On a worker, which reads no log:
+///     let batches = table.read_task(&serde_json::from_str(&sent)?)?.into_vec().await?;
+///     assert_eq!(batches[0].num_rows(), 1);
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ScanPlan(ScanTask);
+
+/// Some files of a [`ScanPlan`], with all that [`Table::read_task`] needs to read them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScanTask {
+    format: u32,
+    version: Version,
+    config: Arc<TableConfig>,
+    options: ScanOptions,
+    files: Vec<FileTask>,
+}
+
+impl Scan {
+    /// Lists the files to read, but reads none.
+    pub async fn plan(self) -> Result<ScanPlan> {
+        let listing = self.list().await?;
+        listing.options.schema(&listing.config)?;
+        let Listing { config, version, options, files, .. } = listing;
+        Ok(ScanPlan(ScanTask {
+            format: FORMAT,
+            version,
+            config,
+            options,
+            files: files.try_collect().await?,
+        }))
+    }
+}
+
+impl ScanPlan {
+    /// The version that is read; for changes, the last of the range.
+    pub fn version(&self) -> Version {
+        self.0.version
+    }
+
+    /// The schema of every task's batches.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        self.0.options.schema(&self.0.config)
+    }
+
+    /// Cuts the plan into tasks of about `target_bytes` of files each. Their rows, in order, are
+    /// the scan's. A scan with a limit is one task, and one without files none.
+    pub fn tasks(&self, target_bytes: u64) -> Vec<ScanTask> {
+        let ScanTask { format, version, config, options, files } = &self.0;
+        let task = |files| ScanTask {
+            format: *format,
+            version: *version,
+            config: config.clone(),
+            options: options.clone(),
+            files,
+        };
+        let (mut tasks, mut bytes) = (Vec::<ScanTask>::new(), 0u64);
+        for file in files {
+            bytes = bytes.saturating_add(file.size.unwrap_or(0));
+            match tasks.last_mut() {
+                Some(last) if bytes <= target_bytes || options.limit.is_some() => {
+                    last.files.push(file.clone())
+                }
+                _ => {
+                    tasks.push(task(vec![file.clone()]));
+                    bytes = file.size.unwrap_or(0);
+                }
+            }
+        }
+        tasks
+    }
+}
+
+impl ScanTask {
+    /// How many files it reads.
+    pub fn num_files(&self) -> usize {
+        self.files.len()
+    }
+
+    /// Their size in bytes.
+    pub fn size(&self) -> u64 {
+        self.files.iter().filter_map(|file| file.size).fold(0, u64::saturating_add)
+    }
+}
+
+impl Table {
+    /// Reads the rows of a task that was planned for this table. The log is not read, so a handle
+    /// from [`connect`](Self::connect) makes requests only for the task's files.
+    pub fn read_task(&self, task: &ScanTask) -> Result<Batches> {
+        let ScanTask { format, version, config, options, files } = task.clone();
+        if format != FORMAT {
+            bail!(
+                Unsupported,
+                "the task has format {format}, not {FORMAT}; plan and run with one deltaic"
+            );
+        }
+        let (store, files) = (self.log().store().clone(), stream::iter(files).map(Ok).boxed());
+        Listing { store, config, version, options, files, skipped: Arc::default() }.read()
+    }
+}

@@ -1,0 +1,121 @@
+//! A handle on one shared table.
+
+use std::fmt;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use deltaic_remote::sharing::{self as remote, Moment, Query};
+use deltaic_scan::ScanOptions;
+use futures::{StreamExt, stream};
+
+use super::{Manifest, ManifestQuery};
+use crate::scan::{Source, VersionRange};
+use crate::{Batches, Context, Result, Scan, Version};
+
+/// A table on a Sharing server. It displays as `share.schema.table`.
+#[derive(Clone)]
+pub struct SharedTable {
+    pub(super) remote: remote::SharedTable,
+    context: Context,
+    at: Option<Moment>,
+}
+
+impl SharedTable {
+    pub(super) fn new(remote: remote::SharedTable, context: Context) -> Self {
+        Self { remote, context, at: None }
+    }
+
+    /// The name of its share.
+    pub fn share(&self) -> &str {
+        &self.remote.name().share
+    }
+
+    /// The name of its schema in the share.
+    pub fn schema_name(&self) -> &str {
+        &self.remote.name().schema
+    }
+
+    /// Its own name.
+    pub fn name(&self) -> &str {
+        &self.remote.name().table
+    }
+
+    /// A handle whose scans, manifests and metadata are those of `version`. The provider must share
+    /// the table's history.
+    pub fn at_version(&self, version: Version) -> Self {
+        Self { at: Some(Moment::Version(version)), ..self.clone() }
+    }
+
+    /// Like [`at_version`](Self::at_version), by a time in milliseconds since the Unix epoch.
+    pub fn as_of(&self, timestamp_ms: i64) -> Self {
+        Self { at: Some(Moment::Time(timestamp_ms)), ..self.clone() }
+    }
+
+    /// The newest version's number.
+    pub async fn version(&self) -> Result<Version> {
+        self.remote.version(None).await
+    }
+
+    /// The first version made at or after a time, in milliseconds since the Unix epoch.
+    pub async fn version_since(&self, timestamp_ms: i64) -> Result<Version> {
+        self.remote.version(Some(timestamp_ms)).await
+    }
+
+    /// The protocol and the metadata, in a manifest without files.
+    pub async fn metadata(&self) -> Result<Manifest> {
+        let mut manifest = match self.at {
+            None => self.remote.metadata().await?,
+            // The call for metadata knows only the newest version.
+            at => self.remote.query(&Query { at, limit_hint: Some(0), ..Query::default() }).await?,
+        };
+        manifest.files.clear();
+        Ok(Manifest::new(manifest))
+    }
+
+    /// Asks for the table's files.
+    pub fn manifest(&self) -> ManifestQuery {
+        ManifestQuery::new(self.clone(), Query { at: self.at, ..Query::default() })
+    }
+
+    /// Reads the table's rows. Filter and limit go to the server as hints and are applied again.
+    /// URLs that expire during the scan are renewed for the same version.
+    pub fn scan(&self) -> Scan {
+        Scan::new(Source::Shared(self.clone(), None))
+    }
+
+    /// Reads the rows that changed in a range of versions, like [`Table::changes`](crate::Table::changes).
+    pub fn changes(&self, versions: impl RangeBounds<Version>) -> Scan {
+        Scan::new(Source::Shared(self.clone(), Some(VersionRange::new(versions))))
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub(crate) async fn read(
+        &self,
+        changes: Option<VersionRange>,
+        options: ScanOptions,
+    ) -> Result<Batches> {
+        let mut query = Query { at: self.at, ..Query::default() };
+        if let Some((first, last)) = changes.map(VersionRange::inclusive).transpose()? {
+            query.changes_from = Some(Moment::Version(first));
+            query.at = last.map(Moment::Version).or(self.at);
+        }
+        let scan = self.remote.read(query, options).await?;
+        let tasks = stream::iter(scan.tasks).map(Ok).boxed();
+        Ok(Batches::new(scan.scanner, tasks, scan.version, Arc::new(scan.files_skipped.into())))
+    }
+}
+
+impl fmt::Display for SharedTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.remote.name().fmt(f)
+    }
+}
+
+impl fmt::Debug for SharedTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SharedTable({self})")
+    }
+}
