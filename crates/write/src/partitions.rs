@@ -101,7 +101,7 @@ impl Partitions {
             partition.rows += group.rows as usize;
             partition.bytes += group.bytes;
         }
-        drop(run);
+        self.held -= Arc::into_inner(run).map_or(0, |run| run.bytes);
         if self.held > self.max_held {
             self.free_memory().await?;
         }
@@ -151,10 +151,18 @@ impl Partitions {
         Ok(lane.get_or_insert_with(|| Box::new(Lane::new(&self.destination, key.clone()))))
     }
 
+    /// Completes the partition's file, with the rows that it still has in memory.
     async fn close(&mut self, index: usize, in_background: bool) -> Result<()> {
         self.open.retain(|&open| open != index);
         let Some(mut lane) = self.partitions[index].lane.take() else { return Ok(()) };
-        let closed = lane.close().await;
+        let rest = self.take_rows(index);
+        let closed = async {
+            for batch in rest {
+                lane.push(batch).await?;
+            }
+            lane.close().await
+        };
+        let closed = closed.await;
         let mut task = lane.into_task();
         if in_background {
             task.spawn();

@@ -1,6 +1,6 @@
 //! What every row of a table must satisfy: invariants and CHECK constraints.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use deltaic_expr::{Bound, Expr};
 use deltaic_protocol::{
