@@ -26,8 +26,10 @@ impl Snapshot {
         let Some(domain) = domain.filter(|_| self.config().supports(Feature::Clustering)) else {
             return Ok(Vec::new());
         };
-        let clustering: Clustering = serde_json::from_str(&domain.configuration)
-            .map_err(|cause| err!(Corrupt, "the domain {} does not parse: {cause}", domain.domain))?;
+        let clustering: Clustering =
+            serde_json::from_str(&domain.configuration).map_err(|cause| {
+                err!(Corrupt, "the domain {} does not parse: {cause}", domain.domain)
+            })?;
         let paths = clustering.clustering_columns.into_iter().map(|column| match column {
             Column::Path(path) => path,
             Column::Name(name) => ColumnPath::new([name]),

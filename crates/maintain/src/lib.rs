@@ -1,1 +1,3 @@
 //! Optimize, vacuum, restore, alter and verify for Delta Lake tables.
+
+pub mod optimize;

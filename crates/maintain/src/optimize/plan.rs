@@ -1,0 +1,243 @@
+//! Chooses the files to rewrite.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use deltaic_expr::Expr;
+use deltaic_log::Snapshot;
+use deltaic_protocol::{
+    Add, ColumnPath, DataType, Feature, Result, TableConfig, Version, bail, err,
+};
+use deltaic_write::DEFAULT_TARGET_FILE_SIZE;
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::curve::{Curve, MAX_ORDER_COLUMNS};
+use super::{Options, Task, select};
+
+/// The version of the serialised form of plans, tasks and their outputs.
+pub(super) const FORMAT: u32 = 1;
+
+pub(super) fn check_format(format: u32) -> Result<()> {
+    if format != FORMAT {
+        bail!(
+            Unsupported,
+            "this work of optimize has format {format}, not {FORMAT}; use one version of deltaic on all machines"
+        );
+    }
+    Ok(())
+}
+
+/// How rows are ordered in the new files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Order {
+    pub curve: Curve,
+    pub columns: Vec<ColumnPath>,
+}
+
+impl Order {
+    /// The columns as Spark lists them in tags and in the history.
+    pub fn columns_json(&self) -> String {
+        serde_json::Value::from_iter(self.columns.iter().map(ToString::to_string)).to_string()
+    }
+}
+
+/// What all tasks of a plan share.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Job {
+    pub format: u32,
+    pub id: String,
+    pub config: Arc<TableConfig>,
+    pub target_size: u64,
+    pub order: Option<Order>,
+    /// The physical paths of the table's clustering columns.
+    pub clustering_columns: Vec<ColumnPath>,
+    pub as_you_go: bool,
+}
+
+/// The files of one version that optimize would rewrite, in groups that do not depend on each other.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    #[serde(flatten)]
+    pub(super) job: Job,
+    pub(super) version: Version,
+    pub(super) partitions: Option<String>,
+    pub(super) bins: Vec<Vec<Add>>,
+}
+
+impl Plan {
+    /// Plans compaction, or else ordering if `options` or the table's clustering ask for it.
+    pub async fn new(snapshot: &Snapshot, options: &Options) -> Result<Self> {
+        let mut plan = Self::empty(snapshot, options)?;
+        let (config, target) = (snapshot.config(), plan.job.target_size);
+        let now_ms = snapshot.store().context().now_ms();
+        let partitions = options.partitions.clone().map(|predicate| predicate.at_time(now_ms));
+        if let Some(predicate) = &partitions {
+            check_partitions_only(predicate, config)?;
+        }
+        plan.job.order = order(config, &options.z_order_by, &plan.job.clustering_columns)?;
+        let ours = |file: &Add| {
+            file.clustering_provider.as_deref().is_none_or(|name| name == select::PROVIDER)
+        };
+        let columns = plan.job.order.as_ref().map(Order::columns_json);
+        let wanted =
+            |file: &Add| ours(file) && (columns.is_some() || select::is_compactable(file, target));
+        for files in by_partition(snapshot, partitions.as_ref(), wanted).await? {
+            plan.bins.extend(match &columns {
+                Some(columns) => select::reorder(files, columns),
+                None => select::compact(files, target),
+            });
+        }
+        Ok(plan)
+    }
+
+    /// Plans the joining of small files of like size, and leaves ordered files as they are.
+    pub(super) async fn as_you_go(snapshot: &Snapshot) -> Result<Self> {
+        let mut plan = Self::empty(snapshot, &Options::default())?;
+        plan.job.as_you_go = true;
+        let target = plan.job.target_size;
+        let wanted = |file: &Add| {
+            file.size < select::MAX_JOINED_AS_YOU_GO.min(target / 2)
+                && file.clustering_provider.is_none()
+                && select::tag(file, select::CUBE_TAG).is_none()
+        };
+        for files in by_partition(snapshot, None, wanted).await? {
+            plan.bins.extend(select::compact_like_sizes(files, target));
+        }
+        Ok(plan)
+    }
+
+    /// The version that was planned on.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// How many files would be rewritten.
+    pub fn files(&self) -> u64 {
+        self.bins.iter().map(|bin| bin.len() as u64).sum()
+    }
+
+    /// Their size.
+    pub fn bytes(&self) -> u64 {
+        self.bins.iter().flatten().map(|file| file.size).sum()
+    }
+
+    /// The tasks, of which there are none if the table is in good shape.
+    pub fn tasks(&self) -> Vec<Task> {
+        let task = |(number, files): (usize, &Vec<Add>)| Task {
+            job: self.job.clone(),
+            number,
+            files: files.clone(),
+        };
+        self.bins.iter().enumerate().map(task).collect()
+    }
+
+    fn empty(snapshot: &Snapshot, options: &Options) -> Result<Self> {
+        let config = snapshot.config().clone();
+        config.check_writable()?;
+        let target_size = match options.target_size {
+            Some(0) => bail!(InvalidInput, "the target size must be above 0"),
+            Some(size) => size,
+            None => config.properties().target_file_size()?.unwrap_or(DEFAULT_TARGET_FILE_SIZE),
+        };
+        let job = Job {
+            format: FORMAT,
+            id: snapshot.store().context().random_uuid().to_string(),
+            clustering_columns: snapshot.clustering_columns()?,
+            config,
+            target_size,
+            order: None,
+            as_you_go: false,
+        };
+        let partitions = options.partitions.as_ref().map(Expr::to_string);
+        Ok(Self { job, version: snapshot.version(), partitions, bins: Vec::new() })
+    }
+}
+
+/// The wanted files of each partition, without the statistics that a rewrite has no use for.
+async fn by_partition(
+    snapshot: &Snapshot,
+    predicate: Option<&Expr>,
+    wanted: impl Fn(&Add) -> bool,
+) -> Result<Vec<Vec<Add>>> {
+    let mut partitions: BTreeMap<_, Vec<Add>> = BTreeMap::new();
+    let mut files = snapshot.files(predicate);
+    while let Some(files) = files.try_next().await? {
+        for mut file in files.into_iter().filter(&wanted) {
+            file.stats = file.num_records().map(|rows| format!(r#"{{"numRecords":{rows}}}"#));
+            partitions.entry(file.partition_values.clone()).or_default().push(file);
+        }
+    }
+    Ok(partitions.into_values().collect())
+}
+
+fn check_partitions_only(predicate: &Expr, config: &TableConfig) -> Result<()> {
+    predicate.bind_predicate(config.schema())?;
+    for path in predicate.columns() {
+        if !config.resolve(path)?.is_partition {
+            bail!(
+                InvalidInput,
+                "optimize chooses whole partitions, and {path} is not a partition column (the table has {})",
+                if config.partition_columns().is_empty() {
+                    "none".into()
+                } else {
+                    config.partition_columns().join(", ")
+                }
+            );
+        }
+    }
+    Ok(())
+}
+
+fn order(
+    config: &TableConfig,
+    z_order_by: &[ColumnPath],
+    clustering: &[ColumnPath],
+) -> Result<Option<Order>> {
+    if z_order_by.is_empty() {
+        let logical = clustering.iter().map(|path| {
+            let column = config.resolve_physical(path);
+            column
+                .map(|column| column.logical)
+                .ok_or_else(|| err!(Corrupt, "the clustering column {path} is not in the schema"))
+        });
+        let columns = logical.collect::<Result<Vec<_>>>()?;
+        return Ok((!columns.is_empty()).then_some(Order { curve: Curve::Hilbert, columns }));
+    }
+    if config.supports(Feature::Clustering) {
+        bail!(
+            InvalidInput,
+            "a clustered table cannot be Z-ordered; optimize it without, or change CLUSTER BY"
+        );
+    }
+    if z_order_by.len() > MAX_ORDER_COLUMNS {
+        bail!(
+            LimitExceeded,
+            "Z-order takes at most {MAX_ORDER_COLUMNS} columns, and works best with two to four"
+        );
+    }
+    let with_statistics = config.stats_columns()?;
+    let mut columns = Vec::new();
+    for path in z_order_by {
+        let column = config.resolve(path)?;
+        let data_type = &column.field.data_type;
+        if column.is_partition {
+            bail!(
+                InvalidInput,
+                "cannot Z-order by {path}: it is a partition column, so each file has one value of it"
+            );
+        } else if data_type.is_nested() || matches!(data_type, DataType::Variant | DataType::Void) {
+            bail!(InvalidInput, "cannot Z-order by {path}: values of {data_type} have no order");
+        } else if !with_statistics.iter().any(|other| other.physical == column.physical) {
+            bail!(
+                InvalidInput,
+                "Z-order by {path} would gain nothing: it has no statistics; add it to delta.dataSkippingStatsColumns"
+            );
+        } else if !columns.contains(&column.logical) {
+            columns.push(column.logical);
+        }
+    }
+    Ok(Some(Order { curve: Curve::ZOrder, columns }))
+}

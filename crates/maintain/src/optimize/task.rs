@@ -1,0 +1,160 @@
+//! Rewrites one group of files.
+
+use std::sync::Arc;
+
+use deltaic_protocol::{Add, Feature, Result, bail, columns};
+use deltaic_scan::{FileTask, ScanOptions, Scanner};
+use deltaic_storage::{BatchStream, TableStore};
+use deltaic_write::{Sorter, WriteOptions, Written, write_stream};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::curve::{Curve, Sample};
+use super::plan::{FORMAT, Job, Order, check_format};
+use super::select::{COLUMNS_TAG, CUBE_TAG, CURVE_TAG, PROVIDER, TARGET_TAG};
+
+/// Some files of one partition, and all that is needed to rewrite them without the log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    #[serde(flatten)]
+    pub(super) job: Job,
+    pub(super) number: usize,
+    pub(super) files: Vec<Add>,
+}
+
+/// The files that one run of a task wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Output {
+    pub(super) format: u32,
+    pub(super) plan: String,
+    pub(super) task: usize,
+    pub(super) written: Written,
+}
+
+impl Task {
+    /// The size of the files that it reads.
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
+    /// Writes the new files, under names that no other run has. The table does not change.
+    pub async fn run(&self, store: &TableStore) -> Result<Output> {
+        self.run_within(store, store.context().memory_budget()).await
+    }
+
+    pub(super) async fn run_within(&self, store: &TableStore, memory: usize) -> Result<Output> {
+        check_format(self.job.format)?;
+        let Job { config, order, target_size, .. } = &self.job;
+        let mut names: Vec<_> =
+            config.schema().fields.iter().map(|field| field.name.clone()).collect();
+        if config.is_active(Feature::RowTracking) {
+            names.extend([columns::ROW_ID, columns::ROW_COMMIT_VERSION].map(String::from));
+        }
+        let mut options = WriteOptions {
+            data_change: false,
+            clustering_columns: Some(self.job.clustering_columns.clone()),
+            memory: Some(memory / 2),
+            ..WriteOptions::default()
+        };
+        let rows = match order {
+            Some(order) => {
+                options.target_file_size = Some(*target_size);
+                self.read_in_order(store, names, order, memory / 2).await?
+            }
+            None => {
+                // A bin is one file. Only a large file that loses its deletion vector may be split.
+                let is_large = self.bytes() > target_size.saturating_mul(2);
+                options.target_file_size =
+                    Some(target_size.saturating_mul(if is_large { 1 } else { 4 }));
+                self.read(store, names)?
+            }
+        };
+        let mut written = write_stream(store.clone(), config.clone(), options, rows).await?;
+        if let Err(error) = self.check_rows(written.rows) {
+            written.discard(store).await;
+            return Err(error);
+        }
+        let cube = store.context().random_uuid().to_string();
+        written.adds.iter_mut().for_each(|add| self.label(add, &cube));
+        Ok(Output { format: FORMAT, plan: self.job.id.clone(), task: self.number, written })
+    }
+
+    fn read(&self, store: &TableStore, columns: Vec<String>) -> Result<BatchStream> {
+        let options = ScanOptions { columns: Some(columns), ..ScanOptions::default() };
+        let scanner = Scanner::new(
+            Arc::new(store.clone()),
+            store.context().clone(),
+            self.job.config.clone(),
+            options,
+        )?;
+        let files: Vec<_> = self.files.iter().map(|file| Ok(FileTask::from(file))).collect();
+        Ok(scanner.read(stream::iter(files)))
+    }
+
+    /// Reads the ordering columns to rank their values, then all columns to sort the rows.
+    async fn read_in_order(
+        &self,
+        store: &TableStore,
+        columns: Vec<String>,
+        order: &Order,
+        memory: usize,
+    ) -> Result<BatchStream> {
+        let context = store.context();
+        let is_ordering =
+            |name: &&String| order.columns.iter().any(|path| path.parts().first() == Some(name));
+        let mut sampled =
+            self.read(store, columns.iter().filter(is_ordering).cloned().collect())?;
+        let mut sample = Sample::new(&order.columns);
+        while let Some(batch) = sampled.try_next().await? {
+            sample = context.cpu(move || sample.add(&batch).map(|()| sample)).await??;
+        }
+        let curve = order.curve;
+        let ranking = Arc::new(context.cpu(move || sample.into_ranking(curve)).await?);
+
+        let workers = context.clone();
+        let keyed = self.read(store, columns)?.map_ok(move |batch| {
+            let ranking = ranking.clone();
+            workers.cpu(move || ranking.keys(&batch).map(|keys| (batch, keys)))
+        });
+        let mut keyed = keyed.try_buffered(context.threads()).boxed();
+        let mut sorter = Sorter::new(context, memory);
+        while let Some(keyed) = keyed.try_next().await? {
+            let (batch, keys) = keyed?;
+            sorter.push(batch, keys).await?;
+        }
+        sorter.finish().await
+    }
+
+    /// A rewrite must hold exactly the rows that the log says its files have.
+    fn check_rows(&self, written: u64) -> Result<()> {
+        let live = |file: &Add| {
+            file.num_records()?
+                .checked_sub(file.deletion_vector.as_ref().map_or(0, |vector| vector.cardinality))
+        };
+        match self.files.iter().map(live).sum::<Option<u64>>() {
+            Some(logged) if logged != written => bail!(
+                Corrupt,
+                "{} and {} more files hold {written} rows where the log says {logged}; nothing was \
+                 changed, and `verify --data` shows which file is at fault",
+                self.files[0].path,
+                self.files.len() - 1
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn label(&self, add: &mut Add, cube: &str) {
+        let mut tag = |name: &str, value: String| add.tags.insert(name.into(), Some(value));
+        if !self.job.as_you_go {
+            tag(TARGET_TAG, self.job.target_size.to_string());
+        }
+        if let Some(order) = &self.job.order {
+            tag(CUBE_TAG, cube.into());
+            tag(COLUMNS_TAG, order.columns_json());
+            tag(CURVE_TAG, order.curve.name().into());
+            add.clustering_provider = (order.curve == Curve::Hilbert).then(|| PROVIDER.into());
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Maintenance, run on tables in memory.
+
+mod optimize;
