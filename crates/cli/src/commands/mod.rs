@@ -3,6 +3,8 @@
 mod read;
 mod share;
 
+mod optimize;
+
 use clap::{CommandFactory, Subcommand};
 use deltaic::Result;
 
@@ -14,6 +16,8 @@ pub enum Command {
     Read(read::Command),
     #[command(flatten)]
     Share(share::Command),
+    #[command(flatten)]
+    Optimize(optimize::Command),
     /// Print the script that completes this command in a shell
     Completions {
         /// The shell
@@ -26,6 +30,7 @@ impl Command {
         match self {
             Self::Read(command) => command.run(session).await,
             Self::Share(command) => command.run(session).await,
+            Self::Optimize(command) => command.run(session).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "deltaic", &mut script);
