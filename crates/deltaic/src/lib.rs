@@ -6,6 +6,7 @@
 //! version. Every failure is an [`Error`], whose [kind](ErrorKind) says what to do about it.
 
 mod data;
+mod mutate;
 mod optimize;
 mod scan;
 #[cfg(feature = "sharing")]
@@ -18,6 +19,7 @@ pub use arrow;
 pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
 pub use deltaic_protocol::{Error, ErrorKind, Result, Version};
 pub use deltaic_storage::{Context, ContextBuilder, StorageOptions};
+pub use mutate::{Change, ChangeReport, Changelog, Merge};
 pub use object_store;
 pub use optimize::{OptimizeBuilder, OptimizeOutput, OptimizePlan, OptimizeReport, OptimizeTask};
 pub use scan::{Batches, Scan, ScanPlan, ScanReport, ScanTask};

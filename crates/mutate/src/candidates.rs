@@ -1,5 +1,8 @@
 //! The files that a statement may change, which are also what it has read for the sake of conflicts.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use deltaic_commit::ReadSet;
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
@@ -37,8 +40,9 @@ impl Candidates {
             return Ok(Self { skipped: snapshot.count().await?.files, ..Self::default() });
         }
         let filter = Expr::any(reasons);
-        let files: Vec<Add> = snapshot.files(Some(&filter)).try_concat().await?;
-        let skipped = snapshot.count().await?.files.saturating_sub(files.len() as u64);
+        let skipped = Arc::new(AtomicU64::new(0));
+        let files = snapshot.files_counting(&filter, skipped.clone())?.try_concat().await?;
+        let skipped = skipped.load(Ordering::Relaxed);
         Ok(Self { filter: Some(filter), files, skipped })
     }
 

@@ -1,5 +1,6 @@
 //! The subcommands. Each module has a group of them, with their flags and their `run`.
 
+mod mutate;
 mod read;
 mod share;
 
@@ -18,6 +19,8 @@ pub enum Command {
     Share(share::Command),
     #[command(flatten)]
     Optimize(optimize::Command),
+    #[command(flatten)]
+    Mutate(mutate::Command),
     /// Print the script that completes this command in a shell
     Completions {
         /// The shell
@@ -31,6 +34,7 @@ impl Command {
             Self::Read(command) => command.run(session).await,
             Self::Share(command) => command.run(session).await,
             Self::Optimize(command) => command.run(session).await,
+            Self::Mutate(command) => command.run(session).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "deltaic", &mut script);
