@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use deltaic_format::reader::ParquetFile;
 use deltaic_format::writer::{Grouper, Rows};
 use deltaic_protocol::{Error, Result, err};
 use futures::FutureExt;
@@ -67,6 +68,23 @@ impl Lane {
         let Some(rows) = self.grouper.flush() else { return Ok(()) };
         self.task.spawn();
         self.submit(rows).await
+    }
+
+    /// Appends a file's row groups without decoding them.
+    pub async fn copy(&mut self, file: &ParquetFile) -> Result<()> {
+        self.flush().await?;
+        self.task.spawn();
+        for (index, stored) in file.metadata().row_groups().iter().enumerate() {
+            let null_counts = self.destination.statistics.stored_null_counts(stored);
+            let null_counts =
+                null_counts.ok_or_else(|| err!(Internal, "{file} cannot be copied"))?;
+            let permit = self.destination.gate.enter(stored.compressed_size() as usize).await?;
+            let file = file.clone();
+            let fetch = tokio::spawn(async move { file.encoded_row_group(index).await });
+            let group = fetch.map(|done| done.unwrap_or_else(|_| Err(stopped()))).boxed();
+            self.send(Message::Group { group, null_counts, permit })?;
+        }
+        Ok(())
     }
 
     /// Asks for the last file to be completed. The task must be spawned or awaited next.

@@ -1,6 +1,6 @@
 //! The writer engine: Arrow batches to data files. It returns descriptors and commits nothing.
 //!
-//! A batch passes through these steps, each in a module of its own:
+//! The `engine` passes a batch through these steps, each in a module of its own:
 //!
 //! 1. `conform` gives it the table's columns and types, and enforces the table's rules;
 //! 2. `layout` turns it into the columns of a file, and `route` sorts it by partition;
@@ -11,6 +11,7 @@
 
 mod cast;
 mod conform;
+mod engine;
 mod files;
 mod identity;
 mod lane;

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use deltaic_format::reader::ParquetFile;
 use deltaic_protocol::{Error, Result};
 use hashbrown::HashMap;
 
@@ -106,6 +107,13 @@ impl Partitions {
             self.free_memory().await?;
         }
         Ok(())
+    }
+
+    /// Appends a file's row groups to a partition, after the rows that it already has.
+    pub async fn copy(&mut self, key: PartitionKey, file: &ParquetFile) -> Result<()> {
+        let index = self.find(key);
+        self.send_to_lane(index).await?;
+        self.lane(index).await?.copy(file).await
     }
 
     /// Writes out everything that is held, and waits until it is stored.

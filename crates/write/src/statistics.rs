@@ -7,6 +7,7 @@ use deltaic_format::writer::{Encoder, RowGroup};
 use deltaic_protocol::{DataType, Feature, Result, StatsColumn, TableConfig};
 use deltaic_stats::{Chunk, Collector, Extreme};
 use hashbrown::HashMap;
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics as Bounds;
 
 use crate::WriteOptions;
@@ -66,6 +67,15 @@ impl Statistics {
         };
         let total = |source| batches.iter().map(|batch| count(source, batch) as u64).sum();
         self.sources.iter().map(total).collect()
+    }
+
+    /// The same from a footer, which tells it only if every column is a leaf of its own.
+    pub fn stored_null_counts(&self, group: &RowGroupMetaData) -> Option<Vec<u64>> {
+        let count = |source: &Source| match source.positions {
+            Some(_) => group.column(source.leaf?).statistics()?.null_count_opt(),
+            None => Some(group.num_rows() as u64),
+        };
+        self.sources.iter().map(count).collect()
     }
 
     pub fn fold(&self, collector: &mut Collector, group: &RowGroup, null_counts: &[u64]) {

@@ -1,32 +1,18 @@
 //! The [`Writer`]: drives batches through the engine, and cleans up when anything fails.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use deltaic_format::writer::{EncodeOptions, Encoder, INLINE_BYTES, batch_weight, split_by_weight};
-use deltaic_protocol::{Add, Cdc, Error, Feature, Result, TableConfig, bail};
+use deltaic_format::reader::ParquetFile;
+use deltaic_protocol::{Add, Cdc, Error, Feature, PartitionValues, Result, TableConfig, bail};
 use deltaic_storage::{BatchStream, TableStore};
-use futures::future::{BoxFuture, ready};
-use futures::{FutureExt, TryStreamExt};
+use futures::TryStreamExt;
 
-use crate::conform::Arranged;
+use crate::engine::Engine;
 use crate::files::{DataFile, Destination, Stored};
-use crate::lane::Gate;
-use crate::layout::{Layout, row_tracking_columns};
-use crate::partitions::Partitions;
-use crate::route::{Routed, route};
-use crate::statistics::Statistics;
+use crate::layout::row_tracking_columns;
 use crate::written::delete_unused;
-use crate::{Conformer, DEFAULT_TARGET_FILE_SIZE, Origin, WriteOptions, Written};
-
-/// Larger batches are cut, so that their parts can be prepared side by side and within the cache.
-const MAX_PIECE_ROWS: usize = 128 << 10;
-const MAX_PIECE_BYTES: usize = 8 << 20;
-
-/// Small batches are joined up to this size before they are sorted by partition.
-const MIN_ROUTED_BYTES: usize = 2 << 20;
-const MAX_STAGED_BATCHES: usize = 256;
+use crate::{Conformer, Origin, WriteOptions, Written};
 
 /// Writes batches to data files of a table.
 ///
@@ -38,22 +24,11 @@ pub struct Writer {
     store: TableStore,
     config: Arc<TableConfig>,
     options: WriteOptions,
-    memory: usize,
     conformer: Arc<Conformer>,
     /// Made for the first row: a table that cannot be stored may still get an empty write.
     engine: Option<Engine>,
     stored: Stored,
     failure: Option<Error>,
-}
-
-/// The state of writing files of one layout.
-struct Engine {
-    destination: Arc<Destination>,
-    row_ids: bool,
-    staged: Vec<Arranged>,
-    staged_bytes: usize,
-    preparing: VecDeque<BoxFuture<'static, Result<Routed>>>,
-    partitions: Partitions,
 }
 
 impl Writer {
@@ -72,9 +47,8 @@ impl Writer {
         let (lane, lanes) = options.identity_lane;
         let conformer = Conformer::new(config.clone(), origin, context.now_ms())?
             .with_identity_lane(lane, lanes)?;
-        let memory = options.memory.unwrap_or(context.memory_budget());
         let (conformer, stored) = (Arc::new(conformer), Stored::default());
-        Ok(Self { store, config, options, memory, conformer, engine: None, stored, failure: None })
+        Ok(Self { store, config, options, conformer, engine: None, stored, failure: None })
     }
 
     /// Takes a batch, and waits only if memory is full.
@@ -99,6 +73,35 @@ impl Writer {
                     return Err(self.failure.insert(error).clone());
                 }
             }
+        }
+    }
+
+    /// Whether [`copy`](Self::copy) can take this data file of the table.
+    pub fn can_copy(&mut self, file: &ParquetFile) -> Result<bool> {
+        let only_moves = !self.options.data_change && self.options.max_rows_per_file.is_none();
+        if !only_moves
+            || self.failure.is_some()
+            || row_tracking_columns(&self.config).next().is_some()
+        {
+            return Ok(false);
+        }
+        let Destination { encoder, statistics, .. } = &*self.engine(false)?.destination;
+        let has_statistics = |group| statistics.stored_null_counts(group).is_some();
+        Ok(encoder.can_copy(file.metadata())
+            && file.metadata().row_groups().iter().all(has_statistics))
+    }
+
+    /// Takes all rows of a file without decoding them.
+    pub async fn copy(&mut self, file: &ParquetFile, partition: &PartitionValues) -> Result<()> {
+        let copy = async {
+            if !self.can_copy(file)? {
+                bail!(Internal, "{file} cannot be copied");
+            }
+            self.engine(false)?.copy(file, partition).await
+        };
+        match copy.await {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.fail(error).await),
         }
     }
 
@@ -133,70 +136,22 @@ impl Writer {
         if row_ids && self.engine.as_ref().is_some_and(|engine| !engine.row_ids) {
             self.complete_files().await?;
         }
-        let engine = match self.engine.take() {
-            Some(engine) => engine,
-            None => self.start(row_ids)?,
-        };
-        let engine = self.engine.insert(engine);
-
-        let max_preparing = self.store.context().threads();
-        let piece_bytes = MAX_PIECE_BYTES.min(self.memory / 8 / (max_preparing + 1));
-        let enough = if engine.destination.layout.is_partitioned() {
-            MIN_ROUTED_BYTES
-        } else {
-            INLINE_BYTES
-        };
-        for piece in split_by_weight(&batch, MAX_PIECE_ROWS, piece_bytes) {
-            engine.staged_bytes += batch_weight(&piece);
-            engine.staged.push(self.conformer.arrange(&piece)?);
-            if engine.staged_bytes >= enough.min(piece_bytes / 2)
-                || engine.staged.len() >= MAX_STAGED_BATCHES
-            {
-                engine.prepare(&self.conformer);
-                engine.deliver(max_preparing).await?;
-            }
-        }
-        Ok(())
+        self.engine(row_ids)?.push(&batch).await
     }
 
-    fn start(&self, row_ids: bool) -> Result<Engine> {
-        let (config, options) = (&self.config, &self.options);
-        let layout = Layout::new(config, options.change_data, row_ids)?;
-        let encoder = Encoder::new(layout.schema.clone(), &EncodeOptions::for_table(config)?)?;
-        let target_size = match options.target_file_size {
-            Some(size) => size,
-            None => config.properties().target_file_size()?.unwrap_or(DEFAULT_TARGET_FILE_SIZE),
+    fn engine(&mut self, row_ids: bool) -> Result<&mut Engine> {
+        let engine = match self.engine.take() {
+            Some(engine) => engine,
+            None => {
+                Engine::new(&self.store, &self.config, &self.options, &self.conformer, row_ids)?
+            }
         };
-        // Files end between row groups, so several groups must fit in one.
-        let quarter = usize::try_from(target_size.div_ceil(4)).unwrap_or(usize::MAX);
-        let group_bytes = encoder.row_group_bytes(self.memory).min(quarter);
-        let in_flight = (self.store.context().threads() + 1) * encoder.row_group_bytes(self.memory);
-        let destination = Arc::new(Destination {
-            store: self.store.clone(),
-            statistics: Statistics::new(config, options, &layout, &encoder)?,
-            gate: Gate::new(in_flight.min(self.memory / 8 * 3)),
-            change_data: options.change_data,
-            max_rows: options.max_rows_per_file,
-            layout,
-            encoder,
-            group_bytes,
-            target_size,
-        });
-        Ok(Engine {
-            partitions: Partitions::new(destination.clone(), self.memory),
-            destination,
-            row_ids,
-            staged: Vec::new(),
-            staged_bytes: 0,
-            preparing: VecDeque::new(),
-        })
+        Ok(self.engine.insert(engine))
     }
 
     async fn complete_files(&mut self) -> Result<()> {
         if let Some(engine) = &mut self.engine {
-            engine.prepare(&self.conformer);
-            engine.deliver(0).await?;
-            engine.partitions.complete().await?;
+            engine.complete().await?;
         }
         self.stop().await;
         self.stored.error.clone().map_or(Ok(()), Err)
@@ -204,7 +159,7 @@ impl Writer {
 
     async fn stop(&mut self) {
         if let Some(engine) = self.engine.take() {
-            self.stored.merge(engine.partitions.into_stored().await);
+            self.stored.merge(engine.into_stored().await);
         }
     }
 
@@ -242,47 +197,6 @@ impl Writer {
             tags: tags.into_iter().collect(),
             ..Add::default()
         });
-    }
-}
-
-impl Engine {
-    /// Starts conforming and routing the staged batches, here if that is next to no work.
-    fn prepare(&mut self, conformer: &Arc<Conformer>) {
-        let (staged, bytes) =
-            (std::mem::take(&mut self.staged), std::mem::take(&mut self.staged_bytes));
-        let is_free = match staged.as_slice() {
-            [] => return,
-            [only] => !self.destination.layout.is_partitioned() && conformer.is_free(only),
-            _ => false,
-        };
-        let is_small =
-            bytes < INLINE_BYTES && staged.iter().all(|batch| batch.rows < INLINE_BYTES / 8);
-        let (conformer, destination) = (conformer.clone(), self.destination.clone());
-        let work = move || {
-            let batches = staged.into_iter().map(|batch| conformer.complete(batch));
-            route(&destination.layout, &batches.collect::<Result<Vec<_>>>()?)
-        };
-        self.preparing.push_back(if is_free || is_small {
-            ready(work()).boxed()
-        } else {
-            self.destination.store.context().cpu(work).map(|done| done?).boxed()
-        });
-    }
-
-    /// Passes prepared batches on in order: those that are ready, and more until `keep` are left.
-    async fn deliver(&mut self, keep: usize) -> Result<()> {
-        while let Some(mut oldest) = self.preparing.pop_front() {
-            let routed = match (&mut oldest).now_or_never() {
-                Some(routed) => routed,
-                None if self.preparing.len() >= keep => oldest.await,
-                None => {
-                    self.preparing.push_front(oldest);
-                    break;
-                }
-            };
-            self.partitions.push(routed?).await?;
-        }
-        Ok(())
     }
 }
 

@@ -15,6 +15,7 @@ mod julian;
 mod pipeline;
 mod projection;
 mod row_group;
+mod verbatim;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -23,7 +23,7 @@ use super::{EncodeOptions, flat};
 const SMALL_PIECE_ROWS: usize = 256;
 
 /// An encoded leaf column. Offsets count from the start of `parts`, plus `origin`.
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub parts: Vec<Bytes>,
     pub origin: i64,
     pub metadata: ColumnChunkMetaData,

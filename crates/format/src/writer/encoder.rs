@@ -10,7 +10,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::Compression;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
 use super::column::{Chunk, Column};
@@ -20,6 +20,9 @@ use super::{INLINE_BYTES, Rows, encoding_failed};
 const BYTES_PER_LEAF: usize = 4 << 20;
 const MIN_ROW_GROUP_BYTES: usize = 16 << 20;
 const MAX_ROW_GROUP_BYTES: usize = 128 << 20;
+
+/// Row groups of this many rows are worth keeping as they are, however well they compressed.
+const MIN_COPIED_ROWS: usize = 100_000;
 
 /// A row group smaller than this is one job, not one for each column.
 const SPLIT_BYTES: usize = 512 << 10;
@@ -82,8 +85,8 @@ impl EncodeOptions {
 
 /// An encoded row group, which can go into any file of its schema.
 pub struct RowGroup {
-    pub(super) rows: usize,
-    pub(super) chunks: Vec<Chunk>,
+    pub(crate) rows: usize,
+    pub(crate) chunks: Vec<Chunk>,
 }
 
 impl RowGroup {
@@ -139,6 +142,26 @@ impl Encoder {
     pub fn row_group_bytes(&self, memory: usize) -> usize {
         let wanted = self.0.schema.num_columns() * BYTES_PER_LEAF;
         wanted.clamp(MIN_ROW_GROUP_BYTES, MAX_ROW_GROUP_BYTES).min(memory / 8).max(1)
+    }
+
+    /// Whether a file's row groups are as good as those that encoding its rows anew would give.
+    ///
+    /// Only our own files qualify: what other writers' statistics mean, NaN above all, varies.
+    pub fn can_copy(&self, file: &ParquetMetaData) -> bool {
+        let (about, groups) = (file.file_metadata(), file.row_groups());
+        let bytes: i64 =
+            groups.iter().map(|group| group.total_byte_size()).fold(0, i64::saturating_add);
+        let mean = |total: i64| total.max(0) as usize / groups.len().max(1);
+        let codec = self.0.options.compression.into();
+        about.created_by().is_some_and(|writer| writer.starts_with("deltaic version "))
+            && about.schema() == self.0.schema.root_schema()
+            && (about.version() > 1) == self.0.options.page_v2
+            && groups
+                .iter()
+                .flat_map(|group| group.columns())
+                .all(|chunk| chunk.compression_codec() == codec)
+            && (mean(about.num_rows()) >= MIN_COPIED_ROWS
+                || mean(bytes) >= self.row_group_bytes(usize::MAX) / 4)
     }
 
     /// Starts encoding `rows` on the context's threads at once; the future only collects the result.

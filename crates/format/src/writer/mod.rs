@@ -24,6 +24,7 @@ use futures::future::BoxFuture;
 use parquet::errors::ParquetError;
 
 pub use assembler::Assembler;
+pub(crate) use column::Chunk;
 pub use encoder::{EncodeOptions, Encoder, RowGroup};
 pub use grouper::{Grouper, Rows};
 pub use upload::ParquetUpload;

@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
+use deltaic_format::reader::ParquetFile;
 use deltaic_protocol::{Add, Feature, Result, bail, columns};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_storage::{BatchStream, TableStore};
-use deltaic_write::{Sorter, WriteOptions, Written, write_stream};
+use deltaic_write::{Sorter, WriteOptions, Writer, Written};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::curve::{Curve, Sample};
 use super::plan::{FORMAT, Job, Order, check_format};
 use super::select::{COLUMNS_TAG, CUBE_TAG, CURVE_TAG, PROVIDER, TARGET_TAG};
+
+/// A smaller file is decoded without a look at whether it could be copied: the look costs as much.
+const MIN_COPIED_BYTES: u64 = 2 << 20;
 
 /// Some files of one partition, and all that is needed to rewrite them without the log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,20 +62,22 @@ impl Task {
             memory: Some(memory / 2),
             ..WriteOptions::default()
         };
-        let rows = match order {
+        // A bin is one file. Only a large file that loses its deletion vector may be split.
+        let rolls = order.is_some() || self.bytes() > target_size.saturating_mul(2);
+        options.target_file_size = Some(target_size.saturating_mul(if rolls { 1 } else { 4 }));
+        let mut writer = Writer::new(store.clone(), config.clone(), options)?;
+        let filled = match order {
             Some(order) => {
-                options.target_file_size = Some(*target_size);
-                self.read_in_order(store, names, order, memory / 2).await?
+                let rows = self.read_in_order(store, names, order, memory / 2).await?;
+                writer.write_all(rows).await
             }
-            None => {
-                // A bin is one file. Only a large file that loses its deletion vector may be split.
-                let is_large = self.bytes() > target_size.saturating_mul(2);
-                options.target_file_size =
-                    Some(target_size.saturating_mul(if is_large { 1 } else { 4 }));
-                self.read(store, names)?
-            }
+            None => self.join(store, names, &mut writer).await,
         };
-        let mut written = write_stream(store.clone(), config.clone(), options, rows).await?;
+        if let Err(error) = filled {
+            writer.abort().await;
+            return Err(error);
+        }
+        let mut written = writer.finish().await?;
         if let Err(error) = self.check_rows(written.rows) {
             written.discard(store).await;
             return Err(error);
@@ -81,7 +87,36 @@ impl Task {
         Ok(Output { format: FORMAT, plan: self.job.id.clone(), task: self.number, written })
     }
 
-    fn read(&self, store: &TableStore, columns: Vec<String>) -> Result<BatchStream> {
+    /// Passes the files to the writer in their order: undecoded where it can take them so.
+    async fn join(
+        &self,
+        store: &TableStore,
+        columns: Vec<String>,
+        writer: &mut Writer,
+    ) -> Result<()> {
+        let mut decoded_from = 0;
+        for (index, add) in self.files.iter().enumerate() {
+            if add.size < MIN_COPIED_BYTES || add.deletion_vector.is_some() {
+                continue;
+            }
+            let file =
+                ParquetFile::open(store.file(&add.path, Some(add.size))?, store.context()).await?;
+            if writer.can_copy(&file)? {
+                writer
+                    .write_all(self.read(
+                        store,
+                        &self.files[decoded_from..index],
+                        columns.clone(),
+                    )?)
+                    .await?;
+                writer.copy(&file, &add.partition_values).await?;
+                decoded_from = index + 1;
+            }
+        }
+        writer.write_all(self.read(store, &self.files[decoded_from..], columns)?).await
+    }
+
+    fn read(&self, store: &TableStore, files: &[Add], columns: Vec<String>) -> Result<BatchStream> {
         let options = ScanOptions { columns: Some(columns), ..ScanOptions::default() };
         let scanner = Scanner::new(
             Arc::new(store.clone()),
@@ -89,7 +124,7 @@ impl Task {
             self.job.config.clone(),
             options,
         )?;
-        let files: Vec<_> = self.files.iter().map(|file| Ok(FileTask::from(file))).collect();
+        let files: Vec<_> = files.iter().map(|file| Ok(FileTask::from(file))).collect();
         Ok(scanner.read(stream::iter(files)))
     }
 
@@ -105,7 +140,7 @@ impl Task {
         let is_ordering =
             |name: &&String| order.columns.iter().any(|path| path.parts().first() == Some(name));
         let mut sampled =
-            self.read(store, columns.iter().filter(is_ordering).cloned().collect())?;
+            self.read(store, &self.files, columns.iter().filter(is_ordering).cloned().collect())?;
         let mut sample = Sample::new(&order.columns);
         while let Some(batch) = sampled.try_next().await? {
             sample = context.cpu(move || sample.add(&batch).map(|()| sample)).await??;
@@ -114,7 +149,7 @@ impl Task {
         let ranking = Arc::new(context.cpu(move || sample.into_ranking(curve)).await?);
 
         let workers = context.clone();
-        let keyed = self.read(store, columns)?.map_ok(move |batch| {
+        let keyed = self.read(store, &self.files, columns)?.map_ok(move |batch| {
             let ranking = ranking.clone();
             workers.cpu(move || ranking.keys(&batch).map(|keys| (batch, keys)))
         });

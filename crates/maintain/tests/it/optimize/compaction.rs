@@ -1,10 +1,15 @@
+use std::sync::Arc;
+
 use arrow::util::display::array_value_to_string;
 use deltaic_expr::Expr;
+use deltaic_format::reader::ParquetFile;
 use deltaic_maintain::optimize::{Options, compact_if_due, optimize};
 use deltaic_protocol::{Action, Add, DataType, ErrorKind, Field, columns};
+use deltaic_scan::{ScanOptions, Scanner};
 use deltaic_storage::{Context, TableStore};
 use deltaic_testkit::generate::{Generator, cases};
 use deltaic_testkit::store::{CountingStore, Fault, FaultyStore, Op};
+use futures::TryStreamExt;
 
 use super::fixture::*;
 
@@ -88,10 +93,7 @@ async fn a_filter_chooses_partitions_under_their_new_names() {
     let report = table.optimize_with(&only("Q % 2 = 0")).await;
     assert_eq!((report.files_removed, report.files_added), (8, 2));
     let chosen = Expr::parse("q = 2").unwrap();
-    let files: Vec<Add> =
-        futures::TryStreamExt::try_concat(table.snapshot().await.files(Some(&chosen)))
-            .await
-            .unwrap();
+    let files: Vec<Add> = table.snapshot().await.files(Some(&chosen)).try_concat().await.unwrap();
     assert_eq!(files.iter().map(Add::num_records).collect::<Vec<_>>(), [Some(4)]);
 
     let error = optimize(&table.log, &only("q = 1 AND id > 3")).await.unwrap_err();
@@ -195,5 +197,46 @@ async fn compacting_as_you_go_keeps_files_few_and_mostly_asks_nothing() {
     assert_eq!(
         (compactions, table.files().await.len(), table.rows(["id"]).await.len()),
         (3, 13, 60)
+    );
+}
+
+#[tokio::test]
+async fn large_row_groups_are_copied_with_their_statistics_and_page_index() {
+    let table = Table::new(
+        "id BIGINT, x BIGINT, y BIGINT, p BIGINT",
+        &["p"],
+        &[("delta.parquet.compression.codec", "none")],
+    )
+    .await;
+    for ids in [0..10, 10..100_010, 100_010..100_020] {
+        table
+            .append(rows(ids, &[("x", |id| -id), ("y", |id| id * 3), ("p", |_| 7)]), u64::MAX)
+            .await;
+    }
+    assert_eq!(table.optimize().await.files_added, 1);
+    let add = table.files().await.remove(0);
+    assert_eq!((bounds(&add, "x"), add.num_records()), (Some((-100_019, 0)), Some(100_020)));
+    let file =
+        ParquetFile::open(table.store().file(&add.path, None).unwrap(), table.store().context())
+            .await
+            .unwrap();
+    let groups = file.metadata().row_groups();
+    assert_eq!(groups.iter().map(|group| group.num_rows()).collect::<Vec<_>>(), [10, 100_000, 10]);
+    assert!(
+        groups
+            .iter()
+            .flat_map(|group| group.columns())
+            .all(|chunk| chunk.offset_index_range().is_some())
+    );
+
+    let options =
+        ScanOptions { predicate: Some(Expr::parse("id = 90000").unwrap()), ..Default::default() };
+    let (store, config) = (table.store().clone(), table.snapshot().await.config().clone());
+    let scanner =
+        Scanner::new(Arc::new(store.clone()), store.context().clone(), config, options).unwrap();
+    let found: Vec<_> = scanner.read_file(add.into()).try_collect().await.unwrap();
+    assert_eq!(
+        found[0].columns(),
+        rows(90_000..90_001, &[("x", |id| -id), ("y", |id| id * 3), ("p", |_| 7)]).columns()
     );
 }
