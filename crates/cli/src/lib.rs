@@ -10,10 +10,11 @@ mod output;
 mod parse;
 mod progress;
 mod session;
+mod signals;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use deltaic::{Error, ErrorKind, Result};
 
 use crate::commands::Command;
@@ -36,9 +37,18 @@ struct Arguments {
     session: SessionArgs,
 }
 
+impl Arguments {
+    fn checked(self) -> Result<Self, clap::Error> {
+        match self.command.misuse() {
+            Some(misuse) => Err(Self::command().error(clap::error::ErrorKind::ArgumentConflict, misuse)),
+            None => Ok(self),
+        }
+    }
+}
+
 /// Runs the command that `arguments` give, the program's name first, and returns its exit status.
 pub fn run(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> u8 {
-    let arguments = match Arguments::try_parse_from(arguments) {
+    let arguments = match Arguments::try_parse_from(arguments).and_then(Arguments::checked) {
         Ok(arguments) => arguments,
         Err(usage) => {
             let _ = usage.print();

@@ -23,4 +23,4 @@ pub use committer::{Committer, Proposal};
 pub use reset::Reset;
 pub use retry::Retry;
 pub use table_log::TableLog;
-pub use transaction::{Epoch, ReadSet, Transaction};
+pub use transaction::{Epoch, ReadSet, Transaction, check_not_append_only};

@@ -118,7 +118,8 @@ impl Transaction {
     }
 }
 
-pub(crate) fn check_not_append_only(config: &TableConfig) -> Result<()> {
+/// Refuses to change or remove rows of an append-only table.
+pub fn check_not_append_only(config: &TableConfig) -> Result<()> {
     if config.is_active(Feature::AppendOnly) {
         bail!(
             InvalidInput,

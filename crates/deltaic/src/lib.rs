@@ -6,14 +6,18 @@
 //! version. Every failure is an [`Error`], whose [kind](ErrorKind) says what to do about it.
 
 mod data;
+mod ingest;
 mod mutate;
 mod optimize;
 mod scan;
 #[cfg(feature = "sharing")]
 pub mod sharing;
+mod sink;
 mod snapshot;
+mod stored;
 mod table;
 pub mod text;
+mod write;
 
 pub use arrow;
 pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
@@ -21,7 +25,23 @@ pub use deltaic_protocol::{Error, ErrorKind, Result, Version};
 pub use deltaic_storage::{Context, ContextBuilder, StorageOptions};
 pub use mutate::{Change, ChangeReport, Changelog, Merge};
 pub use object_store;
-pub use optimize::{OptimizeBuilder, OptimizeOutput, OptimizePlan, OptimizeReport, OptimizeTask};
-pub use scan::{Batches, Scan, ScanPlan, ScanReport, ScanTask};
+pub use optimize::{OptimizeBuilder, OptimizeReport, };
+pub use scan::{Batches, Scan, ScanReport, };
+pub use ingest::{Ingest, IngestReport};
+pub use sink::{Prepared, Sink, SinkBuilder};
+pub use write::{Write, WriteMode, WriteReport};
 pub use snapshot::{Protocol, Snapshot};
 pub use table::{Table, TableBuilder};
+
+/// Plans, tasks and results, by which another engine spreads one operation over its workers.
+///
+/// Each operation has the same three steps: one process *plans*, any process *runs tasks* and gets
+/// small results, and one process *commits* them all at once. Everything that travels between the
+/// steps is serialisable, names its format's version, and holds no rows and no secrets. Each run of
+/// a task writes new files, so a task may be run twice, or abandoned.
+pub mod distributed {
+    pub use crate::mutate::{MergePart, MergePlan, MergeResult, MergeTask};
+    pub use crate::optimize::{OptimizeOutput, OptimizePlan, OptimizeTask};
+    pub use crate::scan::{ScanPlan, ScanTask};
+    pub use crate::write::{WritePlan, WriteResult};
+}

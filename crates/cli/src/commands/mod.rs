@@ -3,6 +3,7 @@
 mod mutate;
 mod read;
 mod share;
+mod write;
 
 mod optimize;
 
@@ -13,6 +14,8 @@ use crate::{Arguments, Session};
 
 #[derive(Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Write(write::Command),
     #[command(flatten)]
     Read(read::Command),
     #[command(flatten)]
@@ -29,8 +32,17 @@ pub enum Command {
 }
 
 impl Command {
+    /// A mix of flags that clap's own rules cannot refuse.
+    pub fn misuse(&self) -> Option<&'static str> {
+        match self {
+            Self::Write(command) => command.misuse(),
+            _ => None,
+        }
+    }
+
     pub async fn run(self, session: &Session) -> Result<()> {
         match self {
+            Self::Write(command) => command.run(session).await,
             Self::Read(command) => command.run(session).await,
             Self::Share(command) => command.run(session).await,
             Self::Optimize(command) => command.run(session).await,

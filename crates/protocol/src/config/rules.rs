@@ -94,7 +94,7 @@ fn check_partitioning(config: &TableConfig) -> Result<()> {
             bail!(InvalidInput, "the partition column `{name}` is given twice");
         }
     }
-    if fields.len() == config.schema.fields.len() {
+    if !fields.is_empty() && fields.len() == config.schema.fields.len() {
         bail!(InvalidInput, "a table needs at least one column that is not a partition column");
     }
     if !fields.is_empty() && config.supports(Feature::Clustering) {

@@ -1,0 +1,128 @@
+//! A write between its two halves: the files are stored, and the commit is yet to be made.
+
+use std::sync::Arc;
+
+use deltaic_commit::TableLog;
+use deltaic_expr::Expr;
+use deltaic_protocol::{Action, ColumnPath, Schema, TableConfig, bail};
+use deltaic_storage::{BatchStream, TableStore};
+use deltaic_write::{WriteOptions, Written, write_stream};
+use serde::{Deserialize, Serialize};
+
+use super::replace;
+use super::settings::{Settings, WriteMode};
+use crate::Result;
+use crate::data::Source;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Draft {
+    pub settings: Settings,
+    /// The table as the write found it; `None` if it creates the table.
+    pub base: Option<Arc<TableConfig>>,
+    /// The table as the write leaves it.
+    pub config: Arc<TableConfig>,
+    /// The physical names of the columns that the table is clustered by.
+    pub clustering: Vec<ColumnPath>,
+    /// The predicate of [`WriteMode::ReplaceWhere`].
+    pub replaces: Option<Expr>,
+    pub written: Written,
+    pub rejected: u64,
+}
+
+impl Draft {
+    /// A draft with no files yet, for a table that will have the columns of `schema`.
+    pub fn new(log: &TableLog, settings: &Settings, base: Option<Arc<TableConfig>>, schema: &Schema) -> Result<Self> {
+        let store = log.store();
+        let config = settings.config(base.as_ref(), schema, store.context())?;
+        let known = log.known().filter(|_| base.is_some());
+        let clustering = known.map(|known| known.clustering_columns()).transpose()?.unwrap_or_default();
+        if clustering.iter().any(|column| config.resolve_physical(column).is_none()) {
+            bail!(InvalidInput, "the new schema loses a clustering column; first alter the table with CLUSTER BY NONE");
+        }
+        let replaces = match &settings.mode {
+            WriteMode::ReplaceWhere(sql) => Some(Expr::parse(sql)?.at_time(store.context().now_ms())),
+            _ => None,
+        };
+        Ok(Self { settings: settings.clone(), base, config, clustering, replaces, written: Written::default(), rejected: 0 })
+    }
+
+    /// Stores the rows of `source` as files for the table `base`.
+    pub async fn stage(
+        log: &TableLog,
+        settings: &Settings,
+        base: Option<Arc<TableConfig>>,
+        source: &mut Source,
+    ) -> Result<Self> {
+        let store = log.store();
+        if let Some(base) = &base {
+            settings.check(base, store.context())?;
+        }
+        let target = settings.target(base.as_deref());
+        loop {
+            let input = source.open(&target).await?;
+            let mut draft = Self::new(log, settings, base.clone(), &input.table_schema)?;
+            match draft.write_files(store, input.batches, (0, 1)).await {
+                Ok(written) => {
+                    draft.rejected = source.rejected();
+                    draft.add(written)?;
+                    return Ok(draft);
+                }
+                Err(_) if source.must_restart() => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Like [`stage`](Self::stage) on the table as last seen, which spares a request unless the
+    /// rows need a change that was made since.
+    pub async fn stage_on_known(log: &TableLog, settings: &Settings, source: &mut Source) -> Result<Self> {
+        let known = log.known().map(|snapshot| snapshot.config().clone());
+        let error = match Self::stage(log, settings, known.clone(), source).await {
+            Ok(draft) => return Ok(draft),
+            Err(error) => error,
+        };
+        match log.try_latest().await?.map(|snapshot| snapshot.config().clone()) {
+            latest if latest != known && source.is_replayable() => {
+                Self::stage(log, settings, latest, source).await
+            }
+            _ => Err(error),
+        }
+    }
+
+    /// Stores batches as the `lane.0`th of `lane.1` writers of this draft.
+    pub async fn write_files(&self, store: &TableStore, batches: BatchStream, lane: (u32, u32)) -> Result<Written> {
+        let options = WriteOptions {
+            target_file_size: self.settings.target_file_size,
+            max_rows_per_file: self.settings.max_rows_per_file,
+            stats: !self.settings.no_statistics,
+            clustering_columns: Some(self.clustering.clone()),
+            identity_lane: lane,
+            ..WriteOptions::default()
+        };
+        match &self.replaces {
+            None => write_stream(store.clone(), self.config.clone(), options, batches).await,
+            Some(predicate) => replace::write_matching(store, &self.config, predicate, options, batches).await,
+        }
+    }
+
+    /// Takes in stored files, and the identity values that they used up.
+    pub fn add(&mut self, written: Written) -> Result<()> {
+        self.written.merge(written);
+        let marks = Written { identity: self.written.identity.clone(), ..Written::default() };
+        if let Some(Action::Metadata(metadata)) = marks.into_actions(&self.config)?.pop() {
+            self.config = Arc::new(TableConfig::new(self.config.protocol().clone(), metadata)?);
+        }
+        Ok(())
+    }
+
+    /// Takes in a draft that was staged on this one's configuration.
+    pub fn extend(&mut self, next: Self) {
+        self.config = next.config;
+        self.written.merge(next.written);
+        self.rejected += next.rejected;
+    }
+
+    pub fn changes_config(&self) -> bool {
+        self.base.as_ref() != Some(&self.config)
+    }
+}
