@@ -9,6 +9,7 @@ from harness import gcs as gcs_server
 from harness import glue as glue_server
 from harness import hdfs as hdfs_server
 from harness import minio as minio_server
+from harness import unity as unity_server
 from harness.process import isolate_environment
 from harness.store import Store
 from harness.web import Handler, serving
@@ -49,6 +50,12 @@ def hdfs(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Store]:
 def glue(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     with glue_server.start(tmp_path_factory.mktemp("glue")) as endpoint:
         yield endpoint
+
+
+@pytest.fixture(scope="session")
+def unity(tmp_path_factory: pytest.TempPathFactory, minio: Store) -> Iterator[unity_server.Unity]:
+    with unity_server.start(tmp_path_factory.mktemp("unity"), minio) as catalog:
+        yield catalog
 
 
 @pytest.fixture(params=["minio", "azurite", "gcs", "hdfs"])

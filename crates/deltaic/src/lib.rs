@@ -5,6 +5,7 @@
 //! runtime with the timer enabled, and each is one atomic commit. A [`Snapshot`] is the table at one
 //! version. Every failure is an [`Error`], whose [kind](ErrorKind) says what to do about it.
 
+mod catalog;
 mod data;
 mod ingest;
 mod mutate;
@@ -15,14 +16,15 @@ pub mod sharing;
 mod sink;
 mod snapshot;
 mod stored;
+mod storage;
 mod table;
 pub mod text;
 mod write;
 
 pub use arrow;
+pub use catalog::{ResolvedTable, resolve_table};
 pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
 pub use deltaic_protocol::{Error, ErrorKind, Result, Version};
-pub use deltaic_storage::{Context, ContextBuilder, StorageOptions};
 pub use mutate::{Change, ChangeReport, Changelog, Merge};
 pub use object_store;
 pub use optimize::{OptimizeBuilder, OptimizeReport, };
@@ -31,6 +33,7 @@ pub use ingest::{Ingest, IngestReport};
 pub use sink::{Prepared, Sink, SinkBuilder};
 pub use write::{Write, WriteMode, WriteReport};
 pub use snapshot::{Protocol, Snapshot};
+pub use storage::{Context, ContextBuilder, Credentials, StorageOptions};
 pub use table::{Table, TableBuilder};
 
 /// Plans, tasks and results, by which another engine spreads one operation over its workers.

@@ -176,7 +176,7 @@ impl TableBuilder {
                 })?;
                 TableLog::new(TableStore::from_store(store, url, &context)?)
             }
-            None => TableLog::new(TableStore::open(&self.location, &self.options, &context)?),
+            None => crate::catalog::connect(&self.location, &self.options, &context).await?,
         };
         let log = match self.conflict_timeout {
             Some(timeout) => log.with_conflict_timeout(timeout),

@@ -1,4 +1,6 @@
 //! Delta Sharing, Unity Catalog and AWS Glue clients for deltaic.
 
+#[cfg(any(feature = "glue", feature = "unity"))]
+pub mod catalog;
 pub mod http;
 pub mod sharing;

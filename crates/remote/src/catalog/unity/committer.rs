@@ -1,0 +1,120 @@
+//! Commits to a catalog-managed table: stage a file, have it ratified, publish it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use deltaic_commit::{Committer, Proposal};
+use deltaic_log::{
+    CatalogTail, LoadOptions, RatifiedCommit, STAGED_DIRECTORY, Snapshot, commit_key,
+};
+use deltaic_protocol::{Action, Metadata, Result, Version, bail};
+use deltaic_storage::TableStore;
+use serde_json::json;
+
+use super::client::Client;
+use super::updates;
+
+pub(super) struct UnityCommitter {
+    client: Arc<Client>,
+    table_id: String,
+    store: TableStore,
+}
+
+impl UnityCommitter {
+    pub fn new(client: Arc<Client>, table_id: String, store: TableStore) -> Self {
+        Self { client, table_id, store }
+    }
+
+    async fn ratified(&self) -> Result<CatalogTail> {
+        let state = self.client.log_state().await?;
+        if !state.metadata.table_uuid.eq_ignore_ascii_case(&self.table_id) {
+            bail!(NotFound, "the table was dropped, and another now has its name; open it again");
+        }
+        let mut commits = Vec::new();
+        for commit in state.commits.unwrap_or_default() {
+            commits.push(RatifiedCommit {
+                version: commit.version,
+                key: format!("{STAGED_DIRECTORY}/{}", commit.file_name),
+                size: commit.file_size,
+                timestamp_ms: commit.timestamp,
+            });
+        }
+        commits.sort_unstable_by_key(|commit| commit.version);
+        let latest = state.latest_table_version.unwrap_or(0).max(0) as Version;
+        Ok(CatalogTail { latest: latest.max(commits.last().map_or(0, |c| c.version)), commits })
+    }
+
+    /// The metadata that `proposal` replaces, if it replaces any.
+    async fn replaced_metadata(&self, proposal: &Proposal) -> Result<Option<Metadata>> {
+        if !proposal.commit.actions.iter().any(|action| matches!(action, Action::Metadata(_))) {
+            return Ok(None);
+        }
+        let version = Some(proposal.commit.version.saturating_sub(1));
+        let options = LoadOptions { version, catalog_tail: Some(self.ratified().await?) };
+        Ok(Some(Snapshot::load(self.store.clone(), options).await?.config().metadata().clone()))
+    }
+
+    /// Publishes the ratified commits up to `last` in order, other writers' too.
+    async fn publish_up_to(&self, last: Version, ours: Option<&Proposal>) -> Result<()> {
+        let mut published = None;
+        for commit in self.ratified().await?.commits.iter().filter(|c| c.version <= last) {
+            let key = commit_key(commit.version);
+            let bytes = match ours.filter(|ours| ours.commit.version == commit.version) {
+                Some(ours) => ours.bytes.clone(),
+                None => self.store.get(&commit.key).await?,
+            };
+            // The catalog is about to forget this commit, so "exists" is not taken on trust.
+            if !self.store.put_if_absent(&key, bytes.clone()).await?
+                && self.store.head(&key).await?.is_none_or(|file| file.size != bytes.len() as u64)
+            {
+                self.store.put(&key, bytes).await?;
+            }
+            published = Some(commit.version);
+        }
+        let Some(version) = published else { return Ok(()) };
+        let update = json!({ "action": "set-latest-backfilled-version", "latest-published-version": version });
+        if let Err(error) = self.client.update(&self.table_id, &[update]).await {
+            tracing::debug!("the next commit will report version {version} as published: {error}");
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Committer for UnityCommitter {
+    async fn tail(&self) -> Result<Option<CatalogTail>> {
+        self.ratified().await.map(Some)
+    }
+
+    async fn put(&self, proposal: &Proposal) -> Result<bool> {
+        let commit = &proposal.commit;
+        let name = format!("{:020}.{}.json", commit.version, proposal.txn_id);
+        let mut updates = updates::of(commit, self.replaced_metadata(proposal).await?.as_ref())?;
+        updates.push(json!({
+            "action": "add-commit",
+            "commit": {
+                "version": commit.version,
+                "timestamp": commit.timestamp_ms,
+                "file-name": name,
+                "file-size": proposal.bytes.len(),
+                "file-modification-timestamp": self.store.context().now_ms(),
+            },
+        }));
+        self.store.put(&format!("{STAGED_DIRECTORY}/{name}"), proposal.bytes.clone()).await?;
+        let Err(error) = self.client.update(&self.table_id, &updates).await else {
+            return Ok(true);
+        };
+        match error.status() {
+            Some(409) if !error.body().is_some_and(|body| body.contains("UpdateRequirement")) => {
+                Ok(false)
+            }
+            // The catalog holds as many unpublished commits as it will. The caller sends again.
+            Some(429) => self.publish_up_to(Version::MAX, None).await.and(Err(error)),
+            _ => Err(error),
+        }
+    }
+
+    async fn publish(&self, won: &Proposal) -> Result<()> {
+        self.publish_up_to(won.commit.version, Some(won)).await
+    }
+}
