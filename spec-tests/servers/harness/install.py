@@ -15,7 +15,9 @@ CACHE = Path(os.environ["DELTAIC_SERVERS"])
 def maven(name: str) -> str:
     """The recipe that puts the jars of jvm/NAME/pom.xml into `lib`."""
     plugin = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
-    return f'mvn -q -B {plugin}:copy-dependencies -DoutputDirectory="$PWD/lib" -f "$HERE/jvm/{name}"'
+    return (
+        f'mvn -q -B {plugin}:copy-dependencies -DoutputDirectory="$PWD/lib" -f "$HERE/jvm/{name}"'
+    )
 
 
 # Name: the shell command that fills its directory, and the files that the command reads.
