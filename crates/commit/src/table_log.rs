@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use deltaic_log::{LoadOptions, Snapshot, commit_key};
+use deltaic_log::{CatalogTail, LoadOptions, Snapshot, commit_key};
 use deltaic_protocol::{Error, ErrorKind, Result, Version, err};
 use deltaic_storage::TableStore;
 
@@ -87,6 +87,11 @@ impl TableLog {
         Snapshot::load(self.store.clone(), options).await
     }
 
+    /// What the table's catalog, if it has one, says of the log's end.
+    pub async fn catalog_tail(&self) -> Result<Option<CatalogTail>> {
+        self.committer.tail().await
+    }
+
     async fn is_latest(&self, snapshot: &Snapshot) -> Result<bool> {
         if snapshot.is_catalog_managed() {
             return Ok(false);
@@ -123,7 +128,8 @@ impl TableLog {
         )
     }
 
-    pub(crate) fn remember(&self, snapshot: &Snapshot) {
+    /// Goes on from `snapshot`, unless a newer one is known.
+    pub fn remember(&self, snapshot: &Snapshot) {
         let mut known = self.lock();
         if known.as_ref().is_none_or(|known| continues(known, snapshot)) {
             *known = Some(snapshot.clone());

@@ -14,6 +14,7 @@ mod scan;
 #[cfg(feature = "sharing")]
 pub mod sharing;
 mod sink;
+mod inspect;
 mod snapshot;
 mod stored;
 mod storage;
@@ -26,6 +27,11 @@ pub use catalog::{ResolvedTable, resolve_table};
 pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
 pub use deltaic_protocol::{Error, ErrorKind, Result, Version};
 pub use mutate::{Change, ChangeReport, Changelog, Merge};
+pub use deltaic_maintain::verify::{Finding, Rule, Verification};
+pub use inspect::{
+    Checkpoint, CheckpointReport, ColumnDescription, Commit, CommitInfo, DataFile, Description,
+    LogCleanup, Verify,
+};
 pub use object_store;
 pub use optimize::{OptimizeBuilder, OptimizeReport, };
 pub use scan::{Batches, Scan, ScanReport, };

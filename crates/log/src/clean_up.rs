@@ -15,6 +15,8 @@ use crate::snapshot::Snapshot;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
+const COMMITS_PER_DELETE: usize = 250;
+
 /// What a clean-up deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cleaned {
@@ -59,11 +61,15 @@ pub async fn clean_up(snapshot: &Snapshot) -> Result<Cleaned> {
         return Ok(cleaned);
     };
     // Commits go first: one that outlived its checkpoint could be read by an engine too old for it.
-    let commits = listing.commits.range(..kept).chain(listing.checksums.range(..kept));
-    cleaned.delete(snapshot, commits.map(|(_, file)| file).collect()).await?;
+    // They go oldest first, so that a writer whose version is still there has no gap ahead of it.
+    let commits: Vec<_> = listing.commits.range(..kept).map(|(_, file)| file).collect();
+    for commits in commits.chunks(COMMITS_PER_DELETE) {
+        cleaned.delete(snapshot, commits.to_vec()).await?;
+    }
     let checkpoints = listing.checkpoints.iter().chain(&listing.incomplete);
     let mut others: Vec<_> =
         checkpoints.filter(|c| c.version < kept).flat_map(|c| &c.parts).collect();
+    others.extend(listing.checksums.range(..kept).map(|(_, file)| file));
     others.extend(listing.compactions.range(..(kept + 1, 0)).map(|(_, file)| file));
     let staged = store.list_dir_after(STAGED_DIRECTORY, "").await?;
     let is_covered = |file: &&FileMeta| name::versioned(&file.key).is_some_and(|(v, _)| v <= kept);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use deltaic_expr::Expr;
 use deltaic_protocol::{
@@ -159,16 +160,16 @@ impl Snapshot {
 
     /// The live files that may hold a row matching `predicate`, roughly oldest first.
     pub fn files(&self, predicate: Option<&Expr>) -> BoxStream<'static, Result<Vec<Add>>> {
-        index::files(self, predicate)
+        index::files(self, predicate, None)
     }
 
-    /// [`files`](Self::files), keeping in `skipped` how many the predicate has ruled out so far.
+    /// Like [`files`](Self::files), adding the number of live files ruled out to `skipped`.
     pub fn files_counting(
         &self,
-        predicate: &Expr,
-        skipped: Arc<std::sync::atomic::AtomicU64>,
-    ) -> Result<BoxStream<'static, Result<Vec<Add>>>> {
-        index::files_counting(self, predicate, skipped)
+        predicate: Option<&Expr>,
+        skipped: Arc<AtomicU64>,
+    ) -> BoxStream<'static, Result<Vec<Add>>> {
+        index::files(self, predicate, Some(skipped))
     }
 
     /// The `remove` of each file that has left the table, back to the last checkpoint's retention.

@@ -41,7 +41,7 @@ impl Candidates {
         }
         let filter = Expr::any(reasons);
         let skipped = Arc::new(AtomicU64::new(0));
-        let files = snapshot.files_counting(&filter, skipped.clone())?.try_concat().await?;
+        let files = snapshot.files_counting(Some(&filter), skipped.clone()).try_concat().await?;
         let skipped = skipped.load(Ordering::Relaxed);
         Ok(Self { filter: Some(filter), files, skipped })
     }

@@ -4,6 +4,7 @@ mod mutate;
 mod read;
 mod share;
 mod write;
+pub mod inspect;
 
 mod optimize;
 
@@ -24,6 +25,8 @@ pub enum Command {
     Optimize(optimize::Command),
     #[command(flatten)]
     Mutate(mutate::Command),
+    #[command(flatten)]
+    Inspect(inspect::Command),
     /// Print the script that completes this command in a shell
     Completions {
         /// The shell
@@ -47,6 +50,7 @@ impl Command {
             Self::Share(command) => command.run(session).await,
             Self::Optimize(command) => command.run(session).await,
             Self::Mutate(command) => command.run(session).await,
+            Self::Inspect(command) => command.run(session).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "deltaic", &mut script);

@@ -202,7 +202,7 @@ impl Scan {
             Some(tasks) => stream::iter(tasks).map(Ok).boxed(),
             None => {
                 let adds = match options.condition_on(snapshot.config()) {
-                    Some(condition) => snapshot.files_counting(&condition, skipped.clone())?,
+                    Some(condition) => snapshot.files_counting(Some(&condition), skipped.clone()),
                     None => snapshot.files(None),
                 };
                 adds.map_ok(|adds| stream::iter(adds).map(|add| Ok(add.into())))

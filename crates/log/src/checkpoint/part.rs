@@ -159,7 +159,12 @@ impl Window {
         };
         let (wanted, kept, totals) = self.context.cpu(decide).await??;
         if kept.is_empty() {
-            return Ok(vec![Live { rows: Rows::none(), keys: Vec::new(), totals }]);
+            return Ok(vec![Live {
+                rows: Rows::none(),
+                keys: Vec::new(),
+                totals,
+                skipped: totals.files,
+            }]);
         }
         let others =
             self.file.fetch(self.row_group, &rest, Some(self.in_row_group(&wanted))).await?;
@@ -247,7 +252,13 @@ impl Selection {
             columns::filter(rows, &current)
         };
         let (adds, removes) = (current(&rows.adds)?, current(&rows.removes)?);
-        Ok(Live { rows: Rows { adds: self.with_json_stats(adds)?, removes }, keys, totals })
+        let skipped = totals.files.saturating_sub(adds.len() as u64);
+        Ok(Live {
+            rows: Rows { adds: self.with_json_stats(adds)?, removes },
+            keys,
+            totals,
+            skipped,
+        })
     }
 
     /// Gives JSON statistics to the adds that have them only as a struct.

@@ -92,36 +92,26 @@ impl Index {
 pub(crate) fn files(
     snapshot: &Snapshot,
     predicate: Option<&Expr>,
+    skipped: Option<Arc<AtomicU64>>,
 ) -> BoxStream<'static, Result<Vec<Add>>> {
-    match predicate.map(|predicate| Pruner::new(predicate, snapshot.config())).transpose() {
-        Ok(pruner) => {
-            let pruner = pruner.map(Arc::new);
-            let request = Request { adds: true, removes: false, count: false, pruner };
-            materialize(snapshot, request, |live| columns::to_adds(&live.rows.adds))
+    let pruner = match predicate.map(|predicate| Pruner::new(predicate, snapshot.config())) {
+        Some(Err(error)) => return stream::iter([Err(error)]).boxed(),
+        pruner => pruner.and_then(Result::ok).map(Arc::new),
+    };
+    let request = Request { adds: true, removes: false, count: skipped.is_some(), pruner };
+    let mut reported = 0;
+    let pieces = replay(snapshot, request).inspect_ok(move |live| {
+        if let Some(skipped) = &skipped {
+            skipped.fetch_add(live.skipped.saturating_sub(reported), Ordering::Relaxed);
+            reported = reported.max(live.skipped);
         }
-        Err(error) => stream::iter([Err(error)]).boxed(),
-    }
-}
-
-/// [`files`], keeping in `skipped` how many live files the predicate has ruled out so far.
-pub(crate) fn files_counting(
-    snapshot: &Snapshot,
-    predicate: &Expr,
-    skipped: Arc<AtomicU64>,
-) -> Result<BoxStream<'static, Result<Vec<Add>>>> {
-    let pruner = Some(Arc::new(Pruner::new(predicate, snapshot.config())?));
-    let request = Request { adds: true, removes: false, count: true, pruner };
-    let mut kept = 0;
-    let counted = replay(snapshot, request).inspect_ok(move |live| {
-        kept += live.rows.len() as u64;
-        skipped.store(live.totals.files.saturating_sub(kept), Ordering::Relaxed);
     });
-    Ok(convert_all(snapshot, counted.boxed(), |live| columns::to_adds(&live.rows.adds)))
+    materialize(snapshot, pieces.boxed(), |live| columns::to_adds(&live.rows.adds))
 }
 
 pub(crate) fn tombstones(snapshot: &Snapshot) -> BoxStream<'static, Result<Vec<Remove>>> {
     let request = Request { adds: false, removes: true, count: false, pruner: None };
-    materialize(snapshot, request, |live| columns::to_removes(&live.rows.removes))
+    materialize(snapshot, replay(snapshot, request), |live| columns::to_removes(&live.rows.removes))
 }
 
 /// Counts the live files, reading neither statistics nor partition values.
@@ -134,20 +124,12 @@ pub(crate) async fn count(snapshot: &Snapshot) -> Result<Totals> {
 
 fn materialize<T: Send + 'static>(
     snapshot: &Snapshot,
-    request: Request,
-    convert: fn(Live) -> Result<Vec<T>>,
-) -> BoxStream<'static, Result<Vec<T>>> {
-    convert_all(snapshot, replay(snapshot, request), convert)
-}
-
-fn convert_all<T: Send + 'static>(
-    snapshot: &Snapshot,
-    replayed: BoxStream<'static, Result<Live>>,
+    pieces: BoxStream<'static, Result<Live>>,
     convert: fn(Live) -> Result<Vec<T>>,
 ) -> BoxStream<'static, Result<Vec<T>>> {
     let store = snapshot.store().clone();
     let threads = store.context().threads();
-    replayed
+    pieces
         .try_filter(|live| future::ready(!live.rows.is_empty()))
         .map_ok(move |live| {
             let (store, bytes) = (store.clone(), live.rows.len() * BYTES_PER_ACTION);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::StructArray;
+use arrow::array::{Array, StructArray};
 use arrow::buffer::BooleanBuffer;
 use deltaic_protocol::{Error, Result, bail, err};
 use deltaic_stats::Pruner;
@@ -37,6 +37,8 @@ pub(crate) struct Live {
     pub keys: Vec<Key>,
     /// The counted adds: from a checkpoint, those of this piece; from a replay, all so far.
     pub totals: Totals,
+    /// How many of those the pruner ruled out.
+    pub skipped: u64,
 }
 
 pub(crate) fn replay(
@@ -79,6 +81,7 @@ struct Attempt {
     /// Newest first.
     tail: Vec<Rows>,
     totals: Totals,
+    skipped: u64,
 }
 
 impl Replay {
@@ -110,6 +113,7 @@ impl Replay {
             match &next {
                 Some(live) => {
                     attempt.totals.merge(live.totals);
+                    attempt.skipped += live.skipped;
                     self.given.extend(&live.keys);
                 }
                 None => {
@@ -119,11 +123,12 @@ impl Replay {
                 }
             }
         }
-        let from_tail = |rows| Live { rows, keys: Vec::new(), totals: Totals::default() };
+        let from_tail =
+            |rows| Live { rows, keys: Vec::new(), totals: Totals::default(), skipped: 0 };
         let next = next.or_else(|| attempt.tail.pop().map(from_tail));
-        let totals = attempt.totals;
+        let (totals, skipped) = (attempt.totals, attempt.skipped);
         self.attempt = Some(attempt);
-        Ok(next.map(|live| Live { totals, ..live }))
+        Ok(next.map(|live| Live { totals, skipped, ..live }))
     }
 
     fn expected(&self) -> Option<Totals> {
@@ -150,7 +155,9 @@ impl Replay {
             }
             None => stream::empty().boxed(),
         };
-        Ok(Attempt { checkpoint: Some(checkpoint), tail: tail.rows, totals: tail.totals })
+        let skipped =
+            tail.totals.files - tail.rows.iter().map(|rows| rows.adds.len() as u64).sum::<u64>();
+        Ok(Attempt { checkpoint: Some(checkpoint), tail: tail.rows, totals: tail.totals, skipped })
     }
 
     /// Holds the replay to the version's checksum, so that damage never reads as a shorter table.

@@ -1,0 +1,113 @@
+//! Checks that the newest version's files are there, as the log describes them.
+
+use deltaic_log::Snapshot;
+use deltaic_protocol::{Add, ErrorKind, LogPath, Result, Version};
+use deltaic_storage::TableStore;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::report::{Place, Rule, Verification};
+use super::rows::RowChecker;
+use super::state::State;
+
+const LOOKS_IN_FLIGHT: usize = 32;
+
+/// A stored vector has a length before it and a checksum after it.
+const VECTOR_FRAME_BYTES: u64 = 8;
+
+pub(super) async fn check_files(
+    snapshot: &Snapshot,
+    state: Option<&State>,
+    data: bool,
+    report: &mut Verification,
+) -> Result<()> {
+    let store = snapshot.store();
+    let rows = data.then(|| RowChecker::new(snapshot)).transpose()?;
+    let in_flight = if data { store.context().threads() + 1 } else { LOOKS_IN_FLIGHT };
+    let added_in = |add: &Add| {
+        let key = add.key();
+        let file = state.and_then(|state| state.find(&key.path, &key.deletion_vector));
+        file.map_or(snapshot.version(), |file| file.added_in)
+    };
+    let mut row_ids = Vec::new();
+    let mut batches = snapshot.files(None);
+    while let Some(batch) = batches.try_next().await? {
+        for add in batch.iter().filter(|_| snapshot.config().assigns_row_ids()) {
+            if let (Some(first), Some(rows @ 1..)) = (add.base_row_id, add.num_records()) {
+                row_ids.push((
+                    first,
+                    first.saturating_add_unsigned(rows),
+                    added_in(add),
+                    add.path.clone(),
+                ));
+            }
+        }
+        let checks: Vec<_> =
+            batch.iter().map(|add| check_file(store, add, added_in(add), rows.as_ref())).collect();
+        let mut checked = stream::iter(checks).buffered(in_flight);
+        while let Some(found) = checked.try_next().await? {
+            report.merge(found);
+        }
+    }
+    row_ids.sort_unstable();
+    for pair in row_ids.windows(2).filter(|pair| pair[0].1 > pair[1].0) {
+        let ((.., earlier), (first, _, version, later)) = (&pair[0], &pair[1]);
+        let at = Place { version: *version, file: &later.to_string() };
+        report.add(at, Rule::RowTracking, format!("its row id {first} is one of {earlier} too"));
+    }
+    Ok(())
+}
+
+async fn check_file(
+    store: &TableStore,
+    add: &Add,
+    version: Version,
+    rows: Option<&RowChecker>,
+) -> Result<Verification> {
+    let mut report = Verification { files: 1, ..Verification::default() };
+    let at = Place { version, file: &add.path.to_string() };
+    match report.read(at, Rule::MissingFile, size_of(store, &add.path).await)? {
+        Some(None) => report.add(at, Rule::MissingFile, "the data file does not exist"),
+        Some(Some(size)) if size != add.size => {
+            report.add(
+                at,
+                Rule::FileSize,
+                format!("it has {size} bytes, but the log says {}", add.size),
+            );
+        }
+        _ => {}
+    }
+    if let Some(vector) = &add.deletion_vector
+        && let Some(Some(path)) = report.read(at, Rule::DeletionVector, vector.path())?
+    {
+        let end = u64::from(vector.offset.unwrap_or(1))
+            + u64::from(vector.size_in_bytes)
+            + VECTOR_FRAME_BYTES;
+        let at = Place { version, file: &path.to_string() };
+        match report.read(at, Rule::MissingFile, size_of(store, &path).await)? {
+            Some(None) => {
+                report.add(
+                    at,
+                    Rule::MissingFile,
+                    format!("the deletion vector of {} does not exist", add.path),
+                );
+            }
+            Some(Some(size)) if size < end => {
+                let message =
+                    format!("it has {size} bytes, but the vector of {} ends at {end}", add.path);
+                report.add(at, Rule::FileSize, message);
+            }
+            _ => {}
+        }
+    }
+    if let Some(rows) = rows.filter(|_| report.is_sound()) {
+        rows.check(at, add, &mut report).await?;
+    }
+    Ok(report)
+}
+
+async fn size_of(store: &TableStore, path: &LogPath) -> Result<Option<u64>> {
+    match store.file(path, None)?.size().await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        size => size.map(Some),
+    }
+}

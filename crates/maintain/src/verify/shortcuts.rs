@@ -1,0 +1,258 @@
+//! Holds checkpoints, checksums and compaction files to the commits that they stand for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use deltaic_log::{
+    Checkpoint, CheckpointReader, Checksum, Listing, NetEffect, same_metadata, same_protocol,
+};
+use deltaic_protocol::{Action, Feature, Metadata, Protocol, Result, Version};
+use deltaic_storage::TableStore;
+use futures::StreamExt;
+
+use super::commit::{self, Subjects};
+use super::report::{Place, Rule, Verification};
+use super::state::State;
+use super::walk;
+
+/// Checks a checkpoint against `replayed`, where that is known, and returns the state that it holds.
+pub(super) async fn check_checkpoint(
+    store: &TableStore,
+    checkpoint: &Checkpoint,
+    replayed: Option<&State>,
+    report: &mut Verification,
+) -> Result<Option<State>> {
+    report.checkpoints += 1;
+    let at = Place { version: checkpoint.version, file: checkpoint.key() };
+    let reader = CheckpointReader::new(store, checkpoint.clone());
+    let Some(header) = report.read(at, Rule::Checkpoint, reader.header_actions().await)? else {
+        return Ok(None);
+    };
+    let (mut held, mut subjects) = (State::default(), Subjects::default());
+    for action in header {
+        subjects.check(at, action, report);
+        held.apply(at.version, action);
+    }
+    // What the commits have been checked for is not reported again for each checkpoint.
+    let mut repeats = Verification::default();
+    commit::configure(at, &mut held, if replayed.is_some() { &mut repeats } else { report });
+    let Some(config) = held.config.clone() else {
+        replayed.inspect(|replayed| {
+            compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report)
+        });
+        return Ok(None);
+    };
+    check_form(at, checkpoint, header, &held, report);
+
+    let mut batches = reader.file_actions(&config);
+    while let Some(batch) = batches.next().await {
+        let Some(batch) = report.read(at, Rule::Checkpoint, batch)? else { return Ok(None) };
+        for action in &batch {
+            subjects.check(at, action, report);
+            held.apply(at.version, action);
+            if let (Action::Add(add), None) = (action, replayed) {
+                commit::check_add(at, add, &config, report);
+            }
+        }
+    }
+    if let Some(replayed) = replayed {
+        compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report);
+        compare_files(at, &held, replayed, report);
+    }
+    Ok(Some(held))
+}
+
+fn check_form(
+    at: Place,
+    checkpoint: &Checkpoint,
+    header: &[Action],
+    held: &State,
+    report: &mut Verification,
+) {
+    let mut fault = |message: &str| report.add(at, Rule::Checkpoint, message);
+    let stated = header.iter().find_map(|action| match action {
+        Action::CheckpointMetadata(metadata) => Some(metadata.version),
+        _ => None,
+    });
+    let has = |test: fn(&Action) -> bool| header.iter().any(test);
+    let is_uuid_named = at.file.split('.').count() == 4;
+    match stated {
+        Some(version) if version != at.version => {
+            fault(&format!("it says it is of version {version}"))
+        }
+        Some(_) if checkpoint.parts.len() > 1 => {
+            fault("a V2 checkpoint may not have several parts")
+        }
+        None if is_uuid_named || has(|action| matches!(action, Action::Sidecar(_))) => {
+            fault("a V2 checkpoint must have a checkpointMetadata action");
+        }
+        _ => {}
+    }
+    if has(|action| matches!(action, Action::CommitInfo(_) | Action::Cdc(_))) {
+        fault("a checkpoint may not hold commitInfo or cdc actions");
+    }
+    if let (Some(_), Some(config)) = (stated, &held.config) {
+        commit::require(at, config, Feature::V2Checkpoint, "V2 checkpoint", report);
+    }
+}
+
+/// What a checkpoint or checksum says besides files; `None` where it is silent.
+struct Header<'a> {
+    protocol: Option<&'a Protocol>,
+    metadata: Option<&'a Metadata>,
+    txns: Option<BTreeMap<String, i64>>,
+    domains: Option<BTreeMap<String, String>>,
+}
+
+impl<'a> Header<'a> {
+    fn of(state: &'a State) -> Self {
+        Self {
+            protocol: state.protocol.as_ref(),
+            metadata: state.metadata.as_ref(),
+            txns: Some(state.txns.clone()),
+            domains: Some(state.domains.clone()),
+        }
+    }
+}
+
+fn compare_headers(
+    at: Place,
+    rule: Rule,
+    stated: Header,
+    replayed: &State,
+    report: &mut Verification,
+) {
+    let mut differs =
+        |what: &str| report.add(at, rule, format!("it differs from the log in {what}"));
+    if stated.protocol.zip(replayed.protocol.as_ref()).is_some_and(|(a, b)| !same_protocol(a, b)) {
+        differs("the protocol");
+    }
+    if stated.metadata.zip(replayed.metadata.as_ref()).is_some_and(|(a, b)| !same_metadata(a, b)) {
+        differs("the metadata");
+    }
+    if let Some(txns) = &stated.txns {
+        let may_be_dropped = |id: &String| replayed.txns_expire() && !txns.contains_key(id);
+        for id in differing_keys(txns, &replayed.txns).filter(|id| !may_be_dropped(id)) {
+            differs(&format!("the transaction of `{id}`"));
+        }
+    }
+    for name in stated.domains.iter().flat_map(|domains| differing_keys(domains, &replayed.domains))
+    {
+        differs(&format!("the domain `{name}`"));
+    }
+}
+
+fn differing_keys<'a, V: PartialEq>(
+    a: &'a BTreeMap<String, V>,
+    b: &'a BTreeMap<String, V>,
+) -> impl Iterator<Item = &'a String> {
+    let keys: BTreeSet<_> = a.keys().chain(b.keys()).collect();
+    keys.into_iter().filter(|&key| a.get(key) != b.get(key))
+}
+
+fn compare_files(at: Place, held: &State, replayed: &State, report: &mut Verification) {
+    let mut faults = BTreeSet::new();
+    for (path, file) in replayed.files() {
+        match held.find(path, &file.vector) {
+            None => faults.insert(format!("it lacks the live file {path}")),
+            Some(found) if !found.agrees_with(file) => {
+                faults.insert(format!("it describes {path} otherwise than the commits do"))
+            }
+            Some(_) => false,
+        };
+    }
+    for (path, _) in held.files().filter(|(path, file)| replayed.find(path, &file.vector).is_none())
+    {
+        faults.insert(format!("it lists {path}, which is not live"));
+    }
+    faults.into_iter().for_each(|fault| report.add(at, Rule::Checkpoint, fault));
+}
+
+pub(super) async fn check_checksum(
+    store: &TableStore,
+    at: Place<'_>,
+    replayed: Option<&State>,
+    report: &mut Verification,
+) -> Result<()> {
+    report.checksums += 1;
+    let checksum = report.read(at, Rule::Checksum, Checksum::read(store, at.version).await)?;
+    let (Some(checksum), Some(replayed)) = (checksum.flatten(), replayed) else { return Ok(()) };
+    let mut fault = |message: String| report.add(at, Rule::Checksum, message);
+    if checksum.totals() != replayed.totals {
+        fault(format!("it states {}, but the log gives {}", checksum.totals(), replayed.totals));
+    }
+    if (checksum.num_metadata, checksum.num_protocol) != (1, 1) {
+        fault("numMetadata and numProtocol must be 1".into());
+    }
+    if let (Some(stated), Some(actual)) =
+        (checksum.in_commit_timestamp, replayed.in_commit_timestamp)
+        && stated != actual
+    {
+        fault(format!("it states the in-commit timestamp {stated}, but the commit has {actual}"));
+    }
+    let stated = Header {
+        protocol: checksum.protocol.as_ref(),
+        metadata: checksum.metadata.as_ref(),
+        txns: (checksum.set_transactions)
+            .map(|txns| txns.into_iter().map(|txn| (txn.app_id, txn.version)).collect()),
+        domains: (checksum.domain_metadata)
+            .map(|domains| domains.into_iter().map(|d| (d.domain, d.configuration)).collect()),
+    };
+    compare_headers(at, Rule::Checksum, stated, replayed, report);
+    Ok(())
+}
+
+pub(super) async fn check_compaction(
+    store: &TableStore,
+    listing: &Listing,
+    (first, last): (Version, Version),
+    key: &str,
+    report: &mut Verification,
+) -> Result<()> {
+    let at = Place { version: last, file: key };
+    let Some(actions) = report.read(at, Rule::Compaction, walk::read_actions(store, key).await)?
+    else {
+        return Ok(());
+    };
+    let (mut stated, mut replayed) = (NetEffect::default(), NetEffect::default());
+    actions.into_iter().for_each(|action| drop(stated.apply(action)));
+    for version in first..=last {
+        // A commit that is gone or broken has its own finding.
+        let (_, Ok(Some(actions))) = walk::read(store, listing, version).await else {
+            return Ok(());
+        };
+        actions.into_iter().for_each(|action| drop(replayed.apply(action)));
+    }
+    let gists = |net: &NetEffect| net.actions().filter_map(gist).collect::<BTreeSet<_>>();
+    let (stated, replayed) = (gists(&stated), gists(&replayed));
+    for lacking in replayed.difference(&stated) {
+        report.add(at, Rule::Compaction, format!("it lacks {lacking}"));
+    }
+    for extra in stated.difference(&replayed) {
+        report.add(at, Rule::Compaction, format!("its commits do not leave {extra}"));
+    }
+    Ok(())
+}
+
+/// What a reader takes from an action, in words.
+fn gist(action: &Action) -> Option<String> {
+    let named = |key: deltaic_protocol::FileKey| match key.deletion_vector {
+        Some(vector) => format!("{} with the deletion vector {vector}", key.path),
+        None => key.path,
+    };
+    Some(match action {
+        Action::Add(add) => format!("the add of {} ({} bytes)", named(add.key()), add.size),
+        Action::Remove(remove) => format!("the remove of {}", named(remove.key())),
+        Action::Txn(txn) => format!("the transaction {} of `{}`", txn.version, txn.app_id),
+        Action::Protocol(protocol) => format!("the protocol with {:?}", protocol.feature_names()),
+        Action::Metadata(new) => {
+            format!("the metadata {} {:?}", new.schema_string, new.configuration)
+        }
+        Action::DomainMetadata(gone) if gone.removed => {
+            format!("the removal of domain `{}`", gone.domain)
+        }
+        Action::DomainMetadata(set) => {
+            format!("the domain `{}` as {}", set.domain, set.configuration)
+        }
+        _ => return None,
+    })
+}
