@@ -9,6 +9,7 @@ mod catalog;
 mod data;
 mod ingest;
 mod mutate;
+mod maintain;
 mod optimize;
 mod scan;
 #[cfg(feature = "sharing")]
@@ -31,6 +32,9 @@ pub use deltaic_maintain::verify::{Finding, Rule, Verification};
 pub use inspect::{
     Checkpoint, CheckpointReport, ColumnDescription, Commit, CommitInfo, DataFile, Description,
     LogCleanup, Verify,
+};
+pub use maintain::{
+    Alter, AlterReport, Columns, Create, CreateReport, Restore, RestoreReport, Vacuum, VacuumReport,
 };
 pub use object_store;
 pub use optimize::{OptimizeBuilder, OptimizeReport, };

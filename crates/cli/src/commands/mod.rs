@@ -1,6 +1,7 @@
 //! The subcommands. Each module has a group of them, with their flags and their `run`.
 
 mod mutate;
+mod maintain;
 mod read;
 mod share;
 mod write;
@@ -27,6 +28,8 @@ pub enum Command {
     Mutate(mutate::Command),
     #[command(flatten)]
     Inspect(inspect::Command),
+    #[command(flatten)]
+    Maintain(maintain::Command),
     /// Print the script that completes this command in a shell
     Completions {
         /// The shell
@@ -51,6 +54,7 @@ impl Command {
             Self::Optimize(command) => command.run(session).await,
             Self::Mutate(command) => command.run(session).await,
             Self::Inspect(command) => command.run(session).await,
+            Self::Maintain(command) => command.run(session).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "deltaic", &mut script);

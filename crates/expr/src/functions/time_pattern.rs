@@ -132,7 +132,7 @@ impl Pattern {
         for part in &self.parts {
             match *part {
                 Part::Literal(literal) => {
-                    drop(take_word(rest, &[literal.encode_utf8(&mut [0; 4])])?)
+                    *rest = rest.strip_prefix(literal.encode_utf8(&mut [0; 4]).as_bytes())?
                 }
                 Part::Field('y', 2) => year = 2000 + take_digits(rest, 2, 2)?,
                 Part::Field('y', width) => year = take_digits(rest, width, width.max(4))?,

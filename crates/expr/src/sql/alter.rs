@@ -55,7 +55,12 @@ pub enum Position {
 #[derive(Debug, Clone, PartialEq)]
 pub enum ColumnChange {
     /// `TYPE BIGINT`
-    Type(DataType),
+    Type {
+        /// The new type.
+        data_type: DataType,
+        /// `varchar(9)` or `char(9)`, for a string with a limit.
+        declared: Option<String>,
+    },
     /// `COMMENT 'text'`
     Comment(String),
     /// `DROP NOT NULL` is true and `SET NOT NULL` is false.
@@ -133,7 +138,7 @@ impl Parser<'_> {
 
     fn column_change(&mut self) -> Result<ColumnChange> {
         Ok(if self.eat_any(&["TYPE", "SET DATA TYPE"]) {
-            ColumnChange::Type(self.data_type()?)
+            ColumnChange::Type { declared: self.declared_length(), data_type: self.data_type()? }
         } else if self.eat("COMMENT") {
             ColumnChange::Comment(self.text()?)
         } else if self.eat("SET NOT NULL") {

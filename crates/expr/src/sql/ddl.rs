@@ -96,22 +96,18 @@ impl Parser<'_> {
 
     fn typed_field(&mut self, name: String, depth: usize) -> Result<Field> {
         self.eat(":");
-        let limited = if self.sees("VARCHAR") { "varchar" } else { "char" };
-        let length = match (
-            self.sees("DECIMAL") || self.sees("DEC") || self.sees("NUMERIC"),
-            self.peek_at(1),
-            self.peek_at(2),
-        ) {
-            (false, Token::Symbol("("), Token::Number(digits, _)) => Some(*digits),
-            _ => None,
-        };
-        let field = Field::new(name, self.type_at(depth)?, true);
-        Ok(match length {
-            Some(length) => {
-                field.with_metadata(field_keys::CHAR_VARCHAR, format!("{limited}({length})"))
-            }
-            None => field,
-        })
+        let declared = self.declared_length();
+        let mut field = Field::new(name, self.type_at(depth)?, true);
+        field.metadata.extend(declared.map(|text| (field_keys::CHAR_VARCHAR.into(), text.into())));
+        Ok(field)
+    }
+
+    /// Spark's record of the type that comes next, if that is a string with a limit.
+    pub(super) fn declared_length(&self) -> Option<String> {
+        let Token::Number(length, _) = self.peek_at(2) else { return None };
+        let kinds = [("VARCHAR (", "varchar"), ("CHAR (", "char"), ("CHARACTER (", "char")];
+        let (_, kind) = kinds.iter().find(|(start, _)| self.sees(start))?;
+        Some(format!("{kind}({length})"))
     }
 
     fn named_column(&mut self) -> Result<Field> {

@@ -1,0 +1,78 @@
+//! Going back to an earlier version.
+
+use futures::future::BoxFuture;
+use serde::Serialize;
+
+use crate::{Result, Table, Version};
+
+/// Restores a table when it is awaited: see [`Table::restore`].
+#[derive(Debug)]
+#[must_use = "it does nothing until it is awaited"]
+pub struct Restore {
+    table: Table,
+    target: Target,
+}
+
+#[derive(Debug)]
+enum Target {
+    Version(Version),
+    Time(i64),
+}
+
+/// What [`Table::restore`] did.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RestoreReport {
+    /// The new version.
+    pub version: Version,
+    /// The version whose contents it has.
+    pub restored_version: Version,
+    /// The files that came back.
+    pub files_restored: u64,
+    /// Their size.
+    pub bytes_restored: u64,
+    /// The files that left.
+    pub files_removed: u64,
+    /// Their size.
+    pub bytes_removed: u64,
+}
+
+impl Table {
+    /// Commits a new version with the rows, schema and properties of an earlier one. No data is
+    /// copied. The protocol is not lowered, and writers' epochs and metadata domains stay as they are.
+    ///
+    /// # Errors
+    /// `NotFound` if the version has left the log, or a file that it needs was vacuumed.
+    pub fn restore(&self, version: Version) -> Restore {
+        Restore { table: self.clone(), target: Target::Version(version) }
+    }
+
+    /// Restores the version that was current at a time, in milliseconds since the Unix epoch.
+    pub fn restore_as_of(&self, timestamp_ms: i64) -> Restore {
+        Restore { table: self.clone(), target: Target::Time(timestamp_ms) }
+    }
+}
+
+impl IntoFuture for Restore {
+    type Output = Result<RestoreReport>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let log = self.table.log();
+            let restored_version = match self.target {
+                Target::Version(version) => version,
+                Target::Time(timestamp_ms) => log.latest().await?.version_at(timestamp_ms).await?,
+            };
+            let (outcome, restored) = deltaic_maintain::restore(log, restored_version).await?;
+            Ok(RestoreReport {
+                version: outcome.version(),
+                restored_version,
+                files_restored: restored.files_restored,
+                bytes_restored: restored.bytes_restored,
+                files_removed: restored.files_removed,
+                bytes_removed: restored.bytes_removed,
+            })
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! What a new configuration asks of the rows and files that the table has already.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use deltaic_commit::{ReadSet, Transaction};
+use deltaic_expr::{Comparison, Expr};
+use deltaic_log::Snapshot;
+use deltaic_protocol::{
+    Add, ColumnPath, DataType, Feature, Result, ResultExt, Scalar, Schema, TableConfig, bail,
+};
+use deltaic_scan::{FileTask, ScanOptions, Scanner};
+use deltaic_stats::Pruner;
+use futures::{TryStreamExt, future, stream};
+
+use crate::row_counts::with_row_counts;
+
+/// Checks the rows against new rules, and gives the files what newly enabled features need.
+pub(super) async fn prepare(
+    snapshot: &Snapshot,
+    config: TableConfig,
+    transaction: &mut Transaction,
+) -> Result<()> {
+    let (before, config) = (snapshot.config(), Arc::new(config));
+    for (rule, violation) in new_rules(before, &config, snapshot.store().context().now_ms())? {
+        if let Some(row) = find_row(snapshot, &config, &violation).await.context(|| &rule)? {
+            bail!(
+                InvalidData,
+                "{rule} is violated by the existing row with {}; update or delete such rows first",
+                show(&row)?
+            );
+        }
+        // Only rows that arrive meanwhile could break the rule.
+        transaction.reads.predicates.push(violation);
+    }
+    let turned_on = |feature| config.is_active(feature) && !before.is_active(feature);
+    if turned_on(Feature::IcebergCompatV1) || turned_on(Feature::IcebergCompatV2) {
+        check_iceberg_files(snapshot, &config).await?;
+        transaction.reads = ReadSet::whole_table();
+    }
+    if turned_on(Feature::RowTracking) {
+        // The commit numbers the rows of each file that is added without ids.
+        let mut files: Vec<Add> = snapshot.files(None).try_concat().await?;
+        files
+            .retain(|file| file.base_row_id.is_none() || file.default_row_commit_version.is_none());
+        let files = with_row_counts(snapshot, files).await?;
+        transaction
+            .actions
+            .extend(files.into_iter().map(|file| Add { data_change: false, ..file }.into()));
+        transaction.reads = ReadSet::whole_table();
+    }
+    Ok(())
+}
+
+/// The name of each constraint and NOT NULL that is new, and what a row that breaks it satisfies.
+fn new_rules(
+    before: &TableConfig,
+    config: &TableConfig,
+    now_ms: i64,
+) -> Result<Vec<(String, Expr)>> {
+    let mut rules = Vec::new();
+    for (name, sql) in config.properties().constraints() {
+        if !before.properties().constraints().any(|old| old == (name, sql)) {
+            let holds = Expr::parse(sql)?
+                .at_time(now_ms)
+                .compare(Comparison::NullSafeEq, Expr::literal(Scalar::Boolean(true)));
+            rules.push((format!("the constraint `{name}` ({sql})"), !holds));
+        }
+    }
+    for path in required_fields(config.schema(), &ColumnPath::default()) {
+        if before
+            .resolve_physical(&config.resolve(&path)?.physical)
+            .is_none_or(|old| old.field.nullable)
+        {
+            rules.push((format!("NOT NULL on {path}"), Expr::column(path).is_null()));
+        }
+    }
+    Ok(rules)
+}
+
+fn required_fields(schema: &Schema, parent: &ColumnPath) -> Vec<ColumnPath> {
+    let mut paths = Vec::new();
+    for field in &schema.fields {
+        if let DataType::Struct(inner) = &field.data_type {
+            paths.extend(required_fields(inner, &parent.child(&field.name)));
+        }
+        if !field.nullable {
+            paths.push(parent.child(&field.name));
+        }
+    }
+    paths
+}
+
+/// A row that satisfies `predicate`, with the columns that it names.
+async fn find_row(
+    snapshot: &Snapshot,
+    config: &Arc<TableConfig>,
+    predicate: &Expr,
+) -> Result<Option<RecordBatch>> {
+    let named = |name: &&String| {
+        predicate.columns().iter().any(|column| column.starts_with(&name.as_str().into()))
+    };
+    let options = ScanOptions {
+        columns: Some(
+            config.schema().fields.iter().map(|field| &field.name).filter(named).cloned().collect(),
+        ),
+        predicate: Some(predicate.clone()),
+        limit: Some(1),
+        all_nullable: true,
+        variant_json: true,
+        ..ScanOptions::default()
+    };
+    let store = snapshot.store();
+    let scanner =
+        Scanner::new(Arc::new(store.clone()), store.context().clone(), config.clone(), options)?;
+    let pruner = Pruner::new(predicate, config)?;
+    let tasks = snapshot.files(None).and_then(move |files| {
+        future::ready(pruner.keep_files(&files).map(|kept| {
+            let tasks: Vec<_> = kept
+                .values()
+                .set_indices()
+                .map(|index| Ok(FileTask::from(&files[index])))
+                .collect();
+            stream::iter(tasks)
+        }))
+    });
+    scanner.read(tasks.try_flatten()).try_next().await
+}
+
+fn show(row: &RecordBatch) -> Result<String> {
+    const SHOWN_CHARACTERS: usize = 80;
+    let options = FormatOptions::new().with_null("NULL");
+    let mut values = Vec::new();
+    for (field, column) in row.schema_ref().fields().iter().zip(row.columns()) {
+        let value = ArrayFormatter::try_new(column, &options)?.value(0).to_string();
+        values.push(format!(
+            "{} = {}",
+            field.name(),
+            value.chars().take(SHOWN_CHARACTERS).collect::<String>()
+        ));
+    }
+    Ok(if values.is_empty() { "any values".to_owned() } else { values.join(", ") })
+}
+
+async fn check_iceberg_files(snapshot: &Snapshot, config: &TableConfig) -> Result<()> {
+    let materialized = snapshot.config().supports(Feature::MaterializePartitionColumns);
+    let lacks_partitions = config.is_active(Feature::IcebergCompatV1)
+        && !config.partition_columns().is_empty()
+        && !materialized;
+    let mut batches = snapshot.files(None);
+    while let Some(files) = batches.try_next().await? {
+        for file in files {
+            let (problem, remedy) = match file {
+                _ if file.deletion_vector.is_some() => {
+                    ("has a deletion vector", "turn those off and optimize the table first")
+                }
+                _ if file.num_records().is_none() => {
+                    ("has no row count", "optimize the table first")
+                }
+                _ if lacks_partitions => {
+                    ("may not store its partition columns", "use icebergCompatV2")
+                }
+                _ => continue,
+            };
+            bail!(
+                InvalidInput,
+                "Iceberg could not read the file {}, which {problem}; {remedy}",
+                file.path
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! ALTER TABLE: any number of clauses in one commit.
+//!
+//! Each clause edits the configuration that the one before it left ([`columns`] has those about
+//! the schema). [`data`] then does what the difference between the first and the last asks of the
+//! table's rows and files.
+
+mod columns;
+mod data;
+mod dependents;
+
+use deltaic_commit::{Outcome, TableLog, Transaction};
+use deltaic_expr::{AlterClause, validate_changes};
+use deltaic_log::Snapshot;
+use deltaic_protocol::{ColumnPath, ConfigEditor, Feature, Result, TableConfig, bail, keys};
+use serde_json::{Map, Value, json};
+
+use crate::clustering;
+
+/// Applies the clauses in order, all or none. When they change nothing, nothing is committed.
+pub async fn alter(log: &TableLog, clauses: &[AlterClause]) -> Result<Outcome> {
+    let attempt =
+        |snapshot: Snapshot| async move { Ok((transaction(&snapshot, clauses).await?, ())) };
+    Ok(log.run(None, attempt).await?.0)
+}
+
+async fn transaction(snapshot: &Snapshot, clauses: &[AlterClause]) -> Result<Option<Transaction>> {
+    let (before, clustered_before) = (snapshot.config(), snapshot.clustering_columns()?);
+    let (mut config, mut clustered) = (TableConfig::clone(before), clustered_before.clone());
+    for clause in clauses {
+        let mut editor = ConfigEditor::edit(&config);
+        apply(clause, &config, &clustered, &mut editor)?;
+        config = editor.finish(&mut || snapshot.store().context().random_uuid())?;
+        if let AlterClause::ClusterBy(columns) = clause {
+            clustered = clustering::choose(&config, columns)?;
+        }
+    }
+    validate_changes(Some(before), &config)?;
+    if clustering::check_have_stats(before, &clustered_before).is_ok() {
+        clustering::check_have_stats(&config, &clustered)?;
+    }
+
+    let mut transaction = describe(clauses);
+    transaction.set_config(Some(before), &config);
+    if clustered != clustered_before {
+        transaction.actions.push(clustering::domain(&clustered).into());
+    }
+    if transaction.actions.is_empty() {
+        return Ok(None);
+    }
+    data::prepare(snapshot, config, &mut transaction).await?;
+    Ok(Some(transaction))
+}
+
+fn apply(
+    clause: &AlterClause,
+    config: &TableConfig,
+    clustered: &[ColumnPath],
+    editor: &mut ConfigEditor,
+) -> Result<()> {
+    match clause {
+        AlterClause::AddColumns(columns) => {
+            columns.iter().try_for_each(|column| columns::add(editor, column))?
+        }
+        AlterClause::DropColumns { columns, if_exists } => {
+            for column in columns {
+                columns::remove(editor, config, clustered, column, *if_exists)?;
+            }
+        }
+        AlterClause::RenameColumn { column, name } => {
+            columns::rename(editor, config, column, name)?
+        }
+        AlterClause::AlterColumn { column, change } => {
+            columns::change(editor, config, column, change)?
+        }
+        AlterClause::AddConstraint { name, sql } => {
+            if let Some((_, old)) =
+                config.properties().constraints().find(|(old, _)| old.eq_ignore_ascii_case(name))
+            {
+                bail!(
+                    InvalidInput,
+                    "the constraint `{name}` exists already, as {old}; drop it first"
+                );
+            }
+            editor.set_property(&format!("{}{name}", keys::CONSTRAINT_PREFIX), sql)?;
+        }
+        AlterClause::DropConstraint { name, if_exists } => {
+            if !editor.unset_property(&format!("{}{name}", keys::CONSTRAINT_PREFIX))? && !if_exists
+            {
+                bail!(
+                    InvalidInput,
+                    "there is no constraint `{name}`; check the name, or add IF EXISTS"
+                );
+            }
+        }
+        AlterClause::SetProperties(properties) => {
+            properties.iter().try_for_each(|(key, value)| editor.set_property(key, value))?;
+        }
+        AlterClause::UnsetProperties { keys, if_exists } => {
+            for key in keys {
+                if !editor.unset_property(key)? && !if_exists {
+                    bail!(
+                        InvalidInput,
+                        "the property {key} is not set; check the name, or add IF EXISTS"
+                    );
+                }
+            }
+        }
+        AlterClause::ClusterBy(columns) if columns.is_empty() => {}
+        AlterClause::ClusterBy(_) => editor.add_feature(Feature::Clustering),
+        AlterClause::Comment(comment) => editor.set_description(comment.clone()),
+    }
+    Ok(())
+}
+
+/// An empty transaction with the name and parameters that the history shows.
+fn describe(clauses: &[AlterClause]) -> Transaction {
+    let names = |columns: &[ColumnPath]| columns.iter().map(ToString::to_string).collect::<Value>();
+    let entry = |clause: &AlterClause| match clause {
+        AlterClause::AddColumns(columns) => {
+            let path = |parent: &[String], name| ColumnPath::new(parent).child(name);
+            let paths: Vec<_> =
+                columns.iter().map(|column| path(&column.parent, &column.field.name)).collect();
+            ("ADD COLUMNS", json!({"columns": names(&paths)}))
+        }
+        AlterClause::DropColumns { columns, .. } => {
+            ("DROP COLUMNS", json!({"columns": names(columns)}))
+        }
+        AlterClause::RenameColumn { column, name } => {
+            ("RENAME COLUMN", json!({"oldColumnPath": column.to_string(), "newColumnPath": name}))
+        }
+        AlterClause::AlterColumn { column, .. } => {
+            ("CHANGE COLUMN", json!({"column": column.to_string()}))
+        }
+        AlterClause::AddConstraint { name, sql } => {
+            ("ADD CONSTRAINT", json!({"name": name, "expr": sql}))
+        }
+        AlterClause::DropConstraint { name, .. } => ("DROP CONSTRAINT", json!({"name": name})),
+        AlterClause::SetProperties(properties) => {
+            let properties: Map<_, _> =
+                properties.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
+            ("SET TBLPROPERTIES", json!({"properties": properties}))
+        }
+        AlterClause::UnsetProperties { keys, .. } => {
+            ("UNSET TBLPROPERTIES", json!({"properties": keys}))
+        }
+        AlterClause::ClusterBy(columns) => {
+            ("CLUSTER BY", json!({"newClusteringColumns": names(columns)}))
+        }
+        AlterClause::Comment(comment) => {
+            ("SET TBLPROPERTIES", json!({"properties": {"comment": comment}}))
+        }
+    };
+    let (operation, parameters) = match clauses {
+        [clause] => entry(clause),
+        _ => ("ALTER TABLE", json!({"clauses": clauses.iter().map(entry).collect::<Vec<_>>()})),
+    };
+    let mut transaction = Transaction::new(operation);
+    for (name, value) in parameters.as_object().into_iter().flatten() {
+        transaction
+            .parameters
+            .insert(name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    }
+    transaction
+}

@@ -1,0 +1,84 @@
+//! Creating an empty table.
+
+use deltaic_commit::{Outcome, TableLog, Transaction};
+use deltaic_expr::validate_table;
+use deltaic_protocol::{ColumnPath, ConfigEditor, ErrorKind, Feature, Result, Schema, bail};
+use serde_json::json;
+
+use crate::clustering;
+
+/// All that describes a new table.
+#[derive(Debug, Clone, Default)]
+pub struct Definition {
+    /// Its columns.
+    pub schema: Schema,
+    /// The names of the partition columns.
+    pub partition_by: Vec<String>,
+    /// The clustering columns.
+    pub cluster_by: Vec<ColumnPath>,
+    /// Its properties. Of two with one name, the later counts.
+    pub properties: Vec<(String, String)>,
+    /// Its name.
+    pub name: Option<String>,
+    /// Its comment.
+    pub comment: Option<String>,
+}
+
+/// Commits version 0. A table that exists, or that a racing writer creates first, is left as it is:
+/// that is `Unchanged` under `if_not_exists`, and otherwise an error.
+pub async fn create(
+    log: &TableLog,
+    definition: Definition,
+    if_not_exists: bool,
+) -> Result<Outcome> {
+    let transaction = first_transaction(log, definition)?;
+    let existing = match log.commit(None, transaction).await {
+        Err(error) if error.kind() == ErrorKind::Conflict => {
+            log.try_latest().await?.ok_or(error)?
+        }
+        outcome => return outcome,
+    };
+    if !if_not_exists {
+        bail!(
+            AlreadyExists,
+            "there is already a table at {}; alter it, or choose another location",
+            log.store()
+        );
+    }
+    Ok(Outcome::Unchanged(existing))
+}
+
+fn first_transaction(log: &TableLog, definition: Definition) -> Result<Transaction> {
+    let Definition { schema, partition_by, cluster_by, properties, name, comment } = definition;
+    let context = log.store().context();
+    let mut editor = ConfigEditor::new_table(context.random_uuid(), context.now_ms(), schema);
+    editor.set_partition_columns(partition_by);
+    editor.set_name(name);
+    editor.set_description(comment);
+    for (key, value) in &properties {
+        editor.set_property(key, value)?;
+    }
+    if !cluster_by.is_empty() {
+        editor.add_feature(Feature::Clustering);
+    }
+    let config = editor.finish(&mut || context.random_uuid())?;
+    validate_table(&config)?;
+
+    let mut transaction = Transaction::new("CREATE TABLE");
+    transaction.set_config(None, &config);
+    if config.supports(Feature::Clustering) {
+        transaction
+            .actions
+            .push(clustering::domain(&clustering::choose(&config, &cluster_by)?).into());
+    }
+    let cluster_by: Vec<_> = cluster_by.iter().map(ToString::to_string).collect();
+    let parameters = [
+        ("partitionBy", json!(config.partition_columns())),
+        ("clusterBy", json!(cluster_by)),
+        ("properties", json!(config.metadata().configuration)),
+    ];
+    transaction
+        .parameters
+        .extend(parameters.map(|(name, value)| (name.to_owned(), value.to_string())));
+    Ok(transaction)
+}

@@ -1,0 +1,62 @@
+//! Applications' own metadata domains: named texts that live in the log.
+
+use deltaic_commit::{Outcome, TableLog, Transaction};
+use deltaic_log::Snapshot;
+use deltaic_protocol::{ConfigEditor, DomainMetadata, Feature, Result, bail};
+
+/// The longest configuration of a domain, in bytes. Every reader of the table loads it.
+pub const MAX_DOMAIN_BYTES: usize = 16 << 20;
+
+/// Whether the protocol keeps this name for itself.
+pub fn is_system_domain(name: &str) -> bool {
+    name.get(.."delta.".len()).is_some_and(|prefix| prefix.eq_ignore_ascii_case("delta."))
+}
+
+/// Sets a domain's configuration, or with `None` removes the domain.
+pub async fn set_domain(
+    log: &TableLog,
+    name: &str,
+    configuration: Option<&str>,
+) -> Result<Outcome> {
+    if name.is_empty() || is_system_domain(name) {
+        bail!(
+            InvalidInput,
+            "`{name}` cannot name a domain; choose one such as `com.example.app`, outside `delta.`"
+        );
+    }
+    if configuration.is_some_and(|text| text.len() > MAX_DOMAIN_BYTES) {
+        bail!(
+            LimitExceeded,
+            "the domain `{name}` is over {MAX_DOMAIN_BYTES} bytes; keep it in a file and log its path"
+        );
+    }
+    let attempt =
+        |snapshot: Snapshot| async move { Ok((transaction(&snapshot, name, configuration)?, ())) };
+    Ok(log.run(None, attempt).await?.0)
+}
+
+fn transaction(
+    snapshot: &Snapshot,
+    name: &str,
+    configuration: Option<&str>,
+) -> Result<Option<Transaction>> {
+    let old = snapshot.domain(name).map(|domain| domain.configuration.as_str());
+    // A tombstone repeats the configuration that it removes.
+    let Some(logged) = configuration.or(old).filter(|_| old != configuration) else {
+        return Ok(None);
+    };
+    let removed = configuration.is_none();
+    let mut transaction =
+        Transaction::new(if removed { "REMOVE DOMAIN METADATA" } else { "SET DOMAIN METADATA" });
+    transaction.parameters.insert("domain".into(), name.into());
+    transaction
+        .actions
+        .push(DomainMetadata { domain: name.into(), configuration: logged.into(), removed }.into());
+    if !snapshot.config().supports(Feature::DomainMetadata) {
+        let mut editor = ConfigEditor::edit(snapshot.config());
+        editor.add_feature(Feature::DomainMetadata);
+        let config = editor.finish(&mut || snapshot.store().context().random_uuid())?;
+        transaction.set_config(Some(snapshot.config()), &config);
+    }
+    Ok(Some(transaction))
+}

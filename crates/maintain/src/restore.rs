@@ -1,0 +1,208 @@
+//! Restoring an earlier version as a new one.
+//!
+//! The files, schema, partitioning and properties go back. What must only ever grow stays: the
+//! protocol, column ids, identity and row id high-water marks, and writers' epochs.
+
+use std::collections::HashMap;
+
+use deltaic_commit::{Outcome, ReadSet, TableLog, Transaction};
+use deltaic_log::Snapshot;
+use deltaic_protocol::{
+    Add, ConfigEditor, ErrorKind, Feature, FileKey, Identity, LogPath, MappingMode, Result,
+    ResultExt, Schema, TableConfig, Version, bail, err, keys,
+};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::clustering;
+use crate::row_counts::{CONCURRENT_REQUESTS, with_row_counts};
+
+/// What a restore changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Restored {
+    /// The files that came back.
+    pub files_restored: u64,
+    /// Their size.
+    pub bytes_restored: u64,
+    /// The files that left.
+    pub files_removed: u64,
+    /// Their size.
+    pub bytes_removed: u64,
+}
+
+/// Commits a version with the contents of `version`.
+pub async fn restore(log: &TableLog, version: Version) -> Result<(Outcome, Restored)> {
+    let target = &log.at(version).await?;
+    let attempt = |current: Snapshot| async move {
+        let (transaction, restored) = transaction(&current, target)
+            .await
+            .context(|| format!("cannot restore version {version}"))?;
+        Ok((Some(transaction), restored))
+    };
+    let (outcome, restored) = log.run(None, attempt).await?;
+    Ok((outcome, restored.unwrap_or_default()))
+}
+
+async fn transaction(current: &Snapshot, target: &Snapshot) -> Result<(Transaction, Restored)> {
+    let config = restored_config(current, target)?;
+    let mut transaction = Transaction::new("RESTORE");
+    transaction.parameters.insert("version".into(), target.version().to_string());
+    transaction.reads = ReadSet::whole_table();
+    transaction.set_config(Some(current.config()), &config);
+    let clustered = target.clustering_columns()?;
+    if clustered != current.clustering_columns()? {
+        transaction.actions.push(clustering::domain(&clustered).into());
+    }
+
+    let (mut leaving, mut batches) = (HashMap::new(), current.files(None));
+    while let Some(files) = batches.try_next().await? {
+        leaving.extend(files.into_iter().map(|file| (file.key(), file)));
+    }
+    let (mut returning, mut files_after, mut bytes_after) = (Vec::new(), 0, 0);
+    let mut batches = target.files(None);
+    while let Some(files) = batches.try_next().await? {
+        for file in files {
+            (files_after, bytes_after) = (files_after + 1, bytes_after + file.size);
+            match leaving.remove(&file.key()) {
+                None => returning.push(Add { data_change: true, ..file }),
+                // The file lost its ids while row tracking was suspended.
+                Some(live)
+                    if live.base_row_id.is_none() && config.is_active(Feature::RowTracking) =>
+                {
+                    bail!(
+                        InvalidInput,
+                        "it tracks rows, and {} has no row ids now; set {} to true first",
+                        file.path,
+                        keys::ENABLE_ROW_TRACKING
+                    );
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    check_present(current, &returning).await?;
+    if config.assigns_row_ids() && returning.iter().any(|file| file.base_row_id.is_none()) {
+        returning = with_latest_row_ids(current, &leaving, returning).await?;
+    }
+
+    let mut leaving: Vec<Add> = leaving.into_values().collect();
+    leaving.sort_by_cached_key(Add::key);
+    let bytes = |files: &[Add]| files.iter().map(|file| file.size).sum();
+    let restored = Restored {
+        files_restored: returning.len() as u64,
+        bytes_restored: bytes(&returning),
+        files_removed: leaving.len() as u64,
+        bytes_removed: bytes(&leaving),
+    };
+    let metrics = [
+        ("numRestoredFiles", restored.files_restored),
+        ("restoredFilesSize", restored.bytes_restored),
+        ("numRemovedFiles", restored.files_removed),
+        ("removedFilesSize", restored.bytes_removed),
+        ("numOfFilesAfterRestore", files_after),
+        ("tableSizeAfterRestore", bytes_after),
+    ];
+    transaction.metrics.extend(metrics.map(|(name, value)| (name.to_owned(), value)));
+    let now_ms = current.store().context().now_ms();
+    transaction.actions.extend(leaving.iter().map(|file| file.to_remove(now_ms, true).into()));
+    transaction.actions.extend(returning.into_iter().map(Into::into));
+    Ok((transaction, restored))
+}
+
+fn restored_config(current: &Snapshot, target: &Snapshot) -> Result<TableConfig> {
+    let (now, then) = (current.config(), target.config());
+    then.check_writable()?;
+    let mut protocol = now.protocol().clone();
+    for feature in
+        Feature::TABLE.iter().map(|info| info.feature).filter(|feature| then.is_active(*feature))
+    {
+        protocol.add_feature(feature);
+    }
+
+    let mut metadata = then.metadata().clone();
+    metadata.id.clone_from(&now.metadata().id);
+    let mut keep = |key: &str| {
+        if let Some(value) = now.properties().get(key) {
+            metadata.configuration.insert(key.into(), value.into());
+        }
+    };
+    keep(keys::CHECKPOINT_PROTECTION_VERSION);
+    for key in [keys::ROW_ID_COLUMN, keys::ROW_COMMIT_VERSION_COLUMN] {
+        if then.properties().get(key).is_none() {
+            keep(key);
+        }
+    }
+    if current.is_catalog_managed() {
+        keep(keys::ENABLE_IN_COMMIT_TIMESTAMPS);
+    }
+    let last_id = |config: &TableConfig| config.properties().number(keys::MAX_COLUMN_ID);
+    if then.mapping_mode() != MappingMode::None && last_id(now)? > last_id(then)? {
+        keep(keys::MAX_COLUMN_ID);
+    }
+
+    let merged = TableConfig::new(protocol, metadata)?;
+    let mut editor = ConfigEditor::edit(&merged);
+    keep_identity_marks(editor.schema_mut(), now.schema());
+    editor.finish(&mut || current.store().context().random_uuid())
+}
+
+/// Values that were given out since must not be given out again.
+fn keep_identity_marks(restored: &mut Schema, current: &Schema) {
+    for field in &mut restored.fields {
+        let same =
+            current.fields.iter().find(|other| other.physical_name() == field.physical_name());
+        if let (Some(then), Some(now)) = (field.identity(), same.and_then(|field| field.identity()))
+            && (then.start, then.step) == (now.start, now.step)
+        {
+            let marks = then.high_water_mark.into_iter().chain(now.high_water_mark);
+            field.set_identity(Identity {
+                high_water_mark: if then.step > 0 { marks.max() } else { marks.min() },
+                ..then
+            });
+        }
+    }
+}
+
+/// Fails if a data file or a deletion vector is gone.
+async fn check_present(snapshot: &Snapshot, files: &[Add]) -> Result<()> {
+    let mut paths: Vec<LogPath> = files.iter().map(|file| file.path.clone()).collect();
+    for vector in files.iter().filter_map(|file| file.deletion_vector.as_ref()) {
+        paths.extend(vector.path()?);
+    }
+    paths.sort_by(|a, b| a.as_uri().cmp(b.as_uri()));
+    paths.dedup();
+    let check = |path: LogPath| async move {
+        match snapshot.store().file(&path, None)?.size().await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(err!(
+                NotFound,
+                "its file {path} is gone, probably vacuumed; choose a later version"
+            )),
+            other => other.map(drop),
+        }
+    };
+    stream::iter(paths).map(check).buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+}
+
+/// A file from before row tracking keeps any ids that its path was given since. The commit numbers
+/// the others.
+async fn with_latest_row_ids(
+    current: &Snapshot,
+    live: &HashMap<FileKey, Add>,
+    mut files: Vec<Add>,
+) -> Result<Vec<Add>> {
+    let (mut ids, mut tombstones) = (HashMap::new(), current.tombstones());
+    while let Some(removes) = tombstones.try_next().await? {
+        let numbered = removes.into_iter().filter(|remove| remove.base_row_id.is_some());
+        ids.extend(numbered.map(|remove| {
+            (remove.key().path, (remove.base_row_id, remove.default_row_commit_version))
+        }));
+    }
+    ids.extend(live.iter().map(|(key, file)| {
+        (key.path.clone(), (file.base_row_id, file.default_row_commit_version))
+    }));
+    for file in files.iter_mut().filter(|file| file.base_row_id.is_none()) {
+        if let Some(latest) = ids.get(&file.key().path) {
+            (file.base_row_id, file.default_row_commit_version) = *latest;
+        }
+    }
+    with_row_counts(current, files).await
+}
