@@ -69,7 +69,9 @@ pub async fn optimize(log: &TableLog, options: &Options) -> Result<Report> {
 /// Otherwise it makes no request. Only files of like size are joined, so a row is rewritten a few
 /// times in all. A failure is only logged: the caller's commit stands, and the next look mends it.
 pub async fn compact_if_due(log: &TableLog, committed: &Snapshot) -> Option<Report> {
-    if !(committed.version() + 1).is_multiple_of(COMPACTION_INTERVAL) {
+    if !(committed.version() + 1).is_multiple_of(COMPACTION_INTERVAL)
+        || committed.is_catalog_managed()
+    {
         return None;
     }
     let compact = async { run_here(log, committed, &Plan::as_you_go(committed).await?).await };

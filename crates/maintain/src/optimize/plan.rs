@@ -137,6 +137,12 @@ impl Plan {
     fn empty(snapshot: &Snapshot, options: &Options) -> Result<Self> {
         let config = snapshot.config().clone();
         config.check_writable()?;
+        if snapshot.is_catalog_managed() {
+            bail!(
+                Unsupported,
+                "the table's catalog decides on its maintenance; optimize it through the catalog"
+            );
+        }
         let target_size = match options.target_size {
             Some(0) => bail!(InvalidInput, "the target size must be above 0"),
             Some(size) => size,
