@@ -1,1 +1,100 @@
+use proptest::prelude::*;
 
+use super::number::{Number, plain_double, plain_integer, plain_scaled, to_float};
+use super::time::{MICROS_PER_DAY, Moment, plain_date, plain_timestamp};
+use crate::{DateOrder, DecimalMark};
+
+fn general(text: &str) -> Option<Number> {
+    Number::parse(text, DecimalMark::Point)
+}
+
+proptest! {
+    #[test]
+    fn integers_read_back(value: i64) {
+        prop_assert_eq!(plain_integer(value.to_string().as_bytes()), Some(value));
+        prop_assert_eq!(general(&value.to_string()).unwrap().scaled(0), Some(value.into()));
+    }
+
+    #[test]
+    fn doubles_read_back(value: f64) {
+        let text = format!("{value:?}");
+        let read = plain_double(text.as_bytes()).or_else(|| general(&text)?.to_double());
+        prop_assert_eq!(read.map(f64::to_bits), Some(value.to_bits()));
+    }
+
+    #[test]
+    fn the_plain_readers_of_numbers_agree_with_the_general_one(
+        text in "-?[0-9]{0,20}(\\.[0-9]{0,18})?([eE][-+]?[0-9]{0,3})?|[-+.0-9e]{0,6}",
+        scale in 0u8..20,
+    ) {
+        let number = general(&text);
+        if let Some(value) = plain_integer(text.as_bytes()) {
+            prop_assert_eq!(number.as_ref().and_then(|number| number.scaled(0)), Some(value.into()));
+        }
+        if let Some(value) = plain_double(text.as_bytes()) {
+            prop_assert_eq!(value, text.parse::<f64>().unwrap());
+            prop_assert_eq!(number.as_ref().and_then(Number::to_double), Some(value));
+        }
+        if let Some(value) = plain_scaled(text.as_bytes(), scale).filter(|value| value.abs() < 10i128.pow(38)) {
+            prop_assert_eq!(number.and_then(|number| number.scaled(scale.into())), Some(value));
+        }
+    }
+
+    #[test]
+    fn timestamps_agree_with_chrono(
+        text in "[12][0-9]{3}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\\.[0-9]{1,6})?(Z|[-+][01][0-9]:[0-5][0-9])",
+    ) {
+        let expected = chrono::DateTime::parse_from_rfc3339(&text).ok().map(|at| at.timestamp_micros());
+        let read = Moment::parse(&text).map(|moment| {
+            i64::from(moment.days(None).unwrap()) * MICROS_PER_DAY + moment.time.unwrap() - moment.offset.unwrap()
+        });
+        prop_assert_eq!(read, expected);
+        if let Some((clock, offset)) = plain_timestamp(text.as_bytes()) {
+            prop_assert_eq!(Some(clock - offset.unwrap()), expected);
+        }
+    }
+
+    #[test]
+    fn no_text_makes_a_reader_panic(text in "[-+.,:/ 0-9TZeéJanPM\u{a0}]{0,30}") {
+        let _ = (Moment::parse(&text), plain_timestamp(text.as_bytes()), plain_scaled(text.as_bytes(), 38));
+        for number in [general(&text), Number::parse(&text, DecimalMark::Comma)].into_iter().flatten() {
+            prop_assert!(number.scaled(38).is_none_or(|value| value.abs() < 10i128.pow(38)));
+            prop_assert!(number.to_double().is_none_or(f64::is_finite));
+        }
+    }
+}
+
+#[test]
+fn a_double_never_rounds_an_integer() {
+    assert_eq!(general("9007199254740992").unwrap().to_double(), Some(9007199254740992.0));
+    assert_eq!(general("9007199254740993").unwrap().to_double(), None);
+    assert_eq!(plain_double(b"9007199254740993"), None);
+    assert_eq!(general("1e999").unwrap().to_double(), None);
+    assert_eq!(general("1e-999").unwrap().to_double(), None);
+}
+
+#[test]
+fn a_float_takes_only_what_it_can_give_back() {
+    assert_eq!(to_float(0.1), Some(0.1));
+    assert_eq!(to_float(f64::from(0.1f32)), Some(0.1));
+    assert_eq!(to_float(3.4028235e38), Some(f32::MAX));
+    assert_eq!(to_float(16_777_217.0), None);
+    assert_eq!(to_float(0.123456789012), None);
+    assert_eq!(to_float(1e300), None);
+}
+
+#[test]
+fn dates_have_many_spellings() {
+    let expected = plain_date(b"2024-01-31");
+    let spellings = ["2024/01/31", "2024-1-31", "31.01.2024", "1/31/2024", "31 Jan 2024", "31-JAN-2024", "January 31, 2024"];
+    for text in spellings {
+        assert_eq!(Moment::parse(text).unwrap().days(None), expected, "{text}");
+    }
+    for text in ["2023-02-29", "13/13/2024", "1/2/24", "2024.1.5", "0000-00-00", "31 Jab 2024"] {
+        assert_eq!(Moment::parse(text), None, "{text}");
+    }
+    let either = Moment::parse("01/02/2024 1:05 PM").unwrap();
+    assert_eq!(either.days(None), None);
+    assert_eq!(either.days(Some(DateOrder::DayFirst)), plain_date(b"2024-02-01"));
+    assert_eq!(either.time, Some((13 * 60 + 5) * 60_000_000));
+}

@@ -1,0 +1,136 @@
+//! Values meet an established type, and those that do not fit are errors or rejects.
+
+use deltaic_records::Data;
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+fn coerce(value: &str, data_type: &str) -> Result<String, String> {
+    let read = read(json(format!("{{\"a\":{value}}}")), &table(&format!("a {data_type}")));
+    read.map(|read| read.rows[0].clone()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn values_are_coerced_when_nothing_is_lost() {
+    for (value, data_type, expected) in [
+        ("3.0", "BIGINT", "3"),
+        ("\"42\"", "BIGINT", "42"),
+        ("1.2e3", "SMALLINT", "1200"),
+        ("5", "DOUBLE", "5.0"),
+        ("\"NaN\"", "FLOAT", "NaN"),
+        ("0.1", "FLOAT", "0.1"),
+        ("5.10", "STRING", "5.10"),
+        ("[1, {}]", "STRING", "[1, {}]"),
+        ("-0.5", "DECIMAL(3,2)", "-0.50"),
+        ("\"12345678901234567890.123456789\"", "DECIMAL(38,9)", "12345678901234567890.123456789"),
+        ("\"True\"", "BOOLEAN", "true"),
+        ("0", "BOOLEAN", "false"),
+        ("\"2024-01-31T00:00:00Z\"", "DATE", "2024-01-31"),
+        ("\"2024-01-31\"", "TIMESTAMP", "2024-01-31T00:00:00Z"),
+        ("\"9999-12-31T23:59:59.999999000\"", "TIMESTAMP_NTZ", "9999-12-31T23:59:59.999999"),
+        ("\"AP8=\"", "BINARY", "00ff"),
+        ("[0,255]", "BINARY", "00ff"),
+        ("{\"1\":[\"2\"],\"3\":null}", "MAP<INT, ARRAY<INT>>", "{1: [2], 3: ~}"),
+        ("{\"Y\":\"1\"}", "STRUCT<x: INT, y: INT>", "{x: ~, y: 1}"),
+    ] {
+        assert_eq!(coerce(value, data_type).as_deref(), Ok(expected), "{value} to {data_type}");
+    }
+}
+
+#[test]
+fn anything_else_is_an_error_that_shows_the_value() {
+    for (value, data_type, shown) in [
+        ("2.7", "BIGINT", "2.7"),
+        ("\"007\"", "BIGINT", "leading zeros"),
+        ("\"N/A\"", "BIGINT", "N/A"),
+        ("\"\"", "BIGINT", "\"\""),
+        ("\"1,000\"", "BIGINT", "1,000"),
+        ("true", "BIGINT", "true"),
+        ("1099511627776", "INT", "out of range"),
+        ("9223372036854775808", "BIGINT", "out of range"),
+        ("9007199254740993", "DOUBLE", "9007199254740993"),
+        ("1e999", "DOUBLE", "1e999"),
+        ("16777217", "FLOAT", "16777217"),
+        ("1.005", "DECIMAL(9,2)", "1.005"),
+        ("10", "DECIMAL(3,2)", "10"),
+        ("2", "BOOLEAN", "2"),
+        ("\"2024-01-31T10:00:00Z\"", "DATE", "time of day"),
+        ("1700000000", "TIMESTAMP", "1700000000"),
+        ("\"2024-01-31T10:00:00.000000001Z\"", "TIMESTAMP", "--truncate-nanos"),
+        ("\"2024-01-31T10:00:00+01:00\"", "TIMESTAMP_NTZ", "time zone"),
+        ("\"?\"", "BINARY", "base64"),
+        ("1", "ARRAY<INT>", "not an array"),
+        ("[[1],[2,\"x\"]]", "ARRAY<ARRAY<INT>>", "\"x\""),
+        ("{\"k\":1,\"k\":2}", "MAP<STRING, INT>", "twice"),
+        ("{}", "STRUCT<x: INT NOT NULL>", "NOT NULL"),
+    ] {
+        assert_has(&coerce(value, data_type).unwrap_err(), &["line 1", "column `a", shown]);
+    }
+}
+
+#[test]
+fn json_goes_into_variants() {
+    let text = "{\"v\":{\"a\":[1,\"x\"]}}\n{\"v\":\"s\\n\"}\n{\"v\":1.5}\n{\"v\":null}";
+    let as_json = read(json(text), &table("v VARIANT")).unwrap();
+    let as_csv = read(csv("n,v\n1,\"{\"\"a\"\":[1,\"\"x\"\"]}\"\n2,\"s\n\"\n3,1.5\n4,"), &table("n INT, v VARIANT")).unwrap();
+    let expected = arrow::array::StringArray::from(vec![Some("{\"a\":[1,\"x\"]}"), Some("\"s\\n\""), Some("1.5"), None]);
+    let expected = deltaic_format::variant::from_json(&expected).unwrap();
+    let expected = rows(&arrow::array::RecordBatch::try_from_iter([("v", expected)]).unwrap());
+    assert_eq!(as_json.rows, expected);
+    assert_eq!(as_csv.rows.iter().map(|row| &row[2..]).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn an_error_names_the_first_bad_record_by_file_line_and_column() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("orders.csv");
+    let text = format!("Orders\n\npad,n\n\"two\nlines\",1\n{}x,abc\nx,def\n", many("_,1"));
+    std::fs::write(&path, text).unwrap();
+    let message = error(Data::file(path), &table("pad STRING, n INT"));
+    assert_has(&message, &[&format!("orders.csv, line {}, column `n`", MANY + 6), "\"abc\"", "--rejects"]);
+}
+
+fn with_rejects(data: Data, target: &deltaic_records::Target) -> (Read, Vec<Value>) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("rejects.ndjson");
+    std::fs::write(&path, "\"earlier\"\n").unwrap();
+    let read = read(with(data, |options| options.rejects = Some(path.clone())), target).unwrap();
+    let text = std::fs::read_to_string(path).unwrap();
+    let lines = text.strip_prefix("\"earlier\"\n").unwrap().lines();
+    (read, lines.map(|line| serde_json::from_str(line).unwrap()).collect())
+}
+
+#[test]
+fn rejects_take_the_bad_records_and_the_rest_land() {
+    let text: &[u8] = b"{\"id\":1,\"o\":{\"n\":[1]},\"s\":\"\xc3\xa9\"}\n\
+        {\"id\":2,\"o\":{\"n\":[1,\"x\"]}}\n\
+        {\"id\":3,\"junk\":1,\n\
+        {\"id\":null}\n\
+        {\"id\":5,\"new\":1}\n\
+        {\"id\":6,\"s\":\"\xf0\x9f\x98\xf0\xf0\"}\n\
+        [7]\n\
+        {\"id\":8}";
+    let target = table("id INT NOT NULL, o STRUCT<n: ARRAY<INT>>, s STRING").appending();
+    let (read, rejects) = with_rejects(json(text), &target);
+    assert_eq!(read.rows, ["1|{n: [1]}|é", "8|~|~"]);
+    assert_eq!(read.rejected, 6);
+    let places: Vec<Value> = rejects.iter().map(|reject| json!([reject["line"], reject["column"]])).collect();
+    assert_eq!(json!(places), json!([[2, "o.n"], [3, null], [4, "id"], [5, "new"], [6, null], [7, null]]));
+    assert_eq!(rejects[0]["record"], r#"{"id":2,"o":{"n":[1,"x"]}}"#);
+    assert_has(rejects[4]["reason"].as_str().unwrap(), &["UTF-8"]);
+}
+
+#[test]
+fn a_second_pass_does_not_double_the_rejects() {
+    let text = format!("pad,n\nshort\n{}x,0.5\n", many("_,1"));
+    let (read, rejects) = with_rejects(csv(text), &new_table());
+    assert_eq!((read.passes, read.rejected, rejects.len()), (2, 1, 1));
+    assert_has(rejects[0]["reason"].as_str().unwrap(), &["1 field", "header has 2"]);
+}
+
+#[test]
+fn the_rejects_file_cannot_be_an_input() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let data = with(Data::file(file.path().into()), |options| options.rejects = Some(file.path().into()));
+    assert_has(&error(data, &new_table()), &["both an input and the rejects file"]);
+}

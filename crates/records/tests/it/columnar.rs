@@ -1,0 +1,89 @@
+//! Arrow and Parquet inputs.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, Int32Array, Int64Array, LargeStringArray, RecordBatch, RecordBatchIterator, UInt8Array};
+use arrow::ipc::writer::{FileWriter, StreamWriter};
+use deltaic_records::Data;
+
+use crate::common::*;
+use crate::saved_files::gzip;
+
+fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
+pub fn sample(ids: std::ops::Range<u8>) -> RecordBatch {
+    let names = LargeStringArray::from_iter_values(ids.clone().map(|id| format!("n{id}")));
+    batch([("ID", Arc::new(UInt8Array::from_iter_values(ids))), ("name", Arc::new(names))])
+}
+
+/// The batches as a Parquet file, an Arrow file and an Arrow stream.
+pub fn encoded(batches: &[RecordBatch]) -> [Vec<u8>; 3] {
+    let schema = batches[0].schema();
+    let mut parquet = parquet::arrow::ArrowWriter::try_new(Vec::new(), schema.clone(), None).unwrap();
+    let mut file = FileWriter::try_new(Vec::new(), &schema).unwrap();
+    let mut stream = StreamWriter::try_new(Vec::new(), &schema).unwrap();
+    for batch in batches {
+        parquet.write(batch).unwrap();
+        file.write(batch).unwrap();
+        stream.write(batch).unwrap();
+    }
+    [parquet.into_inner().unwrap(), file.into_inner().unwrap(), stream.into_inner().unwrap()]
+}
+
+#[test]
+fn every_format_is_known_by_its_content_from_files_and_pipes() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("input");
+    for bytes in encoded(&[sample(199..200), sample(200..201)]) {
+        for bytes in [gzip(&bytes), bytes] {
+            std::fs::write(&path, &bytes).unwrap();
+            for data in [Data::file(path.clone()), piped(bytes)] {
+                let read = infer(data);
+                assert_eq!(read.table_schema, "ID SMALLINT NOT NULL, name STRING NOT NULL");
+                assert_eq!(read.rows, ["199|n199", "200|n200"]);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_an_error() {
+    for bytes in encoded(&[sample(0..200)]) {
+        assert_has(&error(piped(&bytes[..bytes.len() - 100]), &new_table()), &["pipe"]);
+    }
+}
+
+#[test]
+fn batches_take_the_names_and_types_of_the_table() {
+    let read = read(Data::batches([sample(1..2)]), &table("name STRING, other DATE, id BIGINT")).unwrap();
+    assert_eq!((read.schema.as_str(), read.rows[0].as_str()), ("name STRING, id BIGINT", "n1|1"));
+    assert_has(&error(Data::batches([sample(1..2)]), &table("id BIGINT")), &["`name`", "--evolve"]);
+    assert_has(&error(Data::batches([sample(1..2)]), &table("id DATE, name STRING")), &["`id`"]);
+}
+
+#[test]
+fn a_double_with_a_fraction_never_becomes_a_long() {
+    let data = || Data::batches([batch([("a", Arc::new(Float64Array::from(vec![1.0, 2.7, 3.0, 4.5])))])]);
+    assert_has(&error(data(), &evolving("a BIGINT")), &["row 2", "`a`", "2.7"]);
+    let rejects = tempfile::NamedTempFile::new().unwrap();
+    let read = read(with(data(), |options| options.rejects = Some(rejects.path().into())), &table("a BIGINT")).unwrap();
+    assert_eq!((read.rows, read.rejected), (vec!["1".to_owned(), "3".to_owned()], 2));
+}
+
+#[test]
+fn inputs_of_different_schemas_are_joined() {
+    let [narrow, ..] = encoded(&[batch([("a", Arc::new(Int32Array::from(vec![1])))])]);
+    let [wide, ..] = encoded(&[batch([("A", Arc::new(Int64Array::from(vec![1 << 40]))), ("b", Arc::new(Int32Array::from(vec![2])))])]);
+    let read = infer(piped(narrow).chain(piped(wide)).chain(csv("c,b\nx,3")));
+    assert_eq!(read.table_schema, "a BIGINT, b INT, c STRING");
+    assert_eq!(read.rows, ["1|~|~", "1099511627776|2|~", "~|3|x"]);
+}
+
+#[test]
+fn a_reader_that_fails_or_panics_is_not_taken_for_finished() {
+    let batches = (0..3).map(|index| if index < 2 { Ok(sample(0..1)) } else { panic!("broken reader") });
+    let reader = RecordBatchIterator::new(batches, sample(0..1).schema());
+    assert_has(&error(Data::reader(Box::new(reader)), &new_table()), &["gave up"]);
+}

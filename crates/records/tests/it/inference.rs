@@ -1,0 +1,184 @@
+//! The types of new columns.
+
+use deltaic_protocol::ErrorKind;
+use deltaic_records::{Buffer, DateOrder, Target};
+use serde_json::json;
+
+use crate::common::*;
+
+/// The type and the values of a JSON column with these values.
+fn column(values: &[&str]) -> (String, Vec<String>) {
+    let read = infer(json(values.iter().map(|value| format!("{{\"a\":{value}}}\n")).collect::<String>()));
+    (read.schema.strip_prefix("a ").unwrap().to_lowercase(), read.rows)
+}
+
+#[test]
+fn json_values_give_their_types() {
+    let cases: &[(&[&str], &str, &[&str])] = &[
+        (&["1", "-2", "null"], "bigint", &["1", "-2", "~"]),
+        (&["1", "2.5", "1e3", "NaN", "-Infinity"], "double", &["1.0", "2.5", "1000.0", "NaN", "-inf"]),
+        (&["3.0"], "double", &["3.0"]),
+        (&["true", "false"], "boolean", &["true", "false"]),
+        (&["\"007\"", "\"42\""], "string", &["007", "42"]),
+        (&["\"2024-01-31\""], "date", &["2024-01-31"]),
+        (
+            &["\"2024-01-31\"", "\"2024-01-31T10:30:00.5+05:30\"", "\"2024-01-31 10:30\""],
+            "timestamp",
+            &["2024-01-31T00:00:00Z", "2024-01-31T05:00:00.500Z", "2024-01-31T10:30:00Z"],
+        ),
+        (&["\"2024-02-30\"", "\"31/01/2024\""], "string", &["2024-02-30", "31/01/2024"]),
+        (&["\"2024-01-31T10:30:00.123456789Z\""], "string", &["2024-01-31T10:30:00.123456789Z"]),
+        (&["1.50", "\"x\"", "true", "{\"b\": [1]}"], "string", &["1.50", "x", "true", "{\"b\": [1]}"]),
+        (&["[1,2.5]", "[]", "[null]"], "array<double>", &["[1.0, 2.5]", "[]", "[~]"]),
+        (&["\"\\u00e9\\ud83d\\ude00\\n\\\"\""], "string", &["é😀\n\""]),
+    ];
+    for (values, data_type, rows) in cases {
+        let (found, found_rows) = column(values);
+        assert_eq!((found.as_str(), &found_rows), (*data_type, &rows.iter().map(|row| row.to_string()).collect()));
+    }
+}
+
+#[test]
+fn no_integer_is_rounded() {
+    assert_eq!(column(&["9223372036854775807", "-9223372036854775808"]).0, "bigint");
+    let wide = column(&["1", "18446744073709551615"]);
+    assert_eq!((wide.0.as_str(), wide.1[1].as_str()), ("decimal(38,0)", "18446744073709551615"));
+    let mixed = column(&["9007199254740993", "0.5"]);
+    assert_eq!((mixed.0.as_str(), mixed.1[0].as_str()), ("string", "9007199254740993"));
+    assert_eq!(column(&[&"9".repeat(39)]).0, "string");
+}
+
+#[test]
+fn csv_fields_give_their_types() {
+    let read = infer(csv("n,zip,phone,x,ok,day,none,word,ip\n\
+        1,007,+4912,1.5,TRUE,2024-01-31,NA,NA,10.100.100.100\n\
+        NULL,10,+4913,2,no,2024/02/01,,b,192.168.100.200\n\
+        ,11,+4914,nan,Yes,1 Feb 2024,,c,192.168.100.201\n"));
+    assert_eq!(
+        read.schema,
+        "n BIGINT, zip STRING, phone STRING, x DOUBLE, ok BOOLEAN, day DATE, none STRING, word STRING, ip STRING"
+    );
+    assert_eq!(read.rows[0], "1|007|+4912|1.5|true|2024-01-31|NA|NA|10.100.100.100");
+    assert_eq!(read.rows[1], "~|10|+4913|2.0|false|2024-02-01|~|b|192.168.100.200");
+}
+
+#[test]
+fn a_declared_null_holds_in_every_column_unless_it_is_quoted() {
+    let data = csv("a,b,c\nNA,NA,NULL\n1,\"NA\",2\n2,\"\",3\n");
+    let read = infer(with(data, |options| options.nulls = vec!["NA".into()]));
+    assert_eq!(read.schema, "a BIGINT, b STRING, c STRING");
+    assert_eq!(read.rows, ["~|~|NULL", "1|NA|2", "2||3"]);
+}
+
+#[test]
+fn names_match_whatever_their_case_or_order() {
+    let read = infer(json("{\"Id\":1,\"o\":{\"É\":1}}\n{\"O\":{\"é\":2,\"y\":true},\"ID\":2}\n{}"));
+    assert_eq!(read.rows, ["1|{É: 1, y: ~}", "2|{É: 2, y: true}", "~|~"]);
+    assert_has(&error(json("{\"a\":1,\"A\":2}"), &new_table()), &["line 1", "\"a\" occurs twice"]);
+    assert_has(&error(csv("a,A\n1,2"), &new_table()), &["`A` twice"]);
+}
+
+#[test]
+fn a_regular_input_is_read_once() {
+    let read = infer(json(many(r#"{"id":1,"pad":"_","x":0.5,"o":{"at":"2024-01-31T10:30:00Z"}}"#) + "{\"x\":7}"));
+    assert_eq!((read.passes, read.rows.len()), (1, MANY + 1));
+}
+
+#[test]
+fn the_last_row_can_change_a_type() {
+    let cases = [
+        ("1", "2.5", "DOUBLE"),
+        ("1", "3.0", "DOUBLE"),
+        ("1", "\"2\"", "STRING"),
+        ("null", "2", "BIGINT"),
+        ("0.5", "9007199254740993", "STRING"),
+        ("true", "1", "STRING"),
+        ("[]", "[1]", "ARRAY<BIGINT>"),
+        ("\"2024-01-31\"", "\"2024-01-31T00:00:00Z\"", "TIMESTAMP"),
+    ];
+    for (early, late, data_type) in cases {
+        let text = many(&format!("{{\"pad\":\"_\",\"a\":{early}}}")) + &format!("{{\"a\":{late}}}");
+        let read = infer(piped(text));
+        assert_eq!(read.schema, format!("pad STRING, a {data_type}"));
+        assert_eq!((read.passes, read.rows.len()), (2, MANY + 1));
+    }
+}
+
+#[test]
+fn a_late_value_can_prove_the_order_of_day_and_month() {
+    let text = format!("pad,day\n{}x,13/02/2024\n", many("_,01/02/2024"));
+    let read = infer(csv(text));
+    assert!(read.rows[0].ends_with("|2024-02-01"));
+}
+
+#[test]
+fn day_and_month_are_never_guessed() {
+    let text = "day\n01/02/2024\n03/04/2024\n";
+    assert_has(&error(csv(text), &new_table()), &["line 2", "`day`", "01/02/2024", "--date-order"]);
+    let read = infer(with(csv(text), |options| options.date_order = Some(DateOrder::MonthFirst)));
+    assert_eq!(read.rows, ["2024-01-02", "2024-03-04"]);
+    assert_has(&error(csv("day\n13/01/2024\n01/13/2024\n01/02/2024"), &new_table()), &["line 4"]);
+}
+
+#[test]
+fn zoneless_timestamps_are_in_the_given_zone() {
+    let berlin = |text: &str| with(csv(text), |options| options.timezone = Some("Europe/Berlin".into()));
+    let read = infer(berlin("at\n2024-01-31 10:00:00\n2024-07-31T10:00\n2024-07-31T10:00:00Z"));
+    assert_eq!(read.rows, ["2024-01-31T09:00:00Z", "2024-07-31T08:00:00Z", "2024-07-31T10:00:00Z"]);
+    assert_has(&error(berlin("at\n2024-10-27 02:30:00"), &new_table()), &["occurs twice"]);
+    assert_has(&error(berlin("at\n2024-03-31 02:30:00"), &new_table()), &["never occurs"]);
+    let unknown = with(csv("a\n1"), |options| options.timezone = Some("Mars/Base".into()));
+    assert_has(&error(unknown, &new_table()), &["unknown time zone"]);
+}
+
+#[test]
+fn a_column_without_values_waits_or_becomes_a_string() {
+    let text = r#"{"id":1,"a":null,"b":[],"c":{},"d":{"x":null,"y":1}}"#;
+    let waiting = read(json(text), &Target::new(None, true)).unwrap();
+    assert_eq!(waiting.schema, "id BIGINT, d STRUCT<y: BIGINT>");
+    let read = infer(json(text));
+    assert_eq!(read.schema, "id BIGINT, a STRING, b ARRAY<STRING>, c STRING, d STRUCT<x: STRING, y: BIGINT>");
+}
+
+#[test]
+fn a_schema_overrides_some_columns_or_all() {
+    let declared = |schema: &str| infer(with(csv("a,b,c\n1,2,3"), |options| options.schema = Some(ddl(schema))));
+    let some = declared("B STRING NOT NULL, d DATE");
+    assert_eq!(some.table_schema, "a BIGINT, B STRING NOT NULL, c BIGINT, d DATE");
+    assert_eq!(some.schema, "B STRING, a BIGINT, c BIGINT");
+    assert_eq!(declared("c INT, b INT, a FLOAT").table_schema, "c INT, b INT, a FLOAT");
+    let against = with(csv("a\n1"), |options| options.schema = Some(ddl("a STRING")));
+    assert_has(&error(against, &table("a BIGINT")), &["`a`", "established"]);
+}
+
+#[test]
+fn files_of_a_chain_share_one_schema() {
+    let read = infer(csv("a,b\n1,x").chain(json("{\"c\":true,\"A\":0.5}")));
+    assert_eq!(read.schema, "a DOUBLE, b STRING, c BOOLEAN");
+    assert_eq!(read.rows, ["1.0|x|~", "0.5|~|true"]);
+}
+
+#[test]
+fn pushed_values_keep_their_order_and_are_counted_in_errors() {
+    let mut buffer = Buffer::default();
+    buffer.push(&json!({"a": 1})).unwrap();
+    assert!(buffer.push(&5).is_err());
+    buffer.push_json(b"{\"a\":2}\r\n\n{\"a\":\"x\"}").unwrap();
+    assert_eq!(buffer.rows(), 3);
+    assert_eq!(infer(buffer.clone().into()).rows, ["1", "2", "x"]);
+    assert_has(&error(buffer.into(), &table("a BIGINT")), &["record 3", "\"x\""]);
+}
+
+#[test]
+fn limits_are_errors_with_a_way_out() {
+    let nested = |depth| format!("{{\"a\":{}1{}}}", "[".repeat(depth), "]".repeat(depth));
+    assert_has(&error(json(nested(60)), &new_table()), &["VARIANT"]);
+    assert_eq!(read(json(nested(60)), &table("a VARIANT")).unwrap().rows.len(), 1);
+    assert_has(&error(json(nested(100_000)), &table("a VARIANT")), &["line 1", "nested"]);
+
+    let keyed: String = (0..8000).map(|key| format!("{{\"m\":{{\"k{key}\":1}}}}\n")).collect();
+    let refusal = read(json(keyed.clone()), &new_table()).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::LimitExceeded);
+    assert_has(&refusal.to_string(), &["`m`", "MAP"]);
+    assert_eq!(read(json(keyed), &table("m MAP<STRING, INT>")).unwrap().rows[7999], "{k7999: 1}");
+}

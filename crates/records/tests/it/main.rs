@@ -1,0 +1,10 @@
+//! Inputs, read as a writer would read them.
+
+mod coercion;
+mod columnar;
+mod common;
+mod evolution;
+mod inference;
+mod properties;
+mod saved_files;
+mod tail;

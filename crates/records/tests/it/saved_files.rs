@@ -1,0 +1,142 @@
+//! Files as people save them give the same rows as clean ones, or a message that names the cause.
+
+use std::io::Write;
+
+use deltaic_records::{Data, DecimalMark};
+
+use crate::common::*;
+
+const CLEAN: &str = "id,Order Date,name,amount\n1,2024-01-31,Zoë,1234.5\n2,2024-02-01,\"a, \"\"b\"\"\",\n";
+const CLEAN_JSON: &str = "{\"id\":1,\"name\":\"Zoë [,]\"}\n{\"id\":2,\"name\":\"\\\"}\"}\n";
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn encodings(text: &str) -> Vec<Vec<u8>> {
+    let marked = format!("\u{feff}{text}");
+    let (first, second) = text.as_bytes().split_at(20);
+    vec![
+        marked.clone().into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        encoding_rs::WINDOWS_1252.encode(text).0.into(),
+        text.replace('\n', "\r\n").into(),
+        text.replace('\n', "\r").into(),
+        format!("\n{}\n", text.replace('\n', "\n  \n")).into(),
+        text.trim_end().into(),
+        [gzip(first), gzip(second)].concat(),
+        zstd::encode_all(marked.as_bytes(), 0).unwrap(),
+    ]
+}
+
+#[test]
+fn encodings_line_ends_and_compression_change_nothing() {
+    for clean in [CLEAN, CLEAN_JSON] {
+        for bytes in encodings(clean) {
+            assert_eq!(infer(piped(bytes.clone())), infer(piped(clean)), "{}", bytes.escape_ascii());
+        }
+    }
+}
+
+#[test]
+fn spreadsheet_habits_change_nothing() {
+    let clean = infer(csv(CLEAN));
+    assert_eq!(clean.schema, "id BIGINT, `Order Date` DATE, name STRING, amount DOUBLE");
+    assert_eq!(clean.rows, ["1|2024-01-31|Zoë|1234.5", "2|2024-02-01|a, \"b\"|~"]);
+    for text in [
+        "id;Order Date;name;amount\n1;31.01.2024;Zoë;1.234,5\n2;01.02.2024;a, \"b\";\n",
+        "sep=;\nid;Order Date;name;amount\n1;1/31/2024;Zoë;1\u{a0}234,5\n2;2/1/2024;a, \"b\";NULL\n",
+        "id\tOrder Date\tname\tamount\n1\t31 Jan 2024\tZoë\t1,234.5\n2\t1 Feb 2024\ta, \"b\"\t\\N\n",
+        "id |Order Date |name| amount\n 1|2024/01/31|Zoë|1.2345E3\n2 |2024/02/01|a, \"b\"| \n",
+        "id, Order Date, name, amount\n1, 2024-01-31, Zoë, 1234.5\n2, 2024-02-01, \"a, \"\"b\"\"\", \n",
+        "\"id\",\"Order Date\",\"name\",\"amount\"\n\"1\",\"2024-01-31\",\"Zoë\",\"1234.5\"\n\"2\",\"2024-02-01\",\"a, \"\"b\"\"\",\"\"\n",
+        &format!("Orders, by day\n\n{CLEAN}"),
+        &format!("Orders,,,\n,,,\n{CLEAN},,,\n,,,\n"),
+        &format!("Exported by:,finance\nRows:,2\n{CLEAN}"),
+        &CLEAN.replace('\n', ",\n"),
+    ] {
+        assert_eq!(infer(piped(text)), clean, "{text}");
+    }
+}
+
+#[test]
+fn json_may_be_an_array_or_pretty() {
+    for text in [
+        "[{\"id\":1,\"name\":\"Zoë [,]\"},{\"id\":2,\"name\":\"\\\"}\"}]",
+        "[\n {\n  \"id\" : 1,\n  \"name\": \"Zoë [,]\"\n },\n {\"id\":2,\"name\":\"\\\"}\"}\n]\n",
+        "{\n  \"id\": 1,\n  \"name\": \"Zoë [,]\"\n}\n{\n\"id\":2,\"name\":\"\\\"}\"}",
+        &CLEAN_JSON.replace('\n', ""),
+    ] {
+        assert_eq!(infer(piped(text)), infer(json(CLEAN_JSON)), "{text}");
+    }
+    let long = format!("[{}{{\"n\":\"x\"}}]", many("{\"pad\":\"_\",\"n\":1},"));
+    assert_has(&error(json(long), &table("pad STRING, n INT")), &[&format!("line {}", MANY + 1)]);
+}
+
+#[test]
+fn a_first_row_is_no_title_without_good_reason() {
+    assert_eq!(infer(csv(",a,b\n0,x,1\n1,y,2")).schema, "_c0 BIGINT, a STRING, b BIGINT");
+    assert_eq!(infer(csv("a,,b\nx,y,z\nx,1,z")).rows.len(), 2);
+    assert_eq!(infer(csv("note\na;b\nc;d\ne")).rows, ["a;b", "c;d", "e"]);
+    assert_has(&error(csv("name\nSmith, J\nDoe, J"), &new_table()), &["line 2", "2 fields"]);
+    let headerless = with(csv("junk\n1,x\n2,y"), |options| {
+        (options.skip_lines, options.header) = (Some(1), Some(vec!["a".into(), "b".into()]));
+    });
+    assert_eq!(infer(headerless).rows, ["1|x", "2|y"]);
+}
+
+#[test]
+fn the_decimal_mark_is_proved_or_asked_for() {
+    assert_eq!(infer(csv("a,b\n1.234,x")).rows, ["1.234|x"]);
+    assert_eq!(infer(csv("a;b\n1.234;0,5")).rows, ["1234|0.5"]);
+    assert_eq!(infer(csv("a,b\n\"1,234\",0.5")).rows, ["1234|0.5"]);
+    assert_eq!(infer(csv("a,b\n\"1,10\",x")).rows, ["1,10|x"]);
+    for text in ["a;b\n1.234;x", "a;b\n1,234;x", "a,b\n\"1,234\",x"] {
+        assert_has(&error(csv(text), &new_table()), &["line 2", "234", "--decimal"]);
+    }
+    let told = with(csv("a,b\n\"1,234\",1.234"), |options| options.decimal_mark = Some(DecimalMark::Comma));
+    assert_eq!(infer(told).rows, ["1.234|1234"]);
+}
+
+#[test]
+fn other_encodings_are_named_not_guessed() {
+    for (encoding, name) in [(encoding_rs::WINDOWS_1251, "Привет мир"), (encoding_rs::SHIFT_JIS, "東京都")] {
+        let bytes = encoding.encode(&format!("id,name\n1,{name}\n")).0.into_owned();
+        assert_has(&error(csv(bytes.clone()), &new_table()), &["line 2", "--encoding"]);
+        let told = with(csv(bytes), |options| options.encoding = Some(encoding.name().into()));
+        assert_eq!(infer(told).rows, [format!("1|{name}")]);
+    }
+}
+
+#[test]
+fn damage_is_named() {
+    let cut = gzip(many("{\"pad\":\"_\"}").as_bytes());
+    let cases: [(&[u8], &[&str]); 9] = [
+        (&cut[..cut.len() - 9], &["pipe", "cut short"]),
+        (b"[{\"a\":1},\n{\"a\":2}", &["line 2", "never closed"]),
+        (b"[{\"a\":1},\n{\"a\":", &["line 2"]),
+        (b"{\"a\":1}\n{\"a\":2,}\n", &["line 2", "expected a key"]),
+        (b"{\"a\":\"\\ud83d\"}", &["line 1", "escape"]),
+        (b"[1,2]", &["expected an object"]),
+        (b"a,b\n1,\"open\n2,x\n", &["line 2", "never closed"]),
+        (b"a,b\n1,\"x\"y\n", &["line 2", "quote"]),
+        (b"PK\x03\x04....", &["save the sheet as CSV"]),
+    ];
+    for (bytes, parts) in cases {
+        assert_has(&error(piped(bytes), &new_table()), parts);
+    }
+    assert_has(&error(Data::file("no-such.csv".into()), &new_table()), &["no-such.csv"]);
+    assert_has(&error(Data::file(".".into()), &new_table()), &["folder"]);
+}
+
+#[test]
+fn an_input_may_have_no_records() {
+    for text in ["", " \n", "[]", "\u{feff}"] {
+        assert_eq!((infer(piped(text)).schema, infer(csv(text.replace("[]", ""))).rows.len()), (String::new(), 0));
+    }
+    assert_eq!(infer(csv("a,b\n")).schema, "a STRING, b STRING");
+}
