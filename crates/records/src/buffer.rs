@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
 use deltaic_protocol::{Result, bail, err};
+use deltaic_storage::Context;
 use serde::Serialize;
 
 use crate::Data;
 use crate::data::Part;
 use crate::limits::{BLOCK_BYTES, MAX_RECORD_BYTES};
 use crate::read::{Layout, Origin, Piece, Rows, TextBlock, frame};
+use crate::spill::Spilled;
 
 /// Records in memory, in the order they came. Values are kept as JSON text, which is compact, cheap
-/// to make, and parsed in parallel later. No method does I/O.
+/// to make, and parsed in parallel later. Only [`spill`](Self::spill) does I/O.
 #[derive(Clone, Debug, Default)]
 pub struct Buffer {
     sealed: Vec<Held>,
@@ -113,6 +115,12 @@ impl Buffer {
         }
     }
 
+    /// Moves the records to a temporary file without a name, which lasts as long as the data.
+    pub async fn spill(self, ctx: &Context) -> Result<Data> {
+        let spilled = ctx.blocking(move || Spilled::new(self.into_pieces())).await?;
+        Ok(Data::of(Part::Spilled(Arc::new(spilled))))
+    }
+
     /// The number of records.
     pub fn rows(&self) -> usize {
         self.rows
@@ -127,21 +135,14 @@ impl Buffer {
     pub fn is_empty(&self) -> bool {
         self.rows == 0
     }
-}
 
-impl From<Buffer> for Data {
-    fn from(mut buffer: Buffer) -> Self {
-        buffer.seal();
-        let origin = Origin {
-            name: None,
-            layout: Layout::Lines,
-            encoding_unknown: false,
-            warned: false.into(),
-        };
+    fn into_pieces(mut self) -> impl Iterator<Item = Piece> {
+        self.seal();
+        let origin = Origin { name: None, layout: Layout::Lines, encoding_unknown: false, warned: false.into() };
         let (origin, mut next) = (Arc::new(origin), 1);
-        let part = |held| {
+        self.sealed.into_iter().map(move |held| {
             let first = next;
-            Part::Piece(match held {
+            match held {
                 Held::Lines(bytes) => {
                     next += memchr::memchr_iter(b'\n', &bytes).count() as u64;
                     Piece::Text(TextBlock { origin: origin.clone(), bytes, first_line: first })
@@ -150,8 +151,13 @@ impl From<Buffer> for Data {
                     next += batch.num_rows() as u64;
                     Piece::Rows(Rows { name: None, batch, first_row: first })
                 }
-            })
-        };
-        Self { parts: buffer.sealed.into_iter().map(part).collect(), ..Self::default() }
+            }
+        })
+    }
+}
+
+impl From<Buffer> for Data {
+    fn from(buffer: Buffer) -> Self {
+        Self { parts: buffer.into_pieces().map(Part::Piece).collect(), ..Self::default() }
     }
 }

@@ -14,6 +14,7 @@ use futures::stream::{self, StreamExt};
 use crate::options::Settings;
 use crate::read::bytes::{Pipe, Progress, io_error};
 use crate::read::{Piece, Rows, on_thread};
+use crate::spill::Spilled;
 use crate::{Format, Options};
 
 /// Records from anywhere, and how to read them.
@@ -32,6 +33,7 @@ pub(crate) enum Part {
     File(PathBuf),
     Pipe(Pipe),
     Stream(OnceStream),
+    Spilled(Arc<Spilled>),
     /// Something went wrong in building the input. It is said when the input is opened.
     Failed(Error),
 }
@@ -65,7 +67,7 @@ impl From<Error> for Data {
 }
 
 impl Data {
-    fn of(part: Part) -> Self {
+    pub(crate) fn of(part: Part) -> Self {
         Self { parts: vec![part], ..Self::default() }
     }
 
@@ -154,7 +156,7 @@ impl Data {
         for part in &mut self.parts {
             let size = match part {
                 Part::Failed(error) => return Err(error.clone()),
-                Part::Piece(_) => Some(0),
+                Part::Piece(_) | Part::Spilled(_) => Some(0),
                 Part::Bytes(bytes, _) => Some(bytes.len() as u64),
                 Part::Pipe(_) | Part::Stream(_) => None,
                 Part::File(path) => {

@@ -20,6 +20,7 @@ mod options;
 mod read;
 mod rejects;
 mod source;
+mod spill;
 mod split;
 mod tail;
 mod target;

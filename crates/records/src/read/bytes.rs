@@ -147,7 +147,7 @@ impl Opened {
     }
 }
 
-const NO_ROOM: &str = "cannot keep a temporary copy of the input (TMPDIR says where)";
+pub(crate) const NO_ROOM: &str = "cannot keep a temporary copy of the input (TMPDIR says where)";
 
 struct Decompressing(Reader);
 

@@ -34,6 +34,8 @@ pub(super) fn numbered(name: Option<Arc<str>>, schema: SchemaRef, batches: Batch
 
 pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Pieces {
     let Reading { ctx, meter, .. } = reading.clone();
+    // Errors name the file that is read, which is not the user's if it is a copy.
+    let copy_of = matches!(file, Seekable::Copy(_)).then(|| name.clone());
     let open = async move {
         let stored = StoredFile::local(file.path(), &ctx);
         let uncounted = if matches!(file, Seekable::Copy(_)) { 0 } else { stored.size().await? };
@@ -45,7 +47,8 @@ pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Piec
         });
         Ok::<_, Error>(numbered(Some(name), parquet.schema().clone(), batches.boxed()))
     };
-    stream::once(open).try_flatten().boxed()
+    let pieces = stream::once(open).try_flatten();
+    pieces.map_err(move |error| copy_of.iter().fold(error, Error::context)).boxed()
 }
 
 pub(super) fn ipc(

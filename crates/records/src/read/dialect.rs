@@ -108,7 +108,7 @@ fn find_header(samples: &[Sample<'_>]) -> usize {
     let over_values = below.iter().any(|sample| sample.texts().any(is_typed));
     let sparse_above = above
         .iter()
-        .all(|sample| sample.fields.len() < width || sample.filled() * 2 <= header.filled() + 1);
+        .all(|sample| sample.fields.len() < width || sample.filled() * 2 <= header.filled());
     let plainly = !header.texts().any(is_typed) && sparse_above && (set_apart || over_values);
     if plainly { index } else { 0 }
 }

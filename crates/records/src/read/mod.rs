@@ -135,6 +135,7 @@ impl Reading {
     fn part(self, part: Part) -> Pieces {
         let found = match part {
             Part::Piece(piece) => return stream::iter([Ok(piece)]).boxed(),
+            Part::Spilled(spilled) => return spilled.pieces(self.ctx),
             Part::Failed(error) => return stream::iter([Err(error)]).boxed(),
             Part::Stream(stream) => {
                 return columnar::numbered(None, stream.schema(), stream.take());

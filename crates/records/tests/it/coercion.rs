@@ -13,25 +13,25 @@ fn coerce(value: &str, data_type: &str) -> Result<String, String> {
 #[test]
 fn values_are_coerced_when_nothing_is_lost() {
     for (value, data_type, expected) in [
-        ("3.0", "BIGINT", "3"),
-        ("\"42\"", "BIGINT", "42"),
-        ("1.2e3", "SMALLINT", "1200"),
-        ("5", "DOUBLE", "5.0"),
-        ("\"NaN\"", "FLOAT", "NaN"),
-        ("0.1", "FLOAT", "0.1"),
-        ("5.10", "STRING", "5.10"),
-        ("[1, {}]", "STRING", "[1, {}]"),
-        ("-0.5", "DECIMAL(3,2)", "-0.50"),
-        ("\"12345678901234567890.123456789\"", "DECIMAL(38,9)", "12345678901234567890.123456789"),
-        ("\"True\"", "BOOLEAN", "true"),
-        ("0", "BOOLEAN", "false"),
-        ("\"2024-01-31T00:00:00Z\"", "DATE", "2024-01-31"),
-        ("\"2024-01-31\"", "TIMESTAMP", "2024-01-31T00:00:00Z"),
-        ("\"9999-12-31T23:59:59.999999000\"", "TIMESTAMP_NTZ", "9999-12-31T23:59:59.999999"),
-        ("\"AP8=\"", "BINARY", "00ff"),
-        ("[0,255]", "BINARY", "00ff"),
-        ("{\"1\":[\"2\"],\"3\":null}", "MAP<INT, ARRAY<INT>>", "{1: [2], 3: ~}"),
-        ("{\"Y\":\"1\"}", "STRUCT<x: INT, y: INT>", "{x: ~, y: 1}"),
+        ("3.0", "long", "3"),
+        ("\"42\"", "long", "42"),
+        ("1.2e3", "short", "1200"),
+        ("5", "double", "5.0"),
+        ("\"NaN\"", "float", "NaN"),
+        ("0.1", "float", "0.1"),
+        ("5.10", "string", "5.10"),
+        ("[1, {}]", "string", "[1, {}]"),
+        ("-0.5", "decimal(3,2)", "-0.50"),
+        ("\"12345678901234567890.123456789\"", "decimal(38,9)", "12345678901234567890.123456789"),
+        ("\"True\"", "boolean", "true"),
+        ("0", "boolean", "false"),
+        ("\"2024-01-31T00:00:00Z\"", "date", "2024-01-31"),
+        ("\"2024-01-31\"", "timestamp", "2024-01-31T00:00:00Z"),
+        ("\"9999-12-31T23:59:59.999999000\"", "timestamp_ntz", "9999-12-31T23:59:59.999999"),
+        ("\"AP8=\"", "binary", "00ff"),
+        ("[0,255]", "binary", "00ff"),
+        ("{\"1\":[\"2\"],\"3\":null}", "map<integer, array<integer>>", "{1: [2], 3: ~}"),
+        ("{\"Y\":\"1\"}", "struct<x: integer, y: integer>", "{x: ~, y: 1}"),
     ] {
         assert_eq!(coerce(value, data_type).as_deref(), Ok(expected), "{value} to {data_type}");
     }
@@ -40,29 +40,29 @@ fn values_are_coerced_when_nothing_is_lost() {
 #[test]
 fn anything_else_is_an_error_that_shows_the_value() {
     for (value, data_type, shown) in [
-        ("2.7", "BIGINT", "2.7"),
-        ("\"007\"", "BIGINT", "leading zeros"),
-        ("\"N/A\"", "BIGINT", "N/A"),
-        ("\"\"", "BIGINT", "\"\""),
-        ("\"1,000\"", "BIGINT", "1,000"),
-        ("true", "BIGINT", "true"),
-        ("1099511627776", "INT", "out of range"),
-        ("9223372036854775808", "BIGINT", "out of range"),
-        ("9007199254740993", "DOUBLE", "9007199254740993"),
-        ("1e999", "DOUBLE", "1e999"),
-        ("16777217", "FLOAT", "16777217"),
-        ("1.005", "DECIMAL(9,2)", "1.005"),
-        ("10", "DECIMAL(3,2)", "10"),
-        ("2", "BOOLEAN", "2"),
-        ("\"2024-01-31T10:00:00Z\"", "DATE", "time of day"),
-        ("1700000000", "TIMESTAMP", "1700000000"),
-        ("\"2024-01-31T10:00:00.000000001Z\"", "TIMESTAMP", "--truncate-nanos"),
-        ("\"2024-01-31T10:00:00+01:00\"", "TIMESTAMP_NTZ", "time zone"),
-        ("\"?\"", "BINARY", "base64"),
-        ("1", "ARRAY<INT>", "not an array"),
-        ("[[1],[2,\"x\"]]", "ARRAY<ARRAY<INT>>", "\"x\""),
-        ("{\"k\":1,\"k\":2}", "MAP<STRING, INT>", "twice"),
-        ("{}", "STRUCT<x: INT NOT NULL>", "NOT NULL"),
+        ("2.7", "long", "2.7"),
+        ("\"007\"", "long", "leading zeros"),
+        ("\"N/A\"", "long", "N/A"),
+        ("\"\"", "long", "\"\""),
+        ("\"1,000\"", "long", "1,000"),
+        ("true", "long", "true"),
+        ("1099511627776", "integer", "out of range"),
+        ("9223372036854775808", "long", "out of range"),
+        ("9007199254740993", "double", "9007199254740993"),
+        ("1e999", "double", "1e999"),
+        ("16777217", "float", "16777217"),
+        ("1.005", "decimal(9,2)", "1.005"),
+        ("10", "decimal(3,2)", "10"),
+        ("2", "boolean", "2"),
+        ("\"2024-01-31T10:00:00Z\"", "date", "time of day"),
+        ("1700000000", "timestamp", "1700000000"),
+        ("\"2024-01-31T10:00:00.000000001Z\"", "timestamp", "--truncate-nanos"),
+        ("\"2024-01-31T10:00:00+01:00\"", "timestamp_ntz", "time zone"),
+        ("\"?\"", "binary", "base64"),
+        ("1", "array<integer>", "not an array"),
+        ("[[1],[2,\"x\"]]", "array<array<integer>>", "\"x\""),
+        ("{\"k\":1,\"k\":2}", "map<string, integer>", "twice"),
+        ("{}", "struct<x: integer NOT NULL>", "NOT NULL"),
     ] {
         assert_has(&coerce(value, data_type).unwrap_err(), &["line 1", "column `a", shown]);
     }
@@ -71,8 +71,8 @@ fn anything_else_is_an_error_that_shows_the_value() {
 #[test]
 fn json_goes_into_variants() {
     let text = "{\"v\":{\"a\":[1,\"x\"]}}\n{\"v\":\"s\\n\"}\n{\"v\":1.5}\n{\"v\":null}";
-    let as_json = read(json(text), &table("v VARIANT")).unwrap();
-    let as_csv = read(csv("n,v\n1,\"{\"\"a\"\":[1,\"\"x\"\"]}\"\n2,\"s\n\"\n3,1.5\n4,"), &table("n INT, v VARIANT")).unwrap();
+    let as_json = read(json(text), &table("v variant")).unwrap();
+    let as_csv = read(csv("n,v\n1,\"{\"\"a\"\":[1,\"\"x\"\"]}\"\n2,\"s\n\"\n3,1.5\n4,"), &table("n integer, v variant")).unwrap();
     let expected = arrow::array::StringArray::from(vec![Some("{\"a\":[1,\"x\"]}"), Some("\"s\\n\""), Some("1.5"), None]);
     let expected = deltaic_format::variant::from_json(&expected).unwrap();
     let expected = rows(&arrow::array::RecordBatch::try_from_iter([("v", expected)]).unwrap());
@@ -86,7 +86,7 @@ fn an_error_names_the_first_bad_record_by_file_line_and_column() {
     let path = folder.path().join("orders.csv");
     let text = format!("Orders\n\npad,n\n\"two\nlines\",1\n{}x,abc\nx,def\n", many("_,1"));
     std::fs::write(&path, text).unwrap();
-    let message = error(Data::file(path), &table("pad STRING, n INT"));
+    let message = error(Data::file(path), &table("pad string, n integer"));
     assert_has(&message, &[&format!("orders.csv, line {}, column `n`", MANY + 6), "\"abc\"", "--rejects"]);
 }
 
@@ -110,7 +110,7 @@ fn rejects_take_the_bad_records_and_the_rest_land() {
         {\"id\":6,\"s\":\"\xf0\x9f\x98\xf0\xf0\"}\n\
         [7]\n\
         {\"id\":8}";
-    let target = table("id INT NOT NULL, o STRUCT<n: ARRAY<INT>>, s STRING").appending();
+    let target = table("id integer NOT NULL, o struct<n: array<integer>>, s string").appending();
     let (read, rejects) = with_rejects(json(text), &target);
     assert_eq!(read.rows, ["1|{n: [1]}|é", "8|~|~"]);
     assert_eq!(read.rejected, 6);

@@ -41,7 +41,7 @@ fn every_format_is_known_by_its_content_from_files_and_pipes() {
             std::fs::write(&path, &bytes).unwrap();
             for data in [Data::file(path.clone()), piped(bytes)] {
                 let read = infer(data);
-                assert_eq!(read.table_schema, "ID SMALLINT NOT NULL, name STRING NOT NULL");
+                assert_eq!(read.table_schema, "ID short NOT NULL, name string NOT NULL");
                 assert_eq!(read.rows, ["199|n199", "200|n200"]);
             }
         }
@@ -57,18 +57,18 @@ fn a_file_that_is_cut_short_is_an_error() {
 
 #[test]
 fn batches_take_the_names_and_types_of_the_table() {
-    let read = read(Data::batches([sample(1..2)]), &table("name STRING, other DATE, id BIGINT")).unwrap();
-    assert_eq!((read.schema.as_str(), read.rows[0].as_str()), ("name STRING, id BIGINT", "n1|1"));
-    assert_has(&error(Data::batches([sample(1..2)]), &table("id BIGINT")), &["`name`", "--evolve"]);
-    assert_has(&error(Data::batches([sample(1..2)]), &table("id DATE, name STRING")), &["`id`"]);
+    let read = read(Data::batches([sample(1..2)]), &table("name string, other date, id long")).unwrap();
+    assert_eq!((read.schema.as_str(), read.rows[0].as_str()), ("name string, id long", "n1|1"));
+    assert_has(&error(Data::batches([sample(1..2)]), &table("id long")), &["`name`", "--evolve"]);
+    assert_has(&error(Data::batches([sample(1..2)]), &table("id date, name string")), &["`id`"]);
 }
 
 #[test]
 fn a_double_with_a_fraction_never_becomes_a_long() {
     let data = || Data::batches([batch([("a", Arc::new(Float64Array::from(vec![1.0, 2.7, 3.0, 4.5])))])]);
-    assert_has(&error(data(), &evolving("a BIGINT")), &["row 2", "`a`", "2.7"]);
+    assert_has(&error(data(), &evolving("a long")), &["row 2", "`a`", "2.7"]);
     let rejects = tempfile::NamedTempFile::new().unwrap();
-    let read = read(with(data(), |options| options.rejects = Some(rejects.path().into())), &table("a BIGINT")).unwrap();
+    let read = read(with(data(), |options| options.rejects = Some(rejects.path().into())), &table("a long")).unwrap();
     assert_eq!((read.rows, read.rejected), (vec!["1".to_owned(), "3".to_owned()], 2));
 }
 
@@ -77,7 +77,7 @@ fn inputs_of_different_schemas_are_joined() {
     let [narrow, ..] = encoded(&[batch([("a", Arc::new(Int32Array::from(vec![1])))])]);
     let [wide, ..] = encoded(&[batch([("A", Arc::new(Int64Array::from(vec![1 << 40]))), ("b", Arc::new(Int32Array::from(vec![2])))])]);
     let read = infer(piped(narrow).chain(piped(wide)).chain(csv("c,b\nx,3")));
-    assert_eq!(read.table_schema, "a BIGINT, b INT, c STRING");
+    assert_eq!(read.table_schema, "a long, b integer, c string");
     assert_eq!(read.rows, ["1|~|~", "1099511627776|2|~", "~|3|x"]);
 }
 

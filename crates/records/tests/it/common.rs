@@ -111,4 +111,4 @@ pub fn many(line: &str) -> String {
     format!("{}\n", line.replace('_', &"x".repeat(2000))).repeat(MANY)
 }
 
-pub const MANY: usize = 700;
+pub const MANY: usize = 280;

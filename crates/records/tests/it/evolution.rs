@@ -4,7 +4,7 @@ use crate::common::*;
 
 #[test]
 fn a_new_column_is_an_error_that_names_it_and_the_flag() {
-    let target = table("id INT, o STRUCT<x: INT>");
+    let target = table("id integer, o struct<x: integer>");
     assert_has(&error(json("{\"id\":1}\n{\"b\":2}"), &target), &["line 2", "`b`", "--evolve"]);
     assert_has(&error(json("{\"o\":{\"y\":2}}"), &target), &["`o.y`", "--evolve"]);
     assert_has(&error(csv("id,b\n1,2"), &target), &["`b`", "--evolve"]);
@@ -13,48 +13,48 @@ fn a_new_column_is_an_error_that_names_it_and_the_flag() {
 
 #[test]
 fn new_columns_are_appended_as_nullable_at_any_depth() {
-    let target = evolving("id INT NOT NULL, l ARRAY<STRUCT<x: INT>>, m MAP<STRING, STRUCT<x: INT>>, gone DATE");
+    let target = evolving("id integer NOT NULL, l array<struct<x: integer>>, m map<string, struct<x: integer>>, gone date");
     let text = r#"{"new":{"n":1},"L":[{"y":"a"}],"m":{"k":{"z":true}},"ID":1,"waits":null}"#;
     let read = read(json(text), &target).unwrap();
     assert_eq!(
         read.table_schema,
-        "id INT NOT NULL, l ARRAY<STRUCT<x: INT, y: STRING>>, m MAP<STRING, STRUCT<x: INT, z: BOOLEAN>>, gone DATE, new STRUCT<n: BIGINT>"
+        "id integer NOT NULL, l array<struct<x: integer, y: string>>, m map<string, struct<x: integer, z: boolean>>, gone date, new struct<n: long>"
     );
     assert_eq!(read.rows, ["1|[{x: ~, y: a}]|{k: {x: ~, z: true}}|{n: 1}"]);
 }
 
 #[test]
 fn a_void_column_may_take_any_type() {
-    assert_eq!(read(json("{\"v\":1}"), &evolving("v VOID")).unwrap().table_schema, "v BIGINT");
-    assert_eq!(read(json("{\"v\":null}"), &table("v VOID")).unwrap().rows, ["~"]);
-    assert_has(&error(json("{\"v\":1}"), &table("v VOID")), &["`v`", "--evolve"]);
+    assert_eq!(read(json("{\"v\":1}"), &evolving("v void")).unwrap().table_schema, "v long");
+    assert_eq!(read(json("{\"v\":null}"), &table("v void")).unwrap().rows, ["~"]);
+    assert_has(&error(json("{\"v\":1}"), &table("v void")), &["`v`", "--evolve"]);
 }
 
 #[test]
 fn absent_columns_are_left_for_the_writer_to_fill() {
-    let target = table("pad STRING, late INT, d INT DEFAULT 7").appending();
-    assert_eq!(read(json("{\"pad\":\"x\"}"), &target).unwrap().schema, "pad STRING");
+    let target = table("pad string, late integer, d integer DEFAULT 7").appending();
+    assert_eq!(read(json("{\"pad\":\"x\"}"), &target).unwrap().schema, "pad string");
 
     let plain = read(json(many("{\"pad\":\"_\"}") + "{\"late\":1}"), &target).unwrap();
-    assert_eq!((plain.schema.as_str(), plain.passes), ("pad STRING, late INT", 1));
+    assert_eq!((plain.schema.as_str(), plain.passes), ("pad string, late integer", 1));
     let with_default = read(json(many("{\"pad\":\"_\"}") + "{\"d\":1}"), &target).unwrap();
-    assert_eq!((with_default.schema.as_str(), with_default.passes), ("pad STRING, d INT", 2));
+    assert_eq!((with_default.schema.as_str(), with_default.passes), ("pad string, d integer", 2));
 }
 
 #[test]
 fn a_source_keeps_its_extra_columns() {
-    let target = table("id INT NOT NULL, v DATE NOT NULL").with_extra_columns();
+    let target = table("id integer NOT NULL, v date NOT NULL").with_extra_columns();
     let read = read(csv("op,ID,seq\nD,1,5"), &target).unwrap();
-    assert_eq!(read.schema, "id INT, op STRING, seq BIGINT");
-    assert_eq!(read.table_schema, "id INT NOT NULL, v DATE NOT NULL");
+    assert_eq!(read.schema, "id integer, op string, seq long");
+    assert_eq!(read.table_schema, "id integer NOT NULL, v date NOT NULL");
 }
 
 #[test]
 fn the_images_of_an_envelope_are_typed_as_the_table() {
-    let target = table("id INT NOT NULL, price DECIMAL(5,2) NOT NULL, note STRING").with_envelope();
+    let target = table("id integer NOT NULL, price decimal(5,2) NOT NULL, note string").with_envelope();
     let changes = [r#"{"op":"c","before":null,"after":{"ID":1,"price":"1.5"}}"#, r#"{"op":"d","before":{"id":1},"after":null}"#];
     let bare = read(json(changes.join("\nnull\n")), &target).unwrap();
-    assert_eq!(bare.schema, "op STRING, before STRUCT<id: INT>, after STRUCT<id: INT, price: DECIMAL(5,2)>");
+    assert_eq!(bare.schema, "op string, before struct<id: integer>, after struct<id: integer, price: decimal(5,2)>");
     assert_eq!(bare.rows, ["c|~|{id: 1, price: 1.50}", "d|{id: 1}|~"]);
 
     let wrapped = read(json(format!("{{\"payload\":{}}}", changes[0])), &target).unwrap();

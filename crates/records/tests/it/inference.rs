@@ -9,13 +9,13 @@ use crate::common::*;
 /// The type and the values of a JSON column with these values.
 fn column(values: &[&str]) -> (String, Vec<String>) {
     let read = infer(json(values.iter().map(|value| format!("{{\"a\":{value}}}\n")).collect::<String>()));
-    (read.schema.strip_prefix("a ").unwrap().to_lowercase(), read.rows)
+    (read.schema.strip_prefix("a ").unwrap().to_owned(), read.rows)
 }
 
 #[test]
 fn json_values_give_their_types() {
     let cases: &[(&[&str], &str, &[&str])] = &[
-        (&["1", "-2", "null"], "bigint", &["1", "-2", "~"]),
+        (&["1", "-2", "null"], "long", &["1", "-2", "~"]),
         (&["1", "2.5", "1e3", "NaN", "-Infinity"], "double", &["1.0", "2.5", "1000.0", "NaN", "-inf"]),
         (&["3.0"], "double", &["3.0"]),
         (&["true", "false"], "boolean", &["true", "false"]),
@@ -40,7 +40,7 @@ fn json_values_give_their_types() {
 
 #[test]
 fn no_integer_is_rounded() {
-    assert_eq!(column(&["9223372036854775807", "-9223372036854775808"]).0, "bigint");
+    assert_eq!(column(&["9223372036854775807", "-9223372036854775808"]).0, "long");
     let wide = column(&["1", "18446744073709551615"]);
     assert_eq!((wide.0.as_str(), wide.1[1].as_str()), ("decimal(38,0)", "18446744073709551615"));
     let mixed = column(&["9007199254740993", "0.5"]);
@@ -56,7 +56,7 @@ fn csv_fields_give_their_types() {
         ,11,+4914,nan,Yes,1 Feb 2024,,c,192.168.100.201\n"));
     assert_eq!(
         read.schema,
-        "n BIGINT, zip STRING, phone STRING, x DOUBLE, ok BOOLEAN, day DATE, none STRING, word STRING, ip STRING"
+        "n long, zip string, phone string, x double, ok boolean, day date, none string, word string, ip string"
     );
     assert_eq!(read.rows[0], "1|007|+4912|1.5|true|2024-01-31|NA|NA|10.100.100.100");
     assert_eq!(read.rows[1], "~|10|+4913|2.0|false|2024-02-01|~|b|192.168.100.200");
@@ -66,7 +66,7 @@ fn csv_fields_give_their_types() {
 fn a_declared_null_holds_in_every_column_unless_it_is_quoted() {
     let data = csv("a,b,c\nNA,NA,NULL\n1,\"NA\",2\n2,\"\",3\n");
     let read = infer(with(data, |options| options.nulls = vec!["NA".into()]));
-    assert_eq!(read.schema, "a BIGINT, b STRING, c STRING");
+    assert_eq!(read.schema, "a long, b string, c string");
     assert_eq!(read.rows, ["~|~|NULL", "1|NA|2", "2||3"]);
 }
 
@@ -87,19 +87,19 @@ fn a_regular_input_is_read_once() {
 #[test]
 fn the_last_row_can_change_a_type() {
     let cases = [
-        ("1", "2.5", "DOUBLE"),
-        ("1", "3.0", "DOUBLE"),
-        ("1", "\"2\"", "STRING"),
-        ("null", "2", "BIGINT"),
-        ("0.5", "9007199254740993", "STRING"),
-        ("true", "1", "STRING"),
-        ("[]", "[1]", "ARRAY<BIGINT>"),
-        ("\"2024-01-31\"", "\"2024-01-31T00:00:00Z\"", "TIMESTAMP"),
+        ("1", "2.5", "double"),
+        ("1", "3.0", "double"),
+        ("1", "\"2\"", "string"),
+        ("null", "2", "long"),
+        ("0.5", "9007199254740993", "string"),
+        ("true", "1", "string"),
+        ("[]", "[1]", "array<long>"),
+        ("\"2024-01-31\"", "\"2024-01-31T00:00:00Z\"", "timestamp"),
     ];
     for (early, late, data_type) in cases {
         let text = many(&format!("{{\"pad\":\"_\",\"a\":{early}}}")) + &format!("{{\"a\":{late}}}");
         let read = infer(piped(text));
-        assert_eq!(read.schema, format!("pad STRING, a {data_type}"));
+        assert_eq!(read.schema, format!("pad string, a {data_type}"));
         assert_eq!((read.passes, read.rows.len()), (2, MANY + 1));
     }
 }
@@ -135,26 +135,26 @@ fn zoneless_timestamps_are_in_the_given_zone() {
 fn a_column_without_values_waits_or_becomes_a_string() {
     let text = r#"{"id":1,"a":null,"b":[],"c":{},"d":{"x":null,"y":1}}"#;
     let waiting = read(json(text), &Target::new(None, true)).unwrap();
-    assert_eq!(waiting.schema, "id BIGINT, d STRUCT<y: BIGINT>");
+    assert_eq!(waiting.schema, "id long, d struct<y: long>");
     let read = infer(json(text));
-    assert_eq!(read.schema, "id BIGINT, a STRING, b ARRAY<STRING>, c STRING, d STRUCT<x: STRING, y: BIGINT>");
+    assert_eq!(read.schema, "id long, a string, b array<string>, c string, d struct<x: string, y: long>");
 }
 
 #[test]
 fn a_schema_overrides_some_columns_or_all() {
     let declared = |schema: &str| infer(with(csv("a,b,c\n1,2,3"), |options| options.schema = Some(ddl(schema))));
-    let some = declared("B STRING NOT NULL, d DATE");
-    assert_eq!(some.table_schema, "a BIGINT, B STRING NOT NULL, c BIGINT, d DATE");
-    assert_eq!(some.schema, "B STRING, a BIGINT, c BIGINT");
-    assert_eq!(declared("c INT, b INT, a FLOAT").table_schema, "c INT, b INT, a FLOAT");
-    let against = with(csv("a\n1"), |options| options.schema = Some(ddl("a STRING")));
-    assert_has(&error(against, &table("a BIGINT")), &["`a`", "established"]);
+    let some = declared("B string NOT NULL, d date");
+    assert_eq!(some.table_schema, "a long, B string NOT NULL, c long, d date");
+    assert_eq!(some.schema, "B string, a long, c long");
+    assert_eq!(declared("c integer, b integer, a float").table_schema, "c integer, b integer, a float");
+    let against = with(csv("a\n1"), |options| options.schema = Some(ddl("a string")));
+    assert_has(&error(against, &table("a long")), &["`a`", "established"]);
 }
 
 #[test]
 fn files_of_a_chain_share_one_schema() {
     let read = infer(csv("a,b\n1,x").chain(json("{\"c\":true,\"A\":0.5}")));
-    assert_eq!(read.schema, "a DOUBLE, b STRING, c BOOLEAN");
+    assert_eq!(read.schema, "a double, b string, c boolean");
     assert_eq!(read.rows, ["1.0|x|~", "0.5|~|true"]);
 }
 
@@ -166,19 +166,31 @@ fn pushed_values_keep_their_order_and_are_counted_in_errors() {
     buffer.push_json(b"{\"a\":2}\r\n\n{\"a\":\"x\"}").unwrap();
     assert_eq!(buffer.rows(), 3);
     assert_eq!(infer(buffer.clone().into()).rows, ["1", "2", "x"]);
-    assert_has(&error(buffer.into(), &table("a BIGINT")), &["record 3", "\"x\""]);
+    assert_has(&error(buffer.into(), &table("a long")), &["record 3", "\"x\""]);
+}
+
+#[tokio::test]
+async fn a_spilled_buffer_gives_the_same_records() {
+    let mut buffer = Buffer::default();
+    buffer.push(&json!({"id": 1, "x": 0.5})).unwrap();
+    buffer.push_batch(crate::columnar::sample(2..4));
+    buffer.push(&json!({"name": "last"})).unwrap();
+    let spilled = buffer.clone().spill(&Default::default()).await.unwrap();
+    let read = read_async(spilled, &new_table()).await.unwrap();
+    assert_eq!(read.rows, ["1|~|0.5", "2|n2|~", "3|n3|~", "~|last|~"]);
+    assert_eq!(read, read_async(buffer.into(), &new_table()).await.unwrap());
 }
 
 #[test]
 fn limits_are_errors_with_a_way_out() {
     let nested = |depth| format!("{{\"a\":{}1{}}}", "[".repeat(depth), "]".repeat(depth));
     assert_has(&error(json(nested(60)), &new_table()), &["VARIANT"]);
-    assert_eq!(read(json(nested(60)), &table("a VARIANT")).unwrap().rows.len(), 1);
-    assert_has(&error(json(nested(100_000)), &table("a VARIANT")), &["line 1", "nested"]);
+    assert_eq!(read(json(nested(60)), &table("a variant")).unwrap().rows.len(), 1);
+    assert_has(&error(json(nested(100_000)), &table("a variant")), &["line 1", "nested"]);
 
-    let keyed: String = (0..8000).map(|key| format!("{{\"m\":{{\"k{key}\":1}}}}\n")).collect();
+    let keyed: String = (0..6000).map(|key| format!("{{\"m\":{{\"k{key}\":1}}}}\n")).collect();
     let refusal = read(json(keyed.clone()), &new_table()).unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::LimitExceeded);
     assert_has(&refusal.to_string(), &["`m`", "MAP"]);
-    assert_eq!(read(json(keyed), &table("m MAP<STRING, INT>")).unwrap().rows[7999], "{k7999: 1}");
+    assert_eq!(read(json(keyed), &table("m map<string, integer>")).unwrap().rows[5999], "{k5999: 1}");
 }

@@ -1,5 +1,9 @@
 //! The tokenizers against serde_json and the csv crate, and inference against its own cuts.
 
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 use deltaic_records::Data;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -23,13 +27,14 @@ fn values() -> impl Strategy<Value = Value> {
     })
 }
 
-/// The start of an input, before which comes so much that it is not seen at first.
-fn after_the_sample(first: &str, rest: &str) -> Data {
-    json(format!("{first}\n{}", " ".repeat(300 << 10))).chain(json(rest))
+/// Two inputs, of which only the first is seen at first: looking stops at a batch.
+fn seen_apart(first: Data, rest: Data) -> Data {
+    let nothing = RecordBatch::new_empty(Arc::new(Schema::empty()));
+    first.chain(Data::batches([nothing])).chain(rest)
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(deltaic_testkit::generate::cases(64)))]
+    #![proptest_config(ProptestConfig::with_cases(deltaic_testkit::generate::cases(64) as u32))]
 
     #[test]
     fn json_is_valid_exactly_when_serde_says_so(value in values(), at: prop::sample::Index, with in "[{}\\[\\],:\"\\\\ 0.eu-]?") {
@@ -37,7 +42,7 @@ proptest! {
         let at = text.floor_char_boundary(at.index(text.len()));
         text.replace_range(at..text.ceil_char_boundary(at + 1), &with);
         let line = format!("{{\"a\":{text}}}");
-        let ours = read(json(format!("{{}}\n{line}")), &table("a STRING").with_extra_columns());
+        let ours = read(json(format!("{{}}\n{line}")), &table("a string").with_extra_columns());
         match serde_json::from_str::<Value>(&line) {
             Ok(parsed) => {
                 let row = ours.unwrap().rows.remove(1);
@@ -60,7 +65,7 @@ proptest! {
         });
         let shown = |text: &str| if text.is_empty() { "~".to_owned() } else { text.to_owned() };
         let expected: Vec<_> = records.iter().map(|[a, b, c]| format!("{}|k|{}|{}", shown(a), shown(b), shown(c))).collect();
-        prop_assert_eq!(read(data, &table("a STRING, k STRING, b STRING, c STRING")).unwrap().rows, expected);
+        prop_assert_eq!(read(data, &table("a string, k string, b string, c string")).unwrap().rows, expected);
     }
 
     #[test]
@@ -68,7 +73,7 @@ proptest! {
         let lines: Vec<String> = values.iter().map(|value| json!({"id": 1, "a": value}).to_string()).collect();
         let target = deltaic_records::Target::new(None, evolve);
         let whole = read(json(lines.join("\n")), &target).unwrap();
-        let late = read(after_the_sample(&lines[0], &lines[1..].join("\n")), &target).unwrap();
+        let late = read(seen_apart(json(&*lines[0]), json(lines[1..].join("\n"))), &target).unwrap();
         prop_assert_eq!((late.schema, late.rows), (whole.schema, whole.rows));
     }
 
@@ -79,7 +84,7 @@ proptest! {
     ) {
         let file = |fields: &[String]| fields.iter().fold(format!("k{delimiter}a\n"), |text, field| format!("{text}k{delimiter}{field}\n"));
         let outcome = |data| read(data, &new_table()).ok().map(|read| (read.schema, read.rows));
-        let late = csv(file(&fields[..1]) + &" ".repeat(300 << 10)).chain(csv(file(&fields[1..])));
+        let late = seen_apart(csv(file(&fields[..1])), csv(file(&fields[1..])));
         prop_assert_eq!(outcome(late), outcome(csv(file(&fields))));
     }
 }

@@ -45,7 +45,7 @@ fn encodings_line_ends_and_compression_change_nothing() {
 #[test]
 fn spreadsheet_habits_change_nothing() {
     let clean = infer(csv(CLEAN));
-    assert_eq!(clean.schema, "id BIGINT, `Order Date` DATE, name STRING, amount DOUBLE");
+    assert_eq!(clean.schema, "id long, `Order Date` date, name string, amount double");
     assert_eq!(clean.rows, ["1|2024-01-31|Zoë|1234.5", "2|2024-02-01|a, \"b\"|~"]);
     for text in [
         "id;Order Date;name;amount\n1;31.01.2024;Zoë;1.234,5\n2;01.02.2024;a, \"b\";\n",
@@ -74,12 +74,12 @@ fn json_may_be_an_array_or_pretty() {
         assert_eq!(infer(piped(text)), infer(json(CLEAN_JSON)), "{text}");
     }
     let long = format!("[{}{{\"n\":\"x\"}}]", many("{\"pad\":\"_\",\"n\":1},"));
-    assert_has(&error(json(long), &table("pad STRING, n INT")), &[&format!("line {}", MANY + 1)]);
+    assert_has(&error(json(long), &table("pad string, n integer")), &[&format!("line {}", MANY + 1)]);
 }
 
 #[test]
 fn a_first_row_is_no_title_without_good_reason() {
-    assert_eq!(infer(csv(",a,b\n0,x,1\n1,y,2")).schema, "_c0 BIGINT, a STRING, b BIGINT");
+    assert_eq!(infer(csv(",a,b\n0,x,1\n1,y,2")).schema, "_c0 long, a string, b long");
     assert_eq!(infer(csv("a,,b\nx,y,z\nx,1,z")).rows.len(), 2);
     assert_eq!(infer(csv("note\na;b\nc;d\ne")).rows, ["a;b", "c;d", "e"]);
     assert_has(&error(csv("name\nSmith, J\nDoe, J"), &new_table()), &["line 2", "2 fields"]);
@@ -138,5 +138,5 @@ fn an_input_may_have_no_records() {
     for text in ["", " \n", "[]", "\u{feff}"] {
         assert_eq!((infer(piped(text)).schema, infer(csv(text.replace("[]", ""))).rows.len()), (String::new(), 0));
     }
-    assert_eq!(infer(csv("a,b\n")).schema, "a STRING, b STRING");
+    assert_eq!(infer(csv("a,b\n")).schema, "a string, b string");
 }

@@ -70,7 +70,7 @@ async fn a_different_input_is_never_skipped() {
 async fn fingerprints_never_change_since_tables_store_them() {
     let of = async |data| drain(data, by(9, None)).await.unwrap().1[0].fingerprint;
     let found = [of(json("{\"a\":1}\n{\"a\":2}")).await, of(csv("a,b\n1,x")).await, of(Data::batches([sample(0..2)])).await];
-    assert_eq!(found, [0, 0, 0]);
+    assert_eq!(found, [15777444899700085003, 16887136950589591272, 17633349936365012172]);
 }
 
 #[tokio::test]
