@@ -138,7 +138,12 @@ impl Buffer {
 
     fn into_pieces(mut self) -> impl Iterator<Item = Piece> {
         self.seal();
-        let origin = Origin { name: None, layout: Layout::Lines, encoding_unknown: false, warned: false.into() };
+        let origin = Origin {
+            name: None,
+            layout: Layout::Lines,
+            encoding_unknown: false,
+            warned: false.into(),
+        };
         let (origin, mut next) = (Arc::new(origin), 1);
         self.sealed.into_iter().map(move |held| {
             let first = next;

@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use deltaic_protocol::{Error, Result, ResultExt, err};
 use serde::Serialize;
@@ -96,72 +96,81 @@ struct Line<'a> {
 /// over takes back its own lines. Its methods block.
 pub(crate) struct RejectsFile {
     path: PathBuf,
-    /// Once there has been a reject: the file, its length before that, and the lines since.
-    state: Mutex<Option<(File, u64, u64)>>,
+    /// Opened at the first reject.
+    appended: Mutex<Option<Appended>>,
+}
+
+/// What this pass has added to the file.
+struct Appended {
+    file: File,
+    start: u64,
+    bytes: u64,
+    records: u64,
 }
 
 impl RejectsFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, state: Mutex::new(None) }
+        Self { path, appended: Mutex::new(None) }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Appended>> {
+        self.appended.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn named(&self, done: io::Result<()>) -> Result<()> {
+        done.map_err(io_error).context(|| format!("the rejects file {}", self.path.display()))
     }
 
     /// How many records this pass has rejected.
     pub fn count(&self) -> u64 {
-        self.state
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .as_ref()
-            .map_or(0, |state| state.2)
-    }
-
-    fn with_file(
-        &self,
-        work: impl FnOnce(&mut (File, u64, u64)) -> std::io::Result<()>,
-    ) -> Result<()> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let open = || {
-            let file = File::options().create(true).append(true).open(&self.path)?;
-            let length = file.metadata()?.len();
-            Ok((file, length, 0))
-        };
-        let done = match &mut *state {
-            Some(state) => work(state),
-            None => open().and_then(|opened| work(state.insert(opened))),
-        };
-        done.map_err(io_error).context(|| format!("the rejects file {}", self.path.display()))
+        self.lock().as_ref().map_or(0, |appended| appended.records)
     }
 
     pub fn append(&self, rejects: &[Reject]) -> Result<()> {
-        self.with_file(|(file, _, count)| {
-            let mut bytes = Vec::new();
-            for Reject { at, column, reason, record } in rejects {
-                let line = Line {
-                    file: at.name.as_deref(),
-                    line: at.number,
-                    column: column.as_deref(),
-                    reason,
-                    record,
-                };
-                serde_json::to_writer(&mut bytes, &line)?;
-                bytes.push(b'\n');
+        self.named(self.try_append(rejects))
+    }
+
+    fn try_append(&self, rejects: &[Reject]) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        for Reject { at, column, reason, record } in rejects {
+            let (file, column) = (at.name.as_deref(), column.as_deref());
+            serde_json::to_writer(
+                &mut bytes,
+                &Line { file, line: at.number, column, reason, record },
+            )?;
+            bytes.push(b'\n');
+        }
+        let mut guard = self.lock();
+        let appended = match &mut *guard {
+            Some(appended) => appended,
+            unopened => {
+                let file = File::options().create(true).append(true).open(&self.path)?;
+                unopened.insert(Appended {
+                    start: file.metadata()?.len(),
+                    file,
+                    bytes: 0,
+                    records: 0,
+                })
             }
-            *count += rejects.len() as u64;
-            file.write_all(&bytes)
-        })
+        };
+        appended.bytes += bytes.len() as u64;
+        appended.records += rejects.len() as u64;
+        appended.file.write_all(&bytes)
     }
 
     /// Makes the rejects durable. That must come before the commit that passes over them.
     pub fn sync(&self) -> Result<()> {
-        self.with_file(
-            |(file, ..)| if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) },
+        let Some(Appended { file, .. }) = &*self.lock() else { return Ok(()) };
+        self.named(
+            file.metadata().and_then(|now| if now.is_file() { file.sync_data() } else { Ok(()) }),
         )
     }
 
-    /// Takes back the lines of this pass.
+    /// Takes back the lines of this pass, unless somebody else has written to the file meanwhile.
     pub fn rewind(&self) -> Result<()> {
-        self.with_file(|(file, length, count)| {
-            *count = 0;
-            if file.metadata()?.is_file() { file.set_len(*length) } else { Ok(()) }
-        })
+        let Some(Appended { file, start, bytes, .. }) = self.lock().take() else { return Ok(()) };
+        let only_ours =
+            file.metadata().is_ok_and(|now| now.is_file() && now.len() == start + bytes);
+        self.named(if only_ours { file.set_len(start) } else { Ok(()) })
     }
 }

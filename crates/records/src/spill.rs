@@ -57,7 +57,9 @@ impl Spilled {
         let (piece, range) = &self.pieces[index];
         let mut bytes = vec![0; (range.end - range.start) as usize];
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(range.start)).and_then(|_| file.read_exact(&mut bytes)).map_err(io_error)?;
+        file.seek(SeekFrom::Start(range.start))
+            .and_then(|_| file.read_exact(&mut bytes))
+            .map_err(io_error)?;
         Ok(match piece {
             Piece::Text(block) => Piece::Text(TextBlock { bytes: bytes.into(), ..block.clone() }),
             Piece::Rows(rows) => {

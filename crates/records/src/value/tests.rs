@@ -86,7 +86,15 @@ fn a_float_takes_only_what_it_can_give_back() {
 #[test]
 fn dates_have_many_spellings() {
     let expected = plain_date(b"2024-01-31");
-    let spellings = ["2024/01/31", "2024-1-31", "31.01.2024", "1/31/2024", "31 Jan 2024", "31-JAN-2024", "January 31, 2024"];
+    let spellings = [
+        "2024/01/31",
+        "2024-1-31",
+        "31.01.2024",
+        "1/31/2024",
+        "31 Jan 2024",
+        "31-JAN-2024",
+        "January 31, 2024",
+    ];
     for text in spellings {
         assert_eq!(Moment::parse(text).unwrap().days(None), expected, "{text}");
     }

@@ -72,8 +72,17 @@ fn anything_else_is_an_error_that_shows_the_value() {
 fn json_goes_into_variants() {
     let text = "{\"v\":{\"a\":[1,\"x\"]}}\n{\"v\":\"s\\n\"}\n{\"v\":1.5}\n{\"v\":null}";
     let as_json = read(json(text), &table("v variant")).unwrap();
-    let as_csv = read(csv("n,v\n1,\"{\"\"a\"\":[1,\"\"x\"\"]}\"\n2,\"s\n\"\n3,1.5\n4,"), &table("n integer, v variant")).unwrap();
-    let expected = arrow::array::StringArray::from(vec![Some("{\"a\":[1,\"x\"]}"), Some("\"s\\n\""), Some("1.5"), None]);
+    let as_csv = read(
+        csv("n,v\n1,\"{\"\"a\"\":[1,\"\"x\"\"]}\"\n2,\"s\n\"\n3,1.5\n4,"),
+        &table("n integer, v variant"),
+    )
+    .unwrap();
+    let expected = arrow::array::StringArray::from(vec![
+        Some("{\"a\":[1,\"x\"]}"),
+        Some("\"s\\n\""),
+        Some("1.5"),
+        None,
+    ]);
     let expected = deltaic_format::variant::from_json(&expected).unwrap();
     let expected = rows(&arrow::array::RecordBatch::try_from_iter([("v", expected)]).unwrap());
     assert_eq!(as_json.rows, expected);
@@ -87,7 +96,10 @@ fn an_error_names_the_first_bad_record_by_file_line_and_column() {
     let text = format!("Orders\n\npad,n\n\"two\nlines\",1\n{}x,abc\nx,def\n", many("_,1"));
     std::fs::write(&path, text).unwrap();
     let message = error(Data::file(path), &table("pad string, n integer"));
-    assert_has(&message, &[&format!("orders.csv, line {}, column `n`", MANY + 6), "\"abc\"", "--rejects"]);
+    assert_has(
+        &message,
+        &[&format!("orders.csv, line {}, column `n`", MANY + 6), "\"abc\"", "--rejects"],
+    );
 }
 
 fn with_rejects(data: Data, target: &deltaic_records::Target) -> (Read, Vec<Value>) {
@@ -114,8 +126,12 @@ fn rejects_take_the_bad_records_and_the_rest_land() {
     let (read, rejects) = with_rejects(json(text), &target);
     assert_eq!(read.rows, ["1|{n: [1]}|é", "8|~|~"]);
     assert_eq!(read.rejected, 6);
-    let places: Vec<Value> = rejects.iter().map(|reject| json!([reject["line"], reject["column"]])).collect();
-    assert_eq!(json!(places), json!([[2, "o.n"], [3, null], [4, "id"], [5, "new"], [6, null], [7, null]]));
+    let places: Vec<Value> =
+        rejects.iter().map(|reject| json!([reject["line"], reject["column"]])).collect();
+    assert_eq!(
+        json!(places),
+        json!([[2, "o.n"], [3, null], [4, "id"], [5, "new"], [6, null], [7, null]])
+    );
     assert_eq!(rejects[0]["record"], r#"{"id":2,"o":{"n":[1,"x"]}}"#);
     assert_has(rejects[4]["reason"].as_str().unwrap(), &["UTF-8"]);
 }
@@ -131,6 +147,7 @@ fn a_second_pass_does_not_double_the_rejects() {
 #[test]
 fn the_rejects_file_cannot_be_an_input() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let data = with(Data::file(file.path().into()), |options| options.rejects = Some(file.path().into()));
+    let data =
+        with(Data::file(file.path().into()), |options| options.rejects = Some(file.path().into()));
     assert_has(&error(data, &new_table()), &["both an input and the rejects file"]);
 }

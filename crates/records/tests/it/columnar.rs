@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int32Array, Int64Array, LargeStringArray, RecordBatch, RecordBatchIterator, UInt8Array};
+use arrow::array::{
+    ArrayRef, Float64Array, Int32Array, Int64Array, LargeStringArray, RecordBatch,
+    RecordBatchIterator, UInt8Array,
+};
 use arrow::ipc::writer::{FileWriter, StreamWriter};
 use deltaic_records::Data;
 
@@ -21,7 +24,8 @@ pub fn sample(ids: std::ops::Range<u8>) -> RecordBatch {
 /// The batches as a Parquet file, an Arrow file and an Arrow stream.
 pub fn encoded(batches: &[RecordBatch]) -> [Vec<u8>; 3] {
     let schema = batches[0].schema();
-    let mut parquet = parquet::arrow::ArrowWriter::try_new(Vec::new(), schema.clone(), None).unwrap();
+    let mut parquet =
+        parquet::arrow::ArrowWriter::try_new(Vec::new(), schema.clone(), None).unwrap();
     let mut file = FileWriter::try_new(Vec::new(), &schema).unwrap();
     let mut stream = StreamWriter::try_new(Vec::new(), &schema).unwrap();
     for batch in batches {
@@ -57,7 +61,8 @@ fn a_file_that_is_cut_short_is_an_error() {
 
 #[test]
 fn batches_take_the_names_and_types_of_the_table() {
-    let read = read(Data::batches([sample(1..2)]), &table("name string, other date, id long")).unwrap();
+    let read =
+        read(Data::batches([sample(1..2)]), &table("name string, other date, id long")).unwrap();
     assert_eq!((read.schema.as_str(), read.rows[0].as_str()), ("name string, id long", "n1|1"));
     assert_has(&error(Data::batches([sample(1..2)]), &table("id long")), &["`name`", "--evolve"]);
     assert_has(&error(Data::batches([sample(1..2)]), &table("id date, name string")), &["`id`"]);
@@ -65,17 +70,25 @@ fn batches_take_the_names_and_types_of_the_table() {
 
 #[test]
 fn a_double_with_a_fraction_never_becomes_a_long() {
-    let data = || Data::batches([batch([("a", Arc::new(Float64Array::from(vec![1.0, 2.7, 3.0, 4.5])))])]);
+    let data =
+        || Data::batches([batch([("a", Arc::new(Float64Array::from(vec![1.0, 2.7, 3.0, 4.5])))])]);
     assert_has(&error(data(), &evolving("a long")), &["row 2", "`a`", "2.7"]);
     let rejects = tempfile::NamedTempFile::new().unwrap();
-    let read = read(with(data(), |options| options.rejects = Some(rejects.path().into())), &table("a long")).unwrap();
+    let read = read(
+        with(data(), |options| options.rejects = Some(rejects.path().into())),
+        &table("a long"),
+    )
+    .unwrap();
     assert_eq!((read.rows, read.rejected), (vec!["1".to_owned(), "3".to_owned()], 2));
 }
 
 #[test]
 fn inputs_of_different_schemas_are_joined() {
     let [narrow, ..] = encoded(&[batch([("a", Arc::new(Int32Array::from(vec![1])))])]);
-    let [wide, ..] = encoded(&[batch([("A", Arc::new(Int64Array::from(vec![1 << 40]))), ("b", Arc::new(Int32Array::from(vec![2])))])]);
+    let [wide, ..] = encoded(&[batch([
+        ("A", Arc::new(Int64Array::from(vec![1 << 40]))),
+        ("b", Arc::new(Int32Array::from(vec![2]))),
+    ])]);
     let read = infer(piped(narrow).chain(piped(wide)).chain(csv("c,b\nx,3")));
     assert_eq!(read.table_schema, "a long, b integer, c string");
     assert_eq!(read.rows, ["1|~|~", "1099511627776|2|~", "~|3|x"]);
@@ -83,7 +96,8 @@ fn inputs_of_different_schemas_are_joined() {
 
 #[test]
 fn a_reader_that_fails_or_panics_is_not_taken_for_finished() {
-    let batches = (0..3).map(|index| if index < 2 { Ok(sample(0..1)) } else { panic!("broken reader") });
+    let batches =
+        (0..3).map(|index| if index < 2 { Ok(sample(0..1)) } else { panic!("broken reader") });
     let reader = RecordBatchIterator::new(batches, sample(0..1).schema());
     assert_has(&error(Data::reader(Box::new(reader)), &new_table()), &["gave up"]);
 }

@@ -46,14 +46,20 @@ pub async fn read_async(data: Data, target: &Target) -> Result<Read> {
 
 pub fn rows(batch: &RecordBatch) -> Vec<String> {
     let options = FormatOptions::new().with_null("~");
-    let columns = batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options).unwrap());
+    let columns =
+        batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options).unwrap());
     let columns: Vec<_> = columns.collect();
-    let row = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|");
+    let row = |row| {
+        columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|")
+    };
     (0..batch.num_rows()).map(row).collect()
 }
 
 pub fn read(data: Data, target: &Target) -> Result<Read> {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(read_async(data, target))
+    tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap()
+        .block_on(read_async(data, target))
 }
 
 #[track_caller]

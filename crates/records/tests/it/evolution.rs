@@ -13,7 +13,9 @@ fn a_new_column_is_an_error_that_names_it_and_the_flag() {
 
 #[test]
 fn new_columns_are_appended_as_nullable_at_any_depth() {
-    let target = evolving("id integer NOT NULL, l array<struct<x: integer>>, m map<string, struct<x: integer>>, gone date");
+    let target = evolving(
+        "id integer NOT NULL, l array<struct<x: integer>>, m map<string, struct<x: integer>>, gone date",
+    );
     let text = r#"{"new":{"n":1},"L":[{"y":"a"}],"m":{"k":{"z":true}},"ID":1,"waits":null}"#;
     let read = read(json(text), &target).unwrap();
     assert_eq!(
@@ -51,10 +53,17 @@ fn a_source_keeps_its_extra_columns() {
 
 #[test]
 fn the_images_of_an_envelope_are_typed_as_the_table() {
-    let target = table("id integer NOT NULL, price decimal(5,2) NOT NULL, note string").with_envelope();
-    let changes = [r#"{"op":"c","before":null,"after":{"ID":1,"price":"1.5"}}"#, r#"{"op":"d","before":{"id":1},"after":null}"#];
+    let target =
+        table("id integer NOT NULL, price decimal(5,2) NOT NULL, note string").with_envelope();
+    let changes = [
+        r#"{"op":"c","before":null,"after":{"ID":1,"price":"1.5"}}"#,
+        r#"{"op":"d","before":{"id":1},"after":null}"#,
+    ];
     let bare = read(json(changes.join("\nnull\n")), &target).unwrap();
-    assert_eq!(bare.schema, "op string, before struct<id: integer>, after struct<id: integer, price: decimal(5,2)>");
+    assert_eq!(
+        bare.schema,
+        "op string, before struct<id: integer>, after struct<id: integer, price: decimal(5,2)>"
+    );
     assert_eq!(bare.rows, ["c|~|{id: 1, price: 1.50}", "d|{id: 1}|~"]);
 
     let wrapped = read(json(format!("{{\"payload\":{}}}", changes[0])), &target).unwrap();

@@ -8,7 +8,8 @@ use crate::common::*;
 
 /// The type and the values of a JSON column with these values.
 fn column(values: &[&str]) -> (String, Vec<String>) {
-    let read = infer(json(values.iter().map(|value| format!("{{\"a\":{value}}}\n")).collect::<String>()));
+    let read =
+        infer(json(values.iter().map(|value| format!("{{\"a\":{value}}}\n")).collect::<String>()));
     (read.schema.strip_prefix("a ").unwrap().to_owned(), read.rows)
 }
 
@@ -16,7 +17,11 @@ fn column(values: &[&str]) -> (String, Vec<String>) {
 fn json_values_give_their_types() {
     let cases: &[(&[&str], &str, &[&str])] = &[
         (&["1", "-2", "null"], "long", &["1", "-2", "~"]),
-        (&["1", "2.5", "1e3", "NaN", "-Infinity"], "double", &["1.0", "2.5", "1000.0", "NaN", "-inf"]),
+        (
+            &["1", "2.5", "1e3", "NaN", "-Infinity"],
+            "double",
+            &["1.0", "2.5", "1000.0", "NaN", "-inf"],
+        ),
         (&["3.0"], "double", &["3.0"]),
         (&["true", "false"], "boolean", &["true", "false"]),
         (&["\"007\"", "\"42\""], "string", &["007", "42"]),
@@ -28,13 +33,20 @@ fn json_values_give_their_types() {
         ),
         (&["\"2024-02-30\"", "\"31/01/2024\""], "string", &["2024-02-30", "31/01/2024"]),
         (&["\"2024-01-31T10:30:00.123456789Z\""], "string", &["2024-01-31T10:30:00.123456789Z"]),
-        (&["1.50", "\"x\"", "true", "{\"b\": [1]}"], "string", &["1.50", "x", "true", "{\"b\": [1]}"]),
+        (
+            &["1.50", "\"x\"", "true", "{\"b\": [1]}"],
+            "string",
+            &["1.50", "x", "true", "{\"b\": [1]}"],
+        ),
         (&["[1,2.5]", "[]", "[null]"], "array<double>", &["[1.0, 2.5]", "[]", "[~]"]),
         (&["\"\\u00e9\\ud83d\\ude00\\n\\\"\""], "string", &["é😀\n\""]),
     ];
     for (values, data_type, rows) in cases {
         let (found, found_rows) = column(values);
-        assert_eq!((found.as_str(), &found_rows), (*data_type, &rows.iter().map(|row| row.to_string()).collect()));
+        assert_eq!(
+            (found.as_str(), &found_rows),
+            (*data_type, &rows.iter().map(|row| row.to_string()).collect())
+        );
     }
 }
 
@@ -80,7 +92,9 @@ fn names_match_whatever_their_case_or_order() {
 
 #[test]
 fn a_regular_input_is_read_once() {
-    let read = infer(json(many(r#"{"id":1,"pad":"_","x":0.5,"o":{"at":"2024-01-31T10:30:00Z"}}"#) + "{\"x\":7}"));
+    let read = infer(json(
+        many(r#"{"id":1,"pad":"_","x":0.5,"o":{"at":"2024-01-31T10:30:00Z"}}"#) + "{\"x\":7}",
+    ));
     assert_eq!((read.passes, read.rows.len()), (1, MANY + 1));
 }
 
@@ -122,7 +136,8 @@ fn day_and_month_are_never_guessed() {
 
 #[test]
 fn zoneless_timestamps_are_in_the_given_zone() {
-    let berlin = |text: &str| with(csv(text), |options| options.timezone = Some("Europe/Berlin".into()));
+    let berlin =
+        |text: &str| with(csv(text), |options| options.timezone = Some("Europe/Berlin".into()));
     let read = infer(berlin("at\n2024-01-31 10:00:00\n2024-07-31T10:00\n2024-07-31T10:00:00Z"));
     assert_eq!(read.rows, ["2024-01-31T09:00:00Z", "2024-07-31T08:00:00Z", "2024-07-31T10:00:00Z"]);
     assert_has(&error(berlin("at\n2024-10-27 02:30:00"), &new_table()), &["occurs twice"]);
@@ -137,16 +152,24 @@ fn a_column_without_values_waits_or_becomes_a_string() {
     let waiting = read(json(text), &Target::new(None, true)).unwrap();
     assert_eq!(waiting.schema, "id long, d struct<y: long>");
     let read = infer(json(text));
-    assert_eq!(read.schema, "id long, a string, b array<string>, c string, d struct<x: string, y: long>");
+    assert_eq!(
+        read.schema,
+        "id long, a string, b array<string>, c string, d struct<x: string, y: long>"
+    );
 }
 
 #[test]
 fn a_schema_overrides_some_columns_or_all() {
-    let declared = |schema: &str| infer(with(csv("a,b,c\n1,2,3"), |options| options.schema = Some(ddl(schema))));
+    let declared = |schema: &str| {
+        infer(with(csv("a,b,c\n1,2,3"), |options| options.schema = Some(ddl(schema))))
+    };
     let some = declared("B string NOT NULL, d date");
     assert_eq!(some.table_schema, "a long, B string NOT NULL, c long, d date");
     assert_eq!(some.schema, "B string, a long, c long");
-    assert_eq!(declared("c integer, b integer, a float").table_schema, "c integer, b integer, a float");
+    assert_eq!(
+        declared("c integer, b integer, a float").table_schema,
+        "c integer, b integer, a float"
+    );
     let against = with(csv("a\n1"), |options| options.schema = Some(ddl("a string")));
     assert_has(&error(against, &table("a long")), &["`a`", "established"]);
 }
@@ -192,5 +215,8 @@ fn limits_are_errors_with_a_way_out() {
     let refusal = read(json(keyed.clone()), &new_table()).unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::LimitExceeded);
     assert_has(&refusal.to_string(), &["`m`", "MAP"]);
-    assert_eq!(read(json(keyed), &table("m map<string, integer>")).unwrap().rows[5999], "{k5999: 1}");
+    assert_eq!(
+        read(json(keyed), &table("m map<string, integer>")).unwrap().rows[5999],
+        "{k5999: 1}"
+    );
 }

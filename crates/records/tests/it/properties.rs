@@ -93,5 +93,7 @@ proptest! {
 fn quoted_line_ends_survive_the_cuts_between_blocks() {
     let read = infer(piped(format!("n,size,note\n{}", many("1,5\" disk,\"\n\"\"_\n,\n\""))));
     assert_eq!(read.rows.len(), MANY);
-    assert!(read.rows.iter().all(|row| *row == format!("1|5\" disk|\n\"{}\n,\n", "x".repeat(2000))));
+    assert!(
+        read.rows.iter().all(|row| *row == format!("1|5\" disk|\n\"{}\n,\n", "x".repeat(2000)))
+    );
 }

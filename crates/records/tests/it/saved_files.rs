@@ -6,7 +6,8 @@ use deltaic_records::{Data, DecimalMark};
 
 use crate::common::*;
 
-const CLEAN: &str = "id,Order Date,name,amount\n1,2024-01-31,Zoë,1234.5\n2,2024-02-01,\"a, \"\"b\"\"\",\n";
+const CLEAN: &str =
+    "id,Order Date,name,amount\n1,2024-01-31,Zoë,1234.5\n2,2024-02-01,\"a, \"\"b\"\"\",\n";
 const CLEAN_JSON: &str = "{\"id\":1,\"name\":\"Zoë [,]\"}\n{\"id\":2,\"name\":\"\\\"}\"}\n";
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -37,7 +38,12 @@ fn encodings(text: &str) -> Vec<Vec<u8>> {
 fn encodings_line_ends_and_compression_change_nothing() {
     for clean in [CLEAN, CLEAN_JSON] {
         for bytes in encodings(clean) {
-            assert_eq!(infer(piped(bytes.clone())), infer(piped(clean)), "{}", bytes.escape_ascii());
+            assert_eq!(
+                infer(piped(bytes.clone())),
+                infer(piped(clean)),
+                "{}",
+                bytes.escape_ascii()
+            );
         }
     }
 }
@@ -74,7 +80,10 @@ fn json_may_be_an_array_or_pretty() {
         assert_eq!(infer(piped(text)), infer(json(CLEAN_JSON)), "{text}");
     }
     let long = format!("[{}{{\"n\":\"x\"}}]", many("{\"pad\":\"_\",\"n\":1},"));
-    assert_has(&error(json(long), &table("pad string, n integer")), &[&format!("line {}", MANY + 1)]);
+    assert_has(
+        &error(json(long), &table("pad string, n integer")),
+        &[&format!("line {}", MANY + 1)],
+    );
 }
 
 #[test]
@@ -98,13 +107,17 @@ fn the_decimal_mark_is_proved_or_asked_for() {
     for text in ["a;b\n1.234;x", "a;b\n1,234;x", "a,b\n\"1,234\",x"] {
         assert_has(&error(csv(text), &new_table()), &["line 2", "234", "--decimal"]);
     }
-    let told = with(csv("a,b\n\"1,234\",1.234"), |options| options.decimal_mark = Some(DecimalMark::Comma));
+    let told = with(csv("a,b\n\"1,234\",1.234"), |options| {
+        options.decimal_mark = Some(DecimalMark::Comma)
+    });
     assert_eq!(infer(told).rows, ["1.234|1234"]);
 }
 
 #[test]
 fn other_encodings_are_named_not_guessed() {
-    for (encoding, name) in [(encoding_rs::WINDOWS_1251, "Привет мир"), (encoding_rs::SHIFT_JIS, "東京都")] {
+    for (encoding, name) in
+        [(encoding_rs::WINDOWS_1251, "Привет мир"), (encoding_rs::SHIFT_JIS, "東京都")]
+    {
         let bytes = encoding.encode(&format!("id,name\n1,{name}\n")).0.into_owned();
         assert_has(&error(csv(bytes.clone()), &new_table()), &["line 2", "--encoding"]);
         let told = with(csv(bytes), |options| options.encoding = Some(encoding.name().into()));
@@ -136,7 +149,10 @@ fn damage_is_named() {
 #[test]
 fn an_input_may_have_no_records() {
     for text in ["", " \n", "[]", "\u{feff}"] {
-        assert_eq!((infer(piped(text)).schema, infer(csv(text.replace("[]", ""))).rows.len()), (String::new(), 0));
+        assert_eq!(
+            (infer(piped(text)).schema, infer(csv(text.replace("[]", ""))).rows.len()),
+            (String::new(), 0)
+        );
     }
     assert_eq!(infer(csv("a,b\n")).schema, "a string, b string");
 }

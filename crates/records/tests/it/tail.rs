@@ -35,9 +35,16 @@ async fn drain(data: Data, options: TailOptions) -> Result<(Vec<String>, Vec<Pos
 
 /// The rows `0|n0`, `1|n1` and so on, in every format.
 fn inputs(count: u8) -> Vec<Vec<u8>> {
-    let objects: Vec<_> = (0..count).map(|id| format!("{{\"id\":{id},\"name\":\"n{id}\"}}")).collect();
-    let csv = (0..count).fold("id,name".to_owned(), |text, id| format!("{text}\r\n\r\n{id},\"n{id}\""));
-    let text = [objects.join("\n").into(), format!("[{}]", objects.join(",\n")).into(), gzip(csv.as_bytes()), csv.into()];
+    let objects: Vec<_> =
+        (0..count).map(|id| format!("{{\"id\":{id},\"name\":\"n{id}\"}}")).collect();
+    let csv =
+        (0..count).fold("id,name".to_owned(), |text, id| format!("{text}\r\n\r\n{id},\"n{id}\""));
+    let text = [
+        objects.join("\n").into(),
+        format!("[{}]", objects.join(",\n")).into(),
+        gzip(csv.as_bytes()),
+        csv.into(),
+    ];
     text.into_iter().chain(encoded(&[sample(0..count / 2), sample(count / 2..count)])).collect()
 }
 
@@ -47,7 +54,10 @@ async fn a_rerun_resumes_whatever_the_batch_size_and_takes_what_has_grown() {
     for (input, grown) in inputs(10).into_iter().zip(inputs(13)) {
         let (rows, positions) = drain(piped(input.clone()), by(4, None)).await.unwrap();
         assert_eq!(rows, expected[..10]);
-        assert_eq!(positions.iter().map(|position| position.records).collect::<Vec<_>>(), [4, 8, 10]);
+        assert_eq!(
+            positions.iter().map(|position| position.records).collect::<Vec<_>>(),
+            [4, 8, 10]
+        );
         let (rest, later) = drain(piped(input.clone()), by(5, Some(positions[0]))).await.unwrap();
         assert_eq!((&rest[..], later[1]), (&expected[4..10], positions[2]));
         assert!(drain(piped(input), by(5, Some(positions[2]))).await.unwrap().0.is_empty());
@@ -58,7 +68,13 @@ async fn a_rerun_resumes_whatever_the_batch_size_and_takes_what_has_grown() {
 #[tokio::test]
 async fn a_different_input_is_never_skipped() {
     let landed = drain(csv("a,b\n1,x\n2,y\n"), by(9, None)).await.unwrap().1[0];
-    for other in ["a,b\n1,x\n2,z\n3,z\n", "a,b\n2,y\n1,x\n", "a,c\n1,x\n2,y\n", "a,b\n1,x\n", "a,b\n1,x\n2,yy"] {
+    for other in [
+        "a,b\n1,x\n2,z\n3,z\n",
+        "a,b\n2,y\n1,x\n",
+        "a,c\n1,x\n2,y\n",
+        "a,b\n1,x\n",
+        "a,b\n1,x\n2,yy",
+    ] {
         let refusal = drain(csv(other), by(9, Some(landed))).await.unwrap_err();
         assert_has(&refusal.to_string(), &["another input", "writer id"]);
     }
@@ -69,7 +85,11 @@ async fn a_different_input_is_never_skipped() {
 #[tokio::test]
 async fn fingerprints_never_change_since_tables_store_them() {
     let of = async |data| drain(data, by(9, None)).await.unwrap().1[0].fingerprint;
-    let found = [of(json("{\"a\":1}\n{\"a\":2}")).await, of(csv("a,b\n1,x")).await, of(Data::batches([sample(0..2)])).await];
+    let found = [
+        of(json("{\"a\":1}\n{\"a\":2}")).await,
+        of(csv("a,b\n1,x")).await,
+        of(Data::batches([sample(0..2)])).await,
+    ];
     assert_eq!(found, [15777444899700085003, 16887136950589591272, 17633349936365012172]);
 }
 
@@ -78,14 +98,21 @@ async fn chunks_know_their_lines() {
     let mut tail = tail(piped(many("{\"pad\":\"_\"}") + "\n{\"pad\":1,}\n"), by(MANY / 2, None));
     next_rows(&mut tail).await.unwrap();
     next_rows(&mut tail).await.unwrap();
-    assert_has(&next_rows(&mut tail).await.unwrap_err().to_string(), &[&format!("pipe, line {}", MANY + 2)]);
+    assert_has(
+        &next_rows(&mut tail).await.unwrap_err().to_string(),
+        &[&format!("pipe, line {}", MANY + 2)],
+    );
 }
 
 #[tokio::test]
 async fn following_leaves_a_half_written_line_for_later() {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(b"a,b\n1,x\n2,\"half\n").unwrap();
-    let options = TailOptions { follow: true, max_wait: Some(Duration::from_millis(10)), ..Default::default() };
+    let options = TailOptions {
+        follow: true,
+        max_wait: Some(Duration::from_millis(10)),
+        ..Default::default()
+    };
     let mut tail = tail(Data::file(file.path().into()), options);
     assert_eq!(next_rows(&mut tail).await.unwrap().unwrap().0, ["1|x"]);
     assert!(tokio::time::timeout(Duration::from_millis(80), tail.next()).await.is_err());
@@ -109,7 +136,11 @@ async fn stopping_hands_out_what_has_come_from_a_pipe() {
 
 #[tokio::test]
 async fn a_column_can_be_the_position() {
-    let after = |value| TailOptions { position_column: Some("id".into()), after_value: value, ..by(2, None) };
+    let after = |value| TailOptions {
+        position_column: Some("id".into()),
+        after_value: value,
+        ..by(2, None)
+    };
     for input in inputs(10) {
         let mut tail = tail(piped(input), after(Some(6)));
         let chunk = tail.next().await.unwrap().unwrap();
@@ -118,7 +149,10 @@ async fn a_column_can_be_the_position() {
     }
     let mut backwards = tail(csv("id\n5\n4\n"), after(None));
     assert_eq!(backwards.next().await.unwrap().unwrap().last_value, Some(5));
-    assert_has(&next_rows(&mut backwards).await.unwrap_err().to_string(), &["line 3", "must increase"]);
+    assert_has(
+        &next_rows(&mut backwards).await.unwrap_err().to_string(),
+        &["line 3", "must increase"],
+    );
     let missing = drain(json("{\"id\":1}\n{\"x\":2}"), after(None)).await.unwrap_err();
     assert_has(&missing.to_string(), &["line 2", "no integer"]);
 }
