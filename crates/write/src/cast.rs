@@ -139,7 +139,8 @@ fn structure(source: &StructArray, schema: &Schema, fields: &Fields) -> Result<A
     Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, nulls, source.len())?))
 }
 
-fn hide(array: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef> {
+/// Makes `array` null wherever its `parent` is.
+pub(crate) fn hide(array: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef> {
     let Some(parent) = parent.filter(|nulls| nulls.null_count() > 0) else {
         return Ok(array.clone());
     };
@@ -188,7 +189,7 @@ fn map(
 }
 
 /// Only the values that the lists show: none from outside a slice, none from under a null.
-fn used_values(
+pub(crate) fn used_values(
     offsets: &OffsetBuffer<i32>,
     nulls: Option<&NullBuffer>,
     values: &ArrayRef,

@@ -18,6 +18,7 @@ use crate::Origin;
 use crate::cast::{cast_lossless, cast_to, position, require_values, unknown_column};
 use crate::identity::{IdentityMarks, Sequence};
 use crate::rules::Rule;
+use crate::validate::{needs_validation, validate};
 
 /// The columns that travel with a row but are not the table's.
 const HIDDEN: [(&str, DataType); 3] = [
@@ -42,6 +43,7 @@ pub struct Conformer {
     now_ms: i64,
     fillers: Vec<Filler>,
     rules: Vec<Rule>,
+    looks_at_values: bool,
 }
 
 impl Conformer {
@@ -54,10 +56,14 @@ impl Conformer {
             Origin::Table => Ok(Filler::Null),
             _ => filler(field, config.schema(), now_ms).context(|| place(&field.name)),
         });
-        let fillers = fillers.collect::<Result<_>>()?;
+        let fillers = fillers.collect::<Result<Vec<_>>>()?;
         let rules =
             if origin == Origin::Table { Vec::new() } else { Rule::of_table(&config, now_ms)? };
-        Ok(Self { config, origin, now_ms, fillers, rules })
+        let looks_at_values = !rules.is_empty()
+            || fillers.iter().any(|filler| matches!(filler, Filler::Generated(_)))
+            || (origin != Origin::Table
+                && fields.iter().any(|field| needs_validation(&field.data_type)));
+        Ok(Self { config, origin, now_ms, fillers, rules, looks_at_values })
     }
 
     /// Makes this the `lane`th of `lanes` conformers of one commit, each with its own identity values.
@@ -136,8 +142,7 @@ impl Conformer {
     /// Whether `complete` has nothing to compute for this batch.
     pub(crate) fn is_free(&self, arranged: &Arranged) -> bool {
         let mut columns = arranged.columns.iter().zip(self.config.arrow_schema().fields());
-        self.rules.is_empty()
-            && !self.fillers.iter().any(|filler| matches!(filler, Filler::Generated(_)))
+        !self.looks_at_values
             && columns.all(|(array, field)| {
                 array.as_ref().is_some_and(|a| a.data_type() == field.data_type())
             })
@@ -151,7 +156,11 @@ impl Conformer {
         for (index, (field, array)) in fields.iter().zip(&given).enumerate() {
             let arrow = table.field(index).data_type();
             let array = match (array, &self.fillers[index]) {
-                (Some(array), _) => cast_to(array, &field.data_type, arrow),
+                (Some(array), _) if self.origin == Origin::Table => {
+                    cast_to(array, &field.data_type, arrow)
+                }
+                (Some(array), _) => cast_to(array, &field.data_type, arrow)
+                    .and_then(|array| validate(&array, &field.data_type).map(|()| array)),
                 (None, Filler::Default(sql)) => self.default_values(sql, field, rows),
                 (None, _) => Ok(new_null_array(arrow, rows)),
             };
@@ -224,7 +233,7 @@ impl Conformer {
 pub(crate) struct Arranged {
     columns: Vec<Option<ArrayRef>>,
     hidden: Vec<(FieldRef, ArrayRef)>,
-    pub rows: usize,
+    rows: usize,
 }
 
 fn filler(field: &Field, schema: &Schema, now_ms: i64) -> Result<Filler> {

@@ -85,8 +85,11 @@ impl Engine {
     pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         let enough =
             if self.destination.layout.is_partitioned() { MIN_ROUTED_BYTES } else { INLINE_BYTES };
-        for piece in split_by_weight(batch, MAX_PIECE_ROWS, self.piece_bytes) {
-            self.staged_bytes += batch_weight(&piece);
+        // Absent columns are filled in, so a narrow batch may grow manyfold.
+        let least_row_bytes = 4 * self.destination.encoder.schema().num_columns();
+        let max_rows = (self.piece_bytes / least_row_bytes).clamp(1, MAX_PIECE_ROWS);
+        for piece in split_by_weight(batch, max_rows, self.piece_bytes) {
+            self.staged_bytes += batch_weight(&piece).max(piece.num_rows() * least_row_bytes);
             self.staged.push(self.conformer.arrange(&piece)?);
             if self.staged_bytes >= enough.min(self.piece_bytes / 2)
                 || self.staged.len() >= MAX_STAGED_BATCHES
@@ -127,14 +130,12 @@ impl Engine {
             [only] => !self.destination.layout.is_partitioned() && self.conformer.is_free(only),
             _ => false,
         };
-        let is_small =
-            bytes < INLINE_BYTES && staged.iter().all(|batch| batch.rows < INLINE_BYTES / 8);
         let (conformer, destination) = (self.conformer.clone(), self.destination.clone());
         let work = move || {
             let batches = staged.into_iter().map(|batch| conformer.complete(batch));
             route(&destination.layout, &batches.collect::<Result<Vec<_>>>()?)
         };
-        self.preparing.push_back(if is_free || is_small {
+        self.preparing.push_back(if is_free || bytes < INLINE_BYTES {
             ready(work()).boxed()
         } else {
             self.destination.store.context().cpu(work).map(|done| done?).boxed()

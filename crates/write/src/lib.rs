@@ -23,6 +23,7 @@ mod rules;
 mod sort;
 mod spill;
 mod statistics;
+mod validate;
 mod writer;
 mod written;
 

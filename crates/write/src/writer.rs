@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use deltaic_format::reader::ParquetFile;
-use deltaic_protocol::{Add, Cdc, Error, Feature, PartitionValues, Result, TableConfig, bail};
+use deltaic_protocol::{Add, Cdc, Error, Feature, PartitionValues, Result, TableConfig, bail, err};
 use deltaic_storage::{BatchStream, TableStore};
 use futures::TryStreamExt;
 
@@ -29,6 +29,7 @@ pub struct Writer {
     engine: Option<Engine>,
     stored: Stored,
     failure: Option<Error>,
+    busy: bool,
 }
 
 impl Writer {
@@ -48,18 +49,23 @@ impl Writer {
         let conformer = Conformer::new(config.clone(), origin, context.now_ms())?
             .with_identity_lane(lane, lanes)?;
         let (conformer, stored) = (Arc::new(conformer), Stored::default());
-        Ok(Self { store, config, options, conformer, engine: None, stored, failure: None })
+        Ok(Self {
+            store,
+            config,
+            options,
+            conformer,
+            engine: None,
+            stored,
+            failure: None,
+            busy: false,
+        })
     }
 
     /// Takes a batch, and waits only if memory is full.
     pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        if let Some(error) = &self.failure {
-            return Err(error.clone());
-        }
-        match self.accept(batch).await {
-            Ok(()) => Ok(()),
-            Err(error) => Err(self.fail(error).await),
-        }
+        self.begin().await?;
+        let outcome = self.accept(batch).await;
+        self.end(outcome).await
     }
 
     /// Takes every batch of a stream. The stream's own error fails the writer too.
@@ -68,10 +74,7 @@ impl Writer {
             match batches.try_next().await {
                 Ok(Some(batch)) => self.write(batch).await?,
                 Ok(None) => return Ok(()),
-                Err(error) => {
-                    self.clean_up().await;
-                    return Err(self.failure.insert(error).clone());
-                }
+                Err(error) => return self.end(Err(error)).await,
             }
         }
     }
@@ -79,10 +82,7 @@ impl Writer {
     /// Whether [`copy`](Self::copy) can take this data file of the table.
     pub fn can_copy(&mut self, file: &ParquetFile) -> Result<bool> {
         let only_moves = !self.options.data_change && self.options.max_rows_per_file.is_none();
-        if !only_moves
-            || self.failure.is_some()
-            || row_tracking_columns(&self.config).next().is_some()
-        {
+        if !only_moves || row_tracking_columns(&self.config).next().is_some() {
             return Ok(false);
         }
         let Destination { encoder, statistics, .. } = &*self.engine(false)?.destination;
@@ -93,26 +93,19 @@ impl Writer {
 
     /// Takes all rows of a file without decoding them.
     pub async fn copy(&mut self, file: &ParquetFile, partition: &PartitionValues) -> Result<()> {
-        let copy = async {
-            if !self.can_copy(file)? {
-                bail!(Internal, "{file} cannot be copied");
-            }
-            self.engine(false)?.copy(file, partition).await
-        };
-        match copy.await {
-            Ok(()) => Ok(()),
-            Err(error) => Err(self.fail(error).await),
+        if !self.can_copy(file)? {
+            bail!(Internal, "{file} cannot be copied");
         }
+        self.begin().await?;
+        let outcome = async { self.engine(false)?.copy(file, partition).await }.await;
+        self.end(outcome).await
     }
 
     /// Completes the files. When this returns they are durable.
     pub async fn finish(mut self) -> Result<Written> {
-        if let Some(error) = self.failure {
-            return Err(error);
-        }
-        if let Err(error) = self.complete_files().await {
-            return Err(self.fail(error).await);
-        }
+        self.begin().await?;
+        let outcome = self.complete_files().await;
+        self.end(outcome).await?;
         let mut written =
             Written { identity: self.conformer.identity_marks(), ..Written::default() };
         for file in std::mem::take(&mut self.stored.files) {
@@ -168,10 +161,27 @@ impl Writer {
         delete_unused(&self.store, std::mem::take(&mut self.stored.keys)).await;
     }
 
-    /// A task's error is the cause when there is one: the writer only sees that the task is gone.
-    async fn fail(&mut self, error: Error) -> Error {
-        self.clean_up().await;
-        self.failure.insert(self.stored.error.take().unwrap_or(error)).clone()
+    /// A call that was cancelled may have lost rows halfway, so nothing may follow it.
+    async fn begin(&mut self) -> Result<()> {
+        if let Some(error) = &self.failure {
+            return Err(error.clone());
+        }
+        if std::mem::replace(&mut self.busy, true) {
+            return self
+                .end(Err(err!(InvalidInput, "an earlier write was cancelled midway; start again")))
+                .await;
+        }
+        Ok(())
+    }
+
+    async fn end(&mut self, outcome: Result<()>) -> Result<()> {
+        if let Err(error) = outcome {
+            self.clean_up().await;
+            // A task's error is the cause when there is one: the writer only sees that it is gone.
+            return Err(self.failure.insert(self.stored.error.take().unwrap_or(error)).clone());
+        }
+        self.busy = false;
+        Ok(())
     }
 
     fn describe(&self, file: DataFile, written: &mut Written) {

@@ -7,6 +7,7 @@ use arrow::compute::concat;
 use arrow::datatypes::{FieldRef, Schema};
 use bytes::Bytes;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{Encoding, Type as PhysicalType};
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
@@ -119,6 +120,10 @@ impl Column {
         for (leaf, parts) in self.schema.columns().iter().zip(&by_leaf) {
             builder =
                 builder.set_column_dictionary_enabled(leaf.path().clone(), dictionary_pays(parts));
+            // Version 2 would take an encoding for wide decimals that Polars cannot read.
+            if leaf.physical_type() == PhysicalType::FIXED_LEN_BYTE_ARRAY {
+                builder = builder.set_column_encoding(leaf.path().clone(), Encoding::PLAIN);
+            }
         }
         builder.build()
     }

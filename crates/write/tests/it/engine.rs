@@ -8,7 +8,7 @@ use deltaic_storage::{Context, TableStore};
 use deltaic_testkit::generate::{Generator, cases, every_type};
 use deltaic_testkit::store::{CountingStore, Fault, FaultyStore, Op};
 use deltaic_write::{WriteOptions, Writer, write_stream};
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 
 use crate::fixture::*;
 
@@ -152,4 +152,14 @@ async fn a_writer_that_has_failed_cannot_be_finished() {
     writer.write(noise(0..10)).await.unwrap();
     writer.write(batch([("other", longs([1]))])).await.unwrap_err();
     assert_mentions(&writer.finish().await.unwrap_err().to_string(), &["other"]);
+}
+
+#[tokio::test]
+async fn a_write_that_was_cancelled_midway_cannot_be_finished() {
+    let table = Table::new("id BIGINT");
+    let options = WriteOptions { memory: Some(64_000), ..Default::default() };
+    let mut writer = Writer::new(table.store.clone(), table.config.clone(), options).unwrap();
+    assert!(writer.write(noise(0..50_000)).now_or_never().is_none());
+    assert_mentions(&writer.finish().await.unwrap_err().to_string(), &["cancelled"]);
+    assert!(table.keys().await.is_empty());
 }

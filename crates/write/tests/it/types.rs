@@ -181,3 +181,20 @@ async fn void_columns_are_left_out_of_files() {
         assert_mentions(&table.refusal(batch([("id", longs([1]))])).await, &["`x`", "void"]);
     }
 }
+
+#[tokio::test]
+async fn values_that_break_their_own_arrow_type_are_refused() {
+    let too_long =
+        array(Decimal128Array::from(vec![1 << 40]).with_precision_and_scale(5, 2).unwrap());
+    let nested = array(StructArray::from(batch([("d", too_long.clone())])));
+    let junk = || array(BinaryArray::from_iter_values([[0xff]]));
+    let variant = array(StructArray::from(batch([("metadata", junk()), ("value", junk())])));
+    for (data_type, column, cause) in [
+        ("DECIMAL(5,2)", too_long, "too large"),
+        ("STRUCT<d: DECIMAL(5,2)>", nested, "too large"),
+        ("VARIANT", variant, "malformed"),
+    ] {
+        let message = Table::new(&format!("x {data_type}")).refusal(batch([("x", column)])).await;
+        assert_mentions(&message, &["`x`", cause]);
+    }
+}

@@ -1,0 +1,51 @@
+//! Finds values that Arrow lets an array hold although its type forbids them.
+//!
+//! A decimal with too many digits would be stored as another number, and a malformed variant would
+//! fail every reader of its file.
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::Decimal128Type;
+use deltaic_protocol::{DataType, Result, err};
+use parquet_variant::Variant;
+
+use crate::cast::{hide, used_values};
+
+/// Whether [`validate`] has anything to look at in this type.
+pub(crate) fn needs_validation(data_type: &DataType) -> bool {
+    data_type.any(&|inner| matches!(inner, DataType::Decimal { .. } | DataType::Variant))
+}
+
+/// Checks an array of `data_type`'s canonical Arrow type.
+pub(crate) fn validate(array: &ArrayRef, data_type: &DataType) -> Result<()> {
+    match data_type {
+        _ if !needs_validation(data_type) => Ok(()),
+        DataType::Decimal { precision, .. } => {
+            Ok(array.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision)?)
+        }
+        DataType::Struct(schema) => {
+            let children = array.as_struct().columns().iter().zip(&schema.fields);
+            children.filter(|(_, field)| needs_validation(&field.data_type)).try_for_each(
+                |(child, field)| validate(&hide(child, array.nulls())?, &field.data_type),
+            )
+        }
+        DataType::Array { element, .. } => {
+            let list = array.as_list::<i32>();
+            validate(&used_values(list.offsets(), list.nulls(), list.values())?.1, element)
+        }
+        DataType::Map { key, value, .. } => {
+            let map = array.as_map();
+            validate(&used_values(map.offsets(), map.nulls(), map.keys())?.1, key)?;
+            validate(&used_values(map.offsets(), map.nulls(), map.values())?.1, value)
+        }
+        _ => {
+            let [metadata, values] =
+                [0, 1].map(|part| array.as_struct().column(part).as_binary::<i32>());
+            (0..array.len()).filter(|&row| array.is_valid(row)).try_for_each(|row| {
+                let variant = Variant::try_new(metadata.value(row), values.value(row));
+                variant
+                    .map(drop)
+                    .map_err(|cause| err!(InvalidData, "a variant is malformed: {cause}"))
+            })
+        }
+    }
+}
