@@ -98,11 +98,6 @@ fn delimiter(text: &str) -> Result<char, &'static str> {
 }
 
 impl InputArgs {
-    /// The files as they were given.
-    pub fn files(&self) -> &[PathBuf] {
-        &self.files
-    }
-
     /// The files as one input, which moves the session's progress bar.
     pub fn data(&self, session: &Session) -> Result<Data> {
         let is_stdin = |path: &PathBuf| path.as_os_str() == "-";

@@ -3,3 +3,4 @@
 mod common;
 mod usage;
 mod optimize;
+mod input;

@@ -9,9 +9,8 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use deltaic_records as records;
-#[allow(unused_imports)]
 pub(crate) use deltaic_records::{
-    Buffer, Chunk, Input, Position, Source, Tail, TailOptions, Target,
+    Buffer, Input, Position, Source, Tail, TailOptions, Target,
 };
 pub use deltaic_records::{DateOrder, DecimalMark, Format};
 use futures::{Stream, StreamExt};

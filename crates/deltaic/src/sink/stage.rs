@@ -61,7 +61,7 @@ impl Stage {
 
     pub async fn flush(&mut self, buffer: Buffer) -> Result<()> {
         if self.changelog.is_some() {
-            let spilled = Data::from_buffer(buffer);
+            let spilled = Data::from_records(buffer.spill(self.log.store().context()).await?);
             self.changes = Some(self.changes_then(spilled));
         } else {
             self.draft = Some(self.draft_with(buffer).await?);
