@@ -133,8 +133,13 @@ FEATURES = {
             op.alter("ALTER COLUMN born TYPE TIMESTAMP_NTZ"),
         ],
     ),
-    "icebergCompatV1": nested(
-        ["icebergCompatV1", "columnMapping"], enabled("enableIcebergCompatV1")
+    "icebergCompatV1": Feature(
+        ["icebergCompatV1", "columnMapping"],
+        "id INT, n INT, part STRING",
+        enabled("enableIcebergCompatV1"),
+        partition_by="part",
+        supplied={"part": NESTED_VALUES["part"]},
+        violations=[op.alter("ADD COLUMN list ARRAY<INT>")],
     ),
     "icebergCompatV2": nested(
         ["icebergCompatV2", "columnMapping"], enabled("enableIcebergCompatV2")

@@ -5,6 +5,8 @@ from datetime import datetime, timezone
 
 import pyarrow as pa
 import pytest
+from delta import DeltaTable
+from pyspark.sql.types import StructType
 
 import delta_log
 import operations as op
@@ -210,3 +212,41 @@ def test_spark_reads_features_that_we_turn_on_later(deltaic, spark, table):
     expected = pa.table({"id": [1, 3], "st": [{"b": 1}, None], "row_id": [0, 2]})
     assert_same_rows(spark.query("SELECT *, _metadata.row_id FROM {t}", table), expected)
     assert spark.query("DESCRIBE DETAIL {t}", table)["clusteringColumns"].to_pylist() == [["id"]]
+
+
+def test_we_enforce_an_invariant_of_an_old_writer(deltaic, spark, table):
+    """SQL cannot declare these any more, but tables still have them."""
+    invariant = {"delta.invariants": '{"expression": {"expression": "n < 10"}}'}
+    schema = StructType().add("id", "integer").add("n", "integer", metadata=invariant)
+    DeltaTable.create(spark.session).location(str(table)).addColumns(schema).execute()
+    deltaic.apply(table, op.append(plain_rows(1, 9)))
+    for violation in (op.append(plain_rows(2, 10)), op.update("n = n + 1", where="true")):
+        with pytest.raises(Refused, match="n < 10"):
+            deltaic.apply(table, violation)
+    assert_same_rows(spark.read(table), plain_rows(1, 9))
+
+
+def test_a_domain_of_sparks_outlives_our_checkpoint(deltaic, spark, table):
+    deltaic.apply(table, op.create("id INT, n INT", {"delta.feature.domainMetadata": "supported"}))
+    spark.commit_domain(table, "app", '{"k":1}')
+    deltaic.apply(table, op.append(plain_rows(1, 1)), op.overwrite(plain_rows(2, 2)))
+    spark.assert_accepts_checksum(table)
+    deltaic.checkpoint(table)
+    delta_log.keep_only_the_checkpoint(table)
+    spark.forget()
+    domains = spark.as_python(spark.snapshot(table).domainMetadata())
+    assert [(domain.domain(), domain.configuration()) for domain in domains] == [("app", '{"k":1}')]
+
+
+def test_spark_streams_our_appends_once_despite_compaction(deltaic, spark, table, tmp_path):
+    def drain():
+        stream = spark.session.readStream.format("delta").load(str(table))
+        sink = stream.writeStream.format("delta").trigger(availableNow=True)
+        sink.option("checkpointLocation", str(tmp_path / "offsets"))
+        sink.start(str(tmp_path / "copy")).awaitTermination()
+
+    deltaic.write(table, plain_rows(1, 1))
+    drain()
+    deltaic.apply(table, op.append(plain_rows(2, 2)), op.optimize(), op.append(plain_rows(3, 3)))
+    drain()
+    assert ids(deltaic.read(tmp_path / "copy")) == [1, 2, 3]

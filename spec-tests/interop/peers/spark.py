@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
+from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import col, to_json
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -109,6 +110,7 @@ class Spark:
         }
         self.session = SparkSession.builder.config(map=settings).getOrCreate()
         self._jvm: Any = self.session._jvm
+        PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True
 
     @contextmanager
     def configured(self, settings: dict[str, str]) -> Iterator[None]:
