@@ -16,6 +16,12 @@ from peers.spark import Spark, sql_name
 
 PLACEHOLDER_ROOT = "/case-root"
 
+# Spark's own skipping can lose rows: it takes the bounds of a widened float column for doubles.
+NO_SKIPPING = {
+    "spark.databricks.delta.stats.skipping": "false",
+    "spark.sql.parquet.filterPushdown": "false",
+}
+
 
 def write_json(file: Path, value: Any) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -87,7 +93,8 @@ class Case:
         """Keeps Spark's rows, or else its refusal. Returns whether there were rows."""
         folder = self.folder / "expected" / name
         try:
-            rows: pa.Table = self.spark.query(sql, self.table)
+            with self.spark.configured(NO_SKIPPING):
+                rows: pa.Table = self.spark.query(sql, self.table)
         except Refused as refusal:
             reason = str(refusal).splitlines()[0].replace(str(self.folder), "")
             print(f"  {name} is a refusal: {reason}")

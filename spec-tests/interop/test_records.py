@@ -103,8 +103,15 @@ def test_polars_1_35_reads_our_floating_point_columns(deltaic, table):
     assert ids(read_files_with_old_polars(files, '"double" < 0')) == [4]
 
 
-@pytest.mark.parametrize("codec", ["uncompressed", "gzip", "zstd", "lz4", "lz4_raw"])
+@pytest.mark.parametrize("codec", ["uncompressed", "gzip", "zstd", "lz4_raw"])
 def test_every_peer_reads_each_codec(deltaic, table, read_with_peer, codec):
     rows = pa.table({"id": range(500), "text": [f"row {i % 7}" for i in range(500)]})
     deltaic.write(table, rows, "--property", f"delta.parquet.compression.codec={codec}")
     assert_same_rows(read_with_peer(table), rows)
+
+
+def test_spark_reads_hadoops_lz4(deltaic, spark, table):
+    """DuckDB lacks this codec, whoever wrote it."""
+    rows = pa.table({"id": range(500)})
+    deltaic.write(table, rows, "--property", "delta.parquet.compression.codec=lz4")
+    assert_same_rows(spark.read(table), rows)
