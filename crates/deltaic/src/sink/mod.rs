@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use deltaic_commit::Epoch;
-use deltaic_protocol::bail;
 use serde::Serialize;
 use tokio::sync::OwnedMutexGuard;
 
@@ -184,9 +183,6 @@ impl Sink {
     /// last committed epoch. Push the records that come after it again.
     pub async fn recover(&self) -> Result<Option<i64>> {
         let mut stage = self.stage().await;
-        if self.0.writer_id.is_empty() {
-            bail!(InvalidInput, "the writer id is empty; give the writer a name of its own");
-        }
         let committed = self.0.table.last_epoch(&self.0.writer_id).await?;
         self.take_buffer();
         self.intake().epochs = Epochs::recovered(committed);
@@ -258,7 +254,7 @@ impl Sink {
             Turn::After(Some(earlier)) => Follows::AtLeast(earlier),
             _ => Follows::Anything,
         };
-        Ok(Progress { epoch: Some(Epoch::new(&self.0.writer_id, epoch)), follows, companion: None })
+        Ok(Progress { epoch: Some(Epoch::new(&self.0.writer_id, epoch)), follows, ..Progress::default() })
     }
 
     /// Catches up with the snapshot that a commit has left.

@@ -11,6 +11,9 @@ use super::{WriteMode, WriteReport};
 use crate::data::Source;
 use crate::{Error, Result};
 
+/// The operation parameter by which a plan finds its own commit in the history.
+pub(super) const PLAN_PARAMETER: &str = "planId";
+
 /// What a commit records of its writer, and what it expects that writer to have recorded before.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
@@ -18,6 +21,8 @@ pub(crate) struct Progress {
     pub follows: Follows,
     /// More of the writer's position, under an application id of its own.
     pub companion: Option<Txn>,
+    /// The id of the plan that it commits.
+    pub plan: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,6 +158,7 @@ impl Draft {
             epoch: progress.epoch.clone(),
             ..Transaction::new("WRITE")
         };
+        transaction.parameters.extend(progress.plan.clone().map(|id| (PLAN_PARAMETER.into(), id)));
         transaction.set_config(current, config);
         transaction.actions.extend(self.written.adds.iter().cloned().map(Action::Add));
         transaction.actions.extend(self.written.cdcs.iter().cloned().map(Action::Cdc));

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use deltaic_commit::{Epoch, Outcome, Reset, TableLog};
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Action, ErrorKind, bail};
+use deltaic_protocol::{ErrorKind, bail};
 use deltaic_write::Written;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
+use super::commit::PLAN_PARAMETER;
 use super::{Draft, Progress, Write, WriteMode, WriteReport, outdated, reset};
 use crate::data::Target;
 use crate::stored::FormatVersion;
@@ -80,13 +81,12 @@ impl WritePlan {
         Ok(draft)
     }
 
-    /// Whether a commit since the plan was made has these files, as after a commit that was retried.
-    async fn was_committed(&self, draft: &Draft, snapshot: &Snapshot) -> Result<bool> {
-        let Some(ours) = draft.written.adds.first() else { return Ok(false) };
+    /// Whether the plan has been committed, which matters where no epoch says so.
+    async fn was_committed(&self, snapshot: &Snapshot) -> Result<bool> {
         let first = self.read_version.map_or(0, |version| version + 1);
         let mut commits = snapshot.commits(first..=snapshot.version());
         while let Some(commit) = commits.try_next().await? {
-            if commit.actions.iter().any(|a| matches!(a, Action::Add(add) if add.path == ours.path)) {
+            if commit.info().is_some_and(|info| info.0["operationParameters"][PLAN_PARAMETER] == *self.id) {
                 return Ok(true);
             }
         }
@@ -153,7 +153,7 @@ impl Table {
     /// Commits all parts of a plan at once. Of several results of one part only the first counts;
     /// the files of the others are left to vacuum.
     pub async fn commit_write(&self, plan: &WritePlan, results: &[WriteResult]) -> Result<WriteReport> {
-        let (log, progress) = (self.log(), Progress::at(plan.epoch.clone()));
+        let (log, progress) = (self.log(), Progress { plan: Some(plan.id.clone()), ..Progress::at(plan.epoch.clone()) });
         let snapshot = current(log, &plan.draft.settings.mode).await?;
         if let Some(skipped) = progress.admit(snapshot.as_ref())? {
             return Ok(WriteReport::nothing(&skipped));
@@ -163,7 +163,7 @@ impl Table {
         if let Some(snapshot) = snapshot.as_ref().filter(|_| plan.epoch.is_none()) {
             let landed = match is_reset {
                 true => snapshot.config().metadata().id == draft.config.metadata().id,
-                false => plan.was_committed(&draft, snapshot).await?,
+                false => plan.was_committed(snapshot).await?,
             };
             if landed {
                 return Ok(WriteReport { version: snapshot.version(), skipped: true, ..WriteReport::default() });

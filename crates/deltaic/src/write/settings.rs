@@ -133,9 +133,7 @@ impl Settings {
         for (key, value) in &self.properties {
             let mut editor = ConfigEditor::edit(base);
             editor.set_property(key, value)?;
-            if editor.properties().0 != base.properties().0
-                && editor.finish(&mut || context.random_uuid())? != *base
-            {
+            if base.properties().get(key) != Some(value) && editor.finish(&mut || context.random_uuid())? != *base {
                 bail!(
                     InvalidInput,
                     "the table exists, and its property {key} is not `{value}`; leave the property \

@@ -1,0 +1,87 @@
+//! `ingest` as a process: killed, signalled, and following.
+#![cfg(unix)]
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use crate::common::Sandbox;
+
+fn records(ids: std::ops::Range<usize>) -> String {
+    ids.map(|id| format!("{{\"id\":{id}}}\n")).collect()
+}
+
+fn ids(ids: std::ops::Range<usize>) -> Vec<String> {
+    ids.map(|id| id.to_string()).collect()
+}
+
+fn commits(sandbox: &Sandbox) -> usize {
+    let files = std::fs::read_dir(sandbox.path("t/_delta_log")).into_iter().flatten();
+    files.filter(|file| file.as_ref().unwrap().path().extension().is_some_and(|e| e == "json")).count()
+}
+
+fn wait_for_commits(sandbox: &Sandbox, child: &mut Child, count: usize) {
+    while commits(sandbox) < count {
+        assert_eq!(child.try_wait().unwrap(), None, "it ended before commit {count}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+fn signal(child: &Child, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
+}
+
+#[test]
+fn a_hundred_kills_each_followed_by_a_rerun_leave_every_record_once() {
+    let sandbox = Sandbox::new();
+    let ingest = ["ingest", "t", sandbox.file("in.ndjson", records(100_000..130_000)), "--writer-id", "w"];
+    for kill in 0..100u64 {
+        let batch = (1 + kill % 7).to_string();
+        let mut command = sandbox.command(&[&ingest[..], &["--rows-per-commit", &batch]].concat());
+        let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+        // Most kills wait for the first commit, so that they hit the work and not the start-up.
+        if kill % 10 != 0 {
+            wait_for_commits(&sandbox, &mut child, commits(&sandbox) + 1);
+        }
+        std::thread::sleep(Duration::from_micros(kill * 7_919 % 10_000));
+        child.kill().unwrap();
+        assert_eq!(child.wait().unwrap().code(), None, "kill {kill} came too late");
+    }
+    sandbox.ok(&ingest);
+    assert_eq!(sandbox.rows("t"), ids(100_000..130_000));
+    sandbox.ok(&["verify", "t", "--data"]);
+}
+
+#[test]
+fn a_signal_commits_what_was_read_from_a_pipe_that_stays_open() {
+    for name in ["INT", "TERM"] {
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.command(&["ingest", "t", "-", "--rows-per-commit", "3", "--interval", "1h"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        let mut pipe = child.stdin.take().unwrap();
+        pipe.write_all(records(0..5).as_bytes()).unwrap();
+        wait_for_commits(&sandbox, &mut child, 1);
+        signal(&child, name);
+        assert!(child.wait().unwrap().success());
+        assert_eq!(sandbox.rows("t"), ids(0..5));
+    }
+}
+
+#[test]
+fn follow_commits_new_records_by_the_interval_and_leaves_a_half_written_line() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.file("in.ndjson", records(0..2));
+    let mut command = sandbox.command(&["ingest", "t", file, "--writer-id", "w", "--follow", "--interval", "20ms"]);
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    wait_for_commits(&sandbox, &mut child, 1);
+    let mut growing = std::fs::File::options().append(true).open(sandbox.path(file)).unwrap();
+    growing.write_all((records(2..3) + "{\"id\"").as_bytes()).unwrap();
+    wait_for_commits(&sandbox, &mut child, 2);
+    signal(&child, "TERM");
+    assert!(child.wait().unwrap().success());
+    assert_eq!(sandbox.rows("t"), ids(0..3));
+
+    growing.write_all(b":3}\n").unwrap();
+    sandbox.ok(&["ingest", "t", file, "--writer-id", "w"]);
+    assert_eq!(sandbox.rows("t"), ids(0..4));
+}

@@ -1,0 +1,226 @@
+//! The modes of a write, its epochs, and what it does when the table changes under it.
+
+use std::sync::Arc;
+
+use deltaic::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use deltaic::distributed::{WritePlan, WriteResult};
+use deltaic::object_store::memory::InMemory;
+use deltaic::{Data, DataOptions, ErrorKind, Table, WriteMode};
+use futures::StreamExt;
+
+use crate::common::{new_table, table_in};
+use crate::rows::{csv, keys_with, print, rows, rows_of};
+
+async fn partitioned() -> Table {
+    let table = new_table().await;
+    table.write(csv("id,p 1,a 2,b 3,")).partition_by(["p"]).await.unwrap();
+    table
+}
+
+fn with_schema(data: Data, ddl: &str) -> Data {
+    data.options(DataOptions::new().schema(ddl))
+}
+
+/// A stream of the row `id = 9`, which cannot be read twice and ends only after `meanwhile`.
+fn stream_during(meanwhile: impl Future<Output = ()> + Send + 'static) -> Data {
+    let batch = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(vec![9])) as ArrayRef)]).unwrap();
+    let schema = batch.schema();
+    let batches = futures::stream::once(async move {
+        meanwhile.await;
+        Ok(batch)
+    });
+    Data::stream(schema, batches.boxed())
+}
+
+#[tokio::test]
+async fn a_new_table_has_the_plainest_protocol_and_create_refuses_an_existing_one() {
+    let table = new_table().await;
+    assert!(!table.exists().await.unwrap());
+    let report = table.write(csv("id 1 2")).mode(WriteMode::Create).await.unwrap();
+    assert_eq!((report.version, report.rows_written, report.files_added), (0, 2, 1));
+    let protocol = table.snapshot().await.unwrap().protocol();
+    assert_eq!((protocol.min_reader_version, protocol.min_writer_version), (1, 2));
+    let error = table.write(csv("id 3")).mode(WriteMode::Create).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::AlreadyExists);
+}
+
+#[tokio::test]
+async fn a_replayed_epoch_is_skipped_and_an_empty_one_is_recorded() {
+    let table = new_table().await;
+    table.write(csv("id 1")).epoch("w", 5).await.unwrap();
+    for epoch in [5, 4] {
+        let report = table.write(csv("id 1")).epoch("w", epoch).await.unwrap();
+        assert!(report.skipped && !report.committed && report.version == 0);
+    }
+    assert!(table.write(Data::empty()).epoch("w", 6).await.unwrap().committed);
+    assert!(!table.write(Data::empty()).await.unwrap().committed);
+    assert_eq!((table.last_epoch("w").await.unwrap(), rows(&table).await), (Some(6), "1".into()));
+}
+
+#[tokio::test]
+async fn an_empty_first_epoch_is_recorded_and_the_first_rows_give_the_columns() {
+    let table = new_table().await;
+    assert_eq!(table.write(Data::empty()).await.unwrap_err().kind(), ErrorKind::InvalidData);
+    table.write(Data::empty()).partition_by(["p"]).epoch("w", 1).await.unwrap();
+    assert_eq!(table.last_epoch("w").await.unwrap(), Some(1));
+    table.write(csv("id,p 1,a")).partition_by(["p"]).epoch("w", 2).await.unwrap();
+    assert_eq!(table.snapshot().await.unwrap().partition_columns(), ["p"]);
+    assert_eq!(rows(&table).await, "1,a");
+}
+
+#[tokio::test]
+async fn overwrite_keeps_history_the_table_id_and_not_null() {
+    let table = new_table().await;
+    table.write(with_schema(csv("id,v 1,a"), "id BIGINT NOT NULL")).await.unwrap();
+    let report = table.write(csv("id,v 2,b")).mode(WriteMode::Overwrite).await.unwrap();
+    assert_eq!((report.rows_deleted, report.files_removed), (1, 1));
+    let (old, new) = (table.snapshot_at(0).await.unwrap(), table.snapshot().await.unwrap());
+    assert_eq!((rows_of(&old).await, rows_of(&new).await), ("1,a".into(), "2,b".into()));
+    assert_eq!(old.table_id(), new.table_id());
+    assert!(!new.schema().field(0).is_nullable());
+}
+
+#[tokio::test]
+async fn overwriting_the_schema_changes_types_and_partitioning() {
+    let table = partitioned().await;
+    table.write(csv("id,q x,1")).mode(WriteMode::OverwriteSchema).partition_by(["q"]).await.unwrap();
+    assert_eq!(table.snapshot().await.unwrap().partition_columns(), ["q"]);
+    assert_eq!(rows(&table).await, "x,1");
+    assert_eq!(rows_of(&table.snapshot_at(0).await.unwrap()).await, "1,a 2,b 3,");
+}
+
+#[tokio::test]
+async fn replace_where_replaces_matching_rows_and_refuses_any_other() {
+    let table = partitioned().await;
+    let replace = |sql: &str, lines| table.write(csv(lines)).mode(WriteMode::ReplaceWhere(sql.into()));
+    for stray in ["id,p 4,a 5,b", "id,p 4,a 5,"] {
+        assert_eq!(replace("p = 'a'", stray).await.unwrap_err().kind(), ErrorKind::InvalidData);
+    }
+    assert_eq!(table.version().await.unwrap(), 0);
+    replace("p = 'a'", "id,p 4,a").await.unwrap();
+    replace("id >= 3", "id,p 7,b").await.unwrap();
+    assert_eq!(rows(&table).await, "2,b 7,b");
+}
+
+#[tokio::test]
+async fn replace_where_puts_its_inserts_in_the_feed_too() {
+    for predicate in ["id >= 2", "p = 'b'"] {
+        let table = new_table().await;
+        let write = table.write(csv("id,p 1,a 2,b")).partition_by(["p"]);
+        write.property("delta.enableChangeDataFeed", "true").await.unwrap();
+        table.write(csv("id,p 3,b")).mode(WriteMode::ReplaceWhere(predicate.into())).await.unwrap();
+        let feed = table.changes(1..=1).columns(["id", "_change_type"]).await.unwrap();
+        assert_eq!(print(feed).await, "2,delete 3,insert", "{predicate}");
+    }
+}
+
+#[tokio::test]
+async fn overwriting_partitions_replaces_only_those_present_the_null_one_included() {
+    let table = partitioned().await;
+    let overwrite = |data| table.write(data).mode(WriteMode::OverwritePartitions);
+    overwrite(csv("id,p 4,")).await.unwrap();
+    assert_eq!(rows(&table).await, "1,a 2,b 4,");
+    overwrite(csv("id,p 5,a 6,c")).await.unwrap();
+    assert!(!overwrite(Data::empty()).await.unwrap().committed);
+    assert_eq!(rows(&table).await, "2,b 4, 5,a 6,c");
+}
+
+#[tokio::test]
+async fn settings_that_contradict_the_table_are_refused_and_equal_ones_accepted() {
+    let table = new_table().await;
+    let write = || table.write(csv("id,p 1,a"));
+    for _ in 0..2 {
+        write().partition_by(["P"]).property("delta.appendOnly", "true").await.unwrap();
+    }
+    for (refused, cause) in [
+        (write().partition_by(["id"]), "partitioned by [p]"),
+        (write().property("delta.appendOnly", "false"), "change it with alter"),
+        (write().property("delta.feature.rowTracking", "supported"), "change it with alter"),
+        (write().mode(WriteMode::Overwrite), "append-only"),
+        (write().mode(WriteMode::Reset), "append-only"),
+    ] {
+        let message = refused.await.unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_failed_write_leaves_no_file() {
+    let store = Arc::new(InMemory::new());
+    let table = table_in(store.clone()).await;
+    table.write(csv("id 1")).await.unwrap();
+    table.write(csv("id 2").chain(csv("id x"))).max_rows_per_file(1).await.unwrap_err();
+    assert_eq!(keys_with(&*store, ".parquet").await.len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn writers_that_race_to_create_and_evolve_a_table_all_land() {
+    for mapping in ["none", "name"] {
+        let store = Arc::new(InMemory::new());
+        let writers = (0..6).map(|writer| {
+            let store = store.clone();
+            tokio::spawn(async move {
+                let table = table_in(store).await;
+                let write = table.write(csv(&format!("id,c{writer} {writer},1"))).evolve(true);
+                write.property("delta.columnMapping.mode", mapping).await.unwrap().version
+            })
+        });
+        let mut versions = futures::future::try_join_all(writers).await.unwrap();
+        versions.sort();
+        assert_eq!(versions, [0, 1, 2, 3, 4, 5]);
+        let table = table_in(store).await;
+        for writer in 0..6 {
+            let scan = table.scan().columns(["id"]).filter(format!("c{writer} = 1"));
+            assert_eq!(print(scan.await.unwrap()).await, writer.to_string());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stream_survives_a_change_that_its_files_fit_and_fails_on_one_that_they_do_not() {
+    let store = Arc::new(InMemory::new());
+    let (table, rival) = (table_in(store.clone()).await, table_in(store).await);
+    table.write(csv("id 1")).await.unwrap();
+
+    let evolve = rival.write(csv("id,v 2,a")).evolve(true);
+    table.write(stream_during(async { drop(evolve.await.unwrap()) })).await.unwrap();
+    assert_eq!(rows(&table).await, "1, 2,a 9,");
+
+    let retype = rival.write(csv("id x")).mode(WriteMode::OverwriteSchema);
+    let error = table.write(stream_during(async { drop(retype.await.unwrap()) })).await.unwrap_err();
+    assert_eq!((error.kind(), rows(&table).await), (ErrorKind::Conflict, "x".into()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn racing_writers_never_share_an_identity_value() {
+    let store = Arc::new(InMemory::new());
+    let first = with_schema(csv("v a"), "id BIGINT GENERATED ALWAYS AS IDENTITY, v STRING");
+    table_in(store.clone()).await.write(first).await.unwrap();
+    let writers = (0..4).map(|_| {
+        let store = store.clone();
+        tokio::spawn(async move { table_in(store).await.write(csv("v b c")).await.unwrap() })
+    });
+    futures::future::try_join_all(writers).await.unwrap();
+    let ids = table_in(store).await.scan().columns(["id"]).await.unwrap();
+    assert_eq!(print(ids).await, "1 2 3 4 5 6 7 8 9");
+}
+
+#[tokio::test]
+async fn a_planned_write_counts_each_part_once_even_if_it_is_run_or_committed_twice() {
+    fn sent<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
+        serde_json::from_slice(&serde_json::to_vec(value).unwrap()).unwrap()
+    }
+    let store = Arc::new(InMemory::new());
+    let (table, worker) = (table_in(store.clone()).await, table_in(store).await);
+    let plan: WritePlan = sent(&table.write(csv("id 0")).plan(2).await.unwrap());
+    let mut results: Vec<WriteResult> = Vec::new();
+    for (part, lines) in [(0, "id 1 2"), (0, "id 1 2"), (1, "id 3")] {
+        let missing = table.commit_write(&plan, &results).await.unwrap_err();
+        assert!(missing.to_string().contains("has no result"), "{missing}");
+        results.push(sent(&worker.run_write_task(&plan, part, csv(lines)).await.unwrap()));
+    }
+    assert_eq!(table.commit_write(&plan, &results).await.unwrap().rows_written, 3);
+    results.reverse();
+    assert!(table.commit_write(&plan, &results).await.unwrap().skipped);
+    assert_eq!(rows(&table).await, "1 2 3");
+}
