@@ -123,24 +123,37 @@ enum Fence {
 
 fn fence(store: &TableStore, version: Version) -> Proposal {
     let (now_ms, txn_id) = (store.context().now_ms(), store.context().random_uuid().to_string());
-    let features = Some(vec![RESET_FENCE.to_owned()]);
-    let protocol = Protocol {
-        min_reader_version: 3,
-        min_writer_version: 7,
-        reader_features: features.clone(),
-        writer_features: features,
-    };
     let info = CommitInfo(json!({"timestamp": now_ms, "operation": "RESET", "txnId": txn_id}));
-    let actions = vec![Action::from(info), protocol.into()];
+    let actions = vec![Action::from(info), fence_protocol().into()];
     let mut bytes = Vec::new();
     actions.iter().for_each(|action| action.write_line(&mut bytes));
     Proposal { commit: Commit::new(version, now_ms, actions, &bytes), bytes: Bytes::from(bytes), txn_id }
 }
 
+fn fence_protocol() -> Protocol {
+    let features = Some(vec![RESET_FENCE.to_owned()]);
+    Protocol {
+        min_reader_version: 3,
+        min_writer_version: 7,
+        reader_features: features.clone(),
+        writer_features: features,
+    }
+}
+
 async fn is_fence(store: &TableStore, version: Version) -> Result<bool> {
     let commit = unless_damaged(read_commit(store, version).await)?.flatten();
-    let fences = |p: &Protocol| p.reader_features.iter().flatten().any(|name| name == RESET_FENCE);
-    Ok(commit.iter().flat_map(|c| &c.actions).any(|a| matches!(a, Action::Protocol(p) if fences(p))))
+    Ok(commit.is_some_and(|commit| commit.actions.contains(&fence_protocol().into())))
+}
+
+/// A log that a reset has half deleted looks damaged, and the way out is another.
+pub(crate) async fn explain(store: &TableStore, error: Error) -> Error {
+    if error.kind() == ErrorKind::Corrupt
+        && let Ok(Some(last)) = log_files(store).await.map(|files| last_version(&files))
+        && is_fence(store, last).await.unwrap_or(false)
+    {
+        return fence_protocol().check_readable().err().unwrap_or(error);
+    }
+    error
 }
 
 /// Whether the table of `old` is gone, or is being deleted, so that no commit can follow it.

@@ -106,11 +106,15 @@ impl TableLog {
     pub(crate) async fn load_after(&self, older: Option<&Snapshot>) -> Result<Snapshot> {
         let catalog_tail = self.committer.tail().await?;
         let newest = match older {
-            Some(older) => older.refresh_with(catalog_tail).await?,
+            Some(older) => older.refresh_with(catalog_tail).await,
             None => {
                 let options = LoadOptions { version: None, catalog_tail };
-                Snapshot::load(self.store.clone(), options).await?
+                Snapshot::load(self.store.clone(), options).await
             }
+        };
+        let newest = match newest {
+            Ok(newest) => newest,
+            Err(error) => return Err(crate::reset::explain(&self.store, error).await),
         };
         if older.is_some_and(|older| !continues(older, &newest)) {
             return Err(self.replaced());

@@ -4,3 +4,5 @@ mod common;
 mod usage;
 mod optimize;
 mod input;
+mod ingest;
+mod write;

@@ -2,3 +2,8 @@
 
 mod common;
 mod optimize;
+mod ingest;
+mod reset;
+mod rows;
+mod sink;
+mod write;
