@@ -1,11 +1,12 @@
 //! Log compaction files: the net effect of a range of commits, which readers take in their place.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use deltaic_protocol::{Action, FileKey, Result, Version, bail};
 use futures::TryStreamExt;
 
+use crate::commit::{Wanted, parse_wanted};
 use crate::name::compaction_key;
 use crate::snapshot::Snapshot;
 
@@ -19,23 +20,42 @@ enum Subject {
     File(FileKey),
 }
 
+impl Subject {
+    fn of(action: &Action) -> Option<Self> {
+        Some(match action {
+            Action::Protocol(_) => Self::Protocol,
+            Action::Metadata(_) => Self::Metadata,
+            Action::Txn(txn) => Self::Txn(txn.app_id.clone()),
+            Action::DomainMetadata(domain) => Self::Domain(domain.domain.clone()),
+            Action::Add(add) => Self::File(add.key()),
+            Action::Remove(remove) => Self::File(remove.key()),
+            _ => return None,
+        })
+    }
+}
+
+/// The actions of a compaction file. Some writers do not reconcile them, and nothing says in which
+/// order they then stand, so such a file counts as broken.
+pub(crate) fn parse_compaction(key: &str, bytes: &[u8], wanted: Wanted) -> Result<Vec<Action>> {
+    let mut actions = parse_wanted(key, bytes, wanted)?;
+    let mut seen = BTreeSet::new();
+    if !actions.iter().filter_map(Subject::of).all(|subject| seen.insert(subject)) {
+        bail!(Corrupt, "{key} has more than one action on one subject");
+    }
+    // It would be taken for that of the last commit.
+    actions.retain(|action| !matches!(action, Action::CommitInfo(_)));
+    Ok(actions)
+}
+
 /// The actions that a sequence of commits leaves, removals included.
 #[derive(Default)]
 pub struct NetEffect(BTreeMap<Subject, Action>);
 
 impl NetEffect {
-    /// Applies the next action, and returns the one that it replaces.
-    pub fn apply(&mut self, action: Action) -> Option<Action> {
-        let subject = match &action {
-            Action::Protocol(_) => Subject::Protocol,
-            Action::Metadata(_) => Subject::Metadata,
-            Action::Txn(txn) => Subject::Txn(txn.app_id.clone()),
-            Action::DomainMetadata(domain) => Subject::Domain(domain.domain.clone()),
-            Action::Add(add) => Subject::File(add.key()),
-            Action::Remove(remove) => Subject::File(remove.key()),
-            _ => return None,
-        };
-        self.0.insert(subject, action)
+    /// Applies later actions.
+    pub fn apply(&mut self, actions: impl IntoIterator<Item = Action>) {
+        self.0
+            .extend(actions.into_iter().filter_map(|action| Some((Subject::of(&action)?, action))));
     }
 
     /// The remaining actions: protocol, metadata, transactions, domains and files, each sorted.
@@ -57,7 +77,7 @@ pub async fn write_compaction(
     snapshot.check_published(last).await?;
     let (mut commits, mut net) = (snapshot.commits(versions), NetEffect::default());
     while let Some(commit) = commits.try_next().await? {
-        commit.actions.into_iter().for_each(|action| drop(net.apply(action)));
+        net.apply(commit.actions);
     }
     let encode = move || {
         let mut bytes = Vec::new();

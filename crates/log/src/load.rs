@@ -191,7 +191,7 @@ impl Loader<'_> {
             }
             (None, None, Some(reader)) => {
                 let mut fold = HeaderFold::default();
-                fold.apply(reader.header_actions().await.map_err(|e| reader.blame(e))?);
+                fold.apply(reader.header_or_damage().await?);
                 (fold, reader.checkpoint().version + 1)
             }
             (None, None, None) => (HeaderFold::default(), 0),

@@ -57,7 +57,26 @@ impl CheckpointReader {
 
     /// Every action but adds and removes. A checkpoint without protocol or metadata is an error.
     pub async fn header_actions(&self) -> Result<&[Action]> {
-        Ok(&self.opened().await?.header)
+        let (header, key) = (&self.opened().await?.header, self.checkpoint().key());
+        let lacking = if !header.iter().any(|action| matches!(action, Action::Protocol(_))) {
+            "protocol"
+        } else if !header.iter().any(|action| matches!(action, Action::Metadata(_))) {
+            "metaData"
+        } else {
+            return Ok(header);
+        };
+        bail!(
+            Corrupt,
+            "the checkpoint {key} has no {lacking} action; delete it if the commits before it are \
+             still there"
+        )
+    }
+
+    /// Like [`header_actions`](Self::header_actions), for a load. A file that cannot be decoded is
+    /// passed over. One that is well formed but incomplete is refused, as Spark refuses it.
+    pub(crate) async fn header_or_damage(&self) -> Result<&[Action], Damage> {
+        self.opened().await.map_err(|error| self.blame(error))?;
+        Ok(self.header_actions().await?)
     }
 
     /// The store keys of its sidecars.
@@ -86,6 +105,7 @@ impl CheckpointReader {
 
     /// Reads all of it, to learn whether it is sound.
     pub(crate) async fn read_through(&self, config: &Arc<TableConfig>) -> Result<Totals> {
+        self.header_actions().await?;
         let (mut rows, mut totals) = (self.all_rows(config), Totals::default());
         while let Some(live) = rows.try_next().await? {
             totals.merge(live.totals);
@@ -135,12 +155,8 @@ impl CheckpointReader {
         } else {
             self.open_parquet().await?
         };
-        let has = |wanted: fn(&Action) -> bool| opened.header.iter().any(wanted);
-        if !has(|action| matches!(action, Action::Protocol(_))) {
-            bail!(Corrupt, "the checkpoint {key} has no protocol action");
-        }
-        if !has(|action| matches!(action, Action::Metadata(_))) {
-            bail!(Corrupt, "the checkpoint {key} has no metaData action");
+        if opened.header.is_empty() {
+            bail!(Corrupt, "the checkpoint {key} holds nothing of a table");
         }
         let keep = fits(sidecars(&opened.header).map(|sidecar| sidecar.size_in_bytes));
         for sidecar in sidecars(&opened.header) {

@@ -12,6 +12,7 @@ use super::builder::to_rows;
 use super::columns::{self, Key, Rows};
 use crate::REQUESTS_IN_FLIGHT;
 use crate::commit::{Commit, Wanted, compute, parse_wanted, visit_actions};
+use crate::compaction::parse_compaction;
 use crate::segment::{Damage, TailFile};
 
 const MAX_FILES: usize = 64;
@@ -118,7 +119,11 @@ impl Run {
         }
         let size = contents.iter().map(|(_, bytes)| bytes.len()).sum();
         let parse = move |(file, bytes): &(TailFile, Bytes)| {
-            parse_wanted(&file.meta.key, bytes, wanted).map_err(|error| file.blame(error))
+            match file.is_compaction {
+                true => parse_compaction(&file.meta.key, bytes, wanted),
+                false => parse_wanted(&file.meta.key, bytes, wanted),
+            }
+            .map_err(|error| file.blame(error))
         };
         compute(&store, size, move || contents.iter().map(parse).collect()).await
     }
@@ -163,14 +168,20 @@ impl Run {
 fn parse_files(contents: Vec<(TailFile, Bytes)>) -> Result<Vec<Block>, Damage> {
     let (mut blocks, mut actions) = (Vec::new(), Vec::new());
     for (file, bytes) in contents {
-        visit_actions(&file.meta.key, &bytes, Wanted::All, &mut |action| {
+        let mut take = |action| {
             actions.push(action);
             if actions.len() == ACTIONS_PER_BLOCK {
                 blocks.push(Block::new(&actions)?);
                 actions.clear();
             }
             Ok(())
-        })
+        };
+        let key = &file.meta.key;
+        match file.is_compaction {
+            true => parse_compaction(key, &bytes, Wanted::All)
+                .and_then(|all| all.into_iter().try_for_each(take)),
+            false => visit_actions(key, &bytes, Wanted::All, &mut take),
+        }
         .map_err(|error| file.blame(error))?;
     }
     blocks.push(Block::new(&actions)?);

@@ -214,13 +214,14 @@ pub(super) async fn check_compaction(
         return Ok(());
     };
     let (mut stated, mut replayed) = (NetEffect::default(), NetEffect::default());
-    actions.into_iter().for_each(|action| drop(stated.apply(action)));
+    // A writer that does not reconcile them puts the newest action first.
+    stated.apply(actions.into_iter().rev());
     for version in first..=last {
         // A commit that is gone or broken has its own finding.
         let (_, Ok(Some(actions))) = walk::read(store, listing, version).await else {
             return Ok(());
         };
-        actions.into_iter().for_each(|action| drop(replayed.apply(action)));
+        replayed.apply(actions);
     }
     let gists = |net: &NetEffect| net.actions().filter_map(gist).collect::<BTreeSet<_>>();
     let (stated, replayed) = (gists(&stated), gists(&replayed));
