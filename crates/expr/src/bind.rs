@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::concat;
-use deltaic_protocol::{ColumnPath, DataType, Field, Result, ResultExt, Scalar, Schema, bail, err};
+use deltaic_protocol::{
+    ColumnPath, DataType, ErrorKind, Result, ResultExt, Scalar, Schema, bail, err,
+};
 
 use crate::cast::Mode;
 use crate::evaluate::rows_equal_to;
-use crate::node::{ColumnRef, Node, Op};
+use crate::node::{Node, Op};
 use crate::{Comparison, Expr, MAX_DEPTH, ValueSet, coerce, functions};
 
 /// An expression that is ready to run. It finds its columns by name, so a batch may hold any
@@ -21,33 +23,26 @@ pub struct Bound {
 }
 
 impl Expr {
-    /// Resolves names in `schema`, in any letter case, and checks types.
-    pub fn bind(&self, schema: &Schema) -> Result<Bound> {
-        self.bind_scopes(&[("", schema)])
-    }
-
     /// [`Expr::bind`] for an expression that must be true or false.
     pub fn bind_predicate(&self, schema: &Schema) -> Result<Bound> {
         self.bind(schema)?.into_predicate()
     }
 
-    /// Resolves names in several schemas. A name may start with the qualifier of its schema, and
-    /// must do so when more than one has it.
-    pub fn bind_scopes(&self, scopes: &[(&str, &Schema)]) -> Result<Bound> {
+    /// Resolves names in `schema`, in any letter case, and checks types.
+    pub fn bind(&self, schema: &Schema) -> Result<Bound> {
         if self.depth() > MAX_DEPTH {
             bail!(LimitExceeded, "an expression has more than {MAX_DEPTH} levels of nesting");
         }
         let label: Arc<str> = format!("in {}", self.abbreviated()).into();
-        let root = Binder { scopes }.bind(self).context(|| &label)?;
+        let root = Binder { schema }.bind(self).context(|| &label)?;
         Bound::new(root, label)
     }
 }
 
 impl Bound {
     fn new(root: Node, label: Arc<str>) -> Result<Self> {
-        root.check_constants().map_err(|error| {
-            error.with_kind(deltaic_protocol::ErrorKind::InvalidInput).context(&label)
-        })?;
+        root.check_constants()
+            .map_err(|error| error.with_kind(ErrorKind::InvalidInput).context(&label))?;
         Ok(Self { root: Arc::new(root), label })
     }
 
@@ -66,7 +61,7 @@ impl Bound {
     }
 
     /// The distinct columns that it reads.
-    pub fn columns(&self) -> Vec<&ColumnRef> {
+    pub fn columns(&self) -> Vec<&ColumnPath> {
         self.root.columns()
     }
 
@@ -82,35 +77,25 @@ impl Bound {
 
     /// Computes a value for each row.
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        self.evaluate_scopes(&[batch])
+        self.root.evaluate(batch).context(|| &self.label)
     }
 
-    /// Computes a value for each row of batches of one length, one for each scope.
-    pub fn evaluate_scopes(&self, batches: &[&RecordBatch]) -> Result<ArrayRef> {
-        self.root
-            .evaluate(batches, batches.first().map_or(1, |batch| batch.num_rows()))
-            .context(|| &self.label)
+    /// Computes the one value of an expression that reads no column.
+    pub fn evaluate_constant(&self) -> Result<ArrayRef> {
+        self.root.evaluate_constant().context(|| &self.label)
     }
 
     /// The rows for which it is true. The result has no nulls: null counts as false.
     pub fn matches(&self, batch: &RecordBatch) -> Result<BooleanArray> {
-        self.matches_scopes(&[batch])
-    }
-
-    /// [`Bound::matches`] with a batch for each scope.
-    pub fn matches_scopes(&self, batches: &[&RecordBatch]) -> Result<BooleanArray> {
         if *self.data_type() != DataType::Boolean {
-            return self.clone().into_predicate()?.matches_scopes(batches);
+            return self.clone().into_predicate()?.matches(batch);
         }
-        Ok(BooleanArray::new(
-            rows_equal_to(self.evaluate_scopes(batches)?.as_boolean(), true),
-            None,
-        ))
+        Ok(rows_equal_to(self.evaluate(batch)?.as_boolean(), true).into())
     }
 }
 
 struct Binder<'a> {
-    scopes: &'a [(&'a str, &'a Schema)],
+    schema: &'a Schema,
 }
 
 impl Binder<'_> {
@@ -118,7 +103,7 @@ impl Binder<'_> {
     fn bind(&self, expr: &Expr) -> Result<Node> {
         match expr {
             Expr::Column(path) => self.column(path),
-            Expr::Literal(value) => literal(value),
+            Expr::Literal(value) => Ok(literal(value)),
             Expr::Interval { .. } => Err(err!(
                 InvalidInput,
                 "an interval can only be added to, or taken from, a date or a timestamp"
@@ -204,30 +189,16 @@ impl Binder<'_> {
     }
 
     fn column(&self, path: &ColumnPath) -> Result<Node> {
-        let names = path.parts();
-        let candidates = |qualified: bool| -> Vec<(usize, &Field)> {
-            let Some(name) = names.get(usize::from(qualified)) else { return Vec::new() };
-            let scopes = self.scopes.iter().enumerate();
-            scopes
-                .filter(|(_, (qualifier, _))| {
-                    !qualified
-                        || (!qualifier.is_empty() && qualifier.eq_ignore_ascii_case(&names[0]))
-                })
-                .filter_map(|(scope, (_, schema))| Some((scope, schema.field(name)?)))
-                .collect()
+        let Some((name, mut rest)) = path.parts().split_first() else {
+            bail!(InvalidInput, "a column name is empty")
         };
-        let (scope, mut field, mut rest) = match (&candidates(true)[..], &candidates(false)[..]) {
-            ([(scope, field), ..], _) => (*scope, *field, &names[2..]),
-            ([], [(scope, field)]) => (*scope, *field, &names[1..]),
-            ([], []) => bail!(InvalidInput, "there is no column {path}{}", self.available()),
-            ([], [(first, _), (second, _), ..]) => {
-                let (first, second) = (self.scopes[*first].0, self.scopes[*second].0);
-                bail!(
-                    InvalidInput,
-                    "the column {path} is ambiguous; write {first}.{path} or {second}.{path}"
-                )
-            }
-        };
+        if self.schema.fields.is_empty() {
+            bail!(
+                InvalidInput,
+                "only constants can be used here, not the column {path}; put text in 'quotes'"
+            );
+        }
+        let mut field = &self.schema.fields[self.schema.require(name)?];
         let mut resolved = vec![field.name.clone()];
         while let (DataType::Struct(schema), [name, deeper @ ..]) = (&field.data_type, rest)
             && let Some(child) = schema.field(name)
@@ -235,41 +206,21 @@ impl Binder<'_> {
             resolved.push(child.name.clone());
             (field, rest) = (child, deeper);
         }
-        let column = ColumnRef { scope, path: ColumnPath::new(resolved) };
+        let column = ColumnPath::new(resolved);
         // What is left names keys of a map, or is an error that the subscript explains.
         rest.iter().try_fold(
             Node::leaf(Op::Column(column), field.data_type.clone()),
             |node, name| {
                 functions::find("[]")?
-                    .bind("[]", vec![node, literal(&Scalar::String(name.clone()))?])
+                    .bind("[]", vec![node, literal(&Scalar::String(name.clone()))])
             },
         )
     }
-
-    fn available(&self) -> String {
-        const MOST_LISTED: usize = 30;
-        let qualified = |(qualifier, schema): &(&str, &Schema)| -> Vec<String> {
-            let dot = if qualifier.is_empty() { "" } else { "." };
-            schema
-                .fields
-                .iter()
-                .map(|field| {
-                    format!("{qualifier}{dot}{}", ColumnPath::new(vec![field.name.clone()]))
-                })
-                .collect()
-        };
-        let names: Vec<_> = self.scopes.iter().flat_map(qualified).collect();
-        match names.len() {
-            0 => "; only constants can be used here (put text in 'quotes')".to_owned(),
-            1..=MOST_LISTED => format!("; the columns are {}", names.join(", ")),
-            _ => format!("; the columns are {}, …", names[..MOST_LISTED].join(", ")),
-        }
-    }
 }
 
-fn literal(value: &Scalar) -> Result<Node> {
+fn literal(value: &Scalar) -> Node {
     let data_type = value.data_type();
-    Ok(Node::leaf(Op::Constant(value.to_array(&data_type, 1)), data_type))
+    Node::leaf(Op::Constant(value.to_array(&data_type, 1)), data_type)
 }
 
 fn between(mut args: Vec<Node>) -> Result<Node> {

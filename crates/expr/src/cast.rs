@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt32Array, new_null_array,
+};
+use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::DataType as ArrowType;
 use deltaic_protocol::{DataType, Field, Result, ResultExt, Schema, bail, err};
 
@@ -136,6 +138,7 @@ pub(crate) fn convert(
             )?)
         }
         (Array { element: from, .. }, Array { element: to, .. }, ArrowType::List(field)) => {
+            let array = without_spare_entries(array)?;
             let list = array.as_list::<i32>();
             let values = convert(list.values(), from, to, mode)?;
             Arc::new(ListArray::try_new(
@@ -150,6 +153,7 @@ pub(crate) fn convert(
             Map { key: k2, value: v2, .. },
             ArrowType::Map(field, sorted),
         ) => {
+            let array = without_spare_entries(array)?;
             let map = array.as_map();
             let ArrowType::Struct(fields) = field.data_type() else {
                 bail!(Internal, "a map has no entries")
@@ -182,6 +186,11 @@ pub(crate) fn convert(
             }
         })?,
     })
+}
+
+/// Drops the entries of lists or maps that a slice or a null hides, which must not fail a cast.
+fn without_spare_entries(array: &ArrayRef) -> Result<ArrayRef> {
+    Ok(take(array, &UInt32Array::from_iter_values(0..array.len() as u32), None)?)
 }
 
 /// The casts that Arrow does faster, and with the same result.

@@ -10,13 +10,13 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{and_kleene, interleave, is_null, not, nullif, or_kleene, take};
-use deltaic_protocol::{DataType, Result, ResultExt, err};
+use deltaic_protocol::{ColumnPath, DataType, Result, ResultExt, err};
 
 use crate::compare::{compare, expand};
-use crate::node::{ColumnRef, Node, Op};
+use crate::node::{Node, Op};
 
-/// Where columns come from: a batch for each scope, or any function of the column.
-type Source<'a> = &'a dyn Fn(&ColumnRef) -> Result<ArrayRef>;
+/// Where columns come from: a batch, or the partition values of some files.
+type Source<'a> = &'a dyn Fn(&ColumnPath) -> Result<ArrayRef>;
 
 /// The rows being computed: all of the source's, or those selected.
 #[derive(Clone)]
@@ -41,15 +41,20 @@ impl Rows<'_> {
 }
 
 impl Node {
-    /// Computes `rows` values, finding columns by name in the batch of their scope.
-    pub(crate) fn evaluate(&self, batches: &[&RecordBatch], rows: usize) -> Result<ArrayRef> {
-        self.evaluate_with(&|column| read_column(batches, column), rows)
+    /// Computes a value for each row, finding columns by name.
+    pub(crate) fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        self.evaluate_with(&|column| read_column(batch, column), batch.num_rows())
+    }
+
+    /// Computes the one value of a tree that reads no column.
+    pub(crate) fn evaluate_constant(&self) -> Result<ArrayRef> {
+        self.evaluate_with(&|column| Err(err!(InvalidInput, "{column} is not a constant")), 1)
     }
 
     /// Computes `rows` values, asking `source` for the columns.
     pub fn evaluate_with(
         &self,
-        source: &dyn Fn(&ColumnRef) -> Result<ArrayRef>,
+        source: &dyn Fn(&ColumnPath) -> Result<ArrayRef>,
         rows: usize,
     ) -> Result<ArrayRef> {
         match rows {
@@ -167,23 +172,18 @@ pub fn rows_equal_to(array: &BooleanArray, value: bool) -> BooleanBuffer {
     array.nulls().map_or(equal.clone(), |nulls| nulls.inner() & &equal)
 }
 
-fn select(column: &ColumnRef, data_type: &DataType, rows: &Rows) -> Result<ArrayRef> {
+fn select(column: &ColumnPath, data_type: &DataType, rows: &Rows) -> Result<ArrayRef> {
     let mut array = (rows.source)(column)?;
     if let Some(selection) = &rows.selection {
         array = take(&array, selection, None)?;
     }
-    crate::cast(&array, data_type).context(|| format!("column {}", column.path))
+    crate::cast(&array, data_type).context(|| format!("column {column}"))
 }
 
-fn read_column(batches: &[&RecordBatch], column: &ColumnRef) -> Result<ArrayRef> {
-    let missing =
-        || err!(Internal, "the rows given to an expression lack its column {}", column.path);
-    let (first, rest) = column.path.parts().split_first().ok_or_else(missing)?;
-    let mut array = batches
-        .get(column.scope)
-        .and_then(|batch| batch.column_by_name(first))
-        .ok_or_else(missing)?
-        .clone();
+fn read_column(batch: &RecordBatch, column: &ColumnPath) -> Result<ArrayRef> {
+    let missing = || err!(Internal, "the rows given to an expression lack its column {column}");
+    let (first, rest) = column.parts().split_first().ok_or_else(missing)?;
+    let mut array = batch.column_by_name(first).ok_or_else(missing)?.clone();
     for name in rest {
         array = struct_field(&array, name).ok_or_else(missing)??;
     }

@@ -27,7 +27,7 @@ pub use coerce::common_type;
 pub use compare::{ValueSet, compare, normalize};
 pub use evaluate::{rows_equal_to, struct_field};
 pub use functions::function_names;
-pub use node::{ColumnRef, Function, MAX_NODES, Node, Op};
+pub use node::{Function, MAX_NODES, Node, Op};
 pub use sql::{
     AlterClause, Assignment, ColumnChange, MergeAction, MergeClause, NewColumn, Position, When,
     parse_schema, parse_type,

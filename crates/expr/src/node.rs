@@ -12,16 +12,7 @@ use crate::cells::{Argument, Cell, Row, map_rows};
 use crate::{Comparison, ValueSet, coerce};
 
 /// The most operations in a bound expression, where a list of constants counts once.
-pub const MAX_NODES: usize = 1_000_000;
-
-/// A column that an expression reads.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ColumnRef {
-    /// Which of the schemas that the expression was bound to has it.
-    pub scope: usize,
-    /// Its names as that schema spells them, without a qualifier.
-    pub path: ColumnPath,
-}
+pub const MAX_NODES: usize = 250_000;
 
 /// An operation on the values of its arguments.
 #[derive(Debug, Clone)]
@@ -37,8 +28,8 @@ pub struct Node {
 /// What a [`Node`] does.
 #[derive(Debug, Clone)]
 pub enum Op {
-    /// Reads a column.
-    Column(ColumnRef),
+    /// Reads a column, named as the schema spells it.
+    Column(ColumnPath),
     /// The one value of this array.
     Constant(ArrayRef),
     /// All of the arguments.
@@ -117,7 +108,7 @@ impl Node {
     }
 
     /// The distinct columns that it reads.
-    pub fn columns(&self) -> Vec<&ColumnRef> {
+    pub fn columns(&self) -> Vec<&ColumnPath> {
         let (mut columns, mut pending) = (Vec::new(), vec![self]);
         while let Some(node) = pending.pop() {
             match &node.op {
@@ -147,7 +138,7 @@ impl Node {
         let fallible = matches!(op, Op::Call(_)) || args.iter().any(|arg| arg.fallible);
         let node = Self { op, args, data_type, fallible, size };
         // A constant that fails stays as it is: it may be in a branch that no row takes.
-        Ok(match node.has_constant_args().then(|| node.evaluate(&[], 1)) {
+        Ok(match node.has_constant_args().then(|| node.evaluate_constant()) {
             Some(Ok(value)) => Self::leaf(Op::Constant(value), node.data_type),
             _ => node,
         })
@@ -161,7 +152,7 @@ impl Node {
     pub(crate) fn check_constants(&self) -> Result<()> {
         match self.op {
             Op::Case | Op::Coalesce => self.args[0].check_constants(),
-            Op::Call(_) if self.has_constant_args() => self.evaluate(&[], 1).map(drop),
+            Op::Call(_) if self.has_constant_args() => self.evaluate_constant().map(drop),
             _ => self.args.iter().try_for_each(Self::check_constants),
         }
     }

@@ -1,6 +1,5 @@
 //! Checks the SQL that a table's definition holds, before it goes into the log.
 
-use arrow::array::RecordBatch;
 use deltaic_protocol::{DataType, ErrorKind, Field, Result, ResultExt, Schema, TableConfig, bail};
 
 use crate::Expr;
@@ -55,9 +54,7 @@ fn validate_column(field: &Field, config: &TableConfig) -> Result<()> {
     }
     if let Some(sql) = default {
         let value = Expr::parse(sql)?.at_time(0).bind(&Schema::default())?.cast_to(data_type)?;
-        value
-            .evaluate_scopes(&[] as &[&RecordBatch])
-            .map_err(|error| error.with_kind(ErrorKind::InvalidInput))?;
+        value.evaluate_constant().map_err(|error| error.with_kind(ErrorKind::InvalidInput))?;
     }
     if let Some(identity) = field.identity() {
         if *data_type != DataType::Long || identity.step == 0 {
@@ -76,7 +73,7 @@ fn validate_column(field: &Field, config: &TableConfig) -> Result<()> {
 fn validate_generated(sql: &str, data_type: &DataType, schema: &Schema) -> Result<()> {
     let bound = Expr::parse(sql)?.bind(schema)?;
     for column in bound.columns() {
-        let input = schema.walk(&column.path)?[0];
+        let input = schema.walk(column)?[0];
         if input.generation_expression().is_some() || input.identity().is_some() {
             bail!(
                 InvalidInput,

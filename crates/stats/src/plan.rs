@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray, BooleanArray};
 use deltaic_expr::{Comparison, Function, Node, Op, ValueSet};
-use deltaic_protocol::{DataType, Result, StatsColumn, TableConfig};
+use deltaic_protocol::{ColumnPath, DataType, Result, StatsColumn, TableConfig};
 
 /// A byte that no UTF-8 text has: a prefix and then this is above every string with that prefix.
 pub(crate) const ABOVE_TEXT: u8 = 0xFF;
@@ -56,7 +56,7 @@ impl Plan {
     pub(crate) fn new(predicate: &Node, config: &TableConfig) -> Result<Self> {
         let mut plan = Self { test: Test::Unknown, columns: Vec::new(), usages: Vec::new() };
         for column in predicate.columns() {
-            let resolved = config.resolve(&column.path)?;
+            let resolved = config.resolve(column)?;
             let data_type = resolved.field.data_type.clone();
             // Writers disagree on what the null count of a nested column means.
             if !data_type.is_nested() && !matches!(data_type, DataType::Variant | DataType::Void) {
@@ -78,14 +78,14 @@ impl Plan {
         Ok(plan)
     }
 
-    pub(crate) fn index_of(&self, column: &deltaic_protocol::ColumnPath) -> Option<usize> {
+    pub(crate) fn index_of(&self, column: &ColumnPath) -> Option<usize> {
         self.columns.iter().position(|known| known.logical == *column)
     }
 
     fn is_exact(&self, node: &Node) -> bool {
         match node.op() {
             Op::Column(column) => {
-                self.index_of(&column.path).is_some_and(|index| self.usages[index].is_partition)
+                self.index_of(column).is_some_and(|index| self.usages[index].is_partition)
             }
             _ => node.args().iter().all(|arg| self.is_exact(arg)),
         }
@@ -131,7 +131,7 @@ impl Plan {
             Op::Constant(value) => Term::Constant(value.clone()),
             _ if self.is_exact(node) => Term::Exact(node.clone()),
             Op::Column(column) => {
-                let index = self.index_of(&column.path)?;
+                let index = self.index_of(column)?;
                 self.usages[index].needs_bounds |= bounds;
                 self.usages[index].needs_nulls |= nulls;
                 Term::Column(index)

@@ -9,8 +9,8 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
 use arrow::compute::{SortOptions, nullif};
 use arrow::datatypes::{DataType as ArrowType, Float32Type, Float64Type};
-use deltaic_expr::{ColumnRef, Comparison, Node, ValueSet, compare, normalize, rows_equal_to};
-use deltaic_protocol::{DataType, Result, err};
+use deltaic_expr::{Comparison, Node, ValueSet, compare, normalize, rows_equal_to};
+use deltaic_protocol::{ColumnPath, DataType, Result, err};
 
 use crate::Bounds;
 use crate::plan::{Plan, Term, Test};
@@ -125,12 +125,12 @@ impl<'a> Evaluator<'a> {
 
     /// Computes an expression of partition columns for each container.
     pub(crate) fn exact(&self, node: &Node) -> Result<ArrayRef> {
-        let values = |column: &ColumnRef| {
+        let values = |column: &ColumnPath| {
             let values = self
                 .plan
-                .index_of(&column.path)
+                .index_of(column)
                 .and_then(|index| self.bounds.partition_values(&self.plan.columns[index]));
-            values.ok_or_else(|| err!(NotFound, "the values of {} are not known", column.path))
+            values.ok_or_else(|| err!(NotFound, "the values of {column} are not known"))
         };
         node.evaluate_with(&values, self.count)
     }

@@ -27,7 +27,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     custom("map", 0..=ANY, map),
     custom("struct", 1..=ANY, |name, args| {
         let field_name = |(index, arg): (usize, &Node)| match arg.op() {
-            Op::Column(column) => column.path.parts().last().cloned().unwrap_or_default(),
+            Op::Column(column) => column.parts().last().cloned().unwrap_or_default(),
             _ => format!("col{}", index + 1),
         };
         make_struct(name, args.iter().enumerate().map(field_name).collect(), args)

@@ -21,10 +21,19 @@ fn a_column_definition_keeps_each_option() {
          at TIMESTAMP DEFAULT current_timestamp() NOT NULL, code VARCHAR(3) DEFAULT 'a,b'",
     );
     let [id, day, at, code] = &schema.unwrap().fields[..] else { panic!("four columns") };
-    assert_eq!(id.identity(), Some(Identity { start: -5, step: 2, high_water_mark: None, allow_explicit_insert: true }));
-    assert_eq!((&*day.name, day.generation_expression(), day.comment()), ("the day", Some("CAST(at AS DATE)"), Some("it's UTC")));
+    assert_eq!(
+        id.identity(),
+        Some(Identity { start: -5, step: 2, high_water_mark: None, allow_explicit_insert: true })
+    );
+    assert_eq!(
+        (&*day.name, day.generation_expression(), day.comment()),
+        ("the day", Some("CAST(at AS DATE)"), Some("it's UTC"))
+    );
     assert_eq!((id.nullable, day.nullable, at.nullable), (false, true, false));
-    assert_eq!((at.default_expression(), code.default_expression()), (Some("current_timestamp()"), Some("'a,b'")));
+    assert_eq!(
+        (at.default_expression(), code.default_expression()),
+        (Some("current_timestamp()"), Some("'a,b'"))
+    );
     assert_eq!(code.metadata[field_keys::CHAR_VARCHAR], "varchar(3)");
 }
 
@@ -56,7 +65,10 @@ fn a_bad_definition_says_what_and_where() {
 fn assignments_take_nested_fields_and_default() {
     let expected = [("t.s.a", expr("f(1, 2)")), ("b", None), ("c", expr("`default` = 1"))];
     let expected = expected.map(|(column, value)| Assignment { column: path(column), value });
-    assert_eq!(Assignment::parse_list("t.s.a = f(1, 2), b = DEFAULT, c = default = 1").unwrap(), expected);
+    assert_eq!(
+        Assignment::parse_list("t.s.a = f(1, 2), b = DEFAULT, c = default = 1").unwrap(),
+        expected
+    );
 }
 
 #[test]
@@ -72,7 +84,12 @@ fn every_merge_clause_parses() {
             expr("CASE WHEN a THEN b END"),
             MergeAction::Insert(set("a = s.a + 1, b = DEFAULT")),
         ),
-        ("NOT MATCHED BY SOURCE THEN UPDATE SET a = 0", When::NotMatchedBySource, None, MergeAction::Update(set("a = 0"))),
+        (
+            "NOT MATCHED BY SOURCE THEN UPDATE SET a = 0",
+            When::NotMatchedBySource,
+            None,
+            MergeAction::Update(set("a = 0")),
+        ),
     ] {
         assert_eq!(MergeClause::parse(sql).unwrap(), MergeClause { when, condition, action });
     }
@@ -89,14 +106,27 @@ fn every_merge_clause_parses() {
 #[test]
 fn alter_clauses_parse_in_sparks_spellings() {
     let alter = |change| AlterClause::AlterColumn { column: path("s.a"), change };
-    let pairs = [("delta.appendOnly", "true"), ("a b", "-1"), ("c", "d")].map(|(k, v)| (k.to_owned(), v.to_owned()));
+    let pairs = [("delta.appendOnly", "true"), ("a b", "-1"), ("c", "d")]
+        .map(|(k, v)| (k.to_owned(), v.to_owned()));
     for (sql, expected) in [
-        ("DROP COLUMN IF EXISTS a, s.b", AlterClause::DropColumns { columns: vec![path("a"), path("s.b")], if_exists: true }),
-        ("CHANGE s.a TYPE bigint", alter(ColumnChange::Type { data_type: DataType::Long, declared: None })),
+        (
+            "DROP COLUMN IF EXISTS a, s.b",
+            AlterClause::DropColumns { columns: vec![path("a"), path("s.b")], if_exists: true },
+        ),
+        (
+            "CHANGE s.a TYPE bigint",
+            alter(ColumnChange::Type { data_type: DataType::Long, declared: None }),
+        ),
         ("ALTER COLUMN s.a SET DEFAULT 1 + 2;", alter(ColumnChange::Default(Some("1 + 2".into())))),
         ("ALTER COLUMN s.a AFTER b", alter(ColumnChange::Move(Position::After("b".into())))),
-        ("ADD CONSTRAINT c CHECK ((a) > ')')", AlterClause::AddConstraint { name: "c".into(), sql: "(a) > ')'".into() }),
-        ("SET TBLPROPERTIES (delta.appendOnly = TRUE, 'a b' = -1, c 'd')", AlterClause::SetProperties(pairs.into())),
+        (
+            "ADD CONSTRAINT c CHECK ((a) > ')')",
+            AlterClause::AddConstraint { name: "c".into(), sql: "(a) > ')'".into() },
+        ),
+        (
+            "SET TBLPROPERTIES (delta.appendOnly = TRUE, 'a b' = -1, c 'd')",
+            AlterClause::SetProperties(pairs.into()),
+        ),
         ("CLUSTER BY NONE", AlterClause::ClusterBy(Vec::new())),
     ] {
         assert_eq!(AlterClause::parse(sql).unwrap(), expected);

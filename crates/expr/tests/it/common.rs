@@ -7,7 +7,8 @@ use deltaic_expr::Expr;
 use deltaic_protocol::{DataType, Error, Result, Schema};
 
 pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
-    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true))).unwrap()
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))
+        .unwrap()
 }
 
 pub fn array(values: impl arrow::array::Array + 'static) -> ArrayRef {
@@ -16,7 +17,12 @@ pub fn array(values: impl arrow::array::Array + 'static) -> ArrayRef {
 
 pub fn texts(values: &ArrayRef) -> Result<String> {
     let texts = deltaic_expr::cast(values, &DataType::String)?;
-    Ok(texts.as_string::<i32>().iter().map(|text| text.unwrap_or("NULL")).collect::<Vec<_>>().join(" "))
+    Ok(texts
+        .as_string::<i32>()
+        .iter()
+        .map(|text| text.unwrap_or("NULL"))
+        .collect::<Vec<_>>()
+        .join(" "))
 }
 
 pub fn try_evaluate(sql: &str, batch: &RecordBatch) -> Result<String> {

@@ -11,7 +11,9 @@ fn ones() -> RecordBatch {
 }
 
 fn nestings(depth: usize) -> Vec<String> {
-    let wrap = |before: &str, inner: &str, after: &str| format!("{}{inner}{}", before.repeat(depth), after.repeat(depth));
+    let wrap = |before: &str, inner: &str, after: &str| {
+        format!("{}{inner}{}", before.repeat(depth), after.repeat(depth))
+    };
     vec![
         wrap("", "a", " + a"),
         wrap("a - (", "a", ")"),
@@ -47,10 +49,21 @@ fn deeper_ones_are_refused() {
 
 #[test]
 fn long_chains_and_lists_are_not_deep() {
-    let each = |item: &dyn Fn(i32) -> String, between| (0..5_000).map(item).collect::<Vec<_>>().join(between);
+    let each = |item: &dyn Fn(i32) -> String, between| {
+        (0..5_000).map(item).collect::<Vec<_>>().join(between)
+    };
     assert_eq!(evaluate(&each(&|n| format!("a = {}", 4_999 - n), " OR "), &ones()), "true true");
-    assert_eq!(evaluate(&format!("a IN ({})", each(&|n| n.to_string(), ", ")), &ones()), "true true");
-    assert_eq!(evaluate(&format!("CASE a {} END", each(&|n| format!("WHEN {n} THEN {}", -n), " ")), &ones()), "-1 -1");
+    assert_eq!(
+        evaluate(&format!("a IN ({})", each(&|n| n.to_string(), ", ")), &ones()),
+        "true true"
+    );
+    assert_eq!(
+        evaluate(
+            &format!("CASE a {} END", each(&|n| format!("WHEN {n} THEN {}", -n), " ")),
+            &ones()
+        ),
+        "-1 -1"
+    );
 }
 
 #[test]

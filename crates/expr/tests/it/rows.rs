@@ -20,7 +20,10 @@ fn numbers() -> RecordBatch {
 fn a_guarded_operand_sees_only_the_rows_that_reach_it() {
     for (sql, expected) in [
         ("CASE WHEN b = 0 THEN -1 ELSE a div b END", "3 -1 -1 NULL"),
-        ("CASE WHEN b <> 0 THEN CASE WHEN a > 0 THEN a div b END WHEN a = 5 THEN 9 END", "3 9 NULL NULL"),
+        (
+            "CASE WHEN b <> 0 THEN CASE WHEN a > 0 THEN a div b END WHEN a = 5 THEN 9 END",
+            "3 9 NULL NULL",
+        ),
         ("b <> 0 AND a / b > 1", "true false false NULL"),
         ("b = 0 OR a / b > 5", "false true true NULL"),
         ("coalesce(a, 7, a div 0)", "6 5 7 8"),
@@ -35,13 +38,20 @@ fn a_guarded_operand_sees_only_the_rows_that_reach_it() {
 #[test]
 fn names_are_found_in_any_case_and_a_missing_one_lists_the_columns() {
     assert_eq!(evaluate("SENTAT = '1' AND `A` = 6", &numbers()), "true false NULL false");
-    assert_mentions(try_evaluate("sent = 1", &numbers()).unwrap_err(), "no column sent; the columns are a, b, sentAt");
+    assert_mentions(
+        try_evaluate("sent = 1", &numbers()).unwrap_err(),
+        "no column `sent`; the columns are a, b, sentAt",
+    );
 }
 
 #[test]
 fn a_dotted_name_in_backticks_is_not_a_nested_field() {
     let inner = vec![Field::new("b", Arrow::Int32, false)].into();
-    let nested = StructArray::new(inner, vec![array(Int32Array::from(vec![1, 1]))], Some(vec![true, false].into()));
+    let nested = StructArray::new(
+        inner,
+        vec![array(Int32Array::from(vec![1, 1]))],
+        Some(vec![true, false].into()),
+    );
     let rows = batch([("a", array(nested)), ("a.b", array(Int32Array::from(vec![7, 8])))]);
     assert_eq!(evaluate("`a.b`", &rows), "7 8");
     assert_eq!(evaluate("A.B", &rows), "1 NULL");
@@ -55,7 +65,10 @@ fn null_is_no_match_and_a_batch_may_hold_only_the_columns_named() {
     let only_b = numbers().project(&[1]).unwrap();
     assert_eq!(bound.matches(&only_b).unwrap(), BooleanArray::from(vec![false, true, true, false]));
     assert_eq!(bound.matches(&only_b.slice(0, 0)).unwrap().len(), 0);
-    assert_mentions(Expr::parse("a + 1").unwrap().bind_predicate(&schema).unwrap_err(), "true or false");
+    assert_mentions(
+        Expr::parse("a + 1").unwrap().bind_predicate(&schema).unwrap_err(),
+        "true or false",
+    );
 }
 
 #[test]
@@ -67,7 +80,10 @@ fn an_unknown_function_is_refused_by_name() {
 
 #[test]
 fn a_bad_constant_is_refused_before_any_row_is_read() {
-    let error = Expr::parse("day = '2024-13-01'").unwrap().bind(&parse_schema("day DATE").unwrap()).unwrap_err();
+    let error = Expr::parse("day = '2024-13-01'")
+        .unwrap()
+        .bind(&parse_schema("day DATE").unwrap())
+        .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidInput);
     assert_mentions(error, "'2024-13-01' to date");
 }
@@ -76,7 +92,10 @@ fn a_bad_constant_is_refused_before_any_row_is_read() {
 fn the_clock_is_the_callers() {
     let expr = Expr::parse("current_date - 1 || ' ' || now()").unwrap();
     assert_mentions(expr.bind(&Schema::default()).unwrap_err(), "current_date()");
-    assert_eq!(evaluate(&expr.at_time(86_400_001).to_string(), &numbers().slice(0, 1)), "1970-01-01 1970-01-02 00:00:00.001");
+    assert_eq!(
+        evaluate(&expr.at_time(86_400_001).to_string(), &numbers().slice(0, 1)),
+        "1970-01-01 1970-01-02 00:00:00.001"
+    );
 }
 
 #[test]
@@ -99,7 +118,9 @@ fn any_arrow_flavour_can_be_assigned() {
 
 #[test]
 fn structs_are_assigned_by_name() {
-    let value = |sql: &str| Expr::parse(sql).unwrap().bind(&Schema::default()).unwrap().evaluate_scopes(&[]).unwrap();
+    let value = |sql: &str| {
+        Expr::parse(sql).unwrap().bind(&Schema::default()).unwrap().evaluate_constant().unwrap()
+    };
     let target = parse_type("STRUCT<x: BIGINT, y: STRING, z: INT>").unwrap();
     let assigned = cast(&value("named_struct('Y', 'b', 'x', 1)"), &target).unwrap();
     assert_eq!(evaluate("concat_ws(',', s.x, s.y, s.z)", &batch([("s", assigned)])), "1,b");
@@ -108,9 +129,10 @@ fn structs_are_assigned_by_name() {
 
 #[test]
 fn elements_that_no_row_holds_cannot_fail_a_cast() {
-    let lists = ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(999)]), Some([Some(1)])]);
-    let assigned = cast(&array(lists.slice(1, 1)), &parse_type("ARRAY<TINYINT>").unwrap()).unwrap();
-    assert_eq!(evaluate("l[0]", &batch([("l", assigned)])), "1");
+    let lists =
+        ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(999)]), Some([Some(1)])]);
+    let lists = cast(&array(lists), &parse_type("ARRAY<INT>").unwrap()).unwrap();
+    assert_eq!(evaluate("CAST(l AS ARRAY<TINYINT>)[0]", &batch([("l", lists.slice(1, 1))])), "1");
 }
 
 proptest! {

@@ -7,13 +7,15 @@ use proptest::prelude::*;
 use crate::common::texts;
 
 fn cases() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let lines = include_str!("spark_cases.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let lines = include_str!("spark_cases.txt")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.map(|line| line.split_once(" ==> ").unwrap())
 }
 
 fn result(expr: &Expr) -> Result<String> {
     let bound = expr.bind(&Schema::default())?;
-    let values = bound.evaluate_scopes(&[])?;
+    let values = bound.evaluate_constant()?;
     assert_eq!(*values.data_type(), bound.data_type().to_arrow(), "{expr}");
     let name = match bound.data_type() {
         DataType::Byte => "tinyint".to_owned(),
@@ -49,7 +51,9 @@ fn a_serialised_expression_means_the_same() {
 
 #[test]
 fn the_manual_lists_every_function() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/expressions.md")).unwrap();
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/expressions.md"))
+            .unwrap();
     let names = deltaic_expr::function_names().filter(|name| name.starts_with(char::is_alphabetic));
     let missing: Vec<_> = names.filter(|name| !manual.contains(&format!("`{name}`"))).collect();
     assert_eq!(missing, [""; 0]);
@@ -57,11 +61,38 @@ fn the_manual_lists_every_function() {
 
 /// The ends of each type's range, where overflow hides.
 const EXTREMES: &[&str] = &[
-    "NULL", "TRUE", "0", "-1", "2", "-128Y", "2147483647", "-9223372036854775808L", "9223372036854775807L",
-    "99999999999999999999999999999999999999", "-0.00000000000000000000000000000000000001", "1.5", "1e308",
-    "double('NaN')", "float('-inf')", "''", "'é😀'", "'%'", "'year'", "'yyyy'", "'+18:00'", "'Asia/Tokyo'", "X'ff'",
-    "date_from_unix_date(-2147483648)", "date_from_unix_date(2147483647)", "timestamp_micros(9223372036854775807)",
-    "timestamp_micros(-9223372036854775808)", "array()", "array(1, NULL)", "map('a', 1)", "map()", "struct(1)",
+    "NULL",
+    "TRUE",
+    "0",
+    "-1",
+    "2",
+    "-128Y",
+    "2147483647",
+    "-9223372036854775808L",
+    "9223372036854775807L",
+    "99999999999999999999999999999999999999",
+    "-0.00000000000000000000000000000000000001",
+    "1.5",
+    "1e308",
+    "double('NaN')",
+    "float('-inf')",
+    "''",
+    "'é😀'",
+    "'%'",
+    "'year'",
+    "'yyyy'",
+    "'+18:00'",
+    "'Asia/Tokyo'",
+    "X'ff'",
+    "date_from_unix_date(-2147483648)",
+    "date_from_unix_date(2147483647)",
+    "timestamp_micros(9223372036854775807)",
+    "timestamp_micros(-9223372036854775808)",
+    "array()",
+    "array(1, NULL)",
+    "map('a', 1)",
+    "map()",
+    "struct(1)",
 ];
 
 #[test]
@@ -77,8 +108,10 @@ fn no_function_panics_on_extreme_arguments() {
                 choice = choice.wrapping_mul(1_103_515_245).wrapping_add(12_345);
                 extremes[(choice >> 16) % extremes.len()].clone()
             };
-            let call = Expr::Call { name: name.to_owned(), args: (0..count).map(&mut pick).collect() };
-            let outcome = std::panic::catch_unwind(|| result(&call).err().map(|error| error.kind()));
+            let call =
+                Expr::Call { name: name.to_owned(), args: (0..count).map(&mut pick).collect() };
+            let outcome =
+                std::panic::catch_unwind(|| result(&call).err().map(|error| error.kind()));
             assert!(outcome.is_ok_and(|kind| kind != Some(ErrorKind::Internal)), "{call}");
         }
     }
