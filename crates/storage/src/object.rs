@@ -76,7 +76,9 @@ impl ObjectBackend {
         self.send(&probe, "1".into(), PutMode::Replace).await?;
         let overwritten = self.send(&probe, "2".into(), PutMode::Create).await;
         // A writer need not be allowed to delete, and readers ignore the file.
-        let _ = self.delete(vec![probe]).await;
+        if let Err(error) = self.delete(vec![probe]).await {
+            tracing::debug!("a scratch file is left: {error}");
+        }
         if overwritten? {
             bail!(
                 Unsupported,

@@ -24,6 +24,7 @@ def isolate_environment(directory: Path) -> None:
             del os.environ[name]
     os.environ.update(
         HOME=str(directory),
+        RUST_BACKTRACE="0",
         AWS_REGION="us-east-1",
         AWS_EC2_METADATA_DISABLED="true",
         AWS_EC2_METADATA_SERVICE_ENDPOINT=f"http://{NOWHERE}",

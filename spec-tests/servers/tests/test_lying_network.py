@@ -110,3 +110,19 @@ def test_a_failed_upload_is_aborted(minio, serve):
     s3, prefix = client(minio.endpoint), table.removeprefix(f"{minio.root}/")
     assert "Uploads" not in s3.list_multipart_uploads(Bucket=BUCKET)
     assert s3.list_objects_v2(Bucket=BUCKET, Prefix=prefix)["KeyCount"] == 0
+
+
+def test_a_bulk_delete_that_gets_no_reply_is_sent_again(minio, serve):
+    deletes = []
+
+    def stalls_once(request):
+        deletes.extend([request] if "delete" in request.query else [])
+        if len(deletes) == 1 and deletes[0] is request:
+            return time.sleep(3)
+        return forward(request, minio.endpoint)
+
+    table = minio.new_table()
+    through(minio, serve(stalls_once), timeout="2s").write(table, rows(1))
+    prefix = table.removeprefix(f"{minio.root}/") + "/_delta_log/."
+    assert len(deletes) == 2
+    assert client(minio.endpoint).list_objects_v2(Bucket=BUCKET, Prefix=prefix)["KeyCount"] == 0

@@ -54,10 +54,22 @@ impl HttpService for LazyClient {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let needs_roots = request.uri().scheme_str() != Some("http")
             || self.options.get_config_value(&ClientConfigKey::ProxyUrl).is_some();
-        let client = self.build(needs_roots);
-        client
-            .map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?
-            .execute(request)
-            .await
+        let client =
+            self.build(needs_roots).map_err(|e| HttpError::new(HttpErrorKind::Unknown, e))?;
+        let is_repeatable = request.uri().query().is_some_and(is_repeatable_post);
+        client.execute(request).await.map_err(|error| match error.kind() {
+            HttpErrorKind::Interrupted | HttpErrorKind::Timeout if is_repeatable => {
+                HttpError::new(HttpErrorKind::Request, error)
+            }
+            _ => error,
+        })
     }
+}
+
+/// Bulk deletes and the start of an upload. object_store does not repeat a POST whose connection
+/// was reset, and MinIO resets the connection that carried a refused put.
+fn is_repeatable_post(query: &str) -> bool {
+    query
+        .split('&')
+        .any(|pair| matches!(pair.trim_end_matches('='), "delete" | "uploads" | "comp=batch"))
 }

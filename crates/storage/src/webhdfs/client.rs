@@ -99,9 +99,7 @@ impl Client {
                 Ok(body) => return Ok(body),
                 Err(failure) => failure,
             };
-            // An append that is sent twice doubles its bytes.
-            let hopeless = !failure.retry || call.op == "APPEND";
-            if hopeless || retries == max_retries || started.elapsed() > patience {
+            if !failure.retry || retries == max_retries || started.elapsed() > patience {
                 return Err(failure.error);
             }
             let longest = LONGEST_BACKOFF_MS.min(100 << retries.min(10));
@@ -148,27 +146,34 @@ impl Client {
         let lost = |error| self.lost(call, error);
         let first =
             http.request(call.method.clone(), url.clone()).header(header::CONTENT_LENGTH, 0);
-        let mut reply = first.send().await.map_err(lost)?;
-        if reply.status() == StatusCode::TEMPORARY_REDIRECT {
-            let mut second = http.request(call.method.clone(), self.redirect(call, &url, &reply)?);
-            if let Some(body) = &call.body {
-                second = second
-                    .header(header::CONTENT_TYPE, "application/octet-stream")
-                    .header(header::CONTENT_LENGTH, body.len())
-                    .body(body.clone());
+        let reply = first.send().await.map_err(lost)?;
+        if reply.status() != StatusCode::TEMPORARY_REDIRECT {
+            if reply.status().is_success() && (call.body.is_some() || call.op == "OPEN") {
+                // Whatever answered has not seen the data, or is not sending it.
+                return Err(self.failure(
+                    call,
+                    ErrorKind::Storage,
+                    "no redirect to a data node",
+                    false,
+                ));
             }
-            reply = second.send().await.map_err(lost)?;
-        } else if reply.status().is_success() && (call.body.is_some() || call.op == "OPEN") {
-            // Whatever answered has not seen the data, or is not sending it.
-            return Err(self.failure(
-                call,
-                ErrorKind::Storage,
-                "no redirect to a data node",
-                false,
-            ));
+            return self.body(call, reply).await;
         }
+        let mut second = http.request(call.method.clone(), self.redirect(call, &url, &reply)?);
+        if let Some(body) = &call.body {
+            second = second
+                .header(header::CONTENT_TYPE, "application/octet-stream")
+                .header(header::CONTENT_LENGTH, body.len())
+                .body(body.clone());
+        }
+        let result = async { self.body(call, second.send().await.map_err(lost)?).await }.await;
+        // An append that reaches the data node twice doubles its bytes.
+        result.map_err(|failure| Failure { retry: failure.retry && call.op != "APPEND", ..failure })
+    }
+
+    async fn body(&self, call: &Call<'_>, reply: Response) -> Result<Bytes, Failure> {
         let status = reply.status();
-        let body = reply.bytes().await.map_err(lost)?;
+        let body = reply.bytes().await.map_err(|error| self.lost(call, error))?;
         if status.is_success() { Ok(body) } else { Err(self.refusal(call, status, &body)) }
     }
 
