@@ -16,7 +16,7 @@ NOWHERE = "127.0.0.1:9"
 
 def isolate_environment(directory: Path) -> None:
     """Hides the user's credentials, and points each cloud's fallback at loopback."""
-    if {name for _, name in socket.if_nameindex()} - {"lo", "sit0", "tunl0", "ip6tnl0"}:
+    if len(subprocess.check_output(["ip", "-o", "link", "show", "up"]).splitlines()) > 1:
         raise RuntimeError("this needs a network namespace: start it with spec-tests/servers/run")
     prefixes = ("AWS_", "AZURE_", "GOOGLE_", "DATABRICKS_", "UNITY_", "HADOOP_", "WEBHDFS_")
     for name in list(os.environ):
