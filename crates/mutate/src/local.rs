@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::compute::concat;
-use deltaic_commit::{Epoch, Outcome, ReadSet, TableLog, Transaction};
+use deltaic_commit::{Epoch, Outcome, ReadSet, TableLog, Transaction, check_not_append_only};
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Action, Add, ErrorKind, Feature, Result, TableConfig, same_name};
 
-use crate::apply::{Changes, Output, change_files, check_mutable, insert_unmatched, remove_files};
+use crate::apply::{Changes, Output, change_files, insert_unmatched, remove_files};
 use crate::candidates::Candidates;
 use crate::columns::batch_of;
 use crate::job::{Basis, Job};
@@ -105,7 +105,7 @@ pub fn removal_writes_change_data(config: &TableConfig, predicate: &Expr) -> boo
 
 async fn run(snapshot: &Snapshot, job: &Job) -> Result<(ReadSet, Changes)> {
     if job.program.predicate.is_some() {
-        check_mutable(&job.program)?;
+        check_not_append_only(&job.program.config)?;
     }
     let mut candidates =
         Candidates::find(snapshot, &job.program, Cover::of(job).await?.as_ref()).await?;

@@ -1,8 +1,9 @@
 //! The command, run as a process.
 
 mod common;
-mod usage;
-mod optimize;
-mod input;
 mod ingest;
+mod input;
+mod mutate;
+mod optimize;
+mod usage;
 mod write;

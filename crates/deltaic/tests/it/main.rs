@@ -1,6 +1,7 @@
 //! The library, used as a program would use it.
 
 mod common;
+mod mutate;
 mod optimize;
 mod ingest;
 mod reset;

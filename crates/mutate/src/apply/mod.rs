@@ -13,8 +13,9 @@ mod splice;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
+use deltaic_commit::check_not_append_only;
 use deltaic_protocol::columns::{ROW_ID, ROW_INDEX};
-use deltaic_protocol::{Add, Feature, Result, bail};
+use deltaic_protocol::{Add, Feature, Result};
 use deltaic_scan::{FileTask, Scanner};
 use deltaic_storage::BatchStream;
 use deltaic_write::Writer;
@@ -25,7 +26,6 @@ use self::edit::Editor;
 pub(crate) use self::insert::insert_unmatched;
 pub(crate) use self::output::{Changes, Output};
 use self::partners::{Partners, in_order};
-use crate::bind::Program;
 use crate::columns::{batch_of, positions};
 use crate::job::Job;
 use crate::search::FileChanges;
@@ -33,17 +33,6 @@ use crate::search::FileChanges;
 /// Files below this size cost more in waiting for the store than in memory.
 const SMALL_FILE_BYTES: u64 = 4 << 20;
 const POSITIONS_PER_BATCH: usize = 16_384;
-
-/// Refuses to change the rows of a table that is append-only.
-pub(crate) fn check_mutable(program: &Program) -> Result<()> {
-    if program.config.is_active(Feature::AppendOnly) {
-        bail!(
-            InvalidInput,
-            "the table is append-only, so its rows cannot be updated or deleted; unset `delta.appendOnly` to allow it"
-        );
-    }
-    Ok(())
-}
 
 pub(crate) async fn change_files(
     job: &Job,
@@ -53,7 +42,7 @@ pub(crate) async fn change_files(
     if files.is_empty() {
         return Ok(());
     }
-    check_mutable(&job.program)?;
+    check_not_append_only(&job.program.config)?;
     let changer = &Changer::new(job, output)?;
     let light = changer.marks || files.iter().all(|changes| changes.file.size < SMALL_FILE_BYTES);
     let at_once = if light { job.budget.files() } else { job.budget.rewrites() };

@@ -1,8 +1,8 @@
 //! Finds the last change of each key, in memory that the budget bounds.
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use arrow::array::ArrayRef;
 use arrow::row::{RowConverter, Rows, SortField};
+use deltaic_expr::normalize;
 use deltaic_protocol::Result;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -92,23 +92,11 @@ fn push(bytes: &mut Vec<u8>, value: &[u8]) -> (usize, usize) {
 }
 
 fn encode(columns: &[ArrayRef]) -> Result<Rows> {
-    let columns: Vec<_> = columns.iter().map(normal_form).collect();
+    let columns: Vec<_> = columns.iter().map(normalize).collect();
     let converter = RowConverter::new(
         columns.iter().map(|column| SortField::new(column.data_type().clone())).collect(),
     )?;
     Ok(converter.convert_columns(&columns)?)
-}
-
-/// Gives floats that SQL holds equal the same bits.
-fn normal_form(column: &ArrayRef) -> ArrayRef {
-    let normal = |value: f64| if value.is_nan() { f64::NAN } else { value + 0.0 };
-    std::sync::Arc::new(match column.data_type() {
-        DataType::Float32 => column
-            .as_primitive::<Float32Type>()
-            .unary::<_, Float64Type>(|value| normal(value.into())),
-        DataType::Float64 => column.as_primitive::<Float64Type>().unary(normal),
-        _ => return column.clone(),
-    })
 }
 
 #[cfg(test)]

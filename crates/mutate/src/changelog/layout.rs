@@ -87,8 +87,9 @@ impl Layout {
         row.retain(|field| {
             let of_feed =
                 is_feed && [COMMIT_VERSION, COMMIT_TIMESTAMP].contains(&field.name.as_str());
-            op.as_deref() != Some(std::slice::from_ref(&field.name))
-                && !(of_feed && target.field(&field.name).is_none())
+            let is_op =
+                images.is_none() && op.as_deref() == Some(std::slice::from_ref(&field.name));
+            !is_op && (!of_feed || target.field(&field.name).is_some())
         });
 
         let mut schema = Schema::new(row.clone());

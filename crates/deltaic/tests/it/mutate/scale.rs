@@ -1,0 +1,109 @@
+//! What a change reads, and that it is right across batches, row groups and spills.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::Int64Type;
+use deltaic::{Changelog, Context, Data};
+
+use super::fixture::{BOTH_WAYS, Fixture, VECTORS, csv, scaled};
+
+const COLUMNS: &str = "id BIGINT, n BIGINT, text STRING";
+
+fn rows(ids: impl Iterator<Item = i64>, n: i64) -> RecordBatch {
+    let ids = Int64Array::from_iter_values(ids);
+    let noise = |id: &i64| {
+        format!("{:x}", (*id as u128 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835))
+    };
+    let text = StringArray::from_iter_values(ids.values().iter().map(noise));
+    let n = Int64Array::from_value(n, ids.len());
+    RecordBatch::try_from_iter([
+        ("id", Arc::new(ids) as ArrayRef),
+        ("n", Arc::new(n)),
+        ("text", Arc::new(text)),
+    ])
+    .unwrap()
+}
+
+async fn ids_and_numbers(t: &Fixture) -> Vec<(i64, i64)> {
+    let mut all = Vec::new();
+    for batch in t.batches(None, Some(&["id", "n"])).await {
+        let values =
+            |column: usize| batch.column(column).as_primitive::<Int64Type>().values().to_vec();
+        all.extend(values(0).into_iter().zip(values(1)));
+    }
+    all.sort_unstable();
+    all
+}
+
+#[tokio::test]
+async fn one_row_touches_one_file_of_a_hundred_and_no_row_touches_none() {
+    let t = Fixture::new(COLUMNS, &[]).await;
+    t.table.write(rows(0..200, 0)).max_rows_per_file(2).await.unwrap();
+    t.store.reset();
+    let report = t.table.upsert(rows(101..102, 1), ["id"]).await.unwrap();
+    assert_eq!(
+        (report.files_skipped, report.files_removed, report.files_added, report.rows_copied),
+        (99, 1, 1, 1)
+    );
+    assert!(t.data_requests().gets <= 2, "{:?}", t.data_requests());
+
+    let apart = t.table.upsert(rows([0, 199].into_iter(), 1), ["id"]).await.unwrap();
+    assert_eq!(apart.files_skipped, 98);
+    t.store.reset();
+    assert!(!t.table.upsert(csv("id,n,text"), ["id"]).await.unwrap().committed);
+    assert_eq!(t.data_requests().total(), 0);
+}
+
+#[tokio::test]
+async fn with_deletion_vectors_an_upsert_reads_only_the_keys() {
+    let t = Fixture::new(COLUMNS, &[VECTORS]).await;
+    t.store.reset();
+    t.table.write(rows(0..60_000, 0)).await.unwrap();
+    let size = t.data_requests().bytes_written;
+    t.store.reset();
+    let report = t.table.upsert(rows((0..60_500).step_by(500), 1), ["id"]).await.unwrap();
+    assert_eq!((report.rows_updated, report.files_added, report.rows_copied), (120, 1, 0));
+    let requests = t.data_requests();
+    assert!(
+        requests.bytes_read < size / 3 && requests.bytes_written < size / 100,
+        "{requests:?} of {size}"
+    );
+}
+
+#[tokio::test]
+async fn positions_are_right_where_pages_were_skipped() {
+    let t = Fixture::new(COLUMNS, &[VECTORS]).await;
+    t.table.write(rows(0..70_000, 0)).await.unwrap();
+    t.table.delete("id < 2").await.unwrap();
+    t.table.delete("id = 69000").await.unwrap();
+    t.table.delete_keys(csv("id 45000"), ["id"]).await.unwrap();
+    t.table.update(["n = id"], "id = 69001").await.unwrap();
+    let expected = (2..70_000)
+        .filter(|id| ![45_000, 69_000].contains(id))
+        .map(|id| (id, if id == 69_001 { id } else { 0 }));
+    assert!(ids_and_numbers(&t).await.into_iter().eq(expected));
+}
+
+#[tokio::test]
+async fn a_source_beyond_the_budget_changes_its_rows_and_every_other_survives() {
+    let count = scaled("DELTAIC_MERGE_ROWS", 40_000) as i64;
+    // In no order, with some keys beyond the table's.
+    let changed = |ids: Range<i64>| ids.map(move |id| id * 7919 % (count / 4) * 5);
+    for way in BOTH_WAYS {
+        let context = Context::builder().threads(2).memory_budget(count as usize * 12).build();
+        let t = Fixture::in_context(&context, COLUMNS, "", way).await;
+        t.table.write(rows(0..count, 0)).max_rows_per_file(count as u64 / 3).await.unwrap();
+        let changes =
+            Data::from(vec![rows(changed(0..count / 8), 1), rows(changed(0..count / 4), 2)]);
+        t.table.apply(changes, Changelog::new(["id"])).await.unwrap();
+        let ids = (0..count / 4 * 5).filter(|id| *id < count || id % 5 == 0);
+        assert!(
+            ids_and_numbers(&t)
+                .await
+                .into_iter()
+                .eq(ids.map(|id| (id, if id % 5 == 0 { 2 } else { 0 })))
+        );
+    }
+}
