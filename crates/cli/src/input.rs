@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use deltaic::arrow::datatypes::TimeUnit;
 use deltaic::{Data, DataOptions, DateOrder, DecimalMark, Error, ErrorKind, Format, Result};
 
 use crate::session::Session;
@@ -48,6 +49,14 @@ pub struct InputArgs {
     #[arg(long, help_heading = HEADING)]
     truncate_nanos: bool,
 
+    /// Let timestamp columns take numbers of this unit since 1970, and date columns days
+    #[arg(long, value_enum, value_name = "UNIT", help_heading = HEADING)]
+    epoch_unit: Option<UnitArg>,
+
+    /// Take quotes in CSV or TSV for ordinary characters
+    #[arg(long, help_heading = HEADING)]
+    no_quotes: bool,
+
     /// The delimiter of CSV: a character, or 'tab' [default: detected among , ; tab |]
     #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = HEADING)]
     delimiter: Option<char>,
@@ -88,6 +97,14 @@ enum MarkArg {
     Point,
     #[value(alias = ",")]
     Comma,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum UnitArg {
+    S,
+    Ms,
+    Us,
+    Ns,
 }
 
 fn delimiter(text: &str) -> Result<char, &'static str> {
@@ -133,7 +150,15 @@ impl InputArgs {
             MarkArg::Point => DecimalMark::Point,
             MarkArg::Comma => DecimalMark::Comma,
         });
-        let mut options = DataOptions::new().truncate_nanos(self.truncate_nanos);
+        let unit = self.epoch_unit.map(|unit| match unit {
+            UnitArg::S => TimeUnit::Second,
+            UnitArg::Ms => TimeUnit::Millisecond,
+            UnitArg::Us => TimeUnit::Microsecond,
+            UnitArg::Ns => TimeUnit::Nanosecond,
+        });
+        let mut options =
+            DataOptions::new().truncate_nanos(self.truncate_nanos).quotes(!self.no_quotes);
+        options = unit.into_iter().fold(options, DataOptions::epoch_unit);
         options = format.into_iter().fold(options, DataOptions::format);
         options = self.schema.iter().fold(options, DataOptions::schema);
         options = self.rejects.iter().fold(options, DataOptions::rejects);

@@ -34,7 +34,7 @@ impl Buffer {
     /// Adds a value that serialises as a JSON object. After an error the buffer is as it was.
     pub fn push(&mut self, record: &(impl Serialize + ?Sized)) -> Result<()> {
         let start = self.open.len();
-        let written = serde_json::to_writer(&mut self.open, record);
+        let written = crate::serialize::to_json(&mut self.open, record);
         self.end_value(start, written).inspect_err(|_| self.open.truncate(start))
     }
 

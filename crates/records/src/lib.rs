@@ -19,6 +19,7 @@ mod limits;
 mod options;
 mod read;
 mod rejects;
+mod serialize;
 mod source;
 mod spill;
 mod split;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use arrow::array::timezone::Tz;
+use arrow::datatypes::TimeUnit;
 use deltaic_protocol::{Result, Schema, bail, err};
 use encoding_rs::Encoding;
 
@@ -63,6 +64,10 @@ pub struct Options {
     pub decimal_mark: Option<DecimalMark>,
     /// Whether the digits of a timestamp beyond microseconds may be dropped.
     pub truncate_nanos: bool,
+    /// The unit of integers that stand for timestamps.
+    pub epoch_unit: Option<TimeUnit>,
+    /// Whether a quote in CSV is a character like any other.
+    pub no_quotes: bool,
     /// The columns whose types are declared rather than inferred.
     pub schema: Option<Schema>,
     /// The file that takes the records that do not fit.

@@ -59,6 +59,16 @@ impl Reject {
             line += memchr::memchr_iter(b'\n', &place.text.as_bytes()[counted..span.start]).count()
                 as u64;
             counted = span.start;
+            let reason = match place.text[span.clone()].trim_start().as_bytes() {
+                _ if column.is_some() => reason,
+                [b'`', b'`', b'`', ..] => {
+                    "the line is a Markdown code fence, not a record: remove it".into()
+                }
+                [b'/', b'/', ..] | [b'#', b' ', ..] => {
+                    format!("{reason}; if the line is a comment, remove it")
+                }
+                _ => reason,
+            };
             let record = match place.text[span.clone()].trim_end_matches('\r') {
                 // What is not text at all was blanked when the block was decoded.
                 blank if blank.trim().is_empty() => {

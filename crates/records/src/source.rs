@@ -232,7 +232,7 @@ impl Pass {
                 if !self.sample.arrow.contains(rows.batch.schema_ref()) {
                     self.review(Evidence::of(piece, self.planner.guide(), settings)?)?;
                 }
-                build::rows::build(rows, &self.plan, self.rejects.is_some())
+                build::rows::build(rows, &self.plan, settings)
             }
             Piece::Text(block) => {
                 let (text, not_text) = encoding::decode(block);

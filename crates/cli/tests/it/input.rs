@@ -39,7 +39,13 @@ fn a_bad_value_commits_nothing_unless_it_can_be_rejected() {
 #[test]
 fn a_decimal_in_the_last_row_of_a_pipe_makes_a_double_and_leaves_no_stray_file() {
     let sandbox = Sandbox::new();
-    let mut child = sandbox.command(&["write", "t", "-"]).stdin(Stdio::piped()).spawn().unwrap();
+    let mut child = sandbox
+        .command(&["write", "t", "-"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let text = format!("n,pad\n{}0.5,x\n", format!("1,{}\n", "x".repeat(2000)).repeat(600));
     child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
     assert!(child.wait().unwrap().success());

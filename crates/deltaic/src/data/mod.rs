@@ -9,9 +9,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use deltaic_records as records;
-pub(crate) use deltaic_records::{
-    Buffer, Input, Position, Source, Tail, TailOptions, Target,
-};
+pub(crate) use deltaic_records::{Buffer, Input, Position, Source, Tail, TailOptions, Target};
 pub use deltaic_records::{DateOrder, DecimalMark, Format};
 use futures::{Stream, StreamExt};
 use serde::Serialize;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use arrow::datatypes::TimeUnit;
 use deltaic_protocol::ResultExt;
 use deltaic_records::{DateOrder, DecimalMark, Format, Options};
 
@@ -69,6 +70,19 @@ impl DataOptions {
     /// Lets timestamps in text lose their digits beyond microseconds, which Delta cannot hold.
     pub fn truncate_nanos(mut self, truncate: bool) -> Self {
         self.inner.truncate_nanos = truncate;
+        self
+    }
+
+    /// Lets timestamp columns take numbers, which count this unit since 1970, and date columns
+    /// integers, which count days. Debezium writes them so.
+    pub fn epoch_unit(mut self, unit: TimeUnit) -> Self {
+        self.inner.epoch_unit = Some(unit);
+        self
+    }
+
+    /// Whether a CSV field that starts with a quote runs to the closing quote, as it does by default.
+    pub fn quotes(mut self, quotes: bool) -> Self {
+        self.inner.no_quotes = !quotes;
         self
     }
 

@@ -10,24 +10,26 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType as Arrow, Date32Type, Decimal128Type, Float32Type, Float64Type,
-    Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    Int8Type, Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
 use base64::Engine;
 use deltaic_protocol::{DataType, Result, bail};
 
 use super::Builder;
-use crate::DecimalMark;
 use crate::infer::plan::Leaf;
 use crate::rejects::excerpt;
 use crate::split::{Cell, Kind};
 use crate::value;
 use crate::value::number::{self, Number};
 use crate::value::time::{self, MICROS_PER_DAY, Moment};
+use crate::{DecimalMark, Options};
 
 /// A value, or the end of a sentence on why not. An empty one says just that the type is wrong.
 type Coerced<T> = std::result::Result<T, &'static str>;
 
 const LOSSY: &str = "would not keep its exact value";
+const NANOS: &str = "would lose its digits beyond microseconds, which --truncate-nanos allows";
+const NO_UNIT: &str = "has no known unit: if it counts from 1970, pass --epoch-unit";
 
 impl Builder<'_> {
     pub(super) fn leaf(&mut self, cells: &[Cell], arrow: &Arrow, leaf: &Leaf) -> Result<ArrayRef> {
@@ -76,10 +78,15 @@ impl Builder<'_> {
             }
             DataType::Date => {
                 let plain = |_, text: &[u8]| time::plain_date(text);
-                primitive::<Date32Type>(
-                    arrow,
-                    self.values(cells, leaf, plain, &|_, text| date(text, leaf)),
-                )
+                let unit = self.settings.options.epoch_unit;
+                let other = |_, text: &str| match (number::plain_integer(text.as_bytes()), unit) {
+                    (Some(days), Some(_)) => {
+                        time::days_in_range(days).ok_or("is out of range as a count of days")
+                    }
+                    (Some(_), None) => Err(NO_UNIT),
+                    (None, _) => date(text, leaf),
+                };
+                primitive::<Date32Type>(arrow, self.values(cells, leaf, plain, &other))
             }
             DataType::Timestamp | DataType::TimestampNtz => self.timestamps(cells, arrow, leaf),
             DataType::Binary => self.binaries(cells),
@@ -180,11 +187,14 @@ impl Builder<'_> {
             place(clock, offset).ok()
         };
         let other = |_, text: &str| {
+            if let Some(count) =
+                Number::parse(text, DecimalMark::Point).filter(|count| !count.grouped)
+            {
+                return since_epoch(&count, &settings.options);
+            }
             let (days, moment) = moment(text, leaf)?;
             if moment.nanos && !settings.options.truncate_nanos {
-                return Err(
-                    "would lose its digits beyond microseconds, which --truncate-nanos allows",
-                );
+                return Err(NANOS);
             }
             place(i64::from(days) * MICROS_PER_DAY + moment.time.unwrap_or(0), moment.offset)
         };
@@ -312,6 +322,22 @@ fn moment(text: &str, leaf: &Leaf) -> Coerced<(i32, Moment)> {
         None => "has two readings: pass --date-order dmy or --date-order mdy",
     })?;
     Ok((days, moment))
+}
+
+fn since_epoch(count: &Number, options: &Options) -> Coerced<i64> {
+    let digits = match options.epoch_unit.ok_or(NO_UNIT)? {
+        TimeUnit::Second => 9,
+        TimeUnit::Millisecond => 6,
+        TimeUnit::Microsecond => 3,
+        TimeUnit::Nanosecond => 0,
+    };
+    let nanos = count.scaled(digits).ok_or(LOSSY)?;
+    if nanos % 1000 != 0 && !options.truncate_nanos {
+        return Err(NANOS);
+    }
+    let micros = i64::try_from(nanos.div_euclid(1000)).ok();
+    let in_range = |micros: &i64| time::days_in_range(micros.div_euclid(MICROS_PER_DAY)).is_some();
+    micros.filter(in_range).ok_or("is out of range in this unit")
 }
 
 fn date(text: &str, leaf: &Leaf) -> Coerced<i32> {

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, new_null_array};
-use arrow::compute::filter_record_batch;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options, filter};
+use arrow::datatypes::DataType as Arrow;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use deltaic_protocol::{DataType, Error, Field, Result, ResultExt};
 use deltaic_write::cast_lossless;
 
-use super::Built;
-use crate::infer::plan::Plan;
+use super::{Builder, Built};
+use crate::infer::plan::{Node, Plan};
+use crate::options::Settings;
 use crate::read::Rows;
 use crate::rejects::Reject;
-use crate::split::{by_name, folded};
+use crate::split::{Cell, Kind, by_name, folded};
 
 /// Whether a batch has the plan's columns already, so that there is nothing to cast.
 pub(crate) fn fits(batch: &RecordBatch, plan: &Plan) -> bool {
@@ -24,21 +26,23 @@ pub(crate) fn fits(batch: &RecordBatch, plan: &Plan) -> bool {
     })
 }
 
-/// Casts a batch. Without `every_fault`, only the first fault of each column is looked for.
-pub(crate) fn build(rows: &Rows, plan: &Plan, every_fault: bool) -> Result<Built> {
+/// Casts a batch. Without a rejects file, only the first fault of each column is looked for.
+pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Built> {
+    let every_fault = settings.options.rejects.is_some();
     let batch = &rows.batch;
     let positions = by_name(batch.schema_ref().fields().iter().map(|field| field.name().as_str()));
-    let column = |batch: &RecordBatch, field: &Field| match positions.get(&*folded(&field.name)) {
+    let column = |field: &Field| match positions.get(&*folded(&field.name)) {
         Some(&position) => batch.column(position).clone(),
         None => new_null_array(&field.data_type.to_arrow(), batch.num_rows()),
     };
-    let (mut arrays, mut faults) = (Vec::new(), BTreeMap::new());
+    let (mut sources, mut arrays, mut faults) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (index, field) in plan.schema.fields.iter().enumerate() {
-        let array = column(batch, field);
         let mut fault = |row: usize, reason: String| {
             faults.entry(row).or_insert((field.name.clone(), reason));
             every_fault
         };
+        let array = coerced(column(field), &plan.nodes[index], settings, &mut fault)?;
+        sources.push(array.clone());
         if let Some(nulls) = plan.required.contains(&index).then(|| array.logical_nulls()).flatten()
         {
             let mut null_rows = (0..array.len()).filter(|&row| nulls.is_null(row));
@@ -63,9 +67,10 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, every_fault: bool) -> Result<Built
 
     let keep: BooleanArray =
         (0..batch.num_rows()).map(|row| Some(every_fault && !faults.contains_key(&row))).collect();
-    let kept = filter_record_batch(batch, &keep)?;
-    let cast = |field: &Field| cast_lossless(&column(&kept, field), &field.data_type);
-    let arrays = plan.schema.fields.iter().map(cast).collect::<Result<_>>()?;
+    let cast = |(field, source): (&Field, ArrayRef)| {
+        cast_lossless(&filter(&source, &keep)?, &field.data_type)
+    };
+    let arrays = plan.schema.fields.iter().zip(sources).map(cast).collect::<Result<_>>()?;
     let reject = |(row, (column, reason))| {
         Ok(Reject {
             at: rows.location(row),
@@ -75,7 +80,48 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, every_fault: bool) -> Result<Built
         })
     };
     let rejects = faults.into_iter().map(reject).collect::<Result<_>>()?;
-    Ok(Built { batch: super::batch(plan, arrays, kept.num_rows())?, rejects })
+    Ok(Built { batch: super::batch(plan, arrays, keep.true_count())?, rejects })
+}
+
+/// Coerces between strings and other scalars as the values of JSON are, and puts zoneless
+/// timestamps in the caller's zone. Values with faults become nulls.
+fn coerced(
+    array: ArrayRef,
+    node: &Node,
+    settings: &Settings,
+    fault: &mut dyn FnMut(usize, String) -> bool,
+) -> Result<ArrayRef> {
+    let Node::Leaf(leaf) = node else { return Ok(array) };
+    let source = array.data_type();
+    let through_text = match leaf.data_type {
+        DataType::String => source.is_numeric() || *source == Arrow::Boolean,
+        DataType::Binary | DataType::Variant | DataType::Void => false,
+        DataType::Timestamp if matches!(source, Arrow::Timestamp(_, None)) => {
+            settings.zone.is_some()
+        }
+        DataType::Date | DataType::Timestamp | DataType::TimestampNtz if source.is_integer() => {
+            true
+        }
+        _ => DataType::from_arrow(source).is_ok_and(|source| source == DataType::String),
+    };
+    if !through_text {
+        return Ok(array);
+    }
+    let strings = cast_with_options(
+        &array,
+        &Arrow::Utf8,
+        &CastOptions { safe: false, ..Default::default() },
+    )?;
+    let (mut text, mut cells) = (String::new(), Vec::with_capacity(array.len()));
+    for value in strings.as_string::<i32>() {
+        let start = text.len();
+        text.push_str(value.unwrap_or_default());
+        cells.push(value.map_or(Cell::NULL, |_| Cell::new(Kind::String, start, text.len())));
+    }
+    let mut builder = Builder::new(&text, settings);
+    let array = builder.leaf(&cells, &leaf.data_type.to_arrow(), leaf)?;
+    builder.faults.into_iter().all(|found| fault(found.row, found.reason));
+    Ok(array)
 }
 
 /// Halves an array that failed to cast until single rows are left. Returns whether to go on.

@@ -1,11 +1,13 @@
 //! Inference: what the values of an input say about its schema.
 //!
 //! [`shape`] gathers evidence block by block. Evidence only adds up, so the schema does not depend
-//! on where blocks were cut. [`plan`] weighs it against the table, using the rules of [`scalar`].
+//! on where blocks were cut. [`plan`] weighs it against the table, in a [`walk`] over the columns that
+//! applies the rules of [`scalar`].
 
 pub(crate) mod plan;
 mod scalar;
 pub(crate) mod shape;
+mod walk;
 
 use arrow::datatypes::SchemaRef;
 use deltaic_protocol::{DataType, Field, Result, Schema};

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use deltaic_protocol::{ColumnPath, DataType, Error, Field, Result, Schema, bail, err, same_name};
+use deltaic_protocol::{ColumnPath, DataType, Error, Field, Result, Schema, bail, err};
 
-use super::scalar::{self, Facts};
+use super::scalar;
 use super::shape::Shape;
+use super::walk::Walk;
 use super::{Evidence, nullable};
 use crate::options::Settings;
 use crate::split::{by_name, folded};
 use crate::target::Purpose;
-use crate::{DateOrder, DecimalMark, Options, Target};
+use crate::{DateOrder, DecimalMark, Target};
 
 /// The fields of Debezium's envelope that hold a row, and the one that may wrap them.
-const IMAGES: [&str; 2] = ["before", "after"];
-const PAYLOAD: &str = "payload";
+pub(super) const IMAGES: [&str; 2] = ["before", "after"];
+pub(super) const PAYLOAD: &str = "payload";
 
 /// How the values of one type are read.
 #[derive(Debug, PartialEq)]
@@ -263,193 +264,4 @@ pub(crate) const UNKNOWN_COLUMN: &str = "is not in the table: pass --evolve to a
 
 fn unknown_column(path: &ColumnPath) -> Error {
     err!(InvalidInput, "the column `{}` {UNKNOWN_COLUMN}", path.parts().join("."))
-}
-
-/// A walk over the evidence and the settled types together.
-struct Walk<'a> {
-    options: &'a Options,
-    evolve: bool,
-    /// No new column will be stored, so its type is not worth a warning.
-    quiet: bool,
-    /// The facts of all the input's columns of numbers.
-    input: Facts,
-    /// The columns of the rows in an envelope.
-    image: Option<&'a Schema>,
-    warnings: Vec<String>,
-    undecided: bool,
-}
-
-impl Walk<'_> {
-    /// The known fields that were seen or are `wanted` anyway, then, if `open`, the new ones.
-    fn row(
-        &mut self,
-        shape: &Shape,
-        known: &Schema,
-        open: bool,
-        wanted: &dyn Fn(&Field) -> bool,
-        path: &ColumnPath,
-    ) -> Result<(Schema, Vec<Node>)> {
-        let (mut fields, mut nodes, mut matched) = (Vec::new(), Vec::new(), 0);
-        let unseen = Shape::default();
-        for field in &known.fields {
-            let seen = shape.field(&field.name);
-            matched += usize::from(seen.is_some());
-            if seen.is_some() || wanted(field) {
-                let (data_type, node) = self.known(
-                    seen.unwrap_or(&unseen),
-                    &field.data_type,
-                    &path.child(&field.name),
-                )?;
-                fields.push(Field {
-                    data_type,
-                    name: field.name.clone(),
-                    metadata: field.metadata.clone(),
-                    ..*field
-                });
-                nodes.push(node);
-            }
-        }
-        if open && matched < shape.fields().len() {
-            let is_known = by_name(known.fields.iter().map(|field| &*field.name));
-            for (name, seen) in
-                shape.fields().iter().filter(|(name, _)| !is_known.contains_key(&*folded(name)))
-            {
-                if let Some((data_type, node)) = self.new_field(name, seen, path)? {
-                    fields.push(Field::new(name, data_type, true));
-                    nodes.push(node);
-                }
-            }
-        }
-        Ok((Schema { fields }, nodes))
-    }
-
-    fn new_field(
-        &mut self,
-        name: &str,
-        shape: &Shape,
-        parent: &ColumnPath,
-    ) -> Result<Option<(DataType, Node)>> {
-        let path = parent.child(name);
-        let in_envelope = match parent.parts() {
-            [] => true,
-            [only] => same_name(only, PAYLOAD),
-            _ => false,
-        };
-        match self.image {
-            Some(image) if in_envelope && IMAGES.iter().any(|known| same_name(known, name)) => {
-                let (schema, nodes) = self.row(shape, image, self.evolve, &|_| false, &path)?;
-                Ok((!nodes.is_empty()).then(|| (DataType::Struct(schema), Node::Struct(nodes))))
-            }
-            _ => self.new_type(shape, &path),
-        }
-    }
-
-    fn known(
-        &mut self,
-        shape: &Shape,
-        known: &DataType,
-        path: &ColumnPath,
-    ) -> Result<(DataType, Node)> {
-        let unseen = Shape::default();
-        let items = shape.items.as_deref().unwrap_or(&unseen);
-        Ok(match known {
-            DataType::Void
-                if self.evolve
-                    && let Some(found) = self.new_type(shape, path)? =>
-            {
-                found
-            }
-            DataType::Struct(known) => {
-                let (schema, nodes) = self.row(shape, known, self.evolve, &|_| true, path)?;
-                (DataType::Struct(schema), Node::Struct(nodes))
-            }
-            DataType::Array { element, contains_null } => {
-                let (element, node) = self.known(items, element, path)?;
-                let data_type =
-                    DataType::Array { element: element.into(), contains_null: *contains_null };
-                (data_type, Node::Array(node.into()))
-            }
-            DataType::Map { key, value, value_contains_null } => {
-                let (key, key_node) = self.known(&unseen, key, path)?;
-                let (value, value_node) = self.known(items, value, path)?;
-                let (key, value, value_contains_null) =
-                    (key.into(), value.into(), *value_contains_null);
-                (
-                    DataType::Map { key, value, value_contains_null },
-                    Node::Map([key_node, value_node].into()),
-                )
-            }
-            _ => self.leaf(shape.facts, known.clone(), *known == DataType::Void),
-        })
-    }
-
-    /// The type of a new column, or `None` if it waits for a value.
-    fn new_type(&mut self, shape: &Shape, path: &ColumnPath) -> Result<Option<(DataType, Node)>> {
-        let facts = shape.facts;
-        match facts & scalar::CLASSES {
-            scalar::OBJECT => {
-                let (schema, nodes) = self.row(shape, &Schema::default(), true, &|_| true, path)?;
-                if !nodes.is_empty() {
-                    return Ok(Some((DataType::Struct(schema), Node::Struct(nodes))));
-                }
-            }
-            scalar::ARRAY => {
-                let element =
-                    self.new_type(shape.items.as_deref().unwrap_or(&Shape::default()), path)?;
-                return Ok(element
-                    .map(|(element, node)| (DataType::array(element), Node::Array(node.into()))));
-            }
-            0 if scalar::has_value(facts) => {
-                return Ok(Some(self.leaf(facts, DataType::String, true)));
-            }
-            0 => {}
-            _ => return Ok(Some(self.new_scalar(shape, path))),
-        }
-        if self.evolve {
-            return Ok(None);
-        }
-        self.warn(path, "has no value to tell its type, so it becomes a string. Declare it with --schema, or let it wait with --evolve");
-        Ok(Some(self.leaf(facts, DataType::String, true)))
-    }
-
-    fn new_scalar(&mut self, shape: &Shape, path: &ColumnPath) -> (DataType, Node) {
-        let mark = scalar::decimal_mark(shape.facts, self.input, self.options);
-        let data_type = scalar::data_type(shape.facts, mark, self.options);
-        match (&data_type, &shape.first_text) {
-            (Ok(data_type), _) if shape.facts & scalar::NULL_WORD != 0 => self.warn(
-                path,
-                &format!("is {data_type}, so words such as NA and NULL in it are null; --null says which mean null"),
-            ),
-            (Err(""), Some(first)) if shape.texts <= shape.typed => self.warn(
-                path,
-                &format!("becomes a string because of {first}, though most of its values are not text. To refuse such values, declare its type with --schema"),
-            ),
-            (Ok(_) | Err(""), _) => {}
-            (Err(reason), _) => self.warn(path, &format!("becomes a string: {reason}")),
-        }
-        self.undecided |= shape.facts & scalar::TEXT == 0
-            && data_type.is_err()
-            && scalar::undecided(shape.facts, mark, Some(DateOrder::DayFirst));
-        self.leaf(shape.facts, data_type.unwrap_or(DataType::String), false)
-    }
-
-    fn leaf(&mut self, facts: Facts, data_type: DataType, provisional: bool) -> (DataType, Node) {
-        use DataType::*;
-        let (mut mark, mut order) = (Some(DecimalMark::Point), Some(DateOrder::DayFirst));
-        match data_type {
-            Byte | Short | Integer | Long | Float | Double | Decimal { .. } => {
-                mark = scalar::decimal_mark(facts, self.input, self.options);
-            }
-            Date | Timestamp | TimestampNtz => order = scalar::date_order(facts, self.options),
-            _ => {}
-        }
-        self.undecided |= data_type != String && scalar::undecided(facts, mark, order);
-        (data_type.clone(), Node::Leaf(Leaf { data_type, mark, order, provisional }))
-    }
-
-    fn warn(&mut self, path: &ColumnPath, what: &str) {
-        if !self.quiet {
-            self.warnings.push(format!("the column `{}` {what}", path.parts().join(".")));
-        }
-    }
 }

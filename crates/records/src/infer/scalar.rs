@@ -242,3 +242,25 @@ pub(super) fn data_type(
         _ => Err("its values are of different types"),
     }
 }
+
+/// Why a user might not expect a string column, given its first text and whether texts are few.
+pub(super) fn doubt(first_text: &str, texts_are_few: bool) -> Option<&'static str> {
+    let bare = first_text.trim_matches(|c: char| "$€£¥₹%() -\u{a0}".contains(c));
+    let is_number = |mark| Number::parse(bare, mark).is_some();
+    if first_text.bytes().all(|byte| byte.is_ascii_digit()) {
+        // A code such as 007 is meant as text, and so is a number in JSON quotes.
+        None
+    } else if texts_are_few {
+        Some(
+            "though most of its values are not text. To refuse such values, declare its type with --schema",
+        )
+    } else if bare.len() < first_text.trim_start_matches('-').len()
+        && (is_number(DecimalMark::Point) || is_number(DecimalMark::Comma))
+    {
+        Some("since a number would lose the signs around it")
+    } else if Moment::parse(first_text).is_some_and(|moment| !moment.iso) {
+        Some("which is not ISO 8601. If it holds dates, declare it with --schema")
+    } else {
+        None
+    }
+}

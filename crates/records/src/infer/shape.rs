@@ -9,8 +9,11 @@ use super::scalar::{self, Facts};
 use crate::limits::MAX_COLUMNS;
 use crate::options::Settings;
 use crate::read::{Layout, TextBlock};
-use crate::rejects::excerpt;
+use crate::rejects::Location;
 use crate::split::{Cell, Kind, RawColumn, Records, folded, json};
+
+/// How much of a value is kept as an example.
+const KEPT_CHARS: usize = 100;
 
 /// A block that has been decoded.
 pub(crate) struct Place<'a> {
@@ -27,7 +30,7 @@ pub(crate) struct Shape {
     pub(super) texts: u64,
     pub(super) typed: u64,
     /// The first value that was plain text, and where it was.
-    pub(super) first_text: Option<Arc<str>>,
+    pub(super) first_text: Option<Arc<(String, Location)>>,
     /// The fields of its objects, as first seen and first spelled.
     fields: Vec<(String, Shape)>,
     by_name: HashMap<String, usize>,
@@ -47,10 +50,10 @@ impl Shape {
     /// The shape of a block's records. `guide` has the columns whose types are settled.
     pub fn of_records(place: &Place<'_>, records: &Records<'_>, guide: &Schema) -> Result<Self> {
         let delimiter = match &place.block.origin.layout {
-            Layout::Delimited(dialect) if dialect.delimiter == b',' => {
+            Layout::Delimited(dialect) if dialect.syntax.delimiter == b',' => {
                 scalar::DELIMITED | scalar::BY_COMMAS
             }
-            Layout::Delimited(dialect) if dialect.delimiter == b';' => {
+            Layout::Delimited(dialect) if dialect.syntax.delimiter == b';' => {
                 scalar::DELIMITED | scalar::BY_SEMICOLONS
             }
             Layout::Delimited(_) => scalar::DELIMITED,
@@ -102,7 +105,7 @@ impl Shape {
                 if shape.first_text.is_none() && known.is_none() {
                     let at = place.block.locate(place.text, cell.range().start);
                     shape.first_text =
-                        Some(format!("{} at {at}", excerpt(&cell.text(place.text))).into());
+                        Some((cell.text(place.text).chars().take(KEPT_CHARS).collect(), at).into());
                 }
             }
         }

@@ -8,7 +8,7 @@ use hashbrown::HashSet;
 use crate::DecimalMark;
 use crate::limits::MAX_COLUMNS;
 use crate::options::Settings;
-use crate::split::csv::Fields;
+use crate::split::csv::{Fields, Syntax};
 use crate::split::{Kind, folded};
 use crate::value::number::Number;
 use crate::value::plain_boolean;
@@ -22,12 +22,11 @@ const SNIFF_RECORDS: usize = 64;
 /// How one delimited text is written.
 #[derive(Debug)]
 pub(crate) struct Dialect {
-    pub delimiter: u8,
+    pub syntax: Syntax,
     pub names: Vec<Name>,
     /// The fields up to the last one that the header names. A record needs this many.
     pub named_width: usize,
-    /// A space follows each delimiter, so spaces around values are not part of them.
-    pub padded: bool,
+
     /// Every field is in quotes, so they tell nothing, and `""` is null rather than empty text.
     pub quotes_everything: bool,
 }
@@ -57,8 +56,8 @@ impl Sample<'_> {
     }
 }
 
-fn samples(text: &str, delimiter: u8, padded: bool) -> Vec<Sample<'_>> {
-    let (mut reader, mut samples) = (Fields::new(text, delimiter, padded), Vec::new());
+fn samples(text: &str, syntax: Syntax) -> Vec<Sample<'_>> {
+    let (mut reader, mut samples) = (Fields::new(text, syntax), Vec::new());
     while !reader.is_done() && samples.len() < SNIFF_RECORDS {
         let (start, mut fields, mut last) = (reader.at, Vec::new(), false);
         while !last {
@@ -132,19 +131,21 @@ impl Dialect {
             }
             _ => (None, head),
         };
+        let quotes = !options.no_quotes;
         let delimiter =
-            settings.delimiter.or(declared).unwrap_or_else(|| find_delimiter(text, tabs));
-        let mut rows = samples(text, delimiter, false);
+            settings.delimiter.or(declared).unwrap_or_else(|| find_delimiter(text, tabs, quotes));
+        let mut syntax = Syntax { delimiter, padded: false, quotes };
+        let mut rows = samples(text, syntax);
         let lines_before = |at: usize| head[..head.len() - text.len() + at].lines().count();
         if let Some(names) = &options.header {
-            let dialect = Self::new(names.iter().map(String::as_str), delimiter, false, false)?;
+            let dialect = Self::new(names.iter().map(String::as_str), syntax, false)?;
             return Ok(Some((dialect, lines_before(0))));
         }
         if rows.is_empty() {
             return Ok(None);
         }
 
-        let padded = delimiter != b' ' && {
+        syntax.padded = delimiter != b' ' && {
             let spaced = |row: &Sample<'_>| {
                 row.fields.len() > 1
                     && row.fields[1..].iter().all(|(text, _)| text.starts_with(' '))
@@ -152,8 +153,8 @@ impl Dialect {
             rows.iter().filter(|row| spaced(row)).count() * 2 > rows.len()
                 && rows.iter().take(4).any(spaced)
         };
-        if padded {
-            rows = samples(text, delimiter, true);
+        if syntax.padded {
+            rows = samples(text, syntax);
         }
         let index = if options.skip_lines.is_some() { 0 } else { find_header(&rows) };
         let Some(header) = rows.get(index) else { return Ok(None) };
@@ -180,14 +181,13 @@ impl Dialect {
             |(_, kind): &(_, Kind)| matches!(kind, Kind::QuotedField | Kind::EscapedField);
         let quotes_everything = rows[index..].iter().all(|row| row.fields.iter().all(is_quoted))
             && rows[index + 1..].iter().any(|row| row.texts().any(is_typed));
-        let dialect = Self::new(header.texts(), delimiter, padded, quotes_everything)?;
+        let dialect = Self::new(header.texts(), syntax, quotes_everything)?;
         Ok(Some((dialect, lines_before(header.end))))
     }
 
     fn new<'a>(
         names: impl Iterator<Item = &'a str>,
-        delimiter: u8,
-        padded: bool,
+        syntax: Syntax,
         quotes_everything: bool,
     ) -> Result<Self> {
         let name = |(index, text): (usize, &str)| match text {
@@ -213,20 +213,20 @@ impl Dialect {
         }
         drop(seen);
         let named_width = names.iter().rposition(|name| name.given).map_or(0, |last| last + 1);
-        Ok(Self { delimiter, names, named_width, padded, quotes_everything })
+        Ok(Self { syntax, names, named_width, quotes_everything })
     }
 }
 
 /// The delimiter on whose count the most records agree. It must occur in the header.
-fn find_delimiter(text: &str, tabs: bool) -> u8 {
+fn find_delimiter(text: &str, tabs: bool, quotes: bool) -> u8 {
     let expected = if tabs { b'\t' } else { b',' };
     let score = |&delimiter: &u8| {
-        let rows = samples(text, delimiter, true);
+        let rows = samples(text, Syntax { delimiter, padded: true, quotes });
         let in_header = rows.get(find_header(&rows)).is_some_and(|header| header.fields.len() > 1);
         let (count, width) = if in_header { agreement(&rows) } else { (0, 1) };
         (count, width, delimiter == expected)
     };
-    if tabs && text.contains('\t') {
+    if tabs && score(&expected).0 > 0 {
         return expected;
     }
     DELIMITERS.into_iter().max_by_key(score).unwrap_or(expected)

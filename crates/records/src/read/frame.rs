@@ -38,8 +38,9 @@ pub(crate) fn records<'a>(
 
 fn opens_field(bytes: &[u8], quote: usize, dialect: &Dialect) -> bool {
     let mut before =
-        bytes[..quote].iter().rev().skip_while(|&&byte| dialect.padded && byte == b' ');
-    before.next().is_none_or(|&byte| byte == dialect.delimiter || byte == b'\n')
+        bytes[..quote].iter().rev().skip_while(|&&byte| dialect.syntax.padded && byte == b' ');
+    dialect.syntax.quotes
+        && before.next().is_none_or(|&byte| byte == dialect.syntax.delimiter || byte == b'\n')
 }
 
 fn csv_record_end(bytes: &[u8], mut at: usize, dialect: &Dialect) -> Option<usize> {

@@ -4,6 +4,16 @@ use super::search::{FieldEnds, next_quote};
 use super::{Cell, Kind, Malformed, RawColumn, Records};
 use crate::read::Dialect;
 
+/// How fields are set apart.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Syntax {
+    pub delimiter: u8,
+    /// A space follows each delimiter, so spaces around values are not part of them.
+    pub padded: bool,
+    /// A field that starts with a quote runs to the closing one.
+    pub quotes: bool,
+}
+
 /// Splits whole records into the dialect's columns.
 pub(super) fn records<'a>(text: &'a str, dialect: &'a Dialect) -> Records<'a> {
     let rows = memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1;
@@ -12,7 +22,7 @@ pub(super) fn records<'a>(text: &'a str, dialect: &'a Dialect) -> Records<'a> {
     let rows = rows.min(text.len() / width + 1);
     let mut columns: Vec<Vec<Cell>> = (0..width).map(|_| Vec::with_capacity(rows)).collect();
     let mut records = Records { spans: Vec::with_capacity(rows), ..Records::default() };
-    let mut fields = Fields::new(text, dialect.delimiter, dialect.padded);
+    let mut fields = Fields::new(text, dialect.syntax);
     while !fields.is_done() {
         let (start, mut count, mut filled) = (fields.at, 0, 0);
         loop {
@@ -59,7 +69,7 @@ fn wrong_width(count: usize, dialect: &Dialect) -> String {
          quotes; if the header or the delimiter was mistaken, pass --skip-lines or --delimiter",
         if count == 1 { "" } else { "s" },
         dialect.named_width,
-        char::from(dialect.delimiter),
+        char::from(dialect.syntax.delimiter),
     )
 }
 
@@ -67,8 +77,7 @@ fn wrong_width(count: usize, dialect: &Dialect) -> String {
 pub(crate) struct Fields<'a> {
     text: &'a [u8],
     ends: FieldEnds<'a>,
-    /// Spaces around a field are not part of it.
-    padded: bool,
+    syntax: Syntax,
     /// Where the next field starts.
     pub at: usize,
     /// What was wrong with the quotes of a field, until somebody takes it.
@@ -76,9 +85,9 @@ pub(crate) struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
-    pub fn new(text: &'a str, delimiter: u8, padded: bool) -> Self {
+    pub fn new(text: &'a str, syntax: Syntax) -> Self {
         let text = text.as_bytes();
-        Self { text, ends: FieldEnds::new(text, delimiter), padded, at: 0, problem: None }
+        Self { text, ends: FieldEnds::new(text, syntax.delimiter), syntax, at: 0, problem: None }
     }
 
     /// Whether the text holds no further record.
@@ -90,17 +99,17 @@ impl<'a> Fields<'a> {
     #[inline(always)]
     pub fn next(&mut self) -> (Cell, bool) {
         let mut start = self.at;
-        if self.padded {
+        if self.syntax.padded {
             start += self.text[start..].iter().take_while(|&&byte| byte == b' ').count();
         }
-        if self.text.get(start) == Some(&b'"') {
+        if self.text.get(start) == Some(&b'"') && self.syntax.quotes {
             return self.quoted(start + 1);
         }
         let (mut end, last) = self.end();
         if last && end > start && self.text[end - 1] == b'\r' {
             end -= 1;
         }
-        while self.padded && end > start && self.text[end - 1] == b' ' {
+        while self.syntax.padded && end > start && self.text[end - 1] == b' ' {
             end -= 1;
         }
         (Cell::new(if end == start { Kind::Null } else { Kind::Field }, start, end), last)
@@ -124,7 +133,8 @@ impl<'a> Fields<'a> {
         let (end, last) = self.end();
         if end > close + 1 && !self.text[close + 1..end].trim_ascii().is_empty() {
             self.problem = Some(
-                "text follows the quote that closes a field: write a quote inside quotes twice (\"\")",
+                "text follows the quote that closes a field: write a quote inside quotes twice (\"\"), \
+                 or pass --no-quotes if the file does not quote",
             );
         }
         (

@@ -4,15 +4,17 @@
 //! it are read again and hashed, which is quick beside parsing them. That one way serves files,
 //! pipes, compressed and columnar inputs, and proves that the input is the same one.
 
+mod gather;
 mod index;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use deltaic_protocol::{Error, Result, bail};
 use deltaic_storage::Context;
 use futures::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
+
 use twox_hash::XxHash3_64;
 
 use self::index::{Indexed, Record};
@@ -111,7 +113,7 @@ pub struct Tail {
 /// The chunk so far.
 #[derive(Default)]
 struct Gathered {
-    parts: Vec<Part>,
+    parts: gather::Parts,
     records: usize,
     bytes: usize,
     since_ms: i64,
@@ -179,7 +181,8 @@ impl Tail {
         if records == 0 {
             return self.failure.take().map_or(Ok(None), Err);
         }
-        let data = Data { parts, settings: Some(self.settings.clone()), progress: None };
+        let data =
+            Data { parts: parts.finish(), settings: Some(self.settings.clone()), progress: None };
         Ok(Some(Chunk {
             data,
             records: records as u64,
@@ -281,7 +284,7 @@ impl Tail {
 
     fn gather(&mut self, piece: &mut Indexed, count: usize) {
         if count > 0 {
-            self.gathered.parts.push(Part::Piece(piece.take(count)));
+            self.gathered.parts.push(piece.take(count));
         }
     }
 

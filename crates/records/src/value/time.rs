@@ -29,6 +29,13 @@ fn days(year: u32, month: u32, day: u32) -> Option<i32> {
     (year > 0).then(|| date.to_epoch_days())
 }
 
+/// A count of days since 1970, if it falls in the years 1 to 9999.
+pub(crate) fn days_in_range(count: i64) -> Option<i32> {
+    i32::try_from(count)
+        .ok()
+        .filter(|count| (days(1, 1, 1)..=days(9999, 12, 31)).contains(&Some(*count)))
+}
+
 #[inline]
 fn digits<const N: usize>(text: [u8; N]) -> Option<u32> {
     let (mut value, mut valid) = (0, true);

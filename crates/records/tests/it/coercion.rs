@@ -1,5 +1,6 @@
 //! Values meet an established type, and those that do not fit are errors or rejects.
 
+use arrow::datatypes::TimeUnit;
 use deltaic_records::Data;
 use serde_json::{Value, json};
 
@@ -150,4 +151,19 @@ fn the_rejects_file_cannot_be_an_input() {
     let data =
         with(Data::file(file.path().into()), |options| options.rejects = Some(file.path().into()));
     assert_has(&error(data, &new_table()), &["both an input and the rejects file"]);
+}
+
+#[test]
+fn numbers_are_times_only_in_a_given_unit() {
+    let target = table("at timestamp, day date");
+    let data = |text: &str, unit| with(json(text), |options| options.epoch_unit = Some(unit));
+    let seconds = read(data(r#"{"at":1706697000.5,"day":19753}"#, TimeUnit::Second), &target);
+    assert_eq!(seconds.unwrap().rows, ["2024-01-31T10:30:00.500Z|2024-01-31"]);
+    let millis = read(data(r#"{"at":-1}"#, TimeUnit::Millisecond), &target);
+    assert_eq!(millis.unwrap().rows, ["1969-12-31T23:59:59.999Z"]);
+    assert_has(
+        &error(data(r#"{"at":1706697000000}"#, TimeUnit::Second), &target),
+        &["out of range"],
+    );
+    assert_has(&error(json(r#"{"day":45306}"#), &target), &["--epoch-unit"]);
 }

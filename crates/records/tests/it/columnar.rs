@@ -101,3 +101,19 @@ fn a_reader_that_fails_or_panics_is_not_taken_for_finished() {
     let reader = RecordBatchIterator::new(batches, sample(0..1).schema());
     assert_has(&error(Data::reader(Box::new(reader)), &new_table()), &["gave up"]);
 }
+
+#[test]
+fn strings_and_numbers_are_coerced_as_in_text() {
+    let data = |id: &str| {
+        let data = Data::batches([batch([
+            ("id", Arc::new(LargeStringArray::from(vec!["1", id]))),
+            ("code", Arc::new(Int32Array::from(vec![Some(5), None]))),
+            ("at", Arc::new(arrow::array::TimestampSecondArray::from(vec![0, 3600]))),
+        ])]);
+        with(data, |options| options.timezone = Some("+01:00".into()))
+    };
+    let target = table("id long, code string, at timestamp");
+    let rows = read(data("42"), &target).unwrap().rows;
+    assert_eq!(rows, ["1|5|1969-12-31T23:00:00Z", "42|~|1970-01-01T00:00:00Z"]);
+    assert_has(&error(data("007"), &target), &["row 2", "`id`", "007"]);
+}

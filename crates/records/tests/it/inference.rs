@@ -220,3 +220,19 @@ fn limits_are_errors_with_a_way_out() {
         "{k5999: 1}"
     );
 }
+
+#[test]
+fn pushed_floats_keep_nan_and_the_infinities() {
+    #[derive(serde::Serialize)]
+    struct Reading {
+        low: f32,
+        none: Option<f64>,
+        all: Vec<Option<f64>>,
+        raw: Box<serde_json::value::RawValue>,
+    }
+    let all = vec![Some(f64::NAN), None, Some(f64::INFINITY), Some(0.5)];
+    let raw = serde_json::from_str("[1,\n2]").unwrap();
+    let mut buffer = Buffer::default();
+    buffer.push(&Reading { low: f32::NEG_INFINITY, none: None, all, raw }).unwrap();
+    assert_eq!(infer(buffer.into()).rows, ["-inf|~|[NaN, ~, inf, 0.5]|[1, 2]"]);
+}

@@ -156,3 +156,17 @@ fn an_input_may_have_no_records() {
     }
     assert_eq!(infer(csv("a,b\n")).schema, "a string, b string");
 }
+
+#[test]
+fn a_file_may_not_quote_at_all() {
+    let text = "title\tyear\n\"Heat\" again\t1995\n\"open\t1996\n";
+    assert_has(&error(csv(text), &new_table()), &["line 2", "--no-quotes"]);
+    let read = infer(with(csv(text), |options| options.no_quotes = true));
+    assert_eq!(read.rows, ["\"Heat\" again|1995", "\"open|1996"]);
+}
+
+#[test]
+fn the_header_outweighs_the_extension() {
+    let misnamed = Data::bytes("a,b\n1,x\ty\n".into(), deltaic_records::Format::Tsv);
+    assert_eq!(infer(misnamed).rows, ["1|x\ty"]);
+}

@@ -156,3 +156,23 @@ async fn a_column_can_be_the_position() {
     let missing = drain(json("{\"id\":1}\n{\"x\":2}"), after(None)).await.unwrap_err();
     assert_has(&missing.to_string(), &["line 2", "no integer"]);
 }
+
+#[tokio::test]
+async fn lines_that_come_one_by_one_make_one_batch() {
+    let lines = ["{\"a\":1}\n", "{\"a\":2}\r\n", "{\"a\":3}\n\n{\"a\":4}\n", "{\"a\":\"x\"}\n"];
+    let data = || {
+        let empty: Box<dyn std::io::Read + Send> = Box::new(std::io::empty());
+        Data::pipe(
+            "pipe",
+            lines
+                .iter()
+                .fold(empty, |all, line| Box::new(std::io::Read::chain(all, line.as_bytes()))),
+        )
+    };
+    let chunk = async || tail(data(), by(9, None)).next().await.unwrap().unwrap().data;
+    let mut source = deltaic_records::Source::new(chunk().await, &Context::default()).unwrap();
+    let batches = source.open(&new_table()).await.unwrap().batches;
+    assert_eq!(futures::StreamExt::count(batches).await, 1);
+    let refusal = read_async(chunk().await, &table("a long")).await.unwrap_err();
+    assert_has(&refusal.to_string(), &["line 6"]);
+}
