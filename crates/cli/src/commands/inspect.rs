@@ -11,6 +11,7 @@ use deltaic::{
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::Session;
+use crate::output::printable;
 use crate::parse::{bytes, count};
 
 /// How many lines are printed with one write.
@@ -160,7 +161,7 @@ async fn verify(session: &Session, table: &str, data: bool) -> Result<()> {
         report
             .findings
             .iter()
-            .try_for_each(|finding| writeln!(out, "{}", one_line(&finding.to_string())))?;
+            .try_for_each(|finding| writeln!(out, "{}", printable(&finding.to_string())))?;
         let mut checked = vec![
             count(report.commits, "commit"),
             count(report.checkpoints, "checkpoint"),
@@ -201,7 +202,7 @@ pub async fn print_files(
     while let Some(files) = chunks.try_next().await.map_err(|failed| failed.1)? {
         let write = |out: &mut dyn Write, file: &DataFile| match session.json() {
             true => write_json(out, file),
-            false => writeln!(out, "{}", one_line(&file.path())),
+            false => writeln!(out, "{}", printable(&file.path())),
         };
         if !session.print(|out| files.iter().try_for_each(|file| write(out, file)))? {
             break;
@@ -221,13 +222,13 @@ fn write_commit(out: &mut dyn Write, commit: &CommitInfo) -> io::Result<()> {
         commit.operation().unwrap_or("-"),
         details.join(" ")
     );
-    writeln!(out, "{}", one_line(line.trim_end()))
+    writeln!(out, "{}", printable(line.trim_end()))
 }
 
 pub fn print_description(session: &Session, table: &Description) -> Result<()> {
     print(session, table, |out| {
         for (label, text) in summary(table).iter().filter(|(_, text)| !text.is_empty()) {
-            writeln!(out, "{label:<15} {}", one_line(text))?;
+            writeln!(out, "{label:<15} {}", printable(text))?;
         }
         let columns =
             table.columns.iter().map(|column| (column.name.as_str(), declaration(column)));
@@ -307,17 +308,8 @@ fn write_section(out: &mut dyn Write, title: &str, rows: Vec<(&str, String)>) ->
     writeln!(out, "\n{title}")?;
     let width = width.min(60);
     rows.iter().try_for_each(|(name, text)| {
-        writeln!(out, "  {:<width$}  {}", one_line(name), one_line(text))
+        writeln!(out, "  {:<width$}  {}", printable(name), printable(text))
     })
-}
-
-/// Escapes control characters, so that a table's text can neither break a line nor drive a terminal.
-fn one_line(text: &str) -> std::borrow::Cow<'_, str> {
-    if !text.contains(char::is_control) {
-        return text.into();
-    }
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(escape).collect::<String>().into()
 }
 
 fn utc(ms: i64) -> String {

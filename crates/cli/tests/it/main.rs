@@ -7,3 +7,4 @@ mod mutate;
 mod optimize;
 mod usage;
 mod write;
+mod inspect;

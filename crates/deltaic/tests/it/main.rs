@@ -8,3 +8,5 @@ mod reset;
 mod rows;
 mod sink;
 mod write;
+mod inspect;
+mod verify;

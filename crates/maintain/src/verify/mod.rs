@@ -10,8 +10,6 @@ mod report;
 mod rows;
 mod shortcuts;
 mod state;
-#[cfg(test)]
-mod tests;
 mod walk;
 
 use deltaic_log::{CatalogTail, Listing, LoadOptions, Snapshot};
