@@ -46,7 +46,7 @@ async fn history_is_newest_first_and_following_oldest_first() {
     append(&table, 10, "a").await;
     let mut commits = table.follow(1, Duration::from_millis(1));
     assert_eq!(commits.try_next().await.unwrap().unwrap().added.len(), 1);
-    table.delete().filter("day = 'a'").await.unwrap();
+    table.delete("day = 'a'").await.unwrap();
     let commit = commits.try_next().await.unwrap().unwrap();
     assert_eq!((commit.info.version(), commit.removed.len(), commit.changes_data), (2, 1, true));
 

@@ -26,7 +26,7 @@ impl Specimen {
         create.await.unwrap();
         table.write(rows(1)).epoch("writer", 1).await.unwrap();
         table.write(rows(2)).await.unwrap();
-        table.delete().filter("id = 11").await.unwrap();
+        table.delete("id = 11").await.unwrap();
         table.write(rows(4)).await.unwrap();
         table.compact_log(1..=2).await.unwrap();
         specimen
