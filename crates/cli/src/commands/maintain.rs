@@ -6,6 +6,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use deltaic::{Result, Version};
 
 use crate::Session;
+use crate::output::printable;
 use crate::parse::{self, bytes, count};
 
 #[derive(Subcommand)]
@@ -154,8 +155,9 @@ impl Vacuum {
         }
         let report = session.working("Vacuuming", vacuum).await?;
         if report.dry_run && !session.json() {
-            session
-                .print(|out| report.paths.iter().try_for_each(|path| writeln!(out, "{path}")))?;
+            session.print(|out| {
+                report.paths.iter().try_for_each(|path| writeln!(out, "{}", printable(path)))
+            })?;
         }
         let verb = if report.dry_run { "Would delete" } else { "Deleted" };
         let (files, size) = (count(report.files_deleted, "file"), bytes(report.bytes_deleted));

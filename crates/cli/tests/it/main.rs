@@ -1,6 +1,10 @@
 //! The command, run as a process.
 
 mod common;
+mod maintain;
+mod usage;
+mod optimize;
+mod input;
 mod ingest;
 mod input;
 mod mutate;

@@ -2,6 +2,7 @@
 
 mod common;
 mod mutate;
+mod maintain;
 mod optimize;
 mod ingest;
 mod reset;
