@@ -196,7 +196,8 @@ fn without_spare_entries(array: &ArrayRef) -> Result<ArrayRef> {
 /// The casts that Arrow does faster, and with the same result.
 fn cannot_fail(from: &DataType, to: &DataType) -> bool {
     let wider_integer = is_integral(from) && is_integral(to) && as_decimal(from) < as_decimal(to);
-    wider_integer || ((is_integral(from) || is_floating(from)) && is_floating(to))
+    let to_float = (is_integral(from) || is_floating(from)) && is_floating(to);
+    wider_integer || to_float || (*from == DataType::String && *to == DataType::Binary)
 }
 
 fn convert_cell<'a>(cell: Cell<'a>, from: &DataType, to: &DataType) -> Option<Cell<'a>> {
@@ -206,7 +207,7 @@ fn convert_cell<'a>(cell: Cell<'a>, from: &DataType, to: &DataType) -> Option<Ce
             std::string::String::from_utf8(bytes.into_owned()).ok().map(Cell::from)
         }
         (cell, _, String) => Some(Cell::Text(to_text(cell, from))),
-        (Cell::Text(text), _, Binary) => Some(Cell::Text(text)),
+
         (Cell::Text(text), ..) => from_text(text.trim_matches(|c: char| c <= ' '), to),
         (Cell::Int(days), Date, _) => days.checked_mul(DAY).map(Cell::Int),
         (Cell::Int(micros), _, Date) => Some(Cell::Int(micros.div_euclid(DAY))),

@@ -103,7 +103,7 @@ impl Plan {
 
     fn leaf(&mut self, node: &Node) -> Option<Test> {
         Some(match (node.op(), node.args()) {
-            (Op::IsNull, [value]) => Test::IsNull(self.term(value, false, true)?),
+            (Op::IsNull, [value]) => self.is_null(value),
             (Op::Compare(op), [left, right]) => {
                 let nulls = *op == Comparison::NullSafeEq;
                 Test::Compare(*op, self.term(left, true, nulls)?, self.term(right, true, nulls)?)
@@ -124,6 +124,21 @@ impl Plan {
             }
             _ => return None,
         })
+    }
+
+    fn is_null(&mut self, node: &Node) -> Test {
+        if let Some(term) = self.term(node, false, true) {
+            return Test::IsNull(term);
+        }
+        match node.op() {
+            Op::In(set) if set.has_null() => Test::Unknown,
+            // These are null only where an operand is, though not everywhere that one is.
+            Op::And | Op::Or | Op::Not | Op::IsNull | Op::Compare(_) | Op::In(_) => {
+                let operands = node.args().iter().map(|arg| self.is_null(arg)).collect();
+                Test::And(vec![Test::Or(operands), Test::Unknown])
+            }
+            _ => Test::Unknown,
+        }
     }
 
     fn term(&mut self, node: &Node, bounds: bool, nulls: bool) -> Option<Term> {

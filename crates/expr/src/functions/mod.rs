@@ -17,11 +17,13 @@ use deltaic_protocol::{DataType, Error, Result, bail, err};
 pub(crate) use hash::hex;
 pub(crate) use time::add_interval;
 
+use crate::cast::Mode;
 use crate::cells::{Cell, Row};
 use crate::coerce::{is_integral, is_nested, is_numeric, is_temporal};
 use crate::node::Node;
 
 const FAMILIES: &[&[Definition]] = &[
+    CASTS,
     arithmetic::FUNCTIONS,
     conditional::FUNCTIONS,
     hash::FUNCTIONS,
@@ -31,6 +33,13 @@ const FAMILIES: &[&[Definition]] = &[
     text::FUNCTIONS,
     time::FUNCTIONS,
 ];
+
+/// The name of a type casts to it.
+const CASTS: &[Definition] = &[custom(
+    "boolean tinyint smallint int bigint float double decimal string binary date timestamp",
+    1..=1,
+    |name, mut args| args.remove(0).cast(&crate::parse_type(name)?, Mode::Explicit),
+)];
 
 /// No upper limit on the number of arguments.
 const ANY: usize = usize::MAX;

@@ -188,7 +188,10 @@ fn alternate(name: &str, args: Vec<Node>) -> Result<(Vec<Node>, Vec<Node>)> {
 
 fn map(name: &str, args: Vec<Node>) -> Result<Node> {
     let (keys, values) = alternate(name, args)?;
-    let (mut args, key) = coerce::unify(keys, "use as keys of one map")?;
+    let (keys, key) = coerce::unify(keys, "use as keys of one map")?;
+    // Arrow cannot hold a map whose keys have no type, even an empty one.
+    let key = if key == DataType::Void { DataType::String } else { key };
+    let mut args = coerce::widen_all(keys, &key)?;
     let (values, value) = coerce::unify(values, "put in one map")?;
     args.extend(values);
     let returns =

@@ -6,10 +6,10 @@ use super::Param::{self, Int, Text, Time};
 use super::time_pattern::Pattern;
 use super::{Definition, Returns, conform, custom, not_constant, rows};
 use crate::calendar::{DAY, Date, HOUR, MINUTE, SECOND, Zone, weekday};
-use crate::cast::Mode;
 use crate::cells::{Cell, Row};
 use crate::coerce::is_temporal;
 use crate::node::Node;
+use crate::sql::interval_unit;
 
 const DATE: Param = Param::Date;
 const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
@@ -45,6 +45,9 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("add_months", &[DATE, Int], Returns::Date, |row| {
         in_range(date(row).add_months(row.int(1)).map(Date::days))
     }),
+    rows("months_between", &[Time, Time], Returns::Double, months_between),
+    custom("timestampadd", 3..=3, timestamp_add),
+    custom("timestampdiff", 3..=3, timestamp_difference),
     rows("last_day", &[DATE], Returns::Date, |row| {
         int(row.int(0) + date(row).month_length() - date(row).day)
     }),
@@ -93,11 +96,6 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("to_utc_timestamp", &[Time, Text], Returns::Timestamp, |row| {
         in_range(zone(row)?.to_utc(row.int(0)))
     }),
-    custom(
-        "boolean tinyint smallint int bigint float double decimal string binary date timestamp",
-        1..=1,
-        |name, mut args| args.remove(0).cast(&crate::parse_type(name)?, Mode::Explicit),
-    ),
 ];
 
 fn int(value: i64) -> Result<Cell<'static>> {
@@ -128,20 +126,65 @@ pub(crate) fn add_interval(value: Node, subtract: bool, months: i32, micros: i64
         (sign * i64::from(months), micros.checked_mul(sign).ok_or_else(out_of_range)?);
     let stays_date = *value.data_type() == DataType::Date && micros % DAY == 0;
     let args = conform("INTERVAL", vec![value], &[if stays_date { DATE } else { Time }])?;
-    let (day, step) = if stays_date { (1, micros / DAY) } else { (DAY, micros) };
     let data_type = args[0].data_type().clone();
-    let node = Node::by_row("+", args, data_type, move |row| {
-        let days = Date::from_days(row.int(0).div_euclid(day))
-            .add_months(months)
-            .ok_or_else(out_of_range)?
-            .days();
-        in_range(
-            days.checked_mul(day)
-                .and_then(|start| start.checked_add(row.int(0).rem_euclid(day))?.checked_add(step)),
-        )
+    let node = Node::by_row("+", args, data_type, move |row| match stays_date {
+        true => in_range(date(row).add_months(months).map(|date| date.days() + micros / DAY)),
+        false => in_range(shift(row.int(0), months, micros)),
     })?;
     // A month after noon on 30 January is later than a month after dawn on the 31st.
     Ok(if months == 0 { node.monotonic() } else { node })
+}
+
+fn shift(time: i64, months: i64, micros: i64) -> Option<i64> {
+    let days = Date::from_days(time.div_euclid(DAY)).add_months(months)?.days();
+    days.checked_mul(DAY)?.checked_add(time.rem_euclid(DAY))?.checked_add(micros)
+}
+
+/// Takes the first argument, and gives the months and the microseconds in one such unit.
+fn take_unit(name: &str, args: &mut Vec<Node>) -> Result<(i64, i64)> {
+    let unit = args.remove(0).constant_text().ok_or_else(|| not_constant(name, "unit"))?;
+    let (months, micros) =
+        interval_unit(&unit).ok_or_else(|| err!(InvalidInput, "{name}() has no unit {unit}"))?;
+    Ok((months.into(), micros))
+}
+
+fn timestamp_add(name: &str, mut args: Vec<Node>) -> Result<Node> {
+    let (months, micros) = take_unit(name, &mut args)?;
+    let args = conform(name, args, &[Int, Time])?;
+    let data_type = args[1].data_type().clone();
+    Node::by_row(name, args, data_type, move |row| {
+        let amounts = months.checked_mul(row.int(0)).zip(micros.checked_mul(row.int(0)));
+        in_range(amounts.and_then(|(months, micros)| shift(row.int(1), months, micros)))
+    })
+}
+
+/// The whole units from the first time to the second.
+fn timestamp_difference(name: &str, mut args: Vec<Node>) -> Result<Node> {
+    let (months, micros) = take_unit(name, &mut args)?;
+    Node::by_row(name, conform(name, args, &[Time])?, DataType::Long, move |row| {
+        if months == 0 {
+            return in_range(row.int(1).checked_sub(row.int(0)).map(|elapsed| elapsed / micros));
+        }
+        let [start, end] = [0, 1].map(|arg| {
+            let date = Date::from_days(row.int(arg).div_euclid(DAY));
+            (date.year * 12 + date.month, (date.day, row.int(arg).rem_euclid(DAY)))
+        });
+        let elapsed = end.0 - start.0;
+        let unfinished = (elapsed > 0 && end.1 < start.1) || (elapsed < 0 && end.1 > start.1);
+        int((elapsed - i64::from(unfinished) * elapsed.signum()) / months)
+    })
+}
+
+/// Spark counts 31 days to every part of a month, and rounds to eight digits.
+fn months_between(row: Row<'_>) -> Result<Cell<'_>> {
+    let [end, start] = [0, 1].map(|arg| Date::from_days(row.int(arg).div_euclid(DAY)));
+    let months = ((end.year - start.year) * 12 + end.month - start.month) as f64;
+    if end.day == start.day || [end, start].iter().all(|date| date.day == date.month_length()) {
+        return Ok(Cell::Float(months));
+    }
+    let seconds = |arg, date: Date| (date.day * DAY + row.int(arg).rem_euclid(DAY)) / SECOND;
+    let part = (seconds(0, end) - seconds(1, start)) as f64 / (31 * DAY / SECOND) as f64;
+    Ok(Cell::Float(((months + part) * 1e8 + 0.5).floor() / 1e8))
 }
 
 fn date_part(name: &str, mut args: Vec<Node>) -> Result<Node> {

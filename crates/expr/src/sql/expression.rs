@@ -57,6 +57,7 @@ pub(super) fn is_reserved(word: &str) -> bool {
 }
 
 const BARE_FUNCTIONS: &[&str] = &["current_date", "current_timestamp"];
+const SPECIAL_FORMS: &[&str] = &["cast", "try_cast", "position"];
 const PREDICATES: &[&str] = &["in", "between", "like", "ilike", "rlike", "regexp"];
 
 impl Expr {
@@ -252,10 +253,26 @@ impl Parser<'_> {
             "extract" if !matches!(self.peek(), Token::Text(_)) => self.extract(),
             "trim" => self.trim(),
             "position" => self.position(),
-            _ => self.arguments().map(|args| Expr::Call { name, args }),
-        }?;
-        self.expect(")")?;
-        Ok(call)
+            "timestampadd" | "timestampdiff" => self.with_unit(&name),
+            _ => self.arguments().map(|args| Expr::call(&name, args)),
+        };
+        match call.and_then(|call| self.expect(")").map(|()| call)) {
+            // Arguments such as lambdas belong to functions that we lack, and that is the better news.
+            Err(error)
+                if error.kind() == ErrorKind::InvalidInput && !SPECIAL_FORMS.contains(&&*name) =>
+            {
+                Err(crate::functions::find(&name).err().unwrap_or(error))
+            }
+            other => other,
+        }
+    }
+
+    /// `timestampadd(DAY, 1, at)`, whose first argument is a keyword.
+    fn with_unit(&mut self, name: &str) -> Result<Expr> {
+        let unit = if matches!(self.peek(), Token::Text(_)) { self.text()? } else { self.name()? };
+        self.expect(",")?;
+        let unit = Expr::Literal(Scalar::String(unit));
+        Ok(Expr::call(name, [unit].into_iter().chain(self.arguments()?).collect()))
     }
 
     fn arguments(&mut self) -> Result<Vec<Expr>> {

@@ -80,10 +80,11 @@ impl Parser<'_> {
 }
 
 /// The months and the microseconds in one of a unit.
-fn unit(word: &str) -> Option<(i32, i64)> {
+pub(crate) fn unit(word: &str) -> Option<(i32, i64)> {
     let word = word.to_ascii_lowercase();
     Some(match word.strip_suffix('s').unwrap_or(&word) {
         "year" => (12, 0),
+        "quarter" => (3, 0),
         "month" => (1, 0),
         "week" => (0, 7 * DAY),
         "day" => (0, DAY),

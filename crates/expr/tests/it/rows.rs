@@ -76,6 +76,10 @@ fn an_unknown_function_is_refused_by_name() {
     let error = try_evaluate("a > 0 OR Soundex(sentAt) = 'x'", &numbers()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     assert_mentions(error, "no function soundex()");
+    assert_mentions(
+        Expr::parse("size(filter(l, x -> x > 0)) = 0").unwrap_err(),
+        "no function filter()",
+    );
 }
 
 #[test]

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use deltaic_commit::{ReadSet, Transaction};
-use deltaic_expr::{Comparison, Expr};
+use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{
-    Add, ColumnPath, DataType, Feature, Result, ResultExt, Scalar, Schema, TableConfig, bail,
+    Add, ColumnPath, DataType, Feature, Result, ResultExt, Schema, TableConfig, bail,
 };
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_stats::Pruner;
@@ -31,7 +31,13 @@ pub(super) async fn prepare(
                 show(&row)?
             );
         }
-        // Only rows that arrive meanwhile could break the rule.
+        // Only rows that arrive meanwhile could break the rule. They are tested under the old names.
+        let is_renamed = |path: &&ColumnPath| {
+            let physical =
+                |config: &TableConfig| config.resolve(path).ok().map(|column| column.physical);
+            physical(before) != physical(&config)
+        };
+        transaction.reads.whole_table |= violation.columns().iter().any(is_renamed);
         transaction.reads.predicates.push(violation);
     }
     let turned_on = |feature| config.is_active(feature) && !before.is_active(feature);
@@ -62,10 +68,11 @@ fn new_rules(
     let mut rules = Vec::new();
     for (name, sql) in config.properties().constraints() {
         if !before.properties().constraints().any(|old| old == (name, sql)) {
-            let holds = Expr::parse(sql)?
-                .at_time(now_ms)
-                .compare(Comparison::NullSafeEq, Expr::literal(Scalar::Boolean(true)));
-            rules.push((format!("the constraint `{name}` ({sql})"), !holds));
+            let holds = Expr::parse(sql)?.at_time(now_ms);
+            rules.push((
+                format!("the constraint `{name}` ({sql})"),
+                (!holds.clone()).or(holds.is_null()),
+            ));
         }
     }
     for path in required_fields(config.schema(), &ColumnPath::default()) {

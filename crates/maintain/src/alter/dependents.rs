@@ -5,8 +5,7 @@ use deltaic_protocol::{ColumnPath, ConfigEditor, Result, bail, keys};
 
 /// Refuses to `verb` a column that a constraint, an invariant or a generated column reads.
 pub(super) fn check_unused(editor: &ConfigEditor, path: &ColumnPath, verb: &str) -> Result<()> {
-    for (name, sql) in editor.properties().constraints().filter(|(_, sql)| reads(sql, path)).take(1)
-    {
+    if let Some((name, sql)) = editor.properties().constraints().find(|(_, sql)| reads(sql, path)) {
         bail!(
             InvalidInput,
             "cannot {verb} {path}: the constraint `{name}` ({sql}) reads it; drop that first"

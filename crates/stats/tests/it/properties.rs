@@ -113,9 +113,15 @@ fn predicate() -> impl Strategy<Value = String> {
         )
     });
     leaf.prop_recursive(3, 6, 2, |inner| {
-        (select(&["AND", "OR", "AND NOT", "OR NOT"][..]), any::<bool>(), inner.clone(), inner)
-            .prop_map(|(op, negated, a, b)| {
-                format!("{}(({a}) {op} ({b}))", if negated { "NOT " } else { "" })
+        (
+            select(&["AND", "OR", "AND NOT", "OR NOT"][..]),
+            select(&["", "", "IS NULL", "IS NOT NULL", "IS TRUE"][..]),
+            any::<bool>(),
+            inner.clone(),
+            inner,
+        )
+            .prop_map(|(op, test, negated, a, b)| {
+                format!("{}(({a}) {op} ({b})) {test}", if negated { "NOT " } else { "" })
             })
     })
 }

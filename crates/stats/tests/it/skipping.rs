@@ -45,6 +45,7 @@ fn comparisons_lists_and_logic_skip_by_bounds() {
             "v = 1 AND w + 1 = 1",
             "v = 1 OR v = 2",
             "FALSE",
+            "(v > 0 AND v < 30) IS NULL",
         ],
     );
 }

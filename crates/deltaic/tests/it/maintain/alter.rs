@@ -186,12 +186,15 @@ async fn a_constraint_and_a_racing_row_that_breaks_it_never_both_commit() {
 }
 
 #[tokio::test]
-async fn statistics_spare_the_reading_of_files_without_nulls() {
+async fn statistics_spare_the_reading_of_files_that_keep_a_new_rule() {
     let store = CountingStore::in_memory();
     let table = table_in(store.clone()).await;
     table.write(Data::csv("a\n1")).await.unwrap();
     store.reset();
-    table.alter(["ALTER COLUMN a SET NOT NULL", "ADD COLUMN b INT"]).await.unwrap();
+    table
+        .alter(["ALTER COLUMN a SET NOT NULL", "ADD CONSTRAINT c CHECK (a BETWEEN 0 AND 9)"])
+        .await
+        .unwrap();
     assert_eq!(store.counts_for(".parquet").total(), 0);
 }
 

@@ -125,6 +125,17 @@ async fn files_outside_the_root_and_files_logged_under_another_spelling_stay() {
     assert!(other.path("outside.parquet").exists());
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_data_directory_that_is_a_link_stays() {
+    let (t, other) = (Fixture::new("a INT", &[]).await, Fixture::empty().await);
+    std::os::unix::fs::symlink(other.path(""), t.path("data")).unwrap();
+    other.plant("not ours");
+    t.append("a 1").await;
+    t.wait(8 * DAY);
+    assert_eq!((t.vacuumed().await, &*t.rows().await), (Vec::new(), "1"));
+}
+
 #[tokio::test]
 async fn the_retention_is_the_tables_and_a_shorter_one_must_be_forced() {
     for retention in ["30 days", "INTERVAL 30 DAYS"] {
