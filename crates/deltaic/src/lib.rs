@@ -37,7 +37,7 @@ pub use maintain::{
     Alter, AlterReport, Columns, Create, CreateReport, Restore, RestoreReport, Vacuum, VacuumReport,
 };
 pub use object_store;
-pub use optimize::{OptimizeBuilder, OptimizeReport, };
+pub use optimize::{Optimize, OptimizeReport};
 pub use scan::{Batches, Scan, ScanReport, };
 pub use ingest::{Ingest, IngestReport};
 pub use sink::{Prepared, Sink, SinkBuilder};
@@ -54,7 +54,7 @@ pub use table::{Table, TableBuilder};
 /// a task writes new files, so a task may be run twice, or abandoned.
 pub mod distributed {
     pub use crate::mutate::{MergePart, MergePlan, MergeResult, MergeTask};
-    pub use crate::optimize::{OptimizeOutput, OptimizePlan, OptimizeTask};
+    pub use crate::optimize::{OptimizePlan, OptimizeResult, OptimizeTask};
     pub use crate::scan::{ScanPlan, ScanTask};
     pub use crate::write::{WritePlan, WriteResult};
 }

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Result, Table, Version};
 
+pub use engine::OptimizeReport;
+
 impl Table {
     /// Joins small files and purges deleted rows; on a clustered table, clusters the new files.
     ///
@@ -19,27 +21,47 @@ impl Table {
     /// println!("{} files became {}", report.files_removed, report.files_added);
     /// # Ok(()) }
     /// ```
-    pub fn optimize(&self) -> OptimizeBuilder {
-        OptimizeBuilder {
+    pub fn optimize(&self) -> Optimize {
+        Optimize {
             table: self.clone(),
             partitions: None,
             z_order_by: Vec::new(),
             target_size: None,
         }
     }
+
+    /// Writes a task's new files. It reads no log, so [`Table::connect`] gives handle enough.
+    pub async fn run_optimize_task(&self, task: &OptimizeTask) -> Result<OptimizeResult> {
+        task.0.run(self.log().store()).await.map(OptimizeResult)
+    }
+
+    /// Commits the results of all or some of a plan's tasks. Of several for one, the first counts.
+    ///
+    /// A result whose files another writer has changed is left out, for vacuum to delete.
+    ///
+    /// # Errors
+    /// `Conflict` if that leaves none, as when they were committed before, or if the table's schema
+    /// or properties have changed.
+    pub async fn commit_optimize(
+        &self,
+        plan: &OptimizePlan,
+        results: &[OptimizeResult],
+    ) -> Result<OptimizeReport> {
+        plan.0.commit(self.log(), results.iter().map(|result| result.0.clone()).collect()).await
+    }
 }
 
 /// An optimize that runs when it is awaited: see [`Table::optimize`].
 #[derive(Clone, Debug)]
 #[must_use = "await it, or call `plan`"]
-pub struct OptimizeBuilder {
+pub struct Optimize {
     table: Table,
     partitions: Option<String>,
     z_order_by: Vec<String>,
     target_size: Option<u64>,
 }
 
-impl OptimizeBuilder {
+impl Optimize {
     /// Only the partitions for which this SQL, over partition columns, is true.
     pub fn partitions(self, sql: impl Into<String>) -> Self {
         Self { partitions: Some(sql.into()), ..self }
@@ -62,12 +84,12 @@ impl OptimizeBuilder {
     /// ```no_run
     /// # async fn example(table: deltaic::Table) -> deltaic::Result<()> {
     /// let plan = table.optimize().plan().await?;
-    /// let mut outputs = Vec::new();
+    /// let mut results = Vec::new();
     /// for task in plan.tasks() {
-    ///     // Tasks and outputs are serialisable: this line can run on any machine.
-    ///     outputs.push(task.run(&table).await?);
+    ///     // Tasks and results are serialisable: this line can run on any machine.
+    ///     results.push(table.run_optimize_task(&task).await?);
     /// }
-    /// plan.commit(&table, outputs).await?;
+    /// table.commit_optimize(&plan, &results).await?;
     /// # Ok(()) }
     /// ```
     pub async fn plan(self) -> Result<OptimizePlan> {
@@ -88,61 +110,16 @@ impl OptimizeBuilder {
     }
 }
 
-impl IntoFuture for OptimizeBuilder {
+impl IntoFuture for Optimize {
     type Output = Result<OptimizeReport>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            engine::optimize(self.table.log(), &self.options()?).await.map(OptimizeReport::new)
-        })
+        Box::pin(async move { engine::optimize(self.table.log(), &self.options()?).await })
     }
 }
 
-/// What an optimize did.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct OptimizeReport {
-    /// The table's version afterwards.
-    pub version: Version,
-    /// Whether there was anything to commit.
-    pub committed: bool,
-    /// The files that were rewritten.
-    pub files_removed: u64,
-    /// The files that they became.
-    pub files_added: u64,
-    /// The size of the rewritten files.
-    pub bytes_removed: u64,
-    /// The size of the new files.
-    pub bytes_added: u64,
-    /// The rows in the new files.
-    pub rows: u64,
-    /// The deletion vectors that are no longer needed.
-    pub deletion_vectors_removed: u64,
-    /// The deleted rows that are now gone from the files too.
-    pub deleted_rows_purged: u64,
-    /// The tasks left out because another writer changed one of their files first.
-    pub tasks_lost: u64,
-}
-
-impl OptimizeReport {
-    pub(crate) fn new(report: engine::Report) -> Self {
-        Self {
-            version: report.version,
-            committed: report.committed,
-            files_removed: report.files_removed,
-            files_added: report.files_added,
-            bytes_removed: report.bytes_removed,
-            bytes_added: report.bytes_added,
-            rows: report.rows,
-            deletion_vectors_removed: report.deletion_vectors_removed,
-            deleted_rows_purged: report.deleted_rows_purged,
-            tasks_lost: report.tasks_lost,
-        }
-    }
-}
-
-/// The files that an optimize would rewrite: see [`OptimizeBuilder::plan`]. It holds no secrets.
+/// The files that an optimize would rewrite: see [`Optimize::plan`]. It holds no secrets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct OptimizePlan(engine::Plan);
@@ -167,22 +144,6 @@ impl OptimizePlan {
     pub fn tasks(&self) -> Vec<OptimizeTask> {
         self.0.tasks().into_iter().map(OptimizeTask).collect()
     }
-
-    /// Commits the outputs of all or some of the tasks. Of several for one task, the first counts.
-    ///
-    /// An output whose files another writer has changed is left out, for vacuum to delete.
-    ///
-    /// # Errors
-    /// `Conflict` if that leaves none, as when they were committed before, or if the table's schema
-    /// or properties have changed.
-    pub async fn commit(
-        &self,
-        table: &Table,
-        outputs: impl IntoIterator<Item = OptimizeOutput>,
-    ) -> Result<OptimizeReport> {
-        let outputs = outputs.into_iter().map(|output| output.0).collect();
-        self.0.commit(table.log(), outputs).await.map(OptimizeReport::new)
-    }
 }
 
 /// A part of an [`OptimizePlan`] that depends on no other.
@@ -195,14 +156,9 @@ impl OptimizeTask {
     pub fn bytes(&self) -> u64 {
         self.0.bytes()
     }
-
-    /// Writes new files beside the old. It reads no log, so [`Table::connect`] gives handle enough.
-    pub async fn run(&self, table: &Table) -> Result<OptimizeOutput> {
-        self.0.run(table.log().store()).await.map(OptimizeOutput)
-    }
 }
 
 /// The files that one run of an [`OptimizeTask`] wrote.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct OptimizeOutput(engine::Output);
+pub struct OptimizeResult(engine::Output);

@@ -1,7 +1,7 @@
 //! `optimize`.
 
 use clap::Subcommand;
-use deltaic::{OptimizeBuilder, OptimizeReport, Result};
+use deltaic::{Optimize, OptimizeReport, Result};
 use serde_json::json;
 
 use crate::Session;
@@ -50,7 +50,7 @@ impl Command {
     }
 }
 
-async fn show_plan(optimize: OptimizeBuilder, session: &Session) -> Result<()> {
+async fn show_plan(optimize: Optimize, session: &Session) -> Result<()> {
     let plan = session.working("Planning", optimize.plan()).await?;
     let report = json!({"version": plan.version(), "files": plan.files(), "bytes": plan.bytes()});
     session.report(

@@ -25,10 +25,11 @@ async fn a_worker_runs_a_task_without_reading_the_log() {
 
     store.reset();
     let worker = table_in(Arc::clone(&store) as _).await;
-    let output = tokio::spawn(async move { task.run(&worker).await }).await.unwrap().unwrap();
+    let output =
+        tokio::spawn(async move { worker.run_optimize_task(&task).await }).await.unwrap().unwrap();
     assert_eq!(store.counts_for("_delta_log").total(), 0);
 
-    let report = plan.commit(&table, [sent(output)]).await.unwrap();
+    let report = table.commit_optimize(&plan, &[sent(output)]).await.unwrap();
     assert_eq!(
         (report.version, report.files_removed, report.files_added, report.rows),
         (3, 3, 1, 3)

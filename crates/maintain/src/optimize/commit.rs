@@ -14,7 +14,8 @@ use super::{Output, Plan};
 
 /// What optimize did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Report {
+#[non_exhaustive]
+pub struct OptimizeReport {
     /// The table's version afterwards.
     pub version: Version,
     /// Whether there was anything to commit.
@@ -37,7 +38,7 @@ pub struct Report {
     pub tasks_lost: u64,
 }
 
-impl Report {
+impl OptimizeReport {
     /// Adds a later round, which did again what this one lost.
     pub(super) fn add(&mut self, later: Self) {
         (self.version, self.tasks_lost) = (later.version, later.tasks_lost);
@@ -57,7 +58,7 @@ impl Plan {
     ///
     /// An output whose files another writer has changed is left out. If that leaves none, as when
     /// the outputs were committed before, the error is a `Conflict`. No file is ever deleted.
-    pub async fn commit(&self, log: &TableLog, mut outputs: Vec<Output>) -> Result<Report> {
+    pub async fn commit(&self, log: &TableLog, mut outputs: Vec<Output>) -> Result<OptimizeReport> {
         check_format(self.job.format)?;
         for output in &outputs {
             check_format(output.format)?;
@@ -81,9 +82,9 @@ impl Plan {
         mut base: Snapshot,
         outputs: &mut Vec<Output>,
         lost: &mut Vec<Output>,
-    ) -> Result<Report> {
+    ) -> Result<OptimizeReport> {
         if outputs.is_empty() {
-            return Ok(Report { version: base.version(), ..Report::default() });
+            return Ok(OptimizeReport { version: base.version(), ..OptimizeReport::default() });
         }
         outputs.sort_by_key(|output| output.task);
         let mut reruns = log.reruns();
@@ -121,10 +122,10 @@ impl Plan {
         outputs.iter().flat_map(|output| &self.bins[output.task])
     }
 
-    fn report(&self, outputs: &[Output]) -> Report {
+    fn report(&self, outputs: &[Output]) -> OptimizeReport {
         let vectors = || self.inputs(outputs).filter_map(|file| file.deletion_vector.as_ref());
         let written = || outputs.iter().map(|output| &output.written);
-        Report {
+        OptimizeReport {
             committed: true,
             files_removed: self.inputs(outputs).count() as u64,
             files_added: written().map(|written| written.adds.len() as u64).sum(),
@@ -133,11 +134,11 @@ impl Plan {
             rows: written().map(|written| written.rows).sum(),
             deletion_vectors_removed: vectors().count() as u64,
             deleted_rows_purged: vectors().map(|vector| vector.cardinality).sum(),
-            ..Report::default()
+            ..OptimizeReport::default()
         }
     }
 
-    fn transaction(&self, outputs: &[Output], report: &Report, now_ms: i64) -> Transaction {
+    fn transaction(&self, outputs: &[Output], report: &OptimizeReport, now_ms: i64) -> Transaction {
         let mut transaction = Transaction::new("OPTIMIZE");
         let removes =
             self.inputs(outputs).map(|file| Action::Remove(file.to_remove(now_ms, false)));

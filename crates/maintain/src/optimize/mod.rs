@@ -17,7 +17,7 @@ use deltaic_protocol::{ColumnPath, ErrorKind, Result};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, stream};
 
-pub use commit::Report;
+pub use commit::OptimizeReport;
 pub use plan::Plan;
 pub use task::{Output, Task};
 
@@ -39,9 +39,9 @@ pub struct Options {
 }
 
 /// Optimizes the newest version. Work that other writers' commits undo is done again.
-pub async fn optimize(log: &TableLog, options: &Options) -> Result<Report> {
+pub async fn optimize(log: &TableLog, options: &Options) -> Result<OptimizeReport> {
     let mut reruns = log.reruns();
-    let mut total = Report::default();
+    let mut total = OptimizeReport::default();
     loop {
         let snapshot = log.latest().await?;
         let plan = Plan::new(&snapshot, options).await?;
@@ -68,7 +68,7 @@ pub async fn optimize(log: &TableLog, options: &Options) -> Result<Report> {
 ///
 /// Otherwise it makes no request. Only files of like size are joined, so a row is rewritten a few
 /// times in all. A failure is only logged: the caller's commit stands, and the next look mends it.
-pub async fn compact_if_due(log: &TableLog, committed: &Snapshot) -> Option<Report> {
+pub async fn compact_if_due(log: &TableLog, committed: &Snapshot) -> Option<OptimizeReport> {
     if !(committed.version() + 1).is_multiple_of(COMPACTION_INTERVAL)
         || committed.is_catalog_managed()
     {
@@ -86,7 +86,7 @@ pub async fn compact_if_due(log: &TableLog, committed: &Snapshot) -> Option<Repo
 }
 
 /// Runs and commits a plan, and deletes the files of whatever is certainly not committed.
-async fn run_here(log: &TableLog, base: &Snapshot, plan: &Plan) -> Result<Report> {
+async fn run_here(log: &TableLog, base: &Snapshot, plan: &Plan) -> Result<OptimizeReport> {
     let mut outputs = Vec::new();
     let mut unused = Vec::new();
     let outcome = match run_tasks(log.store(), plan.tasks(), &mut outputs).await {

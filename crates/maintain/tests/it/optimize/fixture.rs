@@ -7,7 +7,7 @@ use arrow::datatypes::Int64Type;
 use deltaic_commit::{TableLog, Transaction};
 use deltaic_format::deletion_vector::VectorFile;
 use deltaic_log::{Commit, Snapshot, read_commit};
-use deltaic_maintain::optimize::{Options, Output, Plan, Report, optimize};
+use deltaic_maintain::optimize::{OptimizeReport, Options, Output, Plan, optimize};
 use deltaic_protocol::{Action, Add, ConfigEditor, Schema};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_storage::{Context, TableStore};
@@ -84,11 +84,11 @@ impl Table {
         self.commit(vec![file.to_remove(0, true).into(), marked.into()]).await;
     }
 
-    pub async fn optimize(&self) -> Report {
+    pub async fn optimize(&self) -> OptimizeReport {
         self.optimize_with(&Options::default()).await
     }
 
-    pub async fn optimize_with(&self, options: &Options) -> Report {
+    pub async fn optimize_with(&self, options: &Options) -> OptimizeReport {
         optimize(&self.log, options).await.unwrap()
     }
 
