@@ -62,12 +62,11 @@ def make_inputs(
     pq.write_table(pa.table(changed), source)
     with subprocess.Popen(
         [deltaic, "write", table, "-", "--format", "arrow"], stdin=subprocess.PIPE
-    ) as write:
-        with pa.ipc.new_stream(write.stdin, changed.schema) as stream:
-            for start in range(0, rows, ROWS_PER_BATCH):
-                stream.write_batch(
-                    events(np.arange(start, min(start + ROWS_PER_BATCH, rows)), 0)
-                )
+    ) as write, pa.ipc.new_stream(write.stdin, changed.schema) as stream:
+        for start in range(0, rows, ROWS_PER_BATCH):
+            stream.write_batch(
+                events(np.arange(start, min(start + ROWS_PER_BATCH, rows)), 0)
+            )
     sys.exit(write.returncode)
 
 

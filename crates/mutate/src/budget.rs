@@ -50,12 +50,17 @@ impl Budget {
 
     /// Files that are rewritten at once, each holding a row group that is read and one that is written.
     pub fn rewrites(self) -> usize {
-        self.threads.min((self.bytes / (128 * MEGABYTE)) as usize).max(1)
+        self.threads.min((self.bytes / (256 * MEGABYTE)) as usize).max(1)
     }
 
-    /// What one of the readers or writers that run at once may hold.
-    pub fn stream(self) -> usize {
-        (self.bytes / 4) as usize / self.rewrites()
+    /// The budget of each of `at_once` readers, which hold about half of theirs.
+    pub fn reader(self, at_once: usize) -> usize {
+        (self.bytes / 3) as usize / at_once
+    }
+
+    /// The budget of each of the writers that run at once. With less, row groups come out small.
+    pub fn writer(self) -> usize {
+        (self.bytes / 2) as usize / self.rewrites()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use deltaic_commit::{ReadSet, Transaction};
-use deltaic_expr::Expr;
+use deltaic_format::reader::ParquetFile;
 use deltaic_log::Snapshot;
 use deltaic_protocol::columns::ROW_INDEX;
 use deltaic_protocol::{Action, Add, ColumnPath, Result, Schema, TableConfig};
@@ -102,41 +102,29 @@ impl Job {
         compute(&self.store, work).await
     }
 
-    /// Reads `columns`, and may leave out rows for which `skip` is not true.
-    pub fn scanner(&self, columns: Vec<String>, skip: Option<&Expr>) -> Result<Scanner> {
-        self.scanner_with(ScanOptions {
-            columns: Some(columns),
-            skip: skip.cloned(),
-            ..ScanOptions::default()
-        })
+    /// A reader for each of `at_once` files.
+    pub fn scanner(&self, options: ScanOptions, at_once: usize) -> Result<Scanner> {
+        let context = self.store.context().with_memory_budget(self.budget.reader(at_once));
+        Scanner::new(Arc::new(self.store.clone()), context, self.program.config.clone(), options)
     }
 
-    /// Reads the positions of the rows for which `predicate` is true.
-    pub fn filtering_scanner(&self, predicate: &Expr) -> Result<Scanner> {
-        let columns = Some(vec![ROW_INDEX.to_owned()]);
-        self.scanner_with(ScanOptions {
-            columns,
-            predicate: Some(predicate.clone()),
-            ..ScanOptions::default()
-        })
+    pub async fn open(&self, file: &Add) -> Result<ParquetFile> {
+        ParquetFile::open(self.store.file(&file.path, Some(file.size))?, self.store.context()).await
     }
 
     /// The rows in a data file, those that its deletion vector hides included.
     pub async fn count_rows(&self, file: &Add) -> Result<u64> {
         match file.num_records() {
             Some(rows) => Ok(rows),
-            None => self.scanner(Vec::new(), None)?.physical_rows(&file.into()).await,
+            None => Ok(self.open(file).await?.num_rows()),
         }
     }
+}
 
-    fn scanner_with(&self, options: ScanOptions) -> Result<Scanner> {
-        Scanner::new(
-            Arc::new(self.store.clone()),
-            self.store.context().clone(),
-            self.program.config.clone(),
-            options,
-        )
-    }
+/// The options that read `columns` and each row's position.
+pub(crate) fn with_positions(columns: Vec<String>) -> ScanOptions {
+    let columns = columns.into_iter().chain([ROW_INDEX.to_owned()]).collect();
+    ScanOptions { columns: Some(columns), ..ScanOptions::default() }
 }
 
 /// Runs fallible work on the context's threads.

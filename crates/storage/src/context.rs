@@ -28,11 +28,12 @@ type Job = Box<dyn FnOnce() + Send>;
 ///
 /// Clones share everything. Threads start on first use and end with the last clone.
 #[derive(Clone)]
-pub struct Context(Arc<Inner>);
+pub struct Context(Arc<Inner>, MemoryBudget);
+
+type MemoryBudget = usize;
 
 struct Inner {
     threads: usize,
-    memory_budget: usize,
     inline: bool,
     clock: Option<Clock>,
     seeded: Option<Mutex<StdRng>>,
@@ -87,15 +88,15 @@ impl ContextBuilder {
     /// Makes the context. No thread starts yet.
     pub fn build(self) -> Context {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        Context(Arc::new(Inner {
+        let shared = Arc::new(Inner {
             threads: self.threads.unwrap_or_else(cores),
-            memory_budget: self.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET),
             inline: self.inline,
             clock: self.clock,
             seeded: self.seed.map(|seed| Mutex::new(StdRng::seed_from_u64(seed))),
             pool: Mutex::new(None),
             blocking_calls: Arc::new(Semaphore::new(MAX_BLOCKING_CALLS)),
-        }))
+        });
+        Context(shared, self.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET))
     }
 }
 
@@ -126,7 +127,14 @@ impl Context {
 
     /// How many bytes one write or merge may buffer.
     pub fn memory_budget(&self) -> usize {
-        self.0.memory_budget
+        self.1
+    }
+
+    /// The same threads, clock and randomness with another budget, for one of several steps that
+    /// run at once.
+    #[doc(hidden)]
+    pub fn with_memory_budget(&self, bytes: usize) -> Self {
+        Self(self.0.clone(), bytes.max(1))
     }
 
     /// Starts `work` on a CPU thread at once. A panic becomes an `Internal` error.
@@ -240,7 +248,7 @@ impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Context")
             .field("threads", &self.0.threads)
-            .field("memory_budget", &self.0.memory_budget)
+            .field("memory_budget", &self.1)
             .finish_non_exhaustive()
     }
 }

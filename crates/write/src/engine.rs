@@ -1,6 +1,7 @@
 //! Prepares batches on the CPU threads, in pieces of a good size, and passes them on in order.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -101,12 +102,17 @@ impl Engine {
         Ok(())
     }
 
-    pub async fn copy(&mut self, file: &ParquetFile, partition: &PartitionValues) -> Result<()> {
+    pub async fn copy(
+        &mut self,
+        file: &ParquetFile,
+        row_groups: Range<usize>,
+        partition: &PartitionValues,
+    ) -> Result<()> {
         self.prepare();
         self.deliver(0).await?;
         let columns = self.destination.layout.partition_columns.iter();
         let key = columns.map(|column| partition.get(&column.physical_name).cloned().flatten());
-        self.partitions.copy(key.collect(), file).await
+        self.partitions.copy(key.collect(), file, row_groups).await
     }
 
     /// Writes out all rows, and waits until they are stored.

@@ -1,6 +1,7 @@
 //! The way of one partition's rows to its files: grouped here, encoded on the CPU threads, and
 //! uploaded by a task of its own, so that the three overlap.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -71,10 +72,11 @@ impl Lane {
     }
 
     /// Appends a file's row groups without decoding them.
-    pub async fn copy(&mut self, file: &ParquetFile) -> Result<()> {
+    pub async fn copy(&mut self, file: &ParquetFile, row_groups: Range<usize>) -> Result<()> {
         self.flush().await?;
         self.task.spawn();
-        for (index, stored) in file.metadata().row_groups().iter().enumerate() {
+        for index in row_groups {
+            let stored = file.metadata().row_group(index);
             let null_counts = self.destination.statistics.stored_null_counts(stored);
             let null_counts =
                 null_counts.ok_or_else(|| err!(Internal, "{file} cannot be copied"))?;

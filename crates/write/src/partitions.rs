@@ -5,6 +5,7 @@
 //! which each is written in one piece at the end. So many partitions never mean many small files.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -110,10 +111,15 @@ impl Partitions {
     }
 
     /// Appends a file's row groups to a partition, after the rows that it already has.
-    pub async fn copy(&mut self, key: PartitionKey, file: &ParquetFile) -> Result<()> {
+    pub async fn copy(
+        &mut self,
+        key: PartitionKey,
+        file: &ParquetFile,
+        row_groups: Range<usize>,
+    ) -> Result<()> {
         let index = self.find(key);
         self.send_to_lane(index).await?;
-        self.lane(index).await?.copy(file).await
+        self.lane(index).await?.copy(file, row_groups).await
     }
 
     /// Writes out everything that is held, and waits until it is stored.

@@ -1,5 +1,6 @@
 //! The [`Writer`]: drives batches through the engine, and cleans up when anything fails.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -81,7 +82,10 @@ impl Writer {
 
     /// Whether [`copy`](Self::copy) can take this data file of the table.
     pub fn can_copy(&mut self, file: &ParquetFile) -> Result<bool> {
-        let only_moves = !self.options.data_change && self.options.max_rows_per_file.is_none();
+        let WriteOptions { data_change, change_data, origin, max_rows_per_file, .. } = self.options;
+        let only_moves = (!data_change || origin == Origin::Table)
+            && !change_data
+            && max_rows_per_file.is_none();
         if !only_moves || row_tracking_columns(&self.config).next().is_some() {
             return Ok(false);
         }
@@ -91,13 +95,18 @@ impl Writer {
             && file.metadata().row_groups().iter().all(has_statistics))
     }
 
-    /// Takes all rows of a file without decoding them.
-    pub async fn copy(&mut self, file: &ParquetFile, partition: &PartitionValues) -> Result<()> {
+    /// Takes some row groups of a file without decoding them.
+    pub async fn copy(
+        &mut self,
+        file: &ParquetFile,
+        row_groups: Range<usize>,
+        partition: &PartitionValues,
+    ) -> Result<()> {
         if !self.can_copy(file)? {
             bail!(Internal, "{file} cannot be copied");
         }
         self.begin().await?;
-        let outcome = async { self.engine(false)?.copy(file, partition).await }.await;
+        let outcome = async { self.engine(false)?.copy(file, row_groups, partition).await }.await;
         self.end(outcome).await
     }
 

@@ -109,7 +109,7 @@ impl Task {
                         columns.clone(),
                     )?)
                     .await?;
-                writer.copy(&file, &add.partition_values).await?;
+                writer.copy(&file, 0..file.num_row_groups(), &add.partition_values).await?;
                 decoded_from = index + 1;
             }
         }

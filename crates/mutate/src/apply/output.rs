@@ -82,7 +82,7 @@ impl Output {
             program: job.program.clone(),
             options: WriteOptions {
                 origin: Origin::Table,
-                memory: Some(job.budget.stream()),
+                memory: Some(job.budget.writer()),
                 clustering_columns: Some(job.clustering_columns.clone()),
                 ..WriteOptions::default()
             },

@@ -14,9 +14,8 @@ mod ranges;
 use std::sync::Arc;
 
 use deltaic_expr::Expr;
-use deltaic_protocol::columns::ROW_INDEX;
 use deltaic_protocol::{Add, Result};
-use deltaic_scan::Scanner;
+use deltaic_scan::{ScanOptions, Scanner};
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringTreemap;
 
@@ -28,7 +27,7 @@ use self::index::KeyIndex;
 use self::probe::{Hits, Probe};
 use crate::budget::groups;
 use crate::columns::positions;
-use crate::job::Job;
+use crate::job::{Job, with_positions};
 use crate::source::{SourceBlock, read_together};
 
 /// What is to happen to the rows of one file.
@@ -61,7 +60,8 @@ pub(crate) async fn by_predicate(
     files: Vec<Add>,
     predicate: &Expr,
 ) -> Result<Vec<FileChanges>> {
-    let scanner = &job.filtering_scanner(predicate)?;
+    let options = ScanOptions { predicate: Some(predicate.clone()), ..with_positions(Vec::new()) };
+    let scanner = &job.scanner(options, job.budget.files())?;
     let search = |file: Add| async move {
         let mut chosen = RoaringTreemap::new();
         let mut batches = scanner.read_file(file.clone().into());
@@ -80,8 +80,8 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
         return Ok(Found::default());
     }
     let uses = &job.program.search_uses;
-    let scanner =
-        job.scanner(uses.target().into_iter().chain([ROW_INDEX.to_owned()]).collect(), filter)?;
+    let options = ScanOptions { skip: filter.cloned(), ..with_positions(uses.target()) };
+    let scanner = job.scanner(options, job.budget.files())?;
     let key_columns = uses.source();
     let indexed_size = |block: &SourceBlock| {
         2 * block.bytes(&key_columns) + block.rows as u64 * KeyIndex::BYTES_PER_ROW

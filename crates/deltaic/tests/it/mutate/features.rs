@@ -1,5 +1,6 @@
 //! The table's features hold in every change.
 
+use deltaic::object_store::ObjectStoreExt;
 use deltaic::{Changelog, Data, Merge};
 use serde_json::{Value, json};
 
@@ -213,5 +214,30 @@ async fn renamed_widened_and_added_columns_are_merged_into() {
         assert_eq!(t.table.upsert(source, ["id", "the part"]).await.unwrap().files_skipped, 1);
         t.table.delete("`the part` = 'y'").await.unwrap();
         assert_eq!(t.rows().await, "1,x,new 1099511627776,x,big 2,x,");
+    }
+}
+
+#[tokio::test]
+async fn a_missing_or_wrong_row_count_in_the_log_loses_no_row() {
+    for (way, stats) in BOTH_WAYS
+        .into_iter()
+        .flat_map(|way| [Value::Null, json!(r#"{"numRecords":1}"#)].map(|stats| (way, stats)))
+    {
+        let t = Fixture::with_rows(COLUMNS, way, &["1,a 2,b 3,c"]).await;
+        let mut add = t.actions(1, "add").await.remove(0);
+        add["stats"] = stats;
+        let commit = json!({"add": add}).to_string();
+        t.store
+            .put(&"table/_delta_log/00000000000000000002.json".into(), commit.into())
+            .await
+            .unwrap();
+
+        let report = t.reopen().await.delete("id = 2").await.unwrap();
+        assert_eq!(t.rows().await, "1,a 3,c");
+        let stats = t.actions(report.version, "add").await[0]["stats"].as_str().unwrap().to_owned();
+        assert_eq!(
+            serde_json::from_str::<Value>(&stats).unwrap()["numRecords"],
+            if way.is_empty() { 2 } else { 3 }
+        );
     }
 }

@@ -8,3 +8,4 @@ mod model;
 mod predicate;
 mod races;
 mod scale;
+mod types;

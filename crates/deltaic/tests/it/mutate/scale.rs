@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
-use deltaic::{Changelog, Context, Data};
+use deltaic::object_store::ObjectStoreExt;
+use deltaic::{Changelog, Context, Data, Merge};
+use parquet::file::metadata::ParquetMetaDataReader;
 
 use super::fixture::{BOTH_WAYS, Fixture, VECTORS, csv, scaled};
 
@@ -106,4 +108,43 @@ async fn a_source_beyond_the_budget_changes_its_rows_and_every_other_survives() 
                 .eq(ids.map(|id| (id, if id % 5 == 0 { 2 } else { 0 })))
         );
     }
+}
+
+#[tokio::test]
+async fn a_rewrite_copies_the_row_groups_in_which_nothing_changes() {
+    let t = Fixture::new(COLUMNS, &[("delta.parquet.compression.codec", "none")]).await;
+    let wide = |ids: Range<i64>| {
+        let text = StringArray::from_iter_values(
+            ids.clone().map(|id| id.to_string().repeat(20_000)[..20_000].to_owned()),
+        );
+        let narrow = rows(ids, 0);
+        RecordBatch::try_new(
+            narrow.schema(),
+            [&narrow.columns()[..2], &[Arc::new(text) as ArrayRef]].concat(),
+        )
+        .unwrap()
+    };
+    t.table.write(wide(0..2_000)).await.unwrap();
+    let mut groups = row_groups(&t, 1).await;
+    assert_eq!(groups.len(), 3);
+
+    let merge = Merge::on_keys(["id"])
+        .when("MATCHED AND s.n = 0 THEN DELETE")
+        .when("MATCHED THEN UPDATE SET *");
+    let report = t.table.merge(csv("id,n 1000,0 1001,7"), merge).await.unwrap();
+    // Encoding anew would have filled the second group up from the third.
+    groups[1] -= 1;
+    assert_eq!((row_groups(&t, report.version).await, report.rows_copied), (groups, 1_998));
+    let expected =
+        (0..2_000).filter(|id| *id != 1_000).map(|id| (id, if id == 1_001 { 7 } else { 0 }));
+    assert!(ids_and_numbers(&t).await.into_iter().eq(expected));
+    t.verify().await;
+}
+
+/// The rows in each row group of the one file that a version added.
+async fn row_groups(t: &Fixture, version: u64) -> Vec<i64> {
+    let path = format!("table/{}", t.actions(version, "add").await[0]["path"].as_str().unwrap());
+    let bytes = t.store.get(&path.into()).await.unwrap().bytes().await.unwrap();
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes).unwrap();
+    footer.row_groups().iter().map(|group| group.num_rows()).collect()
 }

@@ -1,0 +1,199 @@
+//! Changes one file: marks its changed rows, or rewrites it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+use deltaic_format::reader::ParquetFile;
+use deltaic_protocol::columns::{ROW_ID, ROW_INDEX};
+use deltaic_protocol::{Add, Result};
+use deltaic_scan::{FileTask, Scanner};
+use deltaic_storage::BatchStream;
+use deltaic_write::Writer;
+use futures::{StreamExt, TryStreamExt, stream};
+use roaring::RoaringTreemap;
+
+use super::edit::Editor;
+use super::partners::{Partners, in_order};
+use super::{Output, SMALL_FILE_BYTES};
+use crate::columns::{batch_of, positions};
+use crate::job::{Job, with_positions};
+use crate::search::FileChanges;
+
+const POSITIONS_PER_BATCH: usize = 16_384;
+
+pub(super) struct Changer<'a> {
+    job: &'a Job,
+    output: &'a Output,
+    /// Whether the table takes new deletion vectors.
+    marks: bool,
+    whole_rows: Scanner,
+    /// Reads what is needed of the rows that change, unless that is nothing.
+    changed_rows: Option<Scanner>,
+}
+
+/// One file's changes while they are carried out, in the order of its rows.
+struct Editing {
+    editor: Arc<Editor>,
+    partners: Partners,
+}
+
+impl<'a> Changer<'a> {
+    pub fn new(job: &'a Job, output: &'a Output, marks: bool, at_once: usize) -> Result<Self> {
+        let program = &job.program;
+        let scanner = |columns| job.scanner(with_positions(columns), at_once);
+        let mut needed =
+            if program.feeds { program.table_columns() } else { program.update_uses.target() };
+        needed.extend(program.tracks_rows.then(|| ROW_ID.to_owned()));
+        let changed_rows = (!needed.is_empty()).then(|| scanner(needed)).transpose()?;
+        Ok(Self {
+            job,
+            output,
+            marks,
+            whole_rows: scanner(program.stored_columns())?,
+            changed_rows,
+        })
+    }
+
+    pub async fn change(&self, changes: FileChanges) -> Result<()> {
+        let FileChanges { file, by_clause, partners } = changes;
+        let (changed, updated) = self.count(&by_clause);
+        let leaving = file.deleted_records() + changed.len();
+        let mut rows = self.job.count_rows(&file).await?;
+        if rows <= leaving {
+            // A file is not dropped on the word of its statistics.
+            rows = self.job.open(&file).await?.num_rows();
+        }
+        let staying = rows.saturating_sub(leaving);
+        let (program, copies) = (self.job.program.clone(), staying > 0 && !self.marks);
+        let editor = Arc::new(Editor { program, by_clause, copies });
+        let mut editing = Editing { editor, partners: Partners::new(partners) };
+
+        if copies {
+            // A writer of its own keeps the file's rows together, and so its statistics narrow.
+            let mut writer = self.output.writer(false)?;
+            let rewritten = self.rewrite(&file, &changed, &mut editing, &mut writer).await;
+            self.output.close(writer, rewritten).await?;
+            self.output.count(|metrics| metrics.rows_copied += staying);
+        } else {
+            let wanted = if self.job.program.feeds { changed.clone() } else { updated };
+            self.edit(self.read_changed(&file, wanted), &mut editing, None).await?;
+        }
+        if staying > 0 && self.marks {
+            return self.output.mark(file, rows, changed).await;
+        }
+        self.output.remove(&file);
+        Ok(())
+    }
+
+    /// Adds the file's rows to the metrics. Returns all that change, and those that are updated.
+    fn count(&self, by_clause: &[RoaringTreemap]) -> (RoaringTreemap, RoaringTreemap) {
+        let program = &self.job.program;
+        let (mut changed, mut updated) = (RoaringTreemap::new(), RoaringTreemap::new());
+        for (number, (clause, rows)) in program.changes().zip(by_clause).enumerate() {
+            changed |= rows;
+            let unmatched = if number < program.matched.len() { 0 } else { rows.len() };
+            self.output.count(|metrics| {
+                if clause.projection.is_some() {
+                    updated |= rows;
+                    metrics.rows_updated += rows.len();
+                    metrics.unmatched_rows_updated += unmatched;
+                } else {
+                    metrics.rows_deleted += rows.len();
+                    metrics.unmatched_rows_deleted += unmatched;
+                }
+            });
+        }
+        (changed, updated)
+    }
+
+    /// Row groups in which nothing changes are copied undecoded, if the writer can take them so.
+    async fn rewrite(
+        &self,
+        file: &Add,
+        changed: &RoaringTreemap,
+        editing: &mut Editing,
+        writer: &mut Writer,
+    ) -> Result<()> {
+        let task = FileTask::from(file);
+        let stored = if file.size >= SMALL_FILE_BYTES && file.deletion_vector.is_none() {
+            Some(self.job.open(file).await?)
+        } else {
+            None
+        };
+        let stretches =
+            stored.as_ref().map(|stored| stretches(stored, changed)).unwrap_or_default();
+        let stored = match stored {
+            Some(stored) if stretches.len() > 1 && writer.can_copy(&stored)? => stored,
+            _ => return self.edit(self.whole_rows.read_file(task), editing, Some(writer)).await,
+        };
+        for (row_groups, changes) in stretches {
+            if changes {
+                let mut rows = RoaringTreemap::new();
+                rows.insert_range(
+                    stored.row_range(row_groups.start).start
+                        ..stored.row_range(row_groups.end - 1).end,
+                );
+                self.edit(
+                    self.whole_rows.read_file(task.clone().with_rows(rows)),
+                    editing,
+                    Some(writer),
+                )
+                .await?;
+            } else {
+                writer.copy(&stored, row_groups, &file.partition_values).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_changed(&self, file: &Add, wanted: RoaringTreemap) -> BatchStream {
+        if let Some(scanner) = self.changed_rows.as_ref().filter(|_| !wanted.is_empty()) {
+            return scanner.read_file(FileTask::from(file).with_rows(wanted));
+        }
+        let mut wanted = wanted.into_iter().map(|position| position as i64);
+        let batch = move || {
+            let positions: Vec<_> = wanted.by_ref().take(POSITIONS_PER_BATCH).collect();
+            let (rows, positions) =
+                (positions.len(), Arc::new(Int64Array::from(positions)) as ArrayRef);
+            (rows > 0).then(|| batch_of([(ROW_INDEX.to_owned(), positions)], rows))
+        };
+        stream::iter(std::iter::from_fn(batch)).boxed()
+    }
+
+    /// Stores the edited rows with the file's `own` writer, or else with the one that all files share.
+    async fn edit(
+        &self,
+        mut old: BatchStream,
+        editing: &mut Editing,
+        mut own: Option<&mut Writer>,
+    ) -> Result<()> {
+        while let Some(batch) = old.try_next().await? {
+            let Some(&last) = positions(&batch)?.last() else { continue };
+            let due = editing.partners.up_to(&self.job.store, last).await?;
+            let editor = editing.editor.clone();
+            let mut edited =
+                self.job.compute(move || editor.edit(&batch, in_order(&due)?.as_ref())).await?;
+            if let Some(writer) = &mut own {
+                for rows in edited.stored.drain(..) {
+                    writer.write(rows).await?;
+                }
+            }
+            self.output.write(edited).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs of row groups, each with whether a row changes in all of them or in none.
+fn stretches(file: &ParquetFile, changed: &RoaringTreemap) -> Vec<(Range<usize>, bool)> {
+    let mut stretches: Vec<(Range<usize>, bool)> = Vec::new();
+    for row_group in 0..file.num_row_groups() {
+        let changes = changed.range_cardinality(file.row_range(row_group)) > 0;
+        match stretches.last_mut() {
+            Some((last, alike)) if *alike == changes => last.end += 1,
+            _ => stretches.push((row_group..row_group + 1, changes)),
+        }
+    }
+    stretches
+}
