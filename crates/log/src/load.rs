@@ -6,7 +6,7 @@ use deltaic_protocol::{Error, Feature, Result, Version, bail, err};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, stream};
 
-use crate::checksum::Checksum;
+use crate::checksum::{Checksum, Totals};
 use crate::commit::{Wanted, find_info, if_found, parse_wanted};
 use crate::header::{Header, HeaderFold};
 use crate::index::{Index, Run};
@@ -14,6 +14,8 @@ use crate::listing::{CatalogTail, Listing};
 use crate::name::{checksum_key, commit_key};
 use crate::segment::{self, Damage, Segment};
 use crate::snapshot::{Anchor, Snapshot, State};
+
+const MAX_COUNTED_BYTES: u64 = 256 << 10;
 
 /// Which version of a table to load.
 #[derive(Clone, Debug, Default)]
@@ -194,7 +196,14 @@ impl Loader<'_> {
                 fold.apply(reader.header_or_damage().await?);
                 (fold, reader.checkpoint().version + 1)
             }
-            (None, None, None) => (HeaderFold::default(), 0),
+            (None, None, None) => {
+                // A young table that lacks its checksums is cheap to count from the start.
+                let bytes =
+                    segment.tail.iter().fold(0, |sum, file| file.meta.size.saturating_add(sum));
+                let mut fold = HeaderFold::default();
+                fold.totals = (bytes <= MAX_COUNTED_BYTES).then(Totals::default);
+                (fold, 0)
+            }
         };
         self.fold_tail(&mut fold, index.runs_from(next), next).await?;
         let stated_totals = checksum.filter(|(at, _)| *at == version).map(|(_, c)| c.totals());

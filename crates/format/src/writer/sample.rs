@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 
@@ -76,6 +76,7 @@ struct Values<'a> {
 enum Layout<'a> {
     Fixed { bytes: Buffer, start: usize, width: usize },
     Variable { bytes: &'a [u8], offsets: &'a [i32] },
+    Views(&'a StringViewArray),
 }
 
 impl<'a> Values<'a> {
@@ -85,6 +86,7 @@ impl<'a> Values<'a> {
                 let text = array.as_string::<i32>();
                 Layout::Variable { bytes: text.value_data(), offsets: text.value_offsets() }
             }
+            DataType::Utf8View => Layout::Views(array.as_string_view()),
             DataType::Binary => {
                 let binary = array.as_binary::<i32>();
                 Layout::Variable { bytes: binary.value_data(), offsets: binary.value_offsets() }
@@ -101,6 +103,7 @@ impl<'a> Values<'a> {
     fn get(&self, index: usize) -> Option<&[u8]> {
         self.array.is_valid(index).then(|| match &self.layout {
             Layout::Fixed { bytes, start, width } => &bytes[(start + index) * width..][..*width],
+            Layout::Views(views) => views.value(index).as_bytes(),
             Layout::Variable { bytes, offsets } => {
                 &bytes[offsets[index] as usize..offsets[index + 1] as usize]
             }

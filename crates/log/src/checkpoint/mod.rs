@@ -1,21 +1,24 @@
 //! Checkpoints: classic, multi-part and V2, and the hint that points to the newest.
 //!
-//! `reader` opens any form and finds its sidecars, `part` streams the file actions of one Parquet
-//! file, `writer` makes a new checkpoint, and `schema` and `layout` say what its columns are.
+//! `reader` opens any form and finds its sidecars, `part` cuts one Parquet file into `window`s, and
+//! `selection` picks the wanted rows. `writer` makes a new checkpoint, whose columns `schema` and
+//! `layout` define.
 
 mod hint;
 mod layout;
 mod part;
 mod reader;
 mod schema;
+mod selection;
+mod window;
 mod writer;
 
 use deltaic_protocol::Version;
 use deltaic_storage::FileMeta;
 
 pub use self::hint::Hint;
-pub(crate) use self::part::Selection;
 pub use self::reader::CheckpointReader;
+pub(crate) use self::selection::Selection;
 pub use self::writer::{WrittenCheckpoint, write_checkpoint};
 
 /// A checkpoint, as a listing shows it.

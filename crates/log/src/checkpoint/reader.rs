@@ -7,11 +7,12 @@ use deltaic_protocol::{
 };
 use deltaic_storage::TableStore;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future};
 use tokio::sync::OnceCell;
 
-use super::Checkpoint;
-use super::part::{Part, Selection, Work};
+use super::part::Part;
+use super::window::Work;
+use super::{Checkpoint, Selection};
 use crate::checksum::Totals;
 use crate::commit::{compute, parse_actions};
 use crate::index::builder::to_rows;
@@ -127,7 +128,11 @@ impl CheckpointReader {
         let in_flight = Run::in_flight(&self.0.store);
         let work = async move {
             let opened = reader.opened().await?;
-            let inline = opened.inline.clone().map(|rows| selection.work_on(&reader.0.store, rows));
+            let inline = opened.inline.clone().map(|rows| {
+                let selection = selection.clone();
+                let selected = reader.0.store.context().cpu(move || selection.select(rows));
+                selected.map_ok(|live| stream::iter([live]).boxed()).boxed()
+            });
             let open = move |part: Arc<Part>| part.work(selection.clone());
             let parts = stream::iter(opened.parts.clone()).map(open).buffered(PARTS_IN_FLIGHT);
             let pieces = stream::iter(inline).map(|work| Ok(vec![work])).chain(parts);
@@ -135,8 +140,7 @@ impl CheckpointReader {
                 pieces.map_ok(|work| stream::iter(work).map(Ok::<Work, _>)).try_flatten(),
             )
         };
-        let batches = stream::once(work).try_flatten().boxed().try_buffered(in_flight);
-        batches.map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten().boxed()
+        stream::once(work).try_flatten().boxed().try_buffered(in_flight).try_flatten().boxed()
     }
 
     pub(crate) fn blame(&self, error: Error) -> Damage {
