@@ -10,7 +10,6 @@ use deltaic_storage::{FileMeta, TableStore};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::REQUESTS_IN_FLIGHT;
 use crate::commit::{Commit, Wanted, compute, find_info, parse_wanted};
 use crate::listing::Listing;
 use crate::name::commit_key;
@@ -18,6 +17,10 @@ use crate::snapshot::Snapshot;
 
 /// Commits that are read ahead add up to about this many bytes.
 const READ_AHEAD_BYTES: u64 = 32 << 20;
+const READ_AHEAD_COMMITS: u64 = 16;
+
+/// How many commits before a range are looked at to make its times increase.
+const CLOCK_SKEW_COMMITS: Version = 100;
 
 /// One commit of a table's history.
 #[derive(Clone, Debug)]
@@ -153,9 +156,6 @@ impl Snapshot {
     }
 }
 
-/// How many commits before a range are looked at to make its times increase.
-const CLOCK_SKEW_COMMITS: Version = 100;
-
 impl Listed {
     async fn commit(self, store: TableStore) -> Result<Commit> {
         let bytes = store.get(&self.file.key).await?;
@@ -185,7 +185,7 @@ impl Listed {
 
 fn read_ahead(listed: &[Listed]) -> usize {
     let largest = listed.iter().map(|commit| commit.file.size).max().unwrap_or(0).max(1);
-    (READ_AHEAD_BYTES / largest).clamp(1, REQUESTS_IN_FLIGHT as u64) as usize
+    (READ_AHEAD_BYTES / largest).clamp(1, READ_AHEAD_COMMITS) as usize
 }
 
 fn not_in_log(version: Version) -> deltaic_protocol::Error {

@@ -39,6 +39,3 @@ pub use listing::{CatalogTail, Listing, RatifiedCommit};
 pub use load::LoadOptions;
 pub use name::{HINT_KEY, LOG_DIRECTORY, STAGED_DIRECTORY, commit_key};
 pub use snapshot::Snapshot;
-
-/// How many small log files are requested at once.
-const REQUESTS_IN_FLIGHT: usize = 32;

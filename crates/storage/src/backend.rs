@@ -6,7 +6,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use deltaic_protocol::Result;
 use futures::future::BoxFuture;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+const GETS_IN_FLIGHT: usize = 32;
 
 /// What a store knows of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -46,6 +49,12 @@ pub(crate) enum PutMode {
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
     async fn get(&self, path: &str) -> Result<(Bytes, FileMeta)>;
+
+    /// Reads whole files, each with an outcome of its own.
+    async fn get_many(&self, paths: Vec<String>) -> Result<Vec<Result<Bytes>>> {
+        let gets: Vec<_> = paths.iter().map(|path| self.get(path)).collect();
+        Ok(stream::iter(gets).buffered(GETS_IN_FLIGHT).map_ok(|(bytes, _)| bytes).collect().await)
+    }
 
     /// Reads ranges that are not empty. A range may come back short at the end of the file.
     async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;

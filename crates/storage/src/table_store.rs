@@ -94,6 +94,12 @@ impl TableStore {
         Ok(self.backend().get(&self.path(key)?).await?.0)
     }
 
+    /// Reads many small files at less cost than one by one. Each has an outcome of its own.
+    pub async fn get_many(&self, keys: &[&str]) -> Result<Vec<Result<Bytes>>> {
+        let paths = keys.iter().map(|key| self.path(key)).collect::<Result<Vec<_>>>()?;
+        if paths.is_empty() { Ok(Vec::new()) } else { self.backend().get_many(paths).await }
+    }
+
     /// Reads a whole file and its details in one request, if it exists.
     pub async fn get_with_meta(&self, key: &str) -> Result<Option<(Bytes, FileMeta)>> {
         match self.backend().get(&self.path(key)?).await {

@@ -5,13 +5,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use bytes::Bytes;
 use deltaic_protocol::{Action, Metadata, Protocol, Result, Version, err};
 use deltaic_storage::TableStore;
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::BYTES_PER_ACTION;
 use super::builder::to_rows;
 use super::columns::{self, Key, Rows};
-use crate::REQUESTS_IN_FLIGHT;
-use crate::commit::{Commit, Wanted, compute, parse_wanted, visit_actions};
+use crate::commit::{Commit, Wanted, compute, if_found, parse_wanted, visit_actions};
 use crate::compaction::parse_compaction;
 use crate::segment::{Damage, TailFile};
 
@@ -195,27 +193,22 @@ async fn fetch(
     mut held: Vec<Option<Bytes>>,
 ) -> Result<Vec<(TailFile, Bytes)>, Damage> {
     held.resize(files.len(), None);
-    let in_flight = if store.is_local() { 2 } else { REQUESTS_IN_FLIGHT };
-    let requests = files.iter().cloned().zip(held).map(|(file, held)| get(store, file, held));
-    stream::iter(requests.collect::<Vec<_>>()).buffered(in_flight).try_collect().await
-}
-
-async fn get(
-    store: &TableStore,
-    file: TailFile,
-    held: Option<Bytes>,
-) -> Result<(TailFile, Bytes), Damage> {
-    if let Some(bytes) = held {
-        return Ok((file, bytes));
-    }
-    let key = &file.meta.key;
-    match store.get_with_meta(key).await? {
-        Some((bytes, _)) if bytes.len() as u64 == file.meta.size => Ok((file, bytes)),
-        Some(_) => Err(file.blame(err!(
-            Conflict,
-            "{key} changed after it was listed, as when a table is reset; open the table again"
-        ))),
-        // A clean-up may have taken it, and then a newer checkpoint covers it.
-        None => Err(Damage::in_shortcut(key, err!(NotFound, "{key} is gone since it was listed"))),
-    }
+    let lacking = files.iter().zip(&held).filter(|(_, held)| held.is_none());
+    let keys: Vec<_> = lacking.map(|(file, _)| file.meta.key.as_str()).collect();
+    let mut fetched = store.get_many(&keys).await?.into_iter();
+    let content = |(file, held): (&TailFile, Option<Bytes>)| {
+        let key = &file.meta.key;
+        match if_found(held.map(Ok).or_else(|| fetched.next()).transpose())?.flatten() {
+            Some(bytes) if bytes.len() as u64 == file.meta.size => Ok((file.clone(), bytes)),
+            Some(_) => Err(file.blame(err!(
+                Conflict,
+                "{key} changed after it was listed, as when a table is reset; open the table again"
+            ))),
+            // A clean-up may have taken it, and then a newer checkpoint covers it.
+            None => {
+                Err(Damage::in_shortcut(key, err!(NotFound, "{key} is gone since it was listed")))
+            }
+        }
+    };
+    files.iter().zip(held).map(content).collect()
 }

@@ -51,6 +51,11 @@ impl Backend for LocalBackend {
         self.run("read", path, read::whole).await
     }
 
+    async fn get_many(&self, paths: Vec<String>) -> Result<Vec<Result<Bytes>>> {
+        let get = |path: &String| Ok(read::whole(path).map_err(|e| failure("read", path, e))?.0);
+        self.context.blocking(move || Ok(paths.iter().map(get).collect())).await
+    }
+
     async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let ranges = ranges.to_vec();
         self.run("read", path, move |path| read::ranges(path, &ranges)).await
