@@ -49,6 +49,21 @@ def test_a_log_longer_than_one_page_of_a_listing(minio):
     assert deltaic.read(table) == rows(1, 2)
 
 
+def test_a_shallow_clone_reads_files_in_another_bucket(minio):
+    deltaic, s3 = Deltaic(minio.options), client(minio.endpoint)
+    s3.create_bucket(Bucket="source")
+    deltaic.write("s3://source/t", rows(1, 2))
+    first = f"_delta_log/{0:020}.json"
+    commit = s3.get_object(Bucket="source", Key=f"t/{first}")["Body"].read()
+    commit = commit.replace(b'"path":"', b'"path":"s3a://source/t/')
+    s3.put_object(Bucket=BUCKET, Key=f"clone/{first}", Body=commit)
+    clone = f"{minio.root}/clone"
+    assert deltaic.read(clone) == rows(1, 2)
+    deltaic.write(clone, rows(3), "--mode=overwrite")
+    deltaic("vacuum", clone, "--retain=0s", "--force")
+    assert deltaic.read("s3://source/t") == rows(1, 2)
+
+
 def test_a_missing_bucket_is_named(minio, azurite):
     for store, table in [(minio, "s3://absent/t"), (azurite, "az://absent/t")]:
         assert "absent does not exist" in Deltaic(store.options).refused_write(table)

@@ -5,7 +5,9 @@ import re
 import time
 
 import pytest
+from harness.azurite import sas
 from harness.command import Deltaic, rows
+from harness.gcs import TOKEN
 from harness.minio import BUCKET, client, temporary_keys
 from harness.unity_mock import refusal
 from harness.web import forward, json_reply, xml_error
@@ -63,6 +65,20 @@ def test_vended_credentials_are_renewed_before_they_expire(unity, minio, serve):
     table = unity.external_table(minio.new_table())
     Deltaic({"unity_url": serve(short_lived), "aws_endpoint": serve(slow_s3)}).write(table, rows(1))
     assert len(expiries) > 1 and not late
+
+
+def test_credentials_for_azure_and_gcs_are_vended_too(azurite, gcs, serve):
+    cases = [
+        (azurite, "azure_storage_account_key", {"azure_user_delegation_sas": {"sas_token": sas()}}),
+        (gcs, "google_bearer_token", {"gcp_oauth_token": {"oauth_token": TOKEN}}),
+    ]
+    for store, secret, vended in cases:
+        location = store.new_table()
+        table = {"table_id": "1", "data_source_format": "DELTA", "storage_location": location}
+        catalog = serve(lambda _, reply=table | vended: json_reply(reply))
+        options = {name: value for name, value in store.options.items() if name != secret}
+        Deltaic(options | {"unity_url": catalog}).write("uc://a.b.c", rows(1))
+        assert Deltaic(store.options).read(location) == rows(1)
 
 
 def test_a_reader_needs_a_token_and_no_right_to_write(unity, minio, serve):
@@ -170,6 +186,21 @@ def test_a_misreported_commit_lands_once(unity, serve, lie):
     deltaic, (table, _) = Deltaic(unity.options | {"unity_url": serve(liar)}), unity.managed_table()
     assert deltaic.write(table, rows(1))["version"] == 1
     assert lied and (deltaic.version(table), deltaic.read(table)) == (1, rows(1))
+
+
+def test_nothing_is_committed_to_another_table_that_took_the_name(unity, serve):
+    (table, _), (successor, _) = unity.managed_table(), unity.managed_table()
+    swapped = []
+
+    def swaps_before_the_commit(request):
+        swapped.extend([request] if b"add-commit" in request.body else [])
+        if swapped:
+            request.target = request.target.replace(table.split(".")[2], successor.split(".")[2])
+        return forward(request, unity.endpoint)
+
+    deltaic = Deltaic(unity.options | {"unity_url": serve(swaps_before_the_commit)})
+    assert "another now has its name" in deltaic.refused_write(table)
+    assert Deltaic(unity.options).version(successor) == 0
 
 
 def test_racing_writers_on_a_managed_table_lose_nothing(unity, minio):

@@ -9,3 +9,4 @@ mod ingest;
 mod mutate;
 mod write;
 mod inspect;
+mod roots;

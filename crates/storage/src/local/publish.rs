@@ -21,6 +21,10 @@ use crate::backend::PutMode;
 const CREATE_ATTEMPTS: usize = 16;
 
 pub(super) fn whole(path: &str, chunks: &[Bytes], mode: PutMode) -> io::Result<bool> {
+    // The link decides. This only spares a writer that has lost already a write and a sync.
+    if mode == PutMode::Create && Path::new(path).exists() {
+        return Ok(false);
+    }
     let (staged, mut file) = Staged::create(path)?;
     write_all(&mut file, chunks)?;
     staged.publish(file, mode)
@@ -62,7 +66,9 @@ impl Staged {
     }
 
     pub fn append(&self, chunks: &[Bytes]) -> io::Result<()> {
-        write_all(&mut self.reopen()?, chunks)
+        let mut file = self.reopen()?;
+        write_all(&mut file, chunks)?;
+        start_writeback(&file, chunks.iter().map(|chunk| chunk.len() as u64).sum())
     }
 
     pub fn finish(&self) -> io::Result<()> {
@@ -120,6 +126,21 @@ fn explain_link_failure(error: io::Error) -> io::Error {
     io::Error::new(ErrorKind::Unsupported, message)
 }
 
+/// Has the disk work on the last `length` bytes now, so that the final sync has little to wait for.
+///
+/// On Linux this advice starts writing dirty pages, and evicts only those that were clean already.
+#[cfg(target_os = "linux")]
+fn start_writeback(file: &File, length: u64) -> io::Result<()> {
+    let start = file.metadata()?.len().saturating_sub(length);
+    let _ = rustix::fs::fadvise(file, start, None, rustix::fs::Advice::DontNeed);
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writeback(_file: &File, _length: u64) -> io::Result<()> {
+    Ok(())
+}
+
 fn write_all(file: &mut File, chunks: &[Bytes]) -> io::Result<()> {
     let chunks = chunks.iter().filter(|chunk| !chunk.is_empty());
     let mut slices: Vec<_> = chunks.map(|chunk| IoSlice::new(chunk)).collect();
@@ -154,7 +175,11 @@ fn create_dir(dir: &Path) -> io::Result<()> {
     match created {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
         // Whoever made it a moment ago may not have synced it yet.
-        _ => sync_dir(parent(dir)),
+        _ => match sync_dir(parent(dir)) {
+            // A drop box can be written to but not opened.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
+            result => result,
+        },
     }
 }
 

@@ -7,7 +7,7 @@ use deltaic_commit::{Committer, Proposal};
 use deltaic_log::{
     CatalogTail, LoadOptions, RatifiedCommit, STAGED_DIRECTORY, Snapshot, commit_key,
 };
-use deltaic_protocol::{Action, Metadata, Result, Version, bail};
+use deltaic_protocol::{Action, Error, Metadata, Result, Version, err};
 use deltaic_storage::TableStore;
 use serde_json::json;
 
@@ -28,7 +28,7 @@ impl UnityCommitter {
     async fn ratified(&self) -> Result<CatalogTail> {
         let state = self.client.log_state().await?;
         if !state.metadata.table_uuid.eq_ignore_ascii_case(&self.table_id) {
-            bail!(NotFound, "the table was dropped, and another now has its name; open it again");
+            return Err(replaced());
         }
         let mut commits = Vec::new();
         for commit in state.commits.unwrap_or_default() {
@@ -105,9 +105,10 @@ impl Committer for UnityCommitter {
             return Ok(true);
         };
         match error.status() {
-            Some(409) if !error.body().is_some_and(|body| body.contains("UpdateRequirement")) => {
-                Ok(false)
+            Some(409) if error.body().is_some_and(|b| b.contains("UpdateRequirement")) => {
+                Err(replaced())
             }
+            Some(409) => Ok(false),
             // The catalog holds as many unpublished commits as it will. The caller sends again.
             Some(429) => self.publish_up_to(Version::MAX, None).await.and(Err(error)),
             _ => Err(error),
@@ -117,4 +118,8 @@ impl Committer for UnityCommitter {
     async fn publish(&self, won: &Proposal) -> Result<()> {
         self.publish_up_to(won.commit.version, Some(won)).await
     }
+}
+
+fn replaced() -> Error {
+    err!(NotFound, "the table was dropped, and another now has its name; open it again")
 }
