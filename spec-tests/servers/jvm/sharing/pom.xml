@@ -1,0 +1,35 @@
+<!-- The reference Delta Sharing server. Its own POM leaves out two libraries, and mixes gRPC versions. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>deltaic</groupId>
+  <artifactId>sharing</artifactId>
+  <version>0</version>
+  <dependencyManagement>
+    <dependencies>
+      <dependency>
+        <groupId>io.grpc</groupId>
+        <artifactId>grpc-bom</artifactId>
+        <version>1.41.1</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
+  <dependencies>
+    <dependency>
+      <groupId>io.delta</groupId>
+      <artifactId>delta-sharing-server_2.12</artifactId>
+      <version>1.3.10</version>
+    </dependency>
+    <dependency>
+      <groupId>io.delta</groupId>
+      <artifactId>delta-standalone_2.12</artifactId>
+      <version>3.2.0</version>
+    </dependency>
+    <dependency>
+      <groupId>com.chuusai</groupId>
+      <artifactId>shapeless_2.12</artifactId>
+      <version>2.3.10</version>
+    </dependency>
+  </dependencies>
+</project>
