@@ -111,9 +111,11 @@ impl Check<'_> {
 
     async fn describe(&self) -> deltaic::Result<Value> {
         let snapshot = self.snapshot().await?;
-        let tasks = snapshot.scan().plan().await?.tasks(u64::MAX);
-        let protocol = snapshot.protocol();
-        Ok(json!({"version": snapshot.version(), "properties": snapshot.properties(), "min_reader_version": protocol.min_reader_version, "min_writer_version": protocol.min_writer_version, "num_files": tasks.iter().map(|t| t.num_files()).sum::<usize>()}))
+        let description = snapshot.describe().await?;
+        let mut found = json!(description);
+        found["transactions"] = json!(description.writers);
+        found["domains"] = snapshot.domains().collect();
+        Ok(found)
     }
 
     async fn rows(&self) -> Result<()> {
@@ -139,7 +141,11 @@ impl Check<'_> {
     }
 
     async fn metadata(&self) -> Result<()> {
-        let expected = read_json(&self.expected.join("table_version_metadata.json"))?;
+        let mut expected = read_json(&self.expected.join("table_version_metadata.json"))?;
+        if let Some(domains) = expected.get_mut("domains").and_then(Value::as_object_mut) {
+            // The protocol keeps its own domains from users.
+            domains.retain(|name, _| !name.starts_with("delta."));
+        }
         let found = self.describe().await?;
         let fields = expected.as_object().ok_or("the expected metadata is not an object")?;
         match fields.iter().find(|(name, value)| *name != "oracle" && found[name] != **value) {

@@ -54,6 +54,7 @@ impl Session {
 
     /// The table at `location`, which need not exist. Nothing is read until it is used.
     pub async fn table(&self, location: &str) -> Result<Table> {
+        crate::commands::share::refuse(location)?;
         self.builder(location).connect().await
     }
 

@@ -135,3 +135,83 @@ impl VectorFile {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use deltaic_protocol::ErrorKind;
+
+    use super::*;
+
+    async fn stored(vectors: &[RoaringTreemap]) -> (TableStore, String, Vec<DeletionVector>) {
+        let store = TableStore::in_memory(&Context::simulated(1));
+        let mut file = VectorFile::new(store.context());
+        let descriptors = vectors.iter().map(|rows| file.push(rows).unwrap()).collect();
+        let key = file.key();
+        file.write(&store).await.unwrap();
+        (store, key, descriptors)
+    }
+
+    #[tokio::test]
+    async fn several_vectors_share_a_file() {
+        let vectors = [[0, 1].into(), (0..100_000).collect(), [7, 1 << 40].into()];
+        let (store, _, descriptors) = stored(&vectors).await;
+        for (descriptor, rows) in descriptors.iter().zip(&vectors) {
+            assert_eq!(read(&store, descriptor).await.unwrap(), *rows);
+        }
+    }
+
+    #[tokio::test]
+    async fn size_and_checksum_are_big_endian_and_the_magic_number_little_endian() {
+        let (store, key, _) = stored(&[[3].into()]).await;
+        let file = store.get(&key).await.unwrap();
+        let (vector, checksum) = file[5..].split_at(file.len() - 9);
+        assert_eq!(file[..9], [1, 0, 0, 0, vector.len() as u8, 0xd1, 0xd3, 0x39, 0x64]);
+        assert_eq!(checksum, crc32fast::hash(vector).to_be_bytes());
+    }
+
+    #[tokio::test]
+    async fn a_vector_is_found_under_a_prefix_at_an_absolute_path_and_without_an_offset() {
+        let (store, key, mut descriptors) = stored(&[[3, 4].into()]).await;
+        let plain = descriptors.remove(0);
+        store.put(&format!("ab/{key}"), store.get(&key).await.unwrap()).await.unwrap();
+        let prefixed = format!("ab{}", plain.path_or_inline_dv);
+        let absolute = format!("{}/ab/{key}", store.url().as_str().trim_end_matches('/'));
+        for descriptor in [
+            DeletionVector { path_or_inline_dv: prefixed, ..plain.clone() },
+            DeletionVector { storage_type: "p".into(), path_or_inline_dv: absolute, ..plain.clone() },
+            DeletionVector { offset: None, ..plain },
+        ] {
+            assert_eq!(read(&store, &descriptor).await.unwrap(), [3, 4].into());
+        }
+    }
+
+    #[tokio::test]
+    async fn the_inline_example_of_the_protocol_is_read() {
+        let descriptor = DeletionVector {
+            storage_type: "i".into(),
+            path_or_inline_dv: "wi5b=000010000siXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L".into(),
+            offset: None,
+            size_in_bytes: 40,
+            cardinality: 6,
+        };
+        let store = TableStore::in_memory(&Context::simulated(1));
+        assert_eq!(read(&store, &descriptor).await.unwrap(), [3, 4, 7, 11, 18, 29].into());
+    }
+
+    #[tokio::test]
+    async fn any_damage_is_an_error_that_names_the_file() {
+        let (store, key, descriptors) = stored(&[[3, 4].into()]).await;
+        let sound = store.get(&key).await.unwrap().to_vec();
+        let miscounted = DeletionVector { cardinality: 3, ..descriptors[0].clone() };
+        assert_eq!(read(&store, &miscounted).await.unwrap_err().kind(), ErrorKind::Corrupt);
+        for place in 1..sound.len() {
+            let mut flipped = sound.clone();
+            flipped[place] ^= 1;
+            for damaged in [flipped, sound[..place].to_vec()] {
+                store.put(&key, damaged.into()).await.unwrap();
+                let error = read(&store, &descriptors[0]).await.unwrap_err();
+                assert!(error.to_string().contains(&key), "{error}");
+            }
+        }
+    }
+}

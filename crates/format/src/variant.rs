@@ -218,3 +218,44 @@ pub fn json_column(array: &ArrayRef, json: &DataType) -> Result<ArrayRef> {
 fn invalid(cause: ArrowError) -> Error {
     err!(Corrupt, "a variant value is damaged: {cause}")
 }
+
+#[cfg(test)]
+mod tests {
+    use parquet_variant_compute::{ShreddedSchemaBuilder, shred_variant};
+
+    use super::*;
+
+    fn texts() -> StringArray {
+        let objects = [r#"{"a":1,"b":[true,null,"é\n"]}"#, r#"{"a":"not a number"}"#, "{}"];
+        objects.into_iter().chain(["null", "2.5"]).map(Some).chain([None]).collect()
+    }
+
+    #[test]
+    fn json_survives_the_round_trip_and_a_missing_value_is_not_the_text_null() {
+        assert_eq!(to_json(&from_json(&texts()).unwrap()).unwrap(), texts());
+    }
+
+    #[test]
+    fn shredded_values_are_put_together_whether_or_not_they_fit_the_shredded_type() {
+        let whole = from_json(&texts()).unwrap();
+        let shape = ShreddedSchemaBuilder::new().with_path("a", &DataType::Int64).unwrap().build();
+        let shredded = shred_variant(&VariantArray::try_new(&whole).unwrap(), &shape).unwrap();
+        let shredded: ArrayRef = Arc::new(shredded.into_inner());
+        let again = unshred(&shredded, whole.as_struct().fields()).unwrap();
+        assert_eq!(to_json(&again).unwrap(), texts());
+    }
+
+    #[test]
+    fn bad_json_leaves_the_column_as_it_was() {
+        let mut column = VariantColumn::default();
+        assert!(column.append_json("{").is_err());
+        assert!(column.is_empty());
+    }
+
+    #[test]
+    fn damaged_bytes_are_an_error() {
+        let mut column = VariantColumn::default();
+        column.push(&[1, 0, 0], &[2, 200], true);
+        assert!(to_json(&column.finish().unwrap()).unwrap_err().to_string().contains("damaged"));
+    }
+}

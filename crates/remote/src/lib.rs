@@ -3,4 +3,5 @@
 #[cfg(any(feature = "glue", feature = "unity"))]
 pub mod catalog;
 pub mod http;
+#[cfg(feature = "sharing")]
 pub mod sharing;

@@ -3,3 +3,4 @@
 pub mod model;
 pub mod generate;
 pub mod store;
+pub mod http;

@@ -75,6 +75,10 @@ pub struct Target {
 }
 
 impl Target {
+    fn shared(&self, session: &Session) -> Result<Option<deltaic::sharing::SharedTable>> {
+        super::share::table_at(&self.table, self.version, self.timestamp, session)
+    }
+
     async fn snapshot(&self, session: &Session) -> Result<Snapshot> {
         let table = session.table(&self.table).await?;
         match (self.version, self.timestamp) {
@@ -89,10 +93,17 @@ impl Command {
     pub async fn run(self, session: &Session) -> Result<()> {
         match self {
             Self::Describe { target } => {
+                if let Some(shared) = target.shared(session)? {
+                    return print_description(session, &shared.describe().await?);
+                }
                 let describe = async { target.snapshot(session).await?.describe().await };
                 print_description(session, &session.working("Reading the log", describe).await?)
             }
             Self::Files { target, predicate } => {
+                if let Some(shared) = target.shared(session)? {
+                    let files = shared.files(predicate.as_deref()).await?;
+                    return print_files(session, futures::stream::iter(files).map(Ok)).await;
+                }
                 let snapshot = session.working("Reading the log", target.snapshot(session)).await?;
                 match predicate {
                     Some(predicate) => {

@@ -3,7 +3,7 @@
 mod mutate;
 mod maintain;
 mod read;
-mod share;
+pub mod share;
 mod write;
 pub mod inspect;
 

@@ -78,9 +78,8 @@ impl Command {
     pub async fn run(self, session: &Session) -> Result<()> {
         match self {
             Self::Read { table, version, timestamp, rows } => {
-                let scan = match (share::table(&table, session)?, version, timestamp) {
-                    (Some(shared), Some(version), _) => shared.at_version(version).scan(),
-                    (Some(shared), _, Some(time)) => shared.as_of(time).scan(),
+                let shared = share::table_at(&table, version, timestamp, session)?;
+                let scan = match (shared, version, timestamp) {
                     (Some(shared), ..) => shared.scan(),
                     (None, Some(version), _) => {
                         session.table(&table).await?.snapshot_at(version).await?.scan()
@@ -95,7 +94,7 @@ impl Command {
             Self::Changes { table, from, to, rows } => {
                 let versions =
                     (Bound::Included(from), to.map_or(Bound::Unbounded, Bound::Included));
-                let scan = match share::table(&table, session)? {
+                let scan = match share::table_at(&table, None, None, session)? {
                     Some(shared) => shared.changes(versions),
                     None => session.table(&table).await?.changes(versions),
                 };

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use deltaic::sharing::{Client, SharedTable};
-use deltaic::{Error, ErrorKind, Result};
+use deltaic::{Error, ErrorKind, Result, Version};
 use serde_json::json;
 
 use crate::Session;
@@ -48,7 +48,7 @@ impl Command {
 
 /// Splits `PROFILE#share.schema.table`. A URL, and a path that is or could become a directory,
 /// may hold a `#` too.
-pub fn split(location: &str) -> Option<(&Path, &str)> {
+fn split(location: &str) -> Option<(&Path, &str)> {
     let splits = location
         .match_indices('#')
         .map(|(at, _)| (Path::new(&location[..at]), &location[at + 1..]));
@@ -59,9 +59,24 @@ pub fn split(location: &str) -> Option<(&Path, &str)> {
     splits.filter(|_| !is_plain).find(is_meant)
 }
 
-/// The shared table that `location` names, if it names one.
-pub fn table(location: &str, session: &Session) -> Result<Option<SharedTable>> {
-    split(location).map(|(profile, name)| client(profile, session)?.table_named(name)).transpose()
+/// The shared table that `location` names, if it names one, at a version or a time.
+pub fn table_at(location: &str, version: Option<Version>, time_ms: Option<i64>, session: &Session) -> Result<Option<SharedTable>> {
+    let Some((profile, name)) = split(location) else { return Ok(None) };
+    let table = client(profile, session)?.table_named(name)?;
+    Ok(Some(match (version, time_ms) {
+        (Some(version), _) => table.at_version(version),
+        (None, Some(time_ms)) => table.as_of(time_ms),
+        (None, None) => table,
+    }))
+}
+
+/// Keeps a command that needs the table's own store from making a directory of that name.
+pub fn refuse(location: &str) -> Result<()> {
+    let message = "a shared table takes only read, changes, describe and files";
+    match split(location) {
+        Some(_) => Err(Error::new(ErrorKind::Unsupported, message).context(location)),
+        None => Ok(()),
+    }
 }
 
 fn client(profile: &Path, session: &Session) -> Result<Client> {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use arrow::datatypes::SchemaRef;
-use deltaic_expr::Expr;
 use deltaic_protocol::TableConfig;
 use deltaic_remote::http::public_url;
 use deltaic_remote::sharing::{self as remote, Moment, Query};
@@ -65,12 +64,8 @@ impl ManifestQuery {
         self
     }
 
-    async fn run(mut self) -> Result<Manifest> {
-        let filter = self.filter.as_deref().map(Expr::parse).transpose()?;
-        let filter = filter.map(|filter| filter.at_time(self.table.context().now_ms()));
-        let (manifest, _) =
-            self.table.remote.matching_files(&mut self.query, filter.as_ref()).await?;
-        Ok(Manifest::new(manifest))
+    async fn run(self) -> Result<Manifest> {
+        self.table.matching_files(self.query, self.filter.as_deref()).await.map(Manifest::new)
     }
 }
 

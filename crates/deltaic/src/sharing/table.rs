@@ -4,18 +4,22 @@ use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
+use deltaic_expr::Expr;
+use deltaic_protocol::{Add, LogPath};
+use deltaic_remote::http::public_url;
 use deltaic_remote::sharing::{self as remote, Moment, Query};
 use deltaic_scan::ScanOptions;
-use futures::{StreamExt, stream};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Manifest, ManifestQuery};
 use crate::scan::{Source, VersionRange};
-use crate::{Batches, Context, Result, Scan, Version};
+use crate::{Batches, Context, DataFile, Description, Result, Scan, Version};
 
 /// A table on a Sharing server. It displays as `share.schema.table`.
 #[derive(Clone)]
 pub struct SharedTable {
-    pub(super) remote: remote::SharedTable,
+    remote: remote::SharedTable,
     context: Context,
     at: Option<Moment>,
 }
@@ -75,6 +79,32 @@ impl SharedTable {
     /// Asks for the table's files.
     pub fn manifest(&self) -> ManifestQuery {
         ManifestQuery::new(self.clone(), Query { at: self.at, ..Query::default() })
+    }
+
+    /// Sums up the table from the list of its files.
+    pub async fn describe(&self) -> Result<Description> {
+        let (manifest, adds) = self.adds(None).await?;
+        Description::of_files(&manifest.config, manifest.version, adds).await
+    }
+
+    /// The data files, or those that may hold a row matching a SQL predicate.
+    pub async fn files(&self, predicate: Option<&str>) -> Result<Vec<DataFile>> {
+        let (manifest, adds) = self.adds(predicate).await?;
+        DataFile::stream(&manifest.config, adds).try_collect().await
+    }
+
+    /// The files as a log would list them, under URLs without their signatures.
+    async fn adds(&self, predicate: Option<&str>) -> Result<(remote::Manifest, BoxStream<'static, Result<Vec<Add>>>)> {
+        let manifest = self.matching_files(Query { at: self.at, ..Query::default() }, predicate).await?;
+        let add = |file: &remote::SharedFile| Add { path: LogPath::from_uri(public_url(&file.url)), ..file.to_add() };
+        let adds = stream::iter([Ok(manifest.files.iter().map(add).collect())]);
+        Ok((manifest, adds.boxed()))
+    }
+
+    pub(super) async fn matching_files(&self, mut query: Query, predicate: Option<&str>) -> Result<remote::Manifest> {
+        let predicate = predicate.map(Expr::parse).transpose()?;
+        let predicate = predicate.map(|predicate| predicate.at_time(self.context.now_ms()));
+        Ok(self.remote.matching_files(&mut query, predicate.as_ref()).await?.0)
     }
 
     /// Reads the table's rows. Filter and limit go to the server as hints and are applied again.

@@ -15,6 +15,8 @@ mod julian;
 mod pipeline;
 mod projection;
 mod row_group;
+#[cfg(test)]
+mod tests;
 mod verbatim;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -29,7 +29,15 @@ pub(super) fn is_used(feature: Feature, schema: &Schema, properties: Properties)
 
 /// Refuses a table whose files hold a column in a type that does not widen to the present one.
 pub(super) fn check_type_changes(schema: &Schema) -> Result<()> {
-    check_widenings(schema, "deltaic cannot read", |from, to| from == to || from.widens_to(to))
+    check_widenings(schema, "deltaic cannot read", |from, to| {
+        // Spark's preview let a byte or a short become the least decimal that holds it.
+        let as_decimal = match from {
+            DataType::Byte => &DataType::Decimal { precision: 3, scale: 0 },
+            DataType::Short => &DataType::Decimal { precision: 5, scale: 0 },
+            other => other,
+        };
+        [from, as_decimal].iter().any(|from| *from == to || from.widens_to(to))
+    })
 }
 
 fn check_widenings(

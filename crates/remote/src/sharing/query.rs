@@ -73,7 +73,7 @@ impl SharedTable {
         match query.at {
             Some(Moment::Version(version)) => set("version", Some(json!(version))),
             Some(Moment::Time(ms)) => set("timestamp", Some(json!(iso_time(ms)?))),
-            None => set("includeRefreshToken", Some(json!(true))),
+            None => set("includeRefreshToken", page.is_none().then_some(json!(true))),
         }
         let hints = Some(&query.predicate_hints).filter(|hints| !hints.is_empty());
         set("predicateHints", hints.map(|hints| json!(hints)));

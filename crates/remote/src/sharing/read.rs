@@ -70,9 +70,11 @@ impl SharedTable {
             bail!(Corrupt, "{}: the files of one version include a change", self.name());
         }
         let listed = manifest.files.len();
-        if let Some(predicate) = predicate {
+        let on_table = ScanOptions { predicate: predicate.cloned(), ..ScanOptions::default() };
+        on_table.schema(&manifest.config)?;
+        if let Some(condition) = on_table.condition_on(&manifest.config) {
             let adds: Vec<_> = manifest.files.iter().map(|file| file.to_add()).collect();
-            let keep = Pruner::new(predicate, &manifest.config)?.keep_files(&adds)?;
+            let keep = Pruner::new(&condition, &manifest.config)?.keep_files(&adds)?;
             let mut keep = keep.iter();
             manifest.files.retain(|_| keep.next() != Some(Some(false)));
         }
