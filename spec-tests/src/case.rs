@@ -42,7 +42,10 @@ impl Case {
             let here = root.to_str().ok_or("the temporary folder's name is not UTF-8")?;
             for log_file in entries(&root.join("delta/_delta_log"))? {
                 if log_file.extension().is_some_and(|extension| extension == "json") {
-                    fs::write(&log_file, fs::read_to_string(&log_file)?.replace(placeholder, here))?;
+                    fs::write(
+                        &log_file,
+                        fs::read_to_string(&log_file)?.replace(placeholder, here),
+                    )?;
                 }
             }
         }

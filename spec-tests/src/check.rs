@@ -25,7 +25,9 @@ struct Question {
 impl Question {
     fn of(name: &str, expected: &Path) -> Result<Self> {
         let mut question = Self::default();
-        if let Some((from, to)) = name.strip_prefix("changes_").and_then(|range| range.split_once('_')) {
+        if let Some((from, to)) =
+            name.strip_prefix("changes_").and_then(|range| range.split_once('_'))
+        {
             question.changes = Some((from.parse()?, to.parse()?));
         } else if name.starts_with("query_") {
             let query = read_json(&expected.join("query.json"))?;
@@ -35,7 +37,8 @@ impl Question {
             question.condition = query["where"].as_str().map(str::to_owned);
             question.columns = strings(&query["columns"]);
         } else if name != "latest" {
-            question.version = Some(name.strip_prefix('v').ok_or("an unknown kind of check")?.parse()?);
+            question.version =
+                Some(name.strip_prefix('v').ok_or("an unknown kind of check")?.parse()?);
         }
         Ok(question)
     }
@@ -94,7 +97,9 @@ impl Check<'_> {
         }
     }
 
-    async fn read(&self) -> deltaic::Result<(arrow::datatypes::SchemaRef, Vec<arrow::array::RecordBatch>)> {
+    async fn read(
+        &self,
+    ) -> deltaic::Result<(arrow::datatypes::SchemaRef, Vec<arrow::array::RecordBatch>)> {
         let mut scan = match self.question.changes {
             Some((from, to)) => self.table().await?.changes(from..=to),
             None => self.snapshot().await?.scan(),
@@ -123,14 +128,16 @@ impl Check<'_> {
         let (mut expected_schema, mut expected) = (None, Vec::new());
         for path in entries(&self.expected.join("table_content"))? {
             if path.extension().is_some_and(|extension| extension == "parquet") {
-                let reader = ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?.build()?;
+                let reader =
+                    ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?.build()?;
                 expected_schema = Some(reader.schema());
                 expected.extend(reader.collect::<std::result::Result<Vec<_>, _>>()?);
             }
         }
         let expected_schema = expected_schema.ok_or("table_content holds no Parquet file")?;
         let rows = |schema: &arrow::datatypes::Schema, batches| {
-            let mut columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+            let mut columns: Vec<_> =
+                schema.fields().iter().map(|field| field.name().as_str()).collect();
             if self.question.changes.is_some() {
                 columns.retain(|name| *name != "_commit_timestamp");
                 columns.sort_unstable();

@@ -2,9 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{
-    DataType, Decimal128Type, Float64Type, Int64Type, Schema, TimeUnit,
-};
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, Schema, TimeUnit};
 use serde_json::Value;
 
 use crate::Result;
@@ -17,30 +15,46 @@ pub struct Rows {
 
 impl Rows {
     /// The named `columns` of `batches`. The fields at `json_paths` are compared after parsing.
-    pub fn new(schema: &Schema, batches: &[RecordBatch], columns: &[&str], json_paths: &[String]) -> Result<Self> {
+    pub fn new(
+        schema: &Schema,
+        batches: &[RecordBatch],
+        columns: &[&str],
+        json_paths: &[String],
+    ) -> Result<Self> {
         let mut rows = Vec::new();
         for batch in batches {
             let mut texts = vec![String::new(); batch.num_rows()];
             for name in columns {
                 let values = texts_of(batch.column(schema.index_of(name)?), name, json_paths)?;
-                texts.iter_mut().zip(values).for_each(|(row, value)| *row += &format!("{name}={value} "));
+                texts
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(row, value)| *row += &format!("{name}={value} "));
             }
             rows.extend(texts);
         }
         rows.sort_unstable();
-        let typed = |name: &&str| Ok(format!("{name}: {}", kind(schema.field_with_name(name)?.data_type())));
+        let typed = |name: &&str| {
+            Ok(format!("{name}: {}", kind(schema.field_with_name(name)?.data_type())))
+        };
         Ok(Self { columns: columns.iter().map(typed).collect::<Result<_>>()?, rows })
     }
 
     pub fn must_equal(&self, expected: &Self) -> Result<()> {
         if self.columns != expected.columns {
-            return Err(format!("the columns are {:?}, not {:?}", self.columns, expected.columns).into());
+            return Err(
+                format!("the columns are {:?}, not {:?}", self.columns, expected.columns).into()
+            );
         }
         if self.rows.len() != expected.rows.len() {
-            return Err(format!("there are {} rows, not {}", self.rows.len(), expected.rows.len()).into());
+            return Err(
+                format!("there are {} rows, not {}", self.rows.len(), expected.rows.len()).into()
+            );
         }
         match self.rows.iter().zip(&expected.rows).find(|(found, expected)| found != expected) {
-            Some((found, expected)) => Err(format!("a row is\n  {found}\nnot\n  {expected}").into()),
+            Some((found, expected)) => {
+                Err(format!("a row is\n  {found}\nnot\n  {expected}").into())
+            }
             None => Ok(()),
         }
     }
@@ -53,16 +67,21 @@ fn kind(data_type: &DataType) -> String {
         Dictionary(_, values) => kind(values),
         Utf8 | LargeUtf8 | Utf8View => "string".into(),
         Binary | LargeBinary | BinaryView => "binary".into(),
-        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) => format!("decimal({scale})"),
+        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) => {
+            format!("decimal({scale})")
+        }
         Timestamp(_, Some(_)) => "timestamp".into(),
         Timestamp(_, None) => "timestamp_ntz".into(),
         List(element) | LargeList(element) => format!("array<{}>", kind(element.data_type())),
         Struct(fields) => {
-            let fields: Vec<_> = fields.iter().map(|f| format!("{}: {}", f.name(), kind(f.data_type()))).collect();
+            let fields: Vec<_> =
+                fields.iter().map(|f| format!("{}: {}", f.name(), kind(f.data_type()))).collect();
             format!("struct<{}>", fields.join(", "))
         }
         Map(entries, _) => match entries.data_type() {
-            Struct(pair) => format!("map<{}, {}>", kind(pair[0].data_type()), kind(pair[1].data_type())),
+            Struct(pair) => {
+                format!("map<{}, {}>", kind(pair[0].data_type()), kind(pair[1].data_type()))
+            }
             other => other.to_string(),
         },
         other if other.is_integer() => "integer".into(),
@@ -74,22 +93,30 @@ fn kind(data_type: &DataType) -> String {
 /// One text a row for the field at `path`.
 fn texts_of(array: &ArrayRef, path: &str, json_paths: &[String]) -> Result<Vec<String>> {
     use DataType::*;
-    let child = |array: &ArrayRef, name: &str| texts_of(array, &format!("{path}.{name}"), json_paths);
+    let child =
+        |array: &ArrayRef, name: &str| texts_of(array, &format!("{path}.{name}"), json_paths);
     let each = |text: &dyn Fn(usize) -> String| {
-        (0..array.len()).map(|row| if array.is_null(row) { "null".into() } else { text(row) }).collect()
+        (0..array.len())
+            .map(|row| if array.is_null(row) { "null".into() } else { text(row) })
+            .collect()
     };
     let integers = |scale: i128| -> Result<Vec<String>> {
         let values = cast(array, &Int64)?;
-        Ok(each(&|row| (i128::from(values.as_primitive::<Int64Type>().value(row)) * scale).to_string()))
+        Ok(each(&|row| {
+            (i128::from(values.as_primitive::<Int64Type>().value(row)) * scale).to_string()
+        }))
     };
     Ok(match array.data_type() {
         Null => vec!["null".into(); array.len()],
         Dictionary(_, values) => texts_of(&cast(array, values)?, path, json_paths)?,
         Utf8 | LargeUtf8 | Utf8View => {
-            let (values, is_json) = (cast(array, &Utf8)?, json_paths.iter().any(|json| json == path));
+            let (values, is_json) =
+                (cast(array, &Utf8)?, json_paths.iter().any(|json| json == path));
             each(&|row| match values.as_string::<i32>().value(row) {
-                text if is_json => serde_json::from_str(text)
-                    .map_or_else(|_| format!("not JSON {text:?}"), |json| format!("json {}", plain_numbers(json))),
+                text if is_json => serde_json::from_str(text).map_or_else(
+                    |_| format!("not JSON {text:?}"),
+                    |json| format!("json {}", plain_numbers(json)),
+                ),
                 text => format!("{text:?}"),
             })
         }
@@ -110,21 +137,29 @@ fn texts_of(array: &ArrayRef, path: &str, json_paths: &[String]) -> Result<Vec<S
         Timestamp(TimeUnit::Microsecond, _) => integers(1_000)?,
         Struct(fields) => {
             let children = fields.iter().zip(array.as_struct().columns());
-            let children = children.map(|(field, array)| child(array, field.name())).collect::<Result<Vec<_>>>()?;
-            each(&|row| format!("({})", Vec::from_iter(children.iter().map(|c| c[row].as_str())).join(", ")))
+            let children = children
+                .map(|(field, array)| child(array, field.name()))
+                .collect::<Result<Vec<_>>>()?;
+            each(&|row| {
+                format!("({})", Vec::from_iter(children.iter().map(|c| c[row].as_str())).join(", "))
+            })
         }
         LargeList(element) => texts_of(&cast(array, &List(element.clone()))?, path, json_paths)?,
         List(_) => {
             let list = array.as_list::<i32>();
             let (elements, ends) = (child(list.values(), "element")?, list.value_offsets());
-            each(&|row| format!("[{}]", elements[ends[row] as usize..ends[row + 1] as usize].join(", ")))
+            each(&|row| {
+                format!("[{}]", elements[ends[row] as usize..ends[row + 1] as usize].join(", "))
+            })
         }
         Map(..) => {
             let map = array.as_map();
-            let (keys, values, ends) = (child(map.keys(), "key")?, child(map.values(), "value")?, map.value_offsets());
+            let (keys, values, ends) =
+                (child(map.keys(), "key")?, child(map.values(), "value")?, map.value_offsets());
             each(&|row| {
                 let places = ends[row] as usize..ends[row + 1] as usize;
-                let mut entries = Vec::from_iter(places.map(|at| format!("{}: {}", keys[at], values[at])));
+                let mut entries =
+                    Vec::from_iter(places.map(|at| format!("{}: {}", keys[at], values[at])));
                 entries.sort_unstable();
                 format!("{{{}}}", entries.join(", "))
             })
@@ -154,8 +189,8 @@ mod tests {
     use std::sync::Arc;
 
     use arrow::array::{
-        BinaryArray, Decimal128Array, Float32Array, Float64Array, Int8Array, Int64Array, StringArray,
-        StringViewArray, TimestampMicrosecondArray, TimestampMillisecondArray,
+        BinaryArray, Decimal128Array, Float32Array, Float64Array, Int8Array, Int64Array,
+        StringArray, StringViewArray, TimestampMicrosecondArray, TimestampMillisecondArray,
     };
 
     use super::*;
@@ -171,11 +206,19 @@ mod tests {
     #[test]
     fn encodings_and_order_are_ignored() {
         assert!(are_equal(Int8Array::from(vec![1, 2]), Int64Array::from(vec![2, 1]), &[]));
-        assert!(are_equal(Float32Array::from(vec![f32::NAN]), Float64Array::from(vec![f64::NAN]), &[]));
+        assert!(are_equal(
+            Float32Array::from(vec![f32::NAN]),
+            Float64Array::from(vec![f64::NAN]),
+            &[]
+        ));
         assert!(are_equal(StringArray::from(vec!["a"]), StringViewArray::from(vec!["a"]), &[]));
-        let (millis, micros) = (TimestampMillisecondArray::from(vec![1]), TimestampMicrosecondArray::from(vec![1000]));
+        let (millis, micros) =
+            (TimestampMillisecondArray::from(vec![1]), TimestampMicrosecondArray::from(vec![1000]));
         assert!(are_equal(millis, micros, &[]));
-        let (spaced, sorted) = (StringArray::from(vec![r#"{"b": 1.0, "a": 2}"#]), StringArray::from(vec![r#"{"a":2,"b":1}"#]));
+        let (spaced, sorted) = (
+            StringArray::from(vec![r#"{"b": 1.0, "a": 2}"#]),
+            StringArray::from(vec![r#"{"a":2,"b":1}"#]),
+        );
         assert!(are_equal(spaced, sorted, &["c".into()]));
     }
 
@@ -188,7 +231,8 @@ mod tests {
         assert!(!are_equal(StringArray::from(vec!["a"]), BinaryArray::from(vec![&b"a"[..]]), &[]));
         let instant = || TimestampMicrosecondArray::from(vec![1]);
         assert!(!are_equal(instant(), instant().with_timezone("UTC"), &[]));
-        let zero = |scale| Decimal128Array::from(vec![0]).with_precision_and_scale(9, scale).unwrap();
+        let zero =
+            |scale| Decimal128Array::from(vec![0]).with_precision_and_scale(9, scale).unwrap();
         assert!(!are_equal(zero(1), zero(2), &[]));
     }
 }

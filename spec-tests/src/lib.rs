@@ -31,7 +31,8 @@ pub fn run(folder: &Path, only: &str) -> Result<Vec<Outcome>> {
     let mut outcomes = Vec::new();
     for path in case::entries(folder)? {
         let Some(name) = Case::name_of(&path).filter(|name| name.contains(only)) else { continue };
-        let case = Case::open(&path, name).map_err(|cause| format!("{}: {cause}", path.display()))?;
+        let case =
+            Case::open(&path, name).map_err(|cause| format!("{}: {cause}", path.display()))?;
         for expected in case::entries(&case.root.join("expected"))? {
             outcomes.extend(runtime.block_on(check::all(&case, &expected, &context)));
         }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-const USAGE: &str = "usage: deltaic-spec-tests FOLDER [PART_OF_A_NAME], or set DELTAIC_CASES=FOLDER";
+const USAGE: &str =
+    "usage: deltaic-spec-tests FOLDER [PART_OF_A_NAME], or set DELTAIC_CASES=FOLDER";
 
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);

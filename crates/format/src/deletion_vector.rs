@@ -178,7 +178,11 @@ mod tests {
         let absolute = format!("{}/ab/{key}", store.url().as_str().trim_end_matches('/'));
         for descriptor in [
             DeletionVector { path_or_inline_dv: prefixed, ..plain.clone() },
-            DeletionVector { storage_type: "p".into(), path_or_inline_dv: absolute, ..plain.clone() },
+            DeletionVector {
+                storage_type: "p".into(),
+                path_or_inline_dv: absolute,
+                ..plain.clone()
+            },
             DeletionVector { offset: None, ..plain },
         ] {
             assert_eq!(read(&store, &descriptor).await.unwrap(), [3, 4].into());

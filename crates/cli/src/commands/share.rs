@@ -60,7 +60,12 @@ fn split(location: &str) -> Option<(&Path, &str)> {
 }
 
 /// The shared table that `location` names, if it names one, at a version or a time.
-pub fn table_at(location: &str, version: Option<Version>, time_ms: Option<i64>, session: &Session) -> Result<Option<SharedTable>> {
+pub fn table_at(
+    location: &str,
+    version: Option<Version>,
+    time_ms: Option<i64>,
+    session: &Session,
+) -> Result<Option<SharedTable>> {
     let Some((profile, name)) = split(location) else { return Ok(None) };
     let table = client(profile, session)?.table_named(name)?;
     Ok(Some(match (version, time_ms) {

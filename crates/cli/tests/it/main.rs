@@ -1,12 +1,13 @@
 //! The command, run as a process.
 
 mod common;
-mod maintain;
-mod usage;
-mod optimize;
-mod input;
 mod ingest;
-mod mutate;
-mod write;
+mod input;
 mod inspect;
+mod maintain;
+mod mutate;
+mod optimize;
+mod read;
 mod roots;
+mod usage;
+mod write;

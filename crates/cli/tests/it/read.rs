@@ -50,12 +50,24 @@ fn the_table_is_aligned_and_holds_no_control_character() {
 #[test]
 fn filter_limit_version_and_changes_choose_the_rows() {
     let sandbox = Sandbox::new();
-    sandbox.ok(&["write", "t", sandbox.file("a.csv", "id\n1\n2\n3\n"), "--property", "delta.enableChangeDataFeed=true"]);
+    sandbox.ok(&[
+        "write",
+        "t",
+        sandbox.file("a.csv", "id\n1\n2\n3\n"),
+        "--property",
+        "delta.enableChangeDataFeed=true",
+    ]);
     sandbox.ok(&["write", "t", sandbox.file("b.csv", "id\n9\n")]);
     let csv = |arguments: &[&str]| sandbox.ok(&[arguments, &["--format", "csv"]].concat());
-    assert_eq!(csv(&["read", "t", "--version", "0", "--where", "-id < -1", "--limit", "1"]), "id\n2\n");
+    assert_eq!(
+        csv(&["read", "t", "--version", "0", "--where", "-id < -1", "--limit", "1"]),
+        "id\n2\n"
+    );
     assert_eq!(csv(&["read", "t", "--limit", "0"]), "id\n");
-    assert_eq!(csv(&["changes", "t", "--from", "1", "--columns", "id,_change_type"]), "id,_change_type\n9,insert\n");
+    assert_eq!(
+        csv(&["changes", "t", "--from", "1", "--columns", "id,_change_type"]),
+        "id,_change_type\n9,insert\n"
+    );
     let stats = sandbox.run(&["read", "t", "--where", "id = 9", "--stats"]).stderr;
     assert!(String::from_utf8(stats).unwrap().contains("skipped 1 file,"));
     assert!(sandbox.fails(1, &["read", "t", "--version", "2"]).contains('2'));
@@ -68,7 +80,9 @@ fn filter_limit_version_and_changes_choose_the_rows() {
 #[test]
 fn a_closed_pipe_ends_the_command_quietly() {
     let sandbox = Sandbox::new();
-    let rows = String::from_iter((0..30_000u64).map(|id| format!("{}\n", id.wrapping_mul(0x9e37_79b9_7f4a) >> 1)));
+    let rows = String::from_iter(
+        (0..30_000u64).map(|id| format!("{}\n", id.wrapping_mul(0x9e37_79b9_7f4a) >> 1)),
+    );
     sandbox.ok(&["write", "t", sandbox.file("a.csv", format!("id\n{rows}"))]);
     for format in ["table", "ndjson", "csv", "parquet", "arrow"] {
         let mut command = sandbox.command(&["read", "t", "--format", format]);
@@ -94,9 +108,12 @@ fn a_shared_table_is_listed_and_read_and_no_secret_is_printed() {
         ];
         match request.path() {
             "/shares" => Reply::new(200, r#"{"items": [{"name": "s"}]}"#),
-            "/shares/s/all-tables" => Reply::new(200, r#"{"items": [{"name": "t", "schema": "x", "share": "s"}]}"#),
+            "/shares/s/all-tables" => {
+                Reply::new(200, r#"{"items": [{"name": "t", "schema": "x", "share": "s"}]}"#)
+            }
             "/file" => Reply::range_of(&parquet, request),
-            _ => Reply::new(200, lines.map(|line| line.to_string()).join("\n")).header("delta-table-version", 3),
+            _ => Reply::new(200, lines.map(|line| line.to_string()).join("\n"))
+                .header("delta-table-version", 3),
         }
     });
     let profile = json!({"shareCredentialsVersion": 1, "endpoint": server.url(), "bearerToken": "secret-token"});
@@ -106,7 +123,12 @@ fn a_shared_table_is_listed_and_read_and_no_secret_is_printed() {
     assert_eq!(sandbox.json(&["describe", "p.share#s.x.t"])["version"], 3);
     for command in ["read", "files"] {
         let output = format!("{:?}", sandbox.run(&[command, "p.share#s.x.t", "--verbose"]));
-        assert!(output.contains("debug: POST http://") && output.contains("/file") && !output.contains("secret"), "{output}");
+        assert!(
+            output.contains("debug: POST http://")
+                && output.contains("/file")
+                && !output.contains("secret"),
+            "{output}"
+        );
     }
     assert!(sandbox.fails(1, &["read", "gone.share#s.x.t"]).contains("gone.share"));
     assert!(sandbox.fails(1, &["write", "p.share#s.x.t", "a.csv"]).contains("shared table"));

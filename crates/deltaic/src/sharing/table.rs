@@ -94,14 +94,25 @@ impl SharedTable {
     }
 
     /// The files as a log would list them, under URLs without their signatures.
-    async fn adds(&self, predicate: Option<&str>) -> Result<(remote::Manifest, BoxStream<'static, Result<Vec<Add>>>)> {
-        let manifest = self.matching_files(Query { at: self.at, ..Query::default() }, predicate).await?;
-        let add = |file: &remote::SharedFile| Add { path: LogPath::from_uri(public_url(&file.url)), ..file.to_add() };
+    async fn adds(
+        &self,
+        predicate: Option<&str>,
+    ) -> Result<(remote::Manifest, BoxStream<'static, Result<Vec<Add>>>)> {
+        let manifest =
+            self.matching_files(Query { at: self.at, ..Query::default() }, predicate).await?;
+        let add = |file: &remote::SharedFile| Add {
+            path: LogPath::from_uri(public_url(&file.url)),
+            ..file.to_add()
+        };
         let adds = stream::iter([Ok(manifest.files.iter().map(add).collect())]);
         Ok((manifest, adds.boxed()))
     }
 
-    pub(super) async fn matching_files(&self, mut query: Query, predicate: Option<&str>) -> Result<remote::Manifest> {
+    pub(super) async fn matching_files(
+        &self,
+        mut query: Query,
+        predicate: Option<&str>,
+    ) -> Result<remote::Manifest> {
         let predicate = predicate.map(Expr::parse).transpose()?;
         let predicate = predicate.map(|predicate| predicate.at_time(self.context.now_ms()));
         Ok(self.remote.matching_files(&mut query, predicate.as_ref()).await?.0)

@@ -1,6 +1,9 @@
 //! The library, used as a program would use it.
 
 mod common;
+mod scan;
+#[cfg(feature = "sharing")]
+mod sharing;
 mod mutate;
 mod maintain;
 mod optimize;

@@ -17,9 +17,13 @@ const FEED: &str = "delta.enableChangeDataFeed";
 /// Each row as its values, with commas between them, in the scan's order.
 pub async fn lines(batches: Batches) -> Vec<String> {
     let of_batch = |batch: RecordBatch| {
-        let columns: Vec<_> = batch.columns().iter().map(|c| cast(c, &DataType::Utf8).unwrap()).collect();
-        let mut cells: Vec<_> = columns.iter().map(|column| column.as_string::<i32>().iter()).collect();
-        let mut row = || Vec::from_iter(cells.iter_mut().map(|c| c.next().flatten().unwrap_or("null"))).join(",");
+        let columns: Vec<_> =
+            batch.columns().iter().map(|c| cast(c, &DataType::Utf8).unwrap()).collect();
+        let mut cells: Vec<_> =
+            columns.iter().map(|column| column.as_string::<i32>().iter()).collect();
+        let mut row = || {
+            Vec::from_iter(cells.iter_mut().map(|c| c.next().flatten().unwrap_or("null"))).join(",")
+        };
         (0..batch.num_rows()).map(|_| row()).collect::<Vec<_>>()
     };
     batches.into_vec().await.unwrap().into_iter().flat_map(of_batch).collect()
@@ -46,7 +50,10 @@ async fn a_scan_reports_the_files_that_the_log_ruled_out_and_never_asks_for_them
     let mut batches = table.scan().filter("p = 'a'").filter("id > 1").await.unwrap();
     while batches.next_batch().await.unwrap().is_some() {}
     let report = batches.report();
-    assert_eq!((report.version, report.rows, report.files_read, report.files_skipped), (1, 1, 1, 3));
+    assert_eq!(
+        (report.version, report.rows, report.files_read, report.files_skipped),
+        (1, 1, 1, 3)
+    );
     assert_eq!(store.counts_for(".parquet").total(), 1);
 }
 
@@ -55,7 +62,9 @@ async fn a_snapshot_keeps_its_rows_and_a_bad_scan_fails_before_any() {
     let table = new_table().await;
     fill(&table).await;
     assert_eq!(sorted(table.snapshot_at(0).await.unwrap().scan()).await, ["1,a", "2,b"]);
-    for scan in [table.scan().filter("id >"), table.scan().filter("id"), table.scan().columns(["x"])] {
+    for scan in
+        [table.scan().filter("id >"), table.scan().filter("id"), table.scan().columns(["x"])]
+    {
         assert_eq!(scan.clone().await.unwrap_err().kind(), ErrorKind::InvalidInput);
         assert_eq!(scan.plan().await.unwrap_err().kind(), ErrorKind::InvalidInput);
     }
@@ -65,12 +74,23 @@ async fn a_snapshot_keeps_its_rows_and_a_bad_scan_fails_before_any() {
 async fn a_renamed_partition_column_filters_after_optimize_and_a_checkpoint() {
     let store = CountingStore::in_memory();
     let table = table_in(store.clone()).await;
-    table.create("id BIGINT, p STRING").partition_by(["p"]).property("delta.columnMapping.mode", "name").await.unwrap();
+    table
+        .create("id BIGINT, p STRING")
+        .partition_by(["p"])
+        .property("delta.columnMapping.mode", "name")
+        .await
+        .unwrap();
     fill(&table).await;
-    table.alter(["RENAME COLUMN p TO q", "RENAME COLUMN id TO old", "ADD COLUMN id BIGINT"]).await.unwrap();
+    table
+        .alter(["RENAME COLUMN p TO q", "RENAME COLUMN id TO old", "ADD COLUMN id BIGINT"])
+        .await
+        .unwrap();
     table.optimize().await.unwrap();
     table.checkpoint().await.unwrap();
-    assert_eq!(sorted(table_in(store).await.scan().filter("q = 'b'")).await, ["2,b,null", "4,b,null"]);
+    assert_eq!(
+        sorted(table_in(store).await.scan().filter("q = 'b'")).await,
+        ["2,b,null", "4,b,null"]
+    );
 }
 
 #[tokio::test]
@@ -108,7 +128,8 @@ async fn changes_include_both_ends_and_never_a_version_with_the_feed_off() {
     table.set_properties([(FEED, "true")]).await.unwrap();
     table.write(Data::csv("id\n2\n")).await.unwrap();
     table.delete("id = 0").await.unwrap();
-    let changes = |from, to| table.changes(from..=to).columns(["_commit_version", "_change_type", "id"]);
+    let changes =
+        |from, to| table.changes(from..=to).columns(["_commit_version", "_change_type", "id"]);
     assert_eq!(sorted(changes(2, 3)).await, ["2,insert,2", "3,delete,0"]);
     assert_eq!(sorted(changes(3, 99)).await, ["3,delete,0"]);
     assert!(sorted(changes(1, 1)).await.is_empty());
@@ -139,7 +160,8 @@ async fn skipping_files_loses_no_row_of_a_random_table() {
     for seed in 0..cases(4) {
         let (mut random, table) = (Generator::new(seed), new_table().await);
         let mapping = *["none", "name", "id"].choose(random.rng()).unwrap();
-        let create = table.create(ddl).partition_by(["p"]).property("delta.columnMapping.mode", mapping);
+        let create =
+            table.create(ddl).partition_by(["p"]).property("delta.columnMapping.mode", mapping);
         create.property("delta.enableDeletionVectors", "true").await.unwrap();
         let schema = deltaic_expr::parse_schema(ddl).unwrap();
         for _ in 0..4 {
@@ -157,13 +179,22 @@ async fn skipping_files_loses_no_row_of_a_random_table() {
                 let (place, row) = (rng.random_range(0..5), rng.random_range(0..all.num_rows()));
                 let value = deltaic_protocol::Scalar::from_array(all.column(place), row).unwrap();
                 let operator = ["=", "<>", "<", "<=", ">", ">=", "<=>"].choose(rng).unwrap();
-                format!("{} {operator} {}", schema.fields[place].name, deltaic_expr::Expr::literal(value))
+                format!(
+                    "{} {operator} {}",
+                    schema.fields[place].name,
+                    deltaic_expr::Expr::literal(value)
+                )
             };
             let sql = format!("{} AND NOT ({}) OR {}", comparison(), comparison(), comparison());
-            let predicate = deltaic_expr::Expr::parse(&sql).unwrap().bind_predicate(&schema).unwrap();
+            let predicate =
+                deltaic_expr::Expr::parse(&sql).unwrap().bind_predicate(&schema).unwrap();
             let mut batches = table.scan().filter(&sql).await.unwrap();
             while let Some(batch) = batches.next_batch().await.unwrap() {
-                assert_eq!(predicate.matches(&batch).unwrap().true_count(), batch.num_rows(), "{sql}");
+                assert_eq!(
+                    predicate.matches(&batch).unwrap().true_count(),
+                    batch.num_rows(),
+                    "{sql}"
+                );
             }
             let expected = predicate.matches(&all).unwrap().true_count() as u64;
             assert_eq!(batches.report().rows, expected, "seed {seed}: {sql}");

@@ -25,7 +25,8 @@ use parquet::schema::parser::parse_message_type;
 use super::*;
 
 fn encode(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Vec<u8> {
-    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(batch).unwrap();
     writer.into_inner().unwrap()
 }
@@ -47,11 +48,13 @@ fn handmade(message: &str, write: impl FnOnce(&mut SerializedColumnWriter)) -> V
 }
 
 async fn open(bytes: Vec<u8>) -> Result<ParquetFile> {
-    ParquetFile::open(StoredFile::from_bytes("a.parquet", bytes.into()), &Context::simulated(1)).await
+    ParquetFile::open(StoredFile::from_bytes("a.parquet", bytes.into()), &Context::simulated(1))
+        .await
 }
 
 async fn read(file: &ParquetFile, schema: Arc<Schema>) -> Result<RecordBatch> {
-    let batches: Vec<_> = file.read(&file.project(schema.clone(), MatchBy::Name)?).try_collect().await?;
+    let batches: Vec<_> =
+        file.read(&file.project(schema.clone(), MatchBy::Name)?).try_collect().await?;
     Ok(concat_batches(&schema, &batches)?)
 }
 
@@ -61,7 +64,8 @@ async fn read_as(bytes: Vec<u8>, data_type: DataType) -> Result<ArrayRef> {
 }
 
 async fn micros(bytes: Vec<u8>) -> Vec<i64> {
-    let array = read_as(bytes, DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))).await;
+    let array =
+        read_as(bytes, DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))).await;
     array.unwrap().as_primitive::<TimestampMicrosecondType>().values().to_vec()
 }
 
@@ -71,7 +75,8 @@ async fn every_type_is_read_in_every_codec_and_page_version() {
     for codec in ["uncompressed", "snappy", "gzip(1)", "brotli(1)", "lz4", "lz4_raw", "zstd(1)"] {
         for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
             let codec: Compression = codec.parse().unwrap();
-            let properties = WriterProperties::builder().set_compression(codec).set_writer_version(version);
+            let properties =
+                WriterProperties::builder().set_compression(codec).set_writer_version(version);
             let file = open(encode(&batch, properties)).await.unwrap();
             assert_eq!(read(&file, batch.schema()).await.unwrap(), batch, "{codec}");
         }
@@ -89,9 +94,15 @@ async fn int96_reaches_the_year_9999() {
 
 #[tokio::test]
 async fn other_time_units_become_microseconds_rounding_down() {
-    let millis = one_column(Arc::new(TimestampMillisecondArray::from(vec![-1, 2])), WriterProperties::builder());
+    let millis = one_column(
+        Arc::new(TimestampMillisecondArray::from(vec![-1, 2])),
+        WriterProperties::builder(),
+    );
     assert_eq!(micros(millis).await, [-1000, 2000]);
-    let nanos = one_column(Arc::new(TimestampNanosecondArray::from(vec![-1, 1999])), WriterProperties::builder());
+    let nanos = one_column(
+        Arc::new(TimestampNanosecondArray::from(vec![-1, 1999])),
+        WriterProperties::builder(),
+    );
     assert_eq!(micros(nanos).await, [-1, 1]);
 }
 
@@ -111,19 +122,27 @@ async fn lists_in_the_old_layouts_are_lists() {
 
 #[tokio::test]
 async fn dates_that_spark_wrote_in_the_hybrid_calendar_keep_their_names() {
-    for (version, marker, day) in [("2.4.8", "", -719_162), ("3.5.0", "legacyDateTime", -719_162), ("3.5.0", "", -719_164)] {
-        let entry = |key: &str, value: &str| KeyValue::new(format!("org.apache.spark.{key}"), value.to_owned());
+    for (version, marker, day) in
+        [("2.4.8", "", -719_162), ("3.5.0", "legacyDateTime", -719_162), ("3.5.0", "", -719_164)]
+    {
+        let entry = |key: &str, value: &str| {
+            KeyValue::new(format!("org.apache.spark.{key}"), value.to_owned())
+        };
         let entries = vec![entry("version", version), entry(marker, "")];
         let properties = WriterProperties::builder().set_key_value_metadata(Some(entries));
         let file = one_column(Arc::new(Date32Array::from(vec![-719_164])), properties);
-        assert_eq!(read_as(file, DataType::Date32).await.unwrap().as_primitive::<Date32Type>().value(0), day);
+        assert_eq!(
+            read_as(file, DataType::Date32).await.unwrap().as_primitive::<Date32Type>().value(0),
+            day
+        );
     }
 }
 
 #[tokio::test]
 async fn a_value_is_never_changed_to_fit_another_type() {
     let longs = one_column(Arc::new(Int64Array::from(vec![1 << 40])), WriterProperties::builder());
-    for wanted in [DataType::Int32, DataType::Float64, DataType::Utf8, DataType::Decimal128(10, 0)] {
+    for wanted in [DataType::Int32, DataType::Float64, DataType::Utf8, DataType::Decimal128(10, 0)]
+    {
         let error = read_as(longs.clone(), wanted).await.unwrap_err();
         assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("`c`"), "{error}");
     }
@@ -145,7 +164,10 @@ async fn damage_anywhere_in_a_file_never_panics_and_any_error_names_the_file() {
         bytes[context.random_u64() as usize % sound.len()] ^= 1 << (context.random_u64() % 8);
         let answer = async { read(&open(bytes).await?, batch.schema()).await }.await;
         if let Err(error) = answer {
-            assert!(error.to_string().starts_with("a.parquet") && error.kind() != ErrorKind::Internal, "{error:?}");
+            assert!(
+                error.to_string().starts_with("a.parquet") && error.kind() != ErrorKind::Internal,
+                "{error:?}"
+            );
             errors += 1;
         }
     }
@@ -158,13 +180,19 @@ async fn damage_anywhere_in_a_file_never_panics_and_any_error_names_the_file() {
 #[test]
 fn a_panic_in_a_decoder_is_an_error() {
     let error = guarded::<()>(|| panic!("index out of bounds")).unwrap_err();
-    assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("index out of bounds"));
+    assert!(
+        error.kind() == ErrorKind::Corrupt && error.to_string().contains("index out of bounds")
+    );
 }
 
 /// Three columns of 2.4 MB in all a row group, in pages of 1,000 rows.
-async fn large_file(row_groups: i32, context: &Context) -> (Arc<CountingStore>, ParquetFile, RecordBatch) {
+async fn large_file(
+    row_groups: i32,
+    context: &Context,
+) -> (Arc<CountingStore>, ParquetFile, RecordBatch) {
     const ROWS: i32 = 200_000;
-    let column = |name| (name, Arc::new(Int32Array::from_iter_values(0..ROWS * row_groups)) as ArrayRef);
+    let column =
+        |name| (name, Arc::new(Int32Array::from_iter_values(0..ROWS * row_groups)) as ArrayRef);
     let batch = RecordBatch::try_from_iter(["a", "b", "c"].map(column)).unwrap();
     let properties = WriterProperties::builder()
         .set_dictionary_enabled(false)
@@ -203,7 +231,8 @@ async fn a_slow_consumer_holds_back_the_fetching() {
 #[tokio::test]
 async fn only_the_pages_of_selected_rows_are_fetched() {
     let (_, file, batch) = large_file(1, &Context::simulated(1)).await;
-    let selected = BooleanBuffer::collect_bool(batch.num_rows(), |row| row % 50_000 < 100 && row % 2 == 1);
+    let selected =
+        BooleanBuffer::collect_bool(batch.num_rows(), |row| row % 50_000 < 100 && row % 2 == 1);
     let decoding = file.fetch(0, &file.project_all(), Some(selected.clone())).await.unwrap();
     assert!(decoding.fetched_bytes() < 50_000, "{}", decoding.fetched_bytes());
     let found = concat_batches(&batch.schema(), &decoding.collect::<Result<Vec<_>>>().unwrap());

@@ -99,7 +99,9 @@ impl Client {
             Err(error) if error.status() == Some(404) => {
                 let mut tables = Vec::new();
                 for schema in self.schemas(share).await? {
-                    tables.extend(self.tables(share, &schema.name).await?);
+                    let in_schema = |table| Listed { schema: Some(schema.name.clone()), ..table };
+                    tables
+                        .extend(self.tables(share, &schema.name).await?.into_iter().map(in_schema));
                 }
                 Ok(tables)
             }

@@ -30,7 +30,8 @@ fn replace(old: &Add, new: &Add, data_change: bool) -> [Action; 2] {
 #[tokio::test]
 async fn removes_are_deletes_and_adds_inserts_unless_they_only_move_data() {
     let table = table("id BIGINT");
-    let (old, new) = (table.file([("id", longs([1]))]).await, table.file([("id", longs([2]))]).await);
+    let (old, new) =
+        (table.file([("id", longs([1]))]).await, table.file([("id", longs([2]))]).await);
     let overwrite = replace(&old, &new, true);
     let expected = ["1,delete,3,1970-01-01T00:00:01.500Z", "2,insert,3,1970-01-01T00:00:01.500Z"];
     assert_eq!(changes_with(&table, &overwrite, all()).await, expected);
@@ -43,7 +44,8 @@ async fn removes_are_deletes_and_adds_inserts_unless_they_only_move_data() {
 async fn a_commit_with_change_data_is_read_from_that_alone() {
     let table = table("id BIGINT");
     let kinds = Arc::new(StringArray::from(vec!["update_preimage", "update_postimage"]));
-    let Add { path, size, .. } = table.file([("id", longs([1, 2])), ("_change_type", kinds as _)]).await;
+    let Add { path, size, .. } =
+        table.file([("id", longs([1, 2])), ("_change_type", kinds as _)]).await;
     let rewritten = table.file([("id", longs([2, 9]))]).await;
     let actions = [Action::Add(rewritten), Action::Cdc(Cdc { path, size, ..Cdc::default() })];
     assert_eq!(changes(&table, &actions).await, ["1,update_preimage", "2,update_postimage"]);
@@ -53,7 +55,10 @@ async fn a_commit_with_change_data_is_read_from_that_alone() {
 async fn a_new_deletion_vector_changes_only_the_rows_between_the_two() {
     let table = table("id BIGINT");
     let whole = table.file([("id", longs(0..5))]).await;
-    let with = async |rows: &[u64]| Add { deletion_vector: table.vector(rows.to_vec()).await, ..whole.clone() };
+    let with = async |rows: &[u64]| Add {
+        deletion_vector: table.vector(rows.to_vec()).await,
+        ..whole.clone()
+    };
     let (one, two, other) = (with(&[0]).await, with(&[0, 3]).await, with(&[3, 4]).await);
     assert_eq!(changes(&table, &replace(&whole, &one, true)).await, ["0,delete"]);
     assert_eq!(changes(&table, &replace(&one, &two, true)).await, ["3,delete"]);
@@ -76,7 +81,11 @@ fn a_range_may_add_and_widen_columns_but_not_lose_them() {
     let then = table("a INT, s STRUCT<x: INT>").config;
     let check = |end: Fixture| check_changes_readable(1, &then, &end.config);
     assert!(check(table("a BIGINT, s STRUCT<x: INT, y: INT>, b INT")).is_ok());
-    for end in ["a STRING, s STRUCT<x: INT>", "a INT, s STRUCT<y: INT>", "a INT NOT NULL, s STRUCT<x: INT>"] {
+    for end in [
+        "a STRING, s STRUCT<x: INT>",
+        "a INT, s STRUCT<y: INT>",
+        "a INT NOT NULL, s STRUCT<x: INT>",
+    ] {
         assert!(check(table(end)).is_err(), "{end}");
     }
     assert!(check(Fixture::new("a INT, s STRUCT<x: INT>", &["a"], FEED_ON)).is_err());

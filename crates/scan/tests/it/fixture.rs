@@ -7,9 +7,7 @@ use arrow::compute::concat_batches;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use deltaic_expr::{Expr, parse_schema};
 use deltaic_format::deletion_vector::VectorFile;
-use deltaic_protocol::{
-    Add, ConfigEditor, DeletionVector, LogPath, Result, Schema, TableConfig,
-};
+use deltaic_protocol::{Add, ConfigEditor, DeletionVector, LogPath, Result, Schema, TableConfig};
 use deltaic_scan::{FileTask, Metrics, ScanOptions, Scanner};
 use deltaic_storage::{Context, TableStore};
 use deltaic_testkit::store::CountingStore;
@@ -43,7 +41,8 @@ impl Fixture {
     }
 
     pub async fn store_batch(&self, batch: &RecordBatch, layout: WriterPropertiesBuilder) -> Add {
-        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(layout.build())).unwrap();
+        let mut writer =
+            ArrowWriter::try_new(Vec::new(), batch.schema(), Some(layout.build())).unwrap();
         writer.write(batch).unwrap();
         let bytes = writer.into_inner().unwrap();
         let key = format!("p=a%3Ab c/{}.parquet", self.store.context().random_uuid());
@@ -68,12 +67,20 @@ impl Fixture {
         let scanner = Scanner::new(files, context, self.config.clone(), options)?;
         let tasks: Vec<FileTask> = tasks.into_iter().map(Into::into).collect();
         let batches: Vec<_> = scanner.read(stream::iter(tasks).map(Ok)).try_collect().await?;
-        assert!(batches.iter().all(|batch| batch.num_rows() > 0 && batch.schema_ref() == scanner.schema()));
+        assert!(
+            batches
+                .iter()
+                .all(|batch| batch.num_rows() > 0 && batch.schema_ref() == scanner.schema())
+        );
         Ok((concat_batches(scanner.schema(), &batches)?, scanner.metrics()))
     }
 
     /// Each row as its values, with commas between them.
-    pub async fn rows<T: Into<FileTask>>(&self, tasks: impl IntoIterator<Item = T>, options: ScanOptions) -> Vec<String> {
+    pub async fn rows<T: Into<FileTask>>(
+        &self,
+        tasks: impl IntoIterator<Item = T>,
+        options: ScanOptions,
+    ) -> Vec<String> {
         texts(&self.scan(tasks, options).await.unwrap().0)
     }
 }
@@ -87,8 +94,10 @@ pub fn layout(group_rows: usize, page_rows: usize) -> WriterPropertiesBuilder {
 
 pub fn texts(batch: &RecordBatch) -> Vec<String> {
     let options = FormatOptions::new().with_null("null");
-    let columns: Vec<_> = batch.columns().iter().map(|c| ArrayFormatter::try_new(c, &options).unwrap()).collect();
-    let row = |row| Vec::from_iter(columns.iter().map(|column| column.value(row).to_string())).join(",");
+    let columns: Vec<_> =
+        batch.columns().iter().map(|c| ArrayFormatter::try_new(c, &options).unwrap()).collect();
+    let row =
+        |row| Vec::from_iter(columns.iter().map(|column| column.value(row).to_string())).join(",");
     (0..batch.num_rows()).map(row).collect()
 }
 

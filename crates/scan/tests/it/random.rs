@@ -1,9 +1,7 @@
 //! A filtered scan equals a full scan filtered afterwards, for random tables and predicates.
 
 use arrow::array::{Array, BooleanArray, RecordBatch};
-use arrow::compute::{
-    concat_batches, filter_record_batch, sort_to_indices, take_record_batch,
-};
+use arrow::compute::{concat_batches, filter_record_batch, sort_to_indices, take_record_batch};
 use deltaic_expr::{Comparison, Expr, struct_field};
 use deltaic_protocol::columns::ROW_INDEX;
 use deltaic_protocol::{Add, ColumnPath, DataType, Scalar, Schema};
@@ -23,20 +21,30 @@ async fn random_files(table: &Fixture, random: &mut Generator) -> (Vec<Add>, Rec
         let mut batch = random.batch(table.config.schema(), rows);
         let rng = random.rng();
         // Sorted rows give narrow bounds, without which little would be skipped.
-        if let Ok(order) = sort_to_indices(batch.column(rng.random_range(0..batch.num_columns())), None, None) {
+        if let Ok(order) =
+            sort_to_indices(batch.column(rng.random_range(0..batch.num_columns())), None, None)
+        {
             batch = take_record_batch(&batch, &order).unwrap();
         }
-        let statistics = [EnabledStatistics::Page, EnabledStatistics::Page, EnabledStatistics::Chunk, EnabledStatistics::None];
+        let statistics = [
+            EnabledStatistics::Page,
+            EnabledStatistics::Page,
+            EnabledStatistics::Chunk,
+            EnabledStatistics::None,
+        ];
         let layout = layout(rng.random_range(20..120), rng.random_range(2..12))
             .set_data_page_size_limit(rng.random_range(16..200))
             .set_dictionary_enabled(rng.random())
             .set_statistics_enabled(*statistics.choose(rng).unwrap())
-            .set_writer_version(*[WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0].choose(rng).unwrap());
+            .set_writer_version(
+                *[WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0].choose(rng).unwrap(),
+            );
         let mut file = table.store_batch(&batch, layout).await;
         let deleted_share = *[0.0, 0.1, 0.9].choose(rng).unwrap();
         let kept: Vec<bool> = (0..rows).map(|_| !rng.random_bool(deleted_share)).collect();
         if deleted_share > 0.0 {
-            file.deletion_vector = table.vector((0..rows as u64).filter(|row| !kept[*row as usize])).await;
+            file.deletion_vector =
+                table.vector((0..rows as u64).filter(|row| !kept[*row as usize])).await;
         }
         live.push(filter_record_batch(&batch, &BooleanArray::from(kept)).unwrap());
         files.push(file);
@@ -45,7 +53,12 @@ async fn random_files(table: &Fixture, random: &mut Generator) -> (Vec<Add>, Rec
 }
 
 /// A condition on values that occur in `rows`.
-fn random_predicate(schema: &Schema, rows: &RecordBatch, random: &mut Generator, depth: u32) -> Expr {
+fn random_predicate(
+    schema: &Schema,
+    rows: &RecordBatch,
+    random: &mut Generator,
+    depth: u32,
+) -> Expr {
     let choice = random.rng().random_range(0..if depth == 0 { 8 } else { 14 });
     let mut part = || random_predicate(schema, rows, random, depth - 1);
     match choice {
@@ -61,7 +74,8 @@ fn random_predicate(schema: &Schema, rows: &RecordBatch, random: &mut Generator,
     while let DataType::Struct(children) = &field.data_type {
         let place = rng.random_range(0..children.fields.len());
         field = &children.fields[place];
-        (values, path) = (struct_field(&values, &field.name).unwrap().unwrap(), path.child(&field.name));
+        (values, path) =
+            (struct_field(&values, &field.name).unwrap().unwrap(), path.child(&field.name));
     }
     let column = Expr::column(path);
     if field.data_type.is_nested() || values.is_empty() || choice == 0 {
@@ -69,7 +83,8 @@ fn random_predicate(schema: &Schema, rows: &RecordBatch, random: &mut Generator,
     }
     use Comparison::*;
     let comparison = *[Eq, NotEq, Lt, LtEq, Gt, GtEq, NullSafeEq].choose(rng).unwrap();
-    let mut value = || Expr::literal(Scalar::from_array(&values, rng.random_range(0..values.len())).unwrap());
+    let mut value =
+        || Expr::literal(Scalar::from_array(&values, rng.random_range(0..values.len())).unwrap());
     match choice {
         1 => column.is_in(vec![value(), value(), value()]),
         2 => column.between(value(), value()),
@@ -96,7 +111,8 @@ async fn a_filtered_scan_equals_a_full_scan_filtered_afterwards() {
             let matches = predicate.bind_predicate(schema).unwrap().matches(&live).unwrap();
             let (unfiltered, _) = table.scan(&files, only(&names)).await.unwrap();
             let expected = filter_record_batch(&unfiltered, &matches).unwrap();
-            let expected = expected.slice(0, expected.num_rows().min(limit.unwrap_or(u64::MAX) as usize));
+            let expected =
+                expected.slice(0, expected.num_rows().min(limit.unwrap_or(u64::MAX) as usize));
 
             let options = ScanOptions { predicate: Some(predicate.clone()), limit, ..only(&names) };
             let (found, metrics) = table.scan(&files, options).await.unwrap();

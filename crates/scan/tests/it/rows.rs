@@ -24,7 +24,10 @@ async fn deleted_positions_stay_physical_when_row_groups_and_pages_are_skipped()
     assert_eq!(table.rows([&file], options.clone()).await, ["150,150", "152,152"]);
     let (_, metrics) = table.scan([&file], options).await.unwrap();
     assert_eq!((metrics.row_groups_read, metrics.row_groups_skipped), (1, 2));
-    assert_eq!((metrics.rows_skipped_by_pages, metrics.rows_deleted, metrics.rows_returned), (90, 3, 2));
+    assert_eq!(
+        (metrics.rows_skipped_by_pages, metrics.rows_deleted, metrics.rows_returned),
+        (90, 3, 2)
+    );
 }
 
 #[tokio::test]
@@ -56,7 +59,10 @@ async fn a_task_selects_positions_and_survives_json() {
 async fn a_condition_for_skipping_tests_no_row() {
     let (table, file) = three_hundred_ids().await;
     let options = ScanOptions { skip: Some(Expr::parse("id = 15").unwrap()), ..all() };
-    assert_eq!(table.rows([file], options).await, Vec::from_iter((10..20).map(|id| id.to_string())));
+    assert_eq!(
+        table.rows([file], options).await,
+        Vec::from_iter((10..20).map(|id| id.to_string()))
+    );
 }
 
 #[tokio::test]
@@ -71,7 +77,8 @@ async fn a_limit_opens_no_more_files_than_it_needs() {
 #[tokio::test]
 async fn a_nan_is_found_although_the_footer_leaves_it_out_of_the_bounds() {
     let table = Fixture::new("x DOUBLE", &[], &[]);
-    let file = table.file([("x", Arc::new(Float64Array::from(vec![1.0, f64::NAN, -0.0])) as _)]).await;
+    let file =
+        table.file([("x", Arc::new(Float64Array::from(vec![1.0, f64::NAN, -0.0])) as _)]).await;
     assert_eq!(table.rows([&file], filtered("x > 5", all())).await, ["NaN"]);
     assert_eq!(table.rows([&file], filtered("x <> 1 AND x <> 0", all())).await, ["NaN"]);
     assert_eq!(table.rows([&file], filtered("x = 0", all())).await, ["-0.0"]);
@@ -116,7 +123,11 @@ async fn row_ids_are_the_stored_ones_or_else_count_from_the_base() {
     let table = Fixture::new("id BIGINT", &[], &[(keys::ENABLE_ROW_TRACKING, "true")]);
     let stored = |key| table.config.properties().get(key).unwrap();
     let kept = |value| Arc::new(Int64Array::from(vec![None, Some(value), None])) as _;
-    let columns = [("id", longs(0..3)), (stored(keys::ROW_ID_COLUMN), kept(7)), (stored(keys::ROW_COMMIT_VERSION_COLUMN), kept(1))];
+    let columns = [
+        ("id", longs(0..3)),
+        (stored(keys::ROW_ID_COLUMN), kept(7)),
+        (stored(keys::ROW_COMMIT_VERSION_COLUMN), kept(1)),
+    ];
     let mut file = table.file(columns).await;
     (file.base_row_id, file.default_row_commit_version) = (Some(100), Some(4));
     file.deletion_vector = table.vector([0]).await;
@@ -124,13 +135,20 @@ async fn row_ids_are_the_stored_ones_or_else_count_from_the_base() {
     assert_eq!(table.rows([&file], all()).await, ["1", "2"]);
 
     let (untracked, file) = three_hundred_ids().await;
-    assert_eq!(untracked.scan([file], only(&[ROW_ID])).await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    assert_eq!(
+        untracked.scan([file], only(&[ROW_ID])).await.unwrap_err().kind(),
+        ErrorKind::InvalidInput
+    );
 }
 
 #[tokio::test]
 async fn a_missing_file_fails_the_scan_and_is_named() {
     let (table, file) = three_hundred_ids().await;
-    let missing = Add { path: deltaic_protocol::LogPath::from_relative("gone.parquet"), ..file.clone() };
+    let missing =
+        Add { path: deltaic_protocol::LogPath::from_relative("gone.parquet"), ..file.clone() };
     let error = table.scan([file, missing], all()).await.unwrap_err();
-    assert!(error.kind() == ErrorKind::NotFound && error.to_string().contains("gone.parquet"), "{error}");
+    assert!(
+        error.kind() == ErrorKind::NotFound && error.to_string().contains("gone.parquet"),
+        "{error}"
+    );
 }

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 const TOKEN: &str = "the-bearer-token";
 
 fn builder(server: &MockServer) -> ClientBuilder {
-    Client::with_token(&format!("{}/api/", server.url()), TOKEN).unwrap().context(Context::simulated(1))
+    Client::with_token(&format!("{}/api/", server.url()), TOKEN)
+        .unwrap()
+        .context(Context::simulated(1))
 }
 
 fn table_on(server: &MockServer) -> SharedTable {

@@ -40,17 +40,24 @@ impl Provider {
         let number = |name| request.parameter(name).map(|text| text.parse::<u64>().unwrap());
         let (mut lines, mut live) = ([Value::Null, Value::Null].to_vec(), BTreeMap::new());
         for at in 0..=number("endingVersion").unwrap_or(version) {
-            let commit = fs::read_to_string(self.folder.path().join(format!("_delta_log/{at:020}.json")));
+            let commit =
+                fs::read_to_string(self.folder.path().join(format!("_delta_log/{at:020}.json")));
             for line in commit.unwrap().lines() {
                 let line: BTreeMap<String, Value> = serde_json::from_str(line).unwrap();
                 let (kind, action) = line.into_iter().next().unwrap();
                 let key = format!("{}{}", action["path"], action["deletionVector"]);
                 match (&*kind, number("startingVersion")) {
-                    ("protocol", _) if self.is_parquet_format => lines[0] = json!({"protocol": {"minReaderVersion": 1}}),
-                    ("metaData", _) if self.is_parquet_format => lines[1] = json!({"metaData": action}),
+                    ("protocol", _) if self.is_parquet_format => {
+                        lines[0] = json!({"protocol": {"minReaderVersion": 1}})
+                    }
+                    ("metaData", _) if self.is_parquet_format => {
+                        lines[1] = json!({"metaData": action})
+                    }
                     ("protocol", _) => lines[0] = json!({"protocol": {"deltaProtocol": action}}),
                     ("metaData", _) => lines[1] = json!({"metaData": {"deltaMetadata": action}}),
-                    ("add" | "remove" | "cdc", Some(first)) if at >= first => lines.push(self.line(&kind, action, at, request)),
+                    ("add" | "remove" | "cdc", Some(first)) if at >= first => {
+                        lines.push(self.line(&kind, action, at, request))
+                    }
                     ("add", None) => drop(live.insert(key, self.line("add", action, at, request))),
                     ("remove", None) => drop(live.remove(&key)),
                     _ => {}
@@ -58,23 +65,30 @@ impl Provider {
             }
         }
         lines.extend(live.into_values().filter(|_| request.path().ends_with("/query")));
-        lines.push(end(json!({"refreshToken": self.gives_refresh_tokens.then(|| version.to_string())})));
+        lines.push(end(
+            json!({"refreshToken": self.gives_refresh_tokens.then(|| version.to_string())}),
+        ));
         actions(number("startingVersion").unwrap_or(version), lines)
     }
 
     fn line(&self, kind: &str, mut action: Value, version: u64, request: &Request) -> Value {
         let host = &request.headers["host"];
-        let url = |path: &str| json!(format!("http://{host}/files/{path}?signature={}", self.generation));
+        let url =
+            |path: &str| json!(format!("http://{host}/files/{path}?signature={}", self.generation));
         let id = action["path"].take();
         let mut line = json!({"id": id, "version": version, "timestamp": 1000 * version});
         if self.is_parquet_format {
             line["url"] = url(id.as_str().unwrap());
-            ["size", "partitionValues", "stats"].iter().for_each(|field| line[field] = action[field].take());
+            ["size", "partitionValues", "stats"]
+                .iter()
+                .for_each(|field| line[field] = action[field].take());
             let is_change = request.path().ends_with("/changes");
             return json!({if is_change { kind.replace("cdc", "cdf") } else { "file".into() }: line});
         }
         action["path"] = url(id.as_str().unwrap());
-        if let Ok(vector) = serde_json::from_value::<DeletionVector>(action["deletionVector"].clone()) {
+        if let Ok(vector) =
+            serde_json::from_value::<DeletionVector>(action["deletionVector"].clone())
+        {
             let path = vector.path().unwrap().unwrap();
             line["deletionVectorFileId"] = json!(path);
             action["deletionVector"]["storageType"] = json!("p");
@@ -90,9 +104,14 @@ impl Provider {
         }
         self.reads_until_expiry = self.reads_until_expiry.and_then(|reads| reads.checked_sub(1));
         if request.parameter("signature") != Some(&self.generation.to_string()) {
-            return Reply::new(403, format!("<Code>Expired</Code><Request>{}</Request>", request.target));
+            return Reply::new(
+                403,
+                format!("<Code>Expired</Code><Request>{}</Request>", request.target),
+            );
         }
-        let Ok(Resolved::Relative(key)) = LogPath::from_uri(path).resolve() else { panic!("{path}") };
+        let Ok(Resolved::Relative(key)) = LogPath::from_uri(path).resolve() else {
+            panic!("{path}")
+        };
         match fs::read(self.folder.path().join(key)) {
             Ok(file) => Reply::range_of(&file, request),
             Err(_) => Reply::new(404, request.target.clone()),
@@ -111,9 +130,14 @@ impl Shared {
     async fn new(is_parquet_format: bool) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let table = Table::connect(folder.path().to_string_lossy()).await.unwrap();
-        let mut create = table.create("id BIGINT, p STRING").partition_by(["p"]).property("delta.enableChangeDataFeed", "true");
+        let mut create = table
+            .create("id BIGINT, p STRING")
+            .partition_by(["p"])
+            .property("delta.enableChangeDataFeed", "true");
         if !is_parquet_format {
-            create = create.property("delta.enableDeletionVectors", "true").property("delta.columnMapping.mode", "name");
+            create = create
+                .property("delta.enableDeletionVectors", "true")
+                .property("delta.columnMapping.mode", "name");
         }
         create.await.unwrap();
         table.write(Data::csv("id,p\n1,a\n2,a\n3,a\n4,b: c\n5,\n")).await.unwrap();
@@ -156,10 +180,15 @@ async fn both_formats_give_the_rows_and_changes_of_the_table_itself() {
 
         for request in shared.server.requests("/api/") {
             let capabilities = &request.headers["delta-sharing-capabilities"];
-            assert!(capabilities.contains("=delta,") && capabilities.contains("=deletionvectors,columnmapping"));
+            assert!(
+                capabilities.contains("=delta,")
+                    && capabilities.contains("=deletionvectors,columnmapping")
+            );
         }
         for request in shared.server.requests("/files/") {
-            assert!(request.headers.contains_key("range") && !format!("{request:?}").contains(TOKEN));
+            assert!(
+                request.headers.contains_key("range") && !format!("{request:?}").contains(TOKEN)
+            );
         }
     }
 }
@@ -174,7 +203,8 @@ async fn hints_are_sent_and_applied_again_when_the_server_ignores_them() {
     assert_eq!(sorted(table.scan().limit(3)).await.len(), 3);
 
     let queries = Vec::from_iter(shared.server.requests("/query").iter().map(body));
-    let hint: Value = serde_json::from_str(queries[0]["jsonPredicateHints"].as_str().unwrap()).unwrap();
+    let hint: Value =
+        serde_json::from_str(queries[0]["jsonPredicateHints"].as_str().unwrap()).unwrap();
     let children = json!([{"op": "column", "name": "p", "valueType": "string"}, {"op": "literal", "value": "a", "valueType": "string"}]);
     assert_eq!(hint, json!({"op": "equal", "children": children}));
     assert!(queries[0]["limitHint"].is_null() && queries[1]["jsonPredicateHints"].is_null());
