@@ -134,6 +134,9 @@ pub(super) fn convert_primitive(
     to: &DataType,
     hybrid_calendar: bool,
 ) -> Result<ArrayRef> {
+    if array.data_type() == to && !hybrid_calendar {
+        return Ok(array.clone());
+    }
     let strict = CastOptions { safe: false, ..Default::default() };
     let mut array = array.clone();
     if let (DataType::Timestamp(..), DataType::Timestamp(unit, _)) = (array.data_type(), to) {
@@ -152,9 +155,6 @@ pub(super) fn convert_primitive(
     }
     if hybrid_calendar && let Some(old) = array.as_primitive_opt::<Date32Type>() {
         array = Arc::new(old.unary::<_, Date32Type>(|day| julian::rebase_days(day.into()) as i32));
-    }
-    if array.data_type() == to {
-        return Ok(array);
     }
     Ok(cast_with_options(&array, to, &strict)?)
 }

@@ -193,7 +193,8 @@ fn footer_length(tail: &[u8], size: u64) -> Result<usize> {
 }
 
 fn decode_footer(encoded: &[u8]) -> Result<(ArrowReaderMetadata, Vec<u64>)> {
-    let metadata = Arc::new(ParquetMetaDataReader::decode_metadata(encoded).map_err(damaged)?);
+    let metadata = ParquetMetaDataReader::decode_metadata(encoded);
+    let metadata = Arc::new(metadata.and_then(without_false_dictionaries).map_err(damaged)?);
     let mut first_rows = vec![0];
     let mut rows = 0i64;
     for group in metadata.row_groups() {
@@ -213,6 +214,20 @@ fn decode_footer(encoded: &[u8]) -> Result<(ArrowReaderMetadata, Vec<u64>)> {
         .map(|(index, _)| (index, DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))))
         .collect();
     Ok((with_leaf_types(&footer, &micros)?, first_rows))
+}
+
+/// Some writers give a column without a dictionary the dictionary offset 0, which Spark ignores.
+fn without_false_dictionaries(
+    metadata: ParquetMetaData,
+) -> parquet::errors::Result<ParquetMetaData> {
+    let mut builder = metadata.into_builder();
+    let mut groups = builder.take_row_groups();
+    for chunk in groups.iter_mut().flat_map(|group| group.columns_mut()) {
+        if chunk.dictionary_page_offset().is_some_and(|offset| offset <= 0) {
+            *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
+        }
+    }
+    Ok(builder.set_row_groups(groups).build())
 }
 
 /// Asks the decoder for other types than its default for some leaves.

@@ -32,8 +32,12 @@ const BATCH_BYTES: u64 = 4 << 20;
 /// A row group with fewer stored bytes is decoded by one thread.
 const SPLIT_BYTES: u64 = 1 << 20;
 
-/// A row group that is several times this size is fetched in windows of this size.
-const WINDOW_BYTES: u64 = 16 << 20;
+/// The size of a window into a large row group, as a share of the memory budget.
+const WINDOWS_PER_BUDGET: u64 = 32;
+
+/// Every window fetches each column's dictionary again, and the page in which it ends. It is at
+/// least this many times their size.
+const WINDOW_OVERHEAD_FACTOR: u64 = 8;
 
 /// Consecutive rows of a row group that are fetched together.
 #[derive(Clone, Debug)]
@@ -86,7 +90,12 @@ impl ParquetFile {
         let bytes = self.stored_bytes(row_group, projection).min(self.size());
         let is_indexed =
             projection.leaves().all(|l| group.column(l).offset_index_offset().is_some());
-        let count = if is_indexed && bytes >= 4 * WINDOW_BYTES { bytes / WINDOW_BYTES } else { 1 };
+        let overhead =
+            saturating_sum(projection.leaves().map(|l| window_overhead(group.column(l))));
+        let wanted = self.context().memory_budget() as u64 / WINDOWS_PER_BUDGET;
+        let count = bytes / wanted.max(overhead.saturating_mul(WINDOW_OVERHEAD_FACTOR)).max(1);
+        // With fewer, a window is too large a part of the row group to be fetched by page.
+        let count = if is_indexed && count >= 3 { count } else { 1 };
         let group_rows = group.num_rows() as usize;
         let step = group_rows.div_ceil(count as usize).max(1);
         let window = |start: usize| Window {
@@ -302,6 +311,16 @@ fn deal(weights: &[u64], count: usize) -> Vec<Vec<usize>> {
     lanes.retain(|(_, columns)| !columns.is_empty());
     lanes.iter_mut().for_each(|(_, columns)| columns.sort_unstable());
     lanes.into_iter().map(|(_, columns)| columns).collect()
+}
+
+/// The size of a chunk's dictionary and of one of its pages.
+fn window_overhead(chunk: &ColumnChunkMetaData) -> u64 {
+    /// About what an offset index takes for each page.
+    const INDEX_BYTES_PER_PAGE: u64 = 16;
+    let Range { start, end } = byte_range(chunk);
+    let pages = chunk.offset_index_length().unwrap_or(0).max(0) as u64 / INDEX_BYTES_PER_PAGE;
+    let dictionary = (chunk.data_page_offset() as u64).saturating_sub(start);
+    dictionary.saturating_add((end - start) / pages.max(1))
 }
 
 /// About how many bytes a column chunk decodes to.

@@ -17,7 +17,7 @@ use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::data_type::{self, Int96};
-use parquet::file::metadata::KeyValue;
+use parquet::file::metadata::{KeyValue, ParquetMetaDataWriter};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::parser::parse_message_type;
@@ -216,16 +216,32 @@ async fn threads_give_the_rows_in_order_with_one_request_a_row_group() {
 }
 
 #[tokio::test]
-async fn a_slow_consumer_holds_back_the_fetching() {
+async fn a_row_group_larger_than_the_budget_is_fetched_in_windows_as_it_is_consumed() {
     let context = Context::builder().threads(2).memory_budget(1 << 20).build();
-    let (counting, file, _) = large_file(3, &context).await;
+    let (counting, file, batch) = large_file(1, &context).await;
+    let windows = file.windows(0, &file.project_all());
+    assert!(windows.len() > 4 && windows.iter().all(|window| window.bytes < 1 << 18));
     let mut batches = file.read(&file.project_all());
-    let mut rows = batches.try_next().await.unwrap().unwrap().num_rows();
-    assert_eq!(counting.counts().gets, 2, "the footer and one row group");
-    while let Some(batch) = batches.try_next().await.unwrap() {
-        rows += batch.num_rows();
-    }
-    assert_eq!(rows as u64, file.num_rows());
+    let mut found = vec![batches.try_next().await.unwrap().unwrap()];
+    // The footer, and for one or two windows their page index and their pages.
+    assert!(counting.counts().gets <= 5, "{:?}", counting.counts());
+    found.extend(batches.try_collect::<Vec<_>>().await.unwrap());
+    assert_eq!(concat_batches(&batch.schema(), &found).unwrap(), batch);
+}
+
+#[tokio::test]
+async fn a_dictionary_offset_of_zero_means_no_dictionary() {
+    let values: ArrayRef = Arc::new(Int32Array::from(vec![1, 2]));
+    let plain = WriterProperties::builder().set_dictionary_enabled(false);
+    let mut bytes = one_column(values.clone(), plain);
+    let mut footer = open(bytes.clone()).await.unwrap().metadata().clone().into_builder();
+    let mut groups = footer.take_row_groups();
+    let chunk = &mut groups[0].columns_mut()[0];
+    *chunk = chunk.clone().into_builder().set_dictionary_page_offset(Some(0)).build().unwrap();
+    ParquetMetaDataWriter::new(&mut bytes, &footer.set_row_groups(groups).build())
+        .finish()
+        .unwrap();
+    assert_eq!(&read_as(bytes, DataType::Int32).await.unwrap(), &values);
 }
 
 #[tokio::test]

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use deltaic::{Data, ErrorKind, Table};
+use deltaic::{Context, Data, ErrorKind, Table};
 use deltaic_protocol::{DeletionVector, LogPath, Resolved};
 use deltaic_testkit::http::{MockServer, Reply, Request};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{TOKEN, actions, body, end, table_on};
+use super::{TOKEN, actions, body, builder, end, table_on};
 use crate::scan::sorted;
+
+const HOUR_MS: i64 = 3_600_000;
 
 /// What the mock shares, and how it behaves.
 struct Provider {
@@ -77,6 +80,7 @@ impl Provider {
             |path: &str| json!(format!("http://{host}/files/{path}?signature={}", self.generation));
         let id = action["path"].take();
         let mut line = json!({"id": id, "version": version, "timestamp": 1000 * version});
+        line["expirationTimestamp"] = json!(HOUR_MS);
         if self.is_parquet_format {
             line["url"] = url(id.as_str().unwrap());
             ["size", "partitionValues", "stats"]
@@ -225,6 +229,20 @@ async fn urls_that_expire_in_mid_read_are_renewed_once_and_for_the_same_version(
         let queries = Vec::from_iter(shared.server.requests("/query").iter().map(body));
         assert_eq!(queries, [json!({"includeRefreshToken": true}), renewal]);
     }
+}
+
+#[tokio::test]
+async fn urls_past_their_stated_end_are_renewed_unasked_and_a_wrong_clock_causes_no_loop() {
+    let (shared, now) = (Shared::new(true).await, Arc::new(AtomicI64::new(0)));
+    let clock = now.clone();
+    let context = Context::builder().clock(move || clock.load(SeqCst)).build();
+    let client = builder(&shared.server).context(context).build();
+    let batches = client.table("a", "b", "c").scan().await.unwrap();
+    now.store(2 * HOUR_MS, SeqCst);
+    shared.provider().generation = 1;
+    assert_eq!(crate::scan::lines(batches).await.len(), ROWS.len());
+    assert_eq!(shared.server.requests("/query").len(), 2);
+    assert!(shared.server.requests("signature=0").is_empty());
 }
 
 #[tokio::test]
