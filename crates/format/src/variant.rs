@@ -15,7 +15,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use arrow::error::ArrowError;
 use deltaic_protocol::{Error, Result, bail, err, is_variant};
-use parquet_variant::{Variant, VariantBuilder};
+use parquet_variant::{MAX_NESTING_DEPTH, Variant, VariantBuilder};
 use parquet_variant_compute::{VariantArray, unshred_variant};
 use parquet_variant_json::{JsonToVariant, VariantToJson};
 
@@ -122,9 +122,8 @@ pub fn to_json(variants: &dyn Array) -> Result<StringArray> {
                 continue;
             }
             text.clear();
-            // Validation also bounds the nesting, and with it the recursion below.
-            Variant::try_new(metadata.value(row), values.value(row))
-                .and_then(|variant| write_json(&variant, &mut text))
+            parse(metadata.value(row), values.value(row))
+                .and_then(|variant| write_json(&variant, 0, &mut text))
                 .map_err(invalid)?;
             texts.append_value(String::from_utf8_lossy(&text));
         }
@@ -132,8 +131,20 @@ pub fn to_json(variants: &dyn Array) -> Result<StringArray> {
     })
 }
 
+/// Spark orders an object's keys by UTF-16, which the check of their order takes for damage. Such
+/// a value is checked only as it is walked.
+fn parse<'a>(metadata: &'a [u8], value: &'a [u8]) -> Result<Variant<'a, 'a>, ArrowError> {
+    match Variant::try_new(metadata, value) {
+        Err(error) if error.to_string().contains("not sorted") => Ok(Variant::new(metadata, value)),
+        checked => checked,
+    }
+}
+
 /// Values that JSON cannot express become strings, spelled as Spark spells them.
-fn write_json(variant: &Variant, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+fn write_json(variant: &Variant, depth: usize, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+    if depth > MAX_NESTING_DEPTH || out.len() > i32::MAX as usize {
+        return Err(ArrowError::JsonError("it is too deep or too long".into()));
+    }
     match variant {
         Variant::Object(object) => {
             out.push(b'{');
@@ -141,7 +152,7 @@ fn write_json(variant: &Variant, out: &mut Vec<u8>) -> Result<(), ArrowError> {
                 out.extend((place > 0).then_some(b','));
                 Variant::String(name).to_json(out)?;
                 out.push(b':');
-                write_json(&value, out)?;
+                write_json(&value, depth + 1, out)?;
             }
             out.push(b'}');
         }
@@ -149,11 +160,13 @@ fn write_json(variant: &Variant, out: &mut Vec<u8>) -> Result<(), ArrowError> {
             out.push(b'[');
             for (place, value) in list.iter().enumerate() {
                 out.extend((place > 0).then_some(b','));
-                write_json(&value, out)?;
+                write_json(&value, depth + 1, out)?;
             }
             out.push(b']');
         }
-        Variant::Float(x) if !x.is_finite() => write_json(&Variant::Double((*x).into()), out)?,
+        Variant::Float(x) if !x.is_finite() => {
+            write_json(&Variant::Double((*x).into()), depth, out)?
+        }
         Variant::Double(x) if x.is_nan() => out.extend(b"\"NaN\""),
         Variant::Double(f64::INFINITY) => out.extend(b"\"Infinity\""),
         Variant::Double(f64::NEG_INFINITY) => out.extend(b"\"-Infinity\""),
@@ -250,6 +263,17 @@ mod tests {
         let mut column = VariantColumn::default();
         assert!(column.append_json("{").is_err());
         assert!(column.is_empty());
+    }
+
+    #[test]
+    fn keys_in_the_order_of_utf16_are_read() {
+        let metadata = [&[1, 2, 0, 4, 7], "😀ａ".as_bytes()].concat();
+        let mut column = VariantColumn::default();
+        column.push(&metadata, &[2, 2, 0, 1, 0, 1, 2, 4, 8], true);
+        assert_eq!(
+            to_json(&column.finish().unwrap()).unwrap().value(0),
+            r#"{"😀":true,"ａ":false}"#
+        );
     }
 
     #[test]

@@ -129,6 +129,7 @@ impl Snapshot {
 
 impl Description {
     /// Describes a table of which only the configuration and the files are known, as a shared one.
+    #[cfg_attr(not(feature = "sharing"), allow(dead_code))]
     pub(crate) async fn of_files(
         config: &TableConfig,
         version: Version,
