@@ -1,5 +1,6 @@
 //! The bounds of data files, from the log: partition values, and statistics as JSON or as structs.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -115,10 +116,7 @@ impl<'a> FileBounds<'a> {
 
     fn data_columns(&self) -> Vec<usize> {
         let usages = self.plan.usages.iter().enumerate();
-        usages
-            .filter(|(_, usage)| usage.needs_bounds || usage.needs_nulls)
-            .map(|(index, _)| index)
-            .collect()
+        usages.filter(|(_, usage)| usage.needs.any()).map(|(index, _)| index).collect()
     }
 
     pub(crate) fn read_json(
@@ -129,30 +127,28 @@ impl<'a> FileBounds<'a> {
         let rows = scanner.want(NUM_RECORDS, &ColumnPath::default(), true);
         let mut slots = Vec::new();
         for index in self.data_columns() {
-            let (path, usage) = (&self.plan.columns[index].physical, &self.plan.usages[index]);
+            let (path, needs) = (&self.plan.columns[index].physical, self.plan.usages[index].needs);
+            let min = needs.min.then(|| scanner.want(MIN_VALUES, path, true));
+            let max = needs.max.then(|| scanner.want(MAX_VALUES, path, true));
             // A column with bounds is not all null, so a comparison needs no count when they are there.
-            let (bounds, nulls) = (usage.needs_bounds, usage.needs_nulls);
-            let sections = [(MIN_VALUES, bounds), (MAX_VALUES, bounds), (NULL_COUNT, nulls)];
-            slots.push((
-                index,
-                sections.map(|(section, required)| scanner.want(section, path, required)),
-            ));
+            slots.push((index, min, max, scanner.want(NULL_COUNT, path, needs.nulls)));
         }
         if slots.is_empty() {
             return Ok(());
         }
         let values = scanner.scan(stats, self.count);
-        let row_counts = json::counts(&values[rows]);
-        for (index, [min, max, nulls]) in slots {
+        let row_counts = LazyCell::new(|| json::counts(&values[rows]));
+        for (index, min, max, nulls) in slots {
             let data_type = &self.plan.columns[index].data_type;
-            let bound = |slot: usize, side| {
-                self.loosen(index, json::bounds(&values[slot], data_type, side)?, side)
+            let bound = |slot: Option<usize>, side| {
+                self.loosen(index, json::bounds(&values[slot?], data_type, side)?, side)
             };
+            let has_counts = values[nulls].iter().any(|count| !count.is_empty());
             self.columns[index] = ColumnBounds {
                 min: bound(min, Side::Min),
                 max: bound(max, Side::Max),
-                null_counts: Some(json::counts(&values[nulls])),
-                row_counts: Some(row_counts.clone()),
+                null_counts: has_counts.then(|| json::counts(&values[nulls])),
+                row_counts: has_counts.then(|| row_counts.clone()),
                 may_hide_nan: false,
             };
         }

@@ -34,12 +34,25 @@ pub(crate) enum Term {
     Monotonic(Function, Box<Term>),
 }
 
+/// The statistics of a column that are worth parsing.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Needs {
+    pub min: bool,
+    pub max: bool,
+    pub nulls: bool,
+}
+
+impl Needs {
+    pub(crate) fn any(self) -> bool {
+        self.min || self.max || self.nulls
+    }
+}
+
 /// What the pruner asks of one column.
 #[derive(Debug, Default)]
 pub(crate) struct Usage {
     pub is_partition: bool,
-    pub needs_bounds: bool,
-    pub needs_nulls: bool,
+    pub needs: Needs,
     /// It was widened from float, so old files log a decimal form that is not the exact double.
     pub was_float: bool,
 }
@@ -74,7 +87,7 @@ impl Plan {
                 });
             }
         }
-        plan.test = plan.test(predicate);
+        plan.test = plan.test(predicate, false);
         Ok(plan)
     }
 
@@ -91,32 +104,41 @@ impl Plan {
         }
     }
 
-    fn test(&mut self, node: &Node) -> Test {
+    /// Only whether the whole predicate may be true is asked in the end, so a part of it that is not
+    /// `negated` need not say whether it may be false, and the other way round.
+    fn test(&mut self, node: &Node, negated: bool) -> Test {
         match node.op() {
             _ if self.is_exact(node) => Test::Exact(node.clone()),
-            Op::And => Test::And(node.args().iter().map(|arg| self.test(arg)).collect()),
-            Op::Or => Test::Or(node.args().iter().map(|arg| self.test(arg)).collect()),
-            Op::Not => Test::Not(Box::new(self.test(&node.args()[0]))),
-            _ => self.leaf(node).unwrap_or(Test::Unknown),
+            Op::And => Test::And(node.args().iter().map(|arg| self.test(arg, negated)).collect()),
+            Op::Or => Test::Or(node.args().iter().map(|arg| self.test(arg, negated)).collect()),
+            Op::Not => Test::Not(Box::new(self.test(&node.args()[0], !negated))),
+            _ => self.leaf(node, negated).unwrap_or(Test::Unknown),
         }
     }
 
-    fn leaf(&mut self, node: &Node) -> Option<Test> {
+    fn leaf(&mut self, node: &Node, negated: bool) -> Option<Test> {
+        const BOUNDS: Needs = Needs { min: true, max: true, nulls: false };
         Some(match (node.op(), node.args()) {
             (Op::IsNull, [value]) => self.is_null(value),
             (Op::Compare(op), [left, right]) => {
-                let nulls = *op == Comparison::NullSafeEq;
-                Test::Compare(*op, self.term(left, true, nulls)?, self.term(right, true, nulls)?)
+                let one_bound = |min: bool| Needs { min, max: !min, nulls: false };
+                let needs = |is_left: bool| match op {
+                    Comparison::Lt | Comparison::LtEq => one_bound(is_left != negated),
+                    Comparison::Gt | Comparison::GtEq => one_bound(is_left == negated),
+                    Comparison::Eq | Comparison::NotEq => BOUNDS,
+                    Comparison::NullSafeEq => Needs { nulls: true, ..BOUNDS },
+                };
+                Test::Compare(*op, self.term(left, needs(true))?, self.term(right, needs(false))?)
             }
-            (Op::In(set), [value]) => Test::In(self.term(value, true, false)?, set.clone()),
+            (Op::In(set), [value]) => Test::In(self.term(value, BOUNDS)?, set.clone()),
             (Op::Column(_), _) => {
                 let truth = Term::Constant(Arc::new(BooleanArray::from(vec![true])));
-                Test::Compare(Comparison::Eq, self.term(node, true, false)?, truth)
+                Test::Compare(Comparison::Eq, self.term(node, BOUNDS)?, truth)
             }
             (Op::Call(function), [text, prefix]) if function.name() == "startswith" => {
                 let prefix = prefix.constant()?.as_string::<i32>().iter().next()??.as_bytes();
                 let bytes = |bytes: &[u8]| Term::Constant(Arc::new(BinaryArray::from(vec![bytes])));
-                let text = self.term(text, true, false)?;
+                let text = self.term(text, BOUNDS)?;
                 Test::And(vec![
                     Test::Compare(Comparison::GtEq, text.clone(), bytes(prefix)),
                     Test::Compare(Comparison::LtEq, text, bytes(&[prefix, &[ABOVE_TEXT]].concat())),
@@ -127,7 +149,7 @@ impl Plan {
     }
 
     fn is_null(&mut self, node: &Node) -> Test {
-        if let Some(term) = self.term(node, false, true) {
+        if let Some(term) = self.term(node, Needs { nulls: true, ..Needs::default() }) {
             return Test::IsNull(term);
         }
         match node.op() {
@@ -141,20 +163,21 @@ impl Plan {
         }
     }
 
-    fn term(&mut self, node: &Node, bounds: bool, nulls: bool) -> Option<Term> {
+    fn term(&mut self, node: &Node, needs: Needs) -> Option<Term> {
         Some(match node.op() {
             Op::Constant(value) => Term::Constant(value.clone()),
             _ if self.is_exact(node) => Term::Exact(node.clone()),
             Op::Column(column) => {
                 let index = self.index_of(column)?;
-                self.usages[index].needs_bounds |= bounds;
-                self.usages[index].needs_nulls |= nulls;
+                let known = &mut self.usages[index].needs;
+                known.min |= needs.min;
+                known.max |= needs.max;
+                known.nulls |= needs.nulls;
                 Term::Column(index)
             }
-            Op::Call(function) if function.is_monotonic() => Term::Monotonic(
-                function.clone(),
-                Box::new(self.term(&node.args()[0], bounds, nulls)?),
-            ),
+            Op::Call(function) if function.is_monotonic() => {
+                Term::Monotonic(function.clone(), Box::new(self.term(&node.args()[0], needs)?))
+            }
             _ => return None,
         })
     }

@@ -33,7 +33,7 @@ impl Pruner {
 
     /// Whether it reads the files' statistics.
     pub fn needs_stats(&self) -> bool {
-        self.0.usages.iter().any(|usage| usage.needs_bounds || usage.needs_nulls)
+        self.0.usages.iter().any(|usage| usage.needs.any())
     }
 
     /// Whether it reads the files' partition values.

@@ -139,7 +139,7 @@ impl<'a> Cursor<'a, '_> {
         (self.peek()? == b'"').then_some(())?;
         let (quoted, escaped) = self.string()?;
         let find = |name: &[u8]| {
-            (expected..keys.len()).chain(0..expected).find(|index| *keys[*index].name == *name)
+            (expected..keys.len()).chain(0..expected).find(|index| same(&keys[*index].name, name))
         };
         Some(match escaped {
             false => find(&quoted[1..quoted.len() - 1]),
@@ -193,6 +193,12 @@ impl<'a> Cursor<'a, '_> {
         }
         Some(())
     }
+}
+
+/// Keys are too short to pay for a call of `memcmp`.
+#[inline]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
 }
 
 /// Searches eight bytes at a time. For runs as short as keys and numbers, `memchr` costs more to start.
