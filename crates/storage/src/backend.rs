@@ -5,9 +5,9 @@ use std::ops::Range;
 use async_trait::async_trait;
 use bytes::Bytes;
 use deltaic_protocol::Result;
+use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 
 const GETS_IN_FLIGHT: usize = 32;
 
@@ -48,12 +48,16 @@ pub(crate) enum PutMode {
 
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
-    async fn get(&self, path: &str) -> Result<(Bytes, FileMeta)>;
+    async fn get_with_meta(&self, path: &str) -> Result<(Bytes, FileMeta)>;
+
+    async fn get(&self, path: &str) -> Result<Bytes> {
+        Ok(self.get_with_meta(path).await?.0)
+    }
 
     /// Reads whole files, each with an outcome of its own.
     async fn get_many(&self, paths: Vec<String>) -> Result<Vec<Result<Bytes>>> {
         let gets: Vec<_> = paths.iter().map(|path| self.get(path)).collect();
-        Ok(stream::iter(gets).buffered(GETS_IN_FLIGHT).map_ok(|(bytes, _)| bytes).collect().await)
+        Ok(stream::iter(gets).buffered(GETS_IN_FLIGHT).collect().await)
     }
 
     /// Reads ranges that are not empty. A range may come back short at the end of the file.

@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 
 /// One set of credentials, as a provider returns it. `Debug` shows no secret.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "network"), allow(dead_code))]
 pub struct Credentials {
     pub(crate) secret: Secret,
     pub(crate) expires_at_ms: Option<i64>,

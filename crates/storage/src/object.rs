@@ -107,7 +107,7 @@ impl ObjectBackend {
 
 #[async_trait]
 impl Backend for ObjectBackend {
-    async fn get(&self, path: &str) -> Result<(Bytes, FileMeta)> {
+    async fn get_with_meta(&self, path: &str) -> Result<(Bytes, FileMeta)> {
         let report = |error| self.reporter.report(Operation::Read, path, &error);
         let reply = self.store.get(&parse(path)?).await.map_err(report)?;
         let meta = describe(reply.meta.clone());

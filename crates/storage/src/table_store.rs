@@ -91,7 +91,7 @@ impl TableStore {
 
     /// Reads a whole file. A missing one is `NotFound`.
     pub async fn get(&self, key: &str) -> Result<Bytes> {
-        Ok(self.backend().get(&self.path(key)?).await?.0)
+        self.backend().get(&self.path(key)?).await
     }
 
     /// Reads many small files at less cost than one by one. Each has an outcome of its own.
@@ -102,7 +102,7 @@ impl TableStore {
 
     /// Reads a whole file and its details in one request, if it exists.
     pub async fn get_with_meta(&self, key: &str) -> Result<Option<(Bytes, FileMeta)>> {
-        match self.backend().get(&self.path(key)?).await {
+        match self.backend().get_with_meta(&self.path(key)?).await {
             Ok((bytes, meta)) => Ok(Some((bytes, FileMeta { key: key.to_owned(), ..meta }))),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
@@ -313,7 +313,7 @@ impl RangeReader for BackendFile {
     }
 
     async fn read_all(&self) -> Result<Bytes> {
-        Ok(self.backend.get(&self.path).await?.0)
+        self.backend.get(&self.path).await
     }
 
     fn coalesce_gap(&self) -> u64 {

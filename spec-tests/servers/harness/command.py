@@ -61,13 +61,13 @@ class Deltaic:
     def version(self, table: str) -> int:
         return int(self.report("describe", table)["version"])
 
-    def race(self, table: str, writers: int, appends: int) -> list[int]:
-        """Appends one row for each id below writers * appends, and gives the versions made."""
+    def race(self, table: str, writers: int, appends: int, first_id: int = 0) -> list[int]:
+        """Appends rows with consecutive ids, one a process, and gives the versions made."""
 
         def writer(first: int) -> list[int]:
             ids = range(first, first + appends)
             return [self.write(table, rows(id))["version"] for id in ids]
 
         with ThreadPoolExecutor(writers) as pool:
-            made = pool.map(writer, range(0, writers * appends, appends))
+            made = pool.map(writer, range(first_id, first_id + writers * appends, appends))
             return sorted(version for versions in made for version in versions)

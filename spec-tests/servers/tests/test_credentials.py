@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import time
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from urllib.parse import parse_qsl
 
 import pytest
@@ -26,7 +26,7 @@ def round_trip(deltaic, store):
 
 
 def as_aws_prints(keys, lifetime=3600):
-    expiry = datetime.fromtimestamp(time.time() + lifetime, timezone.utc).isoformat()
+    expiry = datetime.fromtimestamp(time.time() + lifetime, UTC).isoformat()
     names = ["AccessKeyId", "SecretAccessKey", "SessionToken", "Expiration"]
     return dict(zip(names, [*keys.values(), expiry], strict=True))
 

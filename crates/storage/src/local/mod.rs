@@ -47,7 +47,7 @@ impl LocalBackend {
 
 #[async_trait]
 impl Backend for LocalBackend {
-    async fn get(&self, path: &str) -> Result<(Bytes, FileMeta)> {
+    async fn get_with_meta(&self, path: &str) -> Result<(Bytes, FileMeta)> {
         self.run("read", path, read::whole).await
     }
 

@@ -142,10 +142,14 @@ impl WebHdfs {
 
 #[async_trait]
 impl Backend for WebHdfs {
-    async fn get(&self, path: &str) -> Result<(Bytes, FileMeta)> {
+    async fn get_with_meta(&self, path: &str) -> Result<(Bytes, FileMeta)> {
         let missing = || err!(NotFound, "the file {} does not exist", self.0.name(path));
         let meta = self.head(path).await?.ok_or_else(missing)?;
-        Ok((self.0.call(Call::new(Method::GET, "OPEN", path, &[])).await?, meta))
+        Ok((self.get(path).await?, meta))
+    }
+
+    async fn get(&self, path: &str) -> Result<Bytes> {
+        self.0.call(Call::new(Method::GET, "OPEN", path, &[])).await
     }
 
     async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {

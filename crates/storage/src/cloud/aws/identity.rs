@@ -26,7 +26,7 @@ pub(super) enum Identity {
     Keys(Credentials),
     /// A command that prints credentials.
     Process(String),
-    WebIdentity {
+    Web {
         role: Role,
         token_file: String,
     },
@@ -108,7 +108,7 @@ impl Identity {
         let source = match (keys(&get)?, get("web_identity_token_file"), role.clone()) {
             (Some(keys), ..) => keys,
             (None, Some(token_file), Some(role)) => {
-                return Ok(Self::WebIdentity { role, token_file });
+                return Ok(Self::Web { role, token_file });
             }
             (None, Some(_), None) => {
                 bail!(InvalidInput, "a web identity token needs `aws_role_arn`")
@@ -142,7 +142,7 @@ impl Identity {
         let keys = keys(&get)?;
         if let Some(role) = Role::read(&get).filter(|_| depth == 0 || keys.is_none()) {
             if let Some(token_file) = get("web_identity_token_file") {
-                return Ok(Self::WebIdentity { role, token_file });
+                return Ok(Self::Web { role, token_file });
             }
             let source = match (get("source_profile"), get("credential_source")) {
                 (Some(source), _) => Self::of_profile(profiles, &source, depth + 1)?,
@@ -191,7 +191,7 @@ impl Identity {
                     Box::pin(async move { role.assume(&sts, "AssumeRole", None).await })
                 })
             }
-            Self::WebIdentity { role, token_file } => {
+            Self::Web { role, token_file } => {
                 provider((role, sts(None)?, token_file), |(role, sts, file)| {
                     Box::pin(async move {
                         // Read each time: Kubernetes replaces the token.

@@ -50,7 +50,7 @@ fn describe(identity: &Identity) -> String {
             _ => unreachable!(),
         },
         Identity::Assumed { source, .. } => format!("role from {}", describe(source)),
-        Identity::WebIdentity { token_file, .. } => format!("web {token_file}"),
+        Identity::Web { token_file, .. } => format!("web {token_file}"),
         Identity::Process(command) => command.clone(),
         Identity::Provider(_) => "provider".into(),
         Identity::Machine => "machine".into(),
