@@ -80,6 +80,9 @@ impl AlterClause {
 
 impl Parser<'_> {
     fn alter_clause(&mut self) -> Result<AlterClause> {
+        if self.sees("ALTER TABLE") {
+            return Err(self.error("leave out ALTER TABLE and the table's name"));
+        }
         Ok(if self.eat_any(&["ADD COLUMNS", "ADD COLUMN"]) {
             AlterClause::AddColumns(self.maybe_parenthesized(Self::new_column)?)
         } else if self.eat_any(&["DROP COLUMNS", "DROP COLUMN"]) {

@@ -87,9 +87,11 @@ impl Parser<'_> {
     /// An expression whose operators all bind tighter than `floor`.
     fn above(&mut self, floor: Precedence) -> Result<Expr> {
         self.descend()?;
+        let first = self.at;
         let mut left = self.prefix()?;
         while let Some(precedence) = self.next_precedence().filter(|next| *next > floor) {
             left = self.infix(left, precedence)?;
+            self.check_quotes(first, &left, precedence)?;
             // A chain such as `a + b + c` deepens the tree without deepening the parser.
             if precedence > Precedence::And && left.depth() > MAX_DEPTH {
                 return Err(self.too_deep());
@@ -97,6 +99,20 @@ impl Parser<'_> {
         }
         self.recursion -= 1;
         Ok(left)
+    }
+
+    /// `"state" <> 'open'` tests a column in other dialects. Here it would be true of every row.
+    fn check_quotes(&self, first: usize, test: &Expr, precedence: Precedence) -> Result<()> {
+        if matches!(precedence, Precedence::Comparison | Precedence::Predicate)
+            && self.source_since(first).starts_with('"')
+            && test.columns().is_empty()
+        {
+            return Err(self.error_at(
+                first,
+                "double quotes make text, not a name; put the column in `backticks`",
+            ));
+        }
+        Ok(())
     }
 
     fn next_precedence(&self) -> Option<Precedence> {

@@ -35,6 +35,9 @@ impl<'a> Parser<'a> {
         parser.eat(";");
         match parser.peek() {
             Token::End => Ok(parsed),
+            Token::Word(_) if parser.at == 1 => {
+                Err(parser.expected("the end (a name with spaces goes in `backticks`)"))
+            }
             _ => Err(parser.expected("the end")),
         }
     }

@@ -45,6 +45,19 @@ fn names_are_found_in_any_case_and_a_missing_one_lists_the_columns() {
 }
 
 #[test]
+fn a_column_in_double_quotes_is_not_taken_for_text() {
+    for sql in [
+        r#""sentAt" <> 'x'"#,
+        r#"a > 0 AND ("sentAt" IS NOT NULL)"#,
+        r#"NOT "sentAt" IN ('x')"#,
+        "sent at = 1",
+    ] {
+        assert_mentions(Expr::parse(sql).unwrap_err(), "`backticks`");
+    }
+    assert_eq!(evaluate(r#""x" = sentAt OR sentAt = "1""#, &numbers()), "true true NULL false");
+}
+
+#[test]
 fn a_dotted_name_in_backticks_is_not_a_nested_field() {
     let inner = vec![Field::new("b", Arrow::Int32, false)].into();
     let nested = StructArray::new(
