@@ -65,6 +65,15 @@ impl Settings {
                 values.entry(name).or_insert_with(|| value.trim().to_owned());
             }
         }
+        // The error for a missing file would quote the key that was pasted in place of its path.
+        for name in ["google_service_account", "google_application_credentials"] {
+            if values.get(name).is_some_and(|value| value.starts_with('{')) {
+                bail!(
+                    InvalidInput,
+                    "`{name}` is a file's path: give JSON as `google_service_account_key`"
+                );
+            }
+        }
         // These two hold whole files. The rest go into headers, where a line break is a panic.
         let is_document =
             |name: &str| name.ends_with("certificate") || name.ends_with("service_account_key");

@@ -230,3 +230,10 @@ def test_a_google_service_account(gcs, serve, tmp_path):
 
     variables = {"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "key.json")}
     round_trip(Deltaic({"google_base_url": serve(gate)}, variables), gcs)
+
+
+def test_a_key_pasted_in_place_of_its_path_is_not_repeated(gcs):
+    variables = {"GOOGLE_APPLICATION_CREDENTIALS": '{"private_key": "hidden"}'}
+    deltaic = Deltaic({"google_base_url": gcs.endpoint}, variables)
+    message = deltaic.refusal("read", gcs.new_table())
+    assert "google_service_account_key" in message and "hidden" not in message

@@ -134,8 +134,9 @@ impl Identity {
         };
         if depth > MAX_ROLE_CHAIN {
             bail!(
-                InvalidInput,
-                "the `source_profile` settings of the AWS profile `{name}` form a loop"
+                LimitExceeded,
+                "the `source_profile` settings of the AWS profile `{name}` form a loop, or a chain \
+                 of more than {MAX_ROLE_CHAIN} roles"
             );
         }
         let get = |key: &str| profile.get(key).cloned();

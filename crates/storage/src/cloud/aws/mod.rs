@@ -58,6 +58,9 @@ fn complete(settings: &mut Settings) -> Result<Identity> {
     if settings.is_explicit(ENDPOINT) && !settings.is_explicit(S3_ENDPOINT) {
         settings.take(S3_ENDPOINT);
     }
+    if settings.is_explicit("aws_default_region") && !settings.is_explicit(REGION) {
+        settings.take(REGION);
+    }
     if let Some(region) = settings.take("aws_default_region") {
         settings.set_default(REGION, region);
     }

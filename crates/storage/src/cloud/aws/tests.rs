@@ -85,6 +85,7 @@ fn region_and_endpoint_follow_the_same_order() {
     assert_eq!(setting(REGION, &[], &[]).unwrap(), "eu-west-1");
     assert_eq!(setting(REGION, &[], &[("AWS_DEFAULT_REGION", "v")]).unwrap(), "v");
     assert_eq!(setting(REGION, &[("region", "o")], &[("AWS_REGION", "v")]).unwrap(), "o");
+    assert_eq!(setting(REGION, &[("default_region", "o")], &[("AWS_REGION", "v")]).unwrap(), "o");
     let (option, variable) = (&[("endpoint", "http://o/")], &[("AWS_ENDPOINT_URL_S3", "http://v")]);
     assert_eq!(setting(ENDPOINT, option, variable).unwrap(), "http://o");
     assert_eq!(setting(S3_ENDPOINT, option, variable), None);
