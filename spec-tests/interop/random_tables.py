@@ -73,7 +73,9 @@ class RandomTable:
                     self.rows([low, low + 2]), f"id BETWEEN {low} AND {low + 6}"
                 )
             case "optimize":
-                return op.optimize()
+                # Spark refuses to order by columns that have no statistics.
+                can_order = self._properties.get("delta.dataSkippingNumIndexedCols") != "0"
+                return op.optimize("id,n" if can_order and self.random.random() < 0.5 else "")
             case "restore":
                 return op.restore(self.random.randrange(self._restorable_from, version))
             case _:

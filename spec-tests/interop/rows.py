@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-ROWS_SHOWN = 8
+ROWS_SHOWN = 20
 
 
 def spelled(value: Any) -> str:

@@ -11,6 +11,7 @@ import pytest
 
 import operations as op
 from peers import Refused
+from peers.spark import refusals
 from rows import assert_same_records, ids
 from samples import INFINITY, NAN, TIMESTAMP, TIMESTAMP_NTZ, rows_of
 
@@ -38,6 +39,8 @@ ROWS = rows_of(
         "list": ("ARRAY<INT>", pa.list_(pa.int32()), [[1, 2], [None], [3]]),
     }
 )
+
+UNIT_CASES = Path(__file__).parents[2] / "crates/expr/tests/it/spark_cases.txt"
 
 
 def cases(name):
@@ -97,3 +100,22 @@ def test_an_expression_fails_where_sparks_does(deltaic, spark, table, expression
         evaluate_with_spark(spark, [expression])
     with pytest.raises(Refused, match="update"):
         evaluate_with_deltaic(deltaic, table, f"CAST({expression} AS STRING)", pa.string())
+
+
+def test_spark_confirms_the_answers_that_the_unit_tests_expect(spark):
+    """Lines of `SQL ==> type: text` or `SQL ==> error`, which the `expr` crate holds itself to."""
+
+    def answer(sql):
+        try:
+            with refusals():
+                query = f"SELECT typeof({sql}), CAST(({sql}) AS STRING)"
+                data_type, text = spark.session.sql(query).collect()[0]
+        except Refused:
+            return "error"
+        return f"{data_type}: {'NULL' if text is None else text}"
+
+    lines = [line for line in UNIT_CASES.read_text().splitlines() if line and line[0] != "#"]
+    statements = (line.rpartition(" ==> ")[0] for line in lines)
+    found = [f"{sql} ==> {answer(sql)}" for sql in statements]
+    assert lines
+    assert_same_records(lines, found, "expected answers and Spark's")

@@ -162,7 +162,7 @@ def test_spark_travels_by_our_commit_timestamps(deltaic, spark, table):
         )
         assert ids(spark.query(f"SELECT id FROM {{t}} TIMESTAMP AS OF '{text}'", table)) == expected
         assert ids(deltaic.read(table, "--timestamp", text)) == expected
-    history = spark.query("SELECT version, operation FROM (DESCRIBE HISTORY {t})", table)
+    history = spark.query("DESCRIBE HISTORY {t}", table)
     operations = history.sort_by("version")["operation"].to_pylist()
     assert operations == ["CREATE TABLE", "SET TBLPROPERTIES", "WRITE", "WRITE", "WRITE"]
 
@@ -208,6 +208,7 @@ def test_spark_reads_features_that_we_turn_on_later(deltaic, spark, table):
         op.delete("id = 2"),
         op.alter("CLUSTER BY (id)"),
     )
+    deltaic.checkpoint(table)
     spark.assert_accepts_checksum(table)
     expected = pa.table({"id": [1, 3], "st": [{"b": 1}, None], "row_id": [0, 2]})
     assert_same_rows(spark.query("SELECT *, _metadata.row_id FROM {t}", table), expected)
@@ -250,3 +251,32 @@ def test_spark_streams_our_appends_once_despite_compaction(deltaic, spark, table
     deltaic.apply(table, op.append(plain_rows(2, 2)), op.optimize(), op.append(plain_rows(3, 3)))
     drain()
     assert ids(deltaic.read(tmp_path / "copy")) == [1, 2, 3]
+
+
+def test_each_engine_clusters_after_the_other(engines, deltaic, table):
+    first, second = engines
+    feature = FEATURES["clustering"]
+    deltaic.apply(table, feature.create(), *(op.append(plain_rows(key, 9 - key)) for key in (1, 2)))
+    first.apply(table, op.optimize())
+    deltaic.apply(table, op.append(plain_rows(3, 0)))
+    second.apply(table, op.optimize())
+    assert ids(first.read(table)) == [1, 2, 3]
+    assert deltaic.describe(table)["num_files"] == 1
+    deltaic.verify(table)
+
+
+def test_spark_replays_our_log_compaction(deltaic, spark, table):
+    deltaic.apply(
+        table,
+        op.create("id INT, n INT", enabled("enableDeletionVectors", "enableRowTracking")),
+        op.append(FEATURES["rowTracking"].rows(FIRST_ROWS)),
+        op.append(plain_rows(5, 0)),
+        op.delete("id IN (1, 5)"),
+        op.alter("ADD COLUMN note STRING"),
+        op.delete("id = 2"),
+        op.append(plain_rows(6, 0)),
+    )
+    deltaic.run("checkpoint", table, "--compact", "2..5")
+    assert "compacted" in spark.snapshot(table).logSegment().deltas().toString()
+    spark.assert_accepts_checksum(table)
+    assert ids(spark.read(table)) == [3, 4, 6]

@@ -71,7 +71,7 @@ def test_a_script_agrees_with_spark_at_every_turn(deltaic, spark, table, layout)
     # The same script by us alone ends in the same rows, by way of the same feed.
     deltaic.apply(table, *SCRIPT)
     assert_same_rows(spark.read(table), deltaic.read(lockstep.table))
-    last = len(START) + len(SCRIPT) - 1
+    last = len(START) + len(SCRIPT)
     assert_same_rows(
         spark.changes(table, 0, last), deltaic.changes(lockstep.table, 0, last), "feed"
     )

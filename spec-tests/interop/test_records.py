@@ -108,10 +108,3 @@ def test_every_peer_reads_each_codec(deltaic, table, read_with_peer, codec):
     rows = pa.table({"id": range(500), "text": [f"row {i % 7}" for i in range(500)]})
     deltaic.write(table, rows, "--property", f"delta.parquet.compression.codec={codec}")
     assert_same_rows(read_with_peer(table), rows)
-
-
-def test_spark_reads_hadoops_lz4(deltaic, spark, table):
-    """DuckDB lacks this codec, whoever wrote it."""
-    rows = pa.table({"id": range(500)})
-    deltaic.write(table, rows, "--property", "delta.parquet.compression.codec=lz4")
-    assert_same_rows(spark.read(table), rows)

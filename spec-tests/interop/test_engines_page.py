@@ -1,0 +1,52 @@
+"""The table of what each engine reads, in `docs/engines.md`, is true."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import operations as op
+from operations import enabled
+from peers.readers import READERS
+
+PAGE = Path(__file__).parents[2] / "docs/engines.md"
+ROWS = pa.table({"id": [1, 2, 3], "part": ["a", "a", "b"]})
+COLUMNS = "id INT, part STRING"
+MAPPED = {"delta.columnMapping.mode": "name"}
+
+TABLES = {
+    "Plain, partitioned": op.create(COLUMNS, partition_by="part"),
+    "Names such as `Order Date`": op.create(f"{COLUMNS}, `Order Date` DATE"),
+    "`TIMESTAMP_NTZ`": op.create(f"{COLUMNS}, seen TIMESTAMP_NTZ"),
+    "Deletion vectors": op.create(COLUMNS, enabled("enableDeletionVectors")),
+    "Column mapping": op.create(COLUMNS, MAPPED),
+    "Column mapping, partitioned": op.create(COLUMNS, MAPPED, partition_by="part"),
+    "V2 checkpoints": op.create(COLUMNS, {"delta.checkpointPolicy": "v2"}),
+    "Vacuum protocol check": op.create(COLUMNS, {"delta.feature.vacuumProtocolCheck": "supported"}),
+    "Type widening": op.create(COLUMNS, enabled("enableTypeWidening")),
+    "Variant shredding": op.create(f"{COLUMNS}, v VARIANT", enabled("enableVariantShredding")),
+    "Codec `lz4`": op.create(COLUMNS, {"delta.parquet.compression.codec": "lz4"}),
+}
+
+
+def documented():
+    section = PAGE.read_text().split("## What each engine reads")[1].split("\n## ")[0]
+    lines = [line for line in section.splitlines() if line.startswith("|")][2:]
+    cells = ([cell.strip(" *") for cell in line.strip("|").split("|")] for line in lines)
+    return {name: verdicts for name, *verdicts in cells}
+
+
+def verdict(read, table):
+    try:
+        rows = read(table).select(ROWS.column_names).to_pylist()
+    except Exception as refusal:  # noqa: BLE001 - each engine has errors of its own
+        print(refusal)
+        return "no"
+    return "yes" if sorted(rows, key=lambda row: row["id"]) == ROWS[1:].to_pylist() else "wrong"
+
+
+@pytest.mark.parametrize(("name", "verdicts"), documented().items(), ids=documented())
+def test_the_page_says_who_reads(deltaic, spark, table, name, verdicts):
+    deltaic.apply(table, TABLES[name], op.append(ROWS), op.delete("id = 1"))
+    deltaic.checkpoint(table)
+    assert [verdict(read, table) for read in (spark.read, *READERS.values())] == verdicts
