@@ -15,6 +15,8 @@ pub(crate) struct KeyIndex {
     heads: Vec<u32>,
     next: Vec<u32>,
     hashes: Vec<u64>,
+    /// Rows that were left out, each with the indexed row that stands for it.
+    pub twins: Vec<(u32, u32)>,
 }
 
 /// Probing rows beside the indexed rows that hash like them, in the order of the former.
@@ -29,17 +31,31 @@ impl KeyIndex {
     pub const BYTES_PER_ROW: u64 = 28;
 
     /// Indexes the rows that `usable` marks valid, or all of them.
-    pub fn new(hashes: Vec<u64>, usable: Option<&NullBuffer>) -> Self {
+    ///
+    /// Of rows that are `alike`, one stands for all, so that many times many pairs do not arise.
+    pub fn new(
+        hashes: Vec<u64>,
+        usable: Option<&NullBuffer>,
+        alike: &dyn Fn(usize, usize) -> bool,
+    ) -> Self {
         let rows = hashes.len();
         let mut index = Self {
             filter: vec![0; (rows * FILTER_BITS_PER_ROW).div_ceil(64).next_power_of_two()],
             heads: vec![END; rows.next_power_of_two()],
             next: vec![END; rows],
             hashes,
+            twins: Vec::new(),
         };
         for row in (0..rows).rev().filter(|&row| usable.is_none_or(|usable| usable.is_valid(row))) {
             let hash = index.hashes[row];
             let ((word, bit), slot) = (index.filter_bit(hash), index.slot(hash));
+            if index.filter[word] & bit != 0
+                && let Some(twin) =
+                    index.first_with(hash).filter(|&other| alike(row, other as usize))
+            {
+                index.twins.push((row as u32, twin));
+                continue;
+            }
             index.filter[word] |= bit;
             index.next[row] = std::mem::replace(&mut index.heads[slot], row as u32);
         }
@@ -64,6 +80,14 @@ impl KeyIndex {
             }
         }
         if pairs.probing.is_empty() { Ok(()) } else { found(pairs) }
+    }
+
+    fn first_with(&self, hash: u64) -> Option<u32> {
+        let link = |row: u32| (row != END).then_some(row);
+        let mut chain = std::iter::successors(link(self.heads[self.slot(hash)]), |&row| {
+            link(self.next[row as usize])
+        });
+        chain.find(|&row| self.hashes[row as usize] == hash)
     }
 
     /// The rows that pass the filter, found without a branch to mispredict.
@@ -115,7 +139,7 @@ mod tests {
         ) {
             let spread = |key: &u64| key.wrapping_mul(0x9E37_79B9_7F4A_7C15);
             let usable: NullBuffer = indexed.iter().map(|row| row.1).collect();
-            let index = KeyIndex::new(indexed.iter().map(|row| spread(&row.0)).collect(), Some(&usable));
+            let index = KeyIndex::new(indexed.iter().map(|row| spread(&row.0)).collect(), Some(&usable), &|_, _| false);
             let mut expected = Vec::new();
             for (left, key) in (0..).zip(&probing) {
                 expected.extend((0..).zip(&indexed).filter(|(_, row)| **row == (*key, true)).map(|(right, _)| (left, right)));
@@ -125,7 +149,19 @@ mod tests {
     }
 
     #[test]
+    fn one_of_several_rows_that_are_alike_is_paired() {
+        let index = KeyIndex::new(vec![7, 9, 7, 7], None, &|_, _| true);
+        assert_eq!(
+            (pairs(&index, &[7, 9]), index.twins),
+            (vec![(0, 3), (1, 1)], vec![(2, 3), (0, 3)])
+        );
+    }
+
+    #[test]
     fn a_key_that_all_rows_share_is_handed_over_in_pieces() {
-        assert_eq!(pairs(&KeyIndex::new(vec![7; 300], None), &[7; 200]).len(), 60_000);
+        assert_eq!(
+            pairs(&KeyIndex::new(vec![7; 300], None, &|_, _| false), &[7; 200]).len(),
+            60_000
+        );
     }
 }

@@ -17,7 +17,7 @@ use deltaic_expr::Expr;
 use deltaic_protocol::{Add, Result};
 use deltaic_scan::{ScanOptions, Scanner};
 use futures::{StreamExt, TryStreamExt, stream};
-use roaring::RoaringTreemap;
+use roaring::{RoaringBitmap, RoaringTreemap};
 
 pub(crate) use self::cover::Cover;
 use self::gather::Gather;
@@ -102,18 +102,13 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
             (read_together(&job.store, blocks, &key_columns).await?, job.program.clone());
         let rows = keys.num_rows() as u64;
         let probe = Arc::new(job.compute(move || Probe::new(program, &keys, last)).await?);
-        let searches: Vec<_> = files.iter().zip(std::mem::take(&mut hits)).collect();
-        let searches: Vec<_> = searches
-            .into_iter()
+        let searches: Vec<_> = (files.iter().zip(std::mem::take(&mut hits)))
             .map(|(file, hits)| search_file(job, &scanner, &probe, file, hits))
             .collect();
         let mut searches = stream::iter(searches).buffered(job.budget.files());
+        let mut found = RoaringBitmap::new();
         while let Some(mut file_hits) = searches.try_next().await? {
-            matched.extend(
-                std::mem::take(&mut file_hits.source_rows)
-                    .iter()
-                    .map(|row| first_row + u64::from(row)),
-            );
+            found |= std::mem::take(&mut file_hits.source_rows);
             gather.add(hits.len(), std::mem::take(&mut file_hits.pairs));
             hits.push(file_hits);
             if gather.is_full() {
@@ -121,6 +116,7 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
             }
         }
         gather.flush(blocks).await?;
+        matched.extend(probe.all_matched(found).iter().map(|row| first_row + u64::from(row)));
         first_row += rows;
     }
     let found = files.into_iter().zip(hits).zip(gather.finish());

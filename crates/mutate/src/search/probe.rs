@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, make_comparator};
 use arrow::buffer::NullBuffer;
+use arrow::compute::SortOptions;
 use arrow::util::display::array_value_to_string;
 use deltaic_protocol::{Error, Result, err};
 use roaring::{RoaringBitmap, RoaringTreemap};
@@ -48,6 +49,13 @@ pub(super) struct Probe {
 
 impl Probe {
     pub fn new(program: Arc<Program>, source: &RecordBatch, last: bool) -> Result<Self> {
+        let compare =
+            |column: &ArrayRef| make_comparator(column, column, SortOptions::default()).ok();
+        let comparators: Option<Vec<_>> = source.columns().iter().map(compare).collect();
+        let comparators = comparators.filter(|_| program.allows_several_matches());
+        let alike = |a, b| {
+            comparators.as_ref().is_some_and(|all| all.iter().all(|compare| compare(a, b).is_eq()))
+        };
         let source = Rows::of_source(source)?;
         let (mut keys, mut usable) = (Vec::new(), None);
         // An empty source comes without columns.
@@ -58,8 +66,14 @@ impl Probe {
             }
             keys.push(values);
         }
-        let index = KeyIndex::new(hash_rows(&keys, source.len()), usable.as_ref());
+        let index = KeyIndex::new(hash_rows(&keys, source.len()), usable.as_ref(), &alike);
         Ok(Self { program, source, index, last })
+    }
+
+    /// The source rows that have a match, given those that the searches found.
+    pub fn all_matched(&self, found: RoaringBitmap) -> RoaringBitmap {
+        let twins = self.index.twins.iter().rev().filter(|(_, twin)| found.contains(*twin));
+        twins.map(|(row, _)| *row).collect::<RoaringBitmap>() | found
     }
 
     pub fn search(&self, batch: &RecordBatch, hits: &mut Hits) -> Result<()> {
