@@ -7,14 +7,14 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
-from case import Case
 
 import delta_log
 import operations as op
+from case import Case
 from operations import enabled
 from peers.spark import Spark, sql_name
 from samples import EDGE_PREDICATES, EVERY_TYPE, PARTITION_TYPES, ddl, in_small_files, rows_of
@@ -33,7 +33,7 @@ def golden(build: Callable[[Case], None]) -> Callable[[Case], None]:
 
 
 def iso(millis: int) -> str:
-    moment = datetime.fromtimestamp(millis / 1000, timezone.utc)
+    moment = datetime.fromtimestamp(millis / 1000, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 

@@ -1,6 +1,6 @@
 """Rows that hold every type, with the values that engines most often get wrong."""
 
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -35,7 +35,7 @@ PRIMITIVES: Columns = {
         pa.date32(),
         [date(2024, 2, 29), date(1970, 1, 1), date(1969, 12, 31), date(1600, 1, 1), date.max],
     ),
-    "ts": ("TIMESTAMP", TIMESTAMP, [moment.replace(tzinfo=timezone.utc) for moment in MOMENTS]),
+    "ts": ("TIMESTAMP", TIMESTAMP, [moment.replace(tzinfo=UTC) for moment in MOMENTS]),
     "ntz": ("TIMESTAMP_NTZ", TIMESTAMP_NTZ, MOMENTS),
     "d9": ("DECIMAL(9,2)", pa.decimal128(9, 2), ["0.00", "-0.01", "9999999.99", "1.50", "-7.00"]),
     "d18": ("DECIMAL(18,18)", pa.decimal128(18, 18), ["0", "1e-18", "-0.5", "0.25", "-1e-18"]),

@@ -3,7 +3,7 @@
 The cases are the lines of the files in `sql/`.
 """
 
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -33,7 +33,7 @@ ROWS = rows_of(
         "digits": ("STRING", pa.string(), ["7", " -12 ", "007", "+3", "100"]),
         "flag": ("BOOLEAN", pa.bool_(), [True, False, None, True, False]),
         "day": ("DATE", pa.date32(), [date(m.year, m.month, m.day) for m in MOMENTS]),
-        "ts": ("TIMESTAMP", TIMESTAMP, [m.replace(tzinfo=timezone.utc) for m in MOMENTS]),
+        "ts": ("TIMESTAMP", TIMESTAMP, [m.replace(tzinfo=UTC) for m in MOMENTS]),
         "ntz": ("TIMESTAMP_NTZ", TIMESTAMP_NTZ, MOMENTS),
         "st": ("STRUCT<a: INT>", pa.struct({"a": pa.int32()}), [{"a": 1}, {}, {"a": 3}]),
         "list": ("ARRAY<INT>", pa.list_(pa.int32()), [[1, 2], [None], [3]]),

@@ -1,7 +1,7 @@
 """Every writer feature, both ways: one engine creates the table, and then both work on it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -157,9 +157,7 @@ def test_spark_travels_by_our_commit_timestamps(deltaic, spark, table):
     )
     millis = delta_log.actions(table, "commitInfo", 3)[0]["inCommitTimestamp"]
     for moment, expected in ((millis, [1, 2]), (millis - 1, [1])):
-        text = datetime.fromtimestamp(moment / 1000, timezone.utc).isoformat(
-            timespec="milliseconds"
-        )
+        text = datetime.fromtimestamp(moment / 1000, UTC).isoformat(timespec="milliseconds")
         assert ids(spark.query(f"SELECT id FROM {{t}} TIMESTAMP AS OF '{text}'", table)) == expected
         assert ids(deltaic.read(table, "--timestamp", text)) == expected
     history = spark.query("DESCRIBE HISTORY {t}", table)

@@ -1,7 +1,7 @@
 """A file of records becomes a table that all four peers read."""
 
 import zipfile
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +26,7 @@ def assert_all_flights(rows):
     assert rows.num_rows == 336_776
     assert pc.sum(rows["distance"]).as_py() == 350_217_607
     assert pc.count(rows["dep_delay"]).as_py() == 328_521
-    assert pc.min(rows["time_hour"]).as_py() == datetime(2013, 1, 1, 10, tzinfo=timezone.utc)
+    assert pc.min(rows["time_hour"]).as_py() == datetime(2013, 1, 1, 10, tzinfo=UTC)
     assert set(rows["origin"].to_pylist()) == {"EWR", "JFK", "LGA"}
 
 
