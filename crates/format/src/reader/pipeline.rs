@@ -2,7 +2,8 @@
 //!
 //! A large row group is split by column into *lanes*, so that the threads work on the rows that are
 //! wanted next instead of buffering later ones. Each lane decodes ahead until its queue is full,
-//! then gives up its thread; the consumer starts it again.
+//! then gives up its thread; the consumer starts it again. A later row group starts to decode only
+//! when threads would otherwise idle, and more are fetched ahead only once fetching has held us up.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -24,6 +25,12 @@ const PREFETCH_BYTES: u64 = 16 << 20;
 
 /// The most small row groups that are fetched ahead.
 const PREFETCH_PIECES: usize = 32;
+
+/// However few the threads, a slow store may have this many large row groups on their way.
+const MIN_FETCH_AHEAD_LIMIT: usize = 4;
+
+/// A row group of fewer stored bytes decodes as soon as it is fetched.
+const SMALL_PIECE_BYTES: u64 = 1 << 20;
 
 /// Decodes a batch each time it is advanced.
 pub(super) type Lane = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -101,7 +108,15 @@ pub fn decode_in_order(
     pieces: BoxStream<'static, Result<Piece>>,
 ) -> BatchStream {
     let (context, pieces) = (context.clone(), pieces.fuse());
-    Pipeline { context, pieces, waiting: None, window: VecDeque::new() }.boxed()
+    Pipeline {
+        context,
+        pieces,
+        waiting: None,
+        window: VecDeque::new(),
+        fetch_ahead: 1,
+        expects_no_wait: false,
+    }
+    .boxed()
 }
 
 struct Pipeline {
@@ -110,11 +125,17 @@ struct Pipeline {
     /// The next piece, for which there is no room yet.
     waiting: Option<Piece>,
     window: VecDeque<(u64, Slot)>,
+    /// How many large pieces may be fetched, or being fetched, before they decode.
+    fetch_ahead: usize,
+    /// Whether the first piece could have been fetched ahead, and no wait for it was counted yet.
+    expects_no_wait: bool,
 }
 
 enum Slot {
     Fetching(BoxFuture<'static, Result<Decoding>>),
-    Decoding(Vec<RunningLane>, Join),
+    Fetched(Decoding),
+    /// With the number of threads that the lanes can keep busy.
+    Decoding(Vec<RunningLane>, Join, usize),
     Failed(Error),
 }
 
@@ -144,36 +165,49 @@ impl Pipeline {
     fn has_room_for(&self, bytes: u64) -> bool {
         let held = self.window.iter().fold(bytes, |sum, (bytes, _)| sum.saturating_add(*bytes));
         let pieces = self.window.len();
-        let is_useful = pieces <= self.context.threads()
+        let decoding =
+            self.window.iter().filter(|(_, slot)| matches!(slot, Slot::Decoding(..))).count();
+        let is_useful = (pieces - decoding < self.fetch_ahead
+            && decoding <= self.context.threads())
             || (pieces < PREFETCH_PIECES && held <= PREFETCH_BYTES);
         pieces == 0 || (is_useful && held <= self.context.memory_budget() as u64 / 4)
     }
 
-    fn advance_fetches(&mut self, cx: &mut task::Context<'_>) {
+    /// Polls the fetches and starts to decode what there are threads for. Says whether any started.
+    fn advance(&mut self, cx: &mut task::Context<'_>) -> bool {
         let threads = self.context.threads();
         let share = self.context.memory_budget() / 4 / self.window.len().max(threads + 1);
-        for (_, slot) in &mut self.window {
-            let Slot::Fetching(fetch) = slot else { continue };
-            *slot = match fetch.poll_unpin(cx) {
-                Poll::Pending => continue,
-                Poll::Ready(Err(error)) => Slot::Failed(error),
-                Poll::Ready(Ok(Decoding { lanes, join, width, .. })) => {
-                    let ahead =
-                        if width >= threads { share.min(SHORT_LOOKAHEAD_BYTES) } else { share };
-                    let limit = ahead / lanes.len();
-                    let start = |lane| RunningLane::start(&self.context, lane, limit);
-                    Slot::Decoding(lanes.into_iter().map(start).collect(), join)
-                }
-            };
+        let (mut busy, mut has_started) = (0, false);
+        for (bytes, slot) in &mut self.window {
+            if let Slot::Fetching(fetch) = slot
+                && let Poll::Ready(fetched) = fetch.poll_unpin(cx)
+            {
+                *slot = fetched.map_or_else(Slot::Failed, Slot::Fetched);
+            }
+            if let Slot::Fetched(fetched) = slot
+                && (busy < threads || *bytes < SMALL_PIECE_BYTES)
+            {
+                let Decoding { lanes, join, width, .. } =
+                    std::mem::replace(fetched, Decoding::empty());
+                let ahead = if width >= threads { share.min(SHORT_LOOKAHEAD_BYTES) } else { share };
+                let limit = ahead / lanes.len();
+                let start = |lane| RunningLane::start(&self.context, lane, limit);
+                *slot = Slot::Decoding(lanes.into_iter().map(start).collect(), join, width);
+                has_started = true;
+            }
+            if let Slot::Decoding(lanes, _, width) = slot {
+                busy += lanes.iter().filter(|lane| !lock(&lane.queue).closed).count().min(*width);
+            }
         }
+        has_started
     }
 
     /// The next batch of the first piece, or `None` when that piece has no more.
     fn poll_first(&mut self, cx: &mut task::Context<'_>) -> Poll<Option<Result<RecordBatch>>> {
         match &mut self.window[0].1 {
-            Slot::Fetching(_) => Poll::Pending,
+            Slot::Fetching(_) | Slot::Fetched(_) => Poll::Pending,
             Slot::Failed(error) => Poll::Ready(Some(Err(error.clone()))),
-            Slot::Decoding(lanes, join) => {
+            Slot::Decoding(lanes, join, _) => {
                 for lane in lanes.iter_mut() {
                     task::ready!(lane.poll_ready(cx))?;
                 }
@@ -194,9 +228,19 @@ impl Stream for Pipeline {
             if self.window.is_empty() {
                 return if self.pieces.is_done() { Poll::Ready(None) } else { Poll::Pending };
             }
-            self.advance_fetches(cx);
+            if self.advance(cx) {
+                continue;
+            }
+            if self.expects_no_wait && matches!(self.window[0].1, Slot::Fetching(_)) {
+                self.expects_no_wait = false;
+                self.fetch_ahead =
+                    (2 * self.fetch_ahead).min(self.context.threads().max(MIN_FETCH_AHEAD_LIMIT));
+            }
             match task::ready!(self.poll_first(cx)) {
-                None => drop(self.window.pop_front()),
+                None => {
+                    self.window.pop_front();
+                    self.expects_no_wait = true;
+                }
                 Some(Ok(batch)) if batch.num_rows() == 0 => {}
                 Some(Ok(batch)) => return Poll::Ready(Some(Ok(batch))),
                 Some(Err(error)) => {

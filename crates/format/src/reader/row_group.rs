@@ -224,7 +224,8 @@ impl Source {
     ) -> Decoding {
         let weigh = |lane: &Vec<usize>| saturating_sum(lane.iter().map(|column| weights[*column]));
         let heaviest = lanes.iter().map(weigh).max().unwrap_or(0).max(1);
-        let width = saturating_sum(weights.iter().copied()).div_ceil(heaviest) as usize;
+        let width =
+            (weights.iter().map(|w| *w as f64).sum::<f64>() / heaviest as f64).round() as usize;
         let decoders = lanes.iter().map(|columns| self.clone().lane(columns.clone())).collect();
         let join = move |parts: Vec<RecordBatch>| {
             let mut columns = vec![None; self.projection.schema.fields().len()];
@@ -235,7 +236,7 @@ impl Source {
             }
             assemble(&self.projection, columns, parts[0].num_rows()).context(|| &self.file)
         };
-        Decoding::new(decoders, Box::new(join), width, bytes)
+        Decoding::new(decoders, Box::new(join), width.max(1), bytes)
     }
 
     /// Decodes some of the columns. Every lane cuts its batches at the same rows.
