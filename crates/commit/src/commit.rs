@@ -33,7 +33,9 @@ impl Outcome {
 
     /// The table as the operation left it.
     pub fn snapshot(&self) -> &Snapshot {
-        let (Self::Committed(snapshot) | Self::Skipped { snapshot, .. } | Self::Unchanged(snapshot)) = self;
+        let (Self::Committed(snapshot)
+        | Self::Skipped { snapshot, .. }
+        | Self::Unchanged(snapshot)) = self;
         snapshot
     }
 
@@ -58,7 +60,11 @@ impl TableLog {
     ///
     /// Only an error of kind `CommitUnknown` leaves open whether it landed; after that one, its
     /// data files must stay.
-    pub async fn commit(&self, base: Option<&Snapshot>, transaction: Transaction) -> Result<Outcome> {
+    pub async fn commit(
+        &self,
+        base: Option<&Snapshot>,
+        transaction: Transaction,
+    ) -> Result<Outcome> {
         let mut attempts = self.attempts();
         let mut parent = base.cloned();
         let mut newer = self.newer_than(base).await?;
@@ -73,7 +79,8 @@ impl TableLog {
             }
             transaction.check_allowed(parent.as_ref().map(|parent| &**parent.config()))?;
             let read_version = base.map(Snapshot::version);
-            let (proposal, after) = stamp(self.store(), &transaction, read_version, parent.as_ref()).await?;
+            let (proposal, after) =
+                stamp(self.store(), &transaction, read_version, parent.as_ref()).await?;
             check_committer(parent.as_ref(), &after)?;
             if put(self, &proposal).await? == Verdict::Won {
                 self.confirm(parent.as_ref(), &proposal).await?;
@@ -129,7 +136,8 @@ impl TableLog {
     /// A free version proves nothing once the log was reset or cleaned up past `base`.
     async fn newer_than(&self, base: Option<&Snapshot>) -> Result<Option<Snapshot>> {
         let Some(base) = base else { return self.try_latest().await };
-        let known = self.known().filter(|known| known.version() > base.version() && continues(base, known));
+        let known =
+            self.known().filter(|known| known.version() > base.version() && continues(base, known));
         match known.as_ref().unwrap_or(base) {
             newest if newest.is_anchored().await? => Ok(known),
             newest => self.load_after(Some(newest)).await.map(Some),
@@ -148,7 +156,8 @@ impl TableLog {
             let key = commit_key(version);
             if store.get(&key).await.is_ok_and(|bytes| bytes == won.bytes) {
                 store.delete([&key]).await.map_err(|error| {
-                    let stray = format!("{store} was reset during a commit; delete the stray {key}");
+                    let stray =
+                        format!("{store} was reset during a commit; delete the stray {key}");
                     error.context(stray).with_kind(ErrorKind::CommitUnknown)
                 })?;
             }
@@ -165,7 +174,10 @@ impl TableLog {
     async fn follow_up(&self, won: &Proposal, after: Snapshot) -> Snapshot {
         self.remember(&after);
         if let Err(error) = self.committer.publish(won).await {
-            tracing::warn!("version {} is committed but not yet published: {error}", after.version());
+            tracing::warn!(
+                "version {} is committed but not yet published: {error}",
+                after.version()
+            );
             return after;
         }
         let after = after_commit(&after, &won.commit).await;

@@ -12,9 +12,17 @@ use futures::TryStreamExt;
 use crate::Transaction;
 
 /// Fails with `Conflict` if any commit after `parent`, up to `newest`, invalidates the transaction.
-pub(crate) async fn check(transaction: &Transaction, parent: Option<&Snapshot>, newest: &Snapshot) -> Result<()> {
+pub(crate) async fn check(
+    transaction: &Transaction,
+    parent: Option<&Snapshot>,
+    newest: &Snapshot,
+) -> Result<()> {
     let Some(parent) = parent else {
-        bail!(Conflict, "another writer created the table {} first; nothing was committed", newest.store());
+        bail!(
+            Conflict,
+            "another writer created the table {} first; nothing was committed",
+            newest.store()
+        );
     };
     let claims = Claims::of(transaction, parent);
     if newest.version() == parent.version() || claims.hold_by_headers(parent, newest) {
@@ -34,7 +42,8 @@ pub(crate) async fn check(transaction: &Transaction, parent: Option<&Snapshot>, 
             Err(error) => return Err(error),
         };
         if let Some(reason) = claims.broken_by(&winner)? {
-            let operation = winner.info().and_then(|info| info.operation()).unwrap_or("no operation given");
+            let operation =
+                winner.info().and_then(|info| info.operation()).unwrap_or("no operation given");
             bail!(
                 Conflict,
                 "{} conflicts with version {} ({operation}) of {}, which {reason}; nothing was \
@@ -63,16 +72,24 @@ impl<'a> Claims<'a> {
         for action in &transaction.actions {
             match action {
                 Action::Remove(remove) => drop(removed.insert(remove.key())),
-                Action::DomainMetadata(d) if d.domain != domains::ROW_TRACKING => domains.push(&*d.domain),
+                Action::DomainMetadata(d) if d.domain != domains::ROW_TRACKING => {
+                    domains.push(&*d.domain)
+                }
                 _ => {}
             }
         }
         let reads = &transaction.reads;
-        let minds_new_files = (reads.whole_table || !reads.predicates.is_empty()) && !transaction.only_moves_data();
+        let minds_new_files =
+            (reads.whole_table || !reads.predicates.is_empty()) && !transaction.only_moves_data();
         let pruners = minds_new_files.then(|| {
             // A predicate on a column that this transaction adds cannot rule out any file.
-            let pruners = reads.predicates.iter().map(|predicate| Pruner::new(predicate, parent.config()));
-            pruners.collect::<Result<Vec<_>>>().ok().filter(|_| !reads.whole_table).unwrap_or_default()
+            let pruners =
+                reads.predicates.iter().map(|predicate| Pruner::new(predicate, parent.config()));
+            pruners
+                .collect::<Result<Vec<_>>>()
+                .ok()
+                .filter(|_| !reads.whole_table)
+                .unwrap_or_default()
         });
         Self { transaction, parent, removed, domains, pruners }
     }
@@ -91,7 +108,9 @@ impl<'a> Claims<'a> {
         let writer_id = self.transaction.epoch.as_ref().map(|epoch| &epoch.writer_id);
         for action in &winner.actions {
             return Ok(Some(match action {
-                Action::Protocol(protocol) if protocol != config.protocol() => "changed the protocol".into(),
+                Action::Protocol(protocol) if protocol != config.protocol() => {
+                    "changed the protocol".into()
+                }
                 Action::Metadata(metadata) if metadata != config.metadata() => {
                     "changed the schema or the properties".into()
                 }
@@ -104,7 +123,9 @@ impl<'a> Claims<'a> {
                 Action::Remove(remove) if self.removed.contains(&remove.key()) => {
                     format!("also removed the file {}", remove.path)
                 }
-                Action::Remove(remove) if reads.whole_table || reads.files.contains(&remove.key()) => {
+                Action::Remove(remove)
+                    if reads.whole_table || reads.files.contains(&remove.key()) =>
+                {
                     format!("removed the file {} after it was read", remove.path)
                 }
                 Action::Add(add) if self.may_match(add)? => {

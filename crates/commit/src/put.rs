@@ -34,13 +34,16 @@ pub(crate) async fn put(log: &TableLog, proposal: &Proposal) -> Result<Verdict> 
             Err(error) => !leaves_outcome_open(error),
         };
         // A file system has done all it will do by the time it answers.
-        in_flight |= !refused && (!store.is_local() || log.known().is_some_and(|s| s.is_catalog_managed()));
+        in_flight |=
+            !refused && (!store.is_local() || log.known().is_some_and(|s| s.is_catalog_managed()));
         let cause = match (read_back(log, proposal).await, answer) {
             (Ok(Some(verdict)), _) => return Ok(verdict),
             (Err(_), Err(error)) if refused && !in_flight => return Err(error),
             (Err(unreadable), _) => return Err(unknown(log, proposal, &unreadable)),
             (Ok(None), Err(error)) => error,
-            (Ok(None), Ok(_)) => err!(Storage, "the store says that version {version} exists, but has none"),
+            (Ok(None), Ok(_)) => {
+                err!(Storage, "the store says that version {version} exists, but has none")
+            }
         };
         tries += 1;
         if refused || tries == TRIES {
@@ -52,8 +55,10 @@ pub(crate) async fn put(log: &TableLog, proposal: &Proposal) -> Result<Verdict> 
 }
 
 fn leaves_outcome_open(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Storage | ErrorKind::Transport | ErrorKind::CommitUnknown | ErrorKind::Internal)
-        || error.status().is_some_and(|status| matches!(status, 408 | 429 | 500..))
+    matches!(
+        error.kind(),
+        ErrorKind::Storage | ErrorKind::Transport | ErrorKind::CommitUnknown | ErrorKind::Internal
+    ) || error.status().is_some_and(|status| matches!(status, 408 | 429 | 500..))
 }
 
 /// `None` if the version is still free.

@@ -85,7 +85,8 @@ impl Reset {
             store.delete([commit_key(fence)]).await
         };
         replace.await.map_err(|error| {
-            let stopped = format!("the reset of {store} stopped half-way; run it again to finish it");
+            let stopped =
+                format!("the reset of {store} stopped half-way; run it again to finish it");
             error.context(stopped).with_kind(ErrorKind::CommitUnknown)
         })?;
         let _ = store.remove_empty_dirs("").await;
@@ -110,7 +111,10 @@ impl Reset {
                 return Ok(Fence::At(last + 1));
             }
             if !attempts.pause().await {
-                bail!(Conflict, "other writers keep committing to {store}; stop them, then reset it");
+                bail!(
+                    Conflict,
+                    "other writers keep committing to {store}; stop them, then reset it"
+                );
             }
         }
     }
@@ -127,7 +131,11 @@ fn fence(store: &TableStore, version: Version) -> Proposal {
     let actions = vec![Action::from(info), fence_protocol().into()];
     let mut bytes = Vec::new();
     actions.iter().for_each(|action| action.write_line(&mut bytes));
-    Proposal { commit: Commit::new(version, now_ms, actions, &bytes), bytes: Bytes::from(bytes), txn_id }
+    Proposal {
+        commit: Commit::new(version, now_ms, actions, &bytes),
+        bytes: Bytes::from(bytes),
+        txn_id,
+    }
 }
 
 fn fence_protocol() -> Protocol {
@@ -158,7 +166,8 @@ pub(crate) async fn explain(store: &TableStore, error: Error) -> Error {
 
 /// Whether the table of `old` is gone, or is being deleted, so that no commit can follow it.
 pub(crate) async fn began_anew(store: &TableStore, old: &Snapshot) -> Result<bool> {
-    let other_table = |a: &Action| matches!(a, Action::Metadata(m) if m.id != old.config().metadata().id);
+    let other_table =
+        |a: &Action| matches!(a, Action::Metadata(m) if m.id != old.config().metadata().id);
     if let Some(first) = read_commit(store, 0).await? {
         return Ok(first.actions.iter().any(other_table));
     }
@@ -178,7 +187,10 @@ fn split_version(key: &str) -> Option<(Version, &str)> {
 
 fn last_version(log_files: &BTreeSet<String>) -> Option<Version> {
     let versions = log_files.iter().filter_map(|key| split_version(key));
-    versions.filter(|(_, rest)| *rest == "json" || rest.starts_with("checkpoint.")).map(|(v, _)| v).max()
+    versions
+        .filter(|(_, rest)| *rest == "json" || rest.starts_with("checkpoint."))
+        .map(|(v, _)| v)
+        .max()
 }
 
 /// The files inside the table's root that the log names, as far as it can still be read.
@@ -193,13 +205,17 @@ async fn named_files(store: &TableStore, log_files: &BTreeSet<String>) -> Result
         }
     }
     // A checkpoint names nothing new where the commits before it are all there.
-    let unbroken = commits.iter().zip(0..).take_while(|(version, at)| **version == *at).count() as u64;
+    let unbroken =
+        commits.iter().zip(0..).take_while(|(version, at)| **version == *at).count() as u64;
     let gap_ends = |version: &Version| *version >= unbroken;
     let first_checkpoint = checkpoints.iter().copied().find(gap_ends);
-    for version in first_checkpoint.into_iter().chain(checkpoints.last().copied().filter(gap_ends)) {
+    for version in first_checkpoint.into_iter().chain(checkpoints.last().copied().filter(gap_ends))
+    {
         unless_damaged(named.add_version(version).await)?;
     }
-    let mut commits = stream::iter(commits).map(|version| read_commit(store, version)).buffered(COMMITS_IN_FLIGHT);
+    let mut commits = stream::iter(commits)
+        .map(|version| read_commit(store, version))
+        .buffered(COMMITS_IN_FLIGHT);
     while let Some(commit) = commits.next().await {
         for action in unless_damaged(commit)?.flatten().iter().flat_map(|commit| &commit.actions) {
             match action {
@@ -221,7 +237,8 @@ struct Named<'a> {
 impl Named<'_> {
     fn add(&mut self, path: &LogPath, vector: &Option<DeletionVector>) {
         let vector = vector.as_ref().and_then(|vector| vector.path().ok()?);
-        let keys = [path].into_iter().chain(&vector).filter_map(|path| self.store.key_of(path).ok()?);
+        let keys =
+            [path].into_iter().chain(&vector).filter_map(|path| self.store.key_of(path).ok()?);
         self.keys.extend(keys.filter(|key| !key.starts_with(LOG_DIRECTORY)));
     }
 

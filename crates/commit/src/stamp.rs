@@ -56,7 +56,10 @@ pub(crate) async fn stamp(
     Ok((Proposal { commit, bytes: bytes.into(), txn_id }, after))
 }
 
-fn config_after<'a>(parent: Option<&'a Snapshot>, actions: &[Action]) -> Result<Cow<'a, TableConfig>> {
+fn config_after<'a>(
+    parent: Option<&'a Snapshot>,
+    actions: &[Action],
+) -> Result<Cow<'a, TableConfig>> {
     let before = parent.map(|parent| &**parent.config());
     let (mut protocol, mut metadata) = (None, None);
     for action in actions {
@@ -74,15 +77,24 @@ fn config_after<'a>(parent: Option<&'a Snapshot>, actions: &[Action]) -> Result<
     }
     let protocol = protocol.or(before.map(TableConfig::protocol));
     match (protocol, metadata.or(before.map(TableConfig::metadata))) {
-        (Some(protocol), Some(metadata)) => TableConfig::new(protocol.clone(), metadata.clone()).map(Cow::Owned),
+        (Some(protocol), Some(metadata)) => {
+            TableConfig::new(protocol.clone(), metadata.clone()).map(Cow::Owned)
+        }
         _ => bail!(Internal, "a table's first commit needs a protocol and metadata"),
     }
 }
 
-fn commit_info(transaction: &Transaction, read_version: Option<Version>, now_ms: i64, txn_id: &str) -> Value {
+fn commit_info(
+    transaction: &Transaction,
+    read_version: Option<Version>,
+    now_ms: i64,
+    txn_id: &str,
+) -> Value {
     // Spark reads metrics as text.
-    let metrics: BTreeMap<_, _> = transaction.metrics.iter().map(|(name, n)| (name, n.to_string())).collect();
-    let isolation = if transaction.only_moves_data() { "SnapshotIsolation" } else { "Serializable" };
+    let metrics: BTreeMap<_, _> =
+        transaction.metrics.iter().map(|(name, n)| (name, n.to_string())).collect();
+    let isolation =
+        if transaction.only_moves_data() { "SnapshotIsolation" } else { "Serializable" };
     let mut info = json!({
         "timestamp": now_ms,
         "operation": transaction.operation,
@@ -103,7 +115,11 @@ fn commit_info(transaction: &Transaction, read_version: Option<Version>, now_ms:
 }
 
 /// The commit's official time, which is later than its parent's whatever the clocks say.
-async fn in_commit_timestamp(config: &TableConfig, parent: Option<&Snapshot>, now_ms: i64) -> Result<Option<i64>> {
+async fn in_commit_timestamp(
+    config: &TableConfig,
+    parent: Option<&Snapshot>,
+    now_ms: i64,
+) -> Result<Option<i64>> {
     if !config.is_active(Feature::InCommitTimestamp) {
         return Ok(None);
     }
@@ -113,8 +129,13 @@ async fn in_commit_timestamp(config: &TableConfig, parent: Option<&Snapshot>, no
         // A reply's header gives the file's time only to the second, and readers take the listing's.
         None => {
             let (store, key) = (parent.store(), commit_key(parent.version()));
-            let listed = store.list_dir_after(deltaic_log::LOG_DIRECTORY, key.trim_end_matches("son")).await?;
-            listed.iter().find(|file| file.key == key).map_or(parent.timestamp(), |file| file.modified_ms)
+            let listed = store
+                .list_dir_after(deltaic_log::LOG_DIRECTORY, key.trim_end_matches("son"))
+                .await?;
+            listed
+                .iter()
+                .find(|file| file.key == key)
+                .map_or(parent.timestamp(), |file| file.modified_ms)
         }
     };
     Ok(Some(now_ms.max(previous.saturating_add(1))))
@@ -142,7 +163,11 @@ fn note_timestamp_enablement(
         }
         _ => [None, None],
     };
-    if names.iter().zip(&values).all(|(name, value)| config.properties().get(name) == value.as_deref()) {
+    if names
+        .iter()
+        .zip(&values)
+        .all(|(name, value)| config.properties().get(name) == value.as_deref())
+    {
         return;
     }
     let mut metadata = config.metadata().clone();
@@ -157,14 +182,21 @@ fn note_timestamp_enablement(
 }
 
 /// Numbers the rows of new files on from the parent's high-water mark. Files added again keep theirs.
-fn assign_row_ids(actions: &mut Vec<Action>, parent: Option<&Snapshot>, version: Version) -> Result<()> {
-    actions.retain(|a| !matches!(a, Action::DomainMetadata(d) if d.domain == domains::ROW_TRACKING));
+fn assign_row_ids(
+    actions: &mut Vec<Action>,
+    parent: Option<&Snapshot>,
+    version: Version,
+) -> Result<()> {
+    actions
+        .retain(|a| !matches!(a, Action::DomainMetadata(d) if d.domain == domains::ROW_TRACKING));
     let before = match parent.and_then(|parent| parent.domain(domains::ROW_TRACKING)) {
         None => -1,
         Some(domain) => serde_json::from_str::<Value>(&domain.configuration)
             .ok()
             .and_then(|configuration| configuration[HIGH_WATER_MARK].as_i64())
-            .ok_or_else(|| err!(Corrupt, "the domain {} has no {HIGH_WATER_MARK}", domain.domain))?,
+            .ok_or_else(|| {
+                err!(Corrupt, "the domain {} has no {HIGH_WATER_MARK}", domain.domain)
+            })?,
     };
     let mut highest = before;
     for action in actions.iter_mut() {
@@ -174,16 +206,26 @@ fn assign_row_ids(actions: &mut Vec<Action>, parent: Option<&Snapshot>, version:
             continue;
         }
         let Some(rows) = add.num_records() else {
-            bail!(Unsupported, "row tracking needs the row count of {}, whose statistics have none; optimize the table to rewrite it", add.path);
+            bail!(
+                Unsupported,
+                "row tracking needs the row count of {}, whose statistics have none; optimize the table to rewrite it",
+                add.path
+            );
         };
         let Some(next) = highest.checked_add_unsigned(rows).filter(|next| *next < i64::MAX) else {
-            bail!(LimitExceeded, "the table has used up its row ids; write the rows to a new table");
+            bail!(
+                LimitExceeded,
+                "the table has used up its row ids; write the rows to a new table"
+            );
         };
         (add.base_row_id, highest) = (Some(highest + 1), next);
     }
     if highest > before {
         let configuration = json!({HIGH_WATER_MARK: highest}).to_string();
-        actions.push(DomainMetadata { domain: domains::ROW_TRACKING.into(), configuration, removed: false }.into());
+        actions.push(
+            DomainMetadata { domain: domains::ROW_TRACKING.into(), configuration, removed: false }
+                .into(),
+        );
     }
     Ok(())
 }

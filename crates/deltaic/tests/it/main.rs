@@ -14,3 +14,4 @@ mod sink;
 mod write;
 mod inspect;
 mod verify;
+mod simulation;
