@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
-use arrow::datatypes::Int64Type;
+use arrow::array::{ArrayRef, Int64Array};
 use deltaic_protocol::{Identity, Result, bail, err};
 use serde::{Deserialize, Serialize};
 
@@ -79,14 +78,6 @@ impl Sequence {
     pub fn fill(&self, given: Option<ArrayRef>, rows: usize, origin: Origin) -> Result<ArrayRef> {
         match given {
             None => Ok(Arc::new(Int64Array::from_iter_values(self.take(rows)?))),
-            Some(given) if origin == Origin::Updated && given.null_count() > 0 => {
-                let mut fresh = self.take(given.null_count())?;
-                let values = given
-                    .as_primitive::<Int64Type>()
-                    .iter()
-                    .map(|value| value.or_else(|| fresh.next()));
-                Ok(Arc::new(values.collect::<Int64Array>()))
-            }
             Some(given) if origin != Origin::New || self.allow_explicit => Ok(given),
             Some(_) => {
                 bail!(InvalidData, "it is GENERATED ALWAYS AS IDENTITY; leave it out of the data")

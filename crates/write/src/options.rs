@@ -11,7 +11,7 @@ pub enum Origin {
     /// From a user: absent columns are filled in and every rule of the table is enforced.
     #[default]
     New,
-    /// From an update or merge: like `New`, but identity values are kept and null ones generated.
+    /// From an update or merge: like `New`, but identity values that are given are kept.
     Updated,
     /// From the table or a [`Conformer`](crate::Conformer): absent columns are null, nothing is
     /// computed and no constraint is evaluated.

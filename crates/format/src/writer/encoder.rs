@@ -17,8 +17,8 @@ use super::column::{Chunk, Column};
 use super::{INLINE_BYTES, Rows, encoding_failed};
 
 /// A row group aims at this much memory for each leaf column, which keeps ranged reads efficient.
-const BYTES_PER_LEAF: usize = 4 << 20;
-const MIN_ROW_GROUP_BYTES: usize = 16 << 20;
+const BYTES_PER_LEAF: usize = 2 << 20;
+const MIN_ROW_GROUP_BYTES: usize = 8 << 20;
 const MAX_ROW_GROUP_BYTES: usize = 128 << 20;
 
 /// Row groups of this many rows are worth keeping as they are, however well they compressed.
@@ -34,6 +34,8 @@ pub struct EncodeOptions {
     pub compression: Compression,
     /// Write version 2 data pages, which not every reader knows.
     pub page_v2: bool,
+    /// Store integers that change by little as their differences.
+    pub delta_encoding: bool,
     /// Record the bounds of each column chunk and page.
     pub statistics: bool,
     /// The most rows in a row group.
@@ -45,6 +47,7 @@ impl Default for EncodeOptions {
         Self {
             compression: Compression::SNAPPY,
             page_v2: false,
+            delta_encoding: true,
             statistics: true,
             row_group_rows: 1 << 20,
         }
@@ -64,9 +67,11 @@ impl EncodeOptions {
             Codec::Lz4Raw => Compression::LZ4_RAW,
             Codec::Zstd => Compression::ZSTD(Default::default()),
         };
-        let page_v2 =
-            properties.get(keys::PARQUET_FORMAT_VERSION).is_some_and(|v| v.starts_with("2."));
-        Ok(Self { compression, page_v2, ..Self::default() })
+        let version = properties.get(keys::PARQUET_FORMAT_VERSION);
+        let page_v2 = version.is_some_and(|version| version.starts_with("2."));
+        // A table that names version 1 has old readers in mind.
+        let delta_encoding = version.is_none() || page_v2;
+        Ok(Self { compression, page_v2, delta_encoding, ..Self::default() })
     }
 
     /// The end of a file's name, as Spark spells it: `.snappy.parquet`.
@@ -161,7 +166,7 @@ impl Encoder {
                 .flat_map(|group| group.columns())
                 .all(|chunk| chunk.compression_codec() == codec)
             && (mean(about.num_rows()) >= MIN_COPIED_ROWS
-                || mean(bytes) >= self.row_group_bytes(usize::MAX) / 4)
+                || mean(bytes) >= self.row_group_bytes(usize::MAX) / 3)
     }
 
     /// Starts encoding `rows` on the context's threads at once; the future only collects the result.

@@ -252,3 +252,53 @@ fn row_groups_end_at_their_limits_and_at_boundaries() {
     assert_eq!(sizes(Grouper::new(1000, 6, Some(10))), [6, 4, 6, 4, 1]);
     assert_eq!(sizes(Grouper::new(1, 100, None)), [1; 21]);
 }
+
+#[test]
+fn integers_with_small_steps_are_stored_as_differences() {
+    let is_delta = |batch: &RecordBatch, options: &EncodeOptions| {
+        let file = open(encode(batch, options));
+        let found = file
+            .metadata()
+            .row_group(0)
+            .column(0)
+            .encodings()
+            .any(|e| e == parquet::basic::Encoding::DELTA_BINARY_PACKED);
+        assert_eq!(read(file).columns(), batch.columns());
+        found
+    };
+    let noise = |row: i64, bits: u32| {
+        ((row as u64).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as i64
+    };
+    let longs = |rows, value: &dyn Fn(i64) -> i64| {
+        one_column(Int64Array::from_iter_values((0..rows).map(value)))
+    };
+    let options = EncodeOptions::default();
+    for rows in [1024, 1025, 1026, 1057, 1058, 20_001, 20_034] {
+        assert!(is_delta(&longs(rows, &|row| i64::MAX - row), &options));
+        assert!(is_delta(
+            &longs(rows, &|row| i64::MIN + row * 2 + noise(row, 1 + (row / 40 % 29) as u32)),
+            &options
+        ));
+    }
+    assert!(is_delta(&longs(3000, &|row| noise(row, 30)), &options));
+    assert!(is_delta(
+        &one_column(Int32Array::from_iter_values((0..3000).map(|row| i32::MIN + row * 7))),
+        &options
+    ));
+    assert!(!is_delta(
+        &longs(8000, &|row| if row < 7001 { i64::MIN + row } else { i64::MAX - row }),
+        &options
+    ));
+    assert!(!is_delta(
+        &longs(3000, &|row| row),
+        &EncodeOptions { delta_encoding: false, ..options }
+    ));
+}
+
+#[test]
+fn a_dictionary_tells_apart_strings_with_like_ends() {
+    let alike =
+        ["", "\0", "a", "aa", "aaa", "aba", "aaaa", "aaaaa", "aaaaaaaa", "aaaaaaaaa", "aaaabaaaa"];
+    let batch = one_column(StringArray::from_iter_values(alike.repeat(50)));
+    assert_eq!(read(open(encode(&batch, &EncodeOptions::default()))).columns(), batch.columns());
+}

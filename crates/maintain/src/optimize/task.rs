@@ -5,7 +5,7 @@ use std::sync::Arc;
 use deltaic_format::reader::ParquetFile;
 use deltaic_protocol::{Add, Feature, Result, bail, columns};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
-use deltaic_storage::{BatchStream, TableStore};
+use deltaic_storage::{BatchStream, Context, TableStore};
 use deltaic_write::{Sorter, WriteOptions, Writer, Written};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -50,6 +50,7 @@ impl Task {
 
     pub(super) async fn run_within(&self, store: &TableStore, memory: usize) -> Result<Output> {
         check_format(self.job.format)?;
+        let context = &store.context().with_memory_budget(memory / 2);
         let Job { config, order, target_size, .. } = &self.job;
         let mut names: Vec<_> =
             config.schema().fields.iter().map(|field| field.name.clone()).collect();
@@ -68,10 +69,10 @@ impl Task {
         let mut writer = Writer::new(store.clone(), config.clone(), options)?;
         let filled = match order {
             Some(order) => {
-                let rows = self.read_in_order(store, names, order, memory / 2).await?;
+                let rows = self.read_in_order(store, context, names, order).await?;
                 writer.write_all(rows).await
             }
-            None => self.join(store, names, &mut writer).await,
+            None => self.join(store, context, names, &mut writer).await,
         };
         if let Err(error) = filled {
             writer.abort().await;
@@ -91,6 +92,7 @@ impl Task {
     async fn join(
         &self,
         store: &TableStore,
+        context: &Context,
         columns: Vec<String>,
         writer: &mut Writer,
     ) -> Result<()> {
@@ -105,6 +107,7 @@ impl Task {
                 writer
                     .write_all(self.read(
                         store,
+                        context,
                         &self.files[decoded_from..index],
                         columns.clone(),
                     )?)
@@ -113,14 +116,20 @@ impl Task {
                 decoded_from = index + 1;
             }
         }
-        writer.write_all(self.read(store, &self.files[decoded_from..], columns)?).await
+        writer.write_all(self.read(store, context, &self.files[decoded_from..], columns)?).await
     }
 
-    fn read(&self, store: &TableStore, files: &[Add], columns: Vec<String>) -> Result<BatchStream> {
+    fn read(
+        &self,
+        store: &TableStore,
+        context: &Context,
+        files: &[Add],
+        columns: Vec<String>,
+    ) -> Result<BatchStream> {
         let options = ScanOptions { columns: Some(columns), ..ScanOptions::default() };
         let scanner = Scanner::new(
             Arc::new(store.clone()),
-            store.context().clone(),
+            context.clone(),
             self.job.config.clone(),
             options,
         )?;
@@ -132,15 +141,18 @@ impl Task {
     async fn read_in_order(
         &self,
         store: &TableStore,
+        context: &Context,
         columns: Vec<String>,
         order: &Order,
-        memory: usize,
     ) -> Result<BatchStream> {
-        let context = store.context();
         let is_ordering =
             |name: &&String| order.columns.iter().any(|path| path.parts().first() == Some(name));
-        let mut sampled =
-            self.read(store, &self.files, columns.iter().filter(is_ordering).cloned().collect())?;
+        let mut sampled = self.read(
+            store,
+            context,
+            &self.files,
+            columns.iter().filter(is_ordering).cloned().collect(),
+        )?;
         let mut sample = Sample::new(&order.columns);
         while let Some(batch) = sampled.try_next().await? {
             sample = context.cpu(move || sample.add(&batch).map(|()| sample)).await??;
@@ -149,12 +161,12 @@ impl Task {
         let ranking = Arc::new(context.cpu(move || sample.into_ranking(curve)).await?);
 
         let workers = context.clone();
-        let keyed = self.read(store, &self.files, columns)?.map_ok(move |batch| {
+        let keyed = self.read(store, context, &self.files, columns)?.map_ok(move |batch| {
             let ranking = ranking.clone();
             workers.cpu(move || ranking.keys(&batch).map(|keys| (batch, keys)))
         });
         let mut keyed = keyed.try_buffered(context.threads()).boxed();
-        let mut sorter = Sorter::new(context, memory);
+        let mut sorter = Sorter::new(context, context.memory_budget());
         while let Some(keyed) = keyed.try_next().await? {
             let (batch, keys) = keyed?;
             sorter.push(batch, keys).await?;

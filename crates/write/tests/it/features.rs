@@ -117,9 +117,9 @@ async fn identity_values_never_repeat() {
     let merged = batch([("id", longs([Some(-1), None])), ("x", longs([7, 8]))]);
     assert_eq!(
         commit(&mut table, vec![(merged.clone(), from(Origin::Updated))]).await,
-        ["-1|7", "-51|8"]
+        ["-1|7", "NULL|8"]
     );
-    assert_eq!(table.config.schema().fields[0].identity().unwrap().high_water_mark, Some(-51));
+    assert_eq!(table.config.schema().fields[0].identity().unwrap().high_water_mark, Some(-41));
     assert_mentions(&table.refusal(merged).await, &["`id`", "IDENTITY"]);
 }
 

@@ -41,9 +41,13 @@ fn write_packed(numbers: &[u32], width: u32, out: &mut Vec<u8>) {
     if numbers.is_empty() {
         return;
     }
-    let groups = numbers.len().div_ceil(8);
-    write_varint((groups as u64) << 1 | 1, out);
-    let end = out.len() + groups * width as usize;
+    write_varint((numbers.len().div_ceil(8) as u64) << 1 | 1, out);
+    pack(numbers, width, out);
+}
+
+/// Appends `width` bits of each number, and zeros up to a multiple of eight numbers.
+pub(super) fn pack(numbers: &[u32], width: u32, out: &mut Vec<u8>) {
+    let end = out.len() + numbers.len().div_ceil(8) * width as usize;
     let (mut word, mut bits) = (0u64, 0);
     for &number in numbers {
         word |= u64::from(number) << bits;

@@ -1,6 +1,6 @@
 //! The five kinds of value that the flat encoder stores.
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 
 use arrow::datatypes::ToByteSlice;
 use parquet::data_type::ByteArray;
@@ -80,11 +80,41 @@ number!(i64, Int64, 0);
 number!(f32, Float, -0.0, is_nan);
 number!(f64, Double, -0.0, is_nan);
 
-impl Value for &[u8] {
-    type Key = Self;
+/// Bytes as a dictionary's key. Short ones, the usual kind, are told apart without a call.
+#[derive(Eq)]
+pub(super) struct BytesKey<'a> {
+    bytes: &'a [u8],
+    /// With the length, this determines up to eight bytes.
+    ends: u64,
+}
 
-    fn key(self) -> Self {
-        self
+impl PartialEq for BytesKey<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.ends, self.bytes.len()) == (other.ends, other.bytes.len())
+            && (self.bytes.len() <= 8 || self.bytes == other.bytes)
+    }
+}
+
+impl Hash for BytesKey<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        if self.bytes.len() <= 8 { hasher.write_u64(self.ends) } else { hasher.write(self.bytes) }
+    }
+}
+
+impl<'a> Value for &'a [u8] {
+    type Key = BytesKey<'a>;
+
+    fn key(self) -> Self::Key {
+        let ends = match (self.first_chunk().zip(self.last_chunk()), self.len()) {
+            (Some((first, last)), _) => {
+                u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last))
+            }
+            (None, 0) => 0,
+            (None, length) => {
+                u32::from_le_bytes([self[0], self[length / 2], self[length - 1], 0]).into()
+            }
+        };
+        BytesKey { bytes: self, ends }
     }
 
     fn plain_size(self) -> usize {

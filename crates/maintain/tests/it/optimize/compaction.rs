@@ -205,7 +205,7 @@ async fn large_row_groups_are_copied_with_their_statistics_and_page_index() {
     let table = Table::new(
         "id BIGINT, x BIGINT, y BIGINT, p BIGINT",
         &["p"],
-        &[("delta.parquet.compression.codec", "none")],
+        &[("delta.parquet.compression.codec", "none"), ("delta.parquet.format.version", "1.0.0")],
     )
     .await;
     for ids in [0..10, 10..100_010, 100_010..100_020] {
