@@ -16,6 +16,9 @@ use super::Gone;
 /// How often a followed file is asked for more.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
 
+/// How much of what was last read of a followed file must still be there before more is taken.
+const COMPARED_BYTES: usize = 4096;
+
 /// What a pipe has delivered stays in memory up to this size, and then moves to a temporary file.
 const SPOOL_MEMORY_BYTES: usize = 8 << 20;
 
@@ -186,7 +189,8 @@ pub(super) fn file(path: &Path, follow: Option<Gone>) -> Result<Opened> {
     let metadata = file.metadata().map_err(io_error).context(|| &name)?;
     Ok(match follow {
         Some(gone) => {
-            let followed = Followed { file, path: path.into(), metadata, read: 0, gone };
+            let followed =
+                Followed { file, path: path.into(), metadata, read: 0, last: Vec::new(), gone };
             Opened::new(&name, Box::new(followed), None)
         }
         None => Opened {
@@ -202,19 +206,39 @@ struct Followed {
     path: PathBuf,
     metadata: Metadata,
     read: u64,
+    /// The last bytes that were read.
+    last: Vec<u8>,
     gone: Gone,
+}
+
+impl Followed {
+    /// Reads on, unless what was read last is no longer there: a file that is rewritten in place
+    /// may have grown past its old length by the time it is looked at.
+    fn read_on(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+        self.file.seek(SeekFrom::Start(self.read))?;
+        let count = self.file.read(buffer)?;
+        let mut now = Vec::with_capacity(self.last.len());
+        self.file.seek(SeekFrom::Start(self.read - self.last.len() as u64))?;
+        (&self.file).take(self.last.len() as u64).read_to_end(&mut now)?;
+        if now != self.last {
+            return Ok(None);
+        }
+        self.read += count as u64;
+        self.last.extend_from_slice(&buffer[count.saturating_sub(COMPARED_BYTES)..count]);
+        self.last.drain(..self.last.len().saturating_sub(COMPARED_BYTES));
+        Ok(Some(count))
+    }
 }
 
 impl Read for Followed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let replaced = self.path.metadata().is_ok_and(|now| !same_file(&now, &self.metadata));
-            let count = self.file.read(buffer)?;
-            self.read += count as u64;
-            if count > 0 || buffer.is_empty() {
+            let count = self.read_on(buffer)?;
+            if let Some(count) = count.filter(|&count| count > 0 || buffer.is_empty()) {
                 return Ok(count);
             }
-            if replaced || self.file.metadata()?.len() < self.read {
+            if replaced || count.is_none() {
                 return Err(io::Error::new(
                     io::ErrorKind::InvalidInput,
                     "the file was truncated or replaced while it was followed: \

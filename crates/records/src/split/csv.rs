@@ -1,6 +1,8 @@
 //! Splits delimited text, quoted as RFC 4180 has it. A quote inside a field is just a character.
 
-use super::search::{FieldEnds, next_quote};
+use std::ops::Range;
+
+use super::search::{FieldEnds, field_starts, next_quote};
 use super::{Cell, Kind, Malformed, RawColumn, Records};
 use crate::read::Dialect;
 
@@ -16,6 +18,47 @@ pub(crate) struct Syntax {
 
 /// Splits whole records into the dialect's columns.
 pub(super) fn records<'a>(text: &'a str, dialect: &'a Dialect) -> Records<'a> {
+    let (columns, mut records) =
+        grid(text.as_bytes(), dialect).unwrap_or_else(|| by_field(text, dialect));
+    let named = dialect.names.iter().zip(columns);
+    records.columns = named
+        .filter(|(name, cells)| name.given || cells.iter().any(|cell| !cell.is_null()))
+        .map(|(name, cells)| RawColumn { name: name.text.as_str().into(), cells })
+        .collect();
+    records
+}
+
+/// Splits the usual block, in which nothing is quoted or amiss, a column at a time.
+fn grid(text: &[u8], dialect: &Dialect) -> Option<(Vec<Vec<Cell>>, Records<'static>)> {
+    let (Syntax { delimiter, padded, quotes }, width) = (dialect.syntax, dialect.names.len());
+    if padded
+        || width == 1
+        || text.last() != Some(&b'\n')
+        || (quotes && memchr::memchr(b'"', text).is_some())
+    {
+        return None;
+    }
+    let (starts, lines) = field_starts(text, delimiter);
+    if starts.len() != lines * width + 1 {
+        return None;
+    }
+    let span = |row: usize| starts[row * width]..starts[(row + 1) * width] - 1;
+    let spans: Vec<Range<u32>> = (0..lines).map(span).collect();
+    if !spans.iter().all(|span| text[span.end as usize] == b'\n' && span.len() > width) {
+        return None;
+    }
+    let column = |index: usize| {
+        let cell = |bounds: &[u32]| {
+            let (start, mut end) = (bounds[0] as usize, bounds[1] as usize - 1);
+            end -= usize::from(index + 1 == width && text[end - 1] == b'\r');
+            Cell::new(if end == start { Kind::Null } else { Kind::Field }, start, end)
+        };
+        (0..lines).map(|row| cell(&starts[row * width + index..][..2])).collect()
+    };
+    Some(((0..width).map(column).collect(), Records { spans, ..Records::default() }))
+}
+
+fn by_field(text: &str, dialect: &Dialect) -> (Vec<Vec<Cell>>, Records<'static>) {
     let rows = memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1;
     let width = dialect.names.len();
     // Each field takes at least a byte, however many blank lines there are.
@@ -55,12 +98,7 @@ pub(super) fn records<'a>(text: &'a str, dialect: &'a Dialect) -> Records<'a> {
             records.malformed.push(Malformed { span, reason });
         }
     }
-    let named = dialect.names.iter().zip(columns);
-    records.columns = named
-        .filter(|(name, cells)| name.given || cells.iter().any(|cell| !cell.is_null()))
-        .map(|(name, cells)| RawColumn { name: name.text.as_str().into(), cells })
-        .collect();
-    records
+    (columns, records)
 }
 
 fn wrong_width(count: usize, dialect: &Dialect) -> String {
@@ -122,7 +160,7 @@ impl<'a> Fields<'a> {
         (end, self.text.get(end).is_none_or(|&byte| byte == b'\n'))
     }
 
-    #[inline]
+    #[inline(always)]
     fn quoted(&mut self, start: usize) -> (Cell, bool) {
         let Some((close, doubled)) = closing_quote(self.text, start) else {
             self.problem = Some("a quote opens a field and is never closed");

@@ -13,13 +13,18 @@ use super::{Cell, Kind, Malformed, RawColumn, Records, folded};
 use crate::limits::{MAX_BLOCK_CELLS, MAX_COLUMNS, MAX_DEPTH};
 use crate::read::frame::json_value_end;
 
+const GUESS_BYTES: usize = 16 << 10;
+
 /// What the parser wanted to find where it stopped.
 type Parsed<T> = std::result::Result<T, &'static str>;
 
 /// Splits objects that stand one a line (`lines`), or with any white space between them.
 pub(super) fn records(text: &str, lines: bool) -> Result<Records<'_>> {
     let bytes = text.as_bytes();
-    let expected_rows = if lines { memchr::memchr_iter(b'\n', bytes).count() + 1 } else { 0 };
+    // A guess from the first records saves growing the columns.
+    let head = &bytes[..bytes.len().min(GUESS_BYTES)];
+    let lines_in_head = if lines { memchr::memchr_iter(b'\n', head).count() + 1 } else { 0 };
+    let expected_rows = lines_in_head * bytes.len().div_ceil(GUESS_BYTES) * 9 / 8;
     let mut parser = Parser { text: bytes, at: 0, lines };
     let mut columns = Columns::new(text, expected_rows);
     let mut records = Records { spans: Vec::with_capacity(expected_rows), ..Records::default() };
@@ -161,6 +166,7 @@ fn escape(text: &[u8]) -> Option<(char, usize)> {
     Some((character, 2))
 }
 
+#[derive(Clone, Copy)]
 struct Parser<'a> {
     text: &'a [u8],
     at: usize,
@@ -171,6 +177,15 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     fn over(text: &'a str, cell: Cell) -> Self {
         Self { text: text.as_bytes(), at: cell.range().start, lines: false }
+    }
+
+    /// Gives a call that is not inlined a copy of the parser, so that this one stays in registers.
+    #[inline(always)]
+    fn apart<T>(&mut self, call: impl FnOnce(&mut Self) -> T) -> T {
+        let mut copy = *self;
+        let result = call(&mut copy);
+        self.at = copy.at;
+        result
     }
 
     #[inline(always)]
@@ -203,7 +218,7 @@ impl<'a> Parser<'a> {
         let kind = match first {
             b'"' => return self.string(),
             b'0'..=b'9' | b'-' => self.number()?,
-            b'{' | b'[' => self.container(depth + 1, None)?,
+            b'{' | b'[' => self.apart(|parser| parser.container(depth + 1, None))?,
             b'n' => self.word(b"null", Kind::Null)?,
             b't' => self.word(b"true", Kind::Boolean)?,
             b'f' => self.word(b"false", Kind::Boolean)?,
@@ -367,7 +382,7 @@ impl<'a> Columns<'a> {
             let slot = self.slots.get(expected);
             match slot.and_then(|slot| slot.written.end_from(parser.text, parser.at)) {
                 Some(end) => parser.at = end,
-                None => expected = self.look_up(parser, previous)?,
+                None => expected = parser.apart(|parser| self.look_up(parser, previous))?,
             }
             let value = parser.value(0)?;
             let slot = &mut self.slots[expected];
@@ -405,7 +420,7 @@ impl<'a> Columns<'a> {
         Ok(index)
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_row(&mut self) -> Result<()> {
         self.rows += 1;
         self.settled = self.slots.len();

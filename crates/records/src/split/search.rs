@@ -43,6 +43,42 @@ pub(super) fn digits_end(text: &[u8], mut at: usize) -> usize {
     }
 }
 
+/// A bit for each byte that is `wanted`.
+#[inline(always)]
+fn matches(bytes: &[u8; 64], wanted: u8) -> u64 {
+    let mut mask = 0;
+    for (index, lane) in bytes.as_chunks::<16>().0.iter().enumerate() {
+        let same = u8x16::from_array(*lane).simd_eq(u8x16::splat(wanted));
+        mask |= u64::from(same.to_bitmask()) << (16 * index);
+    }
+    mask
+}
+
+/// Zero and the position after each delimiter and line feed; and the number of line feeds.
+pub(super) fn field_starts(text: &[u8], delimiter: u8) -> (Vec<u32>, usize) {
+    let (mut starts, mut count, mut lines) = (vec![0; text.len() / 16], 1, 0);
+    for base in (0..text.len()).step_by(64) {
+        if starts.len() < count + 64 {
+            starts.resize(count * 2 + 64, 0);
+        }
+        let bytes = window(text, base, !delimiter);
+        let line_feeds = matches(&bytes, b'\n');
+        let mut mask = line_feeds | matches(&bytes, delimiter);
+        let found = mask.count_ones() as usize;
+        // Writing eight at a time, wanted or not, leaves few branches to guess.
+        for group in starts[count..count + found.next_multiple_of(8)].as_chunks_mut::<8>().0 {
+            for start in group {
+                *start = base as u32 + mask.trailing_zeros() + 1;
+                mask &= mask.wrapping_sub(1);
+            }
+        }
+        count += found;
+        lines += line_feeds.count_ones() as usize;
+    }
+    starts.truncate(count);
+    (starts, lines)
+}
+
 /// The positions of the delimiters and line feeds of a text, in order.
 pub(super) struct FieldEnds<'a> {
     text: &'a [u8],
@@ -60,14 +96,8 @@ impl<'a> FieldEnds<'a> {
 
     #[inline(always)]
     fn load(&mut self, base: usize) {
-        let bytes: [u8; 64] = window(self.text, base, b'\n');
-        (self.base, self.mask) = (base, 0);
-        for (index, lane) in bytes.as_chunks::<16>().0.iter().enumerate() {
-            let lane = u8x16::from_array(*lane);
-            let ends =
-                lane.simd_eq(u8x16::splat(self.delimiter)) | lane.simd_eq(u8x16::splat(b'\n'));
-            self.mask |= u64::from(ends.to_bitmask()) << (16 * index);
-        }
+        let bytes = window(self.text, base, b'\n');
+        (self.base, self.mask) = (base, matches(&bytes, self.delimiter) | matches(&bytes, b'\n'));
     }
 
     /// The next position. The end of the text counts as one.
@@ -82,7 +112,7 @@ impl<'a> FieldEnds<'a> {
     }
 
     /// Passes over the positions before `at`.
-    #[inline]
+    #[inline(always)]
     pub fn skip_to(&mut self, at: usize) {
         match at - self.base {
             within @ ..64 => self.mask &= u64::MAX << within,

@@ -103,8 +103,8 @@ pub struct Tail {
     current: Option<Indexed>,
     position: Position,
     last_value: Option<i64>,
-    /// A record after `after_value` has been seen.
-    caught_up: bool,
+    /// The value of the record before, also if it was dropped: a rerun must stop where a run did.
+    previous_value: Option<i64>,
     gathered: Gathered,
     /// Said once the records before it have been handed out.
     failure: Option<Error>,
@@ -148,7 +148,7 @@ impl Tail {
             current: None,
             position: Position::default(),
             last_value: options.after_value,
-            caught_up: false,
+            previous_value: None,
             gathered: Gathered::default(),
             failure: None,
             options,
@@ -257,12 +257,13 @@ impl Tail {
         while let Some(record) = piece.rest().get(count).filter(|_| !self.is_full()) {
             let is_old = record.value.is_some() && record.value <= self.last_value;
             if self.options.position_column.is_some() {
-                refusal = self.check_value(&piece, count, is_old);
+                refusal = self.check_value(&piece, count);
             }
             if refusal.is_err() {
                 break;
             }
             self.position.pass(record);
+            self.previous_value = record.value.or(self.previous_value);
             if is_old {
                 self.gather(&mut piece, std::mem::take(&mut count));
                 piece.take(1);
@@ -271,7 +272,7 @@ impl Tail {
             if self.gathered.records == 0 {
                 self.gathered.since_ms = self.ctx.now_ms();
             }
-            self.caught_up |= record.value.is_some();
+
             self.last_value = self.last_value.max(record.value);
             self.gathered.records += 1;
             self.gathered.bytes += record.memory;
@@ -288,10 +289,10 @@ impl Tail {
         }
     }
 
-    fn check_value(&self, piece: &Indexed, index: usize, is_old: bool) -> Result<()> {
+    fn check_value(&self, piece: &Indexed, index: usize) -> Result<()> {
         let column = self.options.position_column.as_deref().unwrap_or_default();
-        match (&piece.rest()[index], self.last_value) {
-            (Record { value: Some(value), .. }, Some(last)) if is_old && self.caught_up => bail!(
+        match (&piece.rest()[index], self.previous_value) {
+            (Record { value: Some(value), .. }, Some(last)) if *value <= last => bail!(
                 InvalidData,
                 "{}: the position column `{column}` must increase, but {value} follows {last}. \
                  Give each ordered stream, such as a Kafka partition, a writer id of its own",

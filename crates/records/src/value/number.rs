@@ -20,46 +20,96 @@ fn unsigned(text: &[u8]) -> Option<(bool, &[u8])> {
     }
 }
 
+/// A byte in each of a word's eight places.
+const fn each(byte: u8) -> u64 {
+    u64::from_ne_bytes([byte; 8])
+}
+
+/// A text of four to eight bytes as a word, with zeros before it. A loop over so few bytes would
+/// spend most of its time on guessing wrong where it ends.
+#[inline(always)]
+fn word(text: &[u8]) -> Option<u64> {
+    let padding = 8 * 8usize.checked_sub(text.len())?;
+    let [first, last] =
+        [text.first_chunk()?, text.last_chunk()?].map(|half| u64::from(u32::from_le_bytes(*half)));
+    Some(last << 32 | first << padding | each(b'0') & ((1 << padding) - 1))
+}
+
+/// The value of a word of eight digits: pairs, then fours, are joined by multiplication.
+#[inline(always)]
+fn eight_digits(word: u64) -> Option<u64> {
+    let digits = word ^ each(b'0');
+    if (digits | digits.wrapping_add(each(0x76))) & each(0x80) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff)
+}
+
+#[inline(always)]
+fn few_digits(text: &[u8]) -> Option<u64> {
+    let next =
+        |value, byte: &u8| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0'));
+    word(text).map_or_else(|| text.iter().try_fold(0, next), eight_digits)
+}
+
 /// Reads an integer such as `-42`.
-#[inline]
+#[inline(always)]
 pub(crate) fn plain_integer(text: &[u8]) -> Option<i64> {
     let (negative, digits) = unsigned(text)?;
     if digits.len() > 19 {
         return None;
     }
-    let mut magnitude = 0u64;
-    for byte in digits {
-        let digit = byte.wrapping_sub(b'0');
-        if digit > 9 {
-            return None;
+    let magnitude = match digits.split_last_chunk() {
+        Some((high, low)) => {
+            few_digits(high)? * 100_000_000 + eight_digits(u64::from_le_bytes(*low))?
         }
-        magnitude = magnitude * 10 + u64::from(digit);
-    }
+        None => few_digits(digits)?,
+    };
     if negative { 0i64.checked_sub_unsigned(magnitude) } else { i64::try_from(magnitude).ok() }
 }
 
 /// Reads a number such as `-42`, `0.5` or `1.5e-7`, but no integer that a double might round.
-#[inline]
+#[inline(always)]
 pub(crate) fn plain_double(text: &[u8]) -> Option<f64> {
     let (negative, digits) = unsigned(text)?;
-    let (mut mantissa, mut point) = (0u64, None);
-    for (at, &byte) in digits.iter().enumerate() {
-        let digit = byte.wrapping_sub(b'0');
-        if digit <= 9 {
-            mantissa = mantissa.wrapping_mul(10).wrapping_add(u64::from(digit));
-        } else if at > 0 && byte == b'.' && point.is_none() && at + 1 < digits.len() {
-            point = Some(at);
-        } else if at > 0 && byte | 0x20 == b'e' {
-            return nearest_double(text);
-        } else {
-            return None;
-        }
-    }
-    if digits.len() > EXACT_DIGITS {
-        return point.and_then(|_| nearest_double(text));
-    }
-    let value = mantissa as f64 / POWERS_OF_TEN[point.map_or(0, |at| digits.len() - at - 1)];
+    let Some((mantissa, places)) = word(digits).and_then(|word| short_decimal(word, digits)) else {
+        return longer_double(text, digits);
+    };
+    let value = mantissa as i64 as f64 / POWERS_OF_TEN[places];
     Some(if negative { -value } else { value })
+}
+
+/// The digits of a word that has a point between two of them, and how many follow the point.
+#[inline(always)]
+fn short_decimal(word: u64, text: &[u8]) -> Option<(u64, usize)> {
+    // Of the digits and the point, only the point lacks this bit.
+    let point = (!word & each(0x10)).trailing_zeros() as usize / 8;
+    if point >= 7 || word.to_le_bytes()[point] != b'.' || text[0] == b'.' {
+        return None;
+    }
+    let before = (1 << (8 * point)) - 1;
+    let closed = (word & before) << 8 | word & !(before << 8 | 0xff) | u64::from(b'0');
+    Some((eight_digits(closed)?, 7 - point))
+}
+
+fn longer_double(text: &[u8], digits: &[u8]) -> Option<f64> {
+    let whole = digits.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let fraction = match &digits[whole..] {
+        _ if whole == 0 => return None,
+        [] if whole > EXACT_DIGITS => return None,
+        [] => &[][..],
+        [b'.', fraction @ ..] if fraction.first()?.is_ascii_digit() => fraction,
+        _ => return nearest_double(text),
+    };
+    if digits.len() > EXACT_DIGITS {
+        return nearest_double(text);
+    }
+    let Some(after) = few_digits(fraction) else { return nearest_double(text) };
+    let scale = POWERS_OF_TEN[fraction.len()];
+    let value = (few_digits(&digits[..whole])? as i64 as f64 * scale + after as i64 as f64) / scale;
+    Some(if text[0] == b'-' { -value } else { value })
 }
 
 /// Reads a short number such as `-12.5` as an integer, times ten to the `scale`.

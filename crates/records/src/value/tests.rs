@@ -24,7 +24,7 @@ proptest! {
 
     #[test]
     fn the_plain_readers_of_numbers_agree_with_the_general_one(
-        text in "-?[0-9]{0,20}(\\.[0-9]{0,18})?([eE][-+]?[0-9]{0,3})?|[-+.0-9e]{0,6}",
+        text in "-?[0-9]{0,20}(\\.[0-9]{0,18})?([eE][-+]?[0-9]{0,3})?|[-+./:0-9e]{0,10}",
         scale in 0u8..20,
     ) {
         let number = general(&text);
@@ -52,6 +52,17 @@ proptest! {
         if let Some((clock, offset)) = plain_timestamp(text.as_bytes()) {
             prop_assert_eq!(Some(clock - offset.unwrap()), expected);
         }
+    }
+
+    #[test]
+    fn short_numbers_are_read_the_plain_way(text in "-?[1-9][0-9]{0,8}(\\.[0-9]{1,9})?") {
+        prop_assert_eq!(plain_double(text.as_bytes()), text.parse().ok());
+    }
+
+    #[test]
+    fn dates_agree_with_chrono(year in 1..10_000, month in 0u32..14, day in prop_oneof![0u32..33, 28u32..31]) {
+        let expected = chrono::NaiveDate::from_ymd_opt(year, month, day).map(|date| date.to_epoch_days());
+        prop_assert_eq!(plain_date(format!("{year:04}-{month:02}-{day:02}").as_bytes()), expected);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Dates and timestamps. Day and month are never guessed.
 
 use arrow::array::timezone::Tz;
-use chrono::{DateTime, LocalResult, TimeZone};
+use chrono::{DateTime, LocalResult, NaiveDate, TimeZone};
 
 use crate::DateOrder;
 
@@ -22,11 +22,38 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// The days from 1970-01-01 to a date, if the calendar has it.
-#[inline]
+/// The days from 1970-01-01 to a date, if the calendar has it. It is asked for every timestamp, and
+/// takes a fraction of the time of making a `NaiveDate`.
+#[inline(always)]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
-    let date = chrono::NaiveDate::from_ymd_opt(year as i32, month, day)?;
-    (year > 0).then(|| date.to_epoch_days())
+    /// The days before each month of a year that starts in March, and the month's least length.
+    const MONTHS: [(u32, u32); 12] = [
+        (306, 31),
+        (337, 28),
+        (0, 31),
+        (31, 30),
+        (61, 31),
+        (92, 30),
+        (122, 31),
+        (153, 31),
+        (184, 30),
+        (214, 31),
+        (245, 30),
+        (275, 31),
+    ];
+    const DAYS_TO_1970: i32 = 719_468;
+    let (before, length) = *MONTHS.get((month as usize).wrapping_sub(1))?;
+    if year == 0
+        || (day.wrapping_sub(1) >= length
+            && NaiveDate::from_ymd_opt(year as i32, month, day).is_none())
+    {
+        return None;
+    }
+    let years = year - u32::from(month <= 2);
+    Some(
+        (years * 365 + years / 4 - years / 100 + years / 400 + before + day - 1) as i32
+            - DAYS_TO_1970,
+    )
 }
 
 /// A count of days since 1970, if it falls in the years 1 to 9999.
@@ -36,7 +63,7 @@ pub(crate) fn days_in_range(count: i64) -> Option<i32> {
         .filter(|count| (days(1, 1, 1)..=days(9999, 12, 31)).contains(&Some(*count)))
 }
 
-#[inline]
+#[inline(always)]
 fn digits<const N: usize>(text: [u8; N]) -> Option<u32> {
     let (mut value, mut valid) = (0, true);
     for byte in text {
@@ -48,7 +75,7 @@ fn digits<const N: usize>(text: [u8; N]) -> Option<u32> {
 }
 
 /// Reads `2024-01-31` as days since 1970.
-#[inline]
+#[inline(always)]
 pub(crate) fn plain_date(text: &[u8]) -> Option<i32> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
     days(digits([y1, y2, y3, y4])?, digits([m1, m2])?, digits([d1, d2])?)
@@ -56,7 +83,7 @@ pub(crate) fn plain_date(text: &[u8]) -> Option<i32> {
 
 /// Reads `2024-01-31T10:30:00.123456+01:00` as the microseconds on the clock and the zone's
 /// offset in microseconds. The fraction and the zone are optional.
-#[inline]
+#[inline(always)]
 pub(crate) fn plain_timestamp(text: &[u8]) -> Option<(i64, Option<i64>)> {
     let (date, rest) = text.split_at_checked(10)?;
     let &[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] = rest else {
@@ -81,7 +108,7 @@ pub(crate) fn plain_timestamp(text: &[u8]) -> Option<(i64, Option<i64>)> {
     Some((midnight + seconds + i64::from(micros), offset))
 }
 
-#[inline]
+#[inline(always)]
 fn clock(hour: u32, minute: u32, second: u32) -> Option<i64> {
     (hour < 24 && minute < 60 && second < 60)
         .then(|| i64::from(hour * 3600 + minute * 60 + second) * MICROS_PER_SECOND)

@@ -56,7 +56,10 @@ proptest! {
     fn csv_gives_back_what_the_csv_crate_wrote(
         records in prop::collection::vec(prop::array::uniform3("[a,;\"\n\r é]{0,70}"), 1..20),
         crlf: bool,
+        unquoted: bool,
     ) {
+        let plain = |field: String| if unquoted { field.replace([',', '"', '\n', '\r'], "") } else { field };
+        let records: Vec<_> = records.into_iter().map(|record| record.map(plain)).collect();
         let end = if crlf { ::csv::Terminator::CRLF } else { ::csv::Terminator::Any(b'\n') };
         let mut writer = ::csv::WriterBuilder::new().terminator(end).from_writer(Vec::new());
         records.iter().for_each(|[a, b, c]| writer.write_record([a, "k", b, c]).unwrap());

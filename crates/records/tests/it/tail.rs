@@ -176,3 +176,29 @@ async fn lines_that_come_one_by_one_make_one_batch() {
     let refusal = read_async(chunk().await, &table("a long")).await.unwrap_err();
     assert_has(&refusal.to_string(), &["line 6"]);
 }
+
+#[tokio::test]
+async fn a_rerun_stops_at_the_position_that_stopped_the_run() {
+    for (text, landed) in [("o\n1\n5\n3\n6\n", 5), ("o\n1\n2\n2\n3\n", 2)] {
+        let options = TailOptions {
+            position_column: Some("o".into()),
+            after_value: Some(landed),
+            ..by(2, None)
+        };
+        assert_has(
+            &drain(csv(text), options).await.unwrap_err().to_string(),
+            &["line 4", "must increase"],
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_followed_file_that_is_rewritten_longer_is_not_taken_for_grown() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "a\n1\n2\n").unwrap();
+    let mut tail =
+        tail(Data::file(file.path().into()), TailOptions { follow: true, ..by(2, None) });
+    assert_eq!(next_rows(&mut tail).await.unwrap().unwrap().0, ["1", "2"]);
+    std::fs::write(&file, "a\n7\n8\n9\n10\n").unwrap();
+    assert_has(&next_rows(&mut tail).await.unwrap_err().to_string(), &["replaced"]);
+}
