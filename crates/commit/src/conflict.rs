@@ -9,7 +9,7 @@ use deltaic_protocol::{Action, Add, FileKey, Result, bail, domains};
 use deltaic_stats::Pruner;
 use futures::TryStreamExt;
 
-use crate::Transaction;
+use crate::{PLAN_PARAMETER, Transaction, plan_of};
 
 /// Fails with `Conflict` if any commit after `parent`, up to `newest`, invalidates the transaction.
 pub(crate) async fn check(
@@ -98,12 +98,20 @@ impl<'a> Claims<'a> {
     fn hold_by_headers(&self, parent: &Snapshot, newest: &Snapshot) -> bool {
         let writer_id = self.transaction.epoch.as_ref().map(|epoch| epoch.writer_id.as_str());
         self.transaction.is_blind_append()
+            && self.plan().is_none()
             && parent.config() == newest.config()
             && writer_id.is_none_or(|id| parent.txn(id) == newest.txn(id))
             && self.domains.iter().all(|name| parent.domain(name) == newest.domain(name))
     }
 
+    fn plan(&self) -> Option<&str> {
+        self.transaction.parameters.get(PLAN_PARAMETER).map(String::as_str)
+    }
+
     fn broken_by(&self, winner: &Commit) -> Result<Option<String>> {
+        if self.plan().is_some_and(|plan| plan_of(winner) == Some(plan)) {
+            return Ok(Some("committed the same plan".into()));
+        }
         let (config, reads) = (self.parent.config(), &self.transaction.reads);
         let writer_id = self.transaction.epoch.as_ref().map(|epoch| &epoch.writer_id);
         for action in &winner.actions {

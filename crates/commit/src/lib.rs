@@ -23,4 +23,6 @@ pub use committer::{Committer, Proposal};
 pub use reset::Reset;
 pub use retry::Retry;
 pub use table_log::TableLog;
-pub use transaction::{Epoch, ReadSet, Transaction, check_not_append_only};
+pub use transaction::{
+    Epoch, PLAN_PARAMETER, ReadSet, Transaction, check_not_append_only, plan_of,
+};

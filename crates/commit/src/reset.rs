@@ -77,7 +77,12 @@ impl Reset {
         let replace = async {
             let mut old_log = log_files(store).await?;
             old_log.remove(&commit_key(fence));
-            store.delete(named_files(store, &old_log).await?).await?;
+            let mut old_files = named_files(store, &old_log).await?;
+            // An earlier run with the same files may have got as far as storing version 0.
+            let mut kept = Named { store, keys: BTreeSet::new() };
+            kept.add_commit(&proposal.commit);
+            old_files.retain(|key| !kept.keys.contains(key));
+            store.delete(old_files).await?;
             store.delete(old_log).await?;
             if put(log, &proposal).await? == Verdict::Lost {
                 bail!(Conflict, "another reset is running");
@@ -217,13 +222,8 @@ async fn named_files(store: &TableStore, log_files: &BTreeSet<String>) -> Result
         .map(|version| read_commit(store, version))
         .buffered(COMMITS_IN_FLIGHT);
     while let Some(commit) = commits.next().await {
-        for action in unless_damaged(commit)?.flatten().iter().flat_map(|commit| &commit.actions) {
-            match action {
-                Action::Add(add) => named.add(&add.path, &add.deletion_vector),
-                Action::Remove(remove) => named.add(&remove.path, &remove.deletion_vector),
-                Action::Cdc(cdc) => named.add(&cdc.path, &None),
-                _ => {}
-            }
+        if let Some(commit) = unless_damaged(commit)?.flatten() {
+            named.add_commit(&commit);
         }
     }
     Ok(named.keys)
@@ -240,6 +240,17 @@ impl Named<'_> {
         let keys =
             [path].into_iter().chain(&vector).filter_map(|path| self.store.key_of(path).ok()?);
         self.keys.extend(keys.filter(|key| !key.starts_with(LOG_DIRECTORY)));
+    }
+
+    fn add_commit(&mut self, commit: &Commit) {
+        for action in &commit.actions {
+            match action {
+                Action::Add(add) => self.add(&add.path, &add.deletion_vector),
+                Action::Remove(remove) => self.add(&remove.path, &remove.deletion_vector),
+                Action::Cdc(cdc) => self.add(&cdc.path, &None),
+                _ => {}
+            }
+        }
     }
 
     async fn add_version(&mut self, version: Version) -> Result<()> {

@@ -3,9 +3,18 @@
 use std::collections::{BTreeMap, HashSet};
 
 use deltaic_expr::Expr;
-use deltaic_log::Snapshot;
+use deltaic_log::{Commit, Snapshot};
 use deltaic_protocol::{Action, Feature, FileKey, Result, TableConfig, bail, keys};
 use serde::{Deserialize, Serialize};
+
+/// The operation parameter that names the plan which a transaction commits. Two commits of one plan
+/// conflict, since they hold the same files.
+pub const PLAN_PARAMETER: &str = "planId";
+
+/// The id of the plan that `commit` has committed.
+pub fn plan_of(commit: &Commit) -> Option<&str> {
+    commit.info()?.0["operationParameters"][PLAN_PARAMETER].as_str()
+}
 
 /// A writer's position, which makes a replay of the same work harmless.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

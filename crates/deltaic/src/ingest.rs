@@ -44,7 +44,11 @@ impl Table {
             data,
             settings: Settings::default(),
             writer_id: None,
-            options: TailOptions { max_records: 50_000, max_wait: Some(Duration::from_secs(10)), ..TailOptions::default() },
+            options: TailOptions {
+                max_records: 50_000,
+                max_wait: Some(Duration::from_secs(10)),
+                ..TailOptions::default()
+            },
             compact: false,
             stop: future::pending().boxed(),
         }
@@ -136,28 +140,13 @@ impl Ingest {
         let mut reader = Reader { log, settings, writer_id, position, tail, stop: Some(stop) };
         let mut report = IngestReport { resumed_after: position, ..IngestReport::default() };
 
-        let mut next = reader.next().await?;
-        while let Some(Batch { draft, mut source, progress }) = next {
-            let overlap = !draft.changes_config();
-            let commit = async {
-                let written = draft.commit_or_replay(log, &mut source, &progress).await?;
-                report.add(&written);
-                compact_after(log, &written, compact).await;
-                Result::<()>::Ok(())
-            };
-            next = if overlap {
-                // The next batch is stored while this one commits. A commit is never abandoned.
-                match select(pin!(commit), pin!(reader.next())).await {
-                    Either::Left((committed, next)) => {
-                        committed?;
-                        next.await?
-                    }
-                    Either::Right((next, commit)) => commit.await.and(next)?,
-                }
-            } else {
-                commit.await?;
-                reader.next().await?
-            };
+        if let Err(error) = reader.land(compact, &mut report).await {
+            return Err(match report.rows_written {
+                0 => error,
+                rows => error.context(format!(
+                    "stopped part-way; the rows before stay committed ({rows} from this run)"
+                )),
+            });
         }
         let version = log.known().map(|snapshot| snapshot.version());
         Ok(IngestReport { version, position: reader.position, ..report })
@@ -186,7 +175,11 @@ fn fingerprint_id(writer_id: &str) -> String {
 }
 
 /// Has `options` start after the writer's committed position, and returns that.
-async fn resume(log: &TableLog, writer_id: Option<&str>, options: &mut TailOptions) -> Result<Option<i64>> {
+async fn resume(
+    log: &TableLog,
+    writer_id: Option<&str>,
+    options: &mut TailOptions,
+) -> Result<Option<i64>> {
     let snapshot = log.try_latest().await?;
     let Some(writer_id) = writer_id else {
         if options.position_column.is_some() {
@@ -195,11 +188,26 @@ async fn resume(log: &TableLog, writer_id: Option<&str>, options: &mut TailOptio
         return Ok(None);
     };
     let recorded = |id: &str| Some(snapshot.as_ref()?.txn(id)?.version);
-    let Some(epoch) = recorded(writer_id) else { return Ok(None) };
-    match (options.position_column.is_some(), recorded(&fingerprint_id(writer_id)), u64::try_from(epoch)) {
+    let Some(epoch) = recorded(writer_id) else {
+        if recorded(&fingerprint_id(writer_id)).is_some() {
+            bail!(
+                InvalidInput,
+                "the writer `{writer_id}` has landed records, but its position has expired under \
+                 delta.setTransactionRetentionDuration, so a rerun would land them twice; ingest \
+                 only the new records, under a new writer id"
+            );
+        }
+        return Ok(None);
+    };
+    match (
+        options.position_column.is_some(),
+        recorded(&fingerprint_id(writer_id)),
+        u64::try_from(epoch),
+    ) {
         (true, None, _) => options.after_value = Some(epoch),
         (false, Some(fingerprint), Ok(records)) => {
-            options.resume = Some(Position { records, offset: 0, fingerprint: fingerprint.cast_unsigned() });
+            options.resume =
+                Some(Position { records, offset: 0, fingerprint: fingerprint.cast_unsigned() });
         }
         _ => bail!(
             InvalidInput,
@@ -228,6 +236,35 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// Commits every batch, and counts each in `report` as it lands.
+    async fn land(&mut self, compact: bool, report: &mut IngestReport) -> Result<()> {
+        let log = self.log;
+        let mut next = self.next().await?;
+        while let Some(Batch { draft, mut source, progress }) = next {
+            let overlap = !draft.changes_config();
+            let commit = async {
+                let written = draft.commit_or_replay(log, &mut source, &progress).await?;
+                report.add(&written);
+                compact_after(log, &written, compact).await;
+                Result::<()>::Ok(())
+            };
+            next = if overlap {
+                // The next batch is stored while this one commits. A commit is never abandoned.
+                match select(pin!(commit), pin!(self.next())).await {
+                    Either::Left((committed, next)) => {
+                        committed?;
+                        next.await?
+                    }
+                    Either::Right((next, commit)) => commit.await.and(next)?,
+                }
+            } else {
+                commit.await?;
+                self.next().await?
+            };
+        }
+        Ok(())
+    }
+
     async fn next(&mut self) -> Result<Option<Batch>> {
         let chunk = loop {
             let Some(stop) = &mut self.stop else { break self.tail.next().await? };

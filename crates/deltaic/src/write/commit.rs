@@ -1,18 +1,16 @@
 //! Commits a draft, again and again while other writers get in its way.
 
-use deltaic_commit::{Epoch, Outcome, TableLog, Transaction};
+use deltaic_commit::{Epoch, Outcome, PLAN_PARAMETER, TableLog, Transaction, plan_of};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Action, ErrorKind, TableConfig, Txn, bail, err, keys};
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::draft::Draft;
 use super::replace::{self, Removal};
 use super::{WriteMode, WriteReport};
 use crate::data::Source;
-use crate::{Error, Result};
-
-/// The operation parameter by which a plan finds its own commit in the history.
-pub(super) const PLAN_PARAMETER: &str = "planId";
+use crate::{Error, Result, Version};
 
 /// What a commit records of its writer, and what it expects that writer to have recorded before.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -38,6 +36,23 @@ pub(crate) enum Follows {
 impl Progress {
     pub fn at(epoch: Option<Epoch>) -> Self {
         Self { epoch, ..Self::default() }
+    }
+
+    /// Whether a version after `read_version`, up to `snapshot`, has committed the plan.
+    pub async fn plan_landed(
+        &self,
+        read_version: Option<Version>,
+        snapshot: &Snapshot,
+    ) -> Result<bool> {
+        let Some(plan) = &self.plan else { return Ok(false) };
+        let first = read_version.map_or(0, |version| version + 1);
+        let mut commits = snapshot.commits(first..=snapshot.version());
+        while let Some(commit) = commits.try_next().await? {
+            if plan_of(&commit) == Some(plan.as_str()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// `Skipped` for a replay, and an error for a commit that is out of turn.
@@ -73,12 +88,16 @@ impl Draft {
                 return Ok(Some(WriteReport::nothing(&skipped)));
             }
             let current = snapshot.as_ref().map(Snapshot::config);
-            let Some(config) = self.config_on(current, log.store().context())? else { return Ok(None) };
+            let Some(config) = self.config_on(current, log.store().context())? else {
+                return Ok(None);
+            };
             let removal = match &snapshot {
                 Some(snapshot) => replace::removal(self, snapshot, &config).await?,
                 None => Removal::default(),
             };
-            let (transaction, report) = self.transaction(current.map(|c| &**c), &config, removal, progress)?;
+            let (transaction, report) =
+                self.transaction(current.map(|c| &**c), &config, removal, progress)?;
+            let read_version = snapshot.as_ref().map(Snapshot::version);
             let result = match snapshot {
                 Some(snapshot) if transaction.actions.is_empty() && progress.epoch.is_none() => {
                     Ok(Outcome::Unchanged(snapshot))
@@ -86,13 +105,27 @@ impl Draft {
                 base => log.commit(base.as_ref(), transaction).await,
             };
             match result {
-                Ok(Outcome::Committed(after)) => return Ok(Some(WriteReport { version: after.version(), ..report })),
+                Ok(Outcome::Committed(after)) => {
+                    return Ok(Some(WriteReport { version: after.version(), ..report }));
+                }
                 Ok(unchanged @ Outcome::Unchanged(_)) => {
-                    return Ok(Some(WriteReport { rows_rejected: self.rejected, ..WriteReport::nothing(&unchanged) }));
+                    return Ok(Some(WriteReport {
+                        rows_rejected: self.rejected,
+                        ..WriteReport::nothing(&unchanged)
+                    }));
                 }
                 Ok(Outcome::Skipped { snapshot: newer, .. }) => snapshot = Some(newer),
                 Err(error) if error.kind() == ErrorKind::Conflict && reruns.pause().await => {
                     snapshot = log.try_latest().await?;
+                    if let Some(newer) = &snapshot
+                        && progress.plan_landed(read_version, newer).await?
+                    {
+                        return Ok(Some(WriteReport {
+                            version: newer.version(),
+                            skipped: true,
+                            ..WriteReport::default()
+                        }));
+                    }
                 }
                 Err(error) => return Err(error),
             }
@@ -101,7 +134,12 @@ impl Draft {
 
     /// Commits files that only this call can commit, so it deletes them if it surely does not.
     /// If they no longer fit the table, it writes the rows of `source` again.
-    pub async fn commit_or_replay(mut self, log: &TableLog, source: &mut Source, progress: &Progress) -> Result<WriteReport> {
+    pub async fn commit_or_replay(
+        mut self,
+        log: &TableLog,
+        source: &mut Source,
+        progress: &Progress,
+    ) -> Result<WriteReport> {
         let mut reruns = log.reruns();
         loop {
             let result = self.try_commit(log, log.known(), progress).await;
@@ -117,7 +155,11 @@ impl Draft {
         }
     }
 
-    pub async fn discard_unless_committed(&self, log: &TableLog, result: Result<Option<&WriteReport>, &Error>) {
+    pub async fn discard_unless_committed(
+        &self,
+        log: &TableLog,
+        result: Result<Option<&WriteReport>, &Error>,
+    ) {
         let may_be_committed = match result {
             Ok(report) => report.is_some_and(|report| report.committed),
             Err(error) => error.kind() == ErrorKind::CommitUnknown,
@@ -135,7 +177,10 @@ impl Draft {
         progress: &Progress,
     ) -> Result<(Transaction, WriteReport)> {
         if config.schema().fields.is_empty() && progress.epoch.is_none() {
-            bail!(InvalidData, "the input has no columns, so it cannot make a table; give a schema");
+            bail!(
+                InvalidData,
+                "the input has no columns, so it cannot make a table; give a schema"
+            );
         }
         let new_columns = current.map(|current| current.schema().new_columns(config.schema()));
         let report = WriteReport {
@@ -144,7 +189,8 @@ impl Draft {
             rows_deleted: removal.rows,
             rows_rejected: self.rejected,
             files_added: self.written.adds.len() as u64,
-            files_removed: removal.actions.iter().filter(|a| matches!(a, Action::Remove(_))).count() as u64,
+            files_removed: removal.actions.iter().filter(|a| matches!(a, Action::Remove(_))).count()
+                as u64,
             bytes_written: self.written.bytes,
             new_columns: new_columns.iter().flatten().map(ToString::to_string).collect(),
             ..WriteReport::default()
@@ -173,8 +219,12 @@ impl Draft {
             _ => "Overwrite",
         };
         let partition_by = serde_json::Value::from(config.partition_columns()).to_string();
-        let predicate = self.replaces.as_ref().map(|predicate| ("predicate".into(), predicate.to_string()));
-        [("mode".into(), mode.into()), ("partitionBy".into(), partition_by)].into_iter().chain(predicate).collect()
+        let predicate =
+            self.replaces.as_ref().map(|predicate| ("predicate".into(), predicate.to_string()));
+        [("mode".into(), mode.into()), ("partitionBy".into(), partition_by)]
+            .into_iter()
+            .chain(predicate)
+            .collect()
     }
 }
 

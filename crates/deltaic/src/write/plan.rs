@@ -9,7 +9,6 @@ use deltaic_write::Written;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::commit::PLAN_PARAMETER;
 use super::{Draft, Progress, Write, WriteMode, WriteReport, outdated, reset};
 use crate::data::Target;
 use crate::stored::FormatVersion;
@@ -80,18 +79,6 @@ impl WritePlan {
         }
         Ok(draft)
     }
-
-    /// Whether the plan has been committed, which matters where no epoch says so.
-    async fn was_committed(&self, snapshot: &Snapshot) -> Result<bool> {
-        let first = self.read_version.map_or(0, |version| version + 1);
-        let mut commits = snapshot.commits(first..=snapshot.version());
-        while let Some(commit) = commits.try_next().await? {
-            if commit.info().is_some_and(|info| info.0["operationParameters"][PLAN_PARAMETER] == *self.id) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
 }
 
 impl Write {
@@ -100,7 +87,10 @@ impl Write {
         let Self { table, data, settings, epoch } = self;
         let (log, store) = (table.log(), table.log().store());
         let snapshot = current(log, &settings.mode).await?;
-        if snapshot.is_none() && settings.mode == WriteMode::Reset && Reset::begin(log).await?.is_none() {
+        if snapshot.is_none()
+            && settings.mode == WriteMode::Reset
+            && Reset::begin(log).await?.is_none()
+        {
             reset::check_holds_nothing_else(store).await?;
         }
         let replayed = Outcome::if_replayed(epoch.as_ref(), snapshot.as_ref()).is_some();
@@ -109,7 +99,8 @@ impl Write {
         if let Some(base) = base.as_ref().filter(|_| !replayed) {
             settings.check(base, store.context())?;
         }
-        let input = data.into_source(store.context())?.open(&settings.target(base.as_deref())).await?;
+        let input =
+            data.into_source(store.context())?.open(&settings.target(base.as_deref())).await?;
         Ok(WritePlan {
             format: FormatVersion,
             id: store.context().random_uuid().to_string(),
@@ -133,7 +124,12 @@ async fn current(log: &TableLog, mode: &WriteMode) -> Result<Option<Snapshot>> {
 impl Table {
     /// Stores one part of a plan, counted from 0, and commits nothing. Each run writes new files, so
     /// running a part twice does no harm. See [`WritePlan`].
-    pub async fn run_write_task(&self, plan: &WritePlan, part: u32, data: impl Into<Data>) -> Result<WriteResult> {
+    pub async fn run_write_task(
+        &self,
+        plan: &WritePlan,
+        part: u32,
+        data: impl Into<Data>,
+    ) -> Result<WriteResult> {
         if part >= plan.parts {
             bail!(InvalidInput, "there is no part {part} in a plan of {} parts", plan.parts);
         }
@@ -147,13 +143,26 @@ impl Table {
                 done => break done?,
             }
         };
-        Ok(WriteResult { format: FormatVersion, plan: plan.id.clone(), part, written, rejected: source.rejected() })
+        Ok(WriteResult {
+            format: FormatVersion,
+            plan: plan.id.clone(),
+            part,
+            written,
+            rejected: source.rejected(),
+        })
     }
 
     /// Commits all parts of a plan at once. Of several results of one part only the first counts;
     /// the files of the others are left to vacuum.
-    pub async fn commit_write(&self, plan: &WritePlan, results: &[WriteResult]) -> Result<WriteReport> {
-        let (log, progress) = (self.log(), Progress { plan: Some(plan.id.clone()), ..Progress::at(plan.epoch.clone()) });
+    pub async fn commit_write(
+        &self,
+        plan: &WritePlan,
+        results: &[WriteResult],
+    ) -> Result<WriteReport> {
+        let (log, progress) = (
+            self.log(),
+            Progress { plan: Some(plan.id.clone()), ..Progress::at(plan.epoch.clone()) },
+        );
         let snapshot = current(log, &plan.draft.settings.mode).await?;
         if let Some(skipped) = progress.admit(snapshot.as_ref())? {
             return Ok(WriteReport::nothing(&skipped));
@@ -163,10 +172,14 @@ impl Table {
         if let Some(snapshot) = snapshot.as_ref().filter(|_| plan.epoch.is_none()) {
             let landed = match is_reset {
                 true => snapshot.config().metadata().id == draft.config.metadata().id,
-                false => plan.was_committed(snapshot).await?,
+                false => progress.plan_landed(plan.read_version, snapshot).await?,
             };
             if landed {
-                return Ok(WriteReport { version: snapshot.version(), skipped: true, ..WriteReport::default() });
+                return Ok(WriteReport {
+                    version: snapshot.version(),
+                    skipped: true,
+                    ..WriteReport::default()
+                });
             }
         }
         check_files_exist(log, &draft.written.adds).await?;
@@ -178,7 +191,10 @@ impl Table {
 }
 
 /// Files that waited for their commit may have been vacuumed, or stored for another table.
-pub(crate) async fn check_files_exist(log: &TableLog, files: &[deltaic_protocol::Add]) -> Result<()> {
+pub(crate) async fn check_files_exist(
+    log: &TableLog,
+    files: &[deltaic_protocol::Add],
+) -> Result<()> {
     const HEADS_IN_FLIGHT: usize = 32;
     let files = files.iter().map(|add| log.store().file(&add.path, None)).collect::<Vec<_>>();
     let check = |file: deltaic_storage::StoredFile| async move {

@@ -32,7 +32,11 @@ async fn only_the_table_s_own_files_go_and_the_new_rows_are_version_0() {
     let store = Arc::new(InMemory::new());
     let table = old_table(store.clone()).await;
     let old_keys = keys_with(&*store, "").await;
-    let bystanders = ["table/data/mine.parquet", "table/notes.txt", "table2/_delta_log/00000000000000000000.json"];
+    let bystanders = [
+        "table/data/mine.parquet",
+        "table/notes.txt",
+        "table2/_delta_log/00000000000000000000.json",
+    ];
     for key in bystanders {
         store.put(&key.into(), "x".into()).await.unwrap();
     }
@@ -78,7 +82,9 @@ async fn a_writer_that_holds_the_old_table_never_commits_into_the_new_one() {
             fresh.write(csv("name new")).await.unwrap();
         }
         sink.push_json(br#"{"name":"late"}"#).await.unwrap();
-        for error in [sink.commit(1).await.unwrap_err(), stale.write(csv("name late")).await.unwrap_err()] {
+        for error in
+            [sink.commit(1).await.unwrap_err(), stale.write(csv("name late")).await.unwrap_err()]
+        {
             assert_eq!(error.kind(), ErrorKind::Conflict);
             assert!(error.to_string().contains("was reset"), "{error}");
         }
@@ -94,7 +100,12 @@ async fn stopped_at_any_request_it_leaves_the_old_table_an_error_or_the_new_and_
         old_table(store.clone()).await;
         let old_data = keys_with(&*store, "data/").await;
         let context = Context::simulated(requests as u64);
-        let dying = Table::at("memory:///table").store(store.clone()).context(context).connect().await.unwrap();
+        let dying = Table::at("memory:///table")
+            .store(store.clone())
+            .context(context)
+            .connect()
+            .await
+            .unwrap();
         store.crash_after(requests);
         let finished = reset(&dying).await.is_ok();
         store.heal();
@@ -102,7 +113,10 @@ async fn stopped_at_any_request_it_leaves_the_old_table_an_error_or_the_new_and_
         let state = match Table::at("memory:///table").store(store.clone()).open().await {
             Ok(table) => rows(&table).await,
             Err(error) => {
-                assert!(error.to_string().contains("being reset"), "after {requests} requests: {error}");
+                assert!(
+                    error.to_string().contains("being reset"),
+                    "after {requests} requests: {error}"
+                );
                 "error".into()
             }
         };
@@ -118,4 +132,27 @@ async fn stopped_at_any_request_it_leaves_the_old_table_an_error_or_the_new_and_
         }
     }
     assert_eq!(seen, ["2 3", "error", "new"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_planned_reset_that_is_committed_again_after_a_crash_keeps_its_own_files() {
+    for requests in 0.. {
+        let store = FaultyStore::in_memory();
+        let table = old_table(store.clone()).await;
+        let plan = reset(&table).plan(1).await.unwrap();
+        let results = [table.run_write_task(&plan, 0, csv("name new")).await.unwrap()];
+        let dying =
+            Table::at("memory:///table").store(store.clone()).context(Context::simulated(1));
+        let dying = dying.connect().await.unwrap();
+        store.crash_after(requests);
+        let finished = dying.commit_write(&plan, &results).await.is_ok();
+        store.heal();
+
+        let table = table_in(store).await;
+        table.commit_write(&plan, &results).await.unwrap();
+        assert_eq!(rows(&table).await, "new", "after {requests} requests");
+        if finished {
+            break;
+        }
+    }
 }

@@ -23,7 +23,9 @@ fn with_schema(data: Data, ddl: &str) -> Data {
 
 /// A stream of the row `id = 9`, which cannot be read twice and ends only after `meanwhile`.
 fn stream_during(meanwhile: impl Future<Output = ()> + Send + 'static) -> Data {
-    let batch = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(vec![9])) as ArrayRef)]).unwrap();
+    let batch =
+        RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(vec![9])) as ArrayRef)])
+            .unwrap();
     let schema = batch.schema();
     let batches = futures::stream::once(async move {
         meanwhile.await;
@@ -83,7 +85,12 @@ async fn overwrite_keeps_history_the_table_id_and_not_null() {
 #[tokio::test]
 async fn overwriting_the_schema_changes_types_and_partitioning() {
     let table = partitioned().await;
-    table.write(csv("id,q x,1")).mode(WriteMode::OverwriteSchema).partition_by(["q"]).await.unwrap();
+    table
+        .write(csv("id,q x,1"))
+        .mode(WriteMode::OverwriteSchema)
+        .partition_by(["q"])
+        .await
+        .unwrap();
     assert_eq!(table.snapshot().await.unwrap().partition_columns(), ["q"]);
     assert_eq!(rows(&table).await, "x,1");
     assert_eq!(rows_of(&table.snapshot_at(0).await.unwrap()).await, "1,a 2,b 3,");
@@ -92,7 +99,8 @@ async fn overwriting_the_schema_changes_types_and_partitioning() {
 #[tokio::test]
 async fn replace_where_replaces_matching_rows_and_refuses_any_other() {
     let table = partitioned().await;
-    let replace = |sql: &str, lines| table.write(csv(lines)).mode(WriteMode::ReplaceWhere(sql.into()));
+    let replace =
+        |sql: &str, lines| table.write(csv(lines)).mode(WriteMode::ReplaceWhere(sql.into()));
     for stray in ["id,p 4,a 5,b", "id,p 4,a 5,"] {
         assert_eq!(replace("p = 'a'", stray).await.unwrap_err().kind(), ErrorKind::InvalidData);
     }
@@ -187,7 +195,8 @@ async fn a_stream_survives_a_change_that_its_files_fit_and_fails_on_one_that_the
     assert_eq!(rows(&table).await, "1, 2,a 9,");
 
     let retype = rival.write(csv("id x")).mode(WriteMode::OverwriteSchema);
-    let error = table.write(stream_during(async { drop(retype.await.unwrap()) })).await.unwrap_err();
+    let error =
+        table.write(stream_during(async { drop(retype.await.unwrap()) })).await.unwrap_err();
     assert_eq!((error.kind(), rows(&table).await), (ErrorKind::Conflict, "x".into()));
 }
 
@@ -223,4 +232,22 @@ async fn a_planned_write_counts_each_part_once_even_if_it_is_run_or_committed_tw
     results.reverse();
     assert!(table.commit_write(&plan, &results).await.unwrap().skipped);
     assert_eq!(rows(&table).await, "1 2 3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_racing_commits_of_one_plan_only_one_lands() {
+    for (seed, mode) in (0..8).zip([WriteMode::Append, WriteMode::Overwrite].into_iter().cycle()) {
+        let store = deltaic_testkit::store::FaultyStore::in_memory();
+        let (one, other) = (table_in(store.clone()).await, table_in(store.clone()).await);
+        one.write(csv("id 1")).await.unwrap();
+        let expected = if mode == WriteMode::Append { "1 2" } else { "2" };
+        let plan = one.write(csv("id 0")).mode(mode).plan(1).await.unwrap();
+        let results = [one.run_write_task(&plan, 0, csv("id 2")).await.unwrap()];
+        store.delay_randomly(seed, std::time::Duration::from_millis(20));
+        let (a, b) =
+            futures::join!(one.commit_write(&plan, &results), other.commit_write(&plan, &results));
+        let (a, b) = (a.unwrap(), b.unwrap());
+        assert!(a.committed != b.committed && a.skipped != b.skipped, "{a:?} {b:?}");
+        assert_eq!((one.version().await.unwrap(), rows(&one).await), (1, expected.into()));
+    }
 }
