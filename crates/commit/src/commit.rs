@@ -1,12 +1,12 @@
 //! The loop that takes a transaction to a version.
 
-use deltaic_log::{Snapshot, after_commit, commit_key};
+use deltaic_log::{Snapshot, after_commit};
 use deltaic_protocol::{ErrorKind, Feature, Result, Version, bail};
 
 use crate::put::{Verdict, put};
 use crate::stamp::stamp;
 use crate::table_log::continues;
-use crate::{Epoch, Proposal, TableLog, Transaction, conflict};
+use crate::{Epoch, Proposal, TableLog, Transaction, conflict, freed};
 
 /// How an operation ended, when it did not fail.
 #[derive(Clone, Debug)]
@@ -82,8 +82,14 @@ impl TableLog {
             let (proposal, after) =
                 stamp(self.store(), &transaction, read_version, parent.as_ref()).await?;
             check_committer(parent.as_ref(), &after)?;
-            if put(self, &proposal).await? == Verdict::Won {
-                self.confirm(parent.as_ref(), &proposal).await?;
+            let sent_ms = self.store().context().now_ms();
+            let verdict = put(self, &proposal).await?;
+            match (verdict, &parent) {
+                (Verdict::Won, Some(parent)) => freed::confirm_won(self, parent, &proposal).await?,
+                (Verdict::Lost, Some(parent)) => freed::confirm_lost(self, parent, sent_ms)?,
+                (_, None) => {}
+            }
+            if verdict == Verdict::Won {
                 return Ok(Outcome::Committed(self.follow_up(&proposal, after).await));
             }
             if !attempts.pause().await {
@@ -132,43 +138,14 @@ impl TableLog {
     }
 
     /// A later snapshot, if the next version after `base` is known not to be the one to try.
-    ///
-    /// A free version proves nothing once the log was reset or cleaned up past `base`.
     async fn newer_than(&self, base: Option<&Snapshot>) -> Result<Option<Snapshot>> {
         let Some(base) = base else { return self.try_latest().await };
         let known =
             self.known().filter(|known| known.version() > base.version() && continues(base, known));
         match known.as_ref().unwrap_or(base) {
-            newest if newest.is_anchored().await? => Ok(known),
+            newest if freed::has_its_successor(newest).await? => Ok(known),
             newest => self.load_after(Some(newest)).await.map(Some),
         }
-    }
-
-    /// Makes sure that the version was not free merely because the log had just been deleted.
-    async fn confirm(&self, parent: Option<&Snapshot>, won: &Proposal) -> Result<()> {
-        let Some(parent) = parent else { return Ok(()) };
-        // The same check passed a moment ago, so a failed request is no reason to doubt the commit.
-        if parent.is_anchored().await.unwrap_or(true) {
-            return Ok(());
-        }
-        let (store, version) = (self.store(), won.commit.version);
-        if crate::reset::began_anew(store, parent).await.unwrap_or(false) {
-            let key = commit_key(version);
-            if store.get(&key).await.is_ok_and(|bytes| bytes == won.bytes) {
-                store.delete([&key]).await.map_err(|error| {
-                    let stray =
-                        format!("{store} was reset during a commit; delete the stray {key}");
-                    error.context(stray).with_kind(ErrorKind::CommitUnknown)
-                })?;
-            }
-            return Err(self.replaced());
-        }
-        bail!(
-            CommitUnknown,
-            "the log of {store} was cleaned up while version {version} was being committed, so the \
-             commit may not be part of the table; replay it with the same writer id and epoch, or \
-             check the rows"
-        )
     }
 
     async fn follow_up(&self, won: &Proposal, after: Snapshot) -> Snapshot {

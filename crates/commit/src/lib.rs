@@ -4,13 +4,15 @@
 //!
 //! 1. `conflict` checks it against the commits that won since its snapshot, and against its epoch;
 //! 2. `stamp` gives it a version, row ids and a time;
-//! 3. `put` stores it through a [`Committer`], and finds out whether it was won, lost or unknown.
+//! 3. `put` stores it through a [`Committer`], and finds out whether it was won, lost or unknown;
+//! 4. `freed` makes sure that the version was not free because clean-up or a reset had deleted it.
 //!
 //! Checksums and checkpoints follow a won commit and cannot fail it. [`Reset`] replaces a whole log.
 
 mod commit;
 mod committer;
 mod conflict;
+mod freed;
 mod put;
 mod reset;
 mod retry;

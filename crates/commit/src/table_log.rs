@@ -96,10 +96,8 @@ impl TableLog {
         if snapshot.is_catalog_managed() {
             return Ok(false);
         }
-        // Clean-up deletes from the oldest on: if this version is still there afterwards, the next
-        // was not missing because it had been cleaned up.
         let next = self.store.head(&commit_key(snapshot.version() + 1)).await?;
-        Ok(next.is_none() && snapshot.is_anchored().await?)
+        Ok(next.is_none() && crate::freed::has_its_successor(snapshot).await?)
     }
 
     /// Lists the log for the newest snapshot, which must be of the same table as `older`.

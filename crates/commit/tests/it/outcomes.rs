@@ -72,6 +72,20 @@ async fn a_writer_that_slept_through_a_clean_up_does_not_take_a_freed_version() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_writer_whose_version_outlived_the_next_in_a_clean_up_does_not_take_that_one() {
+    let table = Fixture::new(&[(keys::CHECKPOINT_INTERVAL, "3")]).await;
+    let sleeper = table.log();
+    sleeper.commit(Some(&table.latest().await), append("c")).await.unwrap();
+    for name in ["d", "e"] {
+        table.commit(append(name)).await.unwrap();
+    }
+    tokio::time::advance(std::time::Duration::from_hours(31 * 24)).await;
+    sleeper.store().delete([commit_key(2)]).await.unwrap();
+    let base = sleeper.known().unwrap();
+    assert_eq!(sleeper.commit(Some(&base), append("late")).await.unwrap().version(), 4);
+}
+
+#[tokio::test(start_paused = true)]
 async fn in_the_steady_state_a_commit_lists_nothing_and_its_cost_does_not_grow() {
     let table = Fixture::new(&[(keys::CHECKPOINT_INTERVAL, "1000")]).await;
     let counter = CountingStore::new(table.faults.inner());

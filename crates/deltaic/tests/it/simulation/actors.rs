@@ -97,6 +97,8 @@ impl World {
         assert_eq!(last.0 + 1, commits.len() as u64, "the newest version");
         self.history.borrow_mut().reads.push(last);
         self.history.borrow().check(&commits);
+        // An interrupted clean-up leaves gaps among the expired commits, which the next one closes.
+        table.clean_up_log().await.unwrap();
         let findings = table.verify().data(true).await.unwrap().findings;
         assert!(findings.is_empty(), "{findings:?}");
     }

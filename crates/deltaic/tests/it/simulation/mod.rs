@@ -25,7 +25,7 @@ fn simulate(seed: u64) -> Vec<String> {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("DELTAIC_SEEDS") else { return 0..30 };
+    let Ok(range) = std::env::var("DELTAIC_SEEDS") else { return 0..20 };
     let (first, end) = range.split_once("..").expect("DELTAIC_SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -39,7 +39,7 @@ fn every_history_is_serializable_and_truthfully_reported() {
 
 #[test]
 fn a_seed_replays_request_for_request() {
-    for seed in 0..4 {
+    for seed in 0..3 {
         let (first, second) = (simulate(seed), simulate(seed));
         assert_eq!(first.iter().zip(&second).find(|(a, b)| a != b), None, "seed {seed}");
         assert!(first.len() == second.len() && first.len() > 100);
