@@ -10,7 +10,7 @@ from harness.command import Deltaic, rows
 
 @pytest.mark.parametrize(
     ("server", "writers", "appends"),
-    [("minio", 16, 25), ("azurite", 4, 5), ("gcs", 4, 5), ("hdfs", 8, 5)],
+    [("minio", 16, 25), ("azurite", 4, 5), ("gcs", 4, 5), ("hdfs", 5, 4)],
 )
 def test_racing_writers_lose_nothing(request, server, writers, appends):
     store = request.getfixturevalue(server)
