@@ -24,10 +24,9 @@ pub fn check(input: &[u8]) {
 
     let key = format!("{}/part.parquet", partition_directory([("p", Some(text))]));
     assert_eq!(key.matches('/').count(), 1);
-    assert_eq!(LogPath::from_relative(&key).resolve().unwrap(), Resolved::Relative(key));
+    let path = LogPath::from_relative(&key);
+    assert_eq!(LogPath::canonical(path.as_uri()), key);
+    assert_eq!(path.resolve().unwrap(), Resolved::Relative(key));
 
-    // Two spellings of one file must name the same object.
-    let canonical = LogPath::canonical(text);
-    assert_eq!(LogPath::canonical(&canonical), canonical);
     accepted(LogPath::from_uri(text).resolve());
 }
