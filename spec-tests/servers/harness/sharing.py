@@ -55,18 +55,14 @@ def _changed_files(actions: list[Action], first: int) -> list[Action]:
     ]
 
 
-def _file_line(
-    action: Action, root: str, is_delta: bool, is_change: bool
-) -> dict[str, Any]:
+def _file_line(action: Action, root: str, is_delta: bool, is_change: bool) -> dict[str, Any]:
     def url(path: str) -> str:
         return f"{root}/{path}?X-Amz-Signature=test"
 
     version, kind, fields = action
     line = {"id": fields["path"], "version": version, "timestamp": 1000 * version}
     if not is_delta:
-        line |= {
-            name: fields.get(name) for name in ("size", "partitionValues", "stats")
-        }
+        line |= {name: fields.get(name) for name in ("size", "partitionValues", "stats")}
         name = kind.replace("cdc", "cdf") if is_change else "file"
         return {name: line | {"url": url(fields["path"])}}
     fields = fields | {"path": url(fields["path"])}
@@ -95,9 +91,7 @@ def _table_call(request: Request, table: Path, name: str, call: str) -> Reply:
     formats = capabilities.get("responseformat", "parquet").split(",")
     is_delta = "parquet" not in formats or protocol["minReaderVersion"] > 1
     if is_delta and ("delta" not in formats or "readerfeatures" not in capabilities):
-        return json_reply(
-            {"errorCode": "INVALID", "message": "this needs the delta format"}, 400
-        )
+        return json_reply({"errorCode": "INVALID", "message": "this needs the delta format"}, 400)
 
     first = int(asked.get("startingVersion", last))
     lines = [{"protocol": {"minReaderVersion": 1}}, {"metaData": metadata}]
@@ -106,17 +100,12 @@ def _table_call(request: Request, table: Path, name: str, call: str) -> Reply:
         lines = [{"protocol": {"deltaProtocol": protocol}}, {"metaData": wrapped}]
     files = {"query": _live_files(actions), "changes": _changed_files(actions, first)}
     root = f"http://{request.headers['host']}/files/{name}"
-    lines += [
-        _file_line(file, root, is_delta, call == "changes")
-        for file in files.get(call, [])
-    ]
+    lines += [_file_line(file, root, is_delta, call == "changes") for file in files.get(call, [])]
     headers = {
         "delta-table-version": str(first),
         "delta-sharing-capabilities": f"responseformat={'delta' if is_delta else 'parquet'}",
     }
-    return Reply(
-        200, "".join(json.dumps(line) + "\n" for line in lines).encode(), headers
-    )
+    return Reply(200, "".join(json.dumps(line) + "\n" for line in lines).encode(), headers)
 
 
 def _page(request: Request, items: list[dict[str, str]]) -> Reply:
@@ -146,9 +135,7 @@ def start(tables: dict[str, Path]) -> Iterator[str]:
             case ["files", name, *path] if "authorization" not in request.headers:
                 return _file(request, tables[name].joinpath(*path))
             case _ if not is_authorized:
-                return json_reply(
-                    {"errorCode": "UNAUTHENTICATED", "message": "bad token"}, 401
-                )
+                return json_reply({"errorCode": "UNAUTHENTICATED", "message": "bad token"}, 401)
             case ["api", "shares"]:
                 return _page(request, [{"name": "share"}])
             case ["api", "shares", "share", "all-tables"]:

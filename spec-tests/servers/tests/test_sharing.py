@@ -20,9 +20,7 @@ deltaic = Deltaic()
 def profile(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sharing")
     plain = folder / "plain"
-    rows = pa.table(
-        {"id": [1, 2, 3, 4], "note": ["a", None, "é", ""], "p": ["x", "x", "y", None]}
-    )
+    rows = pa.table({"id": [1, 2, 3, 4], "note": ["a", None, "é", ""], "p": ["x", "x", "y", None]})
     feed = {"delta.enableChangeDataFeed": "true"}
     write_deltalake(plain, rows, partition_by=["p"], configuration=feed)
     DeltaTable(plain).update({"note": "'new'"}, predicate="id = 1")
@@ -63,9 +61,7 @@ def test_the_same_tables_are_listed(profile):
 def test_the_same_rows_are_read(profile, name, version):
     table = f"{profile}#share.schema.{name}"
     expected = theirs(delta_sharing.load_as_pandas(table, version=version))
-    assert (
-        ours("read", table, *([f"--version={version}"] if version else [])) == expected
-    )
+    assert ours("read", table, *([f"--version={version}"] if version else [])) == expected
 
 
 def test_the_same_changes_are_read(profile):
@@ -76,9 +72,7 @@ def test_the_same_changes_are_read(profile):
 
 def test_a_mapped_table_answers_as_it_does_by_its_path(profile):
     table = f"{profile}#share.schema.mapped"
-    assert ours("changes", table, "--from=2") == ours(
-        "changes", str(MAPPED), "--from=2"
-    )
+    assert ours("changes", table, "--from=2") == ours("changes", str(MAPPED), "--from=2")
     shared, direct = (deltaic.report("describe", name) for name in (table, str(MAPPED)))
     for field in ("version", "columns", "num_files", "num_rows", "features"):
         assert shared[field] == direct[field]

@@ -35,6 +35,16 @@ fn every_format_but_the_table_is_written_back_without_loss() {
 }
 
 #[test]
+fn a_row_of_nulls_survives_csv() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&["write", "t", sandbox.file("in.ndjson", "{\"a\":\"x\",\"b\":1}\n{}\n")]);
+    let csv = sandbox.ok(&["read", "t", "--format", "csv"]);
+    assert_eq!(csv, "a,b\nx,1\n,\"\"\n");
+    sandbox.ok(&["write", "again", sandbox.file("out.csv", csv)]);
+    assert_eq!(sandbox.ok(&["read", "again", "--json"]), sandbox.ok(&["read", "t", "--json"]));
+}
+
+#[test]
 fn the_table_is_aligned_and_holds_no_control_character() {
     let printed = with_awkward_table().ok(&["read", "t", "--columns", "X, `a,b`,id"]);
     let expected = [
