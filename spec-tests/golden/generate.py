@@ -17,7 +17,15 @@ import operations as op
 from case import Case
 from operations import enabled
 from peers.spark import Spark, sql_name
-from samples import EDGE_PREDICATES, EVERY_TYPE, PARTITION_TYPES, ddl, in_small_files, rows_of
+from samples import (
+    EDGE_PREDICATES,
+    EVERY_TYPE,
+    PARTITION_TYPES,
+    Columns,
+    ddl,
+    in_small_files,
+    rows_of,
+)
 
 CASES: dict[str, Callable[[Case], None]] = {}
 NEW_YEAR_MS = 1_704_067_200_000
@@ -64,7 +72,7 @@ def every_partition_type(case: Case) -> None:
 @golden
 def escaped_partition_paths(case: Case) -> None:
     """Partition values that are escaped once in the folder's name and twice in the log."""
-    columns = {"text": ("STRING", pa.string(), ["a:b c", "%20", "a+b", "a/b", ""])}
+    columns: Columns = {"text": ("STRING", pa.string(), ["a:b c", "%20", "a+b", "a/b", ""])}
     case.do(op.create(ddl(columns), partition_by="text"), op.append(rows_of(columns)))
     case.expect_version()
     case.expect_query("null", where="text IS NULL")

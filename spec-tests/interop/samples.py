@@ -70,7 +70,7 @@ NESTED: Columns = {
 EVERY_TYPE = PRIMITIVES | NESTED
 
 # The protocol reads an empty partition value as null, and a binary one must be text.
-PARTITION_TYPES = PRIMITIVES | {
+PARTITION_TYPES: Columns = PRIMITIVES | {
     "text": ("STRING", pa.string(), ["a", "b", "c", "d", "e"]),
     "bytes": ("BINARY", pa.binary(), [b"\x01a", b"abc", b"%", "é".encode()]),
 }

@@ -20,12 +20,18 @@ ROWS = pa.table(
         "long": [f"{'x' * 70}{i:06}" for i in ID],
         "ratio": np.where(IS_NAN, np.nan, ID / 8),
         "late": pa.array(ID.astype(np.int32), mask=(ID < 45_000) | (ID % 3 == 0)),
+        "falling": pa.array((7 - ID).astype(np.int32)),
+        "day": pa.array((ID // 9 - 100).astype(np.int32), pa.date32()),
+        "moment": pa.array(ID * 1_000_000 + NOISE % 1000, pa.timestamp("us", "UTC")),
         "flag": pa.array(ID % 5 == 0, mask=ID % 7 == 0),
     }
 )
 FILTERS = {
     "city = 'city 17'": ID // 7000 == 17,
     f"long = '{'x' * 70}130001'": ID == 130_001,
+    "falling = -130000": ID == 130_007,
+    "day = DATE '1970-01-01'": ID // 9 == 100,
+    "moment < TIMESTAMP '1970-01-01 00:00:03'": ID < 3,
     "ratio = 100.5": ID == 804,
     "late < 45005": (ID >= 45_000) & (ID < 45_005) & (ID % 3 != 0),
     "late IS NULL AND id BETWEEN 44998 AND 45004": np.isin(ID, [44_998, 44_999, 45_000, 45_003]),
