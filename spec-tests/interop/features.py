@@ -105,7 +105,8 @@ FEATURES = {
     ),
     "identityColumns": Feature(
         ["identityColumns"],
-        "id INT, n INT, serial BIGINT GENERATED ALWAYS AS IDENTITY (START WITH 100 INCREMENT BY -3)",
+        "id INT, n INT, "
+        "serial BIGINT GENERATED ALWAYS AS IDENTITY (START WITH 100 INCREMENT BY -3)",
         violations=[op.append(plain_rows(50, 1).append_column("serial", [[1]]))],
     ),
     "changeDataFeed": nested(["changeDataFeed"], enabled("enableChangeDataFeed")),

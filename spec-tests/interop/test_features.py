@@ -173,7 +173,7 @@ def test_variants_go_both_ways(engines, deltaic, spark, table, tmp_path, shreddi
     spark.run(
         table,
         """INSERT INTO {t} SELECT id, parse_json(text) FROM
-        VALUES (1, '{"a": 1, "b": [true, null]}'), (2, '{"a": 2.5}'), (3, '"x"') AS rows(id, text)""",
+        VALUES (1, '{"a": 1, "b": [true, null]}'), (2, '{"a": 2.5}'), (3, '"x"') AS v(id, text)""",
     )
     records = tmp_path / "records.ndjson"
     records.write_text('{"id": 4, "v": {"z": {"é": []}, "a": 12345678901}}\n{"id": 5}\n')
