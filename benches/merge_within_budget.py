@@ -23,9 +23,7 @@ ROWS_PER_BATCH = 1_000_000
 NEW_SHARE = 10
 
 
-def make_inputs(
-    deltaic: str, table: Path, source: Path, rows: int, changes: int
-) -> None:
+def make_inputs(deltaic: str, table: Path, source: Path, rows: int, changes: int) -> None:
     """Write the table, and changes that are scattered over all of it, a tenth of them new rows."""
     import numpy as np
     import pyarrow as pa
@@ -42,9 +40,7 @@ def make_inputs(
         return pa.record_batch(
             {
                 "id": ids,
-                "ts": pa.array(
-                    1_767_225_600_000_000 + ids * 1_000_000, pa.timestamp("us", "UTC")
-                ),
+                "ts": pa.array(1_767_225_600_000_000 + ids * 1_000_000, pa.timestamp("us", "UTC")),
                 "country": text("c", 200, ""),
                 "email": text("user", 10**9, "@example.com"),
                 "amount": rng.integers(1, 10**7, len(ids)) / 100,
@@ -54,19 +50,18 @@ def make_inputs(
 
     new = changes // NEW_SHARE
     changed = events(
-        np.concatenate(
-            [rng.choice(rows, changes - new, replace=False), rows + np.arange(new)]
-        ),
+        np.concatenate([rng.choice(rows, changes - new, replace=False), rows + np.arange(new)]),
         1,
     )
     pq.write_table(pa.table(changed), source)
-    with subprocess.Popen(
-        [deltaic, "write", table, "-", "--format", "arrow"], stdin=subprocess.PIPE
-    ) as write, pa.ipc.new_stream(write.stdin, changed.schema) as stream:
+    with (
+        subprocess.Popen(
+            [deltaic, "write", table, "-", "--format", "arrow"], stdin=subprocess.PIPE
+        ) as write,
+        pa.ipc.new_stream(write.stdin, changed.schema) as stream,
+    ):
         for start in range(0, rows, ROWS_PER_BATCH):
-            stream.write_batch(
-                events(np.arange(start, min(start + ROWS_PER_BATCH, rows)), 0)
-            )
+            stream.write_batch(events(np.arange(start, min(start + ROWS_PER_BATCH, rows)), 0))
     sys.exit(write.returncode)
 
 
@@ -134,9 +129,7 @@ def main() -> int:
     over = False
     with tempfile.TemporaryDirectory(dir=options.directory) as scratch:
         start, source = Path(scratch, "start"), Path(scratch, "changes.parquet")
-        apart(
-            make_inputs, options.deltaic, start, source, options.rows, options.changes
-        )
+        apart(make_inputs, options.deltaic, start, source, options.rows, options.changes)
         for name, vectors in ("copy on write", "false"), ("deletion vectors", "true"):
             table = Path(scratch, "table")
             shutil.copytree(start, table, copy_function=os.link)
@@ -146,13 +139,12 @@ def main() -> int:
                 check=True,
                 capture_output=True,
             )
-            seconds, peak, report = merge(
-                options.deltaic, table, source, options.budget
-            )
+            seconds, peak, report = merge(options.deltaic, table, source, options.budget)
             apart(check, options.deltaic, table, options.rows, options.changes)
             print(
-                f"{name:17} {seconds:6.1f} s {peak:5.0f} MB of {options.budget}: {report['rows_updated']} updated, "
-                f"{report['rows_inserted']} inserted, {report['rows_copied']} copied"
+                f"{name:17} {seconds:6.1f} s {peak:5.0f} MB of {options.budget}: "
+                f"{report['rows_updated']} updated, {report['rows_inserted']} inserted, "
+                f"{report['rows_copied']} copied"
             )
             over |= peak > options.budget
             shutil.rmtree(table)

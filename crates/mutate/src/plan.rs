@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use deltaic_commit::{Epoch, Outcome, TableLog};
+use deltaic_commit::{Epoch, Outcome, PLAN_PARAMETER, TableLog};
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, Result, Schema, Version, bail, err};
@@ -176,6 +176,11 @@ impl MergePlan {
         })
     }
 
+    /// The id that the plan's commit carries, and the version that it was made for.
+    pub fn identity(&self) -> (&str, Version) {
+        (&self.shared.plan, self.version)
+    }
+
     /// The tasks that can run now and have no result yet. When there are none, commit.
     pub fn next_tasks(&self, results: &[&MergeResult]) -> Result<Vec<MergeTask>> {
         let done = self.by_task(results)?;
@@ -245,6 +250,7 @@ impl MergePlan {
         }
         let mut transaction = basis.transaction(&base, self.candidates.read_set(), &changes)?;
         transaction.epoch = epoch;
+        transaction.parameters.insert(PLAN_PARAMETER.to_owned(), self.shared.plan.clone());
         let outcome = if transaction.actions.is_empty() && transaction.epoch.is_none() {
             Outcome::Unchanged(base)
         } else {

@@ -5,9 +5,10 @@ use deltaic_mutate::StagedPart;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-use super::staged::{consume, merge_target};
+use super::staged::{check_whole, consume, merge_target};
 use super::{Change, ChangeReport, Merge, Work};
 use crate::data::Input;
+use crate::write::Progress;
 use crate::{Data, Result, Table};
 
 /// A part of a merge's source that [`Table::stage_merge`] has put in the table's store.
@@ -70,6 +71,12 @@ impl MergePlan {
         results: &[MergeResult],
         epoch: Option<Epoch>,
     ) -> Result<ChangeReport> {
+        // The reply to an earlier call may have been lost.
+        let ((id, version), latest) = (self.0.identity(), log.latest().await?);
+        let progress = Progress { plan: Some(id.to_owned()), ..Progress::default() };
+        if progress.plan_landed(Some(version), &latest).await? {
+            return Ok(ChangeReport::skipped(latest.version()));
+        }
         let (outcome, metrics) = self.0.commit(log, &unwrapped(results), epoch).await?;
         Ok(ChangeReport::new(&outcome, &metrics, 0))
     }
@@ -86,7 +93,10 @@ impl Table {
             Box::pin(StagedPart::write(&snapshot, &merge, input.schema, input.batches))
                 as BoxFuture<_>
         };
-        Ok(MergePart(consume(&snapshot, data, &merge_target(&snapshot, &merge), write).await?.0))
+        let (part, rejected) =
+            consume(&snapshot, data, &merge_target(&snapshot, &merge), write).await?;
+        check_whole(&merge, rejected)?;
+        Ok(MergePart(part))
     }
 
     /// Plans the merge of all `parts` into the latest version, in about `tasks` tasks at a time.
@@ -107,7 +117,8 @@ impl Table {
         task.0.run(self.log().store()).await.map(MergeResult)
     }
 
-    /// Commits a plan's results at once. Of several results of one task, only one counts.
+    /// Commits a plan's results at once. Of several results of one task, only one counts,
+    /// and a plan that is already committed is skipped.
     ///
     /// This is not run again after a `Conflict`: plan again with the same parts.
     pub fn commit_merge(&self, plan: MergePlan, results: Vec<MergeResult>) -> Change {

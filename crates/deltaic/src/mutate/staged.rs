@@ -1,8 +1,10 @@
 //! A statement whose source has been read, and which can therefore run any number of times.
 
 use deltaic_commit::{Epoch, TableLog, Transaction};
+use deltaic_expr::When;
 use deltaic_log::Snapshot;
 use deltaic_mutate::{Reach, Source, Statement};
+use deltaic_protocol::bail;
 use futures::future::BoxFuture;
 
 use super::{ChangeReport, Changelog};
@@ -21,7 +23,8 @@ impl Changelog {
         let (store, schema) = (snapshot.store(), snapshot.config().schema());
         let target = Target::new(Some(schema), self.inner.evolve).with_envelope();
         let stage = |input: Input| {
-            Box::pin(self.inner.stage(store, schema, input.schema, input.batches)) as BoxFuture<_>
+            Box::pin(self.inner.stage(store, snapshot.config(), input.schema, input.batches))
+                as BoxFuture<_>
         };
         let ((merge, source), rejected) = consume(snapshot, changes, &target, stage).await?;
         Ok(Staged { statement: Statement::Merge(merge), source, rejected })
@@ -44,6 +47,7 @@ impl Staged {
         };
         let (source, rejected) =
             consume(snapshot, data, &merge_target(snapshot, &merge), collect).await?;
+        check_whole(&merge, rejected)?;
         Ok(Self { statement: Statement::Merge(merge), source, rejected })
     }
 
@@ -65,6 +69,18 @@ impl Staged {
             deltaic_mutate::execute(log, &self.statement, &self.source, epoch).await?;
         Ok(ChangeReport::new(&outcome, &metrics, self.rejected))
     }
+}
+
+/// A table row whose source record was rejected would pass for one that the source lacks.
+pub(super) fn check_whole(merge: &deltaic_mutate::Merge, rejected: u64) -> Result<()> {
+    if rejected > 0 && merge.clauses.iter().any(|clause| clause.when == When::NotMatchedBySource) {
+        bail!(
+            InvalidData,
+            "NOT MATCHED BY SOURCE needs the whole source, but {rejected} of its records went to \
+             the rejects file; correct them and merge again"
+        );
+    }
+    Ok(())
 }
 
 pub(super) fn merge_target(snapshot: &Snapshot, merge: &deltaic_mutate::Merge) -> Target {

@@ -10,9 +10,11 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{filter_record_batch, is_not_null, not, or};
 use deltaic_expr::cast;
 use deltaic_protocol::columns::{CHANGE_TYPE, COMMIT_TIMESTAMP, COMMIT_VERSION};
-use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema, bail, err};
+use deltaic_protocol::{
+    ColumnPath, DataType, Field, Result, Schema, TableConfig, bail, err, same_name,
+};
 
-use super::{Changelog, DELETES, kinds};
+use super::{Changelog, DELETES, keys, kinds};
 use crate::bind::names;
 use crate::columns::{batch_of, column};
 
@@ -30,6 +32,8 @@ pub(super) struct Layout {
     pub ranks: Vec<String>,
     /// The row's column that orders its changes, if one does.
     pub order_column: Option<String>,
+    pub keys: Vec<String>,
+    partition_keys: Vec<String>,
     row: Vec<Field>,
     images: Option<Images>,
     op: Option<Path>,
@@ -50,7 +54,8 @@ enum Order {
 }
 
 impl Layout {
-    pub fn of(changelog: &Changelog, input: &Schema, target: &Schema) -> Result<Self> {
+    pub fn of(changelog: &Changelog, input: &Schema, table: &TableConfig) -> Result<Self> {
+        let target = table.schema();
         let envelope = envelope(input, target);
         let top = envelope.clone().unwrap_or_default();
         let locate = |name: &str| {
@@ -122,7 +127,28 @@ impl Layout {
             Some(Order::InRow(name)) => Some(name.clone()),
             _ => None,
         };
-        Ok(Self { schema, ranks, order_column, row, images, op, order, version })
+        let key = |key: &String| {
+            schema
+                .field(key)
+                .map(|field| field.name.clone())
+                .ok_or_else(|| no_column("key", key, input))
+        };
+        let keys = changelog.keys.iter().map(key).collect::<Result<Vec<_>>>()?;
+        let partitions =
+            |key: &&String| table.partition_columns().iter().any(|name| same_name(name, key));
+        let partition_keys = keys.iter().filter(partitions).cloned().collect();
+        Ok(Self {
+            schema,
+            ranks,
+            order_column,
+            keys,
+            partition_keys,
+            row,
+            images,
+            op,
+            order,
+            version,
+        })
     }
 
     /// Whether the column exists only to rank changes.
@@ -170,7 +196,18 @@ impl Layout {
             ]);
         }
         columns.push((DELETES.to_owned(), Arc::new(deletes)));
-        batch_of(columns, batch.num_rows())
+        let mut changes = batch_of(columns, batch.num_rows())?;
+        if let Some(images) = &self.images {
+            let old = |field: &Field| {
+                Ok((field.name.clone(), image_column(batch, &images.before, field)?))
+            };
+            let old_keys = self.row.iter().filter(|field| self.keys.contains(&field.name)).map(old);
+            changes = keys::with_moves(
+                &changes,
+                &batch_of(old_keys.collect::<Result<Vec<_>>>()?, batch.num_rows())?,
+            )?;
+        }
+        keys::as_stored(&changes, &self.partition_keys)
     }
 
     /// Debezium follows a delete with an empty message, for Kafka's compaction.
@@ -188,10 +225,7 @@ impl Images {
         field: &Field,
         deletes: &BooleanArray,
     ) -> Result<ArrayRef> {
-        let of = |image: &Path| match extract(batch, image.iter().chain([&field.name]))? {
-            Some(values) => cast(&values, &field.data_type),
-            None => Ok(new_null_array(&field.data_type.to_arrow(), batch.num_rows())),
-        };
+        let of = |image| image_column(batch, image, field);
         Ok(zip(deletes, &of(&self.before)?, &of(&self.after)?)?)
     }
 
@@ -212,6 +246,13 @@ impl Images {
             }
             None => Ok(()),
         }
+    }
+}
+
+fn image_column(batch: &RecordBatch, image: &Path, field: &Field) -> Result<ArrayRef> {
+    match extract(batch, image.iter().chain([&field.name]))? {
+        Some(values) => cast(&values, &field.data_type),
+        None => Ok(new_null_array(&field.data_type.to_arrow(), batch.num_rows())),
     }
 }
 
@@ -302,6 +343,6 @@ fn check_order(values: &ArrayRef, name: &str, first_row: u64) -> Result<()> {
     }
 }
 
-pub(super) fn no_column(role: &str, name: &str, input: &Schema) -> deltaic_protocol::Error {
+fn no_column(role: &str, name: &str, input: &Schema) -> deltaic_protocol::Error {
     err!(InvalidInput, "the changes have no {role} column `{name}`; they have {}", names(input))
 }

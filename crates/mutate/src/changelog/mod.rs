@@ -4,6 +4,7 @@
 //! (`collapse`), and a merge on the keys deletes, updates or inserts by what that change says.
 
 mod collapse;
+mod keys;
 mod kinds;
 mod layout;
 
@@ -11,13 +12,13 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, UInt32Array};
 use deltaic_expr::{Comparison, Expr, MergeAction, MergeClause, When};
-use deltaic_protocol::{Result, Schema, bail};
+use deltaic_protocol::{Result, Schema, TableConfig, bail};
 use deltaic_storage::{BatchStream, TableStore};
 use futures::TryStreamExt;
 use roaring::RoaringTreemap;
 
 use self::collapse::LastChanges;
-use self::layout::{Layout, no_column};
+use self::layout::Layout;
 use crate::budget::Budget;
 use crate::columns::{column, rows_at, take_rows};
 use crate::job::compute;
@@ -46,7 +47,7 @@ impl Changelog {
     pub async fn stage(
         &self,
         store: &TableStore,
-        target: &Schema,
+        table: &TableConfig,
         input: Schema,
         mut batches: BatchStream,
     ) -> Result<(Merge, Source)> {
@@ -59,15 +60,7 @@ impl Changelog {
         if first.is_none() {
             return Ok((Merge { on, clauses: Merge::upsert(), evolve }, Source::none()));
         }
-        let layout = Arc::new(Layout::of(self, input, target)?);
-        let key_of = |key: &String| {
-            layout
-                .schema
-                .field(key)
-                .map(|field| field.name.clone())
-                .ok_or_else(|| no_column("key", key, input))
-        };
-        let keys = self.keys.iter().map(key_of).collect::<Result<Vec<_>>>()?;
+        let layout = Arc::new(Layout::of(self, input, table)?);
 
         let mut writer = SourceWriter::new(store, layout.schema.clone(), Reach::Process);
         let (mut next, mut rows_read, mut has_upserts) = (first, 0, false);
@@ -81,11 +74,11 @@ impl Changelog {
         }
         let mut source = writer.finish().await?;
 
-        let last = last_changes(store, &source, &keys, &layout.ranks).await?;
+        let last = last_changes(store, &source, &layout.keys, &layout.ranks).await?;
         let stored_order = layout
             .order_column
             .as_deref()
-            .filter(|name| target.field(name).is_some() || (evolve && has_upserts));
+            .filter(|name| table.schema().field(name).is_some() || (evolve && has_upserts));
         source.retain_columns(&|name| {
             !Layout::is_rank(name)
                 && (layout.order_column.as_deref() != Some(name) || stored_order.is_some())

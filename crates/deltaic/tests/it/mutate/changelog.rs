@@ -135,3 +135,22 @@ async fn an_empty_changelog_records_its_epoch() {
         t.table.apply(Data::ndjson(""), by_op().order_by("at")).epoch("w", 3).await.unwrap();
     assert_eq!(t.actions(report.version, "txn").await[0]["version"], 3);
 }
+
+#[tokio::test]
+async fn a_debezium_update_of_the_key_moves_the_row() {
+    let t = Fixture::with_rows(COLUMNS, &[], &["1,a 2,b"]).await;
+    let update = |old: i64, new: i64, v: &str| json!({"op": "u", "before": {"id": old}, "after": {"id": new, "v": v}});
+    let changes = [update(1, 3, "moved"), update(2, 1, "too"), update(3, 3, "stays")];
+    t.table.apply(Data::values(changes), by_op()).await.unwrap();
+    assert_eq!(t.rows().await, "1,too 3,stays");
+}
+
+#[tokio::test]
+async fn an_empty_partition_value_in_a_key_finds_its_row_again() {
+    let t = Fixture::partitioned("id BIGINT, p STRING, v STRING", "p", &[]).await;
+    for (op, v, expected) in [("I", "a", "1,,a"), ("U", "b", "1,,b"), ("D", "b", "")] {
+        let change = Data::values([json!({"op": op, "id": 1, "p": "", "v": v})]);
+        t.table.apply(change, Changelog::new(["id", "p"]).op_column("op")).await.unwrap();
+        assert_eq!(t.rows().await, expected);
+    }
+}

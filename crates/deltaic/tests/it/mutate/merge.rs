@@ -172,3 +172,18 @@ async fn an_epoch_is_recorded_without_a_change_and_its_replay_is_skipped() {
     }
     assert_eq!(t.rows().await, "1,a");
 }
+
+#[tokio::test]
+async fn a_rejected_record_does_not_pass_for_an_absent_one() {
+    let t = Fixture::with_rows("id BIGINT, n BIGINT", &[], &["1,4 2,4"]).await;
+    let directory = tempfile::tempdir().unwrap();
+    let source = || {
+        csv("id,n 1,bad 2,2")
+            .options(deltaic::DataOptions::default().rejects(directory.path().join("rejects")))
+    };
+    let merge = Merge::on_keys(["id"]).when("MATCHED THEN UPDATE SET *");
+    let mirror = merge.clone().when("NOT MATCHED BY SOURCE THEN DELETE");
+    assert!(refusal(t.table.merge(source(), mirror).await).1.contains("needs the whole source"));
+    assert_eq!(t.table.merge(source(), merge).await.unwrap().rows_rejected, 1);
+    assert_eq!(t.rows().await, "1,4 2,2");
+}

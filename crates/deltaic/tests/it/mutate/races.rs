@@ -149,7 +149,7 @@ async fn a_task_that_ran_twice_counts_once_and_a_lost_one_is_missed() {
     results.extend(run_tasks(&t.table, &plan).await.unwrap());
     let report = t.table.commit_merge(plan.clone(), results.clone()).epoch("w", 1).await.unwrap();
     assert_eq!((report.rows_updated, report.rows_inserted), (2, 2));
-    assert!(t.table.commit_merge(plan, results).epoch("w", 1).await.unwrap().skipped);
+    assert!(t.table.commit_merge(plan, results).await.unwrap().skipped);
     assert_eq!(t.rows().await, "1,1,secret 2,2,secret 3,3,secret 4,4,secret");
     assert_eq!(t.feed(report.version).await.split(' ').count(), 6);
 }
