@@ -102,6 +102,12 @@ impl ScanPlan {
 }
 
 impl ScanTask {
+    /// The same task, reading only these columns, for an engine that learns of them after planning.
+    pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.options.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
     /// How many files it reads.
     pub fn num_files(&self) -> usize {
         self.files.len()

@@ -1,0 +1,204 @@
+"""Public arguments, and the JSON in which the native module takes them."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from typing import Any, Literal
+
+from deltaic.errors import InvalidInputError
+
+Names = str | Sequence[str]
+Mode = Literal["append", "overwrite", "create", "reset"]
+SchemaMode = Literal["merge", "overwrite"]
+Properties = Mapping[str, str | int | bool]
+
+
+@dataclass(frozen=True)
+class Changelog:
+    """How records describe inserts, updates and deletes.
+
+    Of several changes to one `key` the last counts: by `order_by`, or else by arrival.
+    `op_column` holds I/U/D, insert/update/delete, Debezium's c/r/u/d or a change feed's types.
+    """
+
+    key: Names
+    op_column: str | None = None
+    order_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """What a `credentials` function returns. It is asked again shortly before `expires_at`."""
+
+    _kind: str
+    _secrets: tuple[str, ...] = field(repr=False)
+    expires_at: datetime | None
+
+    @classmethod
+    def aws(
+        cls,
+        access_key_id: str,
+        secret_access_key: str,
+        session_token: str | None = None,
+        *,
+        expires_at: datetime | None = None,
+    ) -> "Credentials":
+        """Keys for S3 and Glue."""
+        token = (session_token,) if session_token else ()
+        return cls("aws", (access_key_id, secret_access_key, *token), expires_at)
+
+    @classmethod
+    def token(cls, token: str, *, expires_at: datetime | None = None) -> "Credentials":
+        """An OAuth access token for GCS or Azure, or a delegation token for WebHDFS."""
+        return cls("token", (token,), expires_at)
+
+    @classmethod
+    def azure_sas(cls, signature: str, *, expires_at: datetime | None = None) -> "Credentials":
+        """A shared access signature for Azure."""
+        return cls("azure_sas", (signature,), expires_at)
+
+
+def provider(ask: Callable[[], Credentials]) -> Callable[[], tuple[str, list[str], int | None]]:
+    def answer() -> tuple[str, list[str], int | None]:
+        credentials = ask()
+        return credentials._kind, list(credentials._secrets), moment_ms(credentials.expires_at)
+
+    return answer
+
+
+def pack(**arguments: Any) -> str:
+    return json.dumps(arguments)
+
+
+def unpack(report: str) -> Any:
+    return json.loads(report)
+
+
+def names(columns: Names | None) -> list[str] | None:
+    if columns is None:
+        return None
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
+def texts(properties: Properties | None) -> dict[str, str]:
+    return {
+        key: json.dumps(value) if isinstance(value, bool) else str(value)
+        for key, value in (properties or {}).items()
+    }
+
+
+def moment_ms(moment: datetime | str | None) -> int | None:
+    """A time without a zone is in UTC, as it is everywhere in deltaic."""
+    if moment is None:
+        return None
+    if isinstance(moment, str):
+        try:
+            moment = datetime.fromisoformat(moment.replace("Z", "+00:00"))
+        except ValueError:
+            raise InvalidInputError(f"{moment!r} is not an ISO 8601 time") from None
+    since = moment.replace(tzinfo=moment.tzinfo or timezone.utc) - datetime.fromtimestamp(
+        0, timezone.utc
+    )
+    return since // timedelta(milliseconds=1)
+
+
+def length_ms(length: timedelta | None) -> int | None:
+    if length is not None and length < timedelta(0):
+        raise InvalidInputError(f"a length of time cannot be negative: {length}")
+    return None if length is None else length // timedelta(milliseconds=1)
+
+
+def position(writer_id: str | None, epoch: int | None) -> tuple[str, int] | None:
+    if writer_id is None and epoch is None:
+        return None
+    if writer_id is None or epoch is None:
+        raise InvalidInputError("give both writer_id and epoch, or neither")
+    return writer_id, epoch
+
+
+def evolves(schema_mode: SchemaMode | None, *, may_overwrite: bool = False) -> bool:
+    if schema_mode not in (None, "merge") and not (may_overwrite and schema_mode == "overwrite"):
+        raise InvalidInputError(
+            f"schema_mode={schema_mode!r} is not possible here; use 'merge', or 'overwrite' in a "
+            "write with mode='overwrite'"
+        )
+    return schema_mode == "merge"
+
+
+def layout(
+    partition_by: Names | None,
+    configuration: Properties | None,
+    evolve: bool,
+    target_file_size: int | None = None,
+    max_rows_per_file: int | None = None,
+    statistics: bool = True,
+    note: str | None = None,
+) -> dict[str, Any]:
+    return {
+        "partition_by": names(partition_by),
+        "properties": texts(configuration),
+        "evolve": evolve,
+        "target_file_size": target_file_size,
+        "max_rows_per_file": max_rows_per_file,
+        "statistics": statistics,
+        "note": note,
+    }
+
+
+def write(
+    *,
+    mode: Mode = "append",
+    partition_by: Names | None = None,
+    schema_mode: SchemaMode | None = None,
+    predicate: str | None = None,
+    replace_partitions: bool = False,
+    configuration: Properties | None = None,
+    writer_id: str | None = None,
+    epoch: int | None = None,
+    target_file_size: int | None = None,
+    max_rows_per_file: int | None = None,
+    statistics: bool = True,
+    note: str | None = None,
+) -> str:
+    if mode not in ("append", "overwrite", "create", "reset"):
+        raise InvalidInputError(f"mode={mode!r} is not append, overwrite, create or reset")
+    overwrites: list[Any] = [
+        *([{"ReplaceWhere": predicate}] if predicate is not None else []),
+        *(["OverwritePartitions"] if replace_partitions else []),
+        *(["OverwriteSchema"] if schema_mode == "overwrite" else []),
+    ]
+    if len(overwrites) > (mode == "overwrite"):
+        raise InvalidInputError(
+            "predicate, replace_partitions and schema_mode='overwrite' each need "
+            "mode='overwrite', and exclude one another"
+        )
+    evolve = evolves(schema_mode, may_overwrite=True)
+    files = (target_file_size, max_rows_per_file, statistics, note)
+    return pack(
+        mode=overwrites[0] if overwrites else mode.capitalize(),
+        layout=layout(partition_by, configuration, evolve, *files),
+        epoch=position(writer_id, epoch),
+    )
+
+
+def merge(
+    on: Names | None, predicate: str | None, when: Names | None, schema_mode: SchemaMode | None
+) -> str:
+    if (on is None) == (predicate is None):
+        raise InvalidInputError("give either the key columns as `on`, or SQL as `predicate`")
+    keys, clauses = names(on) or [], names(when) or []
+    return pack(keys=keys, predicate=predicate, when=clauses, evolve=evolves(schema_mode))
+
+
+def changelog(changes: Changelog, schema_mode: SchemaMode | None) -> dict[str, Any]:
+    return {
+        "keys": names(changes.key),
+        "op_column": changes.op_column,
+        "order_by": changes.order_by,
+        "evolve": evolves(schema_mode),
+    }
+
+
+def optimize(filter: str | None, z_order_by: Names | None, target_size: int | None) -> str:
+    return pack(filter=filter, z_order_by=names(z_order_by), target_size=target_size)

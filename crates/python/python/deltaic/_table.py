@@ -1,0 +1,389 @@
+"""A table and its operations."""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from typing import Any, cast
+
+from deltaic import _arguments, _native, reports
+from deltaic._arguments import (
+    Changelog,
+    Credentials,
+    Mode,
+    Names,
+    Properties,
+    SchemaMode,
+    length_ms,
+    moment_ms,
+    names,
+    pack,
+    position,
+    texts,
+    unpack,
+)
+from deltaic._data import ArrowSchema, Data, opened
+from deltaic._scan import Scan
+from deltaic._sink import Sink
+from deltaic.errors import InvalidInputError
+
+
+class Table:
+    """A Delta table at a path, a URL, `uc://catalog.schema.table` or `glue://database.table`.
+
+    Each operation starts from the newest version, unless `version` or `timestamp` pins the table to
+    an earlier one, for reading. With `must_exist=False` the first write or `create` makes the table.
+
+    `credentials` is a function that supplies credentials which expire. `memory_budget` is in bytes.
+    An operation that loses conflicts is run again for `conflict_timeout`, ten minutes by default.
+
+    A table works from threads and after `fork`. It can be pickled, its `storage_options` included.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        *,
+        version: int | None = None,
+        timestamp: datetime | str | None = None,
+        storage_options: Properties | None = None,
+        credentials: Callable[[], Credentials] | None = None,
+        must_exist: bool = True,
+        threads: int | None = None,
+        memory_budget: int | None = None,
+        conflict_timeout: timedelta | None = None,
+    ) -> None:
+        if version is not None and timestamp is not None:
+            raise InvalidInputError("give a version or a timestamp, not both")
+        self._location = os.fspath(location)
+        self._options, self._credentials = texts(storage_options), credentials
+        self._tuning = pack(
+            threads=threads,
+            memory_budget=memory_budget,
+            conflict_timeout_ms=length_ms(conflict_timeout),
+        )
+        self._connection: tuple[int, _native.Table] | None = None
+        if "://" not in self._location:
+            # Another process may have another working directory.
+            self._location = self.url
+        self._pinned = version
+        if timestamp is not None:
+            self._pinned = self._handle.snapshot(None, moment_ms(timestamp)).version()
+        elif must_exist:
+            self._snapshot()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_connection": None}
+
+    def __repr__(self) -> str:
+        pinned = "" if self._pinned is None else f", version={self._pinned}"
+        return f"Table({self.url!r}{pinned})"
+
+    @property
+    def _handle(self) -> _native.Table:
+        """Connects anew after a fork or a pickle, since threads and sockets survive neither."""
+        if self._connection is None or self._connection[0] != os.getpid():
+            ask = _arguments.provider(self._credentials) if self._credentials else None
+            table = _native.Table.connect(self._location, self._options, ask, self._tuning)
+            self._connection = (os.getpid(), table)
+        return self._connection[1]
+
+    @property
+    def _newest(self) -> _native.Table:
+        if self._pinned is not None:
+            raise InvalidInputError(
+                f"the table is pinned to version {self._pinned}; open it without one to change it"
+            )
+        return self._handle
+
+    def _snapshot(self) -> _native.Snapshot:
+        return self._handle.snapshot(self._pinned, None)
+
+    @property
+    def url(self) -> str:
+        """The URL of the table's root."""
+        return self._handle.url()
+
+    def exists(self) -> bool:
+        """Whether the table has been created."""
+        return self._handle.exists()
+
+    def version(self) -> int:
+        """The newest version, or the pinned one."""
+        return self._snapshot().version()
+
+    def schema(self) -> ArrowSchema:
+        """The columns, for `pyarrow.schema(...)` or `polars.Schema(...)`."""
+        return self._snapshot().empty()
+
+    def metadata(self) -> reports.Metadata:
+        """The id, protocol, partition columns, properties and metadata domains."""
+        return cast(reports.Metadata, unpack(self._snapshot().metadata()))
+
+    def describe(self) -> dict[str, Any]:
+        """Columns, features, size, rows, and advice on maintenance, as `deltaic describe --json`."""
+        return cast(dict[str, Any], unpack(self._snapshot().describe()))
+
+    def files(self, filter: str | None = None) -> list[reports.DataFile]:
+        """The live data files, or those that may hold a row for which the SQL `filter` is true."""
+        return cast(list[reports.DataFile], unpack(self._snapshot().files(filter)))
+
+    def history(self, limit: int | None = None) -> list[dict[str, Any]]:
+        """Each version's `commitInfo` with its `version`, newest first."""
+        return cast(list[dict[str, Any]], unpack(self._handle.history(limit)))
+
+    def last_epoch(self, writer_id: str) -> int | None:
+        """The last epoch that a writer committed."""
+        return self._handle.last_epoch(writer_id)
+
+    def scan(
+        self,
+        columns: Names | None = None,
+        *,
+        filter: str | None = None,
+        limit: int | None = None,
+        variants_as_json: bool = False,
+    ) -> Scan:
+        """The rows of the version that is current now. `filter` is Spark SQL."""
+        return Scan(self._snapshot().scan(), names(columns), filter, limit, variants_as_json)
+
+    def changes(
+        self,
+        starting_version: int,
+        ending_version: int | None = None,
+        *,
+        columns: Names | None = None,
+        filter: str | None = None,
+        variants_as_json: bool = False,
+    ) -> Scan:
+        """The change data feed of these versions, both included."""
+        last = self.version() if ending_version is None else ending_version
+        origin = self._handle.changes(starting_version, last)
+        return Scan(origin, names(columns), filter, None, variants_as_json)
+
+    def create(
+        self,
+        schema: str | ArrowSchema,
+        *,
+        partition_by: Names | None = None,
+        cluster_by: Names | None = None,
+        configuration: Properties | None = None,
+        name: str | None = None,
+        description: str | None = None,
+        exist_ok: bool = False,
+    ) -> reports.CreateReport:
+        """Creates the table with no rows, from Spark's DDL or an Arrow schema."""
+        arguments = pack(
+            partition_by=names(partition_by) or [],
+            cluster_by=names(cluster_by),
+            properties=texts(configuration),
+            name=name,
+            comment=description,
+            exist_ok=exist_ok,
+        )
+        return cast(reports.CreateReport, unpack(self._newest.create(schema, arguments)))
+
+    def write(
+        self,
+        data: Data,
+        *,
+        mode: Mode = "append",
+        partition_by: Names | None = None,
+        schema_mode: SchemaMode | None = None,
+        predicate: str | None = None,
+        replace_partitions: bool = False,
+        configuration: Properties | None = None,
+        writer_id: str | None = None,
+        epoch: int | None = None,
+        target_file_size: int | None = None,
+        max_rows_per_file: int | None = None,
+        statistics: bool = True,
+        note: str | None = None,
+    ) -> reports.WriteReport:
+        """Writes rows in one commit, creating the table if there is none.
+
+        `data` is Arrow data, dictionaries, an iterable of either, file paths, or a `Source`.
+        An overwrite replaces all rows, those for which the SQL `predicate` is true, or the
+        partitions that the new rows fall into. `schema_mode="merge"` adds new columns.
+        The write is skipped if `writer_id` has reached `epoch`.
+        """
+        arguments = _arguments.write(
+            mode=mode,
+            partition_by=partition_by,
+            schema_mode=schema_mode,
+            predicate=predicate,
+            replace_partitions=replace_partitions,
+            configuration=configuration,
+            writer_id=writer_id,
+            epoch=epoch,
+            target_file_size=target_file_size,
+            max_rows_per_file=max_rows_per_file,
+            statistics=statistics,
+            note=note,
+        )
+        with opened(data) as rows:
+            return cast(reports.WriteReport, unpack(self._newest.write(rows, arguments)))
+
+    def ingest(
+        self,
+        data: Data,
+        *,
+        writer_id: str | None = None,
+        rows_per_commit: int = 50_000,
+        position_column: str | None = None,
+        partition_by: Names | None = None,
+        schema_mode: SchemaMode | None = None,
+        configuration: Properties | None = None,
+        compact: bool = False,
+    ) -> reports.IngestReport:
+        """Appends files a commit a batch. With a `writer_id`, a rerun adds only what is missing."""
+        arguments = pack(
+            layout=_arguments.layout(partition_by, configuration, _arguments.evolves(schema_mode)),
+            writer_id=writer_id,
+            rows_per_commit=rows_per_commit,
+            position_column=position_column,
+            compact=compact,
+        )
+        with opened(data) as rows:
+            return cast(reports.IngestReport, unpack(self._newest.ingest(rows, arguments)))
+
+    def sink(
+        self,
+        writer_id: str,
+        *,
+        partition_by: Names | None = None,
+        schema_mode: SchemaMode | None = None,
+        configuration: Properties | None = None,
+        changelog: Changelog | None = None,
+        flush_rows: int = 50_000,
+        flush_bytes: int = 64 << 20,
+        flush_interval: timedelta | None = None,
+        compact: bool = False,
+    ) -> Sink:
+        """Opens an exactly-once sink. `writer_id` should stay the same across restarts."""
+        arguments = pack(
+            writer_id=writer_id,
+            layout=_arguments.layout(partition_by, configuration, _arguments.evolves(schema_mode)),
+            changelog=changelog and _arguments.changelog(changelog, schema_mode),
+            flush_rows=flush_rows,
+            flush_bytes=flush_bytes,
+            flush_interval_ms=length_ms(flush_interval),
+            compact=compact,
+        )
+        return Sink(self._newest.sink(arguments))
+
+    def merge(
+        self,
+        source: Data,
+        on: Names | None = None,
+        *,
+        predicate: str | None = None,
+        when: Names | None = None,
+        schema_mode: SchemaMode | None = None,
+        writer_id: str | None = None,
+        epoch: int | None = None,
+    ) -> reports.ChangeReport:
+        """Merges `source` by the key columns `on`, or by an SQL `predicate` on `t` and `s`.
+
+        Each of `when` is a clause of SQL's MERGE without the word WHEN, such as
+        `"MATCHED AND s.gone THEN DELETE"`. With none, it is an upsert.
+        """
+        merge, at = _arguments.merge(on, predicate, when, schema_mode), position(writer_id, epoch)
+        with opened(source) as rows:
+            return cast(reports.ChangeReport, unpack(self._newest.merge(rows, merge, at)))
+
+    def apply(
+        self,
+        changes: Data,
+        changelog: Changelog,
+        *,
+        schema_mode: SchemaMode | None = None,
+        writer_id: str | None = None,
+        epoch: int | None = None,
+    ) -> reports.ChangeReport:
+        """Applies inserts, updates and deletes in one commit."""
+        how, at = pack(**_arguments.changelog(changelog, schema_mode)), position(writer_id, epoch)
+        with opened(changes) as rows:
+            return cast(reports.ChangeReport, unpack(self._newest.apply(rows, how, at)))
+
+    def delete(
+        self, predicate: str, *, writer_id: str | None = None, epoch: int | None = None
+    ) -> reports.ChangeReport:
+        """Deletes the rows for which the SQL `predicate` is true."""
+        report = self._newest.delete(predicate, position(writer_id, epoch))
+        return cast(reports.ChangeReport, unpack(report))
+
+    def update(
+        self,
+        updates: Mapping[str, str],
+        *,
+        predicate: str = "true",
+        writer_id: str | None = None,
+        epoch: int | None = None,
+    ) -> reports.ChangeReport:
+        """Sets columns to SQL expressions, as in `{"price": "price * 2"}`. Both sides are SQL."""
+        assignments = [f"{column} = {value}" for column, value in updates.items()]
+        report = self._newest.update(assignments, predicate, position(writer_id, epoch))
+        return cast(reports.ChangeReport, unpack(report))
+
+    def optimize(
+        self,
+        *,
+        z_order_by: Names | None = None,
+        filter: str | None = None,
+        target_size: int | None = None,
+    ) -> reports.OptimizeReport:
+        """Merges small files, clusters, and purges deleted rows, in the partitions of `filter`."""
+        report = self._newest.optimize(_arguments.optimize(filter, z_order_by, target_size))
+        return cast(reports.OptimizeReport, unpack(report))
+
+    def vacuum(
+        self, *, retain: timedelta | None = None, force: bool = False, dry_run: bool = False
+    ) -> reports.VacuumReport:
+        """Deletes files that no version within `retain` needs. Less than the table's needs `force`."""
+        report = self._newest.vacuum(length_ms(retain), force, dry_run)
+        return cast(reports.VacuumReport, unpack(report))
+
+    def restore(self, target: int | datetime | str) -> reports.RestoreReport:
+        """Makes a new version with the rows and schema of an earlier version or time."""
+        if not isinstance(target, int):
+            target = self._handle.snapshot(None, moment_ms(target)).version()
+        return cast(reports.RestoreReport, unpack(self._newest.restore(target)))
+
+    def alter(self, *clauses: str) -> reports.AlterReport:
+        """Runs clauses of Spark's ALTER TABLE, such as `"ADD COLUMN note STRING"`, in one commit."""
+        return cast(reports.AlterReport, unpack(self._newest.alter(list(clauses))))
+
+    def set_properties(self, properties: Properties) -> reports.AlterReport:
+        """Sets table properties."""
+        return cast(reports.AlterReport, unpack(self._newest.set_properties(texts(properties))))
+
+    def set_domain(self, name: str, configuration: str | None) -> reports.AlterReport:
+        """Sets a metadata domain, or with None removes it."""
+        return cast(reports.AlterReport, unpack(self._newest.set_domain(name, configuration)))
+
+    def checkpoint(self) -> dict[str, Any]:
+        """Writes a checkpoint now, and cleans up the expired part of the log."""
+        return cast(dict[str, Any], unpack(self._newest.checkpoint()))
+
+    def verify(self, *, data: bool = False) -> reports.Verification:
+        """Checks the table against the protocol; with `data`, its statistics against its rows too."""
+        return cast(reports.Verification, unpack(self._handle.verify(data)))
+
+
+def write(
+    table: str | os.PathLike[str] | Table,
+    data: Data,
+    *,
+    storage_options: Properties | None = None,
+    **options: Any,
+) -> reports.WriteReport:
+    """Writes rows to a table, creating it if there is none. `options` are those of `Table.write`."""
+    return resolve(table, storage_options).write(data, **options)
+
+
+def resolve(table: str | os.PathLike[str] | Table, storage_options: Properties | None) -> Table:
+    if not isinstance(table, Table):
+        return Table(table, storage_options=storage_options, must_exist=False)
+    if storage_options is not None:
+        raise InvalidInputError("a Table has its storage options already")
+    return table

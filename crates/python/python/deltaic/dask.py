@@ -1,0 +1,162 @@
+"""Tables on a Dask cluster: read one as a data frame; write, merge and optimize on the workers.
+
+Each function plans on the client, runs tasks on the workers and makes one commit. Only file names
+and statistics come back to the client, and a task that is run twice counts once. The workers must
+reach the table's store, and are sent its `storage_options`.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+import dask
+import dask.dataframe
+import pandas
+import pyarrow
+
+from deltaic import _arguments, _native, reports
+from deltaic._arguments import Names, Properties, SchemaMode, names, pack, position, unpack
+from deltaic._data import opened
+from deltaic._table import Table, resolve
+
+__all__ = ["merge", "optimize", "read", "write"]
+
+Location = str | os.PathLike[str] | Table
+
+
+def read(
+    table: Location,
+    columns: Names | None = None,
+    *,
+    filter: str | None = None,
+    partition_bytes: int = 128 << 20,
+    storage_options: Properties | None = None,
+) -> dask.dataframe.DataFrame:
+    """The table's rows, from only the files that the SQL `filter` may match.
+
+    A partition holds files of about `partition_bytes`. Columns have Arrow-backed types, and a later
+    selection of columns is pushed down too.
+    """
+    table = resolve(table, storage_options)
+    scan = table.scan(columns, filter=filter)
+    meta = _to_pandas(scan._open().empty())
+    tasks = [pack(**task) for task in unpack(scan._origin.plan(scan._options(), partition_bytes))]
+    if not tasks:
+        return cast(dask.dataframe.DataFrame, dask.dataframe.from_pandas(meta, npartitions=1))
+    frame = dask.dataframe.from_map(_read_task, tasks, args=[table], meta=meta, label="deltaic")
+    return cast(dask.dataframe.DataFrame, frame)
+
+
+def write(
+    table: Location,
+    frame: dask.dataframe.DataFrame,
+    *,
+    schema: pyarrow.Schema | None = None,
+    storage_options: Properties | None = None,
+    **options: Any,
+) -> reports.WriteReport:
+    """Writes a data frame, without its index, in one commit. `options` are those of `Table.write`.
+
+    `schema` gives the types of columns whose dtype is `object`; they are strings otherwise.
+    With a `writer_id` and an `epoch` that was committed before, the frame is not computed.
+    """
+    table, parts = resolve(table, storage_options), frame.to_delayed()
+    steps, schema = table._newest.steps(), schema or _schema_of(frame)
+    with opened(schema.empty_table()) as columns:
+        plan = steps.plan_write(columns, _arguments.write(**options), len(parts))
+    calls = [] if steps.is_replay(plan) else enumerate(parts)
+    results = _on_workers(_write_part, ((table, plan, i, part, schema) for i, part in calls))
+    return cast(reports.WriteReport, unpack(steps.commit_write(plan, results)))
+
+
+def merge(
+    table: Location,
+    source: dask.dataframe.DataFrame,
+    on: Names | None = None,
+    *,
+    predicate: str | None = None,
+    when: Names | None = None,
+    schema_mode: SchemaMode | None = None,
+    writer_id: str | None = None,
+    epoch: int | None = None,
+    tasks: int | None = None,
+    schema: pyarrow.Schema | None = None,
+    storage_options: Properties | None = None,
+) -> reports.ChangeReport:
+    """Merges a data frame as `Table.merge` does, in about `tasks` tasks.
+
+    It is not run again after a `ConflictError`.
+    """
+    table, parts = resolve(table, storage_options), source.to_delayed()
+    steps, schema = table._newest.steps(), schema or _schema_of(source)
+    how, at = _arguments.merge(on, predicate, when, schema_mode), position(writer_id, epoch)
+    last = table.last_epoch(at[0]) if at else None
+    if at and last is not None and last >= at[1]:
+        nothing = schema.empty_table()
+        return table.merge(nothing, on, predicate=predicate, writer_id=writer_id, epoch=epoch)
+    staged = _on_workers(_stage_part, ((table, how, part, schema) for part in parts))
+    plan = steps.plan_merge(staged, how, tasks or max(len(parts), 16))
+    results: list[str] = []
+    while ready := steps.next_merge_tasks(plan, results):
+        results += _on_workers(_merge_task, ((table, task) for task in ready))
+    return cast(reports.ChangeReport, unpack(steps.commit_merge(plan, results, at)))
+
+
+def optimize(
+    table: Location,
+    *,
+    z_order_by: Names | None = None,
+    filter: str | None = None,
+    target_size: int | None = None,
+    storage_options: Properties | None = None,
+) -> reports.OptimizeReport:
+    """Optimizes the table as `Table.optimize` does."""
+    table = resolve(table, storage_options)
+    steps = table._newest.steps()
+    plan, tasks = steps.plan_optimize(_arguments.optimize(filter, z_order_by, target_size))
+    results = _on_workers(_optimize_task, ((table, task) for task in tasks))
+    return cast(reports.OptimizeReport, unpack(steps.commit_optimize(plan, results)))
+
+
+def _on_workers(task: Callable[..., str], calls: Iterable[tuple[Any, ...]]) -> list[str]:
+    return list(dask.compute(*(dask.delayed(task)(*arguments) for arguments in calls)))
+
+
+def _schema_of(frame: dask.dataframe.DataFrame) -> pyarrow.Schema:
+    guessed = pyarrow.Schema.from_pandas(frame._meta, preserve_index=False)
+    return pyarrow.schema(
+        column.with_type(pyarrow.string()) if column.type == pyarrow.null() else column
+        for column in guessed
+    )
+
+
+def _to_pandas(rows: _native.Rows) -> pandas.DataFrame:
+    return pyarrow.table(rows).to_pandas(types_mapper=pandas.ArrowDtype)
+
+
+def _to_arrow(part: pandas.DataFrame, schema: pyarrow.Schema) -> pyarrow.Table:
+    return pyarrow.Table.from_pandas(part, schema=schema, preserve_index=False)
+
+
+def _read_task(task: str, table: Table, columns: Names | None = None) -> pandas.DataFrame:
+    return _to_pandas(table._handle.steps().read_task(task, names(columns)).rest())
+
+
+def _write_part(
+    table: Table, plan: str, index: int, part: pandas.DataFrame, schema: pyarrow.Schema
+) -> str:
+    with opened(_to_arrow(part, schema)) as rows:
+        return table._handle.steps().run_write(plan, index, rows)
+
+
+def _stage_part(table: Table, how: str, part: pandas.DataFrame, schema: pyarrow.Schema) -> str:
+    with opened(_to_arrow(part, schema)) as rows:
+        return table._handle.steps().stage_merge(rows, how)
+
+
+def _merge_task(table: Table, task: str) -> str:
+    return table._handle.steps().run_merge(task)
+
+
+def _optimize_task(table: Table, task: str) -> str:
+    return table._handle.steps().run_optimize(task)

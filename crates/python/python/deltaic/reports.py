@@ -1,0 +1,153 @@
+"""The keys of the dictionaries that operations return. The command's `--json` has the same."""
+
+from typing import Any, TypedDict
+
+
+class Protocol(TypedDict):
+    """What an engine must support to use a table."""
+
+    min_reader_version: int
+    min_writer_version: int
+    features: list[str]
+
+
+class Metadata(TypedDict):
+    """A version's header."""
+
+    id: str
+    name: str | None
+    comment: str | None
+    version: int
+    timestamp_ms: int
+    protocol: Protocol
+    partition_columns: list[str]
+    properties: dict[str, str]
+    domains: dict[str, str]
+
+
+class DataFile(TypedDict):
+    """A live data file."""
+
+    path: str
+    size: int
+    modified_ms: int
+    partition_values: dict[str, str | None]
+    num_rows: int | None
+    num_deleted_rows: int
+    stats: dict[str, Any] | None
+
+
+class CreateReport(TypedDict):
+    """What `create` did."""
+
+    version: int
+    created: bool
+
+
+class WriteReport(TypedDict):
+    """What a write or a sink's epoch did. `skipped` says that it was a replay."""
+
+    version: int
+    committed: bool
+    skipped: bool
+    rows_written: int
+    rows_deleted: int
+    rows_rejected: int
+    files_added: int
+    files_removed: int
+    bytes_written: int
+    new_columns: list[str]
+
+
+class IngestReport(TypedDict):
+    """What `ingest` did."""
+
+    version: int | None
+    commits: int
+    rows_written: int
+    rows_rejected: int
+    resumed_after: int | None
+    position: int | None
+
+
+class ChangeReport(TypedDict):
+    """What a merge, changelog, delete or update did."""
+
+    version: int
+    committed: bool
+    skipped: bool
+    source_rows: int
+    rows_rejected: int
+    rows_inserted: int
+    rows_updated: int
+    rows_deleted: int
+    rows_copied: int
+    files_added: int
+    files_removed: int
+    files_skipped: int
+    deletion_vectors_added: int
+
+
+class OptimizeReport(TypedDict):
+    """What `optimize` did."""
+
+    version: int
+    committed: bool
+    files_removed: int
+    files_added: int
+    bytes_removed: int
+    bytes_added: int
+    rows: int
+    deletion_vectors_removed: int
+    deleted_rows_purged: int
+    tasks_lost: int
+
+
+class VacuumReport(TypedDict):
+    """What `vacuum` deleted, or would delete."""
+
+    dry_run: bool
+    retention_seconds: int
+    files_deleted: int
+    bytes_deleted: int
+    paths: list[str]
+
+
+class RestoreReport(TypedDict):
+    """What `restore` did."""
+
+    version: int
+    restored_version: int
+    files_restored: int
+    bytes_restored: int
+    files_removed: int
+    bytes_removed: int
+
+
+class AlterReport(TypedDict):
+    """What a change of schema, properties or domains did."""
+
+    version: int
+    committed: bool
+
+
+class Finding(TypedDict):
+    """One breach of the protocol."""
+
+    version: int
+    file: str
+    rule: str
+    message: str
+
+
+class Verification(TypedDict):
+    """What `verify` checked and found."""
+
+    version: int
+    commits: int
+    checkpoints: int
+    checksums: int
+    files: int
+    rows: int
+    num_findings: int
+    findings: list[Finding]

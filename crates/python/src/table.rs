@@ -1,0 +1,252 @@
+//! A table's operations.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
+use std::time::Duration;
+
+use deltaic::{
+    Change, Columns, Context, ContextBuilder, Create, Credentials, Error, ErrorKind, Ingest,
+    Optimize, Result, StorageOptions, TableBuilder, Vacuum,
+};
+use futures::{StreamExt, TryStreamExt};
+use pyo3::prelude::*;
+use serde::Deserialize;
+
+use crate::capsule::import_schema;
+use crate::distributed::Steps;
+use crate::errors::OrRaise;
+use crate::input::Input;
+use crate::json::{Json, Set};
+use crate::runtime::{Owned, report, threads, wait};
+use crate::scan::Scan;
+use crate::sink::{self, Sink};
+use crate::snapshot::Snapshot;
+use crate::write::{ChangelogArguments, Epoch, Layout, MergeArguments, WriteArguments, with_layout};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Tuning {
+    threads: Option<usize>,
+    memory_budget: Option<usize>,
+    conflict_timeout_ms: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CreateArguments {
+    partition_by: Vec<String>,
+    cluster_by: Option<Vec<String>>,
+    properties: BTreeMap<String, String>,
+    name: Option<String>,
+    comment: Option<String>,
+    exist_ok: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct IngestArguments {
+    layout: Layout,
+    writer_id: Option<String>,
+    rows_per_commit: usize,
+    position_column: Option<String>,
+    compact: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OptimizeArguments {
+    filter: Option<String>,
+    z_order_by: Option<Vec<String>>,
+    target_size: Option<u64>,
+}
+
+impl OptimizeArguments {
+    pub fn optimize(self, table: &deltaic::Table) -> Optimize {
+        (table.optimize().set(self.filter, Optimize::partitions))
+            .set(self.z_order_by, Optimize::z_order_by)
+            .set(self.target_size, Optimize::target_size)
+    }
+}
+
+pub fn at_epoch(change: Change, epoch: Epoch) -> Change {
+    change.set(epoch, |change, (writer_id, epoch)| change.epoch(writer_id, epoch))
+}
+
+/// Asks a Python function, which returns a token or the parts of an AWS key, and when they expire.
+fn ask(provider: &Py<PyAny>) -> Result<Credentials> {
+    type Answer = (String, Vec<String>, Option<i64>);
+    let answer = Python::attach(|py| provider.call0(py)?.extract::<Answer>(py));
+    let denied = |cause| Error::new(ErrorKind::PermissionDenied, format!("the credentials function failed: {cause}"));
+    let (kind, secrets, expires_ms) = answer.map_err(denied)?;
+    let mut secrets = secrets.into_iter();
+    let first = secrets.next().unwrap_or_default();
+    let credentials = match kind.as_str() {
+        "aws" => Credentials::aws(first, secrets.next().unwrap_or_default(), secrets.next()),
+        "azure_sas" => Credentials::azure_sas(first),
+        _ => Credentials::token(first),
+    };
+    Ok(credentials.set(expires_ms, Credentials::expiring_at_ms))
+}
+
+#[pyclass(frozen, module = "deltaic._native")]
+pub struct Table(Owned<deltaic::Table>);
+
+impl Table {
+    fn inner(&self) -> PyResult<&deltaic::Table> {
+        self.0.get().or_raise()
+    }
+}
+
+#[pymethods]
+impl Table {
+    #[staticmethod]
+    fn connect(
+        py: Python<'_>,
+        location: String,
+        options: BTreeMap<String, String>,
+        credentials: Option<Py<PyAny>>,
+        tuning: Json<Tuning>,
+    ) -> PyResult<Self> {
+        let Tuning { threads: thread_count, memory_budget, conflict_timeout_ms } = tuning.0;
+        let context = match thread_count.or(memory_budget) {
+            None => threads(py)?.context.clone(),
+            Some(_) => (Context::builder().set(thread_count, ContextBuilder::threads))
+                .set(memory_budget, ContextBuilder::memory_budget)
+                .build(),
+        };
+        let options = options.into_iter().collect::<StorageOptions>().set(credentials, |options, provider| {
+            let provider = std::sync::Arc::new(provider);
+            options.with_credentials(move || {
+                let provider = provider.clone();
+                let asked = tokio::task::spawn_blocking(move || ask(&provider));
+                async { asked.await.map_err(|cause| Error::new(ErrorKind::Internal, cause.to_string()))? }
+            })
+        });
+        let builder = deltaic::Table::at(location).options(options).context(context);
+        let builder = builder.set(conflict_timeout_ms.map(Duration::from_millis), TableBuilder::conflict_timeout);
+        Owned::new(py, wait(py, builder.connect())?).map(Self)
+    }
+
+    fn url(&self) -> PyResult<String> {
+        Ok(self.inner()?.url().to_owned())
+    }
+
+    fn exists(&self, py: Python<'_>) -> PyResult<bool> {
+        wait(py, self.inner()?.exists())
+    }
+
+    fn snapshot(&self, py: Python<'_>, version: Option<u64>, timestamp_ms: Option<i64>) -> PyResult<Snapshot> {
+        let table = self.inner()?;
+        let snapshot = wait(py, async {
+            match (version, timestamp_ms) {
+                (Some(version), _) => table.snapshot_at(version).await,
+                (_, Some(timestamp_ms)) => table.snapshot_as_of(timestamp_ms).await,
+                _ => table.snapshot().await,
+            }
+        })?;
+        Owned::new(py, snapshot).map(Snapshot)
+    }
+
+    fn last_epoch(&self, py: Python<'_>, writer_id: &str) -> PyResult<Option<i64>> {
+        wait(py, self.inner()?.last_epoch(writer_id))
+    }
+
+    fn history(&self, py: Python<'_>, limit: Option<usize>) -> PyResult<String> {
+        report(py, self.inner()?.history().take(limit.unwrap_or(usize::MAX)).try_collect::<Vec<_>>())
+    }
+
+    fn changes(&self, py: Python<'_>, first: u64, last: Option<u64>) -> PyResult<Scan> {
+        let table = self.inner()?.clone();
+        Scan::new(py, move || table.changes((Included(first), last.map_or(Unbounded, Included))))
+    }
+
+    fn create(&self, py: Python<'_>, schema: &Bound<'_, PyAny>, arguments: Json<CreateArguments>) -> PyResult<String> {
+        let columns = match schema.extract::<String>() {
+            Ok(ddl) => Columns::from(ddl),
+            Err(_) => Columns::from(&import_schema(schema)?),
+        };
+        let CreateArguments { partition_by, cluster_by, properties, name, comment, exist_ok } = arguments.0;
+        let create = self.inner()?.create(columns).partition_by(partition_by).if_not_exists(exist_ok);
+        let create = create.set(cluster_by, Create::cluster_by).set(name, Create::name).set(comment, Create::comment);
+        report(py, properties.into_iter().fold(create, |create, (key, value)| create.property(key, value)).into_future())
+    }
+
+    fn write(&self, py: Python<'_>, input: &Input, arguments: Json<WriteArguments>) -> PyResult<String> {
+        let table = self.inner()?;
+        input.run(py, |data| arguments.0.write(table, data).into_future())
+    }
+
+    fn ingest(&self, py: Python<'_>, input: &Input, arguments: Json<IngestArguments>) -> PyResult<String> {
+        let (table, arguments) = (self.inner()?, arguments.0);
+        input.run(py, |data| {
+            with_layout!(table.ingest(data), arguments.layout)
+                .set(arguments.writer_id, Ingest::writer_id)
+                .set(arguments.position_column, Ingest::position_column)
+                .rows_per_commit(arguments.rows_per_commit)
+                .compact(arguments.compact)
+                .into_future()
+        })
+    }
+
+    fn sink(&self, py: Python<'_>, arguments: Json<sink::Arguments>) -> PyResult<Sink> {
+        Sink::open(py, self.inner()?, arguments.0)
+    }
+
+    fn merge(&self, py: Python<'_>, input: &Input, merge: Json<MergeArguments>, epoch: Epoch) -> PyResult<String> {
+        let table = self.inner()?;
+        input.run(py, |data| at_epoch(table.merge(data, merge.0.into()), epoch).into_future())
+    }
+
+    fn apply(&self, py: Python<'_>, input: &Input, changelog: Json<ChangelogArguments>, epoch: Epoch) -> PyResult<String> {
+        let table = self.inner()?;
+        input.run(py, |data| at_epoch(table.apply(data, changelog.0.into()), epoch).into_future())
+    }
+
+    fn delete(&self, py: Python<'_>, predicate: String, epoch: Epoch) -> PyResult<String> {
+        report(py, at_epoch(self.inner()?.delete(predicate), epoch).into_future())
+    }
+
+    fn update(&self, py: Python<'_>, assignments: Vec<String>, predicate: String, epoch: Epoch) -> PyResult<String> {
+        report(py, at_epoch(self.inner()?.update(assignments, predicate), epoch).into_future())
+    }
+
+    fn optimize(&self, py: Python<'_>, arguments: Json<OptimizeArguments>) -> PyResult<String> {
+        report(py, arguments.0.optimize(self.inner()?).into_future())
+    }
+
+    fn vacuum(&self, py: Python<'_>, retain_ms: Option<u64>, force: bool, dry_run: bool) -> PyResult<String> {
+        let vacuum = self.inner()?.vacuum().set(retain_ms.map(Duration::from_millis), Vacuum::retain);
+        report(py, vacuum.force(force).dry_run(dry_run).into_future())
+    }
+
+    fn restore(&self, py: Python<'_>, version: u64) -> PyResult<String> {
+        report(py, self.inner()?.restore(version).into_future())
+    }
+
+    fn alter(&self, py: Python<'_>, clauses: Vec<String>) -> PyResult<String> {
+        report(py, self.inner()?.alter(clauses).into_future())
+    }
+
+    fn set_properties(&self, py: Python<'_>, properties: BTreeMap<String, String>) -> PyResult<String> {
+        report(py, self.inner()?.set_properties(properties).into_future())
+    }
+
+    fn set_domain(&self, py: Python<'_>, name: &str, configuration: Option<&str>) -> PyResult<String> {
+        match configuration {
+            Some(configuration) => report(py, self.inner()?.set_domain(name, configuration)),
+            None => report(py, self.inner()?.remove_domain(name)),
+        }
+    }
+
+    fn checkpoint(&self, py: Python<'_>) -> PyResult<String> {
+        report(py, self.inner()?.checkpoint().into_future())
+    }
+
+    fn verify(&self, py: Python<'_>, data: bool) -> PyResult<String> {
+        report(py, self.inner()?.verify().data(data).into_future())
+    }
+
+    fn steps(&self, py: Python<'_>) -> PyResult<Steps> {
+        Owned::new(py, self.inner()?.clone()).map(Steps)
+    }
+}
