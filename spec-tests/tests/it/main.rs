@@ -1,5 +1,7 @@
 //! Conformance to what other engines wrote and answered.
 
+mod manual;
+
 use std::path::Path;
 
 fn assert_all_pass(folder: &Path) {
