@@ -6,7 +6,7 @@ use deltaic::arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader}
 use deltaic::arrow::datatypes::{Schema, SchemaRef};
 use deltaic::arrow::error::ArrowError;
 use deltaic::arrow::ffi::FFI_ArrowSchema;
-use deltaic::arrow::ffi_stream::{RecordBatchStreamReader, FFI_ArrowArrayStream};
+use deltaic::arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
 
@@ -38,7 +38,10 @@ pub fn import_schema(source: &Bound<'_, PyAny>) -> PyResult<Schema> {
     Schema::try_from(unsafe { pointer.as_ref() }).map_err(arrow_exception)
 }
 
-pub fn export_stream(py: Python<'_>, reader: Box<dyn RecordBatchReader + Send>) -> PyResult<Bound<'_, PyCapsule>> {
+pub fn export_stream(
+    py: Python<'_>,
+    reader: Box<dyn RecordBatchReader + Send>,
+) -> PyResult<Bound<'_, PyCapsule>> {
     PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(reader), STREAM)
 }
 

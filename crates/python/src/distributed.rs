@@ -25,12 +25,27 @@ fn texts<T: serde::Serialize>(tasks: &[T]) -> PyResult<Vec<String>> {
 
 #[pymethods]
 impl Steps {
-    fn read_task(&self, py: Python<'_>, task: Json<ScanTask>, columns: Option<Vec<String>>) -> PyResult<Reader> {
-        Reader::new(py, wait(py, async { self.0.get()?.read_task(&task.0.set(columns, ScanTask::columns)) })?)
+    fn read_task(
+        &self,
+        py: Python<'_>,
+        task: Json<ScanTask>,
+        columns: Option<Vec<String>>,
+    ) -> PyResult<Reader> {
+        Reader::new(
+            py,
+            wait(py, async { self.0.get()?.read_task(&task.0.set(columns, ScanTask::columns)) })?,
+        )
     }
 
-    fn plan_write(&self, py: Python<'_>, columns: &Input, arguments: Json<WriteArguments>, parts: u32) -> PyResult<String> {
-        columns.run(py, |data| async move { arguments.0.write(self.0.get()?, data).plan(parts).await })
+    fn plan_write(
+        &self,
+        py: Python<'_>,
+        columns: &Input,
+        arguments: Json<WriteArguments>,
+        parts: u32,
+    ) -> PyResult<String> {
+        columns
+            .run(py, |data| async move { arguments.0.write(self.0.get()?, data).plan(parts).await })
     }
 
     #[staticmethod]
@@ -38,15 +53,30 @@ impl Steps {
         plan.0.is_replay()
     }
 
-    fn run_write(&self, py: Python<'_>, plan: Json<WritePlan>, part: u32, input: &Input) -> PyResult<String> {
+    fn run_write(
+        &self,
+        py: Python<'_>,
+        plan: Json<WritePlan>,
+        part: u32,
+        input: &Input,
+    ) -> PyResult<String> {
         input.run(py, |data| async move { self.0.get()?.run_write_task(&plan.0, part, data).await })
     }
 
-    fn commit_write(&self, py: Python<'_>, plan: Json<WritePlan>, results: Vec<Json<WriteResult>>) -> PyResult<String> {
+    fn commit_write(
+        &self,
+        py: Python<'_>,
+        plan: Json<WritePlan>,
+        results: Vec<Json<WriteResult>>,
+    ) -> PyResult<String> {
         report(py, async { self.0.get()?.commit_write(&plan.0, &parsed(results)).await })
     }
 
-    fn plan_optimize(&self, py: Python<'_>, arguments: Json<OptimizeArguments>) -> PyResult<(String, Vec<String>)> {
+    fn plan_optimize(
+        &self,
+        py: Python<'_>,
+        arguments: Json<OptimizeArguments>,
+    ) -> PyResult<(String, Vec<String>)> {
         let plan = wait(py, async { arguments.0.optimize(self.0.get()?).plan().await })?;
         Ok((to_json(&plan).or_raise()?, texts(&plan.tasks())?))
     }
@@ -55,20 +85,42 @@ impl Steps {
         report(py, async { self.0.get()?.run_optimize_task(&task.0).await })
     }
 
-    fn commit_optimize(&self, py: Python<'_>, plan: Json<OptimizePlan>, results: Vec<Json<OptimizeResult>>) -> PyResult<String> {
+    fn commit_optimize(
+        &self,
+        py: Python<'_>,
+        plan: Json<OptimizePlan>,
+        results: Vec<Json<OptimizeResult>>,
+    ) -> PyResult<String> {
         report(py, async { self.0.get()?.commit_optimize(&plan.0, &parsed(results)).await })
     }
 
-    fn stage_merge(&self, py: Python<'_>, input: &Input, merge: Json<MergeArguments>) -> PyResult<String> {
-        input.run(py, |data| async move { self.0.get()?.stage_merge(data, &Merge::from(merge.0)).await })
+    fn stage_merge(
+        &self,
+        py: Python<'_>,
+        input: &Input,
+        merge: Json<MergeArguments>,
+    ) -> PyResult<String> {
+        input.run(
+            py,
+            |data| async move { self.0.get()?.stage_merge(data, &Merge::from(merge.0)).await },
+        )
     }
 
-    fn plan_merge(&self, py: Python<'_>, parts: Vec<Json<MergePart>>, merge: Json<MergeArguments>, tasks: usize) -> PyResult<String> {
+    fn plan_merge(
+        &self,
+        py: Python<'_>,
+        parts: Vec<Json<MergePart>>,
+        merge: Json<MergeArguments>,
+        tasks: usize,
+    ) -> PyResult<String> {
         report(py, async { self.0.get()?.plan_merge(&parsed(parts), &merge.0.into(), tasks).await })
     }
 
     #[staticmethod]
-    fn next_merge_tasks(plan: Json<MergePlan>, results: Vec<Json<MergeResult>>) -> PyResult<Vec<String>> {
+    fn next_merge_tasks(
+        plan: Json<MergePlan>,
+        results: Vec<Json<MergeResult>>,
+    ) -> PyResult<Vec<String>> {
         texts(&plan.0.next_tasks(&parsed(results)).or_raise()?)
     }
 
@@ -76,7 +128,15 @@ impl Steps {
         report(py, async { self.0.get()?.run_merge_task(&task.0).await })
     }
 
-    fn commit_merge(&self, py: Python<'_>, plan: Json<MergePlan>, results: Vec<Json<MergeResult>>, epoch: Epoch) -> PyResult<String> {
-        report(py, async { at_epoch(self.0.get()?.commit_merge(plan.0, parsed(results)), epoch).await })
+    fn commit_merge(
+        &self,
+        py: Python<'_>,
+        plan: Json<MergePlan>,
+        results: Vec<Json<MergeResult>>,
+        epoch: Epoch,
+    ) -> PyResult<String> {
+        report(py, async {
+            at_epoch(self.0.get()?.commit_merge(plan.0, parsed(results)), epoch).await
+        })
     }
 }

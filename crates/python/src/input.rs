@@ -59,8 +59,12 @@ impl From<Options> for DataOptions {
             FormatName::Parquet => Format::Parquet,
             FormatName::Arrow => Format::Arrow,
         });
-        let order = options.day_first.map(|day| if day { DateOrder::DayFirst } else { DateOrder::MonthFirst });
-        let mark = options.decimal_comma.map(|comma| if comma { DecimalMark::Comma } else { DecimalMark::Point });
+        let order = options
+            .day_first
+            .map(|day| if day { DateOrder::DayFirst } else { DateOrder::MonthFirst });
+        let mark = options
+            .decimal_comma
+            .map(|comma| if comma { DecimalMark::Comma } else { DecimalMark::Point });
         (options.null.into_iter().fold(Self::new(), Self::null))
             .set(options.schema, Self::schema)
             .set(options.rejects, Self::rejects)
@@ -84,7 +88,11 @@ pub struct Input(Mutex<Option<(Data, Option<Feed>)>>);
 impl Input {
     #[staticmethod]
     fn files(paths: Vec<PathBuf>, options: Json<Options>) -> Self {
-        Self::new(paths.into_iter().map(Data::file).reduce(Data::chain).unwrap_or_else(Data::empty), options, None)
+        Self::new(
+            paths.into_iter().map(Data::file).reduce(Data::chain).unwrap_or_else(Data::empty),
+            options,
+            None,
+        )
     }
 
     #[staticmethod]
@@ -97,17 +105,29 @@ impl Input {
     fn frame(py: Python<'_>, frame: &Bound<'_, PyAny>, options: Json<Options>) -> PyResult<Self> {
         let reader = import_stream(frame)?;
         let schema = reader.schema();
-        let batches = py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(arrow_exception)?;
+        let batches =
+            py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(arrow_exception)?;
         Ok(Self::new(Data::batches(schema, batches), options, None))
     }
 
     /// The batches of `first`, then those of each item of `rest`.
     #[staticmethod]
-    fn stream(first: &Bound<'_, PyAny>, rest: Py<PyIterator>, options: Json<Options>) -> PyResult<Self> {
+    fn stream(
+        first: &Bound<'_, PyAny>,
+        rest: Py<PyIterator>,
+        options: Json<Options>,
+    ) -> PyResult<Self> {
         let reader = import_stream(first)?;
         let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
-        let data = Data::stream(reader.schema(), futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)));
-        Ok(Self::new(data, options, Some(Feed { reader: Mutex::new(reader), rest, sender, ended: false })))
+        let data = Data::stream(
+            reader.schema(),
+            futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)),
+        );
+        Ok(Self::new(
+            data,
+            options,
+            Some(Feed { reader: Mutex::new(reader), rest, sender, ended: false }),
+        ))
     }
 }
 
@@ -123,7 +143,8 @@ impl Input {
         work: impl FnOnce(Data) -> F,
     ) -> PyResult<String> {
         let taken = self.0.lock().ok().and_then(|mut input| input.take());
-        let (data, feed) = taken.ok_or_else(|| PyValueError::new_err("the input was used before"))?;
+        let (data, feed) =
+            taken.ok_or_else(|| PyValueError::new_err("the input was used before"))?;
         to_json(&wait_feeding(py, feed, work(data))?).or_raise()
     }
 }
@@ -165,7 +186,8 @@ impl Feed {
 impl Drop for Feed {
     fn drop(&mut self) {
         if !self.ended {
-            let _ = self.sender.try_send(Err(Error::new(ErrorKind::InvalidInput, "the input failed")));
+            let _ =
+                self.sender.try_send(Err(Error::new(ErrorKind::InvalidInput, "the input failed")));
         }
     }
 }

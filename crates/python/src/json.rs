@@ -14,7 +14,9 @@ impl<T: DeserializeOwned> FromPyObject<'_, '_> for Json<T> {
     type Error = PyErr;
 
     fn extract(text: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let invalid = |cause| Error::new(ErrorKind::InvalidInput, format!("an argument is not valid: {cause}"));
+        let invalid = |cause| {
+            Error::new(ErrorKind::InvalidInput, format!("an argument is not valid: {cause}"))
+        };
         serde_json::from_str(text.extract()?).map(Self).map_err(invalid).or_raise()
     }
 }

@@ -13,7 +13,9 @@ pub fn rows<'py>(py: Python<'py>, batches: &[RecordBatch]) -> PyResult<Bound<'py
     let rows = PyList::empty(py);
     for batch in batches {
         py.check_signals()?;
-        values(py, &StructArray::from(batch.clone()))?.into_iter().try_for_each(|row| rows.append(row))?;
+        values(py, &StructArray::from(batch.clone()))?
+            .into_iter()
+            .try_for_each(|row| rows.append(row))?;
     }
     Ok(rows)
 }
@@ -21,7 +23,9 @@ pub fn rows<'py>(py: Python<'py>, batches: &[RecordBatch]) -> PyResult<Bound<'py
 /// Converts an array of one of the types that a scan returns.
 fn values<'py>(py: Python<'py>, array: &dyn Array) -> Values<'py> {
     let each = |value: &dyn Fn(usize) -> PyResult<Bound<'py, PyAny>>| -> Values<'py> {
-        (0..array.len()).map(|row| if array.is_null(row) { Ok(py.None().into_bound(py)) } else { value(row) }).collect()
+        (0..array.len())
+            .map(|row| if array.is_null(row) { Ok(py.None().into_bound(py)) } else { value(row) })
+            .collect()
     };
     macro_rules! plain {
         ($array:expr) => {{
@@ -42,37 +46,55 @@ fn values<'py>(py: Python<'py>, array: &dyn Array) -> Values<'py> {
         DataType::Binary => plain!(array.as_binary::<i32>()),
         DataType::Decimal128(..) => {
             let decimal = py.import("decimal")?.getattr("Decimal")?;
-            each(&|row| decimal.call1((array.as_primitive::<Decimal128Type>().value_as_string(row),)))
+            each(&|row| {
+                decimal.call1((array.as_primitive::<Decimal128Type>().value_as_string(row),))
+            })
         }
         DataType::Date32 => {
             let module = py.import("datetime")?;
-            let (epoch, delta) = (module.call_method1("date", (1970, 1, 1))?, module.getattr("timedelta")?);
+            let (epoch, delta) =
+                (module.call_method1("date", (1970, 1, 1))?, module.getattr("timedelta")?);
             each(&|row| epoch.add(delta.call1((array.as_primitive::<Date32Type>().value(row),))?))
         }
         DataType::Timestamp(TimeUnit::Microsecond, zone) => {
             let module = py.import("datetime")?;
             let utc = module.getattr("timezone")?.getattr("utc")?;
-            let epoch = module.call_method1("datetime", (1970, 1, 1, 0, 0, 0, 0, zone.as_ref().map(|_| utc)))?;
-            let (micros, delta) = (array.as_primitive::<TimestampMicrosecondType>(), module.getattr("timedelta")?);
+            let epoch = module
+                .call_method1("datetime", (1970, 1, 1, 0, 0, 0, 0, zone.as_ref().map(|_| utc)))?;
+            let (micros, delta) =
+                (array.as_primitive::<TimestampMicrosecondType>(), module.getattr("timedelta")?);
             each(&|row| epoch.add(delta.call1((0, 0, micros.value(row)))?))
         }
         DataType::List(_) => {
             let list = array.as_list::<i32>();
             let (elements, offsets) = (values(py, list.values())?, list.value_offsets());
-            each(&|row| PyList::new(py, &elements[offsets[row] as usize..offsets[row + 1] as usize]).map(Bound::into_any))
+            each(&|row| {
+                PyList::new(py, &elements[offsets[row] as usize..offsets[row + 1] as usize])
+                    .map(Bound::into_any)
+            })
         }
         DataType::Map(..) => {
             let map = array.as_map();
-            let (keys, items, offsets) = (values(py, map.keys())?, values(py, map.values())?, map.value_offsets());
-            each(&|row| dictionary(py, (offsets[row]..offsets[row + 1]).map(|at| (&keys[at as usize], &items[at as usize]))))
+            let (keys, items, offsets) =
+                (values(py, map.keys())?, values(py, map.values())?, map.value_offsets());
+            each(&|row| {
+                dictionary(
+                    py,
+                    (offsets[row]..offsets[row + 1])
+                        .map(|at| (&keys[at as usize], &items[at as usize])),
+                )
+            })
         }
         DataType::Struct(fields) => {
-            let names: Vec<_> = fields.iter().map(|field| PyString::new(py, field.name()).into_any()).collect();
+            let names: Vec<_> =
+                fields.iter().map(|field| PyString::new(py, field.name()).into_any()).collect();
             let columns = array.as_struct().columns().iter().map(|column| values(py, column));
             let columns = columns.collect::<PyResult<Vec<_>>>()?;
             each(&|row| dictionary(py, names.iter().zip(columns.iter().map(|column| &column[row]))))
         }
-        other => Err(PyTypeError::new_err(format!("{other} has no plain Python form; use to_arrow()"))),
+        other => {
+            Err(PyTypeError::new_err(format!("{other} has no plain Python form; use to_arrow()")))
+        }
     }
 }
 

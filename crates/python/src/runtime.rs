@@ -33,8 +33,15 @@ pub fn threads(_: Python<'_>) -> PyResult<&'static Threads> {
         return Ok(threads);
     }
     warnings::collect();
-    let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("deltaic-io").enable_all().build()?;
-    Ok(current.insert(Box::leak(Box::new(Threads { process, runtime, context: Context::default() }))))
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_name("deltaic-io")
+        .enable_all()
+        .build()?;
+    Ok(current.insert(Box::leak(Box::new(Threads {
+        process,
+        runtime,
+        context: Context::default(),
+    }))))
 }
 
 /// A value that holds threads, locks or connections, which a forked child may neither use nor close.
@@ -50,7 +57,10 @@ impl<T> Owned<T> {
 
     pub fn get(&self) -> Result<&T> {
         self.value.as_ref().filter(|_| self.is_ours()).ok_or_else(|| {
-            Error::new(ErrorKind::InvalidInput, "this was opened before a fork; open it again in this process")
+            Error::new(
+                ErrorKind::InvalidInput,
+                "this was opened before a fork; open it again in this process",
+            )
         })
     }
 
@@ -78,7 +88,10 @@ pub fn wait<T: Send>(py: Python<'_>, work: impl Future<Output = Result<T>> + Sen
 }
 
 /// Like [`wait`], for a report.
-pub fn report<T: Serialize + Send>(py: Python<'_>, work: impl Future<Output = Result<T>> + Send) -> PyResult<String> {
+pub fn report<T: Serialize + Send>(
+    py: Python<'_>,
+    work: impl Future<Output = Result<T>> + Send,
+) -> PyResult<String> {
     to_json(&wait(py, work)?).or_raise()
 }
 

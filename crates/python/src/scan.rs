@@ -31,7 +31,10 @@ pub struct Options {
 pub struct Scan(Owned<Box<dyn Fn() -> deltaic::Scan + Send + Sync>>);
 
 impl Scan {
-    pub fn new(py: Python<'_>, start: impl Fn() -> deltaic::Scan + Send + Sync + 'static) -> PyResult<Self> {
+    pub fn new(
+        py: Python<'_>,
+        start: impl Fn() -> deltaic::Scan + Send + Sync + 'static,
+    ) -> PyResult<Self> {
         Ok(Self(Owned::new(py, Box::new(start) as Box<_>)?))
     }
 
@@ -65,7 +68,10 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(py: Python<'_>, batches: Batches) -> PyResult<Self> {
-        Ok(Self { schema: batches.schema(), batches: Arc::new(Owned::new(py, Mutex::new(batches))?) })
+        Ok(Self {
+            schema: batches.schema(),
+            batches: Arc::new(Owned::new(py, Mutex::new(batches))?),
+        })
     }
 }
 

@@ -19,10 +19,19 @@ pub struct SharingClient(Owned<Client>);
 impl SharingClient {
     /// From the file `profile`, or else from its content.
     #[staticmethod]
-    fn connect(py: Python<'_>, profile: Option<PathBuf>, content: &str, timeout_ms: Option<u64>, retries: Option<u32>) -> PyResult<Self> {
-        let builder = profile.map_or_else(|| Client::from_profile_json(content), Client::from_profile).or_raise()?;
+    fn connect(
+        py: Python<'_>,
+        profile: Option<PathBuf>,
+        content: &str,
+        timeout_ms: Option<u64>,
+        retries: Option<u32>,
+    ) -> PyResult<Self> {
+        let builder = profile
+            .map_or_else(|| Client::from_profile_json(content), Client::from_profile)
+            .or_raise()?;
         let builder = builder.set(timeout_ms.map(Duration::from_millis), ClientBuilder::timeout);
-        let builder = builder.set(retries, ClientBuilder::retries).context(threads(py)?.context.clone());
+        let builder =
+            builder.set(retries, ClientBuilder::retries).context(threads(py)?.context.clone());
         Owned::new(py, builder.build()).map(Self)
     }
 
@@ -34,19 +43,35 @@ impl SharingClient {
         wait(py, async { self.0.get()?.schemas(share).await })
     }
 
-    fn tables(&self, py: Python<'_>, share: &str, schema: Option<&str>) -> PyResult<Vec<(String, String, String)>> {
+    fn tables(
+        &self,
+        py: Python<'_>,
+        share: &str,
+        schema: Option<&str>,
+    ) -> PyResult<Vec<(String, String, String)>> {
         let tables = wait(py, async {
             match schema {
                 Some(schema) => self.0.get()?.tables(share, schema).await,
                 None => self.0.get()?.all_tables(share).await,
             }
         })?;
-        Ok(tables.iter().map(|table| (table.share().into(), table.schema_name().into(), table.name().into())).collect())
+        Ok(tables
+            .iter()
+            .map(|table| (table.share().into(), table.schema_name().into(), table.name().into()))
+            .collect())
     }
 
-    fn table(&self, py: Python<'_>, name: (String, String, String), version: Option<u64>, timestamp_ms: Option<i64>) -> PyResult<SharedTable> {
+    fn table(
+        &self,
+        py: Python<'_>,
+        name: (String, String, String),
+        version: Option<u64>,
+        timestamp_ms: Option<i64>,
+    ) -> PyResult<SharedTable> {
         let table = self.0.get().or_raise()?.table(&name.0, &name.1, &name.2);
-        let table = table.set(version, |table, at| table.at_version(at)).set(timestamp_ms, |table, at| table.as_of(at));
+        let table = table
+            .set(version, |table, at| table.at_version(at))
+            .set(timestamp_ms, |table, at| table.as_of(at));
         Owned::new(py, table).map(SharedTable)
     }
 }
@@ -64,8 +89,20 @@ impl SharedTable {
         report(py, async { self.0.get()?.metadata().await })
     }
 
-    fn manifest(&self, py: Python<'_>, filter: Option<String>, limit: Option<u64>) -> PyResult<String> {
-        report(py, async { self.0.get()?.manifest().set(filter, ManifestQuery::filter).set(limit, ManifestQuery::limit_hint).await })
+    fn manifest(
+        &self,
+        py: Python<'_>,
+        filter: Option<String>,
+        limit: Option<u64>,
+    ) -> PyResult<String> {
+        report(py, async {
+            self.0
+                .get()?
+                .manifest()
+                .set(filter, ManifestQuery::filter)
+                .set(limit, ManifestQuery::limit_hint)
+                .await
+        })
     }
 
     fn scan(&self, py: Python<'_>) -> PyResult<Scan> {

@@ -32,7 +32,10 @@ impl Sink {
         let builder = with_layout!(table.sink(arguments.writer_id), arguments.layout)
             .flush_rows(arguments.flush_rows)
             .flush_bytes(arguments.flush_bytes)
-            .set(arguments.flush_interval_ms.map(Duration::from_millis), SinkBuilder::flush_interval)
+            .set(
+                arguments.flush_interval_ms.map(Duration::from_millis),
+                SinkBuilder::flush_interval,
+            )
             .set(arguments.changelog.map(Into::into), SinkBuilder::changelog)
             .compact(arguments.compact);
         Owned::new(py, wait(py, builder.open())?).map(Self)

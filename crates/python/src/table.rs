@@ -21,7 +21,9 @@ use crate::runtime::{Owned, report, threads, wait};
 use crate::scan::Scan;
 use crate::sink::{self, Sink};
 use crate::snapshot::Snapshot;
-use crate::write::{ChangelogArguments, Epoch, Layout, MergeArguments, WriteArguments, with_layout};
+use crate::write::{
+    ChangelogArguments, Epoch, Layout, MergeArguments, WriteArguments, with_layout,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -76,7 +78,9 @@ pub fn at_epoch(change: Change, epoch: Epoch) -> Change {
 fn ask(provider: &Py<PyAny>) -> Result<Credentials> {
     type Answer = (String, Vec<String>, Option<i64>);
     let answer = Python::attach(|py| provider.call0(py)?.extract::<Answer>(py));
-    let denied = |cause| Error::new(ErrorKind::PermissionDenied, format!("the credentials function failed: {cause}"));
+    let denied = |cause| {
+        Error::new(ErrorKind::PermissionDenied, format!("the credentials function failed: {cause}"))
+    };
     let (kind, secrets, expires_ms) = answer.map_err(denied)?;
     let mut secrets = secrets.into_iter();
     let first = secrets.next().unwrap_or_default();
@@ -114,16 +118,24 @@ impl Table {
                 .set(memory_budget, ContextBuilder::memory_budget)
                 .build(),
         };
-        let options = options.into_iter().collect::<StorageOptions>().set(credentials, |options, provider| {
-            let provider = std::sync::Arc::new(provider);
-            options.with_credentials(move || {
-                let provider = provider.clone();
-                let asked = tokio::task::spawn_blocking(move || ask(&provider));
-                async { asked.await.map_err(|cause| Error::new(ErrorKind::Internal, cause.to_string()))? }
-            })
-        });
+        let options = options.into_iter().collect::<StorageOptions>().set(
+            credentials,
+            |options, provider| {
+                let provider = std::sync::Arc::new(provider);
+                options.with_credentials(move || {
+                    let provider = provider.clone();
+                    let asked = tokio::task::spawn_blocking(move || ask(&provider));
+                    async {
+                        asked
+                            .await
+                            .map_err(|cause| Error::new(ErrorKind::Internal, cause.to_string()))?
+                    }
+                })
+            },
+        );
         let builder = deltaic::Table::at(location).options(options).context(context);
-        let builder = builder.set(conflict_timeout_ms.map(Duration::from_millis), TableBuilder::conflict_timeout);
+        let builder = builder
+            .set(conflict_timeout_ms.map(Duration::from_millis), TableBuilder::conflict_timeout);
         Owned::new(py, wait(py, builder.connect())?).map(Self)
     }
 
@@ -135,7 +147,12 @@ impl Table {
         wait(py, self.inner()?.exists())
     }
 
-    fn snapshot(&self, py: Python<'_>, version: Option<u64>, timestamp_ms: Option<i64>) -> PyResult<Snapshot> {
+    fn snapshot(
+        &self,
+        py: Python<'_>,
+        version: Option<u64>,
+        timestamp_ms: Option<i64>,
+    ) -> PyResult<Snapshot> {
         let table = self.inner()?;
         let snapshot = wait(py, async {
             match (version, timestamp_ms) {
@@ -152,7 +169,10 @@ impl Table {
     }
 
     fn history(&self, py: Python<'_>, limit: Option<usize>) -> PyResult<String> {
-        report(py, self.inner()?.history().take(limit.unwrap_or(usize::MAX)).try_collect::<Vec<_>>())
+        report(
+            py,
+            self.inner()?.history().take(limit.unwrap_or(usize::MAX)).try_collect::<Vec<_>>(),
+        )
     }
 
     fn changes(&self, py: Python<'_>, first: u64, last: Option<u64>) -> PyResult<Scan> {
@@ -160,23 +180,49 @@ impl Table {
         Scan::new(py, move || table.changes((Included(first), last.map_or(Unbounded, Included))))
     }
 
-    fn create(&self, py: Python<'_>, schema: &Bound<'_, PyAny>, arguments: Json<CreateArguments>) -> PyResult<String> {
+    fn create(
+        &self,
+        py: Python<'_>,
+        schema: &Bound<'_, PyAny>,
+        arguments: Json<CreateArguments>,
+    ) -> PyResult<String> {
         let columns = match schema.extract::<String>() {
             Ok(ddl) => Columns::from(ddl),
             Err(_) => Columns::from(&import_schema(schema)?),
         };
-        let CreateArguments { partition_by, cluster_by, properties, name, comment, exist_ok } = arguments.0;
-        let create = self.inner()?.create(columns).partition_by(partition_by).if_not_exists(exist_ok);
-        let create = create.set(cluster_by, Create::cluster_by).set(name, Create::name).set(comment, Create::comment);
-        report(py, properties.into_iter().fold(create, |create, (key, value)| create.property(key, value)).into_future())
+        let CreateArguments { partition_by, cluster_by, properties, name, comment, exist_ok } =
+            arguments.0;
+        let create =
+            self.inner()?.create(columns).partition_by(partition_by).if_not_exists(exist_ok);
+        let create = create
+            .set(cluster_by, Create::cluster_by)
+            .set(name, Create::name)
+            .set(comment, Create::comment);
+        report(
+            py,
+            properties
+                .into_iter()
+                .fold(create, |create, (key, value)| create.property(key, value))
+                .into_future(),
+        )
     }
 
-    fn write(&self, py: Python<'_>, input: &Input, arguments: Json<WriteArguments>) -> PyResult<String> {
+    fn write(
+        &self,
+        py: Python<'_>,
+        input: &Input,
+        arguments: Json<WriteArguments>,
+    ) -> PyResult<String> {
         let table = self.inner()?;
         input.run(py, |data| arguments.0.write(table, data).into_future())
     }
 
-    fn ingest(&self, py: Python<'_>, input: &Input, arguments: Json<IngestArguments>) -> PyResult<String> {
+    fn ingest(
+        &self,
+        py: Python<'_>,
+        input: &Input,
+        arguments: Json<IngestArguments>,
+    ) -> PyResult<String> {
         let (table, arguments) = (self.inner()?, arguments.0);
         input.run(py, |data| {
             with_layout!(table.ingest(data), arguments.layout)
@@ -192,12 +238,24 @@ impl Table {
         Sink::open(py, self.inner()?, arguments.0)
     }
 
-    fn merge(&self, py: Python<'_>, input: &Input, merge: Json<MergeArguments>, epoch: Epoch) -> PyResult<String> {
+    fn merge(
+        &self,
+        py: Python<'_>,
+        input: &Input,
+        merge: Json<MergeArguments>,
+        epoch: Epoch,
+    ) -> PyResult<String> {
         let table = self.inner()?;
         input.run(py, |data| at_epoch(table.merge(data, merge.0.into()), epoch).into_future())
     }
 
-    fn apply(&self, py: Python<'_>, input: &Input, changelog: Json<ChangelogArguments>, epoch: Epoch) -> PyResult<String> {
+    fn apply(
+        &self,
+        py: Python<'_>,
+        input: &Input,
+        changelog: Json<ChangelogArguments>,
+        epoch: Epoch,
+    ) -> PyResult<String> {
         let table = self.inner()?;
         input.run(py, |data| at_epoch(table.apply(data, changelog.0.into()), epoch).into_future())
     }
@@ -206,7 +264,13 @@ impl Table {
         report(py, at_epoch(self.inner()?.delete(predicate), epoch).into_future())
     }
 
-    fn update(&self, py: Python<'_>, assignments: Vec<String>, predicate: String, epoch: Epoch) -> PyResult<String> {
+    fn update(
+        &self,
+        py: Python<'_>,
+        assignments: Vec<String>,
+        predicate: String,
+        epoch: Epoch,
+    ) -> PyResult<String> {
         report(py, at_epoch(self.inner()?.update(assignments, predicate), epoch).into_future())
     }
 
@@ -214,8 +278,15 @@ impl Table {
         report(py, arguments.0.optimize(self.inner()?).into_future())
     }
 
-    fn vacuum(&self, py: Python<'_>, retain_ms: Option<u64>, force: bool, dry_run: bool) -> PyResult<String> {
-        let vacuum = self.inner()?.vacuum().set(retain_ms.map(Duration::from_millis), Vacuum::retain);
+    fn vacuum(
+        &self,
+        py: Python<'_>,
+        retain_ms: Option<u64>,
+        force: bool,
+        dry_run: bool,
+    ) -> PyResult<String> {
+        let vacuum =
+            self.inner()?.vacuum().set(retain_ms.map(Duration::from_millis), Vacuum::retain);
         report(py, vacuum.force(force).dry_run(dry_run).into_future())
     }
 
@@ -227,11 +298,20 @@ impl Table {
         report(py, self.inner()?.alter(clauses).into_future())
     }
 
-    fn set_properties(&self, py: Python<'_>, properties: BTreeMap<String, String>) -> PyResult<String> {
+    fn set_properties(
+        &self,
+        py: Python<'_>,
+        properties: BTreeMap<String, String>,
+    ) -> PyResult<String> {
         report(py, self.inner()?.set_properties(properties).into_future())
     }
 
-    fn set_domain(&self, py: Python<'_>, name: &str, configuration: Option<&str>) -> PyResult<String> {
+    fn set_domain(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        configuration: Option<&str>,
+    ) -> PyResult<String> {
         match configuration {
             Some(configuration) => report(py, self.inner()?.set_domain(name, configuration)),
             None => report(py, self.inner()?.remove_domain(name)),

@@ -26,13 +26,16 @@ pub struct Layout {
 macro_rules! with_layout {
     ($builder:expr, $layout:expr) => {{
         let layout: $crate::write::Layout = $layout;
-        (layout.properties.into_iter().fold($builder, |builder, (key, value)| builder.property(key, value)))
-            .set(layout.partition_by, |builder, columns| builder.partition_by(columns))
-            .set(layout.target_file_size, |builder, bytes| builder.target_file_size(bytes))
-            .set(layout.max_rows_per_file, |builder, rows| builder.max_rows_per_file(rows))
-            .set(layout.note, |builder, note| builder.note(note))
-            .evolve(layout.evolve)
-            .statistics(layout.statistics)
+        (layout
+            .properties
+            .into_iter()
+            .fold($builder, |builder, (key, value)| builder.property(key, value)))
+        .set(layout.partition_by, |builder, columns| builder.partition_by(columns))
+        .set(layout.target_file_size, |builder, bytes| builder.target_file_size(bytes))
+        .set(layout.max_rows_per_file, |builder, rows| builder.max_rows_per_file(rows))
+        .set(layout.note, |builder, note| builder.note(note))
+        .evolve(layout.evolve)
+        .statistics(layout.statistics)
     }};
 }
 pub(crate) use with_layout;
@@ -47,7 +50,8 @@ pub struct WriteArguments {
 
 impl WriteArguments {
     pub fn write(self, table: &Table, data: Data) -> Write {
-        with_layout!(table.write(data).mode(self.mode), self.layout).set(self.epoch, |write, (id, n)| write.epoch(id, n))
+        with_layout!(table.write(data).mode(self.mode), self.layout)
+            .set(self.epoch, |write, (id, n)| write.epoch(id, n))
     }
 }
 

@@ -33,7 +33,7 @@ def cluster():
 
 
 def make_part(index, value, killed=None):
-    """With `killed`, the first worker to reach its third part dies, and what it had done is lost."""
+    """With `killed`, the first worker to reach its third part dies, and its results are lost."""
     parts_made_here.append(killed)
     if killed and parts_made_here.count(killed) == 3:
         try:

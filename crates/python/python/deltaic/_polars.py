@@ -117,14 +117,18 @@ def _is_in(column: polars.Expr, other: polars.Expr, schema: polars.Schema) -> st
 
 
 def _literal(values: polars.Series, index: int, column: Any) -> str | None:
-    """Only where both engines surely compare alike, which is when the value has the column's type."""
+    """Only for a value of the column's own type, where both engines surely compare alike."""
     value = values[index]
     if isinstance(value, bool):
         return str(value) if column == polars.Boolean else None
     if isinstance(value, int):
         return str(value) if column.is_integer() and abs(value) < 2**63 else None
     if isinstance(value, float):
-        return f"CAST('{value!r}' AS DOUBLE)" if column == polars.Float64 and math.isfinite(value) else None
+        return (
+            f"CAST('{value!r}' AS DOUBLE)"
+            if column == polars.Float64 and math.isfinite(value)
+            else None
+        )
     if isinstance(value, str) and column == polars.String:
         return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
     if isinstance(value, datetime.datetime) and values.dtype == column:

@@ -31,7 +31,7 @@ class Table:
     """A Delta table at a path, a URL, `uc://catalog.schema.table` or `glue://database.table`.
 
     Each operation starts from the newest version, unless `version` or `timestamp` pins the table to
-    an earlier one, for reading. With `must_exist=False` the first write or `create` makes the table.
+    an earlier one, for reading. With `must_exist=False`, the first write or `create` makes it.
 
     `credentials` is a function that supplies credentials which expire. `memory_budget` is in bytes.
     An operation that loses conflicts is run again for `conflict_timeout`, ten minutes by default.
@@ -120,7 +120,7 @@ class Table:
         return cast(reports.Metadata, unpack(self._snapshot().metadata()))
 
     def describe(self) -> dict[str, Any]:
-        """Columns, features, size, rows, and advice on maintenance, as `deltaic describe --json`."""
+        """Columns, features, size, rows and advice, as `deltaic describe --json`."""
         return cast(dict[str, Any], unpack(self._snapshot().describe()))
 
     def files(self, filter: str | None = None) -> list[reports.DataFile]:
@@ -339,7 +339,7 @@ class Table:
     def vacuum(
         self, *, retain: timedelta | None = None, force: bool = False, dry_run: bool = False
     ) -> reports.VacuumReport:
-        """Deletes files that no version within `retain` needs. Less than the table's needs `force`."""
+        """Deletes files that no version within `retain` needs. Below the table's, add `force`."""
         report = self._newest.vacuum(length_ms(retain), force, dry_run)
         return cast(reports.VacuumReport, unpack(report))
 
@@ -350,7 +350,7 @@ class Table:
         return cast(reports.RestoreReport, unpack(self._newest.restore(target)))
 
     def alter(self, *clauses: str) -> reports.AlterReport:
-        """Runs clauses of Spark's ALTER TABLE, such as `"ADD COLUMN note STRING"`, in one commit."""
+        """Runs clauses of Spark's ALTER TABLE, such as `"DROP COLUMN note"`, in one commit."""
         return cast(reports.AlterReport, unpack(self._newest.alter(list(clauses))))
 
     def set_properties(self, properties: Properties) -> reports.AlterReport:
@@ -366,7 +366,7 @@ class Table:
         return cast(dict[str, Any], unpack(self._newest.checkpoint()))
 
     def verify(self, *, data: bool = False) -> reports.Verification:
-        """Checks the table against the protocol; with `data`, its statistics against its rows too."""
+        """Checks the table against the protocol; with `data`, its statistics against its rows."""
         return cast(reports.Verification, unpack(self._handle.verify(data)))
 
 
@@ -377,7 +377,7 @@ def write(
     storage_options: Properties | None = None,
     **options: Any,
 ) -> reports.WriteReport:
-    """Writes rows to a table, creating it if there is none. `options` are those of `Table.write`."""
+    """Writes rows, creating the table if there is none. `options` are those of `Table.write`."""
     return resolve(table, storage_options).write(data, **options)
 
 

@@ -9,10 +9,11 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
-import dask
 import dask.dataframe
 import pandas
 import pyarrow
+from dask.base import compute
+from dask.delayed import delayed
 
 from deltaic import _arguments, _native, reports
 from deltaic._arguments import Names, Properties, SchemaMode, names, pack, position, unpack
@@ -119,7 +120,7 @@ def optimize(
 
 
 def _on_workers(task: Callable[..., str], calls: Iterable[tuple[Any, ...]]) -> list[str]:
-    return list(dask.compute(*(dask.delayed(task)(*arguments) for arguments in calls)))
+    return list(compute(*(delayed(task)(*arguments) for arguments in calls)))
 
 
 def _schema_of(frame: dask.dataframe.DataFrame) -> pyarrow.Schema:
