@@ -93,9 +93,10 @@ impl State {
 fn detailed(n: u64) -> Add {
     let sometimes = n.is_multiple_of(2);
     Add {
-        tags: sometimes
-            .then(|| [("a".into(), None), ("b".into(), Some("é".into()))].into())
-            .unwrap_or_default(),
+        tags: match sometimes {
+            true => [("a".into(), None), ("b".into(), Some("é".into()))].into(),
+            false => Default::default(),
+        },
         base_row_id: sometimes.then_some(n as i64),
         default_row_commit_version: sometimes.then_some(1),
         clustering_provider: sometimes.then(|| "liquid".into()),

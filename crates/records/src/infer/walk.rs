@@ -82,7 +82,7 @@ impl Walk<'_> {
         match self.image {
             Some(image) if in_envelope && IMAGES.iter().any(|known| same_name(known, name)) => {
                 let (schema, nodes) = self.row(shape, image, self.evolve, &|_| false, &path)?;
-                Ok((!nodes.is_empty()).then(|| (DataType::Struct(schema), Node::Struct(nodes))))
+                Ok((!nodes.is_empty()).then_some((DataType::Struct(schema), Node::Struct(nodes))))
             }
             _ => self.new_type(shape, &path),
         }

@@ -146,8 +146,11 @@ impl Table {
     }
 }
 
+/// A column's name, and its value as a function of the id.
+pub type Column = (&'static str, fn(i64) -> i64);
+
 /// A batch of longs: `id` takes the values of `ids`, and each other column a function of them.
-pub fn rows(ids: std::ops::Range<i64>, others: &[(&str, fn(i64) -> i64)]) -> RecordBatch {
+pub fn rows(ids: std::ops::Range<i64>, others: &[Column]) -> RecordBatch {
     let column = |value: fn(i64) -> i64| {
         Arc::new(Int64Array::from_iter_values(ids.clone().map(value))) as ArrayRef
     };

@@ -5,7 +5,7 @@ use deltaic_storage::{Context, TableStore};
 use super::fixture::*;
 
 /// A grid of 128 by 128 in scattered order, with very different units on its two axes.
-const GRID: &[(&str, fn(i64) -> i64)] =
+const GRID: &[Column] =
     &[("x", |id| id * 7919 % 16384 % 128), ("y", |id| (id * 7919 % 16384 / 128).pow(5))];
 const DDL: &str = "id BIGINT, x BIGINT, y BIGINT";
 
