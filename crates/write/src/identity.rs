@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{ArrayRef, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::Int64Type;
 use deltaic_protocol::{Identity, Result, bail, err};
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +79,14 @@ impl Sequence {
     pub fn fill(&self, given: Option<ArrayRef>, rows: usize, origin: Origin) -> Result<ArrayRef> {
         match given {
             None => Ok(Arc::new(Int64Array::from_iter_values(self.take(rows)?))),
-            Some(given) if origin != Origin::New || self.allow_explicit => Ok(given),
+            Some(given) if origin != Origin::New => Ok(given),
+            // A record that leaves the column out arrives as a null when others have it.
+            Some(given) if self.allow_explicit => {
+                let mut fresh = self.take(given.null_count())?;
+                let values = given.as_primitive::<Int64Type>().iter();
+                let filled: Int64Array = values.map(|id| id.or_else(|| fresh.next())).collect();
+                Ok(Arc::new(filled))
+            }
             Some(_) => {
                 bail!(InvalidData, "it is GENERATED ALWAYS AS IDENTITY; leave it out of the data")
             }
