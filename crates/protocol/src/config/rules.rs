@@ -67,6 +67,7 @@ pub(super) fn check(config: &TableConfig, previous: Option<&TableConfig>) -> Res
     config.check_writable()?;
     check_partitioning(config)?;
     check_iceberg(config, previous)?;
+    check_anew(check_universal_formats, config, previous)?;
     let properties = config.properties();
     if config.is_active(Feature::ChangeDataFeed) {
         let reserved = [columns::CHANGE_TYPE, columns::COMMIT_VERSION, columns::COMMIT_TIMESTAMP];
@@ -87,6 +88,35 @@ pub(super) fn check(config: &TableConfig, previous: Option<&TableConfig>) -> Res
         let place = || format!("property {}", keys::STATS_COLUMNS);
         if config.resolve(&path).context(place)?.is_partition {
             bail!(InvalidInput, "{}: {path} is a partition column; leave it out", place());
+        }
+    }
+    Ok(())
+}
+
+/// Applies a rule unless the table broke it already: what another writer left must not block
+/// changes that have nothing to do with it.
+fn check_anew(
+    rule: fn(&TableConfig) -> Result<()>,
+    config: &TableConfig,
+    previous: Option<&TableConfig>,
+) -> Result<()> {
+    if previous.is_some_and(|old| rule(old).is_err()) { Ok(()) } else { rule(config) }
+}
+
+/// Spark refuses every commit to a table that breaks these rules.
+fn check_universal_formats(config: &TableConfig) -> Result<()> {
+    let key = keys::UNIVERSAL_FORMATS;
+    let iceberg_ready =
+        config.is_active(Feature::IcebergCompatV1) || config.is_active(Feature::IcebergCompatV2);
+    for format in config.properties().get(key).unwrap_or("").split(',').map(str::trim) {
+        match format {
+            "iceberg" if !iceberg_ready => {
+                bail!(InvalidInput, "{key}: iceberg needs {}", keys::ENABLE_ICEBERG_COMPAT_V2);
+            }
+            "" | "iceberg" | "hudi" => {}
+            other => {
+                bail!(InvalidInput, "{key}: `{other}` is not one of iceberg, hudi");
+            }
         }
     }
     Ok(())

@@ -140,6 +140,8 @@ fn bad_properties_and_combinations_are_refused_with_the_cause() {
         (&[(keys::CHECKPOINT_INTERVAL, "0")], "not an integer from 1"),
         (&[(keys::MAX_COLUMN_ID, "9")], "cannot be set"),
         (&[(keys::STATS_COLUMNS, "a,z")], "no column `z`"),
+        (&[(keys::UNIVERSAL_FORMATS, "paimon")], "not one of iceberg, hudi"),
+        (&[(keys::UNIVERSAL_FORMATS, "iceberg")], "needs delta.enableIcebergCompatV2"),
         (&[("delta.feature.collations", "supported")], "cannot write"),
         (&[(keys::ENABLE_ICEBERG_COMPAT_V1, "true")], "arrays or maps"),
         (
