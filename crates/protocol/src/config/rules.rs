@@ -84,7 +84,15 @@ pub(super) fn check(config: &TableConfig, previous: Option<&TableConfig>) -> Res
     if config.supports(Feature::CatalogManaged) && !config.is_active(Feature::InCommitTimestamp) {
         bail!(InvalidInput, "a catalog-managed table needs {}", keys::ENABLE_IN_COMMIT_TIMESTAMPS);
     }
-    for path in ColumnPath::parse_list(properties.get(keys::STATS_COLUMNS).unwrap_or(""))? {
+    // A list that is being set must be right, whatever the one before it was.
+    let listed = properties.get(keys::STATS_COLUMNS);
+    let with_same_list = previous.filter(|old| old.properties().get(keys::STATS_COLUMNS) == listed);
+    check_anew(check_stats_columns, config, with_same_list)
+}
+
+fn check_stats_columns(config: &TableConfig) -> Result<()> {
+    let listed = config.properties().get(keys::STATS_COLUMNS).unwrap_or("");
+    for path in ColumnPath::parse_list(listed)? {
         let place = || format!("property {}", keys::STATS_COLUMNS);
         if config.resolve(&path).context(place)?.is_partition {
             bail!(InvalidInput, "{}: {path} is a partition column; leave it out", place());

@@ -155,6 +155,19 @@ fn bad_properties_and_combinations_are_refused_with_the_cause() {
 }
 
 #[test]
+fn a_stale_list_of_statistics_columns_blocks_no_other_change() {
+    let sound = plain(&[]).unwrap();
+    let mut metadata = sound.metadata().clone();
+    metadata.configuration.insert(keys::STATS_COLUMNS.into(), "a,gone".into());
+    let old = TableConfig::new(sound.protocol().clone(), metadata).unwrap();
+    let mut editor = ConfigEditor::edit(&old);
+    editor.schema_mut().fields.push(field("c", DataType::Long));
+    finish(editor.clone()).unwrap();
+    editor.set_property(keys::STATS_COLUMNS, "z").unwrap();
+    assert!(finish(editor).is_err());
+}
+
+#[test]
 fn a_change_type_column_blocks_the_feed() {
     let fields = [field("_change_type", DataType::String)];
     let error = create(&fields, &[(keys::ENABLE_CHANGE_DATA_FEED, "true")]).unwrap_err();
