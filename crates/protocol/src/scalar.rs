@@ -88,6 +88,8 @@ impl Scalar {
         let parsed = match *data_type {
             DataType::String => Some(Self::String(text.to_owned())),
             DataType::Binary => Some(Self::Binary(text.into())),
+            // Writers that take values from directory names log this; only text could mean it.
+            _ if text == crate::path::NULL_PARTITION => Some(Self::Null),
             DataType::Boolean => trimmed.to_ascii_lowercase().parse().ok().map(Self::Boolean),
             DataType::Byte => trimmed.parse().ok().map(Self::Byte),
             DataType::Short => trimmed.parse().ok().map(Self::Short),

@@ -19,6 +19,13 @@ fn the_empty_string_is_null_for_every_type() {
 }
 
 #[test]
+fn the_name_of_the_null_directory_is_null_where_it_cannot_be_a_value() {
+    let name = "__HIVE_DEFAULT_PARTITION__";
+    assert_eq!(parse(name, "date"), Scalar::Null);
+    assert_eq!(parse(name, "string"), Scalar::String(name.into()));
+}
+
+#[test]
 fn partition_values_are_not_decoded() {
     assert_eq!(parse("%20 ", "string"), Scalar::String("%20 ".into()));
 }
