@@ -40,7 +40,9 @@ struct Arguments {
 impl Arguments {
     fn checked(self) -> Result<Self, clap::Error> {
         match self.command.misuse() {
-            Some(misuse) => Err(Self::command().error(clap::error::ErrorKind::ArgumentConflict, misuse)),
+            Some(misuse) => {
+                Err(Self::command().error(clap::error::ErrorKind::ArgumentConflict, misuse))
+            }
             None => Ok(self),
         }
     }
@@ -68,7 +70,8 @@ fn execute(arguments: Arguments) -> Result<()> {
     let session = Session::new(arguments.session);
     // Encoding and decoding have their own threads, so one is enough to wait for I/O.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|cause| Error::new(ErrorKind::Storage, format!("cannot start: {cause}")))?;
+    let runtime = runtime
+        .map_err(|cause| Error::new(ErrorKind::Storage, format!("cannot start: {cause}")))?;
     let result = runtime.block_on(arguments.command.run(&session));
     // A thread may still be waiting for standard input.
     runtime.shutdown_background();

@@ -13,7 +13,12 @@ pub struct KeyValue;
 impl TypedValueParser for KeyValue {
     type Value = (String, String);
 
-    fn parse_ref(&self, command: &clap::Command, arg: Option<&clap::Arg>, text: &OsStr) -> Result<Self::Value, clap::Error> {
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&clap::Arg>,
+        text: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
         let pair = text.to_str().and_then(|text| text.split_once('='));
         let pair = pair.filter(|(key, _)| !key.is_empty());
         pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or_else(|| {

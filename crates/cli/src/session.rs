@@ -91,7 +91,9 @@ impl Session {
     /// The work is done by now, so an output that cannot take it is only a warning.
     pub fn report(&self, report: &impl Serialize, summary: impl Display) {
         let printed = self.print(|out| match self.json() {
-            true => serde_json::to_writer(&mut *out, report).map_err(io::Error::from).and_then(|()| writeln!(out)),
+            true => serde_json::to_writer(&mut *out, report)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out)),
             false => writeln!(out, "{summary}"),
         });
         if let Err(error) = printed {
@@ -108,7 +110,9 @@ impl Session {
         match written {
             Ok(()) => Ok(true),
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-            Err(error) => Err(Error::new(ErrorKind::Storage, format!("cannot write the output: {error}"))),
+            Err(error) => {
+                Err(Error::new(ErrorKind::Storage, format!("cannot write the output: {error}")))
+            }
         }
     }
 }

@@ -8,7 +8,8 @@ const INTERRUPTED: i32 = 130;
 
 /// Completes at the first SIGINT or SIGTERM from now on. A second ends the process.
 pub fn stop_requested() -> Result<impl Future<Output = ()> + Send + 'static> {
-    let unheard = |cause| Error::new(ErrorKind::Storage, format!("cannot listen for signals: {cause}"));
+    let unheard =
+        |cause| Error::new(ErrorKind::Storage, format!("cannot listen for signals: {cause}"));
     let mut signals = Signals::listen().map_err(unheard)?;
     let (request, requested) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {

@@ -8,17 +8,17 @@
 mod catalog;
 mod data;
 mod ingest;
-mod mutate;
+mod inspect;
 mod maintain;
+mod mutate;
 mod optimize;
 mod scan;
 #[cfg(feature = "sharing")]
 pub mod sharing;
 mod sink;
-mod inspect;
 mod snapshot;
-mod stored;
 mod storage;
+mod stored;
 mod table;
 pub mod text;
 mod write;
@@ -26,9 +26,9 @@ mod write;
 pub use arrow;
 pub use catalog::{ResolvedTable, resolve_table};
 pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
-pub use deltaic_protocol::{Error, ErrorKind, Result, Version};
-pub use mutate::{Change, ChangeReport, Changelog, Merge};
 pub use deltaic_maintain::verify::{Finding, Rule, Verification};
+pub use deltaic_protocol::{Error, ErrorKind, Result, Version};
+pub use ingest::{Ingest, IngestReport};
 pub use inspect::{
     Checkpoint, CheckpointReport, ColumnDescription, Commit, CommitInfo, DataFile, Description,
     LogCleanup, Verify,
@@ -36,15 +36,15 @@ pub use inspect::{
 pub use maintain::{
     Alter, AlterReport, Columns, Create, CreateReport, Restore, RestoreReport, Vacuum, VacuumReport,
 };
+pub use mutate::{Change, ChangeReport, Changelog, Merge};
 pub use object_store;
 pub use optimize::{Optimize, OptimizeReport};
-pub use scan::{Batches, Scan, ScanReport, };
-pub use ingest::{Ingest, IngestReport};
+pub use scan::{Batches, Scan, ScanReport};
 pub use sink::{Prepared, Sink, SinkBuilder};
-pub use write::{Write, WriteMode, WriteReport};
 pub use snapshot::{Protocol, Snapshot};
 pub use storage::{Context, ContextBuilder, Credentials, StorageOptions};
 pub use table::{Table, TableBuilder};
+pub use write::{Write, WriteMode, WriteReport};
 
 /// Plans, tasks and results, by which another engine spreads one operation over its workers.
 ///

@@ -172,7 +172,10 @@ impl TableBuilder {
         let log = match self.store {
             Some(store) => {
                 let url = self.location.parse().map_err(|_| {
-                    err!(InvalidInput, "with a store of your own, give a URL such as memory:///sales")
+                    err!(
+                        InvalidInput,
+                        "with a store of your own, give a URL such as memory:///sales"
+                    )
                 })?;
                 TableLog::new(TableStore::from_store(store, url, &context)?)
             }

@@ -31,8 +31,9 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
         "w" => "weeks",
         spelled => spelled,
     };
-    parse_interval(&format!("{count} {unit}"))
-        .map_err(|_| err!(InvalidInput, "`{text}` is not a length of time; write it like `10s` or `7d`"))
+    parse_interval(&format!("{count} {unit}")).map_err(|_| {
+        err!(InvalidInput, "`{text}` is not a length of time; write it like `10s` or `7d`")
+    })
 }
 
 /// Parses a date or an ISO 8601 time into milliseconds since the Unix epoch. No zone means UTC.
@@ -44,6 +45,8 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 pub fn parse_timestamp(text: &str) -> Result<i64> {
     match Scalar::from_partition_text(Some(text), &DataType::Timestamp) {
         Ok(Scalar::Timestamp(micros)) => Ok(micros.div_euclid(1_000)),
-        _ => Err(err!(InvalidInput, "`{text}` is not a time; write it like `2025-06-30T12:00:00Z`")),
+        _ => {
+            Err(err!(InvalidInput, "`{text}` is not a time; write it like `2025-06-30T12:00:00Z`"))
+        }
     }
 }

@@ -5,10 +5,10 @@ mod clustering;
 mod create;
 mod domain;
 pub mod optimize;
-pub mod verify;
 mod restore;
 mod row_counts;
 mod vacuum;
+pub mod verify;
 
 pub use alter::alter;
 pub use clustering::MAX_CLUSTERING_COLUMNS;

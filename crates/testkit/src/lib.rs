@@ -1,6 +1,6 @@
 //! Faulty and counting stores, generators and the table model for deltaic's tests.
 
-pub mod model;
 pub mod generate;
-pub mod store;
 pub mod http;
+pub mod model;
+pub mod store;

@@ -1,11 +1,11 @@
 //! The subcommands. Each module has a group of them, with their flags and their `run`.
 
-mod mutate;
+pub mod inspect;
 mod maintain;
+mod mutate;
 mod read;
 pub mod share;
 mod write;
-pub mod inspect;
 
 mod optimize;
 

@@ -18,11 +18,13 @@ pub enum Command {
   producer | deltaic write sales - --evolve --writer-id producer --epoch 42")]
     Write(Write),
     /// Land files or a pipe in a table, a commit a batch, resuming where the last run stopped
-    #[command(after_help = "SIGINT and SIGTERM commit what has been read; a second one stops at once.
+    #[command(
+        after_help = "SIGINT and SIGTERM commit what has been read; a second one stops at once.
 
 Examples:
   deltaic ingest logs app.ndjson --writer-id app --follow --interval 30s
-  consumer | deltaic ingest events - --writer-id topic-0 --position-column offset")]
+  consumer | deltaic ingest events - --writer-id topic-0 --position-column offset"
+    )]
     Ingest(Ingest),
 }
 
@@ -124,7 +126,9 @@ macro_rules! with_layout {
     ($builder:expr, $layout:expr) => {{
         let layout = $layout;
         let mut builder = $builder.evolve(layout.evolve).statistics(!layout.no_stats);
-        builder = set(builder, layout.partition_by, |b, columns| b.partition_by(columns.iter().map(|c| c.trim())));
+        builder = set(builder, layout.partition_by, |b, columns| {
+            b.partition_by(columns.iter().map(|c| c.trim()))
+        });
         builder = set(builder, layout.target_size, |b, size| b.target_file_size(size));
         builder = set(builder, layout.max_rows_per_file, |b, rows| b.max_rows_per_file(rows));
         builder = set(builder, layout.note, |b, note| b.note(note));
@@ -142,8 +146,11 @@ fn set<B, T>(builder: B, value: Option<T>, setter: impl FnOnce(B, T) -> B) -> B 
 impl Command {
     pub fn misuse(&self) -> Option<&'static str> {
         let Self::Write(write) = self else { return None };
-        let contradicts = write.overwrite().is_some() && write.mode.is_some_and(|mode| mode != Mode::Overwrite);
-        contradicts.then_some("--replace-where, --replace-partitions and --replace-schema need --mode overwrite")
+        let contradicts =
+            write.overwrite().is_some() && write.mode.is_some_and(|mode| mode != Mode::Overwrite);
+        contradicts.then_some(
+            "--replace-where, --replace-partitions and --replace-schema need --mode overwrite",
+        )
     }
 
     pub async fn run(self, session: &Session) -> Result<()> {
@@ -170,7 +177,8 @@ impl Write {
         });
         let table = session.table(&self.table).await?;
         let write = with_layout!(table.write(self.input.data(session)?).mode(mode), self.layout);
-        let write = set(write, self.writer_id.zip(self.epoch), |write, (id, epoch)| write.epoch(id, epoch));
+        let write =
+            set(write, self.writer_id.zip(self.epoch), |write, (id, epoch)| write.epoch(id, epoch));
         let report = session.working("writing", write).await?;
         session.report(&report, write_summary(&report));
         Ok(())
@@ -180,7 +188,9 @@ impl Write {
 fn write_summary(report: &WriteReport) -> String {
     let version = report.version;
     if report.skipped {
-        return format!("skipped: this epoch is committed already; the table is at version {version}");
+        return format!(
+            "skipped: this epoch is committed already; the table is at version {version}"
+        );
     }
     let mut summary = match report.committed {
         true => format!(
@@ -208,10 +218,12 @@ impl Ingest {
     async fn run(self, session: &Session) -> Result<()> {
         let stop = crate::signals::stop_requested()?;
         let table = session.table(&self.table).await?;
-        let ingest = table.ingest(self.input.data(session)?).follow(self.follow).compact(self.compact);
+        let ingest =
+            table.ingest(self.input.data(session)?).follow(self.follow).compact(self.compact);
         let mut ingest = with_layout!(ingest.until(stop), self.layout);
         ingest = set(ingest, self.writer_id, |ingest, id| ingest.writer_id(id));
-        ingest = set(ingest, self.rows_per_commit, |ingest, rows| ingest.rows_per_commit(rows.get()));
+        ingest =
+            set(ingest, self.rows_per_commit, |ingest, rows| ingest.rows_per_commit(rows.get()));
         ingest = set(ingest, self.interval, deltaic::Ingest::interval);
         ingest = set(ingest, self.position_column, |ingest, column| ingest.position_column(column));
         let report = session.working("ingesting", ingest).await?;
@@ -223,7 +235,11 @@ impl Ingest {
 fn ingest_summary(report: &IngestReport) -> String {
     let mut summary = match report.version {
         Some(version) if report.commits > 0 => {
-            format!("version {version}: wrote {} in {}", count(report.rows_written, "row"), count(report.commits, "commit"))
+            format!(
+                "version {version}: wrote {} in {}",
+                count(report.rows_written, "row"),
+                count(report.commits, "commit")
+            )
         }
         Some(version) => format!("no new records; the table is at version {version}"),
         None => "no records, so there is no table yet".into(),

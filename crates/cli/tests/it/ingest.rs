@@ -17,7 +17,9 @@ fn ids(ids: std::ops::Range<usize>) -> Vec<String> {
 
 fn commits(sandbox: &Sandbox) -> usize {
     let files = std::fs::read_dir(sandbox.path("t/_delta_log")).into_iter().flatten();
-    files.filter(|file| file.as_ref().unwrap().path().extension().is_some_and(|e| e == "json")).count()
+    files
+        .filter(|file| file.as_ref().unwrap().path().extension().is_some_and(|e| e == "json"))
+        .count()
 }
 
 fn wait_for_commits(sandbox: &Sandbox, child: &mut Child, count: usize) {
@@ -28,13 +30,20 @@ fn wait_for_commits(sandbox: &Sandbox, child: &mut Child, count: usize) {
 }
 
 fn signal(child: &Child, name: &str) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -{name} {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 #[test]
 fn a_hundred_kills_each_followed_by_a_rerun_leave_every_record_once() {
     let sandbox = Sandbox::new();
-    let ingest = ["ingest", "t", sandbox.file("in.ndjson", records(100_000..130_000)), "--writer-id", "w"];
+    let ingest =
+        ["ingest", "t", sandbox.file("in.ndjson", records(100_000..130_000)), "--writer-id", "w"];
     for kill in 0..100u64 {
         let batch = (1 + kill % 7).to_string();
         let mut command = sandbox.command(&[&ingest[..], &["--rows-per-commit", &batch]].concat());
@@ -56,7 +65,8 @@ fn a_hundred_kills_each_followed_by_a_rerun_leave_every_record_once() {
 fn a_signal_commits_what_was_read_from_a_pipe_that_stays_open() {
     for name in ["INT", "TERM"] {
         let sandbox = Sandbox::new();
-        let mut command = sandbox.command(&["ingest", "t", "-", "--rows-per-commit", "3", "--interval", "1h"]);
+        let mut command =
+            sandbox.command(&["ingest", "t", "-", "--rows-per-commit", "3", "--interval", "1h"]);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
         let mut pipe = child.stdin.take().unwrap();
         pipe.write_all(records(0..5).as_bytes()).unwrap();
@@ -71,7 +81,16 @@ fn a_signal_commits_what_was_read_from_a_pipe_that_stays_open() {
 fn follow_commits_new_records_by_the_interval_and_leaves_a_half_written_line() {
     let sandbox = Sandbox::new();
     let file = sandbox.file("in.ndjson", records(0..2));
-    let mut command = sandbox.command(&["ingest", "t", file, "--writer-id", "w", "--follow", "--interval", "20ms"]);
+    let mut command = sandbox.command(&[
+        "ingest",
+        "t",
+        file,
+        "--writer-id",
+        "w",
+        "--follow",
+        "--interval",
+        "20ms",
+    ]);
     let mut child = command.stdout(Stdio::null()).spawn().unwrap();
     wait_for_commits(&sandbox, &mut child, 1);
     let mut growing = std::fs::File::options().append(true).open(sandbox.path(file)).unwrap();

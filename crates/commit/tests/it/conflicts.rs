@@ -75,7 +75,10 @@ async fn an_operation_on_the_whole_table_conflicts_with_any_new_or_removed_file(
 async fn removing_a_file_that_was_only_read_is_a_conflict() {
     let table = Fixture::new(&[]).await;
     let reads = ReadSet { files: [file("a", 1, 0).key()].into(), ..ReadSet::default() };
-    assert_conflict(table.race(delete_a(), Transaction { reads, ..append("c") }).await, "after it was read");
+    assert_conflict(
+        table.race(delete_a(), Transaction { reads, ..append("c") }).await,
+        "after it was read",
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -84,7 +87,10 @@ async fn compaction_commits_beside_an_append_and_conflicts_with_a_delete() {
     table.race(append("c"), compact_a()).await.unwrap();
     assert_eq!(table.names().await, ["a2", "b", "c"]);
     for (winner, loser) in [(delete_a(), compact_a()), (compact_a(), delete_a())] {
-        assert_conflict(Fixture::new(&[]).await.race(winner, loser).await, "also removed the file a");
+        assert_conflict(
+            Fixture::new(&[]).await.race(winner, loser).await,
+            "also removed the file a",
+        );
     }
 }
 
@@ -112,7 +118,12 @@ async fn of_two_racing_creators_one_wins() {
 async fn only_writers_of_the_same_domain_conflict() {
     let table = Fixture::new(&[("delta.feature.domainMetadata", "supported")]).await;
     let set = |domain: &str, value: &str| {
-        transaction([DomainMetadata { domain: domain.into(), configuration: value.into(), removed: false }.into()])
+        transaction([DomainMetadata {
+            domain: domain.into(),
+            configuration: value.into(),
+            removed: false,
+        }
+        .into()])
     };
     table.race(set("one", "1"), set("two", "1")).await.unwrap();
     assert_conflict(table.race(set("one", "2"), set("one", "3")).await, "domain `one`");
@@ -124,7 +135,10 @@ async fn an_epoch_that_a_racing_writer_committed_is_skipped_inside_the_retry() {
     let outcome = table.race(at_epoch(1, append("c")), at_epoch(1, append("d"))).await.unwrap();
     assert!(matches!(outcome, Outcome::Skipped { last_epoch: 1, .. }), "{outcome:?}");
     assert!(table.commit(at_epoch(0, append("e"))).await.unwrap().is_skipped());
-    assert_conflict(table.race(at_epoch(2, append("f")), at_epoch(3, append("g"))).await, "same writer id");
+    assert_conflict(
+        table.race(at_epoch(2, append("f")), at_epoch(3, append("g"))).await,
+        "same writer id",
+    );
     assert_eq!(table.names().await, ["a", "b", "c", "f"]);
 }
 

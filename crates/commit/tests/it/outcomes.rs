@@ -101,5 +101,9 @@ async fn in_the_steady_state_a_commit_lists_nothing_and_its_cost_does_not_grow()
     assert_eq!((early.0, early.1), (0, 6));
     assert_eq!((late.0, late.1), (0, 6));
     assert!(late.2 < early.2 + 50, "only the numbers get longer: {early:?}, {late:?}");
-    assert_eq!(costs[1..].iter().map(|cost| cost.0).sum::<usize>(), 0, "checkpoints list nothing either");
+    assert_eq!(
+        costs[1..].iter().map(|cost| cost.0).sum::<usize>(),
+        0,
+        "checkpoints list nothing either"
+    );
 }

@@ -17,7 +17,9 @@ async fn in_commit_timestamps_rise_after_a_lost_race_and_on_a_slow_clock() {
 
     let mut times = Vec::new();
     for version in 0..=2 {
-        let Action::CommitInfo(info) = &table.read(version).await.actions[0] else { panic!("commitInfo is not first") };
+        let Action::CommitInfo(info) = &table.read(version).await.actions[0] else {
+            panic!("commitInfo is not first")
+        };
         times.push(info.in_commit_timestamp().unwrap());
     }
     assert!(times[0] < times[1] && times[2] == times[1] + 1, "{times:?}");
@@ -31,11 +33,20 @@ async fn turning_in_commit_timestamps_on_records_the_version_that_won() {
     let before = table.log().store().head(&deltaic_log::commit_key(1)).await.unwrap().unwrap();
     let (snapshot, properties) = (outcome.snapshot(), outcome.snapshot().config().properties());
     assert_eq!(properties.number(keys::IN_COMMIT_TIMESTAMP_SINCE_VERSION).unwrap(), Some(2));
-    assert_eq!(properties.number(keys::IN_COMMIT_TIMESTAMP_SINCE_TIME).unwrap(), snapshot.in_commit_timestamp());
+    assert_eq!(
+        properties.number(keys::IN_COMMIT_TIMESTAMP_SINCE_TIME).unwrap(),
+        snapshot.in_commit_timestamp()
+    );
     assert!(snapshot.timestamp() > before.modified_ms);
 
-    let disabled = table.commit(table.set_property(keys::ENABLE_IN_COMMIT_TIMESTAMPS, "false").await).await.unwrap();
-    assert_eq!(disabled.snapshot().config().properties().get(keys::IN_COMMIT_TIMESTAMP_SINCE_VERSION), None);
+    let disabled = table
+        .commit(table.set_property(keys::ENABLE_IN_COMMIT_TIMESTAMPS, "false").await)
+        .await
+        .unwrap();
+    assert_eq!(
+        disabled.snapshot().config().properties().get(keys::IN_COMMIT_TIMESTAMP_SINCE_VERSION),
+        None
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -47,8 +58,14 @@ async fn row_ids_are_numbered_again_after_a_lost_race_and_kept_when_a_file_is_ad
     table.commit(transaction([b.into()])).await.unwrap();
 
     let files = table.files().await;
-    let ids: Vec<_> = files.iter().map(|add| add.base_row_id.zip(add.default_row_commit_version).unwrap()).collect();
+    let ids: Vec<_> = files
+        .iter()
+        .map(|add| add.base_row_id.zip(add.default_row_commit_version).unwrap())
+        .collect();
     assert_eq!(ids, [(0, 0), (10, 0), (20, 1), (30, 2)]);
     let snapshot = table.latest().await;
-    assert_eq!(snapshot.domain(domains::ROW_TRACKING).unwrap().configuration, r#"{"rowIdHighWaterMark":39}"#);
+    assert_eq!(
+        snapshot.domain(domains::ROW_TRACKING).unwrap().configuration,
+        r#"{"rowIdHighWaterMark":39}"#
+    );
 }

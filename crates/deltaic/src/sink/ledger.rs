@@ -32,7 +32,9 @@ pub(super) struct Fill {
 impl Limits {
     pub fn reached_by(&self, fill: Fill) -> bool {
         fill.rows > 0
-            && (fill.rows >= self.rows || fill.bytes >= self.bytes || self.age.is_some_and(|age| fill.age >= age))
+            && (fill.rows >= self.rows
+                || fill.bytes >= self.bytes
+                || self.age.is_some_and(|age| fill.age >= age))
     }
 }
 
@@ -100,7 +102,11 @@ mod tests {
     fn any_one_limit_flushes() {
         let limits = Limits { rows: 10, bytes: 100, age: Some(Duration::from_secs(5)) };
         assert!(!limits.reached_by(fill(9, 99, 4)));
-        assert!([fill(10, 1, 0), fill(1, 100, 0), fill(1, 1, 5)].into_iter().all(|f| limits.reached_by(f)));
+        assert!(
+            [fill(10, 1, 0), fill(1, 100, 0), fill(1, 1, 5)]
+                .into_iter()
+                .all(|f| limits.reached_by(f))
+        );
         assert!(!limits.reached_by(fill(0, 0, 60)), "an empty buffer has nothing to flush");
     }
 

@@ -76,7 +76,15 @@ impl Sink {
         let SinkBuilder { table, writer_id, settings, limits, changelog, compact } = builder;
         let is_changelog = changelog.is_some();
         let stage = Arc::new(Stage::new(table.log().clone(), settings, changelog).into());
-        Self(Arc::new(Shared { table, writer_id, limits, is_changelog, compact, intake: Mutex::default(), stage }))
+        Self(Arc::new(Shared {
+            table,
+            writer_id,
+            limits,
+            is_changelog,
+            compact,
+            intake: Mutex::default(),
+            stage,
+        }))
     }
 
     /// The writer's last committed epoch, as far as this sink has seen.
@@ -212,9 +220,14 @@ impl Sink {
     }
 
     fn is_due(&self, intake: &Intake) -> bool {
-        let waited_ms = self.0.limits.age.map_or(0, |_| self.0.table.context().now_ms() - intake.oldest_ms);
+        let waited_ms =
+            self.0.limits.age.map_or(0, |_| self.0.table.context().now_ms() - intake.oldest_ms);
         let age = Duration::from_millis(waited_ms.max(0) as u64);
-        self.0.limits.reached_by(Fill { rows: intake.buffer.rows(), bytes: intake.buffer.bytes(), age })
+        self.0.limits.reached_by(Fill {
+            rows: intake.buffer.rows(),
+            bytes: intake.buffer.bytes(),
+            age,
+        })
     }
 
     fn start_timer(&self, generation: u64) {
@@ -224,7 +237,9 @@ impl Sink {
             context.sleep(age).await;
             if let Some(shared) = sink.upgrade() {
                 // The stage keeps a failure for the next call.
-                let _ = Self(shared).flush_in_background(|intake| intake.generation == generation).await;
+                let _ = Self(shared)
+                    .flush_in_background(|intake| intake.generation == generation)
+                    .await;
             }
         });
     }
@@ -254,7 +269,11 @@ impl Sink {
             Turn::After(Some(earlier)) => Follows::AtLeast(earlier),
             _ => Follows::Anything,
         };
-        Ok(Progress { epoch: Some(Epoch::new(&self.0.writer_id, epoch)), follows, ..Progress::default() })
+        Ok(Progress {
+            epoch: Some(Epoch::new(&self.0.writer_id, epoch)),
+            follows,
+            ..Progress::default()
+        })
     }
 
     /// Catches up with the snapshot that a commit has left.

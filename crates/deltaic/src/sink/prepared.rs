@@ -24,7 +24,12 @@ pub(super) enum Work {
     /// The epoch was committed before.
     Replay,
     Append(Box<Draft>),
-    Change { table_id: String, read_version: Version, transaction: Box<Transaction>, report: WriteReport },
+    Change {
+        table_id: String,
+        read_version: Version,
+        transaction: Box<Transaction>,
+        report: WriteReport,
+    },
 }
 
 impl Prepared {
@@ -59,10 +64,15 @@ impl Prepared {
                     _ => None,
                 });
                 check_files_exist(log, &adds.collect::<Vec<_>>()).await?;
-                let transaction = Transaction { epoch: self.progress.epoch.clone(), ..(**transaction).clone() };
+                let transaction =
+                    Transaction { epoch: self.progress.epoch.clone(), ..(**transaction).clone() };
                 let outcome = log.commit(Some(&log.at(*read_version).await?), transaction).await?;
                 Ok(match outcome.is_committed() {
-                    true => WriteReport { version: outcome.version(), committed: true, ..report.clone() },
+                    true => WriteReport {
+                        version: outcome.version(),
+                        committed: true,
+                        ..report.clone()
+                    },
                     false => WriteReport::nothing(&outcome),
                 })
             }

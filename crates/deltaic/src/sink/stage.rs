@@ -37,12 +37,16 @@ impl Stage {
     /// Marks records as in flight, so that dropping the future that carries them is a failure too.
     pub fn begin(&mut self) -> Result<()> {
         self.check()?;
-        self.failure = Some(err!(Storage, "a flush or commit was cancelled; recover, and push the epoch again"));
+        self.failure = Some(err!(
+            Storage,
+            "a flush or commit was cancelled; recover, and push the epoch again"
+        ));
         Ok(())
     }
 
     pub fn end<T>(&mut self, result: Result<T>) -> Result<T> {
-        let stopped = |error: &Error| error.clone().context("the sink has stopped until it recovers");
+        let stopped =
+            |error: &Error| error.clone().context("the sink has stopped until it recovers");
         self.failure = result.as_ref().err().map(stopped);
         result
     }
@@ -93,7 +97,8 @@ impl Stage {
         let log = self.log.clone();
         if let Some(changelog) = self.changelog.clone() {
             let snapshot = log.latest().await?;
-            let staged = changelog.stage(&snapshot, self.changes_then(Data::from_buffer(rest))).await?;
+            let staged =
+                changelog.stage(&snapshot, self.changes_then(Data::from_buffer(rest))).await?;
             return Ok(write_report(&staged.commit(&log, progress.epoch.clone()).await?));
         }
         if self.draft.is_none() {
@@ -125,7 +130,9 @@ impl Stage {
         let mut source = Data::from_buffer(buffer).into_source(store.context())?;
         let base = self.draft.as_ref().map(|draft| &draft.config).or(self.expected.as_ref());
         let next = match base {
-            Some(base) => Draft::stage(&self.log, &self.settings, Some(base.clone()), &mut source).await?,
+            Some(base) => {
+                Draft::stage(&self.log, &self.settings, Some(base.clone()), &mut source).await?
+            }
             None => Draft::stage_on_known(&self.log, &self.settings, &mut source).await?,
         };
         let Some(mut draft) = self.draft.take() else { return Ok(next) };

@@ -31,19 +31,38 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// A draft with no files yet, for a table that will have the columns of `schema`.
-    pub fn new(log: &TableLog, settings: &Settings, base: Option<Arc<TableConfig>>, schema: &Schema) -> Result<Self> {
+    pub fn new(
+        log: &TableLog,
+        settings: &Settings,
+        base: Option<Arc<TableConfig>>,
+        schema: &Schema,
+    ) -> Result<Self> {
         let store = log.store();
         let config = settings.config(base.as_ref(), schema, store.context())?;
         let known = log.known().filter(|_| base.is_some());
-        let clustering = known.map(|known| known.clustering_columns()).transpose()?.unwrap_or_default();
+        let clustering =
+            known.map(|known| known.clustering_columns()).transpose()?.unwrap_or_default();
         if clustering.iter().any(|column| config.resolve_physical(column).is_none()) {
-            bail!(InvalidInput, "the new schema loses a clustering column; first alter the table with CLUSTER BY NONE");
+            bail!(
+                InvalidInput,
+                "the new schema loses a clustering column; first alter the table with CLUSTER BY NONE"
+            );
         }
         let replaces = match &settings.mode {
-            WriteMode::ReplaceWhere(sql) => Some(Expr::parse(sql)?.at_time(store.context().now_ms())),
+            WriteMode::ReplaceWhere(sql) => {
+                Some(Expr::parse(sql)?.at_time(store.context().now_ms()))
+            }
             _ => None,
         };
-        Ok(Self { settings: settings.clone(), base, config, clustering, replaces, written: Written::default(), rejected: 0 })
+        Ok(Self {
+            settings: settings.clone(),
+            base,
+            config,
+            clustering,
+            replaces,
+            written: Written::default(),
+            rejected: 0,
+        })
     }
 
     /// Stores the rows of `source` as files for the table `base`.
@@ -75,7 +94,11 @@ impl Draft {
 
     /// Like [`stage`](Self::stage) on the table as last seen, which spares a request unless the
     /// rows need a change that was made since.
-    pub async fn stage_on_known(log: &TableLog, settings: &Settings, source: &mut Source) -> Result<Self> {
+    pub async fn stage_on_known(
+        log: &TableLog,
+        settings: &Settings,
+        source: &mut Source,
+    ) -> Result<Self> {
         let known = log.known().map(|snapshot| snapshot.config().clone());
         let error = match Self::stage(log, settings, known.clone(), source).await {
             Ok(draft) => return Ok(draft),
@@ -90,7 +113,12 @@ impl Draft {
     }
 
     /// Stores batches as the `lane.0`th of `lane.1` writers of this draft.
-    pub async fn write_files(&self, store: &TableStore, batches: BatchStream, lane: (u32, u32)) -> Result<Written> {
+    pub async fn write_files(
+        &self,
+        store: &TableStore,
+        batches: BatchStream,
+        lane: (u32, u32),
+    ) -> Result<Written> {
         let options = WriteOptions {
             target_file_size: self.settings.target_file_size,
             max_rows_per_file: self.settings.max_rows_per_file,
@@ -101,7 +129,9 @@ impl Draft {
         };
         match &self.replaces {
             None => write_stream(store.clone(), self.config.clone(), options, batches).await,
-            Some(predicate) => replace::write_matching(store, &self.config, predicate, options, batches).await,
+            Some(predicate) => {
+                replace::write_matching(store, &self.config, predicate, options, batches).await
+            }
         }
     }
 

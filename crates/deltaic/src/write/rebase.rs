@@ -14,14 +14,22 @@ use crate::Result;
 
 impl Draft {
     /// The configuration to commit on top of `current`, or `None` if the files do not fit it.
-    pub fn config_on(&self, current: Option<&Arc<TableConfig>>, context: &Context) -> Result<Option<Arc<TableConfig>>> {
+    pub fn config_on(
+        &self,
+        current: Option<&Arc<TableConfig>>,
+        context: &Context,
+    ) -> Result<Option<Arc<TableConfig>>> {
         if current == self.base.as_ref() {
             return Ok(Some(self.config.clone()));
         }
         let Some(current) = current else { return Ok(None) };
         self.settings.check(current, context)?;
-        let same_table = self.base.as_ref().is_none_or(|base| base.metadata().id == current.metadata().id);
-        let plain = matches!(self.settings.mode, WriteMode::Append | WriteMode::Overwrite | WriteMode::OverwritePartitions);
+        let same_table =
+            self.base.as_ref().is_none_or(|base| base.metadata().id == current.metadata().id);
+        let plain = matches!(
+            self.settings.mode,
+            WriteMode::Append | WriteMode::Overwrite | WriteMode::OverwritePartitions
+        );
         // Another writer may have given out the same identity values.
         if !same_table || !plain || !self.written.identity.is_empty() {
             return Ok(None);
@@ -29,7 +37,11 @@ impl Draft {
         // Under column mapping, it may have given our new columns' ids to its own.
         let may_add = self.settings.evolve && current.mapping_mode() == MappingMode::None;
         let config = match may_add {
-            true => self.settings.config(Some(current), &current.schema().merge(self.config.schema()), context)?,
+            true => self.settings.config(
+                Some(current),
+                &current.schema().merge(self.config.schema()),
+                context,
+            )?,
             false => current.clone(),
         };
         Ok(fits(&self.config, &config).then_some(config))
@@ -38,11 +50,18 @@ impl Draft {
 
 /// Whether files written under `old` are what would have been written under `new`.
 fn fits(old: &TableConfig, new: &TableConfig) -> bool {
-    let shape_files = [Feature::IcebergCompatV1, Feature::IcebergCompatV2, Feature::Clustering, Feature::MaterializePartitionColumns];
+    let shape_files = [
+        Feature::IcebergCompatV1,
+        Feature::IcebergCompatV2,
+        Feature::Clustering,
+        Feature::MaterializePartitionColumns,
+    ];
     let was_checked = |constraint| old.properties().constraints().any(|known| known == constraint);
     old.partition_columns() == new.partition_columns()
         && old.mapping_mode() == new.mapping_mode()
-        && shape_files.iter().all(|f| (old.supports(*f), old.is_active(*f)) == (new.supports(*f), new.is_active(*f)))
+        && shape_files
+            .iter()
+            .all(|f| (old.supports(*f), old.is_active(*f)) == (new.supports(*f), new.is_active(*f)))
         && new.properties().constraints().all(was_checked)
         && only_adds_nulls(old.schema(), new.schema())
 }
@@ -60,7 +79,8 @@ fn only_adds_nulls(old: &Schema, new: &Schema) -> bool {
             && field.identity().is_none()
             && matches!(field.invariant(), Ok(None))
     };
-    old.fields.iter().all(kept) && new.fields.iter().all(|f| old.field(&f.name).is_some() || reads_as_null(f))
+    old.fields.iter().all(kept)
+        && new.fields.iter().all(|f| old.field(&f.name).is_some() || reads_as_null(f))
 }
 
 fn same_type(old: &DataType, new: &DataType) -> bool {

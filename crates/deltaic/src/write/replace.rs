@@ -26,11 +26,19 @@ pub(super) struct Removal {
     pub rows: u64,
 }
 
-pub(super) async fn removal(draft: &Draft, snapshot: &Snapshot, config: &Arc<TableConfig>) -> Result<Removal> {
+pub(super) async fn removal(
+    draft: &Draft,
+    snapshot: &Snapshot,
+    config: &Arc<TableConfig>,
+) -> Result<Removal> {
     match (&draft.settings.mode, &draft.replaces) {
         (_, Some(predicate)) => {
             let removal = deltaic_mutate::remove_where(snapshot, config, predicate).await?;
-            Ok(Removal { actions: removal.actions, reads: removal.reads, rows: removal.metrics.rows_deleted })
+            Ok(Removal {
+                actions: removal.actions,
+                reads: removal.reads,
+                rows: removal.metrics.rows_deleted,
+            })
         }
         (WriteMode::Overwrite | WriteMode::OverwriteSchema, _) => {
             let removal = remove_files(snapshot, None, &|_| Ok(true)).await?;
@@ -65,7 +73,8 @@ async fn remove_partitions(snapshot: &Snapshot, new_files: &[Add]) -> Result<Rem
     let fields = snapshot.config().partition_fields();
     // Writers spell one value in several ways, so each is parsed and spelled again.
     let partition = |add: &Add| -> Result<Vec<Option<String>>> {
-        let value = |field| TableConfig::partition_value(field, &add.partition_values)?.to_partition_text();
+        let value =
+            |field| TableConfig::partition_value(field, &add.partition_values)?.to_partition_text();
         fields.iter().copied().map(value).collect()
     };
     let partitions: HashSet<_> = new_files.iter().map(partition).collect::<Result<_>>()?;
@@ -74,14 +83,21 @@ async fn remove_partitions(snapshot: &Snapshot, new_files: &[Add]) -> Result<Rem
     let mut conditions = Vec::new();
     for (index, field) in fields.iter().enumerate() {
         let column = Expr::column(ColumnPath::from(field.name.as_str()));
-        let texts: std::collections::BTreeSet<_> = partitions.iter().map(|p| p[index].as_deref()).collect();
-        let literal = |text: &&str| Scalar::from_partition_text(Some(text), &field.data_type).map(Expr::literal);
+        let texts: std::collections::BTreeSet<_> =
+            partitions.iter().map(|p| p[index].as_deref()).collect();
+        let literal = |text: &&str| {
+            Scalar::from_partition_text(Some(text), &field.data_type).map(Expr::literal)
+        };
         let values = texts.iter().flatten().map(literal).collect::<Result<Vec<_>>>()?;
         let listed = (!values.is_empty()).then(|| column.clone().is_in(values));
-        conditions.push(Expr::any(listed.into_iter().chain(texts.contains(&None).then(|| column.is_null()))));
+        conditions.push(Expr::any(
+            listed.into_iter().chain(texts.contains(&None).then(|| column.is_null())),
+        ));
     }
     let filter = Expr::all(conditions);
-    let removal = remove_files(snapshot, Some(&filter), &|add| Ok(partitions.contains(&partition(add)?))).await?;
+    let removal =
+        remove_files(snapshot, Some(&filter), &|add| Ok(partitions.contains(&partition(add)?)))
+            .await?;
     Ok(Removal { reads: ReadSet { predicates: vec![filter], ..ReadSet::default() }, ..removal })
 }
 
@@ -96,13 +112,19 @@ pub(super) async fn write_matching(
     let context = store.context();
     let (lane, lanes) = options.identity_lane;
     // The predicate may name generated columns, so rows are completed before they are checked.
-    let conformer = Conformer::new(config.clone(), Origin::New, context.now_ms())?.with_identity_lane(lane, lanes)?;
+    let conformer = Conformer::new(config.clone(), Origin::New, context.now_ms())?
+        .with_identity_lane(lane, lanes)?;
     let shared = Arc::new((conformer, predicate.bind_predicate(config.schema())?));
 
     let with_feed = deltaic_mutate::removal_writes_change_data(config, predicate);
-    let options = WriteOptions { origin: Origin::Table, memory: with_feed.then(|| context.memory_budget() / 2), ..options };
+    let options = WriteOptions {
+        origin: Origin::Table,
+        memory: with_feed.then(|| context.memory_budget() / 2),
+        ..options
+    };
     let mut rows = Writer::new(store.clone(), config.clone(), options.clone())?;
-    let mut feed = Writer::new(store.clone(), config.clone(), WriteOptions { change_data: true, ..options })?;
+    let mut feed =
+        Writer::new(store.clone(), config.clone(), WriteOptions { change_data: true, ..options })?;
     let fill = async {
         while let Some(batch) = batches.try_next().await? {
             let shared = shared.clone();

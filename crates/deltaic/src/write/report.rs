@@ -46,7 +46,8 @@ impl WriteReport {
             ("numOutputRows", self.rows_written),
             ("numOutputBytes", self.bytes_written),
         ];
-        let removed = [("numRemovedFiles", self.files_removed), ("numDeletedRows", self.rows_deleted)];
+        let removed =
+            [("numRemovedFiles", self.files_removed), ("numDeletedRows", self.rows_deleted)];
         let removed = removed.into_iter().filter(|_| self.files_removed > 0);
         written.into_iter().chain(removed).map(|(name, count)| (name.to_owned(), count)).collect()
     }

@@ -10,7 +10,12 @@ use super::{Draft, Progress, Settings, WriteReport};
 use crate::Result;
 use crate::data::Source;
 
-pub(super) async fn run(log: &TableLog, settings: &Settings, source: &mut Source, progress: &Progress) -> Result<WriteReport> {
+pub(super) async fn run(
+    log: &TableLog,
+    settings: &Settings,
+    source: &mut Source,
+    progress: &Progress,
+) -> Result<WriteReport> {
     let reset = Reset::begin(log).await?;
     match &reset {
         Some(reset) => {
@@ -26,8 +31,14 @@ pub(super) async fn run(log: &TableLog, settings: &Settings, source: &mut Source
     result
 }
 
-pub(super) async fn finish(log: &TableLog, reset: Option<Reset>, draft: &Draft, progress: &Progress) -> Result<WriteReport> {
-    let (transaction, report) = draft.transaction(None, &draft.config, Removal::default(), progress)?;
+pub(super) async fn finish(
+    log: &TableLog,
+    reset: Option<Reset>,
+    draft: &Draft,
+    progress: &Progress,
+) -> Result<WriteReport> {
+    let (transaction, report) =
+        draft.transaction(None, &draft.config, Removal::default(), progress)?;
     let outcome = match reset {
         Some(reset) => reset.finish(transaction).await?,
         None => log.commit(None, transaction).await?,
@@ -40,7 +51,8 @@ pub(super) async fn check_holds_nothing_else(store: &TableStore) -> Result<()> {
     let mut files = store.list_all("");
     while let Some(file) = files.try_next().await? {
         let name = file.key.rsplit('/').next().unwrap_or_default();
-        let left_by_us = file.key.starts_with("data/") && name.starts_with("part-") && name.contains(".parquet");
+        let left_by_us =
+            file.key.starts_with("data/") && name.starts_with("part-") && name.contains(".parquet");
         if !left_by_us && !file.key.starts_with("_delta_log/") {
             bail!(
                 InvalidInput,

@@ -120,7 +120,8 @@ impl Settings {
         }
         let present = base.partition_columns();
         if let Some(asked) = &self.partition_by
-            && (asked.len() != present.len() || !asked.iter().zip(present).all(|(a, b)| same_name(a, b)))
+            && (asked.len() != present.len()
+                || !asked.iter().zip(present).all(|(a, b)| same_name(a, b)))
         {
             bail!(
                 InvalidInput,
@@ -133,7 +134,9 @@ impl Settings {
         for (key, value) in &self.properties {
             let mut editor = ConfigEditor::edit(base);
             editor.set_property(key, value)?;
-            if base.properties().get(key) != Some(value) && editor.finish(&mut || context.random_uuid())? != *base {
+            if base.properties().get(key) != Some(value)
+                && editor.finish(&mut || context.random_uuid())? != *base
+            {
                 bail!(
                     InvalidInput,
                     "the table exists, and its property {key} is not `{value}`; leave the property \
@@ -145,10 +148,19 @@ impl Settings {
     }
 
     /// The configuration under which rows of `schema` are written.
-    pub fn config(&self, base: Option<&Arc<TableConfig>>, schema: &Schema, context: &Context) -> Result<Arc<TableConfig>> {
+    pub fn config(
+        &self,
+        base: Option<&Arc<TableConfig>>,
+        schema: &Schema,
+        context: &Context,
+    ) -> Result<Arc<TableConfig>> {
         let mut editor = match base {
-            None => ConfigEditor::new_table(context.random_uuid(), context.now_ms(), schema.clone()),
-            Some(base) if base.schema() == schema && !self.sets_schema(base) => return Ok(base.clone()),
+            None => {
+                ConfigEditor::new_table(context.random_uuid(), context.now_ms(), schema.clone())
+            }
+            Some(base) if base.schema() == schema && !self.sets_schema(base) => {
+                return Ok(base.clone());
+            }
             Some(base) => ConfigEditor::edit(base),
         };
         if base.is_some_and(|base| !self.sets_schema(base)) {

@@ -1,17 +1,17 @@
 //! The library, used as a program would use it.
 
 mod common;
+mod ingest;
+mod inspect;
+mod maintain;
+mod mutate;
+mod optimize;
+mod reset;
+mod rows;
 mod scan;
 #[cfg(feature = "sharing")]
 mod sharing;
-mod mutate;
-mod maintain;
-mod optimize;
-mod ingest;
-mod reset;
-mod rows;
-mod sink;
-mod write;
-mod inspect;
-mod verify;
 mod simulation;
+mod sink;
+mod verify;
+mod write;

@@ -22,8 +22,10 @@ pub async fn print(batches: deltaic::Batches) -> String {
     let mut rows = Vec::new();
     for batch in batches.into_vec().await.unwrap() {
         let formatter = |column| ArrayFormatter::try_new(column, &FormatOptions::new()).unwrap();
-        let columns: Vec<_> = batch.columns().iter().map(|column| formatter(column.as_ref())).collect();
-        let line = |row| columns.iter().map(|c| c.value(row).to_string()).collect::<Vec<_>>().join(",");
+        let columns: Vec<_> =
+            batch.columns().iter().map(|column| formatter(column.as_ref())).collect();
+        let line =
+            |row| columns.iter().map(|c| c.value(row).to_string()).collect::<Vec<_>>().join(",");
         rows.extend((0..batch.num_rows()).map(line));
     }
     rows.sort();
@@ -32,6 +34,7 @@ pub async fn print(batches: deltaic::Batches) -> String {
 
 /// The keys in a store that contain `text`.
 pub async fn keys_with(store: &dyn deltaic::object_store::ObjectStore, text: &str) -> Vec<String> {
-    let keys: Vec<_> = store.list(None).map_ok(|file| file.location.to_string()).try_collect().await.unwrap();
+    let keys: Vec<_> =
+        store.list(None).map_ok(|file| file.location.to_string()).try_collect().await.unwrap();
     keys.into_iter().filter(|key| key.contains(text)).collect()
 }

@@ -19,7 +19,12 @@ async fn push(sink: &Sink, ids: impl IntoIterator<Item = i64>) {
 }
 
 async fn simulated(store: Arc<dyn ObjectStore>, seed: u64) -> Table {
-    Table::at("memory:///table").store(store).context(Context::simulated(seed)).connect().await.unwrap()
+    Table::at("memory:///table")
+        .store(store)
+        .context(Context::simulated(seed))
+        .connect()
+        .await
+        .unwrap()
 }
 
 #[tokio::test]
@@ -46,7 +51,8 @@ async fn flushed_records_stay_hidden_until_their_epoch_commits_and_a_replay_is_d
 #[tokio::test]
 async fn a_later_flush_of_an_epoch_may_bring_new_columns() {
     let table = new_table().await;
-    let sink = table.sink("w").evolve(true).flush_rows(1).property("delta.columnMapping.mode", "id");
+    let sink =
+        table.sink("w").evolve(true).flush_rows(1).property("delta.columnMapping.mode", "id");
     let sink = sink.open().await.unwrap();
     sink.push_json(b"{\"id\":1}").await.unwrap();
     sink.push_json(b"{\"id\":2,\"v\":\"a\"}").await.unwrap();
@@ -72,7 +78,10 @@ async fn a_slow_store_holds_the_pusher_back() {
     let sink = simulated(store.clone(), 1).await.sink("w").flush_rows(10).open().await.unwrap();
     store.delay_randomly(1, Duration::from_secs(5));
     push(&sink, 0..100).await;
-    assert!(keys_with(&*store.inner(), "data/").await.len() >= 9, "all but the last flush were waited for");
+    assert!(
+        keys_with(&*store.inner(), "data/").await.len() >= 9,
+        "all but the last flush were waited for"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -97,7 +106,9 @@ async fn after_a_lost_flush_no_part_of_the_epoch_commits_until_the_sink_recovers
     push(&sink, [1]).await;
     store.fail_next(Op::Put, "data/", 1, Fault::Deny);
     sink.flush().await.unwrap_err();
-    for error in [sink.commit(1).await.unwrap_err(), sink.push(&json!({"id": 2})).await.unwrap_err()] {
+    for error in
+        [sink.commit(1).await.unwrap_err(), sink.push(&json!({"id": 2})).await.unwrap_err()]
+    {
         assert!(error.to_string().contains("until it recovers"), "{error}");
     }
     assert_eq!(sink.recover().await.unwrap(), None);
@@ -120,7 +131,8 @@ async fn a_cancelled_commit_is_not_followed_by_an_empty_one() {
 async fn on_a_store_that_fails_at_random_every_record_lands_once() {
     for seed in 0..20 {
         let store = FaultyStore::in_memory();
-        let sink = simulated(store.clone(), seed).await.sink("w").flush_rows(2).open().await.unwrap();
+        let sink =
+            simulated(store.clone(), seed).await.sink("w").flush_rows(2).open().await.unwrap();
         store.fail_randomly(seed, 0.15);
         let run = async || {
             for epoch in sink.recover().await?.unwrap_or(0) + 1..=3 {
@@ -149,7 +161,8 @@ async fn prepared_epochs_are_stored_and_committed_in_order_after_a_restart() {
 
     let table = table_in(store).await;
     let sink = table.sink("w").open().await.unwrap();
-    let prepared: Vec<Prepared> = stored.iter().map(|json| serde_json::from_str(json).unwrap()).collect();
+    let prepared: Vec<Prepared> =
+        stored.iter().map(|json| serde_json::from_str(json).unwrap()).collect();
     let early = sink.commit_prepared(&prepared[1]).await.unwrap_err();
     assert!(early.to_string().contains("commit it first"), "{early}");
     for (index, skipped) in [(0, false), (0, true), (1, false), (1, true)] {
@@ -173,7 +186,12 @@ async fn a_prepared_epoch_in_a_later_format_is_refused() {
     let sink = new_table().await.sink("w").open().await.unwrap();
     let mut stored = serde_json::to_value(sink.prepare(1).await.unwrap()).unwrap();
     stored["format"] = json!(99);
-    assert!(serde_json::from_value::<Prepared>(stored).unwrap_err().to_string().contains("upgrade deltaic"));
+    assert!(
+        serde_json::from_value::<Prepared>(stored)
+            .unwrap_err()
+            .to_string()
+            .contains("upgrade deltaic")
+    );
 }
 
 #[tokio::test]

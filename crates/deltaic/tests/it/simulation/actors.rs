@@ -18,6 +18,7 @@ use super::store::{Connection, Disk};
 
 const WRITERS: usize = 3;
 const ROUNDS: i64 = 4;
+const MOST_REPLAYS: usize = 500;
 const ROUND_MS: i64 = 30 * 60_000;
 const GREATEST_SKEW_MS: i64 = 60_000;
 /// A process that takes longer is killed, so that vacuum's retention outlasts every operation.
@@ -126,7 +127,7 @@ impl World {
                 }
             };
             let main = async {
-                loop {
+                for _ in 0..MOST_REPLAYS {
                     match process.run(send).await {
                         Some(Ok(told)) => return tell(told),
                         Some(Err(error))
@@ -138,6 +139,7 @@ impl World {
                         _ => return,
                     }
                 }
+                panic!("{name} never gets through");
             };
             futures::future::join(main, beside).await;
         }
