@@ -75,6 +75,25 @@ def test_a_frame_is_read_from_only_the_files_and_columns_that_are_needed(table):
     assert len(deltaic.dask.read(table, filter="id < 0").compute()) == 0
 
 
+def test_a_query_that_needs_no_column_gets_none_but_all_rows(table):
+    table.write([{"id": 1}, {"id": 2}])
+    constant = deltaic.dask.read(table).assign(one=1)[["one"]]
+    assert constant.compute().to_dict("list") == {"one": [1, 1]}
+
+
+def test_a_schema_for_some_columns_keeps_the_others_and_a_named_index(table):
+    rows = pandas.DataFrame({"id": [1], "small": [2], "other": [3]}).set_index("id")
+    schema = pyarrow.schema({"small": pyarrow.int8()})
+    deltaic.dask.write(table, dask.dataframe.from_pandas(rows), schema=schema)
+    assert table.scan().to_pylist() == [{"id": 1, "small": 2, "other": 3}]
+    assert pyarrow.schema(table.schema()).field("small").type == pyarrow.int8()
+
+
+def test_a_frame_given_to_a_plain_write_is_pointed_to_the_adapter(table):
+    with pytest.raises(TypeError, match="deltaic.dask.write"):
+        table.write(frame([0]))
+
+
 def test_a_replayed_epoch_computes_nothing(table, gathered):
     deltaic.dask.write(table, frame([0]), writer_id="w", epoch=1)
     gathered.clear()

@@ -5,6 +5,7 @@ import decimal
 import math
 
 import duckdb
+import numpy
 import pandas
 import polars
 import pyarrow
@@ -35,6 +36,28 @@ def test_every_kind_of_source_creates_and_appends(table, source):
     for _ in range(2):
         assert table.write(SOURCES[source]())["rows_written"] == 2
     assert table.scan().to_pylist() == ROWS + ROWS
+
+
+@pytest.mark.parametrize("given", [lambda frame: frame, lambda frame: [frame[:0], frame]])
+def test_a_pandas_index_is_written_only_if_it_has_a_name(table, given):
+    frame = pandas.DataFrame({"id": [1, 2, 3, 4], "n": 0})
+    table.write(given(frame[frame.id != 2]))
+    table.write(given(frame.set_index("id")))
+    table.write(given(frame.set_index("id", drop=False)))
+    assert table.scan().to_arrow().column_names == ["id", "n"]
+    assert table.scan().to_polars()["id"].sum() == 28
+
+
+def test_a_polars_column_of_only_nulls_is_written(table):
+    table.create("id BIGINT, name STRING")
+    table.write(polars.DataFrame(ROWS[1:]))
+    assert table.scan().to_pylist() == ROWS[1:]
+
+
+def test_records_keep_the_times_and_missing_values_of_pandas_and_numpy(table):
+    times = [numpy.datetime64("2025-01-02", "ns"), numpy.datetime64("NaT"), pandas.NaT, pandas.NA]
+    table.write({"at": at} for at in times)
+    assert [row["at"] for row in table.scan().to_pylist()] == [SECOND, None, None, None]
 
 
 def test_every_library_reads_a_scan(table):

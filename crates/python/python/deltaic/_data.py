@@ -3,9 +3,11 @@
 import base64
 import datetime
 import decimal
+import importlib.util
 import itertools
 import json
 import os
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -64,7 +66,18 @@ class Source:
 Data = InMemory | FilePath | Sequence[FilePath] | Source
 
 
+def _is(value: Any, module: str, kind: str) -> bool:
+    """`isinstance`, without importing a package that the user has not."""
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
 def _plain(value: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    if pandas and (value is pandas.NaT or value is pandas.NA):
+        return None
+    if _is(value, "numpy", "datetime64"):
+        # Its `tolist` gives a bare number for nanoseconds.
+        return None if value != value else str(value)
     if isinstance(value, datetime.date):
         return value.isoformat()
     if isinstance(value, decimal.Decimal):
@@ -94,8 +107,27 @@ def is_arrow(data: Any) -> bool:
     return hasattr(data, "__arrow_c_stream__")
 
 
+def index_columns(frame: Any) -> list[Any]:
+    """The levels of a pandas index that hold data: those that are named, and not columns too."""
+    return [name for name in frame.index.names if name is not None and name not in frame.columns]
+
+
+def _exportable(frame: Any) -> Any:
+    if _is(frame, "pandas", "DataFrame"):
+        # pandas would export row numbers with gaps as a column, and drop named ids without gaps.
+        named = index_columns(frame)
+        return (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    if _is(frame, "polars", "DataFrame") and sys.modules["polars"].Null in frame.dtypes:
+        # Polars exports such a column with a buffer too many, which only pyarrow forgives.
+        return frame.to_arrow() if importlib.util.find_spec("pyarrow") else frame
+    return frame
+
+
 def items(data: Any) -> tuple[Any, Iterator[Any]]:
     """The first record, batch or path, or None if there is none, and the others."""
+    if _is(data, "dask.dataframe", "DataFrame"):
+        # Iterating over it gives the names of its columns, which would pass for paths.
+        raise TypeError("a Dask frame is written with deltaic.dask.write or deltaic.dask.merge")
     if hasattr(data, "collect_batches"):
         # A Polars LazyFrame. The empty frame gives the columns even if there are no rows.
         data = itertools.chain([data.clear().collect()], data.collect_batches())
@@ -105,7 +137,7 @@ def items(data: Any) -> tuple[Any, Iterator[Any]]:
     first = next(rest, None)
     if first is None and next(rest, rest) is not rest:
         raise TypeError("None is not a record")
-    return first, rest
+    return _exportable(first), map(_exportable, rest) if is_arrow(first) else rest
 
 
 @contextmanager
@@ -116,7 +148,7 @@ def opened(data: Data) -> Iterator[_native.Input]:
     options = json.dumps(given, default=os.fspath)
 
     first, rest = items(source.data)
-    if first is source.data and type(first).__name__ in ("Table", "RecordBatch", "DataFrame"):
+    if type(source.data).__name__ in ("Table", "RecordBatch", "DataFrame") and is_arrow(first):
         yield _native.Input.frame(first, options)
     elif is_arrow(first):
         yield _native.Input.stream(first, rest, options)

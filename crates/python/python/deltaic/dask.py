@@ -17,7 +17,7 @@ from dask.delayed import delayed
 
 from deltaic import _arguments, _native, reports
 from deltaic._arguments import Names, Properties, SchemaMode, names, pack, position, unpack
-from deltaic._data import opened
+from deltaic._data import index_columns, opened
 from deltaic._table import Table, resolve
 
 __all__ = ["merge", "optimize", "read", "write"]
@@ -56,13 +56,14 @@ def write(
     storage_options: Properties | None = None,
     **options: Any,
 ) -> reports.WriteReport:
-    """Writes a data frame, without its index, in one commit. `options` are those of `Table.write`.
+    """Writes a data frame in one commit. `options` are those of `Table.write`.
 
-    `schema` gives the types of columns whose dtype is `object`; they are strings otherwise.
+    An index is written only if it has a name. `schema` gives the types of some or all columns;
+    without it, those whose dtype is `object` are strings.
     With a `writer_id` and an `epoch` that was committed before, the frame is not computed.
     """
-    table, parts = resolve(table, storage_options), frame.to_delayed()
-    steps, schema = table._newest.steps(), schema or _schema_of(frame)
+    table = resolve(table, storage_options)
+    steps, (parts, schema) = table._newest.steps(), _parts_of(frame, schema)
     with opened(schema.empty_table()) as columns:
         plan = steps.plan_write(columns, _arguments.write(**options), len(parts))
     calls = [] if steps.is_replay(plan) else enumerate(parts)
@@ -88,8 +89,8 @@ def merge(
 
     It is not run again after a `ConflictError`.
     """
-    table, parts = resolve(table, storage_options), source.to_delayed()
-    steps, schema = table._newest.steps(), schema or _schema_of(source)
+    table = resolve(table, storage_options)
+    steps, (parts, schema) = table._newest.steps(), _parts_of(source, schema)
     how, at = _arguments.merge(on, predicate, when, schema_mode), position(writer_id, epoch)
     last = table.last_epoch(at[0]) if at else None
     if at and last is not None and last >= at[1]:
@@ -123,12 +124,18 @@ def _on_workers(task: Callable[..., str], calls: Iterable[tuple[Any, ...]]) -> l
     return list(compute(*(delayed(task)(*arguments) for arguments in calls)))
 
 
-def _schema_of(frame: dask.dataframe.DataFrame) -> pyarrow.Schema:
-    guessed = pyarrow.Schema.from_pandas(frame._meta, preserve_index=False)
-    return pyarrow.schema(
-        column.with_type(pyarrow.string()) if column.type == pyarrow.null() else column
-        for column in guessed
-    )
+def _parts_of(
+    frame: dask.dataframe.DataFrame, given: pyarrow.Schema | None
+) -> tuple[list[Any], pyarrow.Schema]:
+    """The frame's partitions, and the one schema to which they are all converted."""
+    if index_columns(frame._meta):
+        frame = frame.reset_index()
+    columns = {
+        column.name: column.with_type(pyarrow.string()) if column.type == pyarrow.null() else column
+        for column in pyarrow.Schema.from_pandas(frame._meta, preserve_index=False)
+    }
+    columns.update((column.name, column) for column in given or ())
+    return frame.to_delayed(), pyarrow.schema(columns.values())
 
 
 def _to_pandas(rows: _native.Rows) -> pandas.DataFrame:
@@ -139,7 +146,8 @@ def _to_arrow(part: pandas.DataFrame, schema: pyarrow.Schema) -> pyarrow.Table:
     return pyarrow.Table.from_pandas(part, schema=schema, preserve_index=False)
 
 
-def _read_task(task: str, table: Table, columns: Names | None = None) -> pandas.DataFrame:
+def _read_task(task: str, table: Table, columns: Names | None) -> pandas.DataFrame:
+    # If `columns` had a default, Dask would leave it out when it wants none of them.
     return _to_pandas(table._handle.steps().read_task(task, names(columns)).rest())
 
 
