@@ -1,6 +1,6 @@
 //! Reads the rows of a shared table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use deltaic_expr::Expr;
@@ -70,6 +70,11 @@ impl SharedTable {
             bail!(Corrupt, "{}: the files of one version include a change", self.name());
         }
         let listed = manifest.files.len();
+        // URLs are looked up by id, so one file's rows would be read twice.
+        let ids = manifest.files.iter().map(|file| &file.id).collect::<BTreeSet<_>>().len();
+        if query.changes_from.is_none() && ids < listed {
+            bail!(Corrupt, "{}: the server lists two files with the same id", self.name());
+        }
         let on_table = ScanOptions { predicate: predicate.cloned(), ..ScanOptions::default() };
         on_table.schema(&manifest.config)?;
         if let Some(condition) = on_table.condition_on(&manifest.config) {

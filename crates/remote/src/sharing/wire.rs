@@ -19,6 +19,7 @@ pub(super) struct Line {
     error_message: Option<String>,
     error_code: Option<Value>,
     message: Option<String>,
+    error: Option<Value>,
 }
 
 impl Line {
@@ -27,7 +28,9 @@ impl Line {
         let at_end = self.end_stream_action.as_ref().and_then(|end| end.error_message.as_deref());
         let as_refusal =
             || self.error_code.as_ref().map(|_| self.message.as_deref().unwrap_or("no reason"));
-        at_end.or(self.error_message.as_deref()).or_else(as_refusal)
+        let of_gateway = self.error.as_ref().map(|e| e["message"].as_str().or(e.as_str()));
+        let of_gateway = of_gateway.map(|message| message.unwrap_or("no reason"));
+        at_end.or(self.error_message.as_deref()).or_else(as_refusal).or(of_gateway)
     }
 }
 

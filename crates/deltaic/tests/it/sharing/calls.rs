@@ -139,6 +139,7 @@ async fn a_200_that_is_not_a_whole_answer_is_a_failure() {
             ErrorKind::Request,
             "out of memory",
         ),
+        (with(&[json!({"error": {"message": "boom"}})]), ErrorKind::Request, "boom"),
         (with(&[]), ErrorKind::Transport, "promised end"),
         (with(&[end(json!({}))]).cut_short(30), ErrorKind::Transport, "no whole reply"),
         (with(&[end(json!({})), metadata.clone()]), ErrorKind::Corrupt, "after its end"),
@@ -165,6 +166,14 @@ async fn a_200_that_is_not_a_whole_answer_is_a_failure() {
         let error = failure_of(reply).await;
         assert!(error.kind() == kind && error.to_string().contains(text), "{error:?}");
     }
+}
+
+#[tokio::test]
+async fn a_file_that_is_listed_twice_is_refused_and_not_read_twice() {
+    let twice = file("1", "http://127.0.0.1:9/f");
+    let lines = [twice.clone(), twice, end(json!({}))];
+    let error = failure_of(actions(1, header_lines().into_iter().chain(lines))).await;
+    assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("same id"), "{error}");
 }
 
 #[tokio::test]
