@@ -126,14 +126,15 @@ async fn a_rewrite_copies_the_row_groups_in_which_nothing_changes() {
     };
     t.table.write(wide(0..2_000)).await.unwrap();
     let mut groups = row_groups(&t, 1).await;
-    assert_eq!(groups.len(), 3);
+    let changed = (0..groups.len()).find(|at| groups[..=*at].iter().sum::<i64>() > 1_000).unwrap();
+    assert!(0 < changed && changed + 1 < groups.len(), "{groups:?}");
 
     let merge = Merge::on_keys(["id"])
         .when("MATCHED AND s.n = 0 THEN DELETE")
         .when("MATCHED THEN UPDATE SET *");
     let report = t.table.merge(csv("id,n 1000,0 1001,7"), merge).await.unwrap();
-    // Encoding anew would have filled the second group up from the third.
-    groups[1] -= 1;
+    // Encoding anew would have filled that group up from the next.
+    groups[changed] -= 1;
     assert_eq!((row_groups(&t, report.version).await, report.rows_copied), (groups, 1_998));
     let expected =
         (0..2_000).filter(|id| *id != 1_000).map(|id| (id, if id == 1_001 { 7 } else { 0 }));
