@@ -88,7 +88,15 @@ def test_a_table_works_after_fork_and_after_pickling(table, ids):
     assert ids(table) == list(range(20_000))
 
 
-def test_a_waiting_call_releases_the_gil_and_ends_at_ctrl_c():
+@pytest.fixture
+def ctrl_c():
+    """A process that a shell starts in the background ignores SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_waiting_call_releases_the_gil_and_ends_at_ctrl_c(ctrl_c):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         connections = []
 
@@ -103,7 +111,7 @@ def test_a_waiting_call_releases_the_gil_and_ends_at_ctrl_c():
         connections[0].close()
 
 
-def test_ctrl_c_stops_an_endless_write_and_commits_nothing(table):
+def test_ctrl_c_stops_an_endless_write_and_commits_nothing(table, ctrl_c):
     def endless():
         for id in range(sys.maxsize):
             if id == 100:
