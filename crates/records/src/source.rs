@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::RecordBatch;
 use deltaic_protocol::{Error, Result, Schema, err};
 use deltaic_storage::{BatchStream, Context};
-use futures::future::{self, Either};
+use futures::future::{self, BoxFuture, Either};
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use crate::build::{self, Built};
@@ -37,16 +37,8 @@ pub struct Input {
 ///
 /// The schema is first inferred from the start of the input. If a later record changes it, the
 /// batches end in an error and [`must_restart`](Self::must_restart) says so. The next
-/// [`open`](Self::open) then looks at every record first, so its schema is final:
-///
-/// ```text
-/// loop {
-///     match consume(source.open(&target).await?).await {
-///         Err(_) if source.must_restart() => continue,
-///         done => break done,
-///     }
-/// }
-/// ```
+/// [`open`](Self::open) then looks at every record first, so its schema is final.
+/// [`consume`](Self::consume) does both.
 pub struct Source {
     ctx: Context,
     data: Data,
@@ -85,6 +77,21 @@ impl Source {
     /// How many records the last pass has put in the rejects file.
     pub fn rejected(&self) -> u64 {
         self.rejects.as_ref().map_or(0, |rejects| rejects.count())
+    }
+
+    /// Runs `consumer` on the input, and again if a late record changes the schema.
+    pub async fn consume<'a, T>(
+        &mut self,
+        target: &Target,
+        consumer: impl Fn(Input) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<T> {
+        loop {
+            let input = self.open(target).await?;
+            match consumer(input).await {
+                Err(_) if self.must_restart() => {}
+                done => return done,
+            }
+        }
     }
 
     /// Starts a pass over the input, from its first record.

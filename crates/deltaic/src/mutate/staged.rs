@@ -87,7 +87,7 @@ pub(super) fn merge_target(snapshot: &Snapshot, merge: &deltaic_mutate::Merge) -
     Target::new(Some(snapshot.config().schema()), merge.evolve).with_extra_columns()
 }
 
-/// Runs `consumer` on the rows of `data`, again if a late row changes their types. Also counts the rejected.
+/// Runs `consumer` on the rows of `data`, and counts the rejected.
 pub(super) async fn consume<'a, T>(
     snapshot: &Snapshot,
     data: Data,
@@ -95,10 +95,6 @@ pub(super) async fn consume<'a, T>(
     consumer: impl Fn(Input) -> BoxFuture<'a, Result<T>>,
 ) -> Result<(T, u64)> {
     let mut source = data.into_source(snapshot.store().context())?;
-    loop {
-        match consumer(source.open(target).await?).await {
-            Err(_) if source.must_restart() => {}
-            done => return Ok((done?, source.rejected())),
-        }
-    }
+    let consumed = source.consume(target, consumer).await?;
+    Ok((consumed, source.rejected()))
 }

@@ -7,12 +7,13 @@ use deltaic_expr::Expr;
 use deltaic_protocol::{Action, ColumnPath, Schema, TableConfig, bail};
 use deltaic_storage::{BatchStream, TableStore};
 use deltaic_write::{WriteOptions, Written, write_stream};
+use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::replace;
 use super::settings::{Settings, WriteMode};
 use crate::Result;
-use crate::data::Source;
+use crate::data::{Input, Source};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Draft {
@@ -77,19 +78,19 @@ impl Draft {
             settings.check(base, store.context())?;
         }
         let target = settings.target(base.as_deref());
-        loop {
-            let input = source.open(&target).await?;
-            let mut draft = Self::new(log, settings, base.clone(), &input.table_schema)?;
-            match draft.write_files(store, input.batches, (0, 1)).await {
-                Ok(written) => {
-                    draft.rejected = source.rejected();
-                    draft.add(written)?;
-                    return Ok(draft);
-                }
-                Err(_) if source.must_restart() => {}
-                Err(error) => return Err(error),
+        let write = |input: Input| {
+            let draft = Self::new(log, settings, base.clone(), &input.table_schema);
+            async move {
+                let draft = draft?;
+                let written = draft.write_files(store, input.batches, (0, 1)).await?;
+                Result::<_>::Ok((draft, written))
             }
-        }
+            .boxed()
+        };
+        let (mut draft, written) = source.consume(&target, write).await?;
+        draft.rejected = source.rejected();
+        draft.add(written)?;
+        Ok(draft)
     }
 
     /// Like [`stage`](Self::stage) on the table as last seen, which spares a request unless the

@@ -6,11 +6,11 @@ use deltaic_commit::{Epoch, Outcome, Reset, TableLog};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ErrorKind, bail};
 use deltaic_write::Written;
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::{Draft, Progress, Write, WriteMode, WriteReport, outdated, reset};
-use crate::data::Target;
+use crate::data::{Input, Target};
 use crate::stored::FormatVersion;
 use crate::{Data, Result, Table, Version};
 
@@ -136,13 +136,9 @@ impl Table {
         let store = self.log().store();
         let mut source = data.into().into_source(store.context())?;
         let target = Target::new(Some(plan.draft.config.schema()), false).appending();
-        let written = loop {
-            let batches = source.open(&target).await?.batches;
-            match plan.draft.write_files(store, batches, (part, plan.parts)).await {
-                Err(_) if source.must_restart() => {}
-                done => break done?,
-            }
-        };
+        let lane = (part, plan.parts);
+        let write = |input: Input| plan.draft.write_files(store, input.batches, lane).boxed();
+        let written = source.consume(&target, write).await?;
         Ok(WriteResult {
             format: FormatVersion,
             plan: plan.id.clone(),
