@@ -11,7 +11,7 @@ mod report;
 mod spec;
 mod staged;
 
-use deltaic_commit::Epoch;
+use deltaic_commit::{Epoch, Outcome};
 use deltaic_expr::{Assignment, Expr};
 use deltaic_mutate::Statement;
 use futures::future::BoxFuture;
@@ -124,15 +124,15 @@ impl Change {
         let staged = match work {
             Work::Merge(data, merge) => {
                 let (merge, snapshot) = (merge.parse()?, log.latest().await?);
-                if let Some(skipped) = skipped(&snapshot, epoch.as_ref()) {
-                    return Ok(skipped);
+                if let Some(skipped) = Outcome::if_replayed(epoch.as_ref(), Some(&snapshot)) {
+                    return Ok(ChangeReport::skipped(skipped.version()));
                 }
                 Staged::merge(&snapshot, data, merge).await?
             }
             Work::Apply(data, changelog) => {
                 let snapshot = log.latest().await?;
-                if let Some(skipped) = skipped(&snapshot, epoch.as_ref()) {
-                    return Ok(skipped);
+                if let Some(skipped) = Outcome::if_replayed(epoch.as_ref(), Some(&snapshot)) {
+                    return Ok(ChangeReport::skipped(skipped.version()));
                 }
                 changelog.stage(&snapshot, data).await?
             }
@@ -153,11 +153,6 @@ impl Change {
         };
         staged.commit(log, epoch).await
     }
-}
-
-/// The report of a replay, whose source need not be read.
-fn skipped(snapshot: &deltaic_log::Snapshot, epoch: Option<&Epoch>) -> Option<ChangeReport> {
-    epoch?.reached_in(snapshot).map(|_| ChangeReport::skipped(snapshot.version()))
 }
 
 impl IntoFuture for Change {
