@@ -18,7 +18,6 @@ pub mod sharing;
 mod sink;
 mod snapshot;
 mod storage;
-mod stored;
 mod table;
 pub mod text;
 mod write;

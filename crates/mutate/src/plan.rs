@@ -13,7 +13,7 @@ use base64::engine::general_purpose::STANDARD;
 use deltaic_commit::{Epoch, Outcome, PLAN_PARAMETER, TableLog};
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Add, Result, Schema, Version, bail, err};
+use deltaic_protocol::{Add, FormatVersion, Result, Schema, Version, bail, err};
 use deltaic_storage::{BatchStream, TableStore};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -27,36 +27,10 @@ use crate::search::{self, Cover};
 use crate::source::{Reach, Source};
 use crate::statement::{Merge, Statement};
 
-/// The version of the serialised forms in this module, which refuses to be read as any other.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(into = "u32", try_from = "u32")]
-struct Format;
-
-const FORMAT: u32 = 1;
-
-impl From<Format> for u32 {
-    fn from(_: Format) -> u32 {
-        FORMAT
-    }
-}
-
-impl TryFrom<u32> for Format {
-    type Error = String;
-
-    fn try_from(found: u32) -> Result<Self, String> {
-        let refusal = || {
-            format!(
-                "this is format {found} of a merge's work, not {FORMAT}; run one version of deltaic everywhere"
-            )
-        };
-        (found == FORMAT).then_some(Self).ok_or_else(refusal)
-    }
-}
-
 /// A part of a merge's source, kept in the table's store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StagedPart {
-    format: Format,
+    format: FormatVersion,
     /// The ON condition that `cover` is for.
     on: String,
     cover: Option<Cover>,
@@ -77,7 +51,7 @@ pub struct MergePlan {
 /// What a plan hands to each of its tasks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Shared {
-    format: Format,
+    format: FormatVersion,
     plan: String,
     basis: Basis,
 }
@@ -101,7 +75,7 @@ enum Work {
 /// What one run of a [`MergeTask`] wrote.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MergeResult {
-    format: Format,
+    format: FormatVersion,
     plan: String,
     number: usize,
     changes: Changes,
@@ -126,7 +100,9 @@ impl StagedPart {
             Cover::of(&Job::new(store, &basis, source.clone())?).await
         };
         match cover.await {
-            Ok(cover) => Ok(Self { format: Format, on: merge.on.to_string(), cover, source }),
+            Ok(cover) => {
+                Ok(Self { format: FormatVersion, on: merge.on.to_string(), cover, source })
+            }
             Err(error) => {
                 source.discard(store).await;
                 Err(error)
@@ -167,7 +143,7 @@ impl MergePlan {
         let inserted = source.blocks.iter().filter(|_| !program.inserts.is_empty());
         let plan = store.context().random_uuid().to_string();
         Ok(Self {
-            shared: Shared { format: Format, plan, basis },
+            shared: Shared { format: FormatVersion, plan, basis },
             version: snapshot.version(),
             file_shares: shares(candidates.files.iter().map(|file| file.size).collect(), tasks),
             block_shares: shares(inserted.map(|block| block.rows as u64).collect(), inserters),
@@ -292,7 +268,7 @@ impl MergeTask {
         };
         let changes = output.finish(work).await?;
         Ok(MergeResult {
-            format: Format,
+            format: FormatVersion,
             plan: plan.clone(),
             number: self.number,
             changes,

@@ -13,6 +13,7 @@ mod path;
 mod properties;
 mod scalar;
 mod schema;
+mod stored;
 
 pub use action::{
     Action, Add, Cdc, CheckpointMetadata, CommitInfo, DeletionVector, DomainMetadata, Extra,
@@ -29,6 +30,7 @@ pub use schema::{
     ColumnPath, DataType, FIELD_ID_KEY, Field, Identity, MAX_COLUMNS, MAX_SCHEMA_DEPTH, Schema,
     field_keys, is_variant, same_name,
 };
+pub use stored::FormatVersion;
 
 /// The number of a commit, and of the table's state after it. The first is 0.
 pub type Version = u64;

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use deltaic_commit::Epoch;
+use deltaic_protocol::FormatVersion;
 use serde::Serialize;
 use tokio::sync::OwnedMutexGuard;
 
@@ -22,7 +23,6 @@ pub use self::prepared::Prepared;
 use self::prepared::Work;
 use self::stage::Stage;
 use crate::data::Buffer;
-use crate::stored::FormatVersion;
 use crate::write::{Follows, Progress, compact_after};
 use crate::{Result, Table, WriteReport};
 

@@ -1,10 +1,9 @@
 //! An epoch whose files are stored, and which any process can commit.
 
 use deltaic_commit::{TableLog, Transaction};
-use deltaic_protocol::{Action, bail};
+use deltaic_protocol::{Action, FormatVersion, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::stored::FormatVersion;
 use crate::write::{Draft, Progress, check_files_exist, outdated};
 use crate::{ChangeReport, Result, Version, WriteReport};
 

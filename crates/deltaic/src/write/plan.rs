@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use deltaic_commit::{Epoch, Outcome, Reset, TableLog};
 use deltaic_log::Snapshot;
-use deltaic_protocol::{ErrorKind, bail};
+use deltaic_protocol::{ErrorKind, FormatVersion, bail};
 use deltaic_write::Written;
 use futures::{FutureExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::{Draft, Progress, Write, WriteMode, WriteReport, outdated, reset};
 use crate::data::{Input, Target};
-use crate::stored::FormatVersion;
 use crate::{Data, Result, Table, Version};
 
 /// A write whose parts are stored by workers and committed at once. It and its results are

@@ -6,7 +6,7 @@ const CURRENT: u32 = 1;
 
 /// Serialises as the current format's number, and refuses any other.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct FormatVersion;
+pub struct FormatVersion;
 
 impl Serialize for FormatVersion {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
@@ -20,7 +20,7 @@ impl<'de> Deserialize<'de> for FormatVersion {
             CURRENT => Ok(Self),
             other => Err(de::Error::custom(format_args!(
                 "this was stored in format {other}, and this release reads format {CURRENT}; \
-                 upgrade deltaic"
+                 upgrade deltaic, and run one version of deltaic everywhere"
             ))),
         }
     }
