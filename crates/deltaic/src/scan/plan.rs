@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use deltaic_protocol::{TableConfig, bail};
+use deltaic_protocol::{FormatVersion, TableConfig};
 use deltaic_scan::{FileTask, ScanOptions};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Batches, Listing, Scan};
 use crate::{Result, Table, Version};
-
-/// Raised whenever an older deltaic would misread a task.
-const FORMAT: u32 = 1;
 
 /// The files that a scan must read, fixed at one version. It holds no credentials.
 ///
@@ -39,7 +36,7 @@ pub struct ScanPlan(ScanTask);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ScanTask {
-    format: u32,
+    format: FormatVersion,
     version: Version,
     config: Arc<TableConfig>,
     options: ScanOptions,
@@ -53,7 +50,7 @@ impl Scan {
         listing.options.schema(&listing.config)?;
         let Listing { config, version, options, files, .. } = listing;
         Ok(ScanPlan(ScanTask {
-            format: FORMAT,
+            format: FormatVersion,
             version,
             config,
             options,
@@ -123,13 +120,7 @@ impl Table {
     /// Reads the rows of a task that was planned for this table. The log is not read, so a handle
     /// from [`connect`](Self::connect) makes requests only for the task's files.
     pub fn read_task(&self, task: &ScanTask) -> Result<Batches> {
-        let ScanTask { format, version, config, options, files } = task.clone();
-        if format != FORMAT {
-            bail!(
-                Unsupported,
-                "the task has format {format}, not {FORMAT}; plan and run with one deltaic"
-            );
-        }
+        let ScanTask { version, config, options, files, .. } = task.clone();
         let (store, files) = (self.log().store().clone(), stream::iter(files).map(Ok).boxed());
         Listing { store, config, version, options, files, skipped: Arc::default() }.read()
     }

@@ -114,8 +114,8 @@ async fn tasks_that_travelled_as_json_give_the_rows_of_the_scan_without_the_log(
         assert_eq!(batches.schema(), plan.schema().unwrap());
         found.extend(lines(batches).await);
         sent["format"] = 99.into();
-        let newer: ScanTask = serde_json::from_value(sent).unwrap();
-        assert_eq!(worker.read_task(&newer).unwrap_err().kind(), ErrorKind::Unsupported);
+        let refusal = serde_json::from_value::<ScanTask>(sent).unwrap_err();
+        assert!(refusal.to_string().contains("upgrade deltaic"));
     }
     assert_eq!(found, expected);
     assert_eq!(store.counts_for("_delta_log").total(), 0);

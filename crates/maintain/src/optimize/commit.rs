@@ -9,7 +9,6 @@ use futures::TryStreamExt;
 use serde::Serialize;
 
 use super::curve::Curve;
-use super::plan::check_format;
 use super::{Output, Plan};
 
 /// What optimize did.
@@ -59,9 +58,7 @@ impl Plan {
     /// An output whose files another writer has changed is left out. If that leaves none, as when
     /// the outputs were committed before, the error is a `Conflict`. No file is ever deleted.
     pub async fn commit(&self, log: &TableLog, mut outputs: Vec<Output>) -> Result<OptimizeReport> {
-        check_format(self.job.format)?;
         for output in &outputs {
-            check_format(output.format)?;
             if output.plan != self.job.id || output.task >= self.bins.len() {
                 bail!(InvalidInput, "an output is of another plan than the one being committed");
             }

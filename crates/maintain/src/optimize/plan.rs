@@ -6,7 +6,7 @@ use std::sync::Arc;
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{
-    Add, ColumnPath, DataType, Feature, Result, TableConfig, Version, bail, err,
+    Add, ColumnPath, DataType, Feature, FormatVersion, Result, TableConfig, Version, bail, err,
 };
 use deltaic_write::DEFAULT_TARGET_FILE_SIZE;
 use futures::TryStreamExt;
@@ -14,19 +14,6 @@ use serde::{Deserialize, Serialize};
 
 use super::curve::{Curve, MAX_ORDER_COLUMNS};
 use super::{Options, Task, select};
-
-/// The version of the serialised form of plans, tasks and their outputs.
-pub(super) const FORMAT: u32 = 1;
-
-pub(super) fn check_format(format: u32) -> Result<()> {
-    if format != FORMAT {
-        bail!(
-            Unsupported,
-            "this work of optimize has format {format}, not {FORMAT}; use one version of deltaic on all machines"
-        );
-    }
-    Ok(())
-}
 
 /// How rows are ordered in the new files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,7 +33,7 @@ impl Order {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Job {
-    pub format: u32,
+    pub format: FormatVersion,
     pub id: String,
     pub config: Arc<TableConfig>,
     pub target_size: u64,
@@ -149,7 +136,7 @@ impl Plan {
             None => config.properties().target_file_size()?.unwrap_or(DEFAULT_TARGET_FILE_SIZE),
         };
         let job = Job {
-            format: FORMAT,
+            format: FormatVersion,
             id: snapshot.store().context().random_uuid().to_string(),
             clustering_columns: snapshot.clustering_columns()?,
             config,

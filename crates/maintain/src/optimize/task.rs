@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use deltaic_format::reader::ParquetFile;
-use deltaic_protocol::{Add, Feature, Result, bail, columns};
+use deltaic_protocol::{Add, Feature, FormatVersion, Result, bail, columns};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_storage::{BatchStream, Context, TableStore};
 use deltaic_write::{Sorter, WriteOptions, Writer, Written};
@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::curve::{Curve, Sample};
-use super::plan::{FORMAT, Job, Order, check_format};
+use super::plan::{Job, Order};
 use super::select::{COLUMNS_TAG, CUBE_TAG, CURVE_TAG, PROVIDER, TARGET_TAG};
 
 /// A smaller file is decoded without a look at whether it could be copied: the look costs as much.
@@ -31,7 +31,7 @@ pub struct Task {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Output {
-    pub(super) format: u32,
+    pub(super) format: FormatVersion,
     pub(super) plan: String,
     pub(super) task: usize,
     pub(super) written: Written,
@@ -49,7 +49,6 @@ impl Task {
     }
 
     pub(super) async fn run_within(&self, store: &TableStore, memory: usize) -> Result<Output> {
-        check_format(self.job.format)?;
         let context = &store.context().with_memory_budget(memory / 2);
         let Job { config, order, target_size, .. } = &self.job;
         let mut names: Vec<_> =
@@ -85,7 +84,7 @@ impl Task {
         }
         let cube = store.context().random_uuid().to_string();
         written.adds.iter_mut().for_each(|add| self.label(add, &cube));
-        Ok(Output { format: FORMAT, plan: self.job.id.clone(), task: self.number, written })
+        Ok(Output { format: FormatVersion, plan: self.job.id.clone(), task: self.number, written })
     }
 
     /// Passes the files to the writer in their order: undecoded where it can take them so.
