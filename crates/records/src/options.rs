@@ -25,6 +25,7 @@ pub enum Format {
 
 /// Which comes first in a date such as `01/02/2024`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DateOrder {
     /// The first of February.
     DayFirst,
@@ -34,6 +35,7 @@ pub enum DateOrder {
 
 /// What separates a number's whole part from its fraction in delimited text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DecimalMark {
     /// `1,234.5`
     Point,
