@@ -38,10 +38,10 @@ impl Table {
     /// # Errors
     /// `InvalidInput` if the input does not begin with the records that the writer has committed.
     /// After any error, the batches before it stay committed.
-    pub fn ingest(&self, data: Data) -> Ingest {
+    pub fn ingest(&self, data: impl Into<Data>) -> Ingest {
         Ingest {
             table: self.clone(),
-            data,
+            data: data.into(),
             settings: Settings::default(),
             writer_id: None,
             options: TailOptions {
