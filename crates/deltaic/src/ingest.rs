@@ -4,6 +4,7 @@
 //! The writer id's epoch is the number of records consumed, or the position column's last value.
 //! In the first case `<writer id>#fingerprint` holds a hash of those records.
 
+use std::fmt;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -150,6 +151,12 @@ impl Ingest {
         }
         let version = log.known().map(|snapshot| snapshot.version());
         Ok(IngestReport { version, position: reader.position, ..report })
+    }
+}
+
+impl fmt::Debug for Ingest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ingest").field("table", &self.table).finish_non_exhaustive()
     }
 }
 

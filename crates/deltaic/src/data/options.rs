@@ -11,6 +11,7 @@ use crate::Result;
 /// How to read a [`Data`](crate::Data). Whatever is not set is detected; where the input leaves two
 /// readings, the error names the option that decides.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct DataOptions {
     inner: Options,
     ddl: Option<String>,

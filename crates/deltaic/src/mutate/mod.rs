@@ -11,6 +11,8 @@ mod report;
 mod spec;
 mod staged;
 
+use std::fmt;
+
 use deltaic_commit::{Epoch, Outcome};
 use deltaic_expr::{Assignment, Expr};
 use deltaic_mutate::Statement;
@@ -152,6 +154,12 @@ impl Change {
             Work::Planned(plan, results) => return plan.commit(log, &results, epoch).await,
         };
         staged.commit(log, epoch).await
+    }
+}
+
+impl fmt::Debug for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Change").field("table", &self.table).finish_non_exhaustive()
     }
 }
 

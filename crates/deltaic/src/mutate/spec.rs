@@ -10,6 +10,7 @@ use crate::Result;
 ///
 /// With no clause it is an upsert: `MATCHED THEN UPDATE SET *` and `NOT MATCHED THEN INSERT *`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[must_use]
 pub struct Merge {
     on: On,
     clauses: Vec<String>,
@@ -70,6 +71,7 @@ impl Merge {
 ///
 /// Debezium's envelope and another table's change feed are recognised by their columns.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Changelog {
     pub(super) inner: deltaic_mutate::Changelog,
 }

@@ -1,5 +1,6 @@
 //! The settings of a sink.
 
+use std::fmt;
 use std::time::Duration;
 
 use super::Sink;
@@ -70,5 +71,11 @@ impl SinkBuilder {
         let sink = Sink::new(self);
         sink.recover().await?;
         Ok(sink)
+    }
+}
+
+impl fmt::Debug for SinkBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SinkBuilder").field("table", &self.table).finish_non_exhaustive()
     }
 }

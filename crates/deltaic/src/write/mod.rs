@@ -12,6 +12,8 @@ mod report;
 mod reset;
 mod settings;
 
+use std::fmt;
+
 use deltaic_commit::Epoch;
 use futures::future::BoxFuture;
 
@@ -90,6 +92,12 @@ impl Write {
         let base = snapshot.map(|snapshot| snapshot.config().clone());
         let draft = Draft::stage(log, &self.settings, base, &mut source).await?;
         draft.commit_or_replay(log, &mut source, &progress).await
+    }
+}
+
+impl fmt::Debug for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Write").field("table", &self.table).finish_non_exhaustive()
     }
 }
 
