@@ -131,12 +131,12 @@ impl OptimizePlan {
     }
 
     /// How many files would be rewritten.
-    pub fn files(&self) -> u64 {
+    pub fn num_files(&self) -> u64 {
         self.0.files()
     }
 
     /// Their size.
-    pub fn bytes(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.0.bytes()
     }
 
@@ -153,7 +153,7 @@ pub struct OptimizeTask(engine::Task);
 
 impl OptimizeTask {
     /// The size of the files that it reads.
-    pub fn bytes(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.0.bytes()
     }
 }

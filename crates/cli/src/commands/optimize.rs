@@ -52,10 +52,11 @@ impl Command {
 
 async fn show_plan(optimize: Optimize, session: &Session) -> Result<()> {
     let plan = session.working("Planning", optimize.plan()).await?;
-    let report = json!({"version": plan.version(), "files": plan.files(), "bytes": plan.bytes()});
+    let report =
+        json!({"version": plan.version(), "files": plan.num_files(), "bytes": plan.size()});
     session.report(
         &report,
-        format!("Would rewrite {} ({})", count(plan.files(), "file"), bytes(plan.bytes())),
+        format!("Would rewrite {} ({})", count(plan.num_files(), "file"), bytes(plan.size())),
     );
     Ok(())
 }
