@@ -3,7 +3,7 @@
 use arrow::array::{Array, AsArray, RecordBatch};
 use deltaic_format::reader::ParquetFile;
 use deltaic_log::{Checksum, Hint, Totals, write_checkpoint};
-use deltaic_protocol::{Action, Add, Cdc};
+use deltaic_protocol::{Action, Add, Cdc, ConfigEditor};
 use futures::TryStreamExt;
 
 use crate::common::*;
@@ -13,6 +13,18 @@ async fn read_parquet(log: &Log, name: &str) -> RecordBatch {
     let file = ParquetFile::open(file, log.store.context()).await.unwrap();
     let batches: Vec<_> = file.read(&file.project_all()).try_collect().await.unwrap();
     arrow::compute::concat_batches(&batches[0].schema(), &batches).unwrap()
+}
+
+/// The path and the Parquet type of each leaf column.
+async fn leaves(log: &Log, name: &str) -> Vec<(String, String)> {
+    let file = log.store.file_at(&key(name), None).unwrap();
+    let file = ParquetFile::open(file, log.store.context()).await.unwrap();
+    let mut leaves = Vec::new();
+    for leaf in file.metadata().file_metadata().schema_descr().columns() {
+        let kind = format!("{:?} {:?}", leaf.physical_type(), leaf.converted_type());
+        leaves.push((leaf.path().string(), kind));
+    }
+    leaves
 }
 
 fn values(rows: &RecordBatch, action: &str, field: &str) -> Option<usize> {
@@ -147,4 +159,95 @@ async fn checksums_follow_our_commits_and_resume_at_a_checkpoint_after_other_wri
     assert!(Checksum::read(&log.store, 5).await.unwrap().is_none());
     assert_eq!(Checksum::read(&log.store, 6).await.unwrap().unwrap().num_files, 3);
     assert_eq!(Checksum::read(&log.store, 7).await.unwrap().unwrap().num_files, 4);
+}
+
+#[tokio::test]
+async fn every_column_of_a_checkpoint_has_the_type_that_the_protocol_gives_it() {
+    let mut log = Log::new();
+    write_checkpoint(&log.grow(&[], 1).await).await.unwrap();
+    let leaves = leaves(&log, "1.checkpoint.parquet").await;
+    for (path, kind) in &leaves {
+        let expected = match path.rsplit('.').next().unwrap() {
+            "minReaderVersion" | "minWriterVersion" | "offset" | "sizeInBytes" => "INT32 NONE",
+            "size" | "cardinality" | "version" | "baseRowId" | "defaultRowCommitVersion" => {
+                "INT64 NONE"
+            }
+            "modificationTime" | "deletionTimestamp" | "createdTime" | "lastUpdated" => {
+                "INT64 NONE"
+            }
+            "dataChange" | "extendedFileMetadata" | "removed" => "BOOLEAN NONE",
+            _ => "BYTE_ARRAY UTF8",
+        };
+        assert_eq!(kind, expected, "{path}");
+    }
+    for collection in [
+        "add.partitionValues.key_value.value",
+        "add.tags.key_value.value",
+        "metaData.configuration.key_value.value",
+        "metaData.format.options.key_value.value",
+        "metaData.partitionColumns.list.element",
+        "protocol.writerFeatures.list.element",
+    ] {
+        assert!(leaves.iter().any(|(path, _)| path == collection), "{collection}: {leaves:?}");
+    }
+}
+
+#[tokio::test]
+async fn feature_lists_and_wide_bounds_outlive_a_checkpoint_of_either_kind_with_only_structs() {
+    for policy in ["classic", "v2"] {
+        let mut log = Log::new();
+        let properties = [
+            ("delta.feature.deletionVectors", ""),
+            ("delta.feature.v2Checkpoint", ""),
+            ("delta.checkpointPolicy", policy),
+            ("delta.checkpoint.writeStatsAsJson", "false"),
+            ("delta.checkpoint.writeStatsAsStruct", "true"),
+        ];
+        log.grow(&properties, 1).await;
+        let stats = Some(deltaic_stats::with_wide_bounds(add(2).stats.as_deref(), 10));
+        let before = log.commit(vec![with_vector(Add { stats, ..add(2) }, 1).into()]).await;
+        write_checkpoint(&before).await.unwrap();
+        log.delete(|name| !name.contains("checkpoint") && !name.contains("_sidecars")).await;
+
+        let after = log.load().await.unwrap();
+        assert_eq!(after.config().protocol(), before.config().protocol());
+        assert_eq!(numbers(&after, Some("id = 25")).await.unwrap(), [2], "{policy}");
+        let stats = files(&after, Some("id = 25")).await.unwrap().remove(0).stats.unwrap();
+        assert!(stats.contains(r#""tightBounds":false"#), "{policy}: {stats}");
+    }
+}
+
+#[tokio::test]
+async fn the_structs_of_a_mapped_table_have_physical_names() {
+    let mut log = Log::new();
+    let context = log.store.context().clone();
+    let schema = deltaic_expr::parse_schema("id BIGINT, p INT").unwrap();
+    let mut editor = ConfigEditor::new_table(context.random_uuid(), 0, schema);
+    editor.set_partition_columns(vec!["p".into()]);
+    editor.set_property("delta.columnMapping.mode", "name").unwrap();
+    editor.set_property("delta.checkpoint.writeStatsAsJson", "false").unwrap();
+    editor.set_property("delta.checkpoint.writeStatsAsStruct", "true").unwrap();
+    let config = editor.finish(&mut || context.random_uuid()).unwrap();
+    let [id, p] = [0, 1].map(|place: usize| config.schema().fields[place].physical_name());
+    let file = |n: u64| {
+        Action::from(Add {
+            partition_values: [(p.to_owned(), Some(n.to_string()))].into(),
+            stats: add(n).stats.map(|stats| stats.replace(r#""id""#, &format!(r#""{id}""#))),
+            ..add(n)
+        })
+    };
+    log.commit(vec![config.protocol().clone().into(), config.metadata().clone().into()]).await;
+    write_checkpoint(&log.commit(vec![file(1), file(2)]).await).await.unwrap();
+    log.delete(|name| !name.contains("checkpoint")).await;
+
+    let leaves = leaves(&log, "1.checkpoint.parquet").await;
+    for wanted in
+        [format!("add.partitionValues_parsed.{p}"), format!("add.stats_parsed.minValues.{id}")]
+    {
+        assert!(leaves.iter().any(|(path, _)| *path == wanted), "{wanted}: {leaves:?}");
+    }
+    let snapshot = log.load().await.unwrap();
+    for predicate in ["p = 2", "id = 25"] {
+        assert_eq!(numbers(&snapshot, Some(predicate)).await.unwrap(), [2], "{predicate}");
+    }
 }

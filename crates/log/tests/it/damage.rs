@@ -1,6 +1,8 @@
 //! Broken shortcuts are passed over; broken commits are errors, never a shorter table.
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
 use deltaic_format::reader::ParquetFile;
 use deltaic_format::writer::{EncodeOptions, encode_file};
 use deltaic_log::write_checkpoint;
@@ -89,6 +91,30 @@ async fn checkpoint_columns_are_read_by_name_and_missing_ones_as_null() {
     log.write("8.checkpoint.parquet", parquet(&rows)).await;
     log.delete(|name| version_of(name).is_some_and(|version| version < 8)).await;
     assert_whole(&log).await;
+}
+
+#[tokio::test]
+async fn the_fields_of_an_add_are_read_by_name_and_missing_ones_as_null() {
+    let log = table(false).await;
+    let rows = checkpoint_rows(&log).await;
+    let adds = rows["add"].as_struct();
+    let places = ["size", "dataChange", "modificationTime", "partitionValues", "path"]
+        .map(|name| adds.fields().find(name).unwrap().0);
+    let bare = StructArray::new(
+        places.iter().map(|&place| adds.fields()[place].clone()).collect(),
+        places.iter().map(|&place| adds.column(place).clone()).collect(),
+        adds.nulls().cloned(),
+    );
+    let rows = RecordBatch::try_from_iter([
+        ("protocol", rows["protocol"].clone()),
+        ("metaData", rows["metaData"].clone()),
+        ("add", Arc::new(bare) as ArrayRef),
+    ]);
+    log.write("8.checkpoint.parquet", parquet(&rows.unwrap())).await;
+    log.delete(|name| version_of(name).is_some_and(|version| version < 8)).await;
+    // Only the ninth file still has statistics to be skipped by.
+    let kept = numbers(&log.load().await.unwrap(), Some("id < 0")).await.unwrap();
+    assert_eq!(kept, (1..=8).collect::<Vec<_>>());
 }
 
 #[tokio::test]
