@@ -6,6 +6,7 @@ use deltaic::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use deltaic::distributed::{WritePlan, WriteResult};
 use deltaic::object_store::memory::InMemory;
 use deltaic::{Data, DataOptions, ErrorKind, Table, WriteMode};
+use deltaic_testkit::store::CountingStore;
 use futures::StreamExt;
 
 use crate::common::{new_table, table_in};
@@ -250,4 +251,16 @@ async fn of_two_racing_commits_of_one_plan_only_one_lands() {
         assert!(a.committed != b.committed && a.skipped != b.skipped, "{a:?} {b:?}");
         assert_eq!((one.version().await.unwrap(), rows(&one).await), (1, expected.into()));
     }
+}
+
+#[tokio::test]
+async fn an_append_by_a_new_process_reads_no_list_of_files() {
+    let store = CountingStore::in_memory();
+    let table = table_in(store.clone()).await;
+    table.write(csv("id 1")).await.unwrap();
+    table.checkpoint().await.unwrap();
+    table.write(csv("id 2")).await.unwrap();
+    store.reset();
+    table_in(store.clone()).await.write(csv("id 3")).await.unwrap();
+    assert_eq!(store.counts_for(".parquet").gets, 0, "{:?}", store.requests());
 }

@@ -2,7 +2,7 @@
 
 use deltaic_log::write_checkpoint;
 use deltaic_protocol::{Action, Add};
-use deltaic_testkit::store::Counts;
+use deltaic_testkit::store::{Counts, Op};
 
 use crate::common::*;
 
@@ -26,6 +26,20 @@ async fn opening_takes_three_requests_whatever_the_length_of_the_history() {
         numbers(&snapshot, Some("id = 15")).await.unwrap();
         assert_eq!(requests.take().total(), 0);
     }
+}
+
+#[tokio::test]
+async fn opening_lists_the_log_from_the_last_checkpoint() {
+    let (mut log, requests) = Log::counted();
+    log.grow(&[("delta.checkpointInterval", "4")], 9).await;
+    requests.reset();
+    log.load().await.unwrap();
+    let mut listings = requests.requests();
+    listings.retain(|request| request.op == Op::List);
+    assert!(
+        matches!(&listings[..], [only] if only.path.ends_with(&format!("{:020}", 8))),
+        "{listings:?}"
+    );
 }
 
 #[tokio::test]

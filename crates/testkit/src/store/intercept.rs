@@ -48,7 +48,7 @@ pub enum Op {
 pub struct Request {
     /// Its kind.
     pub op: Op,
-    /// The path in the store, including the table's root.
+    /// The path in the store, including the table's root. For a listing from an offset, the offset.
     pub path: String,
     /// The bytes sent, or for a finished `Get` the bytes received.
     pub bytes: u64,
@@ -110,13 +110,15 @@ impl Intercepted {
     fn listing(
         &self,
         prefix: Option<&Path>,
+        offset: Option<Path>,
         list: impl FnOnce(&dyn ObjectStore, &Path) -> BoxStream<'static, Result<ObjectMeta>>
         + Send
         + 'static,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
         let (this, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
         let listed = async move {
-            this.call(Op::List, &prefix, 0, async { Ok(list(&*this.inner, &prefix)) }).await
+            let start = offset.as_ref().unwrap_or(&prefix);
+            this.call(Op::List, start, 0, async { Ok(list(&*this.inner, &prefix)) }).await
         };
         stream::once(listed).try_flatten().boxed()
     }
@@ -172,7 +174,7 @@ impl ObjectStore for Intercepted {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.listing(prefix, |store, prefix| store.list(Some(prefix)))
+        self.listing(prefix, None, |store, prefix| store.list(Some(prefix)))
     }
 
     fn list_with_offset(
@@ -181,7 +183,9 @@ impl ObjectStore for Intercepted {
         offset: &Path,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
         let offset = offset.clone();
-        self.listing(prefix, move |store, prefix| store.list_with_offset(Some(prefix), &offset))
+        self.listing(prefix, Some(offset.clone()), move |store, prefix| {
+            store.list_with_offset(Some(prefix), &offset)
+        })
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
