@@ -2,12 +2,18 @@
 
 use std::sync::Arc;
 
-use deltaic::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use deltaic::arrow::array::{
+    ArrayRef, DictionaryArray, Float64Array, Int64Array, RecordBatch, TimestampMicrosecondArray,
+    UInt8Array, UInt64Array,
+};
+use deltaic::arrow::datatypes::Int32Type;
 use deltaic::distributed::{WritePlan, WriteResult};
+use deltaic::object_store::ObjectStoreExt;
 use deltaic::object_store::memory::InMemory;
 use deltaic::{Data, DataOptions, ErrorKind, Table, WriteMode};
 use deltaic_testkit::store::CountingStore;
 use futures::StreamExt;
+use serde_json::{Value, json};
 
 use crate::common::{new_table, table_in};
 use crate::rows::{csv, keys_with, print, rows, rows_of};
@@ -16,6 +22,15 @@ async fn partitioned() -> Table {
     let table = new_table().await;
     table.write(csv("id,p 1,a 2,b 3,")).partition_by(["p"]).await.unwrap();
     table
+}
+
+/// A batch whose columns are NOT NULL unless they hold a null.
+fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
+fn long(value: i64) -> ArrayRef {
+    Arc::new(Int64Array::from(vec![value]))
 }
 
 fn with_schema(data: Data, ddl: &str) -> Data {
@@ -263,4 +278,90 @@ async fn an_append_by_a_new_process_reads_no_list_of_files() {
     store.reset();
     table_in(store.clone()).await.write(csv("id 3")).await.unwrap();
     assert_eq!(store.counts_for(".parquet").gets, 0, "{:?}", store.requests());
+}
+
+#[tokio::test]
+async fn evolution_does_not_make_a_fraction_fit_a_column_of_integers() {
+    let table = new_table().await;
+    table.write(csv("id 1")).await.unwrap();
+    let fraction: ArrayRef = Arc::new(Float64Array::from(vec![2.7]));
+    for data in [Data::from(batch([("id", fraction), ("new", long(1))])), csv("id,new 2.7,1")] {
+        let error = table.write(data).evolve(true).await.unwrap_err();
+        assert!(error.to_string().contains("2.7"), "{error}");
+    }
+    assert_eq!((table.version().await.unwrap(), rows(&table).await), (0, "1".into()));
+}
+
+#[tokio::test]
+async fn evolution_adds_nullable_columns_and_like_overwrite_keeps_the_rest_of_the_definition() {
+    let table = new_table().await;
+    table.create("id BIGINT NOT NULL COMMENT 'key'").await.unwrap();
+    table.write(csv("id 1")).await.unwrap();
+    let id = table.snapshot().await.unwrap().table_id().to_owned();
+    for (mode, expected) in [(WriteMode::Append, "1, 2,3"), (WriteMode::Overwrite, "2,3")] {
+        let write = table.write(batch([("id", long(2)), ("new", long(3))]));
+        write.evolve(mode == WriteMode::Append).mode(mode).await.unwrap();
+        let after = table.snapshot().await.unwrap().describe().await.unwrap();
+        let columns: Vec<_> = after
+            .columns
+            .iter()
+            .map(|column| (column.nullable, column.comment.as_deref()))
+            .collect();
+        assert_eq!(columns, [(false, Some("key")), (true, None)]);
+        assert_eq!(after.id, id);
+        assert_eq!(rows(&table).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn evolution_logs_the_feature_of_a_zoneless_timestamp_in_the_commit_that_adds_it() {
+    let store = Arc::new(InMemory::new());
+    let table = table_in(store.clone()).await;
+    table.write(csv("id 1")).await.unwrap();
+    let zoneless: ArrayRef = Arc::new(TimestampMicrosecondArray::from(vec![0]));
+    table.write(batch([("id", long(2)), ("at", zoneless)])).evolve(true).await.unwrap();
+    let commit = store.get(&"table/_delta_log/00000000000000000001.json".into()).await.unwrap();
+    let commit = commit.bytes().await.unwrap();
+    let protocol = serde_json::Deserializer::from_slice(&commit)
+        .into_iter::<Value>()
+        .find_map(|action| action.unwrap().get("protocol").cloned());
+    let expected = json!({
+        "minReaderVersion": 3,
+        "minWriterVersion": 7,
+        "readerFeatures": ["timestampNtz"],
+        "writerFeatures": ["appendOnly", "invariants", "timestampNtz"],
+    });
+    assert_eq!((protocol, table.version().await.unwrap()), (Some(expected), 1));
+}
+
+#[tokio::test]
+async fn unsigned_and_dictionary_columns_append_to_the_table_that_they_created() {
+    let table = new_table().await;
+    let data = batch([
+        ("small", Arc::new(UInt8Array::from(vec![200])) as ArrayRef),
+        ("large", Arc::new(UInt64Array::from(vec![u64::MAX]))),
+        ("word", Arc::new(DictionaryArray::<Int32Type>::from_iter(["a"]))),
+    ]);
+    for _ in 0..3 {
+        table.write(data.clone()).await.unwrap();
+    }
+    let columns = table.snapshot().await.unwrap().describe().await.unwrap().columns;
+    let types: Vec<_> = columns.iter().map(|column| column.data_type.as_str()).collect();
+    assert_eq!(types, ["short", "decimal(20,0)", "string"]);
+    assert_eq!(rows(&table).await, ["200,18446744073709551615,a"; 3].join(" "));
+}
+
+#[tokio::test]
+async fn a_name_with_separators_and_line_breaks_is_kept_with_or_without_column_mapping() {
+    let name = "a ,;{}()=\t\nb";
+    for mapping in ["none", "name"] {
+        let table = new_table().await;
+        for value in [1, 2] {
+            let write = table.write(batch([(name, long(value))]));
+            write.property("delta.columnMapping.mode", mapping).await.unwrap();
+        }
+        let found = table.scan().filter(format!("`{name}` = 2")).await.unwrap();
+        assert_eq!(found.schema().field(0).name(), name);
+        assert_eq!(print(found).await, "2", "{mapping}");
+    }
 }
