@@ -188,3 +188,13 @@ fn statistics_cover_the_first_32_leaves_or_the_named_columns() {
     assert_eq!(names(&[(keys::STATS_COLUMNS, "S.f39, `list`")]), ["list", "s.f39"]);
     assert_eq!(names(&[(keys::STATS_NUM_COLUMNS, "-1")]).len(), 41);
 }
+
+#[test]
+fn a_map_counts_as_one_leaf_whatever_it_holds() {
+    let pair = Schema::new(["x", "y"].map(|name| field(name, DataType::Long)));
+    let map = DataType::map(DataType::String, DataType::Struct(pair));
+    let fields = [field("m", map), field("a", DataType::Long), field("b", DataType::Long)];
+    let config = create(&fields, &[(keys::STATS_NUM_COLUMNS, "2")]).unwrap();
+    let columns = config.stats_columns().unwrap();
+    assert_eq!(Vec::from_iter(columns.iter().map(|column| column.logical.to_string())), ["m", "a"]);
+}

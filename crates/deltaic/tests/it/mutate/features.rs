@@ -1,10 +1,11 @@
 //! The table's features hold in every change.
 
 use deltaic::object_store::ObjectStoreExt;
-use deltaic::{Changelog, Data, Merge};
+use deltaic::{Changelog, Data, Merge, WriteMode};
 use serde_json::{Value, json};
 
 use super::fixture::{BOTH_WAYS, FEED, Fixture, VECTORS, csv, refusal};
+use crate::scan::sorted;
 
 const COLUMNS: &str = "id BIGINT, v STRING";
 
@@ -240,4 +241,41 @@ async fn a_missing_or_wrong_row_count_in_the_log_loses_no_row() {
             if way.is_empty() { 2 } else { 3 }
         );
     }
+}
+
+#[tokio::test]
+async fn statistics_that_still_count_deleted_rows_hide_no_row_and_invent_none() {
+    let t = Fixture::with_rows(COLUMNS, &[VECTORS], &["1,a 2, 3,"]).await;
+    t.table.delete("id = 3").await.unwrap();
+    // The log now counts as many nulls as the file has live rows.
+    assert_eq!(sorted(t.table.scan().filter("v IS NOT NULL")).await, ["1,a"]);
+    assert_eq!(sorted(t.table.scan().filter("v IS NULL")).await, ["2,null"]);
+    assert!(sorted(t.table.scan().filter("id = 3")).await.is_empty());
+    assert_eq!(t.table.snapshot().await.unwrap().describe().await.unwrap().num_rows, Some(2));
+}
+
+#[tokio::test]
+async fn an_unknown_writer_feature_is_named_by_every_kind_of_write_and_stops_no_read() {
+    let t = Fixture::with_rows(COLUMNS, &[], &["1,a", "2,b"]).await;
+    let protocol =
+        json!({"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["teleportation"]});
+    let commit = json!({"protocol": protocol}).to_string();
+    t.store.put(&"table/_delta_log/00000000000000000003.json".into(), commit.into()).await.unwrap();
+    let (table, before) = (t.reopen().await, t.stored_files().await);
+    for error in [
+        table.write(csv("id,v 3,c")).await.unwrap_err(),
+        table.write(csv("id,v 3,c")).mode(WriteMode::Overwrite).await.unwrap_err(),
+        table.write(csv("id,v 3,c")).mode(WriteMode::Reset).await.unwrap_err(),
+        table.upsert(csv("id,v 1,c"), ["id"]).await.unwrap_err(),
+        table.update(["v = 'c'"], "true").await.unwrap_err(),
+        table.delete("true").await.unwrap_err(),
+        table.alter(["ADD COLUMN w INT"]).await.unwrap_err(),
+        table.set_domain("app", "").await.unwrap_err(),
+        table.optimize().await.unwrap_err(),
+        table.restore(1).await.unwrap_err(),
+    ] {
+        assert!(error.to_string().contains("teleportation"), "{error}");
+    }
+    assert_eq!(t.stored_files().await, before);
+    assert_eq!(t.rows().await, "1,a 2,b");
 }
