@@ -1,8 +1,11 @@
 //! Which pairs of racing transactions both commit.
 
-use deltaic_commit::{Outcome, ReadSet, Transaction};
+use std::time::Duration;
+
+use deltaic_commit::{Outcome, ReadSet, Retry, Transaction};
 use deltaic_expr::Expr;
 use deltaic_protocol::{Add, DomainMetadata, ErrorKind, Result, keys};
+use deltaic_storage::Context;
 
 use crate::common::{Fixture, append, at_epoch, file, transaction};
 
@@ -32,7 +35,7 @@ fn compact_a() -> Transaction {
 #[tokio::test(start_paused = true)]
 async fn sixteen_writers_land_all_their_blind_appends() {
     let table = Fixture::new(&[]).await;
-    table.faults.delay_randomly(7, std::time::Duration::from_millis(20));
+    table.faults.delay_randomly(7, Duration::from_millis(20));
     let writers = (0..16).map(|writer| {
         let log = table.log();
         async move {
@@ -106,7 +109,7 @@ async fn a_change_of_metadata_or_protocol_fails_even_a_blind_append() {
 #[tokio::test(start_paused = true)]
 async fn of_two_racing_creators_one_wins() {
     let table = Fixture::empty();
-    table.faults.delay_randomly(3, std::time::Duration::from_millis(20));
+    table.faults.delay_randomly(3, Duration::from_millis(20));
     let create = || async { table.log().commit(None, table.creation(&[])).await };
     let results = <[_; 2]>::from(futures::join!(create(), create()));
     assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 1);
@@ -161,6 +164,34 @@ async fn an_operation_is_run_again_on_the_winner_s_snapshot_unless_reruns_are_of
     };
     let (outcome, read) = table.log().run(None, attempt).await.unwrap();
     assert_eq!((outcome.version(), read), (2, Some(1)));
-    let impatient = table.log().with_conflict_timeout(std::time::Duration::ZERO);
+    let impatient = table.log().with_conflict_timeout(Duration::ZERO);
     assert_eq!(impatient.run(None, attempt).await.unwrap_err().kind(), ErrorKind::Conflict);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_conflict_is_found_among_harmless_commits_before_and_after_it() {
+    let table = Fixture::new(&[]).await;
+    let log = table.log();
+    let base = log.latest().await.unwrap();
+    for winner in [append("c"), transaction([file("d", 1, 50).into()]), append("e")] {
+        table.commit(winner).await.unwrap();
+    }
+    let loser = insert_unless("id = 55", file("f", 1, 50));
+    assert_conflict(log.commit(Some(&base), loser).await, "version 2 (TEST)");
+}
+
+#[tokio::test(start_paused = true)]
+async fn pauses_between_attempts_grow_and_end_by_time_rather_than_by_count() {
+    let context = Context::simulated(1);
+    let (mut retry, mut pauses_ms) = (Retry::new(&context, Duration::from_secs(60)), Vec::new());
+    loop {
+        context.sleep(Duration::from_millis(10)).await;
+        let failed_ms = context.now_ms();
+        if !retry.pause().await {
+            break;
+        }
+        pauses_ms.push(context.now_ms() - failed_ms);
+    }
+    assert!(pauses_ms.len() > 100, "{pauses_ms:?}");
+    assert!(pauses_ms[0] < 20 && pauses_ms.iter().any(|&ms| ms > 200), "{pauses_ms:?}");
 }

@@ -1,6 +1,9 @@
 //! Merges that race, and merges in tasks.
 
-use deltaic::{Changelog, ErrorKind, Merge};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use deltaic::{Changelog, Data, ErrorKind, Merge, WriteMode};
 use deltaic_testkit::store::{Fault, Op};
 use futures::future::try_join_all;
 
@@ -168,4 +171,31 @@ async fn work_in_another_format_is_refused() {
             .to_string()
             .contains("one version of deltaic")
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_racing_overwrites_only_the_rows_of_the_last_remain() {
+    let t = &Fixture::with_rows("id BIGINT", &[], &["9"]).await;
+    t.faults.delay_randomly(3, std::time::Duration::from_millis(20));
+    let writer = |id: u64| async move {
+        let write = t.reopen().await.write(csv(&format!("id {id}"))).mode(WriteMode::Overwrite);
+        write.await.map(|report| (report.version, id))
+    };
+    let (version, id) = try_join_all((0..4).map(writer)).await.unwrap().into_iter().max().unwrap();
+    assert_eq!((version, t.rows().await), (5, id.to_string()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_can_be_read_only_once_serves_every_rerun_of_its_merge() {
+    let t = Fixture::with_rows("id BIGINT, n BIGINT", &[], &["1,0"]).await;
+    t.faults.delay_randomly(4, std::time::Duration::from_millis(20));
+    let one: ArrayRef = Arc::new(Int64Array::from(vec![1]));
+    let row = RecordBatch::try_from_iter([("id", one.clone()), ("n", one)]).unwrap();
+    let add = Merge::on_keys(["id"]).when("MATCHED THEN UPDATE SET n = t.n + s.n");
+    let writer = || async {
+        let source = Data::stream(row.schema(), futures::stream::iter([Ok(row.clone())]));
+        t.reopen().await.merge(source, add.clone()).await
+    };
+    try_join_all((0..5).map(|_| writer())).await.unwrap();
+    assert_eq!(t.rows().await, "1,5");
 }
