@@ -111,6 +111,35 @@ async fn a_source_beyond_the_budget_changes_its_rows_and_every_other_survives() 
 }
 
 #[tokio::test]
+async fn every_untouched_row_of_three_million_survives_the_rewriting_of_all_files() {
+    const ROWS: i64 = 3_000_000;
+    let batch = |ids: Vec<i64>, n: fn(i64) -> i64| {
+        let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(ids.iter().copied().map(n)));
+        let ids: ArrayRef = Arc::new(Int64Array::from(ids));
+        RecordBatch::try_from_iter([("id", ids), ("n", numbers)]).unwrap()
+    };
+    let context = Context::builder().threads(2).build();
+    let t = Fixture::in_context(&context, "id BIGINT, n BIGINT", "", &[]).await;
+    let old =
+        (0..ROWS).step_by(100_000).map(|start| batch((start..start + 100_000).collect(), |id| id));
+    t.table.write(Vec::from_iter(old)).max_rows_per_file(300_000).await.unwrap();
+
+    let changes = batch((0..ROWS).step_by(1_009).collect(), |_| -1);
+    assert_eq!(t.table.upsert(changes, ["id"]).await.unwrap().files_removed, 10);
+
+    let mut seen = vec![false; ROWS as usize];
+    for batch in t.batches(None, None).await {
+        let [ids, numbers] =
+            [0, 1].map(|place| batch.column(place).as_primitive::<Int64Type>().values());
+        for (&id, &n) in ids.iter().zip(numbers.iter()) {
+            assert_eq!(n, if id % 1_009 == 0 { -1 } else { id });
+            assert!(!std::mem::replace(&mut seen[id as usize], true), "{id} is there twice");
+        }
+    }
+    assert!(!seen.contains(&false));
+}
+
+#[tokio::test]
 async fn a_rewrite_copies_the_row_groups_in_which_nothing_changes() {
     let t = Fixture::new(COLUMNS, &[("delta.parquet.compression.codec", "none")]).await;
     let wide = |ids: Range<i64>| {
