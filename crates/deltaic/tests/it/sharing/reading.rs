@@ -264,3 +264,15 @@ async fn the_failure_of_a_file_names_it_without_its_signature() {
     let said = format!("{error} {:?}", error.body());
     assert!(said.contains(".parquet") && !said.contains("signature"), "{said}");
 }
+
+#[tokio::test]
+async fn the_first_rows_come_before_the_last_files_are_fetched() {
+    let shared = Shared::new(true).await;
+    let rows = String::from_iter((0..100).map(|id| format!("{id},p{id}\n")));
+    let version = shared.table.write(Data::csv(format!("id,p\n{rows}"))).await.unwrap().version;
+    shared.provider().version = version;
+    let mut batches = table_on(&shared.server).scan().await.unwrap();
+    let first = batches.next_batch().await.unwrap().unwrap();
+    assert!(shared.server.requests("/files/").len() < 100);
+    assert_eq!(first.num_rows() + crate::scan::lines(batches).await.len(), 100);
+}
