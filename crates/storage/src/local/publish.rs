@@ -242,4 +242,30 @@ mod tests {
             assert!(error.to_string().contains("no hard links"), "{error}");
         }
     }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_commit_that_cannot_be_linked_is_not_renamed_instead() {
+        let root = tempfile::tempdir().unwrap();
+        let target = root.path().join("0.json");
+        let (staged, file) = Staged::create(target.to_str().unwrap()).unwrap();
+        // Like a file on such a mount, a directory can be renamed but not linked.
+        fs::remove_file(&staged.temporary).unwrap();
+        fs::create_dir(&staged.temporary).unwrap();
+        let error = staged.publish(file, PutMode::Create).unwrap_err();
+        assert!(error.to_string().contains("no hard links") && !target.exists(), "{error}");
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_file_gets_its_name_only_after_it_is_synced() {
+        let root = tempfile::tempdir().unwrap();
+        let target = root.path().join("0.json");
+        for mode in [PutMode::Create, PutMode::Replace] {
+            let (staged, _) = Staged::create(target.to_str().unwrap()).unwrap();
+            // A pipe cannot be synced.
+            let pipe = std::os::fd::OwnedFd::from(io::pipe().unwrap().1);
+            assert!(staged.publish(pipe.into(), mode).is_err() && !target.exists());
+        }
+    }
 }
