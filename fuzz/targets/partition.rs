@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| deltaic_fuzzing::partition::check(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| deltaic_fuzz::partition::check(input));

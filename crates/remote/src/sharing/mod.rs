@@ -8,6 +8,7 @@ mod auth;
 mod client;
 mod hints;
 mod manifest;
+mod page;
 mod profile;
 mod query;
 mod read;

@@ -1,13 +1,14 @@
 //! The three calls that a server answers with lines of actions: metadata, query and changes.
 
 use chrono::{DateTime, SecondsFormat};
-use deltaic_protocol::{Result, ResultExt, Version, bail, err};
+use deltaic_protocol::{Error, ErrorKind, Result, ResultExt, Version, err};
 use futures::StreamExt;
 use serde_json::{Map, Value, json};
 
 use super::client::{Pages, stated_version};
 use super::manifest::ManifestBuilder;
-use super::wire::{EndStream, Line};
+use super::page::Page;
+use super::wire::EndStream;
 use super::{Manifest, SharedTable};
 use crate::http::{BodyStream, Method, Reply, Request};
 
@@ -15,9 +16,6 @@ const CAPABILITIES_HEADER: &str = "delta-sharing-capabilities";
 const CAPABILITIES: &str = "responseformat=delta,parquet;readerfeatures=deletionvectors,\
     columnmapping,timestampntz,typewidening,typewidening-preview,varianttype,varianttype-preview,\
     variantshredding,variantshredding-preview;includeendstreamaction=true";
-
-/// The longest line of a reply. The schema of a very wide table is the longest there is.
-const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// A point in a table's history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,48 +138,17 @@ async fn read_page(
 ) -> Result<(ManifestBuilder, EndStream)> {
     let stated = reply.header(CAPABILITIES_HEADER).unwrap_or_default().to_lowercase();
     let promises_end = stated.replace(' ', "").contains("includeendstreamaction=true");
-    let mut page = ManifestBuilder::at(stated_version(&reply));
-    let (mut end, mut number) = (None::<EndStream>, 0);
-    let mut take = |text: &[u8], is_whole: bool| {
-        number += 1;
-        if text.trim_ascii().is_empty() {
-            return Ok(());
+    let mut page = Page::new(stated_version(&reply));
+    let refused = |error: Error| match error.kind() {
+        ErrorKind::Request => {
+            let message = request.scrub(&error.to_string());
+            err!(Request, "{request}: the server failed while answering: {message}")
+                .with_reply(reply.status, message)
         }
-        // The parser's message could quote a signed URL.
-        let mut line: Line =
-            serde_json::from_slice(text).map_err(|cause| match cause.is_eof() && !is_whole {
-                true => err!(Transport, "{request}: the reply is cut short in line {number}"),
-                false => {
-                    err!(Corrupt, "{request}: line {number} of the reply is not a valid action")
-                }
-            })?;
-        if let Some(message) = line.error_message() {
-            let message = request.scrub(message);
-            let error = err!(Request, "{request}: the server failed while answering: {message}");
-            return Err(error.with_reply(reply.status, message));
-        }
-        if end.is_some() {
-            bail!(Corrupt, "{request}: line {number} of the reply comes after its end");
-        }
-        end = line.end_stream_action.take();
-        page.push(line).context(|| format!("{request}: line {number} of the reply"))
+        _ => error.context(request),
     };
-    let mut pending = Vec::new();
     while let Some(part) = reply.body.next().await {
-        for piece in part?.split_inclusive(|byte| *byte == b'\n') {
-            pending.extend_from_slice(piece);
-            if pending.len() > MAX_LINE_BYTES {
-                bail!(LimitExceeded, "{request}: a line is longer than {MAX_LINE_BYTES} bytes");
-            }
-            if piece.ends_with(b"\n") {
-                take(&pending, true)?;
-                pending.clear();
-            }
-        }
+        page.push(&part?).map_err(refused)?;
     }
-    take(&pending, false)?;
-    if promises_end && end.is_none() {
-        bail!(Transport, "{request}: the reply is cut short: its promised end never came");
-    }
-    Ok((page, end.unwrap_or_default()))
+    page.finish(promises_end).map_err(refused)
 }
