@@ -9,6 +9,8 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 
+use crate::OpenFile;
+
 const GETS_IN_FLIGHT: usize = 32;
 
 /// What a store knows of a file.
@@ -62,6 +64,11 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Reads ranges that are not empty. A range may come back short at the end of the file.
     async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
+
+    /// Opens a file, on a store that is read without requests.
+    async fn open(&self, _path: &str) -> Result<Option<OpenFile>> {
+        Ok(None)
+    }
 
     /// The widest gap between two ranges that is cheaper to read than to skip.
     fn coalesce_gap(&self) -> u64 {

@@ -94,7 +94,7 @@ impl ContextBuilder {
             clock: self.clock,
             seeded: self.seed.map(|seed| Mutex::new(StdRng::seed_from_u64(seed))),
             pool: Mutex::new(None),
-            blocking_calls: Arc::new(Semaphore::new(MAX_BLOCKING_CALLS)),
+            blocking_calls: Arc::new(Semaphore::new(blocking_calls())),
         });
         Context(shared, self.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET))
     }
@@ -272,6 +272,15 @@ impl<T> Future for Outcome<T> {
         let stopped = |_| Err(err!(Internal, "the runtime shut down before a task ran"));
         std::pin::Pin::new(&mut self.0).poll(cx).map(|sent| sent.unwrap_or_else(stopped))
     }
+}
+
+/// Leaves most of the handles that the process may have to inputs, sockets and the program itself.
+fn blocking_calls() -> usize {
+    #[cfg(unix)]
+    if let Some(handles) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+        return (handles / 8).clamp(1, MAX_BLOCKING_CALLS as u64) as usize;
+    }
+    MAX_BLOCKING_CALLS
 }
 
 fn job<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> (Job, Outcome<T>) {

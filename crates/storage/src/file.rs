@@ -10,6 +10,8 @@ use deltaic_protocol::{LogPath, Result, bail, err};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::OpenFile;
+
 pub(crate) const REMOTE_COALESCE_GAP: u64 = 1 << 20;
 
 /// Ranges are not merged past this size, since several requests at once are faster than one.
@@ -43,6 +45,11 @@ pub trait RangeReader: Send + Sync {
             0 => Ok(Bytes::new()),
             size => self.read(0..size).await,
         }
+    }
+
+    /// Opens the file, if it is on a local disk.
+    async fn open(&self) -> Result<Option<OpenFile>> {
+        Ok(None)
     }
 
     /// The widest gap between two ranges that is cheaper to read than to skip.
@@ -123,6 +130,11 @@ impl StoredFile {
             Some(size) => self.get_range(0..size).await,
             None => self.0.reader.read_all().await,
         }
+    }
+
+    /// Opens the file, if it is on a local disk, where many small reads cost no more than a large one.
+    pub async fn open(&self) -> Result<Option<OpenFile>> {
+        self.0.reader.open().await
     }
 
     /// Reads exactly `range`. A file that ends sooner is `Corrupt`.

@@ -33,6 +33,7 @@ pub use cloud::aws::AwsClient;
 pub use context::{Context, ContextBuilder};
 pub use credentials::Credentials;
 pub use file::{FileSource, RangeReader, StoredFile};
+pub use local::OpenFile;
 pub use options::StorageOptions;
 pub use service::has_own_credentials;
 pub use table_store::TableStore;

@@ -312,6 +312,10 @@ impl RangeReader for BackendFile {
         self.backend.get_ranges(&self.path, ranges).await
     }
 
+    async fn open(&self) -> Result<Option<crate::OpenFile>> {
+        self.backend.open(&self.path).await
+    }
+
     async fn read_all(&self) -> Result<Bytes> {
         self.backend.get(&self.path).await
     }

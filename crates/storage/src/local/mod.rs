@@ -1,8 +1,9 @@
 //! Tables on a file system.
 //!
 //! Each operation is one trip to a blocking thread, and no file stays open between two of them.
-//! `read` and `publish` hold the blocking halves.
+//! `read` and `publish` hold the blocking halves. The exception is `open`, for decoders.
 
+mod open;
 mod publish;
 mod read;
 
@@ -17,6 +18,7 @@ use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
+pub use self::open::OpenFile;
 use self::publish::Staged;
 use crate::backend::{Backend, Parts, PutMode};
 use crate::context::Outcome;
@@ -59,6 +61,10 @@ impl Backend for LocalBackend {
     async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let ranges = ranges.to_vec();
         self.run("read", path, move |path| read::ranges(path, &ranges)).await
+    }
+
+    async fn open(&self, path: &str) -> Result<Option<OpenFile>> {
+        self.run("read", path, OpenFile::new).await.map(Some)
     }
 
     fn coalesce_gap(&self) -> u64 {
