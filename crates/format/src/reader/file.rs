@@ -14,6 +14,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
+use super::chunks::Content;
 use super::{MatchBy, Piece, Projection, damaged, decode_in_order, guarded};
 
 /// A file up to this size is fetched whole: a second request would cost more than the bytes.
@@ -139,11 +140,25 @@ impl ParquetFile {
         self.0.size - self.0.tail.len() as u64
     }
 
+    fn check_ranges(&self, ranges: &[Range<u64>]) -> Result<()> {
+        match ranges.iter().find(|range| range.start > range.end || range.end > self.0.size) {
+            Some(range) => Err(self.damaged(format_args!("the footer points at bytes {range:?}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes `ranges` ready for decoding. Large ones of a local file are left on the disk till then.
+    pub(super) async fn content(&self, ranges: &[Range<u64>], is_large: bool) -> Result<Content> {
+        self.check_ranges(ranges)?;
+        if is_large && let Some(file) = self.0.file.open().await? {
+            return Ok(Content::Open(file));
+        }
+        self.get_ranges(ranges).await.map(Content::Fetched)
+    }
+
     /// The bytes of `ranges`, asking the store only for those that did not come with the footer.
     pub(super) async fn get_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        if let Some(range) = ranges.iter().find(|r| r.start > r.end || r.end > self.0.size) {
-            return Err(self.damaged(format_args!("the footer points at bytes {range:?}")));
-        }
+        self.check_ranges(ranges)?;
         let is_held = |range: &Range<u64>| range.is_empty() || self.holds(range.start);
         let missing: Vec<_> = ranges.iter().filter(|range| !is_held(range)).cloned().collect();
         let fetched = match missing.is_empty() {

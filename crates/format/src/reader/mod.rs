@@ -8,10 +8,13 @@
 //! [`ParquetFile::read`] does the last two steps for a whole file.
 
 mod bounds;
+mod chunk_facts;
 mod chunks;
 mod convert;
+mod dictionary;
 mod file;
 mod julian;
+mod page_header;
 mod pipeline;
 mod projection;
 mod row_group;

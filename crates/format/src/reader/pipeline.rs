@@ -18,7 +18,7 @@ use futures::stream::{BoxStream, Fuse};
 use futures::{FutureExt, Stream, StreamExt};
 
 /// How far a row group decodes ahead when its own lanes can keep every thread busy.
-const SHORT_LOOKAHEAD_BYTES: usize = 8 << 20;
+const SHORT_LOOKAHEAD_BYTES: usize = 4 << 20;
 
 /// Small row groups are fetched ahead until they add up to this, to hide a store's latency.
 const PREFETCH_BYTES: u64 = 16 << 20;

@@ -1,27 +1,31 @@
 //! Fetches one row group, or only the pages of it that hold selected rows.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Schema};
 use deltaic_protocol::{Result, ResultExt};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
 };
-use parquet::basic::Encoding;
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::metadata::page_index::PageIndexBuilder;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::page_index::index_reader::decode_offset_index;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 
+use super::chunk_facts::{
+    byte_range, dictionary_bytes, has_only_dictionary_pages, weight, window_overhead,
+};
 use super::chunks::Chunks;
-use super::convert::fill_absent;
+use super::convert::{Conversion, fill_absent};
+use super::file::with_leaf_types;
 use super::pipeline::Lane;
-use super::{Decoding, Leaf, ParquetFile, Projection, damaged, guarded};
+use super::{Decoding, Leaf, ParquetFile, Projection, damaged, dictionary, guarded};
 
 /// The most rows in a batch.
 const BATCH_ROWS: u64 = 16 << 10;
@@ -108,11 +112,7 @@ impl ParquetFile {
 
     /// Whether every page of a column in a row group refers to a dictionary.
     pub fn is_dictionary_encoded(&self, row_group: usize, leaf: &Leaf) -> bool {
-        let chunk = self.metadata().row_group(row_group).column(leaf.index);
-        chunk.page_encoding_stats_mask().is_some_and(|encodings| {
-            encodings.is_only(Encoding::RLE_DICTIONARY)
-                || encodings.is_only(Encoding::PLAIN_DICTIONARY)
-        })
+        has_only_dictionary_pages(self.metadata().row_group(row_group).column(leaf.index))
     }
 
     /// Fetches what is needed to decode a row group. `selected` has a bit for each of its rows.
@@ -144,7 +144,15 @@ impl ParquetFile {
             // A mask would decode the rows between the selected ones, whose pages are not here.
             ((ranges, footer), place, policy) = (sparse, 0, RowSelectionPolicy::Selectors);
         }
-        let chunks = Chunks::new(self.size(), &ranges, self.get_ranges(&ranges).await?);
+        let is_large = total(&ranges) >= SPLIT_BYTES;
+        if is_large {
+            footer = with_leaf_types(&footer, &self.small_dictionaries(row_group, projection))?;
+        }
+        let content = self.content(&ranges, is_large).await?;
+        let largest = projection.leaves().map(|l| group.column(l).uncompressed_size()).max();
+        let largest = largest.unwrap_or(0).max(0) as u64;
+        let is_paged = matches!(policy, RowSelectionPolicy::Selectors);
+        let chunks = Chunks::new(self.size(), &ranges, content, is_paged, largest);
 
         let weights: Vec<u64> = (projection.columns.iter())
             .map(|column| saturating_sum(column.leaves.iter().map(|l| weight(group.column(*l)))))
@@ -162,8 +170,28 @@ impl ParquetFile {
             rows,
         });
         let threads = self.context().threads();
-        let lanes = if threads == 1 || total(&ranges) < SPLIT_BYTES { 1 } else { 2 * threads };
+        let lanes = if threads == 1 || !is_large { 1 } else { 2 * threads };
         Ok(source.into_decoding(deal(&weights, lanes), &weights, total(&ranges)))
+    }
+
+    /// The top-level string columns that are faster to decode as dictionaries and then spell out.
+    fn small_dictionaries(
+        &self,
+        row_group: usize,
+        projection: &Projection,
+    ) -> BTreeMap<usize, DataType> {
+        let group = self.metadata().row_group(row_group);
+        let strings = projection.columns.iter().filter(|column| {
+            matches!(column.conversion, Conversion::Primitive { stored: DataType::Utf8, .. })
+                && *projection.schema.field(column.target).data_type() == DataType::Utf8
+        });
+        let is_small = |leaf: &usize| {
+            let chunk = group.column(*leaf);
+            has_only_dictionary_pages(chunk)
+                && dictionary_bytes(chunk) <= dictionary::MAX_PAGE_BYTES
+        };
+        let leaves = strings.map(|column| column.leaves[0]).filter(is_small);
+        leaves.map(|leaf| (leaf, dictionary::data_type())).collect()
     }
 
     /// Batches for a projection none of whose columns is in the file.
@@ -266,7 +294,8 @@ impl Source {
                 );
                 Ok(RecordBatch::try_new(schema.clone(), converted.collect::<Result<_>>()?)?)
             };
-            (rows > 0).then(|| guarded(decode).context(|| &self.file))
+            let cause = |error| self.chunks.failure().unwrap_or(error);
+            (rows > 0).then(|| guarded(decode).map_err(cause).context(|| &self.file))
         }))
     }
 
@@ -314,30 +343,6 @@ fn deal(weights: &[u64], count: usize) -> Vec<Vec<usize>> {
     lanes.into_iter().map(|(_, columns)| columns).collect()
 }
 
-/// The size of a chunk's dictionary and of one of its pages.
-fn window_overhead(chunk: &ColumnChunkMetaData) -> u64 {
-    /// About what an offset index takes for each page.
-    const INDEX_BYTES_PER_PAGE: u64 = 16;
-    let Range { start, end } = byte_range(chunk);
-    let pages = chunk.offset_index_length().unwrap_or(0).max(0) as u64 / INDEX_BYTES_PER_PAGE;
-    let dictionary = (chunk.data_page_offset() as u64).saturating_sub(start);
-    dictionary.saturating_add((end - start) / pages.max(1))
-}
-
-/// About how many bytes a column chunk decodes to.
-fn weight(chunk: &ColumnChunkMetaData) -> u64 {
-    let values = chunk.num_values().max(0) as u64;
-    let variable = match (chunk.unencoded_byte_array_data_bytes(), chunk.statistics()) {
-        (Some(bytes), _) => bytes.max(0) as u64,
-        // A dictionary hides the size of its values; the bounds are a sample of them.
-        (None, Some(stats)) => {
-            values.saturating_mul(stats.max_bytes_opt().map_or(0, <[u8]>::len) as u64)
-        }
-        (None, None) => 0,
-    };
-    variable.max(chunk.uncompressed_size().max(0) as u64).saturating_add(values.saturating_mul(4))
-}
-
 /// Decodes an offset index, checking that its pages cover the row group in order.
 pub(super) fn page_locations(encoded: &[u8], rows: i64) -> Result<OffsetIndexMetaData> {
     let index = decode_offset_index(encoded).map_err(damaged)?;
@@ -346,12 +351,6 @@ pub(super) fn page_locations(encoded: &[u8], rows: i64) -> Result<OffsetIndexMet
         && pages.is_sorted_by_key(|page| page.first_row_index)
         && pages.iter().all(|page| page.first_row_index <= rows);
     if is_sound { Ok(index) } else { Err(damaged("a page index is out of order")) }
-}
-
-/// Unlike `ColumnChunkMetaData::byte_range`, this never panics: a wrong range fails its read.
-fn byte_range(chunk: &ColumnChunkMetaData) -> Range<u64> {
-    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
-    start..start.saturating_add(chunk.compressed_size() as u64)
 }
 
 fn total(ranges: &[Range<u64>]) -> u64 {

@@ -254,3 +254,28 @@ async fn only_the_pages_of_selected_rows_are_fetched() {
     let found = concat_batches(&batch.schema(), &decoding.collect::<Result<Vec<_>>>().unwrap());
     assert_eq!(found.unwrap(), filter_record_batch(&batch, &selected.into()).unwrap());
 }
+
+#[tokio::test]
+async fn a_large_local_file_reads_the_same_page_by_page_and_says_when_it_is_cut() {
+    let rows = 0..300_000i64;
+    let noise = rows.clone().map(|row| row.wrapping_mul(0x2545_f491_4f6c_dd1d));
+    let codes = rows.map(|row| (row % 11 > 0).then(|| format!("é{}", row % 300)));
+    let batch = RecordBatch::try_from_iter([
+        ("noise", Arc::new(Int64Array::from_iter_values(noise)) as ArrayRef),
+        ("code", Arc::new(codes.collect::<StringArray>())),
+    ])
+    .unwrap();
+    let stored = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&stored, encode(&batch, WriterProperties::builder())).unwrap();
+    let context = Context::default();
+    let file =
+        ParquetFile::open(StoredFile::local(stored.path(), &context), &context).await.unwrap();
+    assert_eq!(read(&file, batch.schema()).await.unwrap(), batch);
+
+    stored.as_file().set_len(1 << 20).unwrap();
+    let error = read(&file, batch.schema()).await.unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Corrupt && error.to_string().contains("cut short"),
+        "{error}"
+    );
+}
