@@ -47,7 +47,11 @@ pub(crate) async fn stamp(
     actions.insert(0, CommitInfo(info).into());
 
     let mut bytes = Vec::new();
-    actions.iter().for_each(|action| action.write_line(&mut bytes));
+    for action in &actions {
+        let start = bytes.len();
+        action.write_line(&mut bytes);
+        Action::check_length(bytes.len() - start)?;
+    }
     let commit = Commit::new(version, timestamp.unwrap_or(now_ms), actions, &bytes);
     let after = match parent {
         Some(parent) => parent.advance(&commit)?,

@@ -1,7 +1,9 @@
 //! Deserialisers for what real writers leave in the log.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -23,8 +25,7 @@ pub fn nullable_text_map<'de, D: Deserializer<'de>>(
 pub fn optional_text_map<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<Option<BTreeMap<String, Option<String>>>, D::Error> {
-    let map = Option::<BTreeMap<String, Text>>::deserialize(input)?;
-    Ok(map.map(|map| map.into_iter().map(|(key, Text(value))| (key, value)).collect()))
+    Ok(Option::<TextMap>::deserialize(input)?.map(|map| map.0))
 }
 
 /// As [`nullable_text_map`], dropping the nulls.
@@ -33,14 +34,30 @@ pub fn text_map<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, 
     Ok(map.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
-struct Text(Option<String>);
+struct TextMap(BTreeMap<String, Option<String>>);
 
-impl<'de> Deserialize<'de> for Text {
+impl<'de> Deserialize<'de> for TextMap {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Ok(Self(match Value::deserialize(input)? {
-            Value::Null => None,
-            Value::String(text) => Some(text),
-            other => Some(other.to_string()),
-        }))
+        input.deserialize_map(Self(BTreeMap::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for TextMap {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = entries.next_entry()? {
+            let text = match value {
+                Value::Null => None,
+                Value::String(text) => Some(text),
+                other => Some(other.to_string()),
+            };
+            self.0.insert(key, text);
+        }
+        Ok(self)
     }
 }

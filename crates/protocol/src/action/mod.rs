@@ -19,7 +19,10 @@ pub use self::file::{Add, Cdc, FileKey, Remove, Sidecar};
 pub use self::table::{
     CheckpointMetadata, CommitInfo, DomainMetadata, Format, Metadata, Protocol, Txn,
 };
-use crate::{Result, err};
+use crate::{Result, bail, err};
+
+/// The longest line of a log. The schema of a very wide table is the longest there is.
+const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// A file's partition values as text, by physical column name.
 pub type PartitionValues = BTreeMap<String, Option<String>>;
@@ -89,12 +92,29 @@ impl Action {
         if line.is_empty() {
             return Ok(None);
         }
+        Self::check_length(line.len())?;
         if !line.starts_with(b"{") {
             return Err(err!(Corrupt, "not a valid log action: expected a JSON object"));
         }
-        serde_json::from_slice(line)
+        // Checking the whole line once is faster than checking each string in it.
+        let parsed = str::from_utf8(line)
+            .map_or_else(|_| serde_json::from_slice(line), serde_json::from_str);
+        parsed
             .map(Line::into_action)
             .map_err(|cause| err!(Corrupt, "not a valid log action: {cause}"))
+    }
+
+    /// Refuses a line that is too long to be read.
+    pub fn check_length(bytes: usize) -> Result<()> {
+        if bytes > MAX_LINE_BYTES {
+            bail!(
+                LimitExceeded,
+                "a log action of {bytes} bytes is over the limit of {} MiB; keep large values in \
+                 files of their own, not in the schema, properties or notes",
+                MAX_LINE_BYTES >> 20
+            );
+        }
+        Ok(())
     }
 
     /// Appends the action to `out` as a line of a commit.

@@ -11,7 +11,10 @@ impl Schema {
     pub fn parse(text: &str) -> Result<Self> {
         let json = serde_json::from_str(text).map_err(|cause| {
             match cause.to_string().starts_with("recursion limit") {
-                true => err!(LimitExceeded, "the schema nests over {MAX_SCHEMA_DEPTH} levels deep"),
+                true => err!(
+                    LimitExceeded,
+                    "the schema nests over {MAX_SCHEMA_DEPTH} levels deep; flatten it"
+                ),
                 false => err!(Corrupt, "the schema is not valid JSON: {cause}"),
             }
         })?;
