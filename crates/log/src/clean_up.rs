@@ -8,7 +8,7 @@ use std::time::Duration;
 use deltaic_protocol::{Feature, Result, ResultExt, Version, bail, keys};
 use deltaic_storage::FileMeta;
 
-use crate::checkpoint::{Checkpoint, CheckpointReader};
+use crate::checkpoint::{Checkpoint, CheckpointReader, Hint};
 use crate::listing::Listing;
 use crate::name::{self, SIDECAR_DIRECTORY, STAGED_DIRECTORY};
 use crate::snapshot::Snapshot;
@@ -57,9 +57,9 @@ pub async fn clean_up(snapshot: &Snapshot) -> Result<Cleaned> {
     let cut_off_ms = snapshot.ms_ago(config.properties().log_retention()?);
     let listing = Listing::read(store, 0, None).await?;
     let mut cleaned = Cleaned::default();
-    let Some(kept) = first_kept_version(snapshot, &listing, cut_off_ms).await? else {
-        return Ok(cleaned);
-    };
+    let kept = first_kept_version(snapshot, &listing, cut_off_ms).await?;
+    Hint::retire_if_before(store, kept.or(listing.checkpoints.first().map(|c| c.version))).await?;
+    let Some(kept) = kept else { return Ok(cleaned) };
     // Commits go first: one that outlived its checkpoint could be read by an engine too old for it.
     // They go oldest first, so that a writer whose version is still there has no gap ahead of it.
     let commits: Vec<_> = listing.commits.range(..kept).map(|(_, file)| file).collect();

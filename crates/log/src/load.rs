@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use deltaic_protocol::{Error, Feature, Result, Version, bail, err};
+use deltaic_protocol::{Error, ErrorKind, Feature, Result, Version, bail, err};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, stream};
 
@@ -34,7 +34,10 @@ impl Snapshot {
         loop {
             let found =
                 Segment::find(&store, options.version, catalog.as_deref(), &detour.broken).await;
-            let (segment, listing) = found.map_err(|error| detour.explain(error))?;
+            let (segment, listing) = match found {
+                Ok(found) => found,
+                Err(error) => return Err(detour.explain(&store, error).await),
+            };
             let index = Index::new(&store, &segment);
             let loader = Loader { store: &store, listing: &listing, catalog: &catalog };
             let snapshot = match loader.load(&segment, index, None).await {
@@ -149,10 +152,21 @@ impl Detour {
     }
 
     /// The error for having found no way round, which leads with the damage.
-    pub fn explain(&self, error: Error) -> Error {
-        match self.errors.first() {
-            Some(first) => err!(Corrupt, "{first}; without that file, {error}"),
-            None => error,
+    ///
+    /// Neither a store that fails nor a file that a clean-up has taken meanwhile is damage.
+    pub async fn explain(&self, store: &TableStore, error: Error) -> Error {
+        let Some((key, first)) = self.broken.first().zip(self.errors.first()) else { return error };
+        if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) {
+            return error;
+        }
+        match store.head(key).await {
+            Ok(Some(_)) => err!(Corrupt, "{first}; without that file, {error}"),
+            Ok(None) => err!(
+                Conflict,
+                "{key} left the log while it was read, as the table was reset or its log cleaned \
+                 up; open the table again"
+            ),
+            Err(failure) => failure,
         }
     }
 

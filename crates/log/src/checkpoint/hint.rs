@@ -53,6 +53,20 @@ impl Hint {
         }
     }
 
+    /// Deletes a hint that a crashed or stalled writer left behind the `oldest` checkpoint to stay.
+    ///
+    /// The next checkpoint writes a new one, and till then the log is short enough to list.
+    pub(crate) async fn retire_if_before(
+        store: &TableStore,
+        oldest: Option<Version>,
+    ) -> Result<()> {
+        let Some(oldest) = oldest else { return Ok(()) };
+        match Self::read_or_warn(store).await? {
+            Some(hint) if hint.version < oldest => store.delete([HINT_KEY]).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Stores the hint, unless the present one points to a later version of the table.
     pub(crate) async fn write(&self, store: &TableStore) -> Result<()> {
         if let Ok(Some(present)) = Self::read(store).await

@@ -95,7 +95,7 @@ impl Replay {
                 }
                 Ok(None) => {
                     let cause = err!(Corrupt, "the commits do not hold every file that it listed");
-                    return Err(self.detour.explain(cause));
+                    return Err(self.detour.explain(self.snapshot.store(), cause).await);
                 }
                 Err(damage) => self.go_round(damage).await?,
             }
@@ -203,8 +203,10 @@ impl Replay {
         }
         let found =
             Segment::find(store, Some(version), snapshot.catalog_tail(), &self.detour.broken);
-        let (segment, _) = found.await.map_err(|error| self.detour.explain(error))?;
-        self.index = Index::new(store, &segment);
+        self.index = match found.await {
+            Ok((segment, _)) => Index::new(store, &segment),
+            Err(error) => return Err(self.detour.explain(store, error).await),
+        };
         self.given_before.extend(self.given.drain(..));
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use deltaic_log::{clean_up, write_checkpoint, write_compaction};
-use deltaic_protocol::ErrorKind::InvalidInput;
+use deltaic_protocol::ErrorKind::{Conflict, InvalidInput};
 
 use crate::common::*;
 
@@ -92,4 +92,26 @@ async fn a_commit_that_checkpoints_cleans_up_unless_the_table_says_not_to() {
         log.commit(vec![add(10).into()]).await;
         assert_eq!(version_of(&log.names().await[0]), Some(oldest));
     }
+}
+
+/// The writer of the newer checkpoint crashed before its hint, or the older one's stalled.
+#[tokio::test]
+async fn no_hint_is_left_naming_a_checkpoint_that_is_gone() {
+    let log = table(&[], &[1]).await;
+    let stale = log.read("_last_checkpoint").await;
+    write_checkpoint(&log.load_at(3).await.unwrap()).await.unwrap();
+    let current = log.read("_last_checkpoint").await;
+    for (hint, stays) in [(&stale, false), (&stale, false), (&current, true)] {
+        log.write("_last_checkpoint", hint).await;
+        assert_eq!(oldest_after_clean_up(&log).await, 3);
+        assert_eq!(log.names().await.contains(&"_last_checkpoint".into()), stays);
+    }
+}
+
+#[tokio::test]
+async fn a_reader_that_a_clean_up_overtakes_does_not_call_the_table_damaged() {
+    let log = table(&[], &[1, 4]).await;
+    let reader = log.load_at(3).await.unwrap();
+    log.delete(|name| name == "2.json").await;
+    assert_error(numbers(&reader, None).await, Conflict, "open the table again");
 }
