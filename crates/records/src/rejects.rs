@@ -71,7 +71,7 @@ impl Reject {
             };
             let record = match place.text[span.clone()].trim_end_matches('\r') {
                 // What is not text at all was blanked when the block was decoded.
-                blank if blank.trim().is_empty() => {
+                blank if blank.trim().is_empty() && place.text.len() == place.block.bytes.len() => {
                     String::from_utf8_lossy(&place.block.bytes[span]).into()
                 }
                 text => text.to_owned(),

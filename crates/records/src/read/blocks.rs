@@ -140,12 +140,19 @@ impl Blocks {
         let block_bytes = opened.size.map_or(BLOCK_BYTES, |size| {
             (size.saturating_add(1).min(BLOCK_BYTES as u64) as usize).max(4096)
         });
+        // An input of known size has nothing to wait for, and reads the same however it is asked.
+        let prompt = prompt && opened.size.is_none();
         let (reader, is_utf8) = encoding::reader(opened, settings.encoding)?;
         let (bytes, scratch) = Default::default();
         let mut window =
             Window { reader, bytes, line: 1, ended: false, prompt, block_bytes, scratch };
 
-        window.fill_until(|bytes| !bytes.trim_ascii().is_empty())?;
+        let shows_line_ends = |bytes: &[u8]| match bytes.trim_ascii() {
+            [] => false,
+            [b'{' | b'[', ..] if looks_like_json(bytes) => true,
+            text => text.contains(&b'\r') || bytes.contains(&b'\n'),
+        };
+        window.fill_until(shows_line_ends)?;
         let text = window.bytes.trim_ascii();
         if memchr(b'\n', &window.bytes).is_none() && memchr(b'\r', text).is_some() {
             MacLines::convert(&mut window.bytes);

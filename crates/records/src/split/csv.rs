@@ -44,7 +44,11 @@ fn grid(text: &[u8], dialect: &Dialect) -> Option<(Vec<Vec<Cell>>, Records<'stat
     }
     let span = |row: usize| starts[row * width]..starts[(row + 1) * width] - 1;
     let spans: Vec<Range<u32>> = (0..lines).map(span).collect();
-    if !spans.iter().all(|span| text[span.end as usize] == b'\n' && span.len() > width) {
+    let is_usual = |span: &Range<u32>| {
+        let end = span.end as usize;
+        text[end] == b'\n' && span.len() > width && !text[..end].ends_with(b"\r\r")
+    };
+    if !spans.iter().all(is_usual) {
         return None;
     }
     let column = |index: usize| {
@@ -144,7 +148,8 @@ impl<'a> Fields<'a> {
             return self.quoted(start + 1);
         }
         let (mut end, last) = self.end();
-        if last && end > start && self.text[end - 1] == b'\r' {
+        // Python on Windows easily writes two.
+        while last && end > start && self.text[end - 1] == b'\r' {
             end -= 1;
         }
         while self.syntax.padded && end > start && self.text[end - 1] == b' ' {

@@ -202,3 +202,17 @@ async fn a_followed_file_that_is_rewritten_longer_is_not_taken_for_grown() {
     std::fs::write(&file, "a\n7\n8\n9\n10\n").unwrap();
     assert_has(&next_rows(&mut tail).await.unwrap_err().to_string(), &["replaced"]);
 }
+
+#[tokio::test]
+async fn odd_line_ends_give_the_same_rows_in_chunks_as_at_once() {
+    for end in ["\r", "\r\r\n"] {
+        let text = ["id,name", "1,a", ",", "2,b", "3,c"].join(end);
+        let file = Data::bytes(text.clone().into(), deltaic_records::Format::Csv);
+        let pipe = || Data::pipe("pipe", Box::new(std::io::Cursor::new(text.clone())));
+        let whole = read_async(pipe(), &new_table()).await.unwrap().rows;
+        assert_eq!(whole, ["1|a", "2|b", "3|c"], "{end:?}");
+        for data in [file, pipe()] {
+            assert_eq!(drain(data, by(1, None)).await.unwrap().0, whole, "{end:?}");
+        }
+    }
+}
