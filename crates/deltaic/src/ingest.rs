@@ -262,7 +262,13 @@ impl Reader<'_> {
                         committed?;
                         next.await?
                     }
-                    Either::Right((next, commit)) => commit.await.and(next)?,
+                    Either::Right((next, commit)) => match (commit.await, next) {
+                        (Err(error), Ok(Some(stored))) => {
+                            stored.draft.written.discard(log.store()).await;
+                            return Err(error);
+                        }
+                        (committed, next) => committed.and(next)?,
+                    },
                 }
             } else {
                 commit.await?;

@@ -25,7 +25,9 @@ mod source;
 mod statement;
 
 pub use changelog::Changelog;
-pub use local::{Prepared, Removal, execute, prepare, removal_writes_change_data, remove_where};
+pub use local::{
+    NewFiles, Prepared, Removal, execute, prepare, removal_writes_change_data, remove_where,
+};
 pub use metrics::Metrics;
 pub use plan::{MergePlan, MergeResult, MergeTask, StagedPart};
 pub use source::{Reach, Source};

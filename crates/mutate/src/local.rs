@@ -7,6 +7,7 @@ use deltaic_commit::{Epoch, Outcome, ReadSet, TableLog, Transaction, check_not_a
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Action, Add, ErrorKind, Feature, Result, TableConfig, same_name};
+use deltaic_storage::TableStore;
 
 use crate::apply::{Changes, Output, change_files, insert_unmatched, remove_files};
 use crate::candidates::Candidates;
@@ -34,6 +35,19 @@ pub struct Removal {
     pub reads: ReadSet,
     /// What the actions do.
     pub metrics: Metrics,
+    /// The files that were written for the actions.
+    pub files: NewFiles,
+}
+
+/// Files that no commit has yet.
+#[derive(Default)]
+pub struct NewFiles(Changes);
+
+impl NewFiles {
+    /// Deletes them. Call it only when it is certain that no commit has them.
+    pub async fn discard(self, store: &TableStore) {
+        self.0.discard(store).await;
+    }
 }
 
 /// Runs and commits a statement, again and again while other writers' commits conflict with it.
@@ -62,7 +76,7 @@ pub async fn execute(
     let result = log.run(epoch, attempt).await;
     let lost = match &result {
         Ok((outcome, _)) => outcome.is_skipped(),
-        Err(error) => error.kind() == ErrorKind::Conflict,
+        Err(error) => error.kind() != ErrorKind::CommitUnknown,
     };
     if let Some(changes) = swap(None).filter(|_| lost) {
         changes.discard(log.store()).await;
@@ -94,7 +108,8 @@ pub async fn remove_where(
     let mut basis = Basis::new(snapshot, Statement::Delete(predicate.clone()), source.schema())?;
     basis.config = config.clone();
     let (reads, changes) = run(snapshot, &Job::new(snapshot.store(), &basis, source)?).await?;
-    Ok(Removal { actions: changes.to_actions(config)?, reads, metrics: changes.metrics })
+    let (actions, metrics) = (changes.to_actions(config)?, changes.metrics.clone());
+    Ok(Removal { actions, reads, metrics, files: NewFiles(changes) })
 }
 
 /// Whether [`remove_where`] may write change files. A commit that has any is read from those alone,

@@ -146,7 +146,7 @@ pub struct SharedFile {
     /// Its statistics, as the log's JSON.
     pub stats: Option<String>,
     /// How many of its rows a deletion vector hides. Only a scan leaves them out.
-    pub deleted_rows: u64,
+    pub num_deleted_rows: u64,
     /// The version of its change.
     pub version: Option<Version>,
     /// The time of its change, in milliseconds since the Unix epoch.
@@ -191,7 +191,7 @@ impl SharedFile {
             size: file.size,
             partition_values: file.partition_values.into_iter().flatten().map(logical).collect(),
             stats: file.stats,
-            deleted_rows: file.deletion_vector.map_or(0, |vector| vector.cardinality),
+            num_deleted_rows: file.deletion_vector.map_or(0, |vector| vector.cardinality),
             version: file.version,
             timestamp_ms: file.timestamp_ms,
         }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use deltaic_protocol::bail;
+
 use super::Sink;
 use super::ledger::Limits;
 use crate::write::{Settings, setters};
@@ -53,7 +55,7 @@ impl SinkBuilder {
     }
 
     /// Takes the records as inserts, updates and deletes rather than as new rows. The table must
-    /// exist, and the changelog's own settings apply.
+    /// exist. Of the settings for writes only `evolve` applies, and the others are refused.
     pub fn changelog(self, changelog: Changelog) -> Self {
         Self { changelog: Some(changelog), ..self }
     }
@@ -67,7 +69,19 @@ impl SinkBuilder {
     setters!();
 
     /// Reads the writer's last epoch, and returns the sink.
-    pub async fn open(self) -> Result<Sink> {
+    pub async fn open(mut self) -> Result<Sink> {
+        if self.changelog.is_some() {
+            if std::mem::take(&mut self.settings.evolve) {
+                self.changelog = self.changelog.map(|changelog| changelog.evolve(true));
+            }
+            if self.settings != Settings::default() {
+                bail!(
+                    InvalidInput,
+                    "a sink of changes takes no partitioning, properties, file settings or note; \
+                     set them on the table"
+                );
+            }
+        }
         let sink = Sink::new(self);
         sink.recover().await?;
         Ok(sink)

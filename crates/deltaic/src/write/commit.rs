@@ -91,10 +91,11 @@ impl Draft {
             let Some(config) = self.config_on(current, log.store().context())? else {
                 return Ok(None);
             };
-            let removal = match &snapshot {
+            let mut removal = match &snapshot {
                 Some(snapshot) => replace::removal(self, snapshot, &config).await?,
                 None => Removal::default(),
             };
+            let remainders = std::mem::take(&mut removal.files);
             let (transaction, report) =
                 self.transaction(current.map(|c| &**c), &config, removal, progress)?;
             let read_version = snapshot.as_ref().map(Snapshot::version);
@@ -104,6 +105,10 @@ impl Draft {
                 }
                 base => log.commit(base.as_ref(), transaction).await,
             };
+            let is_unknown = |error: &Error| error.kind() == ErrorKind::CommitUnknown;
+            if !result.as_ref().map_or_else(is_unknown, Outcome::is_committed) {
+                remainders.discard(log.store()).await;
+            }
             match result {
                 Ok(Outcome::Committed(after)) => {
                     return Ok(Some(WriteReport { version: after.version(), ..report }));

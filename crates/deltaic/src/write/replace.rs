@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema};
 use deltaic_commit::ReadSet;
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
+use deltaic_mutate::NewFiles;
 use deltaic_protocol::{Action, Add, ColumnPath, Scalar, TableConfig, bail, columns};
 use deltaic_storage::{BatchStream, TableStore};
 use deltaic_write::{Conformer, Origin, WriteOptions, Writer, Written};
@@ -24,6 +25,7 @@ pub(super) struct Removal {
     pub reads: ReadSet,
     /// As far as the statistics tell.
     pub rows: u64,
+    pub files: NewFiles,
 }
 
 pub(super) async fn removal(
@@ -38,6 +40,7 @@ pub(super) async fn removal(
                 actions: removal.actions,
                 reads: removal.reads,
                 rows: removal.metrics.rows_deleted,
+                files: removal.files,
             })
         }
         (WriteMode::Overwrite | WriteMode::OverwriteSchema, _) => {
@@ -151,11 +154,17 @@ pub(super) async fn write_matching(
         futures::join!(rows.abort(), feed.abort());
         return Err(error);
     }
-    let (mut written, changes) = futures::future::join(rows.finish(), feed.finish()).await;
-    if let Ok(written) = &mut written {
-        written.merge(Written { identity: shared.0.identity_marks(), ..changes? });
+    match futures::future::join(rows.finish(), feed.finish()).await {
+        (Ok(mut written), Ok(changes)) => {
+            written.merge(Written { identity: shared.0.identity_marks(), ..changes });
+            Ok(written)
+        }
+        (Ok(half), Err(error)) | (Err(error), Ok(half)) => {
+            half.discard(store).await;
+            Err(error)
+        }
+        (Err(error), Err(_)) => Err(error),
     }
-    written
 }
 
 fn as_inserts(batch: &RecordBatch) -> Result<RecordBatch> {

@@ -30,7 +30,7 @@ pub enum WriteMode {
     Reset,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
     pub mode: WriteMode,
     pub partition_by: Option<Vec<String>>,

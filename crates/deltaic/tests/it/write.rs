@@ -11,7 +11,7 @@ use deltaic::distributed::{WritePlan, WriteResult};
 use deltaic::object_store::ObjectStoreExt;
 use deltaic::object_store::memory::InMemory;
 use deltaic::{Data, DataOptions, ErrorKind, Table, WriteMode};
-use deltaic_testkit::store::CountingStore;
+use deltaic_testkit::store::{CountingStore, Fault, FaultyStore, Op};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
@@ -266,6 +266,36 @@ async fn of_two_racing_commits_of_one_plan_only_one_lands() {
         assert!(a.committed != b.committed && a.skipped != b.skipped, "{a:?} {b:?}");
         assert_eq!((one.version().await.unwrap(), rows(&one).await), (1, expected.into()));
     }
+}
+
+#[tokio::test]
+async fn a_replacement_that_is_refused_leaves_no_rewritten_file() {
+    let store = FaultyStore::in_memory();
+    let table = table_in(store.clone()).await;
+    table.write(csv("id 1 2")).await.unwrap();
+    let before = keys_with(store.as_ref(), ".parquet").await;
+    store.fail_next(Op::PutIfAbsent, "1.json", 1, Fault::Deny);
+    table.write(csv("id 2")).mode(WriteMode::ReplaceWhere("id = 2".into())).await.unwrap_err();
+    assert_eq!(keys_with(store.as_ref(), ".parquet").await, before);
+}
+
+#[tokio::test]
+async fn no_commit_is_made_that_is_too_long_to_read() {
+    let table = new_table().await;
+    let error = table.write(csv("id 1")).note("n".repeat(64 << 20)).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+    assert!(!table.exists().await.unwrap());
+}
+
+#[tokio::test]
+async fn a_sink_of_changes_refuses_settings_that_it_would_ignore() {
+    let table = partitioned().await;
+    let sink = || table.sink("w").changelog(deltaic::Changelog::new(["id"]));
+    assert_eq!(sink().note("n").open().await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    let evolving = sink().evolve(true).open().await.unwrap();
+    evolving.push_json(br#"{"id":1,"p":"a","new":5}"#).await.unwrap();
+    evolving.commit(1).await.unwrap();
+    assert!(table.snapshot().await.unwrap().schema().field_with_name("new").is_ok());
 }
 
 #[tokio::test]
