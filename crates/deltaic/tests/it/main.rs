@@ -11,7 +11,6 @@ mod rows;
 mod scan;
 #[cfg(feature = "sharing")]
 mod sharing;
-mod simulation;
 mod sink;
 mod verify;
 mod write;

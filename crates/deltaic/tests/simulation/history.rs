@@ -1,6 +1,6 @@
 //! What the processes were told, and the model that it must agree with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -97,13 +97,30 @@ impl History {
     }
 }
 
+/// No data file may be deleted while the newest version, or a later one, lists it.
+pub fn check_deletions(commits: &BTreeMap<u64, Bytes>, deletions: &[(String, u64)]) {
+    let mut live = HashSet::new();
+    for (version, commit) in commits {
+        let paths = |kind| {
+            actions(commit).filter_map(move |action| Some(action.get(kind)?["path"].to_string()))
+        };
+        paths("remove").for_each(|path| _ = live.remove(&path));
+        live.extend(paths("add"));
+        for (path, _) in deletions.iter().filter(|(_, newest)| newest <= version) {
+            assert!(!live.contains(&format!("{path:?}")), "version {version} lists deleted {path}");
+        }
+    }
+}
+
+fn actions(commit: &[u8]) -> impl Iterator<Item = Value> {
+    serde_json::Deserializer::from_slice(commit).into_iter().map(Result::unwrap)
+}
+
 fn name_of(commit: &[u8]) -> Option<String> {
-    serde_json::Deserializer::from_slice(commit).into_iter::<Value>().map(Result::unwrap).find_map(
-        |action| {
-            let epoch = action
-                .get("txn")
-                .map(|txn| format!("{}-{}", txn["appId"].as_str().unwrap(), txn["version"]));
-            epoch.or(action["commitInfo"]["userMetadata"].as_str().map(str::to_owned))
-        },
-    )
+    actions(commit).find_map(|action| {
+        let epoch = action
+            .get("txn")
+            .map(|txn| format!("{}-{}", txn["appId"].as_str().unwrap(), txn["version"]));
+        epoch.or(action["commitInfo"]["userMetadata"].as_str().map(str::to_owned))
+    })
 }

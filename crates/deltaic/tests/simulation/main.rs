@@ -1,7 +1,8 @@
 //! A deterministic simulation: the real library, several processes, a faulty store and a fake clock.
 //!
 //! `store` is the world, `actors` are the processes, and `history` holds what they were told to a
-//! model. `DELTAIC_SEEDS=FIRST..END` chooses the seeds; each replays exactly.
+//! model. `DELTAIC_SEEDS=FIRST..END` chooses the seeds; each replays exactly. With `DELTAIC_TRACE`
+//! set, every request is printed.
 
 mod actors;
 mod history;
@@ -9,8 +10,14 @@ mod store;
 
 use std::ops::Range;
 use std::panic::catch_unwind;
+use std::sync::Mutex;
 
 use actors::World;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const MOST_FAILURES: usize = 5;
 
 /// Runs one seed to its end, checks it, and returns every request that was made.
 fn simulate(seed: u64) -> Vec<String> {
@@ -30,11 +37,25 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+fn failing(seeds: impl Iterator<Item = u64> + Send) -> Vec<u64> {
+    let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
+    let next = || seeds.lock().unwrap().next();
+    let work = || {
+        while let Some(seed) = next().filter(|_| failed.lock().unwrap().len() < MOST_FAILURES) {
+            if catch_unwind(|| simulate(seed)).is_err() {
+                println!("that was seed {seed}");
+                failed.lock().unwrap().push(seed);
+            }
+        }
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    failed.into_inner().unwrap()
+}
+
 #[test]
 fn every_history_is_serializable_and_truthfully_reported() {
-    let failed: Vec<_> =
-        seeds().filter(|seed| catch_unwind(|| simulate(*seed)).is_err()).take(5).collect();
-    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+    assert_eq!(failing(seeds()), [0; 0], "these seeds fail");
 }
 
 #[test]

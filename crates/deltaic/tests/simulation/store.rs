@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -20,6 +21,10 @@ use tokio::time::{Instant, sleep};
 const LATEST_LANDING: Duration = Duration::from_mins(2);
 /// Longer than the log's retention.
 const LONGEST_PAUSE: Duration = Duration::from_mins(40);
+/// Longer than a commit goes on trying to read itself back.
+const LONGEST_BLINDNESS: Duration = Duration::from_secs(8);
+
+static IS_TRACED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("DELTAIC_TRACE").is_some());
 
 #[derive(Debug)]
 pub struct Disk {
@@ -33,6 +38,8 @@ struct State {
     modified_ms: HashMap<Path, i64>,
     /// The first file to take each version. A later one took a version that clean-up had freed.
     commits: BTreeMap<u64, Bytes>,
+    /// Files outside the log that were deleted, each with the newest version at the time.
+    deletions: Vec<(String, u64)>,
     trace: Vec<String>,
 }
 
@@ -47,6 +54,10 @@ impl Disk {
 
     pub fn commits(&self) -> BTreeMap<u64, Bytes> {
         self.state.lock().unwrap().commits.clone()
+    }
+
+    pub fn deletions(&self) -> Vec<(String, u64)> {
+        self.state.lock().unwrap().deletions.clone()
     }
 
     pub fn trace(&self) -> Vec<String> {
@@ -65,6 +76,15 @@ impl Disk {
         Ok(result)
     }
 
+    async fn delete(&self, path: Path) -> Result<Path> {
+        self.files.delete(&path).await?;
+        let mut state = self.state.lock().unwrap();
+        let key = path.as_ref().trim_start_matches("table/").to_owned();
+        let newest = state.commits.len() as u64 - 1;
+        state.deletions.extend((!key.starts_with("_delta_log")).then_some((key, newest)));
+        Ok(path)
+    }
+
     fn dated(&self, mut meta: ObjectMeta) -> ObjectMeta {
         let modified_ms = self.state.lock().unwrap().modified_ms[&meta.location];
         meta.last_modified = chrono::DateTime::from_timestamp_millis(modified_ms).unwrap();
@@ -77,6 +97,8 @@ enum Fate {
     Works,
     Fails,
     LosesReply,
+    /// The reply is lost, and for a while nothing can be read.
+    Blinds(Duration),
     /// A conditional put answers "exists", having stored the file or not.
     Lies {
         stores: bool,
@@ -99,13 +121,20 @@ pub struct Connection {
     disk: Arc<Disk>,
     chance: Arc<Mutex<StdRng>>,
     fault_rate: f64,
+    blind_until_ms: Arc<AtomicI64>,
     crashed: Arc<tokio::sync::watch::Sender<bool>>,
 }
 
 impl Connection {
     pub fn new(disk: &Arc<Disk>, seed: u64, fault_rate: f64) -> Self {
         let chance = Arc::new(Mutex::new(StdRng::seed_from_u64(seed)));
-        Self { disk: disk.clone(), chance, fault_rate, crashed: Arc::default() }
+        Self {
+            disk: disk.clone(),
+            chance,
+            fault_rate,
+            blind_until_ms: Arc::default(),
+            crashed: Arc::default(),
+        }
     }
 
     /// Completes when the process has crashed. From then on, none of its requests returns.
@@ -120,6 +149,11 @@ impl Connection {
         let rate = if is_commit { (self.fault_rate * 12.0).min(0.6) } else { self.fault_rate };
         let (coin, share) = (chance.random(), chance.random());
         let fate = match chance.random_bool(rate).then(|| chance.random_range(0..8)) {
+            _ if verb == "get"
+                && self.disk.now_ms() < self.blind_until_ms.load(Ordering::Relaxed) =>
+            {
+                Fate::Fails
+            }
             None => Fate::Works,
             Some(0) => Fate::Crashes { after: coin },
             Some(1 | 2) => Fate::Pauses { after: coin, length: LONGEST_PAUSE.mul_f64(share) },
@@ -127,10 +161,14 @@ impl Connection {
             Some(4) if is_commit || verb == "put" => {
                 Fate::LandsLate(LATEST_LANDING.mul_f64(share * share))
             }
+            Some(5) if is_commit => Fate::Blinds(LONGEST_BLINDNESS.mul_f64(share)),
             Some(_) if coin => Fate::LosesReply,
             Some(_) => Fate::Fails,
         };
         let line = format!("{} {verb} {path} {fate:?}", self.disk.now_ms());
+        if *IS_TRACED {
+            println!("{:p} {line}", self.chance);
+        }
         self.disk.state.lock().unwrap().trace.push(line);
         (Duration::from_millis(chance.random_range(1..40)), fate)
     }
@@ -162,6 +200,11 @@ impl Connection {
         sleep(if let Fate::Pauses { after: true, length } = fate { length } else { latency }).await;
         match fate {
             Fate::LosesReply => timeout(),
+            Fate::Blinds(length) => {
+                let until_ms = self.disk.now_ms() + length.as_millis() as i64;
+                self.blind_until_ms.store(until_ms, Ordering::Relaxed);
+                timeout()
+            }
             Fate::Lies { .. } => exists(),
             _ => result,
         }
@@ -213,16 +256,10 @@ impl ObjectStore for Connection {
         paths: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
         let this = self.clone();
-        let delete =
-            move |path: Path| {
-                let (this, disk, key) = (this.clone(), this.disk.clone(), path.clone());
-                async move {
-                    this.request("delete", &path, async move {
-                        disk.files.delete(&key).await.map(|()| key)
-                    })
-                    .await
-                }
-            };
+        let delete = move |path: Path| {
+            let (this, disk, key) = (this.clone(), this.disk.clone(), path.clone());
+            async move { this.request("delete", &path, async move { disk.delete(key).await }).await }
+        };
         // A bulk delete takes effect in any order.
         paths.map_ok(delete).try_buffer_unordered(8).boxed()
     }

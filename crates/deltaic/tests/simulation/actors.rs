@@ -1,4 +1,4 @@
-//! The processes of a simulation: writers, a maintainer and a reader.
+//! The processes of a simulation: writers, maintainers and readers.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -13,10 +13,12 @@ use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::history::{Change, History, Rows, Told};
+use super::history::{Change, History, Rows, Told, check_deletions};
 use super::store::{Connection, Disk};
 
 const WRITERS: usize = 3;
+const MAINTAINERS: usize = 2;
+const READERS: usize = 2;
 const ROUNDS: i64 = 4;
 const MOST_REPLAYS: usize = 500;
 const ROUND_MS: i64 = 30 * 60_000;
@@ -51,10 +53,8 @@ impl Process<'_> {
             result = work(&table) => result,
         };
         if let Err(error) = &result {
-            assert!(
-                !matches!(error.kind(), ErrorKind::Internal | ErrorKind::InvalidInput),
-                "{error:?}"
-            );
+            use ErrorKind::{Corrupt, Internal, InvalidInput};
+            assert!(!matches!(error.kind(), Corrupt | Internal | InvalidInput), "{error:?}");
         }
         self.running = Some((table, connection));
         Some(result)
@@ -87,7 +87,9 @@ impl World {
 
     pub async fn run(&self) {
         let writers = (0..WRITERS).map(|writer| self.write(format!("w{writer}")));
-        join3(join_all(writers), self.maintain(), self.read()).await;
+        let maintainers = (0..MAINTAINERS).map(|maintainer| self.maintain(maintainer));
+        let readers = (0..READERS).map(|_| self.read());
+        join3(join_all(writers), join_all(maintainers), join_all(readers)).await;
         // Lets the last late requests land.
         sleep(Duration::from_hours(1)).await;
     }
@@ -98,6 +100,7 @@ impl World {
         assert_eq!(last.0 + 1, commits.len() as u64, "the newest version");
         self.history.borrow_mut().reads.push(last);
         self.history.borrow().check(&commits);
+        check_deletions(&commits, &self.disk.deletions());
         // An interrupted clean-up leaves gaps among the expired commits, which the next one closes.
         table.clean_up_log().await.unwrap();
         let findings = table.verify().data(true).await.unwrap().findings;
@@ -145,15 +148,16 @@ impl World {
         }
     }
 
-    async fn maintain(&self) {
+    async fn maintain(&self, maintainer: usize) {
         let mut process = Process { world: self, running: None };
-        for step in 0..ROUNDS * 2 {
-            if step % 2 == 0 {
-                self.next_round().await;
-            }
+        for round in 0..ROUNDS {
+            self.next_round().await;
             let job = self.below(6);
             let work = async |table: &Table| match job {
-                0 => table.alter([format!("ADD COLUMN c{step} STRING")]).await.map(drop),
+                0 => table
+                    .alter([format!("ADD COLUMN c{maintainer}_{round} STRING")])
+                    .await
+                    .map(drop),
                 1 | 2 => table.optimize().await.map(drop),
                 3 => table.checkpoint().await.map(drop),
                 4 => table.clean_up_log().await.map(drop),
@@ -165,10 +169,8 @@ impl World {
 
     async fn read(&self) {
         let mut process = Process { world: self, running: None };
-        for step in 0..ROUNDS * 2 {
-            if step % 2 == 0 {
-                self.next_round().await;
-            }
+        for _ in 0..ROUNDS {
+            self.next_round().await;
             let acknowledged = self.history.borrow().acknowledged();
             if let Some(Ok(read)) = process.run(read_rows).await {
                 assert!(
