@@ -104,7 +104,7 @@ impl Session {
     /// Writes to standard output. Returns false if the reader has closed it, which is no error.
     pub fn print(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<bool> {
         let written = self.progress.suspend(|| {
-            let mut out = io::BufWriter::new(io::stdout().lock());
+            let mut out = io::BufWriter::new(raw_stdout());
             write(&mut out).and_then(|()| out.flush())
         });
         match written {
@@ -115,4 +115,13 @@ impl Session {
             }
         }
     }
+}
+
+/// Standard output without its line buffer, which searches all that is written for a newline.
+fn raw_stdout() -> Box<dyn Write> {
+    #[cfg(unix)]
+    if let Ok(copy) = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned() {
+        return Box::new(std::fs::File::from(copy));
+    }
+    Box::new(io::stdout().lock())
 }
