@@ -1,5 +1,6 @@
 """The table of what each engine reads, in `docs/engines.md`, is true."""
 
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -7,7 +8,7 @@ import pytest
 
 import operations as op
 from operations import enabled
-from peers.readers import READERS
+from peers.readers import READERS, duckdb_connection
 
 PAGE = Path(__file__).parents[2] / "docs/engines.md"
 ROWS = pa.table({"id": [1, 2, 3], "part": ["a", "a", "b"]})
@@ -50,3 +51,20 @@ def test_the_page_says_who_reads(deltaic, spark, table, name, verdicts):
     deltaic.apply(table, TABLES[name], op.append(ROWS), op.delete("id = 1"))
     deltaic.checkpoint(table)
     assert [verdict(read, table) for read in (spark.read, *READERS.values())] == verdicts
+
+
+def test_the_examples_of_the_page_read_a_table(deltaic, spark, table):
+    rows = pa.table({"id": [1, 2, 3], "country": ["NO", "NO", "DE"]})
+    create = op.create("id INT, country STRING", enabled("enableChangeDataFeed"))
+    deltaic.apply(table, create, op.append(rows))
+    page = PAGE.read_text().replace("/data/orders", str(table))
+    for_spark, for_duckdb, for_polars, _trino = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+
+    assert [len(spark.query(line)) for line in for_spark.splitlines()] == [3, 3, 3]
+    # The extension is loaded from its package, since installing it needs the network.
+    query = for_duckdb.removeprefix("INSTALL delta;")
+    assert len(duckdb_connection().sql(query).fetchall()) == 3
+    *setup, result = for_polars.splitlines()
+    scope = {}
+    exec("\n".join(setup), scope)  # noqa: S102 - the example is the test
+    assert eval(result, scope).height == 2

@@ -48,10 +48,3 @@ pub fn failures(outcomes: &[Outcome]) -> Vec<String> {
     let line = |outcome: &Outcome| Some(format!("{}: {}", outcome.name, outcome.failure.as_ref()?));
     outcomes.iter().filter_map(line).collect()
 }
-
-/// Has `cargo test` compile the Rust examples of these pages.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/writing.md")]
-#[doc = include_str!("../../docs/exactly-once.md")]
-struct Manual;

@@ -2,5 +2,6 @@
 
 pub mod generate;
 pub mod http;
+pub mod manual;
 pub mod model;
 pub mod store;
