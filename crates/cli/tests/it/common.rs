@@ -5,11 +5,16 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-pub struct Sandbox(tempfile::TempDir);
+pub struct Sandbox(tempfile::TempDir, Option<&'static str>);
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), None)
+    }
+
+    /// Runs every command under these options of the shell's `ulimit`.
+    pub fn limited(self, limit: &'static str) -> Self {
+        Self(self.0, Some(limit))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -24,7 +29,11 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_deltaic"));
+        let binary = env!("CARGO_BIN_EXE_deltaic");
+        let mut command = Command::new(if self.1.is_some() { "/bin/sh" } else { binary });
+        if let Some(limit) = self.1 {
+            command.args(["-c", &format!("ulimit {limit} && exec \"$0\" \"$@\""), binary]);
+        }
         command.args(arguments).current_dir(self.0.path()).env_clear();
         command
     }

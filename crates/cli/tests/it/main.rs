@@ -1,10 +1,14 @@
 //! The command, run as a process.
 
 mod common;
+mod faults;
 mod ingest;
 mod input;
 mod inspect;
+mod limits;
 mod maintain;
+mod manual;
+mod memory;
 mod mutate;
 mod optimize;
 mod read;
