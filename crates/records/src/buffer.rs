@@ -141,7 +141,7 @@ impl Buffer {
         let origin = Origin {
             name: None,
             layout: Layout::Lines,
-            encoding_unknown: false,
+            encoding: crate::read::Guess::Utf8,
             warned: false.into(),
         };
         let (origin, mut next) = (Arc::new(origin), 1);

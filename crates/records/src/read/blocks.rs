@@ -7,7 +7,7 @@ use deltaic_protocol::{Result, ResultExt, bail};
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::bytes::{Opened, Reader, io_error};
-use super::encoding::{self, MacLines};
+use super::encoding::{self, Guess, MacLines};
 use super::frame::{Framer, json_value_end};
 use super::{Dialect, Layout, Origin, TextBlock};
 use crate::Format;
@@ -165,7 +165,7 @@ impl Blocks {
             Some(format) => format == Format::Json,
             None => looks_like_json(&window.bytes),
         };
-        let mut encoding_unknown = !is_utf8 && !encoding::proves_utf8(window.head());
+        let mut encoding = if is_utf8 { Guess::Utf8 } else { Guess::Open.given(window.head()) };
         let layout = if is_json {
             json_layout(&mut window)?
         } else {
@@ -173,8 +173,8 @@ impl Blocks {
             window.fill_until(|bytes| {
                 memchr_iter(b'\n', bytes.trim_ascii_start()).nth(wanted - 1).is_some()
             })?;
-            encoding_unknown &= !encoding::proves_utf8(window.head());
-            let head = encoding::best_effort(window.head(), encoding_unknown);
+            encoding = encoding.given(window.head());
+            let head = encoding::best_effort(window.head(), encoding);
             let tabs = format == Some(Format::Tsv);
             match Dialect::sniff(&head, tabs, settings, &name)? {
                 Some((dialect, lines)) => {
@@ -187,7 +187,7 @@ impl Blocks {
                 }
             }
         };
-        let origin = Origin { name: Some(name), layout, encoding_unknown, warned: false.into() };
+        let origin = Origin { name: Some(name), layout, encoding, warned: false.into() };
         Ok(Self { window, origin: Arc::new(origin), framer: Framer::default(), started: false })
     }
 

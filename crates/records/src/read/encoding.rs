@@ -98,19 +98,38 @@ fn looks_western(bytes: &[u8]) -> bool {
     odd_runs * 10 < runs
 }
 
+/// How to read bytes that are not UTF-8.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Guess {
+    /// As a fault in a text that is UTF-8.
+    Utf8,
+    /// As Windows-1252.
+    Western,
+    /// The text starts in ASCII, so each block must speak for itself.
+    Open,
+}
+
+impl Guess {
+    /// Settles the question by the start of a text if it can, so that it does not depend on how the
+    /// text is cut into blocks.
+    pub(super) fn given(self, head: &[u8]) -> Self {
+        match self {
+            Self::Open if head.is_ascii() => Self::Open,
+            Self::Open if str::from_utf8(head).is_err() && looks_western(head) => Self::Western,
+            Self::Western => Self::Western,
+            _ => Self::Utf8,
+        }
+    }
+}
+
 /// The best reading of the start of a text, for sniffing.
-pub(super) fn best_effort(bytes: &[u8], encoding_unknown: bool) -> Cow<'_, str> {
+pub(super) fn best_effort(bytes: &[u8], guess: Guess) -> Cow<'_, str> {
     match String::from_utf8_lossy(bytes) {
-        Cow::Owned(_) if encoding_unknown && looks_western(bytes) => {
+        Cow::Owned(_) if guess == Guess::Western => {
             WINDOWS_1252.decode_without_bom_handling(bytes).0
         }
         text => text,
     }
-}
-
-/// Whether some of the text is beyond ASCII, and all of it is UTF-8.
-pub(super) fn proves_utf8(bytes: &[u8]) -> bool {
-    !bytes.is_ascii() && simdutf8::basic::from_utf8(bytes).is_ok()
 }
 
 /// The text of a block. Records that are not text are returned apart, and blanked in it.
@@ -119,7 +138,7 @@ pub(crate) fn decode(block: &TextBlock) -> (Cow<'_, str>, Vec<Malformed>) {
     if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
         return (text.into(), Vec::new());
     }
-    if origin.encoding_unknown && looks_western(bytes) {
+    if origin.encoding.given(bytes) == Guess::Western {
         if !origin.warned.swap(true, Ordering::Relaxed) {
             tracing::warn!(
                 "{} is not UTF-8, so it is read as Windows-1252; --encoding names another encoding",

@@ -28,6 +28,7 @@ use tokio::sync::mpsc;
 use self::blocks::Blocks;
 use self::bytes::{Meter, Opened, Seekable};
 pub(crate) use self::dialect::Dialect;
+pub(crate) use self::encoding::Guess;
 use crate::Format;
 use crate::data::Part;
 use crate::options::Settings;
@@ -49,8 +50,7 @@ pub(crate) struct Origin {
     /// What messages call it. Values pushed by a program have no name, and count records, not lines.
     pub name: Option<Arc<str>>,
     pub layout: Layout,
-    /// Nothing says that the text is UTF-8, so it may turn out to be Windows-1252.
-    pub encoding_unknown: bool,
+    pub encoding: Guess,
     /// The user has been told that it is Windows-1252.
     pub warned: AtomicBool,
 }

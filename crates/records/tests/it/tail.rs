@@ -216,3 +216,10 @@ async fn odd_line_ends_give_the_same_rows_in_chunks_as_at_once() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_guessed_encoding_holds_for_a_chunk_that_alone_would_not_show_it() {
+    let text = [&b"name\n"[..], &b"caf\xe9\n".repeat(20), b"\xc4\xd6\xdc\n"].concat();
+    let data = Data::bytes(text.into(), deltaic_records::Format::Csv);
+    assert_eq!(drain(data, by(1, None)).await.unwrap().0.last().unwrap(), "ÄÖÜ");
+}
