@@ -16,10 +16,6 @@ use tokio::time::sleep;
 use super::history::{Change, History, Rows, Told, check_deletions};
 use super::store::{Connection, Disk};
 
-const WRITERS: usize = 3;
-const MAINTAINERS: usize = 2;
-const READERS: usize = 2;
-const ROUNDS: i64 = 4;
 const MOST_REPLAYS: usize = 500;
 const ROUND_MS: i64 = 30 * 60_000;
 const GREATEST_SKEW_MS: i64 = 60_000;
@@ -30,6 +26,8 @@ pub struct World {
     pub disk: Arc<Disk>,
     chance: RefCell<StdRng>,
     fault_rate: f64,
+    /// How many operations each process does.
+    rounds: i64,
     history: RefCell<History>,
 }
 
@@ -67,6 +65,7 @@ impl World {
         let fault_rate = [0.0, 0.005, 0.02, 0.05][chance.random_range(0..4)];
         let world = Self {
             disk: Disk::new(),
+            rounds: chance.random_range(2..=4),
             chance: chance.into(),
             fault_rate,
             history: RefCell::default(),
@@ -86,9 +85,9 @@ impl World {
     }
 
     pub async fn run(&self) {
-        let writers = (0..WRITERS).map(|writer| self.write(format!("w{writer}")));
-        let maintainers = (0..MAINTAINERS).map(|maintainer| self.maintain(maintainer));
-        let readers = (0..READERS).map(|_| self.read());
+        let writers = (0..2 + self.below(2)).map(|writer| self.write(format!("w{writer}")));
+        let maintainers = (0..1 + self.below(2)).map(|maintainer| self.maintain(maintainer));
+        let readers = (0..1 + self.below(2)).map(|_| self.read());
         join3(join_all(writers), join_all(maintainers), join_all(readers)).await;
         // Lets the last late requests land.
         sleep(Duration::from_hours(1)).await;
@@ -109,7 +108,7 @@ impl World {
 
     async fn write(&self, writer: String) {
         let mut process = Process { world: self, running: None };
-        for epoch in 0..ROUNDS {
+        for epoch in 0..self.rounds {
             self.next_round().await;
             let (name, change) = (format!("{writer}-{epoch}"), self.random_change());
             let has_epoch = !matches!(change, Change::Append(_)) || self.below(2) == 0;
@@ -148,9 +147,9 @@ impl World {
         }
     }
 
-    async fn maintain(&self, maintainer: usize) {
+    async fn maintain(&self, maintainer: i64) {
         let mut process = Process { world: self, running: None };
-        for round in 0..ROUNDS {
+        for round in 0..self.rounds {
             self.next_round().await;
             let job = self.below(6);
             let work = async |table: &Table| match job {
@@ -169,7 +168,7 @@ impl World {
 
     async fn read(&self) {
         let mut process = Process { world: self, running: None };
-        for _ in 0..ROUNDS {
+        for _ in 0..self.rounds {
             self.next_round().await;
             let acknowledged = self.history.borrow().acknowledged();
             if let Some(Ok(read)) = process.run(read_rows).await {

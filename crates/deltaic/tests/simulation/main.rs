@@ -32,7 +32,7 @@ fn simulate(seed: u64) -> Vec<String> {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("DELTAIC_SEEDS") else { return 0..20 };
+    let Ok(range) = std::env::var("DELTAIC_SEEDS") else { return 0..60 };
     let (first, end) = range.split_once("..").expect("DELTAIC_SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
 }
