@@ -37,6 +37,9 @@ class RandomTable:
             for key, values in OPTIONAL_PROPERTIES.items()
             if random.random() < 0.4
         }
+        if "ntz" in self._spare:
+            # Spark evolves to this type only if the feature is there; deltaic would add it.
+            self._properties["delta.feature.timestampNtz"] = "supported"
         self._partitions = [
             n for n in self._columns if n in PARTITIONABLE and random.random() < 0.6
         ]
