@@ -12,7 +12,9 @@ import operations as op
 from lockstep import Lockstep
 from random_tables import RandomTable
 
-SEEDS = range(*map(int, os.environ.get("DIFFERENTIAL_SEEDS", "0:2").split(":")))
+CHOSEN = os.environ.get("DIFFERENTIAL_SEEDS")
+# Sequences 80 and 103 each meet one of the known differences.
+SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else [0, 80, 103]
 STEPS = 4
 
 
