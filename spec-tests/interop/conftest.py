@@ -1,4 +1,4 @@
-"""One Spark session and one deltaic binary serve the whole run."""
+"""One Spark session, one Trino server and one deltaic binary serve the whole run."""
 
 from pathlib import Path
 
@@ -7,11 +7,18 @@ import pytest
 from peers.deltaic import Deltaic
 from peers.readers import READERS
 from peers.spark import Spark
+from peers.trino import running_trino
 
 
 @pytest.fixture(scope="session")
 def spark():
     return Spark()
+
+
+@pytest.fixture(scope="session")
+def trino(tmp_path_factory):
+    with running_trino(tmp_path_factory.mktemp("trino")) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

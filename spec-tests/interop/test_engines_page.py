@@ -20,6 +20,9 @@ TABLES = {
     "Names such as `Order Date`": op.create(f"{COLUMNS}, `Order Date` DATE"),
     "`TIMESTAMP_NTZ`": op.create(f"{COLUMNS}, seen TIMESTAMP_NTZ"),
     "Deletion vectors": op.create(COLUMNS, enabled("enableDeletionVectors")),
+    "Deletion vectors, partitioned": op.create(
+        COLUMNS, enabled("enableDeletionVectors"), partition_by="part"
+    ),
     "Column mapping": op.create(COLUMNS, MAPPED),
     "Column mapping, partitioned": op.create(COLUMNS, MAPPED, partition_by="part"),
     "V2 checkpoints": op.create(COLUMNS, {"delta.checkpointPolicy": "v2"}),
@@ -47,23 +50,27 @@ def verdict(read, table):
 
 
 @pytest.mark.parametrize(("name", "verdicts"), documented().items(), ids=documented())
-def test_the_page_says_who_reads(deltaic, spark, table, name, verdicts):
+def test_the_page_says_who_reads(deltaic, spark, trino, table, name, verdicts):
     deltaic.apply(table, TABLES[name], op.append(ROWS), op.delete("id = 1"))
     deltaic.checkpoint(table)
-    assert [verdict(read, table) for read in (spark.read, *READERS.values())] == verdicts
+    readers = spark.read, *READERS.values(), trino.read
+    assert [verdict(read, table) for read in readers] == verdicts
 
 
-def test_the_examples_of_the_page_read_a_table(deltaic, spark, table):
+def test_the_examples_of_the_page_read_a_table(deltaic, spark, trino, table):
     rows = pa.table({"id": [1, 2, 3], "country": ["NO", "NO", "DE"]})
     create = op.create("id INT, country STRING", enabled("enableChangeDataFeed"))
     deltaic.apply(table, create, op.append(rows))
     page = PAGE.read_text().replace("/data/orders", str(table))
-    for_spark, for_duckdb, for_polars, _trino = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    for_spark, for_duckdb, for_polars, for_trino = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
 
     assert [len(spark.query(line)) for line in for_spark.splitlines()] == [3, 3, 3]
     # The extension is loaded from its package, since installing it needs the network.
     query = for_duckdb.removeprefix("INSTALL delta;")
     assert len(duckdb_connection().sql(query).fetchall()) == 3
+    register, query = for_trino.replace("s3://bucket/orders", table.as_uri()).split(";")[:2]
+    trino.query(register)
+    assert len(trino.query(query)) == 3
     *setup, result = for_polars.splitlines()
     scope = {}
     exec("\n".join(setup), scope)  # noqa: S102 - the example is the test
