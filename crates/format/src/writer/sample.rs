@@ -4,10 +4,12 @@
 //! cost of writing Parquet, and leaves the file larger too.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
-use arrow::buffer::Buffer;
+use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::DataType;
+use foldhash::fast::FixedState;
 
 /// With this few values the dictionary's own page costs more than it saves.
 const TOO_FEW: usize = 16;
@@ -42,34 +44,43 @@ pub(super) fn dictionary_pays(parts: &[ArrayRef]) -> bool {
     let Some(parts) = parts.iter().map(Values::new).collect::<Option<Vec<_>>>() else {
         return true;
     };
+    // Nearly every value misses the cache. In short passes of their own, the misses overlap.
+    let sample: Vec<_> = (places(&parts, total).into_iter())
+        .filter_map(|(part, index)| {
+            Some((part.get(index)?, index.checked_sub(1).and_then(|index| part.get(index))))
+        })
+        .collect();
+    let hasher = FixedState::default();
+    let hashes: Vec<_> = sample.iter().map(|(value, _)| hasher.hash_one(value)).collect();
+    let repeats = sample.len() - HashSet::<_, FixedState>::from_iter(hashes).len();
+    // Sorted data repeats in runs that a strided sample steps over.
+    let in_runs = || sample.iter().filter(|(value, previous)| Some(*value) == *previous).count();
+    !sample.is_empty()
+        && (repeats >= ENOUGH_REPEATS.min(sample.len().div_ceil(2)) || in_runs() * 2 > sample.len())
+}
+
+/// Where to sample: `4√total` evenly spread places.
+fn places<'a>(parts: &'a [Values<'a>], total: usize) -> Vec<(&'a Values<'a>, usize)> {
     let size = (4 * total.isqrt()).min(total);
     let stride = total / size;
-    let mut seen = HashSet::with_capacity_and_hasher(size, foldhash::fast::FixedState::default());
-    let (mut sampled, mut same_as_previous) = (0, 0);
     let (mut part, mut part_start) = (0, 0);
-    for stratum in 0..size {
+    let place = |stratum: usize| {
         // The jitter keeps the stride from falling in step with periodic data.
         let jitter = (stratum as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
         let position = stratum * stride + (jitter.wrapping_mul(jitter) >> 33) as usize % stride;
-        while position >= part_start + parts[part].array.len() {
-            part_start += parts[part].array.len();
+        while position >= part_start + parts[part].len {
+            part_start += parts[part].len;
             part += 1;
         }
-        let index = position - part_start;
-        let Some(value) = parts[part].get(index) else { continue };
-        sampled += 1;
-        seen.insert(value);
-        // Sorted data repeats in runs that a strided sample steps over.
-        same_as_previous += usize::from(index > 0 && parts[part].get(index - 1) == Some(value));
-    }
-    let repeats = sampled - seen.len();
-    sampled > 0
-        && (repeats >= ENOUGH_REPEATS.min(sampled.div_ceil(2)) || same_as_previous * 2 > sampled)
+        (&parts[part], position - part_start)
+    };
+    (0..size).map(place).collect()
 }
 
 /// The values of a flat array as bytes, whatever their type.
 struct Values<'a> {
-    array: &'a ArrayRef,
+    len: usize,
+    nulls: Option<&'a NullBuffer>,
     layout: Layout<'a>,
 }
 
@@ -97,11 +108,11 @@ impl<'a> Values<'a> {
                 Layout::Fixed { bytes: data.buffers()[0].clone(), start: data.offset(), width }
             }
         };
-        Some(Self { array, layout })
+        Some(Self { len: array.len(), nulls: array.nulls(), layout })
     }
 
     fn get(&self, index: usize) -> Option<&[u8]> {
-        self.array.is_valid(index).then(|| match &self.layout {
+        self.nulls.is_none_or(|nulls| nulls.is_valid(index)).then(|| match &self.layout {
             Layout::Fixed { bytes, start, width } => &bytes[(start + index) * width..][..*width],
             Layout::Views(views) => views.value(index).as_bytes(),
             Layout::Variable { bytes, offsets } => {
