@@ -98,6 +98,11 @@ impl Window {
         Ok(())
     }
 
+    fn refine(&self, guess: Guess) -> Guess {
+        let head = self.head();
+        guess.given(head, self.ended && head.len() == self.bytes.len())
+    }
+
     /// The whole lines at the start.
     fn head(&self) -> &[u8] {
         let second_line_end = memchr_iter(b'\n', &self.bytes).nth(1);
@@ -165,7 +170,7 @@ impl Blocks {
             Some(format) => format == Format::Json,
             None => looks_like_json(&window.bytes),
         };
-        let mut encoding = if is_utf8 { Guess::Utf8 } else { Guess::Open.given(window.head()) };
+        let mut encoding = if is_utf8 { Guess::Utf8 } else { window.refine(Guess::Open) };
         let layout = if is_json {
             json_layout(&mut window)?
         } else {
@@ -173,7 +178,7 @@ impl Blocks {
             window.fill_until(|bytes| {
                 memchr_iter(b'\n', bytes.trim_ascii_start()).nth(wanted - 1).is_some()
             })?;
-            encoding = encoding.given(window.head());
+            encoding = window.refine(encoding);
             let head = encoding::best_effort(window.head(), encoding);
             let tabs = format == Some(Format::Tsv);
             match Dialect::sniff(&head, tabs, settings, &name)? {

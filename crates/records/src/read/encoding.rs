@@ -16,6 +16,8 @@ use crate::split::Malformed;
 const NOT_UTF8: &str = "the text is not valid UTF-8: save the file as UTF-8, or name its encoding \
                         with --encoding (windows-1252, windows-1251, shift_jis, gbk, ...)";
 
+const TELLING_RUNS: usize = 10;
+
 /// The input without a byte-order mark, and whether it is known to be UTF-8 now.
 pub(super) fn reader(
     mut opened: Opened,
@@ -82,12 +84,21 @@ impl Read for Transcoder {
     }
 }
 
+fn runs_beyond_ascii(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(u8::is_ascii).filter(|run| !run.is_empty())
+}
+
+/// Whether there is enough beyond ASCII that one stray byte or odd word decides nothing.
+fn is_telling(bytes: &[u8]) -> bool {
+    runs_beyond_ascii(bytes).nth(TELLING_RUNS - 1).is_some()
+}
+
 /// Whether text that is not UTF-8 reads as a Western language in Windows-1252, where accented
 /// letters stand among plain ones. In other scripts they come in runs or stand alone.
 fn looks_western(bytes: &[u8]) -> bool {
     let is_letter = |byte: &&u8| **byte >= 0xc0;
     let (mut runs, mut odd_runs) = (0, 0);
-    for run in bytes.split(u8::is_ascii).filter(|run| !run.is_empty()) {
+    for run in runs_beyond_ascii(bytes) {
         if run.iter().any(|byte| [0x81, 0x8d, 0x8f, 0x90, 0x9d].contains(byte)) {
             return false;
         }
@@ -103,21 +114,36 @@ fn looks_western(bytes: &[u8]) -> bool {
 pub(crate) enum Guess {
     /// As a fault in a text that is UTF-8.
     Utf8,
-    /// As Windows-1252.
+    /// As Windows-1252, which all of the text looks like.
     Western,
-    /// The text starts in ASCII, so each block must speak for itself.
+    /// As Windows-1252, which its start looks like, unless a block plainly does not.
+    StartsWestern,
+    /// The start shows too little, so each block must speak for itself.
     Open,
 }
 
 impl Guess {
     /// Settles the question by the start of a text if it can, so that it does not depend on how the
     /// text is cut into blocks.
-    pub(super) fn given(self, head: &[u8]) -> Self {
+    pub(super) fn given(self, head: &[u8], is_whole: bool) -> Self {
         match self {
             Self::Open if head.is_ascii() => Self::Open,
-            Self::Open if str::from_utf8(head).is_err() && looks_western(head) => Self::Western,
-            Self::Western => Self::Western,
-            _ => Self::Utf8,
+            Self::Open if str::from_utf8(head).is_ok() => Self::Utf8,
+            Self::Open if !is_whole && !is_telling(head) => Self::Open,
+            Self::Open if !looks_western(head) => Self::Utf8,
+            Self::Open if is_whole => Self::Western,
+            Self::Open => Self::StartsWestern,
+            settled => settled,
+        }
+    }
+
+    /// Whether `block`, which is not UTF-8, is read as Windows-1252.
+    fn is_western(self, block: &[u8]) -> bool {
+        match self {
+            Self::Utf8 => false,
+            Self::Western => true,
+            Self::StartsWestern => !is_telling(block) || looks_western(block),
+            Self::Open => looks_western(block),
         }
     }
 }
@@ -125,7 +151,7 @@ impl Guess {
 /// The best reading of the start of a text, for sniffing.
 pub(super) fn best_effort(bytes: &[u8], guess: Guess) -> Cow<'_, str> {
     match String::from_utf8_lossy(bytes) {
-        Cow::Owned(_) if guess == Guess::Western => {
+        Cow::Owned(_) if guess.is_western(bytes) => {
             WINDOWS_1252.decode_without_bom_handling(bytes).0
         }
         text => text,
@@ -138,7 +164,7 @@ pub(crate) fn decode(block: &TextBlock) -> (Cow<'_, str>, Vec<Malformed>) {
     if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
         return (text.into(), Vec::new());
     }
-    if origin.encoding.given(bytes) == Guess::Western {
+    if origin.encoding.is_western(bytes) {
         if !origin.warned.swap(true, Ordering::Relaxed) {
             tracing::warn!(
                 "{} is not UTF-8, so it is read as Windows-1252; --encoding names another encoding",

@@ -170,3 +170,20 @@ fn the_header_outweighs_the_extension() {
     let misnamed = Data::bytes("a,b\n1,x\ty\n".into(), deltaic_records::Format::Tsv);
     assert_eq!(infer(misnamed).rows, ["1|x\ty"]);
 }
+
+#[test]
+fn the_start_of_a_long_text_does_not_decide_against_what_follows() {
+    let long = |start: &[u8], rest: &[u8]| {
+        csv([b"name\n", start, &b"plain\n".repeat(20_000), &rest.repeat(500)].concat())
+    };
+    let (western, cyrillic) = (&b"caf\xe9\n"[..], b"\xcc\xee\xf1\xea\xe2\xe0\n");
+    for data in [
+        long(western, "José Müller\n".as_bytes()),
+        long(b"\xb9 1\n", cyrillic),
+        long(&western.repeat(20), cyrillic),
+    ] {
+        assert_has(&error(data, &new_table()), &["not valid UTF-8", "--encoding"]);
+    }
+    let read = infer(long(b"\xc4\xd6\xdc\n", western));
+    assert_eq!([&read.rows[0], &read.rows[20_500]], ["ÄÖÜ", "café"]);
+}
