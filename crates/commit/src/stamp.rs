@@ -50,7 +50,7 @@ pub(crate) async fn stamp(
     for action in &actions {
         let start = bytes.len();
         action.write_line(&mut bytes);
-        Action::check_length(bytes.len() - start)?;
+        Action::check_size(&bytes[start..])?;
     }
     let commit = Commit::new(version, timestamp.unwrap_or(now_ms), actions, &bytes);
     let after = match parent {

@@ -91,6 +91,21 @@ fn a_log_line_past_the_limit_is_refused() {
 }
 
 #[test]
+fn a_log_line_of_many_small_values_is_read_or_refused_in_bounded_memory() {
+    let sandbox = capped();
+    let commit = |value: &str, count| {
+        let values = format!("{value},").repeat(count);
+        sandbox.file(SECOND_COMMIT, format!("{{\"commitInfo\":{{\"x\":[{values}0]}}}}\n"));
+    };
+    commit("0", 30 << 20);
+    refused(&sandbox, &["history", "t"], &["00001.json, line 1", "500000 JSON values"]);
+    for (value, count) in [(r#"{"a":0}"#, 249_000), (r#""\",[{,,,,,,""#, 400_000)] {
+        commit(value, count);
+        sandbox.ok(&["history", "t"]);
+    }
+}
+
+#[test]
 fn a_length_that_a_file_only_claims_is_not_allocated() {
     let sandbox = capped();
     let (path, huge) = (data_file(&sandbox), [0xfe, 0xff, 0xff, 0xff, 0x0f]);

@@ -24,6 +24,9 @@ use crate::{Result, bail, err};
 /// The longest line of a log. The schema of a very wide table is the longest there is.
 const MAX_LINE_BYTES: usize = 64 << 20;
 
+/// The most JSON values on a line. In memory, a small one takes hundreds of bytes.
+const MAX_LINE_VALUES: usize = 500_000;
+
 /// A file's partition values as text, by physical column name.
 pub type PartitionValues = BTreeMap<String, Option<String>>;
 
@@ -92,7 +95,7 @@ impl Action {
         if line.is_empty() {
             return Ok(None);
         }
-        Self::check_length(line.len())?;
+        Self::check_size(line)?;
         if !line.starts_with(b"{") {
             return Err(err!(Corrupt, "not a valid log action: expected a JSON object"));
         }
@@ -104,14 +107,22 @@ impl Action {
             .map_err(|cause| err!(Corrupt, "not a valid log action: {cause}"))
     }
 
-    /// Refuses a line that is too long to be read.
-    pub fn check_length(bytes: usize) -> Result<()> {
+    /// Refuses a line that is too large to be read.
+    pub fn check_size(line: &[u8]) -> Result<()> {
+        let bytes = line.len();
         if bytes > MAX_LINE_BYTES {
             bail!(
                 LimitExceeded,
                 "a log action of {bytes} bytes is over the limit of {} MiB; keep large values in \
                  files of their own, not in the schema, properties or notes",
                 MAX_LINE_BYTES >> 20
+            );
+        }
+        if bytes > MAX_LINE_VALUES && inner_values(line) > MAX_LINE_VALUES {
+            bail!(
+                LimitExceeded,
+                "a log action is over the limit of {MAX_LINE_VALUES} JSON values; keep large \
+                 values in files of their own, not in the properties or notes"
             );
         }
         Ok(())
@@ -122,4 +133,18 @@ impl Action {
         serde_json::to_writer(&mut *out, self).expect("actions have only string keys");
         out.push(b'\n');
     }
+}
+
+/// About how many values a line holds: each follows a comma or an opening bracket.
+fn inner_values(line: &[u8]) -> usize {
+    let (mut bytes, mut in_string, mut values) = (line.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b'{' if !in_string => values += 1,
+            _ => {}
+        }
+    }
+    values
 }
