@@ -10,13 +10,13 @@ use deltaic_protocol::{Error, Result, err};
 use rand::rngs::{StdRng, SysRng};
 use rand::{Rng, SeedableRng, TryRng};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use uuid::Uuid;
 
 const DEFAULT_MEMORY_BUDGET: usize = 512 << 20;
 
-/// Blocking calls at once. Each holds one file open at most, so this bounds the open handles.
-const MAX_BLOCKING_CALLS: usize = 64;
+/// The most blocking calls, each with one file open, and also the most files that decoders hold open.
+const MAX_HANDLES: usize = 64;
 
 /// Where a simulated clock starts: 2025-01-01T00:00:00Z.
 const SIMULATED_START_MS: i64 = 1_735_689_600_000;
@@ -40,6 +40,7 @@ struct Inner {
     /// The pool and the process that started it: its threads do not survive a `fork`.
     pool: Mutex<Option<(u32, ThreadPool)>>,
     blocking_calls: Arc<Semaphore>,
+    held_files: Arc<Semaphore>,
 }
 
 /// Makes a [`Context`].
@@ -94,7 +95,8 @@ impl ContextBuilder {
             clock: self.clock,
             seeded: self.seed.map(|seed| Mutex::new(StdRng::seed_from_u64(seed))),
             pool: Mutex::new(None),
-            blocking_calls: Arc::new(Semaphore::new(blocking_calls())),
+            blocking_calls: Arc::new(Semaphore::new(share_of_handles())),
+            held_files: Arc::new(Semaphore::new(share_of_handles())),
         });
         Context(shared, self.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET))
     }
@@ -152,15 +154,18 @@ impl Context {
     }
 
     /// Starts `work`, which may block on the file system, off the async threads.
-    ///
-    /// Waits for a free slot, then gives a future for the result.
-    pub(crate) async fn start_blocking<T: Send + 'static>(
+    pub(crate) fn start_blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Outcome<T> {
         let (job, outcome) = job(work);
-        self.spawn_blocking(job).await;
+        self.spawn_blocking(job);
         outcome
+    }
+
+    /// Leave to hold a file open between blocking calls, unless too many are.
+    pub(crate) fn try_hold_file(&self) -> Option<OwnedSemaphorePermit> {
+        self.0.held_files.clone().try_acquire_owned().ok()
     }
 
     /// Runs `work`, which may block on the file system, off the async threads.
@@ -169,7 +174,7 @@ impl Context {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.start_blocking(work).await.await
+        self.start_blocking(work).await
     }
 
     /// Milliseconds since 1970.
@@ -230,16 +235,21 @@ impl Context {
         job();
     }
 
-    async fn spawn_blocking(&self, job: Job) {
-        match tokio::runtime::Handle::try_current() {
-            Ok(runtime) if !self.0.inline => {
-                let slot = self.0.blocking_calls.clone().acquire_owned().await;
-                runtime.spawn_blocking(move || {
-                    job();
-                    drop(slot);
-                });
-            }
-            _ => job(),
+    fn spawn_blocking(&self, job: Job) {
+        if self.0.inline || tokio::runtime::Handle::try_current().is_err() {
+            return job();
+        }
+        let start = |slot: OwnedSemaphorePermit| {
+            tokio::task::spawn_blocking(move || {
+                job();
+                drop(slot);
+            });
+        };
+        let slots = self.0.blocking_calls.clone();
+        match slots.clone().try_acquire_owned() {
+            Ok(slot) => start(slot),
+            // In a task of its own, for the reason that `detached` gives.
+            Err(_) => drop(tokio::spawn(async move { slots.acquire_owned().await.map(start) })),
         }
     }
 }
@@ -275,12 +285,12 @@ impl<T> Future for Outcome<T> {
 }
 
 /// Leaves most of the handles that the process may have to inputs, sockets and the program itself.
-fn blocking_calls() -> usize {
+fn share_of_handles() -> usize {
     #[cfg(unix)]
     if let Some(handles) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
-        return (handles / 8).clamp(1, MAX_BLOCKING_CALLS as u64) as usize;
+        return (handles / 8).clamp(1, MAX_HANDLES as u64) as usize;
     }
-    MAX_BLOCKING_CALLS
+    MAX_HANDLES
 }
 
 fn job<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> (Job, Outcome<T>) {

@@ -69,11 +69,13 @@ pub(crate) use cache::Renewing;
 
 #[cfg(feature = "network")]
 mod cache {
+    use std::sync::Arc;
+
     use deltaic_protocol::{Result, bail};
     use tokio::sync::Mutex;
 
     use super::{Credentials, Provider, Secret};
-    use crate::Context;
+    use crate::{Context, detached};
 
     /// Longer than a request is retried, since a retry keeps its signature.
     const RENEWAL_MARGIN_MS: i64 = 5 * 60 * 1000;
@@ -87,11 +89,15 @@ mod cache {
     }
 
     impl Renewing {
-        pub fn new(provider: Provider, context: &Context) -> Self {
-            Self { provider, context: context.clone(), held: Mutex::new(None) }
+        pub fn new(provider: Provider, context: &Context) -> Arc<Self> {
+            Arc::new(Self { provider, context: context.clone(), held: Mutex::new(None) })
         }
 
-        pub async fn secret(&self) -> Result<Secret> {
+        pub async fn secret(self: &Arc<Self>) -> Result<Secret> {
+            detached(self.clone().held_or_renewed()).await
+        }
+
+        async fn held_or_renewed(self: Arc<Self>) -> Result<Secret> {
             let mut held = self.held.lock().await;
             if let Some((credentials, renew_at)) = &*held
                 && self.context.now_ms() < *renew_at
@@ -146,7 +152,7 @@ mod tests {
         down: AtomicBool,
     }
 
-    fn hourly(issuer: &Arc<Issuer>, context: &Context) -> Renewing {
+    fn hourly(issuer: &Arc<Issuer>, context: &Context) -> Arc<Renewing> {
         let (issuer, clock) = (issuer.clone(), context.clone());
         let provider = move || -> BoxFuture<'static, _> {
             let token = Credentials::token(issuer.calls.fetch_add(1, SeqCst).to_string());
@@ -160,7 +166,7 @@ mod tests {
         Renewing::new(Arc::new(provider), context)
     }
 
-    async fn token_after(minutes: u64, renewing: &Renewing) -> Result<String> {
+    async fn token_after(minutes: u64, renewing: &Arc<Renewing>) -> Result<String> {
         tokio::time::sleep(Duration::from_secs(minutes * 60)).await;
         let Secret::Token(token) = renewing.secret().await? else { panic!("not a token") };
         Ok(token)
@@ -174,6 +180,14 @@ mod tests {
         assert_eq!(token_after(54, &renewing).await.unwrap(), "0");
         assert_eq!(token_after(2, &renewing).await.unwrap(), "1");
         assert_eq!(issuer.calls.load(SeqCst), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_that_is_no_longer_polled_holds_up_no_other() {
+        let renewing = hourly(&Arc::default(), &Context::simulated(1));
+        let mut paused = Box::pin(renewing.secret());
+        assert!(futures::FutureExt::now_or_never(&mut paused).is_none());
+        tokio::time::timeout(Duration::from_secs(1), renewing.secret()).await.unwrap().unwrap();
     }
 
     #[tokio::test(start_paused = true)]

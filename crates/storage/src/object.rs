@@ -1,7 +1,7 @@
 //! Tables in any [`ObjectStore`].
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,7 +14,6 @@ use object_store::path::Path;
 use object_store::{
     Error as StoreError, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload,
 };
-use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 use url::Url;
 
@@ -36,7 +35,7 @@ pub(crate) struct ObjectBackend {
     pages: Option<Arc<dyn PaginatedListStore>>,
     reporter: Reporter,
     /// Set if the store has to prove that it honours conditional puts.
-    probe: Option<(Context, OnceCell<()>)>,
+    probe: Option<(Context, OnceLock<()>)>,
 }
 
 impl ObjectBackend {
@@ -52,7 +51,7 @@ impl ObjectBackend {
 
     /// Tests the store before the first conditional put, since some ignore the condition.
     pub fn distrusted(self, context: &Context) -> Self {
-        Self { probe: Some((context.clone(), OnceCell::new())), ..self }
+        Self { probe: Some((context.clone(), OnceLock::new())), ..self }
     }
 
     async fn send(&self, path: &str, payload: PutPayload, mode: PutMode) -> Result<bool> {
@@ -146,8 +145,11 @@ impl Backend for ObjectBackend {
     }
 
     async fn put(&self, path: &str, chunks: Vec<Bytes>, mode: PutMode) -> Result<bool> {
-        if let (PutMode::Create, Some((context, passed))) = (mode, &self.probe) {
-            passed.get_or_try_init(|| self.check_conditional_put(path, context)).await?;
+        if let (PutMode::Create, Some((context, passed))) = (mode, &self.probe)
+            && passed.get().is_none()
+        {
+            self.check_conditional_put(path, context).await?;
+            _ = passed.set(());
         }
         self.send(path, payload(chunks), mode).await
     }

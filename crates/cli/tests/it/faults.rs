@@ -127,6 +127,22 @@ fn few_file_handles_serve_many_partitions() {
 }
 
 #[test]
+fn few_file_handles_serve_many_threads_on_large_files() {
+    let sandbox = Sandbox::new();
+    let noise = |id: u64| id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 1;
+    let rows: String = (0..140_000).map(|id| format!("{id},{}\n", noise(id))).collect();
+    sandbox.file("rows.csv", "id,n\n".to_owned() + &rows);
+    sandbox.ok(&["write", TABLE, "rows.csv", "--property", "delta.enableDeletionVectors=true"]);
+    for _ in 1..24 {
+        sandbox.ok(&["write", TABLE, "rows.csv"]);
+    }
+    sandbox.ok(&["delete", TABLE, "--where", "id = 7"]);
+    let sandbox = sandbox.limited("-n 32");
+    assert!(sandbox.run(&["read", TABLE, "--threads", "2", "--format", "arrow"]).status.success());
+    sandbox.ok(&["verify", TABLE, "--data", "--threads", "32"]);
+}
+
+#[test]
 fn too_few_file_handles_are_an_error_that_says_so() {
     let mut sandbox = Sandbox::new();
     fill(&sandbox, 2);

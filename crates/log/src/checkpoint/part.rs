@@ -1,7 +1,7 @@
 //! One Parquet file of a checkpoint: its header actions, and the plan for reading its file actions.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{AsArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
@@ -10,7 +10,6 @@ use deltaic_format::reader::{MatchBy, ParquetFile, Projection};
 use deltaic_protocol::{Action, Result, ResultExt};
 use deltaic_storage::{StoredFile, TableStore};
 use futures::FutureExt;
-use tokio::sync::OnceCell;
 
 use super::Selection;
 use super::schema::{self, group};
@@ -26,23 +25,24 @@ pub(super) struct Part {
     size: u64,
     /// Whether the whole file is held in memory.
     keep: bool,
-    file: OnceCell<ParquetFile>,
+    file: OnceLock<ParquetFile>,
 }
 
 impl Part {
     pub fn new(store: &TableStore, key: String, size: u64, keep: bool) -> Arc<Self> {
-        Arc::new(Self { store: store.clone(), key, size, keep, file: OnceCell::new() })
+        Arc::new(Self { store: store.clone(), key, size, keep, file: OnceLock::new() })
     }
 
     async fn file(&self) -> Result<&ParquetFile> {
-        let open = async {
-            let mut file = self.store.file_at(&self.key, Some(self.size))?;
-            if self.keep {
-                file = StoredFile::from_bytes(file.to_string(), self.store.get(&self.key).await?);
-            }
-            ParquetFile::open(file, self.store.context()).await
-        };
-        self.file.get_or_try_init(|| open).await
+        if let Some(file) = self.file.get() {
+            return Ok(file);
+        }
+        let mut file = self.store.file_at(&self.key, Some(self.size))?;
+        if self.keep {
+            file = StoredFile::from_bytes(file.to_string(), self.store.get(&self.key).await?);
+        }
+        let file = ParquetFile::open(file, self.store.context()).await?;
+        Ok(self.file.get_or_init(|| file))
     }
 
     /// The actions that name no data file. One leaf of each kind shows which rows hold them.

@@ -1,6 +1,6 @@
 //! Opens a checkpoint of any form.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use deltaic_protocol::{
     Action, Error, LogPath, Resolved, Result, ResultExt, Sidecar, TableConfig, bail,
@@ -8,7 +8,6 @@ use deltaic_protocol::{
 use deltaic_storage::TableStore;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future};
-use tokio::sync::OnceCell;
 
 use super::part::Part;
 use super::window::Work;
@@ -34,7 +33,7 @@ pub struct CheckpointReader(Arc<Inner>);
 struct Inner {
     store: TableStore,
     checkpoint: Checkpoint,
-    opened: OnceCell<Opened>,
+    opened: OnceLock<Opened>,
 }
 
 struct Opened {
@@ -48,7 +47,7 @@ struct Opened {
 impl CheckpointReader {
     /// Makes no request yet.
     pub fn new(store: &TableStore, checkpoint: Checkpoint) -> Self {
-        Self(Arc::new(Inner { store: store.clone(), checkpoint, opened: OnceCell::new() }))
+        Self(Arc::new(Inner { store: store.clone(), checkpoint, opened: OnceLock::new() }))
     }
 
     /// What it reads.
@@ -147,8 +146,13 @@ impl CheckpointReader {
         Damage::in_shortcut(self.checkpoint().key(), error)
     }
 
+    /// Callers that race each open it: the one that another waited for might be a paused stream.
     async fn opened(&self) -> Result<&Opened> {
-        self.0.opened.get_or_try_init(|| Box::pin(self.open())).await
+        if let Some(opened) = self.0.opened.get() {
+            return Ok(opened);
+        }
+        let opened = Box::pin(self.open()).await?;
+        Ok(self.0.opened.get_or_init(|| opened))
     }
 
     async fn open(&self) -> Result<Opened> {

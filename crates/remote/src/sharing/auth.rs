@@ -1,8 +1,11 @@
 //! The bearer token of each request: the profile's own, or one from its OAuth server.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use deltaic_protocol::{Result, bail};
+use deltaic_storage::detached;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -31,11 +34,15 @@ struct Grant {
 }
 
 impl Tokens {
-    pub fn new(credentials: Credentials) -> Self {
-        Self { credentials, current: Mutex::default() }
+    pub fn new(credentials: Credentials) -> Arc<Self> {
+        Arc::new(Self { credentials, current: Mutex::default() })
     }
 
-    pub async fn get(&self, http: &Http) -> Result<String> {
+    pub async fn get(self: &Arc<Self>, http: &Http) -> Result<String> {
+        detached(self.clone().held_or_renewed(http.clone())).await
+    }
+
+    async fn held_or_renewed(self: Arc<Self>, http: Http) -> Result<String> {
         let now = http.context().now_ms();
         let (token_endpoint, client_id, client_secret, scope) = match &self.credentials {
             Credentials::Bearer { expires_ms: Some(end), .. } if *end <= now => {
@@ -70,7 +77,9 @@ impl Tokens {
     }
 
     /// Forgets a token that the server refused. Returns whether another can be had.
-    pub async fn discard(&self) -> bool {
-        self.current.lock().await.take().is_some()
+    pub async fn discard(self: &Arc<Self>) -> bool {
+        let tokens = self.clone();
+        let take = async move { Ok(tokens.current.lock().await.take()) };
+        matches!(detached(take).await, Ok(Some(_)))
     }
 }

@@ -24,7 +24,7 @@ pub struct Client(Arc<Inner>);
 
 struct Inner {
     endpoint: Url,
-    tokens: Tokens,
+    tokens: Arc<Tokens>,
     http: Http,
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use deltaic_protocol::{LogPath, Result, Version, bail, err};
-use deltaic_storage::{FileSource, RangeReader, StoredFile};
+use deltaic_storage::{FileSource, RangeReader, StoredFile, detached};
 use tokio::sync::Mutex;
 
 use super::{Manifest, Moment, Query, SharedTable};
@@ -72,7 +72,7 @@ impl SignedFiles {
 
     async fn get(&self, key: &str, range: Option<&Range<u64>>, max_bytes: usize) -> Result<Reply> {
         let http = self.0.table.client.http();
-        let mut urls = self.0.current.lock().await.clone();
+        let mut urls = detached(self.clone().urls(None)).await?;
         let mut renewals = 0;
         loop {
             let Some((url, expires_ms)) = urls.by_key.get(key) else {
@@ -94,15 +94,15 @@ impl SignedFiles {
                     answer => return answer,
                 }
             }
-            urls = self.renew(&urls).await?;
+            urls = detached(self.clone().urls(Some(urls))).await?;
             renewals += 1;
         }
     }
 
-    /// Newer URLs than `stale`. Of many reads that find them expired, one asks the server.
-    async fn renew(&self, stale: &Arc<Urls>) -> Result<Arc<Urls>> {
+    /// The URLs, newer than `stale`. Of many reads that find them expired, one asks the server.
+    async fn urls(self, stale: Option<Arc<Urls>>) -> Result<Arc<Urls>> {
         let mut current = self.0.current.lock().await;
-        if Arc::ptr_eq(&current, stale) {
+        if let Some(stale) = stale.filter(|stale| Arc::ptr_eq(&current, stale)) {
             let manifest = self.ask_again(stale.refresh_token.clone()).await?;
             *current = Urls::new(&manifest, self.0.table.client.http().context().now_ms());
         }

@@ -126,7 +126,7 @@ fn renewing<T: Send + Sync + 'static>(
     context: &Context,
     convert: fn(Secret) -> Result<T>,
 ) -> StoreCredentials<T> {
-    let renewing = Arc::new(Renewing::new(provider, context));
+    let renewing = Renewing::new(provider, context);
     Arc::new(Adapter(Box::new(move || {
         let renewing = renewing.clone();
         Box::pin(async move { convert(renewing.secret().await?).map(Arc::new) })

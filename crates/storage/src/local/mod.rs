@@ -64,7 +64,8 @@ impl Backend for LocalBackend {
     }
 
     async fn open(&self, path: &str) -> Result<Option<OpenFile>> {
-        self.run("read", path, OpenFile::new).await.map(Some)
+        let Some(leave) = self.context.try_hold_file() else { return Ok(None) };
+        self.run("read", path, |path| OpenFile::new(path, leave)).await.map(Some)
     }
 
     fn coalesce_gap(&self) -> u64 {
@@ -131,7 +132,7 @@ impl LocalParts {
         self.settle().await?;
         let staged = self.staged.clone();
         let step = move || step(&staged).map_err(|e| failure("write", staged.target(), e));
-        self.in_flight = Some(self.context.start_blocking(step).await);
+        self.in_flight = Some(self.context.start_blocking(step));
         Ok(())
     }
 

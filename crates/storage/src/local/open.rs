@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use deltaic_protocol::{Result, bail};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::failure;
 
@@ -15,12 +16,13 @@ pub struct OpenFile {
     file: File,
     path: String,
     size: u64,
+    _leave: OwnedSemaphorePermit,
 }
 
 impl OpenFile {
-    pub(super) fn new(path: &str) -> io::Result<Self> {
+    pub(super) fn new(path: &str, leave: OwnedSemaphorePermit) -> io::Result<Self> {
         let file = File::open(path)?;
-        Ok(Self { size: file.metadata()?.len(), file, path: path.to_owned() })
+        Ok(Self { size: file.metadata()?.len(), file, path: path.to_owned(), _leave: leave })
     }
 
     /// Reads exactly `range`. A file that ends sooner is `Corrupt`.

@@ -1,6 +1,6 @@
 //! Requests to a name node: authentication, the redirect to a data node, retries and errors.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -51,7 +51,7 @@ pub(super) struct Client {
     name: String,
     user: Option<String>,
     token: Option<String>,
-    renewing: Option<Renewing>,
+    renewing: Option<Arc<Renewing>>,
     timeouts: [Duration; 3],
     retries: (usize, Duration),
     /// Built on first use, and again in a forked child.

@@ -1,9 +1,11 @@
 //! The context's threads, clock and randomness.
 
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use deltaic_protocol::ErrorKind;
 use deltaic_storage::Context;
+use futures::FutureExt;
 
 #[test]
 fn work_starts_on_another_thread_before_it_is_awaited() {
@@ -33,4 +35,17 @@ async fn a_seed_replays_ids_and_times() {
     assert_eq!((first, first.2), (run(1).await, 60_000));
     assert_ne!(first.0, run(2).await.0);
     assert_ne!(Context::default().random_uuid(), Context::default().random_uuid());
+}
+
+#[tokio::test]
+async fn blocking_calls_that_are_no_longer_polled_hold_up_no_other() {
+    let (context, gate) = (Context::default(), Arc::new(RwLock::new(())));
+    let wait = |gate: Arc<RwLock<()>>| context.blocking(move || Ok(gate.read().is_ok()));
+    let mut paused: Vec<_> = (0..200).map(|_| Box::pin(wait(gate.clone()))).collect();
+    {
+        let _closed = gate.write().unwrap();
+        assert!(paused.iter_mut().all(|call| call.now_or_never().is_none()));
+    }
+    let next = tokio::time::timeout(Duration::from_secs(600), wait(gate.clone()));
+    assert!(next.await.unwrap().unwrap());
 }
