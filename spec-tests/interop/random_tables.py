@@ -37,7 +37,7 @@ class RandomTable:
             for key, values in OPTIONAL_PROPERTIES.items()
             if random.random() < 0.4
         }
-        if "ntz" in self._spare:
+        if any("TIMESTAMP_NTZ" in EVERY_TYPE[name][0] for name in self._spare):
             # Spark evolves to this type only if the feature is there; deltaic would add it.
             self._properties["delta.feature.timestampNtz"] = "supported"
         self._partitions = [

@@ -13,8 +13,8 @@ from lockstep import Lockstep
 from random_tables import RandomTable
 
 CHOSEN = os.environ.get("DIFFERENTIAL_SEEDS")
-# Sequences 80 and 103 each meet one of the known differences.
-SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else [0, 80, 103]
+# Sequences 80, 103 and 174 each meet one of the known differences.
+SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else [0, 80, 103, 174]
 STEPS = 4
 
 
