@@ -1,5 +1,6 @@
 """A proxy that holds back each request, as a distant store does."""
 
+import multiprocessing
 import socket
 import threading
 import time
@@ -30,5 +31,6 @@ def before(endpoint: str, delay: float) -> str:
             for ends in (client, server, delay), (server, client, 0):
                 threading.Thread(target=relay, args=ends, daemon=True).start()
 
-    threading.Thread(target=accept, daemon=True).start()
+    # Not a thread: a peer may hold the interpreter's lock while it waits for a reply.
+    multiprocessing.get_context("fork").Process(target=accept, daemon=True).start()
     return f"http://127.0.0.1:{listener.getsockname()[1]}"
