@@ -101,6 +101,7 @@ fn longer_double(text: &[u8], digits: &[u8]) -> Option<f64> {
         [] if whole > EXACT_DIGITS => return None,
         [] => &[][..],
         [b'.', fraction @ ..] if fraction.first()?.is_ascii_digit() => fraction,
+        [b'.', ..] => return None,
         _ => return nearest_double(text),
     };
     if digits.len() > EXACT_DIGITS {

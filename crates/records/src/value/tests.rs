@@ -8,6 +8,39 @@ fn general(text: &str) -> Option<Number> {
     Number::parse(text, DecimalMark::Point)
 }
 
+/// Whatever a plain reader takes, the general one takes too, and as the same value.
+fn assert_readers_agree(text: &str, scale: u8) {
+    let scaled = |scale: u8| general(text)?.scaled(scale.into());
+    if let Some(value) = plain_integer(text.as_bytes()) {
+        assert_eq!(scaled(0), Some(value.into()), "{text}");
+    }
+    if let Some(value) = plain_double(text.as_bytes()) {
+        assert_eq!(Ok(value), text.parse(), "{text}");
+        assert_eq!(general(text).and_then(|number| number.to_double()), Some(value), "{text}");
+    }
+    let short = |value: &i128| value.abs() < 10i128.pow(38);
+    if let Some(value) = plain_scaled(text.as_bytes(), scale).filter(short) {
+        assert_eq!(scaled(scale), Some(value), "{text}");
+    }
+}
+
+#[test]
+fn the_readers_of_numbers_agree_on_every_short_text() {
+    let mut texts = vec![String::new()];
+    for _ in 0..6 {
+        let longer = |text| "-+.019eE".chars().map(move |next| format!("{text}{next}"));
+        texts = texts.iter().flat_map(longer).collect();
+        texts.iter().for_each(|text| assert_readers_agree(text, 2));
+    }
+}
+
+#[test]
+fn a_point_without_a_digit_after_it_is_no_number() {
+    for text in ["1.", "1.E0", "-12.e3", "1234567890123456789.e-2"] {
+        assert_eq!((plain_double(text.as_bytes()), general(text)), (None, None), "{text}");
+    }
+}
+
 proptest! {
     #[test]
     fn integers_read_back(value: i64) {
@@ -27,17 +60,7 @@ proptest! {
         text in "-?[0-9]{0,20}(\\.[0-9]{0,18})?([eE][-+]?[0-9]{0,3})?|[-+./:0-9e]{0,10}",
         scale in 0u8..20,
     ) {
-        let number = general(&text);
-        if let Some(value) = plain_integer(text.as_bytes()) {
-            prop_assert_eq!(number.as_ref().and_then(|number| number.scaled(0)), Some(value.into()));
-        }
-        if let Some(value) = plain_double(text.as_bytes()) {
-            prop_assert_eq!(value, text.parse::<f64>().unwrap());
-            prop_assert_eq!(number.as_ref().and_then(Number::to_double), Some(value));
-        }
-        if let Some(value) = plain_scaled(text.as_bytes(), scale).filter(|value| value.abs() < 10i128.pow(38)) {
-            prop_assert_eq!(number.and_then(|number| number.scaled(scale.into())), Some(value));
-        }
+        assert_readers_agree(&text, scale);
     }
 
     #[test]
