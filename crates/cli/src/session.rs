@@ -1,6 +1,7 @@
 //! What every command shares: the global flags, opening tables, and reporting.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Write};
 
 use clap::Args;
@@ -35,6 +36,7 @@ pub struct Session {
     context: Context,
     json: bool,
     progress: Progress,
+    raw_stdout: Option<File>,
 }
 
 impl Session {
@@ -49,7 +51,13 @@ impl Session {
             context = context.memory_budget(bytes.try_into().unwrap_or(usize::MAX));
         }
         let options = args.options.into_iter().collect();
-        Self { options, context: context.build(), json: args.json, progress }
+        Self {
+            options,
+            context: context.build(),
+            json: args.json,
+            progress,
+            raw_stdout: raw_stdout(),
+        }
     }
 
     /// The table at `location`, which need not exist. Nothing is read until it is used.
@@ -104,7 +112,10 @@ impl Session {
     /// Writes to standard output. Returns false if the reader has closed it, which is no error.
     pub fn print(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<bool> {
         let written = self.progress.suspend(|| {
-            let mut out = io::BufWriter::new(raw_stdout());
+            let mut out = io::BufWriter::<Box<dyn Write>>::new(match &self.raw_stdout {
+                Some(file) => Box::new(file),
+                None => Box::new(io::stdout().lock()),
+            });
             write(&mut out).and_then(|()| out.flush())
         });
         match written {
@@ -118,10 +129,10 @@ impl Session {
 }
 
 /// Standard output without its line buffer, which searches all that is written for a newline.
-fn raw_stdout() -> Box<dyn Write> {
+fn raw_stdout() -> Option<File> {
     #[cfg(unix)]
     if let Ok(copy) = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned() {
-        return Box::new(std::fs::File::from(copy));
+        return Some(copy.into());
     }
-    Box::new(io::stdout().lock())
+    None
 }

@@ -14,7 +14,7 @@ pub(super) fn window_overhead(chunk: &ColumnChunkMetaData) -> u64 {
     dictionary_bytes(chunk).saturating_add((end - start) / pages.max(1))
 }
 
-pub(super) fn dictionary_bytes(chunk: &ColumnChunkMetaData) -> u64 {
+fn dictionary_bytes(chunk: &ColumnChunkMetaData) -> u64 {
     (chunk.data_page_offset() as u64).saturating_sub(byte_range(chunk).start)
 }
 

@@ -1,19 +1,22 @@
-//! Spells out short strings that come from a small dictionary, such as codes and categories.
+//! Spells out strings that come from a dictionary, such as codes, names and categories.
 //!
 //! The decoder copies each by its length, and that call costs several times a copy of fixed size.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, StringArray};
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int32Type};
-use deltaic_protocol::Result;
+use deltaic_protocol::{Result, bail};
 
+use super::damaged;
+
+/// A string of up to this many bytes is copied together with whatever follows it.
 const SHORT: usize = 16;
 
-/// A larger dictionary page has too many values to prepare for every batch.
-pub(super) const MAX_PAGE_BYTES: u64 = 16 << 10;
+/// A dictionary up to this size is padded for each batch, so that its last strings can be too.
+const PADDED_BYTES: usize = 4 << 10;
 
 /// What the decoder is asked for.
 pub(super) fn data_type() -> DataType {
@@ -22,43 +25,85 @@ pub(super) fn data_type() -> DataType {
 
 pub(super) fn expand(array: &DictionaryArray<Int32Type>) -> Result<ArrayRef> {
     let words = array.values().as_string::<i32>();
-    if words.len() > array.len() || words.offsets().lengths().any(|length| length > SHORT) {
-        return Ok(cast(array, &DataType::Utf8)?);
+    // The decoder checks the keys only against a dictionary that has something in it.
+    if words.is_empty() && array.null_count() < array.len() {
+        return Err(damaged("a column refers to an empty dictionary"));
     }
-    let pad = |word: &str| {
-        let mut padded = [0; SHORT];
-        padded[..word.len()].copy_from_slice(word.as_bytes());
-        (padded, word.len())
+    let (starts, mut text) = (words.value_offsets(), Cow::from(words.value_data()));
+    if text.len() <= PADDED_BYTES {
+        text = [&text[..], &[0; SHORT]].concat().into();
+    }
+    // The key of a null may be any number.
+    let place = |key: i32| match starts.get(key as u32 as usize..) {
+        Some([start, end, ..]) => (*start as usize, (end - start) as usize),
+        _ => (0, 0),
     };
-    let words: Vec<_> = words.iter().map(|word| pad(word.unwrap_or_default())).collect();
-    let longest = words.iter().map(|(_, length)| *length).max().unwrap_or(0);
 
-    let is_valid = |row| array.nulls().is_none_or(|nulls| nulls.is_valid(row));
-    let (mut bytes, mut end) = (vec![0; array.len() * longest + SHORT], 0);
-    let mut offsets = vec![0; array.len() + 1];
-    for (row, (key, offset)) in array.keys().values().iter().zip(&mut offsets[1..]).enumerate() {
-        if let Some((word, length)) = words.get(*key as usize).filter(|_| is_valid(row)) {
-            bytes[end..end + SHORT].copy_from_slice(word);
-            end += length;
-        }
-        *offset = end as i32;
+    let keys = array.keys().values();
+    let (mut offsets, mut total) = (Vec::with_capacity(keys.len() + 1), 0u64);
+    let mut end_after = |length: usize| {
+        total += length as u64;
+        total as i32
+    };
+    offsets.push(0);
+    match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        None => offsets.extend(keys.iter().map(|key| end_after(place(*key).1))),
+        Some(nulls) => offsets.extend(
+            keys.iter()
+                .zip(nulls)
+                .map(|(key, valid)| end_after(place(*key).1 * usize::from(valid))),
+        ),
     }
-    bytes.truncate(end);
+    if i32::try_from(total).is_err() {
+        bail!(LimitExceeded, "{} rows of a column hold more than 2 GiB of text", keys.len());
+    }
+
+    let mut bytes = vec![0; total as usize + SHORT];
+    for (key, ends) in keys.iter().zip(offsets.windows(2)) {
+        let (word, length) = (&text[place(*key).0..], (ends[1] - ends[0]) as usize);
+        let room = &mut bytes[ends[0] as usize..];
+        match (word.first_chunk::<SHORT>(), room.first_chunk_mut()) {
+            (Some(word), Some(room)) if length <= SHORT => *room = *word,
+            _ => room[..length].copy_from_slice(&word[..length]),
+        }
+    }
+    bytes.truncate(total as usize);
     let offsets = OffsetBuffer::new(offsets.into());
     Ok(Arc::new(StringArray::try_new(offsets, bytes.into(), array.nulls().cloned())?))
 }
 
 #[cfg(test)]
 mod tests {
+    use arrow::array::Int32Array;
+
     use super::*;
 
     #[test]
     fn strings_of_any_length_and_nulls_come_out_as_they_went_in() {
-        for longest in [0, 1, 7, 8, 9] {
-            let word = |row: usize| (row % 7 != 3).then(|| "é".repeat(row % (longest + 1)));
-            let words: Vec<_> = (0..100).map(word).collect();
+        for (longest, null_every) in [(0, 7), (1, 7), (8, 999), (9, 2), (200, 7), (200, 999)] {
+            let word = |row: usize| {
+                (row % null_every != null_every - 1).then(|| "é".repeat(row % (longest + 1)))
+            };
+            let words: Vec<_> = (0..500).rev().map(word).collect();
             let encoded: DictionaryArray<Int32Type> = words.iter().map(Option::as_deref).collect();
             assert_eq!(expand(&encoded).unwrap().as_string(), &StringArray::from(words));
         }
+    }
+
+    #[test]
+    fn the_key_of_a_null_is_not_looked_up() {
+        let keys =
+            Int32Array::new(vec![-1, 0, 1, 0].into(), Some(vec![false, true, false, false].into()));
+        let encoded = DictionaryArray::new(keys, Arc::new(StringArray::from(vec!["a"])));
+        let expected = StringArray::from(vec![None, Some("a"), None, None]);
+        assert_eq!(expand(&encoded).unwrap().as_string(), &expected);
+    }
+
+    #[test]
+    fn more_text_than_an_array_holds_is_refused() {
+        let word = StringArray::from(vec!["a".repeat(1 << 20)]);
+        let encoded = DictionaryArray::new(Int32Array::from(vec![0; 2048]), Arc::new(word));
+        let error = expand(&encoded).unwrap_err();
+        assert!(error.to_string().contains("more than 2 GiB"), "{error}");
     }
 }

@@ -18,9 +18,7 @@ use parquet::file::metadata::page_index::PageIndexBuilder;
 use parquet::file::page_index::index_reader::decode_offset_index;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 
-use super::chunk_facts::{
-    byte_range, dictionary_bytes, has_only_dictionary_pages, weight, window_overhead,
-};
+use super::chunk_facts::{byte_range, has_only_dictionary_pages, weight, window_overhead};
 use super::chunks::Chunks;
 use super::convert::{Conversion, fill_absent};
 use super::file::with_leaf_types;
@@ -146,7 +144,7 @@ impl ParquetFile {
         }
         let is_large = total(&ranges) >= SPLIT_BYTES;
         if is_large {
-            footer = with_leaf_types(&footer, &self.small_dictionaries(row_group, projection))?;
+            footer = with_leaf_types(&footer, &self.dictionary_strings(row_group, projection))?;
         }
         let content = self.content(&ranges, is_large).await?;
         let largest = projection.leaves().map(|l| group.column(l).uncompressed_size()).max();
@@ -175,7 +173,7 @@ impl ParquetFile {
     }
 
     /// The top-level string columns that are faster to decode as dictionaries and then spell out.
-    fn small_dictionaries(
+    fn dictionary_strings(
         &self,
         row_group: usize,
         projection: &Projection,
@@ -185,12 +183,8 @@ impl ParquetFile {
             matches!(column.conversion, Conversion::Primitive { stored: DataType::Utf8, .. })
                 && *projection.schema.field(column.target).data_type() == DataType::Utf8
         });
-        let is_small = |leaf: &usize| {
-            let chunk = group.column(*leaf);
-            has_only_dictionary_pages(chunk)
-                && dictionary_bytes(chunk) <= dictionary::MAX_PAGE_BYTES
-        };
-        let leaves = strings.map(|column| column.leaves[0]).filter(is_small);
+        let is_keyed = |leaf: &usize| has_only_dictionary_pages(group.column(*leaf));
+        let leaves = strings.map(|column| column.leaves[0]).filter(is_keyed);
         leaves.map(|leaf| (leaf, dictionary::data_type())).collect()
     }
 
