@@ -47,11 +47,6 @@ class Lockstep:
         if self._has_feed():
             our_feed = changes_after(self._spark, ours, before)
             their_feed = changes_after(self._deltaic, theirs, before)
-            if operation.command[0] == "merge" and not row_metrics(theirs, before):
-                # Spark may rewrite files though no row changes. It then writes no change file, so
-                # its feed deletes and inserts each copied row.
-                assert_same_records(*undone(their_feed), f"{what}: Spark's copied rows")
-                their_feed = []
             assert_same_records(our_feed, their_feed, f"{what}: feed")
         if operation.command[0] in ("merge", "update", "delete"):
             counts = row_metrics(ours, before), row_metrics(theirs, before)
@@ -82,12 +77,6 @@ def changes_after(reader: Engine, table: Path, version: int) -> list[Any]:
         return []
     feed = reader.changes(table, version + 1, latest)
     return list(feed.drop_columns("_commit_version").to_pylist())
-
-
-def undone(feed: list[Any]) -> tuple[list[Any], list[Any]]:
-    """The deletes as inserts, and the rest: the same rows, if the feed changes nothing."""
-    deletes = [row | {"_change_type": "insert"} for row in feed if row["_change_type"] == "delete"]
-    return deletes, [row for row in feed if row["_change_type"] != "delete"]
 
 
 def row_metrics(table: Path, version: int) -> dict[str, int]:

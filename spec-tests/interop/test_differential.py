@@ -13,7 +13,7 @@ from lockstep import Lockstep
 from random_tables import RandomTable
 
 CHOSEN = os.environ.get("DIFFERENTIAL_SEEDS")
-# Sequences 80, 103 and 174 each meet one of the known differences.
+# 80, 103 and 174 are rare cases: a merge that only copies rows, and evolving to TIMESTAMP_NTZ.
 SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else [0, 80, 103, 174]
 STEPS = 4
 

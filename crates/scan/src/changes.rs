@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use deltaic_protocol::{
-    Action, DataType, Field, LogPath, Remove, Result, TableConfig, Version, bail, columns, keys,
-    same_name,
+    Action, CommitInfo, DataType, Field, LogPath, Remove, Result, TableConfig, Version, bail,
+    columns, keys, same_name,
 };
 
 use crate::task::{Change, ChangeType, FileTask};
@@ -18,6 +18,7 @@ pub fn change_tasks(
 ) -> Result<Vec<FileTask>> {
     let change = |change_type, within| Some(Change { change_type, version, timestamp_ms, within });
     let (mut recorded, mut adds, mut removes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut only_copies = false;
     for action in actions {
         match action {
             Action::Cdc(cdc) => recorded.push(FileTask {
@@ -29,10 +30,11 @@ pub fn change_tasks(
             }),
             Action::Add(add) if add.data_change => adds.push(FileTask::from(add)),
             Action::Remove(remove) if remove.data_change => removes.push(remove),
+            Action::CommitInfo(info) => only_copies |= is_merge_without_changes(info),
             _ => {}
         }
     }
-    if !recorded.is_empty() {
+    if !recorded.is_empty() || only_copies {
         return Ok(recorded);
     }
 
@@ -63,6 +65,16 @@ pub fn change_tasks(
     }
     tasks.extend(inserts.into_iter().flatten());
     Ok(tasks)
+}
+
+/// Spark may rewrite files in a merge that changes no row, and then writes no change file. Only the
+/// metrics tell such a commit from an overwrite.
+fn is_merge_without_changes(info: &CommitInfo) -> bool {
+    let metric = |name| info.get("operationMetrics")?.get(name)?.as_str();
+    info.operation() == Some("MERGE")
+        && ["numTargetRowsInserted", "numTargetRowsUpdated", "numTargetRowsDeleted"]
+            .into_iter()
+            .all(|name| metric(name) == Some("0"))
 }
 
 fn removed_file(remove: &Remove, version: Version, config: &TableConfig) -> Result<FileTask> {

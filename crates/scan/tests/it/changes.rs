@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::StringArray;
-use deltaic_protocol::{Action, Add, Cdc, Remove, keys};
+use deltaic_protocol::{Action, Add, Cdc, CommitInfo, Remove, keys};
 use deltaic_scan::{ScanOptions, change_tasks, check_changes_readable};
 
 use crate::fixture::{Fixture, all, filtered, longs, only};
@@ -38,6 +38,31 @@ async fn removes_are_deletes_and_adds_inserts_unless_they_only_move_data() {
     let inserts = filtered("_change_type = 'insert' AND id > 0", only(&["id"]));
     assert_eq!(changes_with(&table, &overwrite, inserts).await, ["2"]);
     assert!(changes(&table, &replace(&old, &new, false)).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_merge_that_rewrote_files_but_changed_no_row_has_no_changes() {
+    let table = table("id BIGINT");
+    let (old, new) =
+        (table.file([("id", longs([1]))]).await, table.file([("id", longs([1]))]).await);
+    for (operation, updated, rows) in [
+        ("MERGE", Some("0"), 0),
+        ("MERGE", Some("1"), 2),
+        ("MERGE", None, 2),
+        ("WRITE", Some("0"), 2),
+    ] {
+        let info = CommitInfo(serde_json::json!({
+            "operation": operation,
+            "operationMetrics": {
+                "numTargetRowsInserted": "0",
+                "numTargetRowsUpdated": updated,
+                "numTargetRowsDeleted": "0",
+            },
+        }));
+        let mut actions = vec![Action::from(info)];
+        actions.extend(replace(&old, &new, true));
+        assert_eq!(changes(&table, &actions).await.len(), rows, "{operation} {updated:?}");
+    }
 }
 
 #[tokio::test]
