@@ -116,6 +116,20 @@ def test_spark_enforces_our_constraints(deltaic, spark, table):
             spark.apply(table, violation)
 
 
+def test_both_engines_enforce_the_nested_lengths_that_spark_declared(deltaic, spark, table):
+    def rows(in_array, in_struct):
+        pair = pa.StructArray.from_arrays([["long"], [in_struct]], ["free", "code"])
+        return pa.table({"a": [["x", in_array]], "s": pair})
+
+    spark.apply(table, op.create("a ARRAY<VARCHAR(2)>, s STRUCT<free: STRING, code: CHAR(2)>"))
+    for engine in deltaic, spark:
+        engine.apply(table, op.append(rows("éé", "éé")))
+        for too_long in rows("abc", "ab"), rows("ab", "abc"):
+            with pytest.raises(Refused, match=r"(?i)at most 2 characters|exceed"):
+                engine.apply(table, op.append(too_long))
+    assert deltaic.read(table).num_rows == 2
+
+
 @pytest.mark.parametrize("vectors", ["false", "true"], ids=["rewrites", "vectors"])
 def test_row_ids_survive_our_rewrites(deltaic, spark, table, vectors):
     def tracked():

@@ -30,7 +30,7 @@ pub use functions::function_names;
 pub use node::{Function, MAX_NODES, Node, Op};
 pub use sql::{
     AlterClause, Assignment, ColumnChange, MergeAction, MergeClause, NewColumn, Position, When,
-    parse_schema, parse_type,
+    parse_schema, parse_text_limits, parse_type,
 };
 pub use tree::{Comparison, Expr, MAX_DEPTH};
 pub use validate::{validate_changes, validate_table};

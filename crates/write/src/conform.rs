@@ -17,6 +17,7 @@ use deltaic_protocol::{
 use crate::Origin;
 use crate::cast::{cast_lossless, cast_to, position, require_values, unknown_column};
 use crate::identity::{IdentityMarks, Sequence};
+use crate::lengths::LengthLimit;
 use crate::rules::Rule;
 use crate::validate::{needs_validation, validate};
 
@@ -43,6 +44,7 @@ pub struct Conformer {
     now_ms: i64,
     fillers: Vec<Filler>,
     rules: Vec<Rule>,
+    lengths: Vec<LengthLimit>,
     looks_at_values: bool,
 }
 
@@ -57,13 +59,19 @@ impl Conformer {
             _ => filler(field, config.schema(), now_ms).context(|| place(&field.name)),
         });
         let fillers = fillers.collect::<Result<Vec<_>>>()?;
-        let rules =
-            if origin == Origin::Table { Vec::new() } else { Rule::of_table(&config, now_ms)? };
+        let (rules, lengths) = match origin {
+            Origin::Table => Default::default(),
+            _ => (
+                Rule::of_table(&config, now_ms)?,
+                LengthLimit::all(config.schema(), &ColumnPath::default())?,
+            ),
+        };
         let looks_at_values = !rules.is_empty()
+            || !lengths.is_empty()
             || fillers.iter().any(|filler| matches!(filler, Filler::Generated(_)))
             || (origin != Origin::Table
                 && fields.iter().any(|field| needs_validation(&field.data_type)));
-        Ok(Self { config, origin, now_ms, fillers, rules, looks_at_values })
+        Ok(Self { config, origin, now_ms, fillers, rules, lengths, looks_at_values })
     }
 
     /// Makes this the `lane`th of `lanes` conformers of one commit, each with its own identity values.
@@ -196,6 +204,7 @@ impl Conformer {
         }
         let batch = batch_of(schema, columns, rows)?;
         self.rules.iter().try_for_each(|rule| rule.enforce(&batch))?;
+        self.lengths.iter().try_for_each(|limit| limit.enforce(&batch))?;
         Ok(batch)
     }
 

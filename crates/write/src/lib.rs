@@ -16,6 +16,7 @@ mod files;
 mod identity;
 mod lane;
 mod layout;
+mod lengths;
 mod options;
 mod partitions;
 mod route;

@@ -3,9 +3,7 @@
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use deltaic_expr::{Bound, Expr};
-use deltaic_protocol::{
-    ColumnPath, DataType, Field, Result, ResultExt, Schema, TableConfig, bail, field_keys,
-};
+use deltaic_protocol::{ColumnPath, DataType, Result, ResultExt, Schema, TableConfig, bail};
 
 /// How much of a value an error shows.
 const SHOWN_CHARACTERS: usize = 80;
@@ -26,7 +24,7 @@ impl Rule {
     /// The table's invariants and CHECK constraints.
     pub fn of_table(config: &TableConfig, now_ms: i64) -> Result<Vec<Self>> {
         let mut texts = Vec::new();
-        column_rules(config.schema(), &ColumnPath::default(), &mut texts)?;
+        invariants(config.schema(), &ColumnPath::default(), &mut texts)?;
         for (name, sql) in config.properties().constraints() {
             texts.push((format!("CHECK constraint `{name}` ({sql})"), sql.to_owned()));
         }
@@ -50,8 +48,8 @@ impl Rule {
     }
 }
 
-/// The name and SQL of each invariant, and of the length limit of each of Spark's CHAR and VARCHAR.
-fn column_rules(
+/// The name and SQL of each invariant.
+fn invariants(
     schema: &Schema,
     parent: &ColumnPath,
     found: &mut Vec<(String, String)>,
@@ -61,22 +59,11 @@ fn column_rules(
         if let Some(sql) = field.invariant()? {
             found.push((format!("the invariant of {path} ({sql})"), sql));
         }
-        if let Some((declared, length)) = text_limit(field) {
-            let column = Expr::column(path.clone());
-            let sql = format!("{column} IS NULL OR length({column}) <= {length}");
-            found.push((format!("the length of {path} {declared}"), sql));
-        }
         if let DataType::Struct(inner) = &field.data_type {
-            column_rules(inner, &path, found)?;
+            invariants(inner, &path, found)?;
         }
     }
     Ok(())
-}
-
-fn text_limit(field: &Field) -> Option<(&str, u32)> {
-    let declared = field.metadata.get(field_keys::CHAR_VARCHAR)?.as_str()?;
-    let length = declared.strip_prefix("varchar(").or_else(|| declared.strip_prefix("char("))?;
-    Some((declared, length.strip_suffix(')')?.parse().ok()?))
 }
 
 fn show(batch: &RecordBatch, path: &ColumnPath, row: usize) -> Option<String> {
@@ -89,5 +76,10 @@ fn show(batch: &RecordBatch, path: &ColumnPath, row: usize) -> Option<String> {
     }
     let options = FormatOptions::new().with_null("NULL");
     let value = ArrayFormatter::try_new(array, &options).ok()?.value(row).to_string();
-    Some(format!("{path} = {}", value.chars().take(SHOWN_CHARACTERS).collect::<String>()))
+    Some(format!("{path} = {}", abridged(&value)))
+}
+
+/// As much of a value as an error shows.
+pub(crate) fn abridged(value: &str) -> String {
+    value.chars().take(SHOWN_CHARACTERS).collect()
 }

@@ -22,13 +22,19 @@ pub fn parse_type(ddl: &str) -> Result<DataType> {
     Parser::whole(ddl, Parser::data_type)
 }
 
+/// The way to each CHAR or VARCHAR inside a type, and its length. A step is the name of a field,
+/// `element`, `key` or `value`.
+pub fn parse_text_limits(ddl: &str) -> Result<Vec<(Vec<String>, u64)>> {
+    Parser::whole(ddl, |parser| parser.data_type().map(|_| std::mem::take(&mut parser.text_limits)))
+}
+
 impl Parser<'_> {
     pub(super) fn data_type(&mut self) -> Result<DataType> {
-        self.type_at(0)
+        self.type_at(&[])
     }
 
-    fn type_at(&mut self, depth: usize) -> Result<DataType> {
-        if depth > MAX_SCHEMA_DEPTH {
+    fn type_at(&mut self, place: &[&str]) -> Result<DataType> {
+        if place.len() > MAX_SCHEMA_DEPTH {
             let problem = format!("a type nests over {MAX_SCHEMA_DEPTH} levels deep");
             return Err(self.error(&problem).with_kind(ErrorKind::LimitExceeded));
         }
@@ -53,13 +59,16 @@ impl Parser<'_> {
                 }
             }
             "varchar" | "char" | "character" => {
-                self.expect("(").and_then(|()| self.length()).and_then(|_| self.expect(")"))?;
+                let length = self.expect("(").and_then(|()| self.length())?;
+                self.expect(")")?;
+                self.text_limits
+                    .push((place.iter().map(|step| step.to_string()).collect(), length));
                 DataType::String
             }
             "struct" if self.eat("<>") => DataType::Struct(Schema::default()),
             nested @ ("array" | "map" | "struct") => {
                 self.expect("<")?;
-                let data_type = self.type_arguments(nested, depth + 1)?;
+                let data_type = self.type_arguments(nested, place)?;
                 self.expect(">")?;
                 data_type
             }
@@ -75,29 +84,30 @@ impl Parser<'_> {
             .map_err(|_| self.error_at(first, "expected a number that is not negative"))
     }
 
-    fn type_arguments(&mut self, kind: &str, depth: usize) -> Result<DataType> {
+    fn type_arguments(&mut self, kind: &str, outer: &[&str]) -> Result<DataType> {
         if kind == "struct" {
             let mut fields = Vec::new();
             while fields.is_empty() || self.eat(",") {
                 let name = self.name()?;
-                let mut field = self.typed_field(name, depth)?;
+                let mut field = self.typed_field(&name, &[outer, &[&name]].concat())?;
                 while self.plain_option(&mut field)? {}
                 fields.push(field);
             }
             return Ok(DataType::Struct(Schema { fields }));
         }
-        let first = self.type_at(depth)?;
+        let inner = |step| [outer, &[step]].concat();
         if kind == "array" {
-            return Ok(DataType::array(first));
+            return Ok(DataType::array(self.type_at(&inner("element"))?));
         }
+        let key = self.type_at(&inner("key"))?;
         self.expect(",")?;
-        Ok(DataType::map(first, self.type_at(depth)?))
+        Ok(DataType::map(key, self.type_at(&inner("value"))?))
     }
 
-    fn typed_field(&mut self, name: String, depth: usize) -> Result<Field> {
+    fn typed_field(&mut self, name: &str, place: &[&str]) -> Result<Field> {
         self.eat(":");
         let declared = self.declared_length();
-        let mut field = Field::new(name, self.type_at(depth)?, true);
+        let mut field = Field::new(name, self.type_at(place)?, true);
         field.metadata.extend(declared.map(|text| (field_keys::CHAR_VARCHAR.into(), text.into())));
         Ok(field)
     }
@@ -117,7 +127,7 @@ impl Parser<'_> {
 
     /// What follows the name of a column.
     pub(super) fn column_definition(&mut self, name: String) -> Result<Field> {
-        let mut field = self.typed_field(name, 0)?;
+        let mut field = self.typed_field(&name, &[])?;
         loop {
             if self.eat("DEFAULT") {
                 field = field.with_metadata(field_keys::DEFAULT, self.expression_text()?);

@@ -13,7 +13,7 @@ mod merge;
 use deltaic_protocol::{ColumnPath, Error, ErrorKind, Result};
 
 pub use alter::{AlterClause, ColumnChange, NewColumn, Position};
-pub use ddl::{parse_schema, parse_type};
+pub use ddl::{parse_schema, parse_text_limits, parse_type};
 use lexer::{Spanned, Token};
 pub(crate) use literal::unit as interval_unit;
 pub use merge::{Assignment, MergeAction, MergeClause, When};
@@ -25,12 +25,20 @@ struct Parser<'a> {
     tokens: Vec<Spanned<'a>>,
     at: usize,
     recursion: usize,
+    /// Each CHAR or VARCHAR so far: the way to it inside its type, and its length.
+    text_limits: Vec<(Vec<String>, u64)>,
 }
 
 impl<'a> Parser<'a> {
     /// Reads the whole of `sql` by `rule`.
     fn whole<T>(sql: &'a str, rule: fn(&mut Self) -> Result<T>) -> Result<T> {
-        let mut parser = Self { sql, tokens: lexer::tokenize(sql)?, at: 0, recursion: 0 };
+        let mut parser = Self {
+            sql,
+            tokens: lexer::tokenize(sql)?,
+            at: 0,
+            recursion: 0,
+            text_limits: Vec::new(),
+        };
         let parsed = rule(&mut parser)?;
         parser.eat(";");
         match parser.peek() {

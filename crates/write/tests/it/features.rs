@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::nullif;
+use deltaic_expr::{Expr, parse_schema, parse_type};
 use deltaic_protocol::{Action, DataType, Field, Schema, TableConfig, columns, field_keys, keys};
 use deltaic_testkit::generate::Generator;
 use deltaic_write::{Origin, WriteOptions, Written};
@@ -49,6 +51,33 @@ async fn invariants_and_text_lengths_are_enforced() {
     assert_eq!(table.round_trip(row(9, "éé")).await, ["9|éé"]);
     assert_mentions(&table.refusal(row(10, "ab")).await, &["x < 10", "x = 10"]);
     assert_mentions(&table.refusal(row(9, "abc")).await, &["varchar(2)", "abc"]);
+}
+
+#[tokio::test]
+async fn text_lengths_are_enforced_inside_structs_arrays_and_maps() {
+    let cases = [
+        ("array<varchar(2)>", "array('a', NULL, '?')", "c.element"),
+        ("map<char(2),string>", "map('a', 'long', '?', 'long')", "c.key"),
+        ("map<string,varchar(2)>", "map('long', '?')", "c.value"),
+        ("struct<a:string,b:varchar(2)>", "named_struct('a', 'long', 'b', '?')", "c.b"),
+        (
+            "array<struct<b:array<char(2)>>>",
+            "array(NULL, named_struct('b', array('?')))",
+            "b.element",
+        ),
+    ];
+    for (declared, value, place) in cases {
+        let field = Field::new("c", parse_type(declared).unwrap(), true);
+        let field = field.with_metadata(field_keys::CHAR_VARCHAR, declared);
+        let table = Table::of(Schema::new([field]), &[], &[]);
+        let sql = format!("if(n = 0, {}, {})", value.replace('?', "éé"), value.replace('?', "abc"));
+        let bound = Expr::parse(&sql).unwrap().bind(&parse_schema("n BIGINT").unwrap()).unwrap();
+        let rows = batch([("c", bound.evaluate(&batch([("n", longs([0, 1]))])).unwrap())]);
+        assert_mentions(&table.refusal(rows.clone()).await, &[place, declared, "abc"]);
+        assert_eq!(table.write(rows.slice(0, 1)).await.unwrap().rows, 1, "{declared}");
+        let hidden = nullif(rows.column(0), &vec![false, true].into()).unwrap();
+        assert_eq!(table.write(batch([("c", hidden)])).await.unwrap().rows, 2, "{declared}");
+    }
 }
 
 #[tokio::test]
