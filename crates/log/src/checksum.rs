@@ -4,7 +4,8 @@ use std::fmt;
 
 use bytes::Bytes;
 use deltaic_protocol::{
-    Action, DomainMetadata, Error, Metadata, Protocol, Result, Schema, Txn, Version, bail, err,
+    Action, DomainMetadata, Error, Metadata, Protocol, Result, ResultExt, Schema, Txn, Version,
+    bail, err,
 };
 use deltaic_storage::TableStore;
 use serde::{Deserialize, Serialize};
@@ -119,6 +120,7 @@ impl Checksum {
     pub async fn read(store: &TableStore, version: Version) -> Result<Option<Self>> {
         let key = checksum_key(version);
         let Some(bytes) = if_found(store.get(&key).await)? else { return Ok(None) };
+        Action::check_size(&bytes).context(|| &key)?;
         match serde_json::from_slice(&bytes) {
             Ok(checksum) => Ok(Some(checksum)),
             Err(cause) => bail!(Corrupt, "{key} is not a version checksum: {cause}"),
@@ -194,7 +196,8 @@ fn encode(snapshot: &Snapshot, txn_id: Option<&str>) -> Result<Option<Bytes>> {
     };
     let mut bytes = serde_json::to_vec(&checksum).map_err(|cause| err!(Internal, "{cause}"))?;
     bytes.push(b'\n');
-    Ok(Some(bytes.into()))
+    // Actions that each fit on a line may together be too large to be read back.
+    Ok(Action::check_size(&bytes).is_ok().then(|| bytes.into()))
 }
 
 /// After a replay has disagreed with its checksum, looks for the commit from `first` on that does

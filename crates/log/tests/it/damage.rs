@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
 use deltaic_format::reader::ParquetFile;
 use deltaic_format::writer::{EncodeOptions, encode_file};
-use deltaic_log::write_checkpoint;
-use deltaic_protocol::ErrorKind::{Corrupt, Storage};
+use deltaic_log::{Checksum, write_checkpoint};
+use deltaic_protocol::ErrorKind::{Corrupt, LimitExceeded, Storage};
 use deltaic_storage::{Context, TableStore};
 use deltaic_testkit::store::{Fault, FaultyStore, Op};
 use futures::TryStreamExt;
@@ -183,6 +183,17 @@ async fn a_commit_that_contradicts_its_checksum_is_an_error_whatever_is_asked() 
 
     log.put(9, &[add(9).into(), metadata(&[("changed", "yes")]).into()]).await;
     assert_error(log.numbers().await, Corrupt, "another protocol or metadata");
+}
+
+#[tokio::test]
+async fn a_checksum_with_too_many_values_is_passed_over() {
+    let log = table(true).await;
+    let sound = String::from_utf8(log.read("9.crc").await).unwrap();
+    let padding = format!(r#"{{"more":[{}0],"#, "0,".repeat(500_000));
+    log.write("9.crc", sound.replacen('{', &padding, 1)).await;
+    let read = Checksum::read(&log.store, 9).await;
+    assert_error(read, LimitExceeded, "9.crc");
+    assert_whole(&log).await;
 }
 
 #[tokio::test]
