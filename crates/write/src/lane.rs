@@ -7,7 +7,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use deltaic_format::reader::ParquetFile;
 use deltaic_format::writer::{Grouper, Rows};
-use deltaic_protocol::{Error, Result, err};
+use deltaic_protocol::{Result, err};
+use deltaic_storage::detached;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -82,8 +83,7 @@ impl Lane {
                 null_counts.ok_or_else(|| err!(Internal, "{file} cannot be copied"))?;
             let permit = self.destination.gate.enter(stored.compressed_size() as usize).await?;
             let file = file.clone();
-            let fetch = tokio::spawn(async move { file.encoded_row_group(index).await });
-            let group = fetch.map(|done| done.unwrap_or_else(|_| Err(stopped()))).boxed();
+            let group = detached(async move { file.encoded_row_group(index).await }).boxed();
             self.send(Message::Group { group, null_counts, permit })?;
         }
         Ok(())
@@ -112,12 +112,10 @@ impl Lane {
 
     fn send(&self, message: Message) -> Result<()> {
         // The writer replaces this error with the task's own when it collects its tasks.
-        self.queue.send(message).map_err(|_| stopped())
+        self.queue
+            .send(message)
+            .map_err(|_| err!(Internal, "the upload of a data file has stopped"))
     }
-}
-
-fn stopped() -> Error {
-    err!(Internal, "the task that uploads a data file has stopped")
 }
 
 /// A lane's uploads. A write of one small file never spawns it, which saves two thread hops.
@@ -129,9 +127,9 @@ pub(crate) struct Task {
 impl Task {
     pub fn spawn(&mut self) {
         if let Some(work) = self.work.take_if(|_| !self.spawned) {
-            let failed = |_| Stored { error: Some(stopped()), ..Stored::default() };
-            self.work =
-                Some(tokio::spawn(work).map(move |done| done.unwrap_or_else(failed)).boxed());
+            let failed = |error| Stored { error: Some(error), ..Stored::default() };
+            let task = detached(work.map(Ok));
+            self.work = Some(task.map(move |done| done.unwrap_or_else(failed)).boxed());
             self.spawned = true;
         }
     }
