@@ -58,9 +58,12 @@ class Trino:
         names = [column.name for column in cursor.description or []]
         return [dict(zip(names, row, strict=True)) for row in rows]
 
-    def has_workers(self) -> bool:
+    def can_scan(self) -> bool:
+        """A node is listed as active some seconds before it is given the catalog's work."""
         try:
-            return bool(self.query("SELECT * FROM system.runtime.nodes WHERE state = 'active'"))
+            self.query("CREATE SCHEMA IF NOT EXISTS sales")
+            self.query("CREATE TABLE IF NOT EXISTS ready AS SELECT 1 AS id")
+            return bool(self.query("SELECT * FROM ready"))
         except trino.exceptions.TrinoQueryError:
             return False
 
@@ -94,11 +97,10 @@ def running_trino(folder: Path) -> Iterator[Trino]:
         )
     try:
         client, deadline = Trino(), time.monotonic() + START_SECONDS
-        while "SERVER STARTED" not in log.read_text() or not client.has_workers():
+        while "SERVER STARTED" not in log.read_text() or not client.can_scan():
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"Trino did not start:\n{log.read_text()[-4000:]}")
             time.sleep(0.5)
-        client.query("CREATE SCHEMA sales")
         yield client
     finally:
         server.kill()

@@ -73,13 +73,13 @@ def test_web_identity_credentials_that_expire_in_mid_write_are_renewed(minio, se
         form = dict(parse_qsl(request.body.decode()))
         assert (form["RoleArn"], form["WebIdentityToken"]) == (ROLE, "pod-token")
         keys = spare.pop()
-        expiries[keys["aws_session_token"]] = time.time() + 3
-        return sts_reply(keys, lifetime=3)
+        expiries[keys["aws_session_token"]] = time.time() + 6
+        return sts_reply(keys, lifetime=6)
 
     def slow_s3(request):
         if time.time() > expiries[request.headers["x-amz-security-token"]]:
             late.append(request)
-        time.sleep(0.6)
+        time.sleep(1.2)
         return forward(request, minio.endpoint)
 
     table = minio.new_table()

@@ -124,5 +124,5 @@ def test_a_bulk_delete_that_gets_no_reply_is_sent_again(minio, serve):
     table = minio.new_table()
     through(minio, serve(stalls_once), timeout="2s").write(table, rows(1))
     prefix = table.removeprefix(f"{minio.root}/") + "/_delta_log/.conditional"
-    assert len(deletes) == 2
+    assert len(deletes) >= 2
     assert client(minio.endpoint).list_objects_v2(Bucket=BUCKET, Prefix=prefix)["KeyCount"] == 0

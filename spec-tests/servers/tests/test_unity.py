@@ -53,13 +53,13 @@ def test_vended_credentials_are_renewed_before_they_expire(unity, minio, serve):
         if "credentials" not in request.path:
             return forward(request, unity.endpoint)
         keys = {name.removeprefix("aws_"): value for name, value in spare.pop().items()}
-        expiry = expiries[keys["session_token"]] = time.time() + 3
+        expiry = expiries[keys["session_token"]] = time.time() + 6
         return json_reply({"aws_temp_credentials": keys, "expiration_time": int(expiry * 1000)})
 
     def slow_s3(request):
         if time.time() > expiries[request.headers["x-amz-security-token"]]:
             late.append(request)
-        time.sleep(0.6)
+        time.sleep(1.2)
         return forward(request, minio.endpoint)
 
     table = unity.external_table(minio.new_table())
