@@ -1,7 +1,10 @@
 """The peers read and filter files of many pages, as we encode them and as compaction joins them."""
 
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import operations as op
@@ -41,11 +44,15 @@ FILTERS = {
 @pytest.fixture(scope="module", params=["written", "compacted"])
 def large_table(request, deltaic, tmp_path_factory):
     table = tmp_path_factory.mktemp("large") / "table"
-    for half in (ROWS.slice(0, COUNT // 2), ROWS.slice(COUNT // 2)):
-        deltaic.write(table, half)
+    for start, end in pairwise([0, 115_000, 230_000, COUNT]):
+        deltaic.write(table, ROWS.slice(start, end - start))
     if request.param == "compacted":
         deltaic.apply(table, op.optimize())
         assert deltaic.describe(table)["num_files"] == 1
+        # The large pieces were copied, and the small one was encoded anew.
+        (joined,) = map(pq.read_metadata, table.rglob("*.zstd.parquet"))
+        codecs = {joined.row_group(i).column(0).compression for i in range(joined.num_row_groups)}
+        assert codecs == {"SNAPPY", "ZSTD"}
     return table
 
 

@@ -51,7 +51,9 @@ impl Engine {
     ) -> Result<Self> {
         let memory = options.memory.unwrap_or(store.context().memory_budget());
         let layout = Layout::new(config, options.change_data, row_ids)?;
-        let encoder = Encoder::new(layout.schema.clone(), &EncodeOptions::for_table(config)?)?;
+        let encoding = EncodeOptions::for_table(config)?;
+        let encoding = if options.favours_size { encoding.favouring_size() } else { encoding };
+        let encoder = Encoder::new(layout.schema.clone(), &encoding)?;
         let target_size = match options.target_file_size {
             Some(size) => size,
             None => config.properties().target_file_size()?.unwrap_or(DEFAULT_TARGET_FILE_SIZE),

@@ -31,6 +31,8 @@ pub struct WriteOptions {
     pub target_file_size: Option<u64>,
     /// The most rows in a file.
     pub max_rows_per_file: Option<u64>,
+    /// Compress harder, unless the table names a codec.
+    pub favours_size: bool,
     /// Log bounds and null counts. The number of records is logged in any case.
     pub stats: bool,
     /// The physical paths of the clustering columns, which always get statistics. When a clustered
@@ -50,6 +52,7 @@ impl Default for WriteOptions {
             origin: Origin::New,
             target_file_size: None,
             max_rows_per_file: None,
+            favours_size: false,
             stats: true,
             clustering_columns: None,
             memory: None,

@@ -9,7 +9,7 @@ use deltaic_storage::Context;
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::basic::Compression;
+use parquet::basic::{Compression, CompressionCodec};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
@@ -32,6 +32,8 @@ const SPLIT_BYTES: usize = 512 << 10;
 pub struct EncodeOptions {
     /// The codec of every page.
     pub compression: Compression,
+    /// Nobody chose the codec, so row groups in either default one may be copied as they are.
+    pub is_default_codec: bool,
     /// Write version 2 data pages, which not every reader knows.
     pub page_v2: bool,
     /// Store integers that change by little as their differences.
@@ -46,6 +48,7 @@ impl Default for EncodeOptions {
     fn default() -> Self {
         Self {
             compression: Compression::SNAPPY,
+            is_default_codec: true,
             page_v2: false,
             delta_encoding: true,
             statistics: true,
@@ -71,7 +74,22 @@ impl EncodeOptions {
         let page_v2 = version.is_some_and(|version| version.starts_with("2."));
         // A table that names version 1 has old readers in mind.
         let delta_encoding = version.is_none() || page_v2;
-        Ok(Self { compression, page_v2, delta_encoding, ..Self::default() })
+        let is_default_codec = properties.get(keys::COMPRESSION_CODEC).is_none();
+        Ok(Self { compression, is_default_codec, page_v2, delta_encoding, ..Self::default() })
+    }
+
+    /// For files that are kept long: unless a codec was chosen, a smaller and slower one.
+    pub fn favouring_size(self) -> Self {
+        match self.is_default_codec {
+            true => Self { compression: Compression::ZSTD(Default::default()), ..self },
+            false => self,
+        }
+    }
+
+    fn accepts(&self, codec: CompressionCodec) -> bool {
+        codec == self.compression.into()
+            || self.is_default_codec
+                && matches!(codec, CompressionCodec::SNAPPY | CompressionCodec::ZSTD)
     }
 
     /// The end of a file's name, as Spark spells it: `.snappy.parquet`.
@@ -157,14 +175,13 @@ impl Encoder {
         let bytes: i64 =
             groups.iter().map(|group| group.total_byte_size()).fold(0, i64::saturating_add);
         let mean = |total: i64| total.max(0) as usize / groups.len().max(1);
-        let codec = self.0.options.compression.into();
         about.created_by().is_some_and(|writer| writer.starts_with("deltaic version "))
             && about.schema() == self.0.schema.root_schema()
             && (about.version() > 1) == self.0.options.page_v2
             && groups
                 .iter()
                 .flat_map(|group| group.columns())
-                .all(|chunk| chunk.compression_codec() == codec)
+                .all(|chunk| self.0.options.accepts(chunk.compression_codec()))
             && (mean(about.num_rows()) >= MIN_COPIED_ROWS
                 || mean(bytes) >= self.row_group_bytes(usize::MAX) / 3)
     }

@@ -203,8 +203,14 @@ impl<'a> Writer<'a> {
                     }
                     false => name::checkpoint_key(self.snapshot.version()),
                 };
-                let options =
-                    EncodeOptions { row_group_rows: ROW_GROUP_ROWS, ..Default::default() };
+                // A codec that we do not know is no reason to go without checkpoints.
+                let EncodeOptions { compression, .. } =
+                    EncodeOptions::for_table(self.snapshot.config()).unwrap_or_default();
+                let options = EncodeOptions {
+                    compression,
+                    row_group_rows: ROW_GROUP_ROWS,
+                    ..Default::default()
+                };
                 let schema = self.layout.schema.clone();
                 self.upload.insert(ParquetUpload::new(store, &self.key, schema, &options)?)
             }

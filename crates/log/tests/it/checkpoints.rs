@@ -8,17 +8,20 @@ use futures::TryStreamExt;
 
 use crate::common::*;
 
-async fn read_parquet(log: &Log, name: &str) -> RecordBatch {
+async fn open(log: &Log, name: &str) -> ParquetFile {
     let file = log.store.file_at(&key(name), None).unwrap();
-    let file = ParquetFile::open(file, log.store.context()).await.unwrap();
+    ParquetFile::open(file, log.store.context()).await.unwrap()
+}
+
+async fn read_parquet(log: &Log, name: &str) -> RecordBatch {
+    let file = open(log, name).await;
     let batches: Vec<_> = file.read(&file.project_all()).try_collect().await.unwrap();
     arrow::compute::concat_batches(&batches[0].schema(), &batches).unwrap()
 }
 
 /// The path and the Parquet type of each leaf column.
 async fn leaves(log: &Log, name: &str) -> Vec<(String, String)> {
-    let file = log.store.file_at(&key(name), None).unwrap();
-    let file = ParquetFile::open(file, log.store.context()).await.unwrap();
+    let file = open(log, name).await;
     let mut leaves = Vec::new();
     for leaf in file.metadata().file_metadata().schema_descr().columns() {
         let kind = format!("{:?} {:?}", leaf.physical_type(), leaf.converted_type());
@@ -249,5 +252,38 @@ async fn the_structs_of_a_mapped_table_have_physical_names() {
     let snapshot = log.load().await.unwrap();
     for predicate in ["p = 2", "id = 25"] {
         assert_eq!(numbers(&snapshot, Some(predicate)).await.unwrap(), [2], "{predicate}");
+    }
+}
+
+#[tokio::test]
+async fn files_without_bounds_are_kept_before_and_after_a_checkpoint() {
+    let null = r#"{"numRecords":10,"minValues":{"id":null},"maxValues":{"id":null}}"#;
+    for (json, structs) in [("true", "false"), ("true", "true"), ("false", "true")] {
+        let mut log = Log::new();
+        let properties = [
+            ("delta.checkpoint.writeStatsAsJson", json),
+            ("delta.checkpoint.writeStatsAsStruct", structs),
+        ];
+        log.grow(&properties, 1).await;
+        let adds = [(2, None), (3, Some(r#"{"numRecords":10}"#)), (4, Some(null))]
+            .map(|(n, stats)| Action::from(Add { stats: stats.map(Into::into), ..add(n) }));
+        let before = log.commit(adds.into()).await;
+        assert_eq!(numbers(&before, Some("id = 99")).await.unwrap(), [2, 3, 4]);
+        write_checkpoint(&before).await.unwrap();
+        log.delete(|name| !name.contains("checkpoint")).await;
+        let after = log.load().await.unwrap();
+        assert_eq!(numbers(&after, Some("id = 99")).await.unwrap(), [2, 3, 4], "{properties:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_checkpoint_has_the_codec_that_the_table_names() {
+    let named = [("delta.parquet.compression.codec", "gzip")];
+    for (properties, codec) in [(&named[..], "GZIP"), (&[], "SNAPPY")] {
+        let mut log = Log::new();
+        write_checkpoint(&log.grow(properties, 1).await).await.unwrap();
+        let file = open(&log, "1.checkpoint.parquet").await;
+        let used = file.metadata().row_group(0).column(0).compression_codec();
+        assert_eq!(format!("{used:?}"), codec);
     }
 }

@@ -58,6 +58,7 @@ impl Task {
         }
         let mut options = WriteOptions {
             data_change: false,
+            favours_size: true,
             clustering_columns: Some(self.job.clustering_columns.clone()),
             memory: Some(memory / 2),
             ..WriteOptions::default()

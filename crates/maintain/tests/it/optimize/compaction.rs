@@ -35,6 +35,21 @@ async fn compaction_changes_no_data_and_is_allowed_on_an_append_only_table() {
 }
 
 #[tokio::test]
+async fn rewritten_rows_are_zstd_unless_the_table_names_a_codec() {
+    let named = [("delta.parquet.compression.codec", "snappy")];
+    for (properties, codec) in [(&named[..], "snappy"), (&[], "zstd")] {
+        let table = Table::new("id BIGINT", &[], properties).await;
+        table.append(rows(0..100, &[]), 10).await;
+        table.optimize().await;
+        let (store, add) = (table.store(), table.files().await.remove(0));
+        assert!(add.path.as_uri().ends_with(&format!(".{codec}.parquet")), "{}", add.path);
+        let file = ParquetFile::open(store.file(&add.path, None).unwrap(), store.context()).await;
+        let used = file.unwrap().metadata().row_group(0).column(0).compression_codec();
+        assert_eq!(format!("{used:?}"), codec.to_uppercase());
+    }
+}
+
+#[tokio::test]
 async fn a_lone_small_file_and_large_files_are_left_alone() {
     let table = Table::new("id BIGINT", &[], &[("delta.targetFileSize", "10000")]).await;
     assert!(!table.optimize().await.committed);

@@ -12,7 +12,7 @@ const DDL: &str = "id BIGINT, x BIGINT, y BIGINT";
 fn z_order(columns: &str) -> Options {
     Options {
         z_order_by: ColumnPath::parse_list(columns).unwrap(),
-        target_size: Some(8_000),
+        target_size: Some(5_000),
         ..Default::default()
     }
 }
