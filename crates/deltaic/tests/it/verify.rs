@@ -264,6 +264,15 @@ async fn damage_to_checkpoints_checksums_and_compaction_files_is_found() {
 }
 
 #[tokio::test]
+async fn a_checksum_too_large_to_read_is_left_out() {
+    let specimen = Specimen::new(&[]).await;
+    let checksums = specimen.verify(false).await.checksums;
+    specimen.edit("1.crc", "{", &format!(r#"{{"more":[{}0],"#, "0,".repeat(500_000)));
+    let report = specimen.verify(false).await;
+    assert_eq!((report.is_sound(), report.checksums), (true, checksums - 1));
+}
+
+#[tokio::test]
 async fn damage_to_files_is_found_and_to_their_content_when_rows_are_read() {
     let sound = Specimen::new(&[]).await;
     let outside: &[Case] = &[

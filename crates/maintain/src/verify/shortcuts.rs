@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use deltaic_log::{
     Checkpoint, CheckpointReader, Checksum, Listing, NetEffect, same_metadata, same_protocol,
 };
-use deltaic_protocol::{Action, Feature, Metadata, Protocol, Result, Version};
+use deltaic_protocol::{Action, ErrorKind, Feature, Metadata, Protocol, Result, Version};
 use deltaic_storage::TableStore;
 use futures::StreamExt;
 
@@ -173,8 +173,14 @@ pub(super) async fn check_checksum(
     replayed: Option<&State>,
     report: &mut Verification,
 ) -> Result<()> {
+    let checksum = match Checksum::read(store, at.version).await {
+        Err(error) if error.kind() == ErrorKind::LimitExceeded => {
+            tracing::warn!("{error}; it is not verified");
+            return Ok(());
+        }
+        read => report.read(at, Rule::Checksum, read)?,
+    };
     report.checksums += 1;
-    let checksum = report.read(at, Rule::Checksum, Checksum::read(store, at.version).await)?;
     let (Some(checksum), Some(replayed)) = (checksum.flatten(), replayed) else { return Ok(()) };
     let mut fault = |message: String| report.add(at, Rule::Checksum, message);
     if checksum.totals() != replayed.totals {
