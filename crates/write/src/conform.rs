@@ -63,7 +63,7 @@ impl Conformer {
             Origin::Table => Default::default(),
             _ => (
                 Rule::of_table(&config, now_ms)?,
-                LengthLimit::all(config.schema(), &ColumnPath::default())?,
+                LengthLimit::all(config.schema(), &ColumnPath::default()),
             ),
         };
         let looks_at_values = !rules.is_empty()

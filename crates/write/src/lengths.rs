@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::DataType as ArrowType;
 use deltaic_expr::parse_text_limits;
-use deltaic_protocol::{ColumnPath, DataType, Result, ResultExt, Schema, bail, field_keys};
+use deltaic_protocol::{ColumnPath, DataType, Result, Schema, bail, field_keys};
 
 use crate::cast::position;
 use crate::rules::abridged;
@@ -20,36 +20,40 @@ pub(crate) struct LengthLimit {
 
 impl LengthLimit {
     /// All limits of the fields of `schema`, which is that of the struct at `parent`.
-    pub fn all(schema: &Schema, parent: &ColumnPath) -> Result<Vec<Self>> {
+    pub fn all(schema: &Schema, parent: &ColumnPath) -> Vec<Self> {
         let mut found = Vec::new();
         for field in &schema.fields {
             let path = parent.child(&field.name);
             // Spark records the whole type of the outermost column.
             let declared = field.metadata.get(field_keys::CHAR_VARCHAR);
             if let Some(declared) = declared.and_then(|declared| declared.as_str()) {
-                let limits = parse_text_limits(declared).context(|| format!("the type of {path}"));
-                found.extend(limits?.into_iter().map(|(steps, characters)| Self {
+                // Spark does not quote the names in it, so one with a space cannot be read back.
+                let limits = parse_text_limits(declared).unwrap_or_else(|error| {
+                    tracing::warn!("the lengths of {path} ({declared}) are not checked: {error}");
+                    Vec::new()
+                });
+                found.extend(limits.into_iter().map(|(steps, characters)| Self {
                     place: steps.iter().fold(path.clone(), |path, step| path.child(step)),
                     declared: declared.to_owned(),
                     characters,
                 }));
             }
-            found.extend(Self::inside(&field.data_type, &path)?);
+            found.extend(Self::inside(&field.data_type, &path));
         }
-        Ok(found)
+        found
     }
 
-    fn inside(data_type: &DataType, path: &ColumnPath) -> Result<Vec<Self>> {
-        Ok(match data_type {
-            DataType::Struct(fields) => Self::all(fields, path)?,
-            DataType::Array { element, .. } => Self::inside(element, &path.child("element"))?,
+    fn inside(data_type: &DataType, path: &ColumnPath) -> Vec<Self> {
+        match data_type {
+            DataType::Struct(fields) => Self::all(fields, path),
+            DataType::Array { element, .. } => Self::inside(element, &path.child("element")),
             DataType::Map { key, value, .. } => {
-                let mut found = Self::inside(key, &path.child("key"))?;
-                found.extend(Self::inside(value, &path.child("value"))?);
+                let mut found = Self::inside(key, &path.child("key"));
+                found.extend(Self::inside(value, &path.child("value")));
                 found
             }
             _ => Vec::new(),
-        })
+        }
     }
 
     /// `batch` has the table's types.

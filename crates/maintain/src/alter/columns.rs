@@ -92,9 +92,26 @@ fn insert(siblings: &mut Schema, field: Field, position: Option<&Position>) -> R
     Ok(())
 }
 
-pub(super) fn add(editor: &mut ConfigEditor, column: &NewColumn) -> Result<()> {
+/// Spark records the whole type of a column that has a CHAR or VARCHAR inside, and goes by that
+/// record. After a change inside the column, the limits would apply to other fields.
+fn check_reshapable(config: &TableConfig, path: &ColumnPath) -> Result<()> {
+    if let [column, _, ..] = path.parts()
+        && let Some(field) = config.schema().field(column)
+        && let Some(declared) = field.metadata.get(field_keys::CHAR_VARCHAR)
+    {
+        bail!(Unsupported, "Spark declared `{column}` as {declared}; alter {path} with Spark");
+    }
+    Ok(())
+}
+
+pub(super) fn add(
+    editor: &mut ConfigEditor,
+    config: &TableConfig,
+    column: &NewColumn,
+) -> Result<()> {
     let NewColumn { parent, field, position } = column;
     let path = ColumnPath::new(parent).child(&field.name);
+    check_reshapable(config, &path)?;
     if !field.nullable {
         bail!(
             InvalidInput,
@@ -147,6 +164,7 @@ pub(super) fn remove(
     };
     place.field()?;
     require_mapping(config, "dropping")?;
+    check_reshapable(config, path)?;
     if let Ok(column) = config.resolve(path) {
         if column.is_partition {
             bail!(
@@ -181,6 +199,7 @@ pub(super) fn rename(
     }
     let old = std::mem::replace(&mut place.field()?.name, name.to_owned());
     require_mapping(config, "renaming")?;
+    check_reshapable(config, path)?;
     dependents::check_unused(editor, path, "rename")?;
     if path.parts().len() == 1 {
         let renamed = |column: &String| {
@@ -200,6 +219,7 @@ pub(super) fn change(
     let mut place = locate(editor.schema_mut(), path.parts())?;
     match change {
         ColumnChange::Type { data_type, declared } => {
+            check_reshapable(config, path)?;
             if retype(place, config, data_type, declared.as_deref())
                 .context(|| format!("cannot change the type of {path}"))?
             {
@@ -224,6 +244,7 @@ pub(super) fn change(
         }
         ColumnChange::Default(None) => drop(place.field()?.metadata.remove(field_keys::DEFAULT)),
         ColumnChange::Move(position) => {
+            check_reshapable(config, path)?;
             let name = place.field()?.name.clone();
             if !matches!(position, Position::After(other) if same_name(other, &name)) {
                 let field = place.siblings.fields.remove(place.index);

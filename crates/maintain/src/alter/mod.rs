@@ -59,7 +59,7 @@ fn apply(
 ) -> Result<()> {
     match clause {
         AlterClause::AddColumns(columns) => {
-            columns.iter().try_for_each(|column| columns::add(editor, column))?
+            columns.iter().try_for_each(|column| columns::add(editor, config, column))?
         }
         AlterClause::DropColumns { columns, if_exists } => {
             for column in columns {

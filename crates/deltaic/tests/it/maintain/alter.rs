@@ -141,6 +141,40 @@ async fn old_files_read_in_the_widened_type() {
     t.assert_sound().await;
 }
 
+/// A table whose struct `s` has Spark's record of its type.
+async fn declared_by_spark(declared: &str) -> Fixture {
+    let (key, t) = ("_delta_log/00000000000000000000.json", Fixture::empty().await);
+    let ddl = format!("s STRUCT<n: STRING, code: STRING> COMMENT '{declared}'");
+    let commit = std::fs::read_to_string(Fixture::new(&ddl, &[MAPPING]).await.path(key)).unwrap();
+    std::fs::create_dir_all(t.path("_delta_log")).unwrap();
+    std::fs::write(t.path(key), commit.replace("comment", "__CHAR_VARCHAR_TYPE_STRING")).unwrap();
+    t
+}
+
+#[tokio::test]
+async fn lengths_that_spark_declared_inside_a_struct_stay_with_their_fields() {
+    let t = declared_by_spark("struct<n:string,code:varchar(2)>").await;
+    for clause in [
+        "ADD COLUMN s.x INT FIRST",
+        "DROP COLUMN s.n",
+        "RENAME COLUMN s.code TO other",
+        "ALTER COLUMN s.code TYPE STRING",
+        "ALTER COLUMN s.code FIRST",
+    ] {
+        t.refuses(clause, "with Spark").await;
+    }
+    t.table.alter(["ALTER COLUMN s.n COMMENT 'free'", "RENAME COLUMN s TO r"]).await.unwrap();
+    let written = t.table.write(Data::ndjson(r#"{"r": {"code": "abc"}}"#)).await;
+    assert_fails(written, ErrorKind::InvalidData, "at most 2");
+}
+
+#[tokio::test]
+async fn a_declared_type_that_cannot_be_read_does_not_stop_writes() {
+    let t = declared_by_spark("struct<first name:string,code:varchar(2)>").await;
+    t.table.write(Data::ndjson(r#"{"s": {"code": "ab"}}"#)).await.unwrap();
+    assert_eq!(t.rows().await, "{n: , code: ab}");
+}
+
 #[tokio::test]
 async fn a_new_rule_checks_the_live_rows_and_null_breaks_it() {
     let t = Fixture::new("id INT, x INT", &[VECTORS]).await;
