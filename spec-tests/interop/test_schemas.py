@@ -4,11 +4,13 @@ import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 import delta_log
 import operations as op
 from lockstep import Lockstep
 from operations import enabled
+from peers import Refused
 from peers.spark import sql_name
 from rows import assert_same_rows, ids
 
@@ -71,6 +73,20 @@ def test_we_keep_to_the_lengths_of_sparks_text_columns(deltaic, spark, table):
     for code, accepted in (("abcd", False), ("éèê", True)):
         rows = pa.table({"id": [1], "code": [code]})
         assert lockstep.step(op.append(rows), keep=deltaic) == accepted
+
+
+def test_fields_are_added_beside_a_declared_length_as_spark_adds_them(deltaic, spark, tmp_path):
+    def rows(code):
+        return pa.table({"id": [1], "st": [{"code": code, "x": 1, "y": 2}]})
+
+    for engine in (deltaic, spark):
+        table = tmp_path / engine.name
+        spark.apply(table, op.create("id BIGINT, st STRUCT<code: VARCHAR(2)>"))
+        engine.apply(table, op.alter("ADD COLUMN st.x BIGINT"), op.merge(rows("ab"), evolve=True))
+        assert_same_rows(spark.read(table), rows("ab"))
+        with pytest.raises(Refused, match="at most 2 characters"):
+            deltaic.apply(table, op.append(rows("abc")))
+    assert declared_schema(tmp_path / "deltaic") == declared_schema(tmp_path / "spark")
 
 
 def test_we_change_a_shallow_clone_and_spare_its_source(deltaic, spark, table, tmp_path):

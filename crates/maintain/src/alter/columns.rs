@@ -111,7 +111,10 @@ pub(super) fn add(
 ) -> Result<()> {
     let NewColumn { parent, field, position } = column;
     let path = ColumnPath::new(parent).child(&field.name);
-    check_reshapable(config, &path)?;
+    // A field at the end displaces none.
+    if position.is_some() {
+        check_reshapable(config, &path)?;
+    }
     if !field.nullable {
         bail!(
             InvalidInput,
