@@ -4,14 +4,15 @@ use std::fmt::{self, Write as _};
 use std::io::Write;
 
 use deltaic::Error;
-use tracing::field::Field;
+use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::progress::Progress;
+use crate::remedies::flag;
 
 pub fn print_error(error: &Error) {
-    print(format_args!("error: {error}"));
+    print(format_args!("error: {}", error.worded(flag)));
 }
 
 /// Unlike `eprintln!`, does not panic when standard error is closed.
@@ -39,13 +40,28 @@ impl<S: Subscriber> Layer<S> for Lines {
 
     fn on_event(&self, event: &Event, _: Context<S>) {
         let is_warning = *event.metadata().level() <= Level::WARN;
-        let mut line = String::from(if is_warning { "warning:" } else { "debug:" });
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            let _ = match field.name() {
-                "message" => write!(line, " {value:?}"),
-                name => write!(line, " {name}={value:?}"),
-            };
-        });
-        self.progress.suspend(|| print(format_args!("{line}")));
+        let mut line = Line(String::from(if is_warning { "warning:" } else { "debug:" }));
+        event.record(&mut line);
+        self.progress.suspend(|| print(format_args!("{}", line.0)));
+    }
+}
+
+/// The fields of an event, one after another.
+struct Line(String);
+
+impl Visit for Line {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        let _ = match field.name() {
+            "message" => write!(self.0, " {value:?}"),
+            name => write!(self.0, " {name}={value:?}"),
+        };
+    }
+
+    fn record_error(&mut self, field: &Field, value: &(dyn std::error::Error + 'static)) {
+        let text = match value.downcast_ref::<Error>() {
+            Some(ours) => ours.worded(flag),
+            None => value.to_string(),
+        };
+        self.record_debug(field, &format_args!("{text}"));
     }
 }

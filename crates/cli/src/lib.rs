@@ -9,6 +9,7 @@ mod input;
 mod output;
 mod parse;
 mod progress;
+mod remedies;
 mod session;
 mod signals;
 

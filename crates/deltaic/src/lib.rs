@@ -26,7 +26,7 @@ pub use arrow;
 pub use catalog::{ResolvedTable, resolve_table};
 pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
 pub use deltaic_maintain::verify::{Finding, Rule, Verification};
-pub use deltaic_protocol::{Error, ErrorKind, Result, Version};
+pub use deltaic_protocol::{Error, ErrorKind, Remedy, Result, Version};
 pub use ingest::{Ingest, IngestReport};
 pub use inspect::{
     Checkpoint, CheckpointReport, ColumnDescription, Commit, CommitInfo, DataFile, Description,

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use arrow::error::ArrowError;
 
+use crate::remedy::{Remedy, remedies_in, word_remedies};
+
 /// The result of any fallible deltaic call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -67,6 +69,16 @@ impl Error {
         self.0.kind
     }
 
+    /// The settings that the message names as ways out.
+    pub fn remedies(&self) -> impl Iterator<Item = Remedy<'_>> {
+        remedies_in(&self.0.message)
+    }
+
+    /// The message with each remedy in the caller's own terms, such as the flags of a command.
+    pub fn worded(&self, word: impl FnMut(Remedy<'_>) -> String) -> String {
+        word_remedies(&self.0.message, word)
+    }
+
     /// The HTTP status of the reply that caused the error, if one did.
     pub fn status(&self) -> Option<u16> {
         self.0.reply.as_ref().map(|(status, _)| *status)
@@ -107,13 +119,13 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        f.write_str(&self.worded(|remedy| remedy.to_string()))
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+        write!(f, "{:?}: {self}", self.0.kind)
     }
 }
 
@@ -139,6 +151,12 @@ impl From<Error> for ArrowError {
     fn from(error: Error) -> Self {
         ArrowError::ExternalError(Box::new(error))
     }
+}
+
+/// Logs a warning that names remedies. The event's message is an [`Error`], for a front to word.
+pub fn warn_with_remedy(text: impl Into<String>) {
+    let warning = Error::new(ErrorKind::InvalidData, text);
+    tracing::warn!(message = &warning as &dyn std::error::Error);
 }
 
 /// Adds the place of a failure to a result.

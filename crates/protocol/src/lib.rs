@@ -11,6 +11,7 @@ mod feature;
 mod interval;
 mod path;
 mod properties;
+mod remedy;
 mod scalar;
 mod schema;
 mod stored;
@@ -20,11 +21,12 @@ pub use action::{
     FileKey, Format, Metadata, PartitionValues, Protocol, Remove, Sidecar, Tags, Txn,
 };
 pub use config::{ConfigEditor, MappingMode, ResolvedColumn, StatsColumn, TableConfig};
-pub use error::{Error, ErrorKind, Result, ResultExt};
+pub use error::{Error, ErrorKind, Result, ResultExt, warn_with_remedy};
 pub use feature::{Feature, FeatureInfo, RESET_FENCE, Support};
 pub use interval::parse_interval;
 pub use path::{LogPath, Resolved, partition_directory};
 pub use properties::{Codec, Properties, keys, parse_size};
+pub use remedy::{Remedy, word_remedies};
 pub use scalar::Scalar;
 pub use schema::{
     ColumnPath, DataType, FIELD_ID_KEY, Field, Identity, MAX_COLUMNS, MAX_SCHEMA_DEPTH, Schema,

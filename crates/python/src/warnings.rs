@@ -2,15 +2,18 @@
 //!
 //! The library's own threads never take the GIL, which its holder may be waiting on them with.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
+use deltaic::{Error, ErrorKind};
 use pyo3::prelude::*;
-use tracing::field::Field;
+use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-static PENDING: Mutex<Vec<String>> = Mutex::new(Vec::new());
+use crate::errors::keyword;
+
+static PENDING: Mutex<Vec<Error>> = Mutex::new(Vec::new());
 
 pub fn collect() {
     // It is set already after a fork.
@@ -21,7 +24,7 @@ pub fn log(py: Python<'_>) -> PyResult<()> {
     let pending = PENDING.try_lock().map(|mut pending| std::mem::take(&mut *pending));
     for warning in pending.unwrap_or_default() {
         let logger = py.import("logging")?.call_method1("getLogger", ("deltaic",))?;
-        logger.call_method1("warning", ("%s", warning))?;
+        logger.call_method1("warning", ("%s", warning.worded(|remedy| keyword(py, remedy))))?;
     }
     Ok(())
 }
@@ -34,10 +37,23 @@ impl<S: Subscriber> Layer<S> for Collector {
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let mut text = String::new();
-        event.record(&mut |_: &Field, value: &dyn fmt::Debug| {
-            let _ = write!(text, "{value:?}");
-        });
-        PENDING.lock().unwrap_or_else(PoisonError::into_inner).push(text);
+        event.record(&mut Collector);
     }
+}
+
+impl Visit for Collector {
+    fn record_debug(&mut self, _: &Field, value: &dyn fmt::Debug) {
+        keep(Error::new(ErrorKind::InvalidData, format!("{value:?}")));
+    }
+
+    fn record_error(&mut self, field: &Field, value: &(dyn std::error::Error + 'static)) {
+        match value.downcast_ref::<Error>() {
+            Some(ours) => keep(ours.clone()),
+            None => self.record_debug(field, &format_args!("{value}")),
+        }
+    }
+}
+
+fn keep(warning: Error) {
+    PENDING.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
 }

@@ -1,0 +1,20 @@
+//! The library's remedies, as flags.
+
+use deltaic::Remedy;
+
+/// A flag is named as its method is, and takes a variant's name in lower case. The first arms are
+/// the exceptions.
+pub fn flag(remedy: Remedy<'_>) -> String {
+    let name = match remedy.name() {
+        "decimal_mark" => "decimal".to_owned(),
+        name => name.replace('_', "-"),
+    };
+    match remedy.argument() {
+        "DateOrder::DayFirst" => format!("--{name} dmy"),
+        "DateOrder::MonthFirst" => format!("--{name} mdy"),
+        "" | ".." | "true" => format!("--{name}"),
+        "false" => format!("--no-{name}"),
+        literal if literal.starts_with(['"', '\'']) => format!("--{name} {literal}"),
+        value => format!("--{name} {}", value.rsplit("::").next().unwrap_or(value).to_lowercase()),
+    }
+}

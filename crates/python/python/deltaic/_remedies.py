@@ -1,0 +1,26 @@
+"""The library's remedies, as keyword arguments."""
+
+from dataclasses import fields
+
+from deltaic._data import Source
+
+# A keyword is named as the Rust method is, and takes a variant's name in lower case, but for these.
+_EXCEPTIONS = {
+    ("evolve", "true"): 'schema_mode="merge"',
+    ("date_order", "DateOrder::DayFirst"): "Source(day_first=True)",
+    ("date_order", "DateOrder::MonthFirst"): "Source(day_first=False)",
+    ("decimal_mark", "DecimalMark::Comma"): "Source(decimal_comma=True)",
+    ("decimal_mark", "DecimalMark::Point"): "Source(decimal_comma=False)",
+}
+_VALUES = {"": "True", "true": "True", "false": "False", "..": "..."}
+
+
+def keyword(name: str, argument: str) -> str:
+    if exception := _EXCEPTIONS.get((name, argument)):
+        return exception
+    value = _VALUES.get(argument, argument)
+    kind, _, variant = argument.rpartition("::")
+    if kind.isidentifier():
+        value = f'"{variant.lower()}"'
+    reads_data = any(option.name == name for option in fields(Source))
+    return f"Source({name}={value})" if reads_data else f"{name}={value}"
