@@ -138,13 +138,7 @@ impl Buffer {
 
     fn into_pieces(mut self) -> impl Iterator<Item = Piece> {
         self.seal();
-        let origin = Origin {
-            name: None,
-            layout: Layout::Lines,
-            encoding: crate::read::Guess::Utf8,
-            warned: false.into(),
-        };
-        let (origin, mut next) = (Arc::new(origin), 1);
+        let (origin, mut next) = (Arc::new(Origin::of_lines(None)), 1);
         self.sealed.into_iter().map(move |held| {
             let first = next;
             match held {

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use deltaic_protocol::{Error, Result, Schema, err};
 use deltaic_storage::{BatchStream, Context};
 use futures::future::{self, BoxFuture, Either};
-use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::build::{self, Built};
 use crate::data::Part;
@@ -18,9 +18,10 @@ use crate::limits::{BLOCK_BYTES, INLINE_BYTES};
 use crate::options::Settings;
 use crate::read::bytes::Meter;
 use crate::read::{Piece, Pieces, Reading, encoding};
-use crate::rejects::RejectsFile;
+use crate::rejects::{Reject, RejectsFile};
+use crate::reshape::{Misfit, Reshape, Reshaped};
 use crate::split::Records;
-use crate::{Data, Target};
+use crate::{Data, Options, Target};
 
 /// An input that is being read.
 pub struct Input {
@@ -31,6 +32,37 @@ pub struct Input {
     pub table_schema: Schema,
     /// The records, in order, with exactly the Arrow types of `schema`.
     pub batches: BatchStream,
+}
+
+/// Messages that are being read: see [`Source::open_messages`].
+pub struct Traced {
+    /// As in [`Input`].
+    pub schema: Schema,
+    /// The records, in order.
+    pub batches: BoxStream<'static, Result<(RecordBatch, Trace)>>,
+}
+
+/// Leads from the rows of a batch back to their records.
+pub struct Trace {
+    pass: Arc<Pass>,
+    reshaped: Reshaped,
+}
+
+impl Trace {
+    /// The columns that the batch's own file has. `None` for JSON, where each record has its own.
+    pub fn columns(&self) -> Option<Vec<String>> {
+        self.reshaped.columns()
+    }
+
+    /// Puts the records of these rows in the rejects file, or without one fails on the first.
+    pub async fn refuse(&self, mut rows: Vec<(usize, Misfit)>) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        rows.sort_by_key(|(row, _)| *row);
+        self.pass.set_aside(self.reshaped.refuse(rows, &self.pass.planner.settings)?).await?;
+        self.pass.sync().await
+    }
 }
 
 /// An input that can be opened, and opened again.
@@ -49,6 +81,7 @@ pub struct Source {
     drifted: Arc<AtomicBool>,
     /// The start of this input has misled before.
     thorough: bool,
+    reshape: Option<Arc<dyn Reshape>>,
 }
 
 impl Source {
@@ -57,7 +90,21 @@ impl Source {
         let (settings, total_bytes) = data.check()?;
         let rejects = settings.options.rejects.clone().map(|path| Arc::new(RejectsFile::new(path)));
         let (ctx, drifted) = (ctx.clone(), Arc::default());
-        Ok(Self { ctx, data, settings, total_bytes, rejects, drifted, thorough: false })
+        Ok(Self {
+            ctx,
+            data,
+            settings,
+            total_bytes,
+            rejects,
+            drifted,
+            thorough: false,
+            reshape: None,
+        })
+    }
+
+    /// How the input is to be read.
+    pub fn options(&self) -> &Options {
+        &self.settings.options
     }
 
     /// Whether the last pass failed only because a late record changed the schema.
@@ -96,6 +143,25 @@ impl Source {
 
     /// Starts a pass over the input, from its first record.
     pub async fn open(&mut self, target: &Target) -> Result<Input> {
+        self.reshape = None;
+        let (pass, pieces) = self.start(target).await?;
+        let (schema, table_schema) = (pass.plan.schema.clone(), pass.plan.table_schema.clone());
+        let batches = pass.batches(pieces).map_ok(|(batch, _)| batch).boxed();
+        Ok(Input { schema, table_schema, batches })
+    }
+
+    /// Starts a pass over the flat records that `reshape` makes of the input.
+    pub async fn open_messages(
+        &mut self,
+        target: &Target,
+        reshape: Arc<dyn Reshape>,
+    ) -> Result<Traced> {
+        self.reshape = Some(reshape);
+        let (pass, pieces) = self.start(target).await?;
+        Ok(Traced { schema: pass.plan.schema.clone(), batches: pass.batches(pieces) })
+    }
+
+    async fn start(&mut self, target: &Target) -> Result<(Arc<Pass>, Pieces)> {
         self.thorough |= std::mem::take(&mut self.drifted).load(Ordering::Relaxed);
         if let Some(rejects) = self.rejects.clone().filter(|rejects| rejects.count() > 0) {
             self.ctx.blocking(move || rejects.rewind()).await?;
@@ -108,7 +174,6 @@ impl Source {
             (evidence, pieces, whole) = self.look(&planner, true).await?;
             plan = planner.plan(&evidence, whole)?;
         }
-        let (schema, table_schema) = (plan.schema.clone(), plan.table_schema.clone());
         let pass = Pass {
             ctx: self.ctx.clone(),
             planner,
@@ -117,8 +182,9 @@ impl Source {
             whole,
             drifted: self.drifted.clone(),
             rejects: self.rejects.clone(),
+            reshape: self.reshape.clone(),
         };
-        Ok(Input { schema, table_schema, batches: Arc::new(pass).batches(pieces) })
+        Ok((Arc::new(pass), pieces))
     }
 
     fn pieces(&self) -> Pieces {
@@ -137,18 +203,26 @@ impl Source {
     async fn look(&self, planner: &Arc<Planner>, at_all: bool) -> Result<(Evidence, Pieces, bool)> {
         let mut evidence = Evidence::default();
         for part in &self.data.parts {
-            match part {
-                Part::Stream(stream) => evidence.add_schema(stream.schema()),
-                Part::Piece(Piece::Rows(rows)) => evidence.add_schema(rows.batch.schema()),
-                _ => {}
-            }
+            let schema = match part {
+                Part::Stream(stream) => stream.schema(),
+                Part::Piece(Piece::Rows(rows)) => rows.batch.schema(),
+                _ => continue,
+            };
+            evidence.add_schema(match &self.reshape {
+                Some(reshape) => reshape.rows(&RecordBatch::new_empty(schema))?.schema(),
+                None => schema,
+            });
         }
         let examine = |piece: Piece| {
             let (planner, light) = (
                 planner.clone(),
                 !matches!(&piece, Piece::Text(block) if block.bytes.len() > INLINE_BYTES),
             );
-            run(&self.ctx, light, move || Evidence::of(&piece, planner.guide(), &planner.settings))
+            let reshape = self.reshape.clone();
+            run(&self.ctx, light, move || {
+                let piece = Reshaped::new(piece, reshape.as_deref())?.piece;
+                Evidence::of(&piece, planner.guide(), &planner.settings)
+            })
         };
         let mut pieces = self.pieces();
         if at_all {
@@ -203,10 +277,14 @@ struct Pass {
     whole: bool,
     drifted: Arc<AtomicBool>,
     rejects: Option<Arc<RejectsFile>>,
+    reshape: Option<Arc<dyn Reshape>>,
 }
 
 impl Pass {
-    fn batches(self: Arc<Self>, pieces: Pieces) -> BatchStream {
+    fn batches(
+        self: Arc<Self>,
+        pieces: Pieces,
+    ) -> BoxStream<'static, Result<(RecordBatch, Trace)>> {
         let pass = self.clone();
         let start = move |piece: Result<Piece>| {
             let light = match &piece {
@@ -217,14 +295,20 @@ impl Pass {
                 Err(_) => true,
             };
             let owned = pass.clone();
-            run(&pass.ctx, light, move || owned.build(&piece?))
+            run(&pass.ctx, light, move || {
+                let mut reshaped = Reshaped::new(piece?, owned.reshape.as_deref())?;
+                let mut built = owned.build(&reshaped.piece)?;
+                built.rejects = reshaped.rejects(built.rejects, &owned.planner.settings)?;
+                Ok((built, reshaped))
+            })
         };
         let built = pieces.map(start).buffered(self.ctx.threads() * 2);
-        let next = |(pass, mut built): (Arc<Self>, stream::BoxStream<'static, Result<Built>>)| async move {
-            while let Some(done) = built.try_next().await? {
-                let batch = pass.set_aside(done).await?;
+        let next = |(pass, mut built): (Arc<Self>, BoxStream<'static, Result<_>>)| async move {
+            while let Some((Built { batch, rejects }, reshaped)) = built.try_next().await? {
+                pass.set_aside(rejects).await?;
                 if batch.num_rows() > 0 {
-                    return Ok(Some((batch, (pass, built))));
+                    let trace = Trace { pass: pass.clone(), reshaped };
+                    return Ok(Some(((batch, trace), (pass, built))));
                 }
             }
             pass.finish().await.map(|()| None)
@@ -270,22 +354,20 @@ impl Pass {
         Err(changed(&plan))
     }
 
-    async fn set_aside(&self, Built { batch, rejects }: Built) -> Result<RecordBatch> {
+    async fn set_aside(&self, rejects: Vec<Reject>) -> Result<()> {
         match self.rejects.clone() {
-            _ if rejects.is_empty() => {}
-            Some(file) => self.ctx.blocking(move || file.append(&rejects)).await?,
-            None => {
-                return rejects
-                    .into_iter()
-                    .next()
-                    .map_or(Ok(batch), |first| Err(first.into_error()));
-            }
+            _ if rejects.is_empty() => Ok(()),
+            Some(file) => self.ctx.blocking(move || file.append(&rejects)).await,
+            None => rejects.into_iter().next().map_or(Ok(()), |first| Err(first.into_error())),
         }
-        Ok(batch)
     }
 
     async fn finish(&self) -> Result<()> {
         self.plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.sync().await
+    }
+
+    async fn sync(&self) -> Result<()> {
         match self.rejects.clone() {
             Some(file) if file.count() > 0 => self.ctx.blocking(move || file.sync()).await,
             _ => Ok(()),

@@ -145,7 +145,7 @@ fn find_faults(
 }
 
 /// A row as a JSON object of its values' texts.
-fn shown(batch: &RecordBatch, row: usize) -> Result<String> {
+pub(crate) fn shown(batch: &RecordBatch, row: usize) -> Result<String> {
     let mut values = serde_json::Map::new();
     for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let text =

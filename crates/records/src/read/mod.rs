@@ -55,6 +55,13 @@ pub(crate) struct Origin {
     pub warned: AtomicBool,
 }
 
+impl Origin {
+    /// Of JSON lines that were made in this process.
+    pub fn of_lines(name: Option<Arc<str>>) -> Self {
+        Self { name, layout: Layout::Lines, encoding: Guess::Utf8, warned: false.into() }
+    }
+}
+
 /// Whole records of text.
 #[derive(Clone, Debug)]
 pub(crate) struct TextBlock {

@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use deltaic_protocol::{Result, bail};
 use hashbrown::HashMap;
@@ -61,6 +62,49 @@ pub(super) fn records(text: &str, lines: bool) -> Result<Records<'_>> {
     }
     records.columns = columns.finish();
     Ok(records)
+}
+
+/// Steps `at` over the next record, and lists its fields in `items`. Gives its span, or none for
+/// a bare `null`.
+pub(crate) fn next_record(
+    text: &str,
+    at: &mut usize,
+    lines: bool,
+    items: &mut Items,
+) -> Option<std::result::Result<Option<Range<usize>>, Malformed>> {
+    let bytes = text.as_bytes();
+    let start = *at + bytes[*at..].iter().position(|byte| !b" \t\r\n".contains(byte))?;
+    let mut parser = Parser { text: bytes, at: start, lines };
+    items.keys.clear();
+    items.values.clear();
+    let parsed = match parser.peek() {
+        b'{' => parser.container(0, Some(items)).and_then(|_| parser.end_of_record()),
+        _ => Err("an object"),
+    };
+    let Err(wanted) = parsed else {
+        *at = parser.at;
+        return Some(Ok(Some(start..parser.at)));
+    };
+    let end = if lines {
+        memchr::memchr(b'\n', &bytes[start..]).map(|length| start + length)
+    } else {
+        json_value_end(bytes, start)
+    };
+    *at = end.unwrap_or(bytes.len());
+    if text[start..*at].trim_end() == "null" {
+        return Some(Ok(None));
+    }
+    Some(Err(Malformed { span: start..*at, reason: syntax_error(text, parser.at, wanted) }))
+}
+
+/// Replaces `items` with what is directly in `cell`.
+pub(crate) fn list_items(text: &str, cell: Cell, items: &mut Items) {
+    items.keys.clear();
+    items.values.clear();
+    if matches!(cell.kind, Kind::Object | Kind::Array) {
+        let checked = Parser::over(text, cell).container(0, Some(items));
+        debug_assert!(checked.is_ok());
+    }
 }
 
 fn syntax_error(text: &str, at: usize, wanted: &str) -> String {

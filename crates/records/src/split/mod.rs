@@ -7,6 +7,7 @@
 pub(crate) mod csv;
 pub(crate) mod json;
 mod search;
+pub(crate) mod value;
 
 use std::borrow::Cow;
 use std::ops::Range;

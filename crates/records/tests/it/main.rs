@@ -5,6 +5,7 @@ mod columnar;
 mod common;
 mod evolution;
 mod inference;
+mod messages;
 mod properties;
 mod saved_files;
 mod tail;

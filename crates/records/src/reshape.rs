@@ -1,0 +1,212 @@
+//! Messages that wrap their rows, such as those of a changelog.
+//!
+//! A [`Reshape`] makes a flat record of each before anything is inferred, so the usual rules of
+//! types hold for what it makes. Errors and rejects still show the message as it came.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use deltaic_protocol::Result;
+
+use crate::build::rows::shown;
+use crate::infer::shape::Place;
+use crate::options::Settings;
+use crate::read::{Layout, Origin, Piece, Rows, TextBlock, encoding};
+use crate::rejects::Reject;
+use crate::split::value::Members;
+use crate::split::{Malformed, Records, json};
+
+/// Makes flat records of messages. Pieces come in any order, on any thread, and perhaps twice.
+pub trait Reshape: Send + Sync {
+    /// Rewrites a stretch of JSON, by calling [`JsonBlock::rewrite`] once.
+    fn json(&self, block: &mut JsonBlock<'_>);
+
+    /// The same rows with other columns.
+    fn rows(&self, batch: &RecordBatch) -> Result<RecordBatch>;
+}
+
+/// Why a record is refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Misfit {
+    /// The column at fault, if one is.
+    pub column: Option<String>,
+    /// The cause and the way out.
+    pub reason: String,
+}
+
+/// JSON objects that are to be rewritten.
+pub struct JsonBlock<'a> {
+    text: &'a str,
+    one_a_line: bool,
+    flat: String,
+    /// For each line of `flat`, where its message is in `text`. Empty for a blank line.
+    sources: Vec<Range<usize>>,
+    faulty: Vec<(Malformed, Option<String>)>,
+}
+
+impl<'a> JsonBlock<'a> {
+    /// Gives `rewrite` each object. It appends one object to the text, or nothing to drop it.
+    pub fn rewrite(
+        &mut self,
+        mut rewrite: impl FnMut(&Members<'a>, &mut String) -> std::result::Result<(), Misfit>,
+    ) {
+        let mut message = Members { text: self.text, ..Members::default() };
+        let mut at = 0;
+        while let Some(found) =
+            json::next_record(self.text, &mut at, self.one_a_line, &mut message.items)
+        {
+            let start = self.flat.len();
+            let mut source = 0..0;
+            match found {
+                Ok(None) => {}
+                Ok(Some(span)) => match rewrite(&message, &mut self.flat) {
+                    Ok(()) if self.flat.len() == start => {}
+                    Ok(()) => source = span,
+                    Err(Misfit { column, reason }) => {
+                        self.flat.truncate(start);
+                        self.faulty.push((Malformed { span, reason }, column));
+                    }
+                },
+                Err(malformed) => self.faulty.push((malformed, None)),
+            }
+            // In JSON a line feed can only be white space.
+            if memchr::memchr(b'\n', &self.flat.as_bytes()[start..]).is_some() {
+                let record = self.flat.split_off(start);
+                self.flat.push_str(&record.replace('\n', " "));
+            }
+            self.flat.push('\n');
+            self.sources.push(source);
+        }
+    }
+}
+
+/// A piece as it came, and what a [`Reshape`] made of it.
+pub(crate) struct Reshaped {
+    original: Piece,
+    pub piece: Piece,
+    /// Of JSON, as in [`JsonBlock`].
+    sources: Option<Vec<Range<usize>>>,
+    faulty: Vec<(Malformed, Option<String>)>,
+    /// The line or row numbers, in `piece`, of the records that could not be built.
+    unbuilt: Vec<u64>,
+}
+
+impl Reshaped {
+    pub fn new(original: Piece, reshape: Option<&dyn Reshape>) -> Result<Self> {
+        let (mut sources, mut faulty) = (None, Vec::new());
+        let piece = match (&original, reshape) {
+            (Piece::Rows(rows), Some(reshape)) => {
+                Piece::Rows(Rows { batch: reshape.rows(&rows.batch)?, ..rows.clone() })
+            }
+            (Piece::Text(block), Some(reshape))
+                if !matches!(block.origin.layout, Layout::Delimited(_)) =>
+            {
+                let (text, not_text) = encoding::decode(block);
+                let mut json = JsonBlock {
+                    text: &text,
+                    one_a_line: matches!(block.origin.layout, Layout::Lines),
+                    flat: String::with_capacity(text.len() / 2),
+                    sources: Vec::new(),
+                    faulty: not_text.into_iter().map(|malformed| (malformed, None)).collect(),
+                };
+                reshape.json(&mut json);
+                (sources, faulty) = (Some(json.sources), json.faulty);
+                let origin = Arc::new(Origin::of_lines(block.origin.name.clone()));
+                Piece::Text(TextBlock { origin, bytes: json.flat.into(), ..block.clone() })
+            }
+            _ => original.clone(),
+        };
+        Ok(Self { original, piece, sources, faulty, unbuilt: Vec::new() })
+    }
+
+    /// All rejects of the original, given those that building `piece` had.
+    pub fn rejects(&mut self, mut built: Vec<Reject>, settings: &Settings) -> Result<Vec<Reject>> {
+        self.unbuilt = built.iter().map(|reject| reject.at.number).collect();
+        match (&self.original, &self.sources) {
+            (Piece::Text(block), Some(sources)) => {
+                let mut faulty = std::mem::take(&mut self.faulty);
+                for Reject { at, column, reason, .. } in built {
+                    let span = sources[(at.number - block.first_line) as usize].clone();
+                    faulty.push((Malformed { span, reason }, column));
+                }
+                return Ok(in_text(block, faulty, settings));
+            }
+            (Piece::Rows(rows), _) => {
+                for reject in &mut built {
+                    reject.record =
+                        shown(&rows.batch, (reject.at.number - rows.first_row) as usize)?;
+                }
+            }
+            (Piece::Text(_), None) => {}
+        }
+        Ok(built)
+    }
+
+    /// The names of the columns, unless each record has its own.
+    pub fn columns(&self) -> Option<Vec<String>> {
+        match &self.piece {
+            Piece::Rows(rows) => Some(
+                rows.batch.schema_ref().fields().iter().map(|own| own.name().clone()).collect(),
+            ),
+            Piece::Text(block) => match &block.origin.layout {
+                Layout::Delimited(dialect) => {
+                    Some(dialect.names.iter().map(|name| name.text.clone()).collect())
+                }
+                _ => None,
+            },
+        }
+    }
+
+    /// Rejects for rows of the batch that was built.
+    pub fn refuse(&self, rows: Vec<(usize, Misfit)>, settings: &Settings) -> Result<Vec<Reject>> {
+        let was_built = |number: &u64| self.unbuilt.binary_search(number).is_err();
+        let block = match &self.original {
+            Piece::Text(block) => block,
+            Piece::Rows(original) => {
+                let all = original.first_row..original.first_row + original.batch.num_rows() as u64;
+                let numbers: Vec<u64> = all.filter(was_built).collect();
+                let reject = |(row, Misfit { column, reason }): (usize, Misfit)| {
+                    let index = (numbers[row] - original.first_row) as usize;
+                    let record = shown(&original.batch, index)?;
+                    Ok(Reject { at: original.location(index), column, reason, record })
+                };
+                return rows.into_iter().map(reject).collect();
+            }
+        };
+        let mut records = match &self.sources {
+            Some(sources) => (block.first_line..).zip(sources.iter().cloned()).collect(),
+            None => delimited_records(block, settings)?,
+        };
+        records.retain(|(line, span)| was_built(line) && !span.is_empty());
+        let fault = |(row, Misfit { column, reason }): (usize, Misfit)| {
+            (Malformed { span: records[row].1.clone(), reason }, column)
+        };
+        Ok(in_text(block, rows.into_iter().map(fault).collect(), settings))
+    }
+}
+
+/// The line and the span of each record.
+fn delimited_records(block: &TextBlock, settings: &Settings) -> Result<Vec<(u64, Range<usize>)>> {
+    let text = encoding::decode(block).0;
+    let (mut line, mut counted) = (block.first_line, 0);
+    let locate = |span: &Range<u32>| {
+        let span = span.start as usize..span.end as usize;
+        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..span.start]).count() as u64;
+        counted = span.start;
+        (line, span)
+    };
+    Ok(Records::split(block, &text, settings)?.spans.iter().map(locate).collect())
+}
+
+fn in_text(
+    block: &TextBlock,
+    mut faulty: Vec<(Malformed, Option<String>)>,
+    settings: &Settings,
+) -> Vec<Reject> {
+    if faulty.is_empty() {
+        return Vec::new();
+    }
+    faulty.sort_by_key(|(malformed, _)| malformed.span.start);
+    Reject::in_text(&Place { block, text: &encoding::decode(block).0, settings }, faulty)
+}
