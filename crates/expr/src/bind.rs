@@ -8,10 +8,13 @@ use deltaic_protocol::{
     ColumnPath, DataType, ErrorKind, Result, ResultExt, Scalar, Schema, bail, err,
 };
 
+use crate::calendar::Zone;
 use crate::cast::Mode;
 use crate::evaluate::rows_equal_to;
 use crate::node::{Node, Op};
-use crate::{Comparison, Expr, MAX_DEPTH, ValueSet, coerce, functions};
+use crate::padding::pad_chars;
+use crate::zone::IN_TIME_ZONE;
+use crate::{Comparison, Expr, MAX_DEPTH, ValueSet, coerce, collation, functions};
 
 /// An expression that is ready to run. It finds its columns by name, so a batch may hold any
 /// selection of the schema's columns that includes them. Cheap to clone.
@@ -34,7 +37,8 @@ impl Expr {
             bail!(LimitExceeded, "an expression has more than {MAX_DEPTH} levels of nesting");
         }
         let label: Arc<str> = format!("in {}", self.abbreviated()).into();
-        let root = Binder { schema }.bind(self).context(|| &label)?;
+        let root = Binder { schema, zone: Zone::UTC }.bind(self).context(|| &label)?;
+        collation::check(&root, schema).context(|| &label)?;
         Bound::new(root, label)
     }
 }
@@ -96,6 +100,7 @@ impl Bound {
 
 struct Binder<'a> {
     schema: &'a Schema,
+    zone: Zone,
 }
 
 impl Binder<'_> {
@@ -103,7 +108,7 @@ impl Binder<'_> {
     fn bind(&self, expr: &Expr) -> Result<Node> {
         match expr {
             Expr::Column(path) => self.column(path),
-            Expr::Literal(value) => Ok(literal(value)),
+            Expr::Literal(value) => Ok(self.literal(value)),
             Expr::Interval { .. } => Err(err!(
                 InvalidInput,
                 "an interval can only be added to, or taken from, a date or a timestamp"
@@ -113,12 +118,18 @@ impl Binder<'_> {
             Expr::Not(operand) => self.logic(Op::Not, std::slice::from_ref(operand)),
             Expr::IsNull(operand) => self.then(&[operand], &|args| Node::test(Op::IsNull, args)),
             Expr::Compare { op, left, right } => self.then(&[left, right], &|args| {
-                Node::test(Op::Compare(*op), coerce::unify_ordered(args)?.0)
+                Node::test(
+                    Op::Compare(*op),
+                    coerce::unify_ordered(pad_chars(args, self.schema)?)?.0,
+                )
             }),
-            Expr::Between { value, low, high } => self.then(&[value, low, high], &between),
-            Expr::In { value, list } => {
-                self.then(&[&**value].into_iter().chain(list).collect::<Vec<_>>(), &is_in)
+            Expr::Between { value, low, high } => {
+                self.then(&[value, low, high], &|args| between(pad_chars(args, self.schema)?))
             }
+            Expr::In { value, list } => self
+                .then(&[&**value].into_iter().chain(list).collect::<Vec<_>>(), &|args| {
+                    is_in(pad_chars(args, self.schema)?)
+                }),
             Expr::Cast { value, to, or_null } => self.then(&[value], &|mut args| {
                 args.remove(0).cast(to, if *or_null { Mode::Try } else { Mode::Explicit })
             }),
@@ -176,11 +187,23 @@ impl Binder<'_> {
             _ if call.clock_type().is_some() => {
                 Err(err!(InvalidInput, "{name}() cannot be used here: it changes with time"))
             }
-            ("+" | "-", [value, Expr::Interval { months, micros }])
-            | ("+", [Expr::Interval { months, micros }, value]) => self
-                .then(&[value], &|mut args| {
-                    functions::add_interval(args.remove(0), name == "-", *months, *micros)
-                }),
+            ("+" | "-", [value, Expr::Interval { months, micros, has_time }])
+            | ("+", [Expr::Interval { months, micros, has_time }, value]) => {
+                self.then(&[value], &|mut args| {
+                    functions::add_interval(
+                        args.remove(0),
+                        name == "-",
+                        *months,
+                        *micros,
+                        *has_time,
+                    )
+                })
+            }
+            (IN_TIME_ZONE, [value, Expr::Literal(Scalar::String(zone))]) => {
+                let zone = Zone::parse(zone.as_bytes())
+                    .ok_or_else(|| err!(InvalidInput, "'{zone}' is not a time zone"))?;
+                Binder { zone, ..*self }.bind(value)
+            }
             _ => {
                 let function = functions::find(name)?;
                 self.then(&args.iter().collect::<Vec<_>>(), &|args| function.bind(name, args))
@@ -209,18 +232,24 @@ impl Binder<'_> {
         let column = ColumnPath::new(resolved);
         // What is left names keys of a map, or is an error that the subscript explains.
         rest.iter().try_fold(
-            Node::leaf(Op::Column(column), field.data_type.clone()),
+            self.leaf(Op::Column(column), field.data_type.clone()),
             |node, name| {
                 functions::find("[]")?
-                    .bind("[]", vec![node, literal(&Scalar::String(name.clone()))])
+                    .bind("[]", vec![node, self.literal(&Scalar::String(name.clone()))])
             },
         )
     }
-}
 
-fn literal(value: &Scalar) -> Node {
-    let data_type = value.data_type();
-    Node::leaf(Op::Constant(value.to_array(&data_type, 1)), data_type)
+    fn literal(&self, value: &Scalar) -> Node {
+        let data_type = value.data_type();
+        self.leaf(Op::Constant(value.to_array(&data_type, 1)), data_type)
+    }
+
+    fn leaf(&self, op: Op, data_type: DataType) -> Node {
+        let mut leaf = Node::leaf(op, data_type);
+        leaf.zone = self.zone;
+        leaf
+    }
 }
 
 fn between(mut args: Vec<Node>) -> Result<Node> {

@@ -10,7 +10,7 @@ use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::DataType as ArrowType;
 use deltaic_protocol::{DataType, Field, Result, ResultExt, Schema, bail, err};
 
-use crate::calendar::{self, DAY, Date, SECOND, Timestamp};
+use crate::calendar::{self, DAY, Date, SECOND, Timestamp, Zone};
 use crate::cells::{self, Cell, map_rows};
 use crate::coerce::{as_decimal, is_floating, is_integral, is_nested, is_numeric, is_temporal};
 use crate::decimal::{self, Rounding};
@@ -40,7 +40,13 @@ pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     };
     check(&from, to, Mode::Store)?;
     let strict = CastOptions { safe: false, ..Default::default() };
-    convert(&cast_with_options(array, &from.to_arrow(), &strict)?, &from, to, Mode::Store)
+    convert(
+        &cast_with_options(array, &from.to_arrow(), &strict)?,
+        &from,
+        to,
+        Mode::Store,
+        Zone::UTC,
+    )
 }
 
 /// Refuses a cast that no value could pass.
@@ -104,12 +110,22 @@ pub(crate) fn keeps_order(from: &DataType, to: &DataType) -> bool {
     (is_numeric(from) && is_numeric(to)) || (is_temporal(from) && is_temporal(to))
 }
 
+/// Whether the cast goes between an instant and a wall-clock time, also inside a nested value.
+pub(crate) fn reads_zone(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    match (from, to) {
+        (Timestamp, other) | (other, Timestamp) => matches!(other, Date | TimestampNtz | String),
+        _ => from.children().into_iter().zip(to.children()).any(|(from, to)| reads_zone(from, to)),
+    }
+}
+
 /// Runs a cast that [`check`] accepted on an array of the canonical type of `from`.
 pub(crate) fn convert(
     array: &ArrayRef,
     from: &DataType,
     to: &DataType,
     mode: Mode,
+    zone: Zone,
 ) -> Result<ArrayRef> {
     use DataType::*;
     let target = to.to_arrow();
@@ -123,7 +139,7 @@ pub(crate) fn convert(
                 Some(source) => {
                     let child = struct_field(array, &source.name)
                         .ok_or_else(|| err!(Internal, "no such field"))??;
-                    convert(&child, &source.data_type, &target.data_type, mode)
+                    convert(&child, &source.data_type, &target.data_type, mode, zone)
                         .context(|| format!("field {}", source.name))
                 }
                 None => Ok(new_null_array(&target.data_type.to_arrow(), array.len())),
@@ -140,7 +156,7 @@ pub(crate) fn convert(
         (Array { element: from, .. }, Array { element: to, .. }, ArrowType::List(field)) => {
             let array = without_spare_entries(array)?;
             let list = array.as_list::<i32>();
-            let values = convert(list.values(), from, to, mode)?;
+            let values = convert(list.values(), from, to, mode, zone)?;
             Arc::new(ListArray::try_new(
                 field.clone(),
                 list.offsets().clone(),
@@ -158,8 +174,10 @@ pub(crate) fn convert(
             let ArrowType::Struct(fields) = field.data_type() else {
                 bail!(Internal, "a map has no entries")
             };
-            let columns =
-                vec![convert(map.keys(), k1, k2, mode)?, convert(map.values(), v1, v2, mode)?];
+            let columns = vec![
+                convert(map.keys(), k1, k2, mode, zone)?,
+                convert(map.values(), v1, v2, mode, zone)?,
+            ];
             let entries = StructArray::try_new(fields.clone(), columns, None)?;
             Arc::new(MapArray::try_new(
                 field.clone(),
@@ -170,10 +188,11 @@ pub(crate) fn convert(
             )?)
         }
         _ if cannot_fail(from, to) => arrow::compute::cast(array, &target)?,
-        _ => map_rows(std::slice::from_ref(array), to, &|row| match convert_cell(
+        _ => map_rows(std::slice::from_ref(array), to, &|row| match convert_cell_in(
             row.cell(0),
             from,
             to,
+            zone,
         )
         .filter(|cell| cells::fits(cell, to))
         {
@@ -198,6 +217,26 @@ fn cannot_fail(from: &DataType, to: &DataType) -> bool {
     let wider_integer = is_integral(from) && is_integral(to) && as_decimal(from) < as_decimal(to);
     let to_float = (is_integral(from) || is_floating(from)) && is_floating(to);
     wider_integer || to_float || (*from == DataType::String && *to == DataType::Binary)
+}
+
+fn convert_cell_in<'a>(
+    cell: Cell<'a>,
+    from: &DataType,
+    to: &DataType,
+    zone: Zone,
+) -> Option<Cell<'a>> {
+    if zone.is_utc() || !reads_zone(from, to) {
+        return convert_cell(cell, from, to);
+    }
+    match (cell, from) {
+        (Cell::Int(utc), DataType::Timestamp) => {
+            convert_cell(Cell::Int(zone.to_local(utc)?), from, to)
+        }
+        (Cell::Int(days), DataType::Date) => zone.to_utc(days.checked_mul(DAY)?).map(Cell::Int),
+        (Cell::Int(local), _) => zone.to_utc(local).map(Cell::Int),
+        (Cell::Text(text), _) => calendar::parse_timestamp_in(text.as_bytes(), zone).map(Cell::Int),
+        _ => None,
+    }
 }
 
 fn convert_cell<'a>(cell: Cell<'a>, from: &DataType, to: &DataType) -> Option<Cell<'a>> {

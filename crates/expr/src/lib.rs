@@ -2,29 +2,33 @@
 //!
 //! [`Expr::parse`] reads SQL into a tree, [`Expr::bind`] resolves its names and types against a
 //! schema, and the resulting [`Bound`] computes it for record batches. The semantics are those of
-//! Spark in ANSI mode, with UTC as the session's zone.
+//! Spark in ANSI mode, with UTC as the session's zone. SQL that a table holds is in the table's own
+//! zone: see [`Expr::of_table`].
 //!
 //! The same parser reads column definitions ([`parse_schema`]) and the clauses of MERGE and ALTER
 //! TABLE ([`MergeClause`], [`AlterClause`]).
 
 mod bind;
-pub mod calendar;
 mod cast;
 mod cells;
 mod coerce;
+mod collation;
 mod compare;
 pub mod decimal;
 mod evaluate;
 mod functions;
 mod node;
+mod padding;
 mod sql;
 mod tree;
 mod validate;
+mod zone;
 
 pub use bind::Bound;
 pub use cast::cast;
 pub use coerce::common_type;
 pub use compare::{ValueSet, compare, normalize};
+pub use deltaic_protocol::calendar;
 pub use evaluate::{rows_equal_to, struct_field};
 pub use functions::function_names;
 pub use node::{Function, MAX_NODES, Node, Op};
@@ -34,3 +38,4 @@ pub use sql::{
 };
 pub use tree::{Comparison, Expr, MAX_DEPTH};
 pub use validate::{validate_changes, validate_table};
+pub use zone::{ZonedRule, rules_assuming_utc};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, new_null_array};
 use deltaic_protocol::{ColumnPath, DataType, Result, bail};
 
+use crate::calendar::Zone;
 use crate::cast::{self, Mode};
 use crate::cells::{Argument, Cell, Row, map_rows};
 use crate::{Comparison, ValueSet, coerce};
@@ -22,6 +23,10 @@ pub struct Node {
     pub(crate) data_type: DataType,
     /// Whether some row could make it fail, so that it must not see rows that a condition excludes.
     pub(crate) fallible: bool,
+    /// The session's zone. The binder gives it to the leaves, and the other nodes inherit it.
+    pub(crate) zone: Zone,
+    /// Whether the result could be another in another zone.
+    pub(crate) reads_zone: bool,
     size: usize,
 }
 
@@ -120,7 +125,15 @@ impl Node {
     }
 
     pub(crate) fn leaf(op: Op, data_type: DataType) -> Self {
-        Self { op, args: Vec::new(), data_type, fallible: false, size: 1 }
+        Self {
+            op,
+            args: Vec::new(),
+            data_type,
+            fallible: false,
+            zone: Zone::UTC,
+            reads_zone: false,
+            size: 1,
+        }
     }
 
     pub(crate) fn null(data_type: DataType) -> Self {
@@ -136,10 +149,14 @@ impl Node {
             );
         }
         let fallible = matches!(op, Op::Call(_)) || args.iter().any(|arg| arg.fallible);
-        let node = Self { op, args, data_type, fallible, size };
+        let zone = args.iter().map(|arg| arg.zone).find(|zone| !zone.is_utc()).unwrap_or(Zone::UTC);
+        let reads_zone = args.iter().any(|arg| arg.reads_zone);
+        let node = Self { op, args, data_type, fallible, zone, reads_zone, size };
         // A constant that fails stays as it is: it may be in a branch that no row takes.
         Ok(match node.has_constant_args().then(|| node.evaluate_constant()) {
-            Some(Ok(value)) => Self::leaf(Op::Constant(value), node.data_type),
+            Some(Ok(value)) => {
+                Self { zone, reads_zone, ..Self::leaf(Op::Constant(value), node.data_type) }
+            }
             _ => node,
         })
     }
@@ -188,15 +205,23 @@ impl Node {
         self
     }
 
-    pub(crate) fn cast(self, to: &DataType, mode: Mode) -> Result<Self> {
+    /// The zone in which a call on this value is to be computed. The call then depends on it.
+    pub(crate) fn use_zone(&mut self) -> Zone {
+        self.reads_zone = true;
+        self.zone
+    }
+
+    pub(crate) fn cast(mut self, to: &DataType, mode: Mode) -> Result<Self> {
         if self.data_type == *to {
             return Ok(self);
         }
         let (from, target) = (self.data_type.clone(), to.clone());
         cast::check(&from, to, mode)?;
-        let monotonic = mode != Mode::Try && cast::keeps_order(&from, to);
+        let zone = if cast::reads_zone(&from, to) { self.use_zone() } else { Zone::UTC };
+        // Clocks are put back once a year.
+        let monotonic = mode != Mode::Try && zone.is_utc() && cast::keeps_order(&from, to);
         let node = Self::call("cast", vec![self], to.clone(), move |args| {
-            cast::convert(&args[0], &from, &target, mode)
+            cast::convert(&args[0], &from, &target, mode, zone)
         });
         node.map(|node| if monotonic { node.monotonic() } else { node })
     }

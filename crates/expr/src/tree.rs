@@ -3,8 +3,6 @@
 use deltaic_protocol::{ColumnPath, DataType, Scalar};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::calendar::DAY;
-
 /// The deepest nesting of an expression. Chains of `AND` or `OR`, `IN` lists and the branches of a
 /// `CASE` count as one level, however long they are.
 pub const MAX_DEPTH: usize = 200;
@@ -18,7 +16,8 @@ pub enum Expr {
     /// A constant.
     Literal(Scalar),
     /// `INTERVAL 3 DAYS`, which can only be added to or taken from a date or a timestamp.
-    Interval { months: i32, micros: i64 },
+    /// It `has_time` if it is written with a unit below a day.
+    Interval { months: i32, micros: i64, has_time: bool },
     /// All of the operands; true when there are none.
     And(Vec<Expr>),
     /// Any of the operands; false when there are none.
@@ -157,11 +156,11 @@ impl Expr {
     pub fn at_time(mut self, now_ms: i64) -> Self {
         let micros = now_ms.saturating_mul(1000);
         self.rewrite(&mut |expr| {
-            Some(Self::Literal(match expr.clock_type()? {
-                DataType::Date => Scalar::Date(micros.div_euclid(DAY) as i32),
-                DataType::TimestampNtz => Scalar::TimestampNtz(micros),
-                _ => Scalar::Timestamp(micros),
-            }))
+            let now = Self::Literal(Scalar::Timestamp(micros));
+            match expr.clock_type()? {
+                DataType::Timestamp => Some(now),
+                local => Some(now.cast(local)),
+            }
         });
         self
     }

@@ -82,10 +82,10 @@ fn validate_generated(sql: &str, data_type: &DataType, schema: &Schema) -> Resul
             );
         }
     }
-    // Spark checks `column <=> expression` on every write, which fails if the cast loses anything.
+    // Spark cannot alter a table in which the two types differ.
     let found = bound.data_type();
     let same = found.to_string().eq_ignore_ascii_case(&data_type.to_string());
-    if !same && !found.widens_to(data_type) && *found != DataType::Void {
+    if !same {
         bail!(
             InvalidInput,
             "its type is {data_type} but {sql} gives {found}; write CAST({sql} AS {data_type})"

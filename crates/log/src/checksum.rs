@@ -4,8 +4,8 @@ use std::fmt;
 
 use bytes::Bytes;
 use deltaic_protocol::{
-    Action, DomainMetadata, Error, Metadata, Protocol, Result, ResultExt, Schema, Txn, Version,
-    bail, err,
+    Action, DomainMetadata, Error, ErrorKind, Metadata, Protocol, Result, ResultExt, Schema, Txn,
+    Version, bail, err,
 };
 use deltaic_storage::TableStore;
 use serde::{Deserialize, Serialize};
@@ -135,6 +135,17 @@ impl Checksum {
         })
     }
 
+    /// Whether it is the checksum of `snapshot`, whose commit has `txn_id`.
+    fn describes(&self, snapshot: &Snapshot, txn_id: Option<&str>) -> bool {
+        if self.txn_id.is_some() {
+            return self.txn_id.as_deref() == txn_id;
+        }
+        let config = snapshot.config();
+        snapshot.totals() == Some(self.totals())
+            && self.metadata.as_ref().is_some_and(|found| same_metadata(found, config.metadata()))
+            && self.protocol.as_ref().is_some_and(|found| same_protocol(found, config.protocol()))
+    }
+
     /// The counts that it states.
     pub fn totals(&self) -> Totals {
         Totals { files: self.num_files, bytes: self.table_size_bytes }
@@ -157,12 +168,20 @@ pub fn same_protocol(a: &Protocol, b: &Protocol) -> bool {
 
 /// Stores the checksum of the version that we just committed, if its totals are known.
 ///
-/// Only the commit's writer gets here, so a file in the way can only have outlived another commit.
+/// One that a reader has stored meanwhile stays. A file that tells of another state has outlived
+/// some other commit of this number, and is removed.
 pub(crate) async fn write_checksum(snapshot: &Snapshot, txn_id: Option<&str>) -> Result<()> {
-    match encode(snapshot, txn_id)? {
-        Some(bytes) => snapshot.store().put_hint(&checksum_key(snapshot.version()), bytes).await,
-        None => Ok(()),
+    let Some(bytes) = encode(snapshot, txn_id)? else { return Ok(()) };
+    let (store, key) = (snapshot.store(), checksum_key(snapshot.version()));
+    if store.put_hint_if_absent(&key, bytes.clone()).await? {
+        return Ok(());
     }
+    match Checksum::read(store, snapshot.version()).await {
+        Ok(Some(found)) if found.describes(snapshot, txn_id) => return Ok(()),
+        Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
+        _ => store.delete([key.clone()]).await?,
+    }
+    store.put_hint_if_absent(&key, bytes).await.map(drop)
 }
 
 /// Stores the checksum of a version whose files were just counted, so that later ones can follow.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use deltaic_protocol::{Feature, Result, ResultExt, Version, bail, keys};
 use deltaic_storage::FileMeta;
 
-use crate::checkpoint::{Checkpoint, CheckpointReader, Hint};
+use crate::checkpoint::{Checkpoint, CheckpointReader, Hint, keep_one_classic};
 use crate::listing::Listing;
 use crate::name::{self, SIDECAR_DIRECTORY, STAGED_DIRECTORY};
 use crate::snapshot::Snapshot;
@@ -54,12 +54,16 @@ pub async fn clean_up(snapshot: &Snapshot) -> Result<Cleaned> {
     if snapshot.is_catalog_managed() {
         bail!(Unsupported, "only its catalog may clean up the log of a catalog-managed table");
     }
-    let cut_off_ms = snapshot.ms_ago(config.properties().log_retention()?);
+    let for_checkpoints = config.properties().interval(keys::CHECKPOINT_RETENTION)?;
+    let retention = config.properties().log_retention()?.max(for_checkpoints.unwrap_or_default());
+    let cut_off_ms = snapshot.ms_ago(retention);
     let listing = Listing::read(store, 0, None).await?;
     let mut cleaned = Cleaned::default();
     let kept = first_kept_version(snapshot, &listing, cut_off_ms).await?;
     Hint::retire_if_before(store, kept.or(listing.checkpoints.first().map(|c| c.version))).await?;
     let Some(kept) = kept else { return Ok(cleaned) };
+    let remaining: Vec<_> = listing.checkpoints.iter().filter(|c| c.version >= kept).collect();
+    keep_one_classic(store, &remaining).await?;
     // Commits go first: one that outlived its checkpoint could be read by an engine too old for it.
     // They go oldest first, so that a writer whose version is still there has no gap ahead of it.
     let commits: Vec<_> = listing.commits.range(..kept).map(|(_, file)| file).collect();
@@ -76,7 +80,6 @@ pub async fn clean_up(snapshot: &Snapshot) -> Result<Cleaned> {
     others.extend(staged.iter().filter(is_covered));
     cleaned.delete(snapshot, others).await?;
 
-    let remaining: Vec<_> = listing.checkpoints.iter().filter(|c| c.version >= kept).collect();
     let sidecars = unused_sidecars(snapshot, remaining).await?;
     cleaned.delete(snapshot, sidecars.iter().collect()).await?;
     Ok(cleaned)

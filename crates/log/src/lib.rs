@@ -23,6 +23,7 @@ mod history;
 mod index;
 mod listing;
 mod load;
+mod manifests;
 mod name;
 mod segment;
 mod snapshot;

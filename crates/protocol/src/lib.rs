@@ -5,6 +5,7 @@
 //! to make a new one, so every path that changes a table keeps the same rules.
 
 mod action;
+pub mod calendar;
 mod config;
 mod error;
 mod feature;
@@ -24,7 +25,7 @@ pub use config::{ConfigEditor, MappingMode, ResolvedColumn, StatsColumn, TableCo
 pub use error::{Error, ErrorKind, Result, ResultExt, warn_with_remedy};
 pub use feature::{Feature, FeatureInfo, RESET_FENCE, Support};
 pub use interval::parse_interval;
-pub use path::{LogPath, Resolved, partition_directory};
+pub use path::{LogPath, Resolved, partition_directory, whole_partition_directory};
 pub use properties::{Codec, Properties, keys, parse_size};
 pub use remedy::{Remedy, word_remedies};
 pub use scalar::Scalar;

@@ -101,7 +101,18 @@ fn has_scheme(uri: &str) -> bool {
 }
 
 /// The Hive-style directory of a partition, such as `a=1/b=x%3Ay`, from its names and values.
+///
+/// Long names are cut: file systems refuse them, and Delta never reads a value from its directory.
 pub fn partition_directory<'a>(
+    values: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
+) -> String {
+    let whole = whole_partition_directory(values);
+    let names = whole.split('/').map(|name| &name[..name.floor_char_boundary(200)]);
+    names.collect::<Vec<_>>().join("/")
+}
+
+/// [`partition_directory`] with nothing cut, for readers that do take values from it.
+pub fn whole_partition_directory<'a>(
     values: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
 ) -> String {
     let mut directory = String::new();
@@ -109,12 +120,9 @@ pub fn partition_directory<'a>(
         if !directory.is_empty() {
             directory.push('/');
         }
-        let start = directory.len();
         push_escaped(&mut directory, name);
         directory.push('=');
         push_escaped(&mut directory, value.filter(|v| !v.is_empty()).unwrap_or(NULL_PARTITION));
-        // File systems refuse longer names, and values are never read from the directory.
-        directory.truncate(directory.floor_char_boundary(start + 200));
     }
     directory
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::calendar::Zone;
 use crate::{ColumnPath, Feature, MappingMode, Result, bail, err, parse_interval};
 
 /// What a property's value must be.
@@ -18,6 +19,8 @@ enum Kind {
     OneOf(&'static [&'static str]),
     Columns,
     Size,
+    ParquetVersion,
+    TimeZone,
     Text,
     /// Kept by writers, and not for users to set.
     Internal,
@@ -28,6 +31,8 @@ macro_rules! properties {
         /// The names of the properties that deltaic knows.
         pub mod keys {
             $(#[doc = concat!("`", $key, "`.")] pub const $constant: &str = $key;)+
+            /// All of the names above.
+            pub const ALL: &[&str] = &[$($key,)+];
             /// Followed by a name, holds a CHECK constraint.
             pub const CONSTRAINT_PREFIX: &str = "delta.constraints.";
             /// Followed by a feature's name and set to `supported`, adds it to the protocol.
@@ -38,8 +43,10 @@ macro_rules! properties {
 }
 
 const INT: i64 = i32::MAX as i64;
-const CODECS: &[&str] =
-    &["snappy", "zstd", "gzip", "lz4", "lz4_raw", "brotli", "uncompressed", "none"];
+const CODECS: &[&str] = &["snappy", "zstd", "gzip", "lz4", "lz4_raw", "uncompressed", "none"];
+
+/// The size of files in a table that is tuned for rewrites, where each change copies a whole file.
+const TUNED_FILE_SIZE: u64 = 64 << 20;
 
 properties! {
     APPEND_ONLY = "delta.appendOnly": Kind::Flag;
@@ -55,9 +62,10 @@ properties! {
     COLUMN_MAPPING_MODE = "delta.columnMapping.mode": Kind::OneOf(&["none", "name", "id"]);
     MAX_COLUMN_ID = "delta.columnMapping.maxColumnId": Kind::Internal;
     COMPRESSION_CODEC = "delta.parquet.compression.codec": Kind::OneOf(CODECS);
-    PARQUET_FORMAT_VERSION = "delta.parquet.format.version": Kind::Text;
+    PARQUET_FORMAT_VERSION = "delta.parquet.format.version": Kind::ParquetVersion;
     DELETED_FILE_RETENTION = "delta.deletedFileRetentionDuration": Kind::Interval;
     DROP_FEATURE_RETENTION = "delta.dropFeatureTruncateHistory.retentionDuration": Kind::Interval;
+    ENABLE_CHANGE_DATA_CAPTURE = "delta.enableChangeDataCapture": Kind::Flag;
     ENABLE_CHANGE_DATA_FEED = "delta.enableChangeDataFeed": Kind::Flag;
     ENABLE_DELETION_VECTORS = "delta.enableDeletionVectors": Kind::Flag;
     ENABLE_EXPIRED_LOG_CLEANUP = "delta.enableExpiredLogCleanup": Kind::Flag;
@@ -86,6 +94,7 @@ properties! {
     STATS_STRING_PREFIX_LENGTH = "delta.dataSkippingStringPrefixLength": Kind::Number(0, INT);
     SYMLINK_MANIFEST = "delta.compatibility.symlinkFormatManifest.enabled": Kind::Flag;
     TARGET_FILE_SIZE = "delta.targetFileSize": Kind::Size;
+    TIME_ZONE = "deltaic.timeZone": Kind::TimeZone;
     TRANSACTION_RETENTION = "delta.setTransactionRetentionDuration": Kind::Interval;
     TUNE_FILE_SIZES = "delta.tuneFileSizesForRewrites": Kind::Flag;
     UNIVERSAL_FORMATS = "delta.universalFormat.enabledFormats": Kind::Text;
@@ -103,7 +112,6 @@ pub enum Codec {
     /// Hadoop's framing of LZ4.
     Lz4,
     Lz4Raw,
-    Brotli,
     Uncompressed,
 }
 
@@ -127,9 +135,13 @@ impl<'a> Properties<'a> {
         self.parsed(key, |value| Ok(one_of(value, &["false", "true"])? == "true"))
     }
 
-    /// Whether a boolean property is set to true.
+    /// Whether a boolean property is set to true, under its name or else under its former one.
     pub fn is_true(self, key: &str) -> bool {
-        self.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+        let former = || match key {
+            keys::ENABLE_CHANGE_DATA_FEED => self.get(keys::ENABLE_CHANGE_DATA_CAPTURE),
+            _ => None,
+        };
+        self.get(key).or_else(former).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
     }
 
     /// An integer property.
@@ -168,7 +180,34 @@ impl<'a> Properties<'a> {
 
     /// The size in bytes that data files should have.
     pub fn target_file_size(self) -> Result<Option<u64>> {
-        self.parsed(keys::TARGET_FILE_SIZE, parse_size)
+        let tuned = self.is_true(keys::TUNE_FILE_SIZES).then_some(TUNED_FILE_SIZE);
+        Ok(self.parsed(keys::TARGET_FILE_SIZE, parse_size)?.or(tuned))
+    }
+
+    /// Whether writers are to join small files after their commits.
+    pub fn auto_compacts(self) -> bool {
+        match self.get(keys::AUTO_COMPACT) {
+            Some(value) => !value.trim().eq_ignore_ascii_case("false"),
+            None => self.is_true(keys::AUTO_OPTIMIZE),
+        }
+    }
+
+    /// The length of the random name of each new data file's folder, if the table wants such names.
+    pub fn random_prefix_length(self) -> Result<Option<usize>> {
+        if !self.is_true(keys::RANDOMIZE_FILE_PREFIXES) {
+            return Ok(None);
+        }
+        Ok(Some(self.number(keys::RANDOM_PREFIX_LENGTH)?.unwrap_or(2) as usize))
+    }
+
+    /// Whether new files may use the pages and encodings of Parquet 2.
+    pub fn allows_parquet_v2(self) -> Result<bool> {
+        Ok(self.parsed(keys::PARQUET_FORMAT_VERSION, is_parquet_v2)?.unwrap_or(false))
+    }
+
+    /// The zone of the table's own SQL, and of partition values that name none; UTC by default.
+    pub fn time_zone(self) -> Result<Zone> {
+        Ok(self.parsed(keys::TIME_ZONE, parse_zone)?.unwrap_or(Zone::UTC))
     }
 
     /// The characters of a string that statistics keep; 32 by default.
@@ -184,7 +223,6 @@ impl<'a> Properties<'a> {
             Some("gzip") => Codec::Gzip,
             Some("lz4") => Codec::Lz4,
             Some("lz4_raw") => Codec::Lz4Raw,
-            Some("brotli") => Codec::Brotli,
             Some(_) => Codec::Uncompressed,
         })
     }
@@ -223,6 +261,8 @@ pub(crate) fn normalize(key: &str, value: &str) -> Result<(String, String)> {
             Some(Kind::Number(low, high)) => number(value, low, high).map(|_| value),
             Some(Kind::Columns) => ColumnPath::parse_list(value).map(|_| value),
             Some(Kind::Size) => parse_size(value).map(|_| value),
+            Some(Kind::ParquetVersion) => is_parquet_v2(value).map(|_| value),
+            Some(Kind::TimeZone) => parse_zone(value).map(|_| value),
             Some(Kind::Text) => Ok(value),
             Some(Kind::Internal) => bail!(InvalidInput, "writers keep it, so it cannot be set"),
             None if key.starts_with(keys::CONSTRAINT_PREFIX) => Ok(value),
@@ -267,6 +307,21 @@ fn one_of(value: &str, allowed: &[&'static str]) -> Result<&'static str> {
 fn number(value: &str, low: i64, high: i64) -> Result<i64> {
     let number = value.parse().ok().filter(|number| (low..=high).contains(number));
     number.ok_or_else(|| err!(InvalidInput, "`{value}` is not an integer from {low} to {high}"))
+}
+
+fn is_parquet_v2(version: &str) -> Result<bool> {
+    let is_number = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit()) && !part.is_empty();
+    match version.split('.').collect::<Vec<_>>()[..] {
+        ["1", "0", "0"] => Ok(false),
+        ["2", minor, patch] if is_number(minor) && is_number(patch) => Ok(true),
+        _ => bail!(InvalidInput, "`{version}` is not a format version; choose 1.0.0 or 2.12.0"),
+    }
+}
+
+fn parse_zone(name: &str) -> Result<Zone> {
+    Zone::parse(name.as_bytes()).ok_or_else(|| {
+        err!(InvalidInput, "`{name}` is not a time zone; write it like `Europe/Oslo` or `+05:30`")
+    })
 }
 
 /// Parses a size in bytes, such as `1048576` or `256MB`, where a kilobyte is 1,024 bytes.

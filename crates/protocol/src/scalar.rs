@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType as Arrow, *};
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use serde::{Deserialize, Serialize};
 
+use crate::calendar::Zone;
 use crate::{DataType, Result, bail, err};
 
 /// One value of a type that is not nested.
@@ -83,6 +84,15 @@ impl Scalar {
     /// Parses an entry of `partitionValues`. The empty string is null, and a timestamp without a
     /// zone is in UTC.
     pub fn from_partition_text(text: Option<&str>, data_type: &DataType) -> Result<Self> {
+        Self::from_partition_text_in(text, data_type, Zone::UTC)
+    }
+
+    /// [`from_partition_text`](Self::from_partition_text) for a table in `zone`.
+    pub fn from_partition_text_in(
+        text: Option<&str>,
+        data_type: &DataType,
+        zone: Zone,
+    ) -> Result<Self> {
         let Some(text) = text.filter(|text| !text.is_empty()) else { return Ok(Self::Null) };
         let trimmed = text.trim();
         let parsed = match *data_type {
@@ -102,8 +112,8 @@ impl Scalar {
                 value.map(|value| Self::Decimal { value, precision, scale })
             }
             DataType::Date => trimmed.parse().ok().map(|day| Self::Date(days_since_epoch(day))),
-            DataType::Timestamp => parse_timestamp(trimmed).map(Self::Timestamp),
-            DataType::TimestampNtz => parse_timestamp(trimmed).map(Self::TimestampNtz),
+            DataType::Timestamp => parse_timestamp(trimmed, zone).map(Self::Timestamp),
+            DataType::TimestampNtz => parse_timestamp(trimmed, Zone::UTC).map(Self::TimestampNtz),
             _ => None,
         };
         parsed.ok_or_else(|| err!(Corrupt, "the partition value `{text}` is not a {data_type}"))
@@ -209,13 +219,16 @@ fn days_since_epoch(day: NaiveDate) -> i32 {
     (day - DateTime::UNIX_EPOCH.date_naive()).num_days() as i32
 }
 
-fn parse_timestamp(text: &str) -> Option<i64> {
+fn parse_timestamp(text: &str, zone: Zone) -> Option<i64> {
     let text = text.replacen(' ', "T", 1);
     let zoneless = || NaiveDateTime::parse_from_str(&text, "%FT%T%.f").ok();
-    let zoned = || Some(DateTime::parse_from_str(&text, "%FT%T%.f%#z").ok()?.naive_utc());
+    let zoned = || Some(DateTime::parse_from_str(&text, "%FT%T%.f%#z").ok()?.timestamp_micros());
     // A date column that was widened keeps its old partition values.
     let day = || text.parse::<NaiveDate>().ok().map(NaiveDateTime::from);
-    Some(zoneless().or_else(zoned).or_else(day)?.and_utc().timestamp_micros())
+    match zoneless().or_else(day) {
+        Some(local) => zone.to_utc(local.and_utc().timestamp_micros()),
+        None => zoned(),
+    }
 }
 
 #[cfg(test)]

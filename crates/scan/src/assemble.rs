@@ -9,6 +9,7 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{DataType as ArrowType, Int64Type};
+use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{Field, Result, ResultExt, TableConfig, bail, err};
 
 use crate::layout::{Layout, Origin};
@@ -93,7 +94,7 @@ impl Assembler {
 fn constant(origin: &Origin, task: &FileTask) -> Result<Option<ArrayRef>> {
     Ok(Some(match (origin, &task.change) {
         (Origin::Stored(_) | Origin::RowIndex | Origin::RowId(_), _) => return Ok(None),
-        (Origin::Partition(field), _) => partition_value(task, field, 1)?,
+        (Origin::Partition(field, zone), _) => partition_value(task, field, *zone, 1)?,
         (Origin::RowCommitVersion(_), _) => {
             Arc::new(Int64Array::from(vec![task.default_row_commit_version]))
         }
@@ -113,9 +114,14 @@ fn constant(origin: &Origin, task: &FileTask) -> Result<Option<ArrayRef>> {
 }
 
 /// A task's value of a partition column, repeated.
-pub(crate) fn partition_value(task: &FileTask, field: &Field, rows: usize) -> Result<ArrayRef> {
-    let value =
-        TableConfig::partition_value(field, &task.partition_values).context(|| &task.path)?;
+pub(crate) fn partition_value(
+    task: &FileTask,
+    field: &Field,
+    zone: Zone,
+    rows: usize,
+) -> Result<ArrayRef> {
+    let value = TableConfig::partition_value_in(field, &task.partition_values, zone)
+        .context(|| &task.path)?;
     Ok(value.to_array(&field.data_type, rows))
 }
 

@@ -124,12 +124,6 @@ pub fn check_columns_kept(version: Version, then: &TableConfig, end: &TableConfi
             );
         }
     }
-    let partitioning = |config: &TableConfig| {
-        let mut names: Vec<_> =
-            config.partition_fields().iter().map(|f| f.physical_name().to_owned()).collect();
-        names.sort();
-        names
-    };
     let lost = match partitioning(then) == partitioning(end) {
         true => lost_field(&then.schema().fields, &end.schema().fields),
         false => Some("the partitioning".to_owned()),
@@ -142,6 +136,53 @@ pub fn check_columns_kept(version: Version, then: &TableConfig, end: &TableConfi
         );
     }
     Ok(())
+}
+
+/// Checks that the files which `version` removed, written under `before`, can be read with the schema
+/// of `end`. A column that is gone is not asked for, so only those that stay matter.
+pub fn check_removed_readable(
+    version: Version,
+    before: &TableConfig,
+    end: &TableConfig,
+) -> Result<()> {
+    let lost = match partitioning(before) == partitioning(end) {
+        true => narrowed_field(&before.schema().fields, &end.schema().fields),
+        false => Some("the partitioning".to_owned()),
+    };
+    match lost {
+        Some(lost) => bail!(
+            Unsupported,
+            "version {version} changes {lost}, so the rows that it removed do not fit its schema; \
+             read that version whole, and the changes after it"
+        ),
+        None => Ok(()),
+    }
+}
+
+fn partitioning(config: &TableConfig) -> Vec<String> {
+    let mut names: Vec<_> =
+        config.partition_fields().iter().map(|field| field.physical_name().to_owned()).collect();
+    names.sort();
+    names
+}
+
+/// The first of the `old` fields that is among the `new` ones with a type that cannot hold its values.
+fn narrowed_field(old: &[Field], new: &[Field]) -> Option<String> {
+    fn narrows(old: &DataType, new: &DataType) -> bool {
+        match (old, new) {
+            (DataType::Struct(old), DataType::Struct(new)) => {
+                narrowed_field(&old.fields, &new.fields).is_some()
+            }
+            _ if old.is_nested() && std::mem::discriminant(old) == std::mem::discriminant(new) => {
+                old.children().into_iter().zip(new.children()).any(|(old, new)| narrows(old, new))
+            }
+            _ => !holds(old, new),
+        }
+    }
+    old.iter().find_map(|field| {
+        let kept = new.iter().find(|new| same_name(new.physical_name(), field.physical_name()))?;
+        narrows(&field.data_type, &kept.data_type).then(|| format!("the type of `{}`", field.name))
+    })
 }
 
 /// The first of the `old` fields whose values the `new` ones cannot hold.

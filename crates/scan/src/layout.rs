@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType as ArrowType, FieldRef, Schema as ArrowSchema, SchemaRef};
 use deltaic_format::reader::{MatchBy, ParquetFile, Projection};
+use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{
     DataType, Feature, Field, MappingMode, Result, Schema, TableConfig, bail, columns, is_variant,
     keys,
@@ -30,8 +31,8 @@ pub(crate) fn change_columns() -> [Field; 3] {
 /// The source of a column's values. A number is a place among the stored columns.
 pub(crate) enum Origin {
     Stored(usize),
-    /// The task's value of this partition column.
-    Partition(Field),
+    /// The task's value of this partition column, which is in this zone if it names none.
+    Partition(Field, Zone),
     RowIndex,
     RowId(Option<usize>),
     RowCommitVersion(Option<usize>),
@@ -101,7 +102,7 @@ impl Layout {
                     _ => Origin::CommitTimestamp,
                 }
             } else if config.partition_indices().contains(&place) {
-                Origin::Partition(field.clone())
+                Origin::Partition(field.clone(), config.partition_zone()?)
             } else {
                 Origin::Stored(store(
                     config.physical_schema().fields()[place].clone(),

@@ -24,7 +24,9 @@ mod scanner;
 mod shape;
 mod task;
 
-pub use changes::{change_tasks, check_changes_readable, check_columns_kept};
+pub use changes::{
+    change_tasks, check_changes_readable, check_columns_kept, check_removed_readable,
+};
 pub use metrics::Metrics;
 pub use scanner::{ScanOptions, Scanner};
 pub use task::{Change, ChangeType, FileTask};

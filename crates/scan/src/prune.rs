@@ -42,6 +42,7 @@ impl Bounds for Parts<'_> {
                 null_counts: Some(null_counts),
                 row_counts: Some(row_counts),
                 may_hide_nan,
+                nan_counts: None,
             },
             None => ColumnBounds::default(),
         }
@@ -50,7 +51,8 @@ impl Bounds for Parts<'_> {
     fn partition_values(&self, column: &StatsColumn) -> Option<ArrayRef> {
         let column =
             self.config.resolve(&column.logical).ok().filter(|column| column.is_partition)?;
-        partition_value(self.task, column.field, self.count).ok()
+        partition_value(self.task, column.field, self.config.partition_zone().ok()?, self.count)
+            .ok()
     }
 }
 

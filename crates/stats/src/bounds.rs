@@ -30,4 +30,6 @@ pub struct ColumnBounds {
     pub row_counts: Option<Int64Array>,
     /// Whether there may be NaNs that `max` leaves out, as in Parquet's own statistics.
     pub may_hide_nan: bool,
+    /// Where this is 0 there is none, even so.
+    pub nan_counts: Option<Int64Array>,
 }

@@ -12,8 +12,11 @@ use deltaic_protocol::{
 use crate::Extreme;
 use crate::files::{struct_bounds, struct_counts, struct_leaf, texts};
 use crate::json::{
-    self, Document, MAX_VALUES, MIN_VALUES, NULL_COUNT, NUM_RECORDS, Scanner, Side, TIGHT_BOUNDS,
+    self, Document, MAX_VALUES, MIN_VALUES, NAN_COUNT, NULL_COUNT, NUM_RECORDS, Scanner, Side,
+    TIGHT_BOUNDS,
 };
+
+const SECTIONS: [&str; 4] = [MIN_VALUES, MAX_VALUES, NULL_COUNT, NAN_COUNT];
 
 /// The fields of `stats_parsed` for this table.
 pub fn struct_fields(config: &TableConfig) -> Result<Fields> {
@@ -25,10 +28,12 @@ pub fn to_struct(stats: &dyn Array, config: &TableConfig) -> Result<StructArray>
     let (columns, root) = (config.stats_columns()?, ColumnPath::default());
     let mut scanner = Scanner::default();
     let mut wanted = vec![(NUM_RECORDS, None)];
-    for section in [MIN_VALUES, MAX_VALUES, NULL_COUNT] {
-        let covered = columns
-            .iter()
-            .filter(|column| section == NULL_COUNT || json::has_bounds(&column.data_type));
+    for section in SECTIONS {
+        let covered = columns.iter().filter(|column| match section {
+            NULL_COUNT => true,
+            NAN_COUNT => json::has_nan(&column.data_type),
+            _ => json::has_bounds(&column.data_type),
+        });
         wanted.extend(covered.map(|column| (section, Some(column))));
     }
     if config.supports(Feature::DeletionVectors) {
@@ -89,9 +94,9 @@ pub fn to_json(parsed: &StructArray, config: &TableConfig) -> Result<StringArray
     let tight = struct_leaf(&parsed, TIGHT_BOUNDS, &root)
         .filter(|tight| *tight.data_type() == ArrowType::Boolean);
     let mut leaves: Vec<(&str, &StatsColumn, ArrayRef)> = Vec::new();
-    for section in [MIN_VALUES, MAX_VALUES, NULL_COUNT] {
+    for section in SECTIONS {
         leaves.extend(columns.iter().filter_map(|column| match section {
-            NULL_COUNT => Some((
+            NULL_COUNT | NAN_COUNT => Some((
                 section,
                 column,
                 Arc::new(struct_counts(&parsed, section, &column.physical)?) as _,
@@ -105,8 +110,11 @@ pub fn to_json(parsed: &StructArray, config: &TableConfig) -> Result<StringArray
             document.set(NUM_RECORDS, &rows.value(row).to_string());
         }
         for (section, column, values) in &leaves {
-            let data_type =
-                if *section == NULL_COUNT { &DataType::Long } else { &column.data_type };
+            let data_type = if [NULL_COUNT, NAN_COUNT].contains(section) {
+                &DataType::Long
+            } else {
+                &column.data_type
+            };
             if let Some(value) = Extreme::from_scalar(Scalar::from_array(values, row)?)
                 .and_then(|value| json::render(&value, data_type))
             {

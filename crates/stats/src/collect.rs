@@ -7,12 +7,14 @@ use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Float64Type, Int64
 use deltaic_expr::{cast, struct_field};
 use deltaic_protocol::{DataType, Feature, Result, Scalar, StatsColumn, TableConfig, err};
 
-use crate::json::{self, Document, MAX_VALUES, MIN_VALUES, NULL_COUNT, NUM_RECORDS, TIGHT_BOUNDS};
+use crate::json::{
+    self, Document, MAX_VALUES, MIN_VALUES, NAN_COUNT, NULL_COUNT, NUM_RECORDS, TIGHT_BOUNDS,
+};
 
 /// The least or greatest value of a column.
 #[derive(Debug, Clone, PartialEq, PartialOrd)]
 pub enum Extreme {
-    /// An integer, an unscaled decimal, the days of a date, or the microseconds of a timestamp.
+    /// An integer, a boolean as 0 or 1, an unscaled decimal, the days of a date, or the microseconds of a timestamp.
     Integer(i128),
     /// A float or a double.
     Float(f64),
@@ -24,6 +26,7 @@ impl Extreme {
     /// `None` for null, and for the types that have no bounds in the log.
     pub fn from_scalar(value: Scalar) -> Option<Self> {
         Some(match value {
+            Scalar::Boolean(value) => Self::Integer(value.into()),
             Scalar::Byte(value) => Self::Integer(value.into()),
             Scalar::Short(value) => Self::Integer(value.into()),
             Scalar::Integer(value) | Scalar::Date(value) => Self::Integer(value.into()),
@@ -34,8 +37,16 @@ impl Extreme {
             Scalar::Float(value) => Self::Float(value.into()),
             Scalar::Double(value) => Self::Float(value),
             Scalar::String(text) => Self::Text(text),
-            Scalar::Null | Scalar::Boolean(_) | Scalar::Binary(_) => return None,
+            Scalar::Null | Scalar::Binary(_) => return None,
         })
+    }
+
+    /// Like `<`, but -0.0 is below 0.0, so that a bound is a value that the file has.
+    fn is_below(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Float(own), Self::Float(other)) => own.total_cmp(other).is_lt(),
+            _ => self < other,
+        }
     }
 }
 
@@ -63,8 +74,10 @@ impl Chunk {
         if self.is_all_null() {
             (self.min, self.max) = (next.min, next.max);
         } else if !next.is_all_null() {
-            self.min = self.min.take().zip(next.min).map(|(a, b)| if b < a { b } else { a });
-            self.max = self.max.take().zip(next.max).map(|(a, b)| if b > a { b } else { a });
+            self.min =
+                self.min.take().zip(next.min).map(|(a, b)| if b.is_below(&a) { b } else { a });
+            self.max =
+                self.max.take().zip(next.max).map(|(a, b)| if a.is_below(&b) { b } else { a });
         }
         self.rows += next.rows;
         self.null_count = self.null_count.zip(next.null_count).map(|(a, b)| a + b);
@@ -96,7 +109,9 @@ impl Chunk {
             DataType::Float | DataType::Double => {
                 let doubles = cast(array, &DataType::Double)?;
                 let values = doubles.as_primitive::<Float64Type>().iter().flatten();
-                extremes(values.inspect(|value| has_nan |= value.is_nan()), Extreme::Float)
+                has_nan = values.clone().any(f64::is_nan);
+                let ends = values.clone().min_by(f64::total_cmp).zip(values.max_by(f64::total_cmp));
+                ends.map(|(min, max)| (Extreme::Float(min), Extreme::Float(max)))
             }
             _ if json::has_bounds(data_type) => {
                 let longs = arrow::compute::cast(array, &ArrowType::Int64)?;
@@ -121,6 +136,8 @@ impl Chunk {
 #[derive(Debug, Clone)]
 pub struct Collector {
     columns: Arc<[StatsColumn]>,
+    /// The places of the columns whose order is not that of their bytes, and which get no bounds.
+    collated: Arc<[usize]>,
     prefix_length: usize,
     marks_tight: bool,
     rows: u64,
@@ -135,7 +152,14 @@ impl Collector {
 
     /// Covers these columns; with none, only the rows are counted.
     pub fn with_columns(config: &TableConfig, columns: Vec<StatsColumn>) -> Result<Self> {
+        let has_collation = |index: &usize| {
+            columns[*index].data_type == DataType::String
+                && config
+                    .resolve(&columns[*index].logical)
+                    .is_ok_and(|column| column.field.collation().is_some())
+        };
         Ok(Self {
+            collated: (0..columns.len()).filter(has_collation).collect(),
             prefix_length: config.properties().stats_string_prefix_length()?,
             marks_tight: config.supports(Feature::DeletionVectors),
             rows: 0,
@@ -159,6 +183,9 @@ impl Collector {
         chunk.has_nan |= [&chunk.min, &chunk.max]
             .iter()
             .any(|bound| matches!(bound, Some(Extreme::Float(x)) if x.is_nan()));
+        if self.collated.contains(&column) {
+            (chunk.min, chunk.max) = (None, None);
+        }
         self.folded[column].merge(chunk);
     }
 
@@ -212,6 +239,11 @@ impl Collector {
                 }
             }
         }
+        for (column, chunk) in &known {
+            if json::has_nan(&column.data_type) && !chunk.has_nan && chunk.max.is_some() {
+                document.set_in(NAN_COUNT, &column.physical, "0");
+            }
+        }
         if self.marks_tight {
             document.set(TIGHT_BOUNDS, "true");
         }
@@ -227,8 +259,6 @@ impl Collector {
                 Extreme::Text(text.chars().take(self.prefix_length).collect())
             }
             Some(Extreme::Text(text)) => Extreme::Text(upper_bound(text, self.prefix_length)?),
-            // Right too for readers that put -0.0 below 0.0.
-            Some(Extreme::Float(0.0)) => Extreme::Float(if is_min { -0.0 } else { 0.0 }),
             other => other.clone()?,
         };
         json::render(&bound, data_type)

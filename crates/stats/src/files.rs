@@ -11,15 +11,22 @@ use arrow::compute::{concat, take};
 use arrow::datatypes::{
     DataType as ArrowType, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType,
 };
+use deltaic_expr::calendar::{DAY, MINUTE};
 use deltaic_expr::{cast, struct_field};
 use deltaic_protocol::{
-    Add, ColumnPath, DataType, Result, ResultExt, Scalar, StatsColumn, bail, same_name,
+    ColumnPath, DataType, Result, ResultExt, Scalar, StatsColumn, bail, same_name,
 };
 use foldhash::{HashMap, HashMapExt};
 
-use crate::json::{self, MAX_VALUES, MIN_VALUES, NULL_COUNT, NUM_RECORDS, Scanner, Side};
+use crate::json::{
+    self, MAX_VALUES, MIN_VALUES, NAN_COUNT, NULL_COUNT, NUM_RECORDS, Scanner, Side,
+};
 use crate::plan::{ABOVE_TEXT, Plan};
 use crate::{Bounds, ColumnBounds};
+
+/// The start of 1973, by when every zone's offset was a whole number of minutes. Spark used to log
+/// a bound in its session's zone with the seconds of the offset left out.
+const WHOLE_MINUTE_OFFSETS: i64 = 1096 * DAY;
 
 /// Some add actions, as the columns of a checkpoint.
 #[derive(Clone, Copy, Default)]
@@ -89,8 +96,9 @@ impl<'a> FileBounds<'a> {
                 let (text, next) = (text(&column.physical.parts()[0], row), seen.len() as u32);
                 indices.push(*seen.entry(text).or_insert(next));
                 if seen.len() > next as usize {
-                    let value = Scalar::from_partition_text(text, &column.data_type)
-                        .context(|| format!("column {}", column.logical))?;
+                    let value =
+                        Scalar::from_partition_text_in(text, &column.data_type, self.plan.zone)
+                            .context(|| format!("column {}", column.logical))?;
                     values.push(value.to_array(&column.data_type, 1));
                 }
             }
@@ -130,15 +138,17 @@ impl<'a> FileBounds<'a> {
             let (path, needs) = (&self.plan.columns[index].physical, self.plan.usages[index].needs);
             let min = needs.min.then(|| scanner.want(MIN_VALUES, path, true));
             let max = needs.max.then(|| scanner.want(MAX_VALUES, path, true));
+            let may_be_nan = needs.max && json::has_nan(&self.plan.columns[index].data_type);
+            let nans = may_be_nan.then(|| scanner.want(NAN_COUNT, path, true));
             // A column with bounds is not all null, so a comparison needs no count when they are there.
-            slots.push((index, min, max, scanner.want(NULL_COUNT, path, needs.nulls)));
+            slots.push((index, min, max, nans, scanner.want(NULL_COUNT, path, needs.nulls)));
         }
         if slots.is_empty() {
             return Ok(());
         }
         let values = scanner.scan(stats, self.count);
         let row_counts = LazyCell::new(|| json::counts(&values[rows]));
-        for (index, min, max, nulls) in slots {
+        for (index, min, max, nans, nulls) in slots {
             let data_type = &self.plan.columns[index].data_type;
             let bound = |slot: Option<usize>, side| {
                 self.loosen(index, json::bounds(&values[slot?], data_type, side)?, side)
@@ -149,7 +159,8 @@ impl<'a> FileBounds<'a> {
                 max: bound(max, Side::Max),
                 null_counts: has_counts.then(|| json::counts(&values[nulls])),
                 row_counts: has_counts.then(|| row_counts.clone()),
-                may_hide_nan: false,
+                may_hide_nan: true,
+                nan_counts: nans.map(|slot| json::counts(&values[slot])),
             };
         }
         Ok(())
@@ -169,8 +180,10 @@ impl<'a> FileBounds<'a> {
                 max: bound(MAX_VALUES, Side::Max),
                 null_counts: struct_counts(&parsed, NULL_COUNT, &column.physical),
                 row_counts: row_counts.clone(),
-                may_hide_nan: false,
+                may_hide_nan: true,
+                nan_counts: struct_counts(&parsed, NAN_COUNT, &column.physical),
             };
+            is_whole &= !json::has_nan(&column.data_type) || bounds.nan_counts.is_some();
             is_whole &= bounds.min.is_some() && bounds.null_counts.is_some();
             self.columns[index] = bounds;
         }
@@ -181,11 +194,16 @@ impl<'a> FileBounds<'a> {
     fn loosen(&self, index: usize, bound: ArrayRef, side: Side) -> Option<ArrayRef> {
         let outwards = if side == Side::Max { 1 } else { -1 };
         Some(match (&self.plan.columns[index].data_type, side) {
-            (DataType::Timestamp | DataType::TimestampNtz, Side::Max) => {
+            (data_type @ (DataType::Timestamp | DataType::TimestampNtz), _) => {
+                let rest_of_milli = if side == Side::Max { 999 } else { 0 };
+                let is_instant = *data_type == DataType::Timestamp;
                 let micros = bound.as_primitive::<TimestampMicrosecondType>();
-                let end_of_milli = micros
-                    .unary::<_, TimestampMicrosecondType>(|micros| micros.saturating_add(999));
-                Arc::new(end_of_milli.with_data_type(bound.data_type().clone()))
+                let widened = micros.unary::<_, TimestampMicrosecondType>(|micros| {
+                    let doubt =
+                        if is_instant && micros < WHOLE_MINUTE_OFFSETS { MINUTE } else { 0 };
+                    micros.saturating_add(rest_of_milli + outwards as i64 * doubt)
+                });
+                Arc::new(widened.with_data_type(bound.data_type().clone()))
             }
             // The maximum may be a bare prefix of the real one.
             (DataType::String, Side::Max) => {
@@ -229,13 +247,6 @@ impl<'a> FileBounds<'a> {
             _ => bound,
         })
     }
-}
-
-pub(crate) fn partition_text<'a>(file: &'a Add, name: &str) -> Option<&'a str> {
-    let any_case = || {
-        file.partition_values.iter().find(|(key, _)| same_name(key, name)).map(|(_, value)| value)
-    };
-    file.partition_values.get(name).or_else(any_case)?.as_deref()
 }
 
 /// The values of an array of strings or bytes.

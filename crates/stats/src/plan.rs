@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray, BooleanArray};
 use deltaic_expr::{Comparison, Function, Node, Op, ValueSet};
+use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{ColumnPath, DataType, Result, StatsColumn, TableConfig};
 
 /// A byte that no UTF-8 text has: a prefix and then this is above every string with that prefix.
@@ -63,11 +64,14 @@ pub(crate) struct Plan {
     pub columns: Vec<StatsColumn>,
     /// One for each column.
     pub usages: Vec<Usage>,
+    /// The zone of partition values that name none.
+    pub zone: Zone,
 }
 
 impl Plan {
     pub(crate) fn new(predicate: &Node, config: &TableConfig) -> Result<Self> {
-        let mut plan = Self { test: Test::Unknown, columns: Vec::new(), usages: Vec::new() };
+        let zone = config.partition_zone()?;
+        let mut plan = Self { test: Test::Unknown, columns: Vec::new(), usages: Vec::new(), zone };
         for column in predicate.columns() {
             let resolved = config.resolve(column)?;
             let data_type = resolved.field.data_type.clone();

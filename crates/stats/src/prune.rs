@@ -63,7 +63,9 @@ impl Pruner {
     /// The files that may hold a matching row.
     pub fn keep_files(&self, files: &[Add]) -> Result<BooleanArray> {
         let mut bounds = FileBounds::new(&self.0, files.len());
-        bounds.read_partitions(&|name, row| files::partition_text(&files[row], name))?;
+        bounds.read_partitions(&|name, row| {
+            TableConfig::partition_text(name, &files[row].partition_values)
+        })?;
         bounds.read_json(&mut files.iter().map(|file| file.stats.as_deref().map(str::as_bytes)))?;
         self.keep(&bounds)
     }

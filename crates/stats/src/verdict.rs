@@ -35,13 +35,15 @@ struct Range {
     /// A bound on the values that are not NaN; [`Range::max`] is the one on all of them.
     stated_max: Option<ArrayRef>,
     may_hide_nan: bool,
+    /// If it may: `stated_max` for the containers that are known to have no NaN.
+    proven_max: Option<ArrayRef>,
     may_be_null: BooleanBuffer,
     may_have_value: BooleanBuffer,
 }
 
 impl Range {
     fn max(&self) -> Option<&ArrayRef> {
-        self.stated_max.as_ref().filter(|_| !self.may_hide_nan)
+        if self.may_hide_nan { self.proven_max.as_ref() } else { self.stated_max.as_ref() }
     }
 
     /// The bound on its values that could equal one of `others`, which end in `their_max`.
@@ -242,7 +244,12 @@ impl<'a> Evaluator<'a> {
             Term::Monotonic(function, term) => {
                 let range = self.range(term)?;
                 let map = |bound: Option<ArrayRef>| function.apply(&[bound?]).ok();
-                Range { min: map(range.min), stated_max: map(range.stated_max), ..range }
+                Range {
+                    min: map(range.min),
+                    stated_max: map(range.stated_max),
+                    proven_max: map(range.proven_max),
+                    ..range
+                }
             }
         })
     }
@@ -256,6 +263,7 @@ impl<'a> Evaluator<'a> {
             min: values.clone(),
             stated_max: values,
             may_hide_nan: false,
+            proven_max: None,
             may_be_null: !&valid,
             may_have_value: valid,
         }
@@ -283,9 +291,16 @@ impl<'a> Evaluator<'a> {
                 .and_then(|(nulls, count)| cmp::eq(nulls, count).ok());
             equal.map_or(self.all(true), |equal| !&rows_equal_to(&equal, true))
         };
+        let stated_max = typed(bounds.max);
+        let proven_max = stated_max.as_ref().zip(bounds.nan_counts).and_then(|(max, counts)| {
+            let doubtful: BooleanArray =
+                counts.iter().map(|count| Some(count != Some(0))).collect();
+            nullif(max, &doubtful).ok()
+        });
         Range {
             min,
-            stated_max: typed(bounds.max),
+            stated_max,
+            proven_max,
             may_hide_nan: bounds.may_hide_nan
                 && matches!(column.data_type, DataType::Float | DataType::Double),
             may_be_null: unless_nulls_are(Some(&Int64Array::new_scalar(0))),

@@ -46,6 +46,18 @@ pub(crate) enum PutMode {
     Replace,
     /// Like `Replace`, but a power failure may lose or empty the file.
     Hint,
+    /// Like `Create`, with the same risk.
+    CreateHint,
+}
+
+impl PutMode {
+    pub fn keeps_existing(self) -> bool {
+        matches!(self, Self::Create | Self::CreateHint)
+    }
+
+    pub fn is_durable(self) -> bool {
+        matches!(self, Self::Create | Self::Replace)
+    }
 }
 
 #[async_trait]

@@ -55,7 +55,7 @@ impl ObjectBackend {
     }
 
     async fn send(&self, path: &str, payload: PutPayload, mode: PutMode) -> Result<bool> {
-        let create = mode == PutMode::Create;
+        let create = mode.keeps_existing();
         let mode = if create { object_store::PutMode::Create } else { Default::default() };
         match self.store.put_opts(&parse(path)?, payload, mode.into()).await {
             Ok(_) => Ok(true),

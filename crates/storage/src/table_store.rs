@@ -126,6 +126,11 @@ impl TableStore {
         self.backend().put(&self.path(key)?, vec![bytes], PutMode::Hint).await.map(drop)
     }
 
+    /// Like `put_hint`, but only if the key is free, which the answer tells.
+    pub async fn put_hint_if_absent(&self, key: &str, bytes: Bytes) -> Result<bool> {
+        self.backend().put(&self.path(key)?, vec![bytes], PutMode::CreateHint).await
+    }
+
     /// Writes a file only if the key is free, and gives the store's raw answer.
     ///
     /// Neither `false` nor a `Storage` error proves that the file is not ours: read it back.

@@ -106,7 +106,10 @@ impl Generator {
     /// A schema of the columns `c0`, `c1` and so on, some NOT NULL, nested at most `depth` deep.
     pub fn schema(&mut self, columns: usize, depth: usize) -> Schema {
         let field = |index| {
-            Field::new(format!("c{index}"), self.data_type(depth), self.rng.random_bool(0.8))
+            let field =
+                Field::new(format!("c{index}"), self.data_type(depth), self.rng.random_bool(0.8));
+            // The way through Arrow lifts every NOT NULL that a table may not have.
+            Field::from_arrow(&field.to_arrow()).expect("a generated type is a Delta type")
         };
         Schema::new((0..columns).map(field))
     }

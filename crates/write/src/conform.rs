@@ -56,7 +56,7 @@ impl Conformer {
         let fields = &config.schema().fields;
         let fillers = fields.iter().map(|field| match origin {
             Origin::Table => Ok(Filler::Null),
-            _ => filler(field, config.schema(), now_ms).context(|| place(&field.name)),
+            _ => filler(field, &config, now_ms).context(|| place(&field.name)),
         });
         let fillers = fillers.collect::<Result<Vec<_>>>()?;
         let (rules, lengths) = match origin {
@@ -93,6 +93,12 @@ impl Conformer {
         self.complete(self.arrange(batch)?)
     }
 
+    /// [`conform`](Self::conform) for updated rows whose generated columns at the places `kept` have
+    /// their old values, which are not computed again.
+    pub fn conform_keeping(&self, batch: &RecordBatch, kept: &[usize]) -> Result<RecordBatch> {
+        self.complete(Arranged { kept: kept.to_vec(), ..self.arrange(batch)? })
+    }
+
     /// The last identity values generated so far, which the commit must record.
     pub fn identity_marks(&self) -> IdentityMarks {
         let mut marks = IdentityMarks::default();
@@ -110,6 +116,7 @@ impl Conformer {
         let mut arranged = Arranged {
             columns: vec![None; table.fields().len()],
             hidden: Vec::new(),
+            kept: Vec::new(),
             rows: batch.num_rows(),
         };
         for (at, (field, array)) in given.iter().zip(batch.columns()).enumerate() {
@@ -158,7 +165,7 @@ impl Conformer {
 
     /// The second half of `conform`: casts, computes and checks.
     pub(crate) fn complete(&self, arranged: Arranged) -> Result<RecordBatch> {
-        let Arranged { columns: given, hidden, rows } = arranged;
+        let Arranged { columns: given, hidden, kept, rows } = arranged;
         let (table, fields) = (self.config.arrow_schema(), &self.config.schema().fields);
         let mut columns = Vec::with_capacity(given.len() + hidden.len());
         for (index, (field, array)) in fields.iter().zip(&given).enumerate() {
@@ -180,6 +187,9 @@ impl Conformer {
         let mut unchecked = None;
         for (index, filler) in self.fillers.iter().enumerate() {
             let Filler::Generated(generated) = filler else { continue };
+            if kept.contains(&index) {
+                continue;
+            }
             let inputs = match &mut unchecked {
                 Some(batch) => batch,
                 none => none.insert(batch_of(all_nullable(table), columns.clone(), rows)?),
@@ -211,7 +221,7 @@ impl Conformer {
     /// A default is bound only when it is needed, so one that we cannot evaluate blocks no other write.
     fn default_values(&self, sql: &str, field: &Field, rows: usize) -> Result<ArrayRef> {
         let evaluate = || {
-            let bound = Expr::parse(sql)?.at_time(self.now_ms).bind(&Schema::default())?;
+            let bound = Expr::of_table(sql, &self.config, self.now_ms)?.bind(&Schema::default())?;
             bound.cast_to(&field.data_type)?.evaluate(&batch_of(
                 ArrowSchema::empty().into(),
                 Vec::new(),
@@ -242,16 +252,18 @@ impl Conformer {
 pub(crate) struct Arranged {
     columns: Vec<Option<ArrayRef>>,
     hidden: Vec<(FieldRef, ArrayRef)>,
+    kept: Vec<usize>,
     rows: usize,
 }
 
-fn filler(field: &Field, schema: &Schema, now_ms: i64) -> Result<Filler> {
+fn filler(field: &Field, config: &TableConfig, now_ms: i64) -> Result<Filler> {
+    let schema = config.schema();
     if let Some(identity) = field.identity() {
         return Ok(Filler::Identity(Sequence::new(&identity)?));
     }
     if let Some(sql) = field.generation_expression() {
         let name = format!("`{}` GENERATED ALWAYS AS ({sql})", field.name);
-        let expression = Expr::parse(sql).context(|| &name)?.at_time(now_ms);
+        let expression = Expr::of_table(sql, config, now_ms).context(|| &name)?;
         let values = expression
             .bind(schema)
             .and_then(|bound| bound.cast_to(&field.data_type))

@@ -18,6 +18,7 @@ use crate::lane::Gate;
 use crate::layout::Layout;
 use crate::partitions::Partitions;
 use crate::route::{Routed, route};
+use crate::spelling::Spelling;
 use crate::statistics::Statistics;
 use crate::{Conformer, DEFAULT_TARGET_FILE_SIZE, WriteOptions};
 
@@ -37,6 +38,8 @@ pub(crate) struct Engine {
     piece_bytes: usize,
     staged: Vec<Arranged>,
     staged_bytes: usize,
+    /// That of the staged batches.
+    spelling: Arc<Spelling>,
     preparing: VecDeque<BoxFuture<'static, Result<Routed>>>,
     partitions: Partitions,
 }
@@ -68,6 +71,7 @@ impl Engine {
             gate: Gate::new(in_flight.min(memory / 8 * 3)),
             change_data: options.change_data,
             max_rows: options.max_rows_per_file,
+            random_prefix: config.properties().random_prefix_length()?,
             layout,
             encoder,
             group_bytes,
@@ -81,11 +85,17 @@ impl Engine {
             row_ids,
             staged: Vec::new(),
             staged_bytes: 0,
+            spelling: Arc::default(),
             preparing: VecDeque::new(),
         })
     }
 
-    pub async fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub async fn push(&mut self, batch: &RecordBatch, spelling: &Arc<Spelling>) -> Result<()> {
+        if *spelling != self.spelling {
+            self.prepare();
+            self.deliver(self.destination.store.context().threads()).await?;
+            self.spelling = spelling.clone();
+        }
         let enough =
             if self.destination.layout.is_partitioned() { MIN_ROUTED_BYTES } else { INLINE_BYTES };
         // Absent columns are filled in, so a narrow batch may grow manyfold.
@@ -113,7 +123,9 @@ impl Engine {
         self.prepare();
         self.deliver(0).await?;
         let columns = self.destination.layout.partition_columns.iter();
-        let key = columns.map(|column| partition.get(&column.physical_name).cloned().flatten());
+        let key = columns.map(|column| {
+            TableConfig::partition_text(&column.physical_name, partition).map(str::to_owned)
+        });
         self.partitions.copy(key.collect(), file, row_groups).await
     }
 
@@ -139,9 +151,10 @@ impl Engine {
             _ => false,
         };
         let (conformer, destination) = (self.conformer.clone(), self.destination.clone());
+        let spelling = self.spelling.clone();
         let work = move || {
             let batches = staged.into_iter().map(|batch| conformer.complete(batch));
-            route(&destination.layout, &batches.collect::<Result<Vec<_>>>()?)
+            route(&destination.layout, &spelling, &batches.collect::<Result<Vec<_>>>()?)
         };
         self.preparing.push_back(if is_free || bytes < INLINE_BYTES {
             ready(work()).boxed()

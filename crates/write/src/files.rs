@@ -31,6 +31,8 @@ pub(crate) struct Destination {
     pub group_bytes: usize,
     pub target_size: u64,
     pub max_rows: Option<u64>,
+    /// The length of the random name that takes the place of a data file's folders.
+    pub random_prefix: Option<usize>,
 }
 
 pub(crate) enum Message {
@@ -134,7 +136,8 @@ impl Files {
     }
 
     fn begin(&self) -> Result<OpenFile> {
-        let Destination { store, encoder, statistics, change_data, .. } = &*self.destination;
+        let Destination { store, encoder, statistics, change_data, random_prefix, .. } =
+            &*self.destination;
         let (root, stem) = if *change_data { ("_change_data", "cdc") } else { ("data", "part") };
         let name =
             format!("{stem}-{}{}", store.context().random_uuid(), encoder.options().extension());
@@ -144,8 +147,14 @@ impl Files {
         let directory = directory.trim_end_matches('/');
         let usable = (1..=MAX_DIRECTORY_PATH).contains(&directory.len())
             && directory.split('/').all(|name| name.len() <= MAX_DIRECTORY_NAME);
-        let key =
-            if usable { format!("{root}/{directory}/{name}") } else { format!("{root}/{name}") };
+        let key = match random_prefix {
+            Some(length) if !change_data => {
+                let digits = store.context().random_uuid().simple().to_string();
+                format!("{}/{name}", &digits[..*length])
+            }
+            _ if usable => format!("{root}/{directory}/{name}"),
+            _ => format!("{root}/{name}"),
+        };
         let (upload, assembler) = (store.upload(&key), Assembler::new(encoder));
         Ok(OpenFile { key, upload, assembler, collector: statistics.collector(), rows: 0 })
     }

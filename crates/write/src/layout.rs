@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array,
 };
 use arrow::datatypes::{DataType as Arrow, Field, FieldRef, Schema, SchemaRef};
-use deltaic_protocol::{Feature, Result, ResultExt, TableConfig, bail, columns, keys};
+use deltaic_protocol::{Result, ResultExt, TableConfig, bail, columns, keys};
 
 use crate::conform::batch_of;
 
@@ -44,12 +44,7 @@ impl Layout {
         let partitions = partition_columns.iter().map(|column| column.index);
         let mut stored: Vec<_> =
             (0..logical.len()).filter(|index| !partitions.clone().any(|p| p == *index)).collect();
-        let materialize = [
-            Feature::IcebergCompatV1,
-            Feature::IcebergCompatV2,
-            Feature::MaterializePartitionColumns,
-        ];
-        if materialize.into_iter().any(|feature| config.is_active(feature)) {
+        if config.stores_partition_columns() {
             stored.extend(partitions);
         }
 

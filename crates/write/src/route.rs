@@ -11,6 +11,7 @@ use deltaic_protocol::{Result, ResultExt, Scalar};
 use hashbrown::HashMap;
 
 use crate::layout::Layout;
+use crate::spelling::Spelling;
 
 /// The values of a partition's columns, as the log spells them.
 pub(crate) type PartitionKey = Vec<Option<String>>;
@@ -30,7 +31,11 @@ pub(crate) struct Routed {
 }
 
 /// Joins conformed batches into one of a file's columns, with each partition's rows together.
-pub(crate) fn route(layout: &Layout, batches: &[RecordBatch]) -> Result<Routed> {
+pub(crate) fn route(
+    layout: &Layout,
+    spelling: &Spelling,
+    batches: &[RecordBatch],
+) -> Result<Routed> {
     let stored = batches.iter().map(|batch| layout.project(batch)).collect::<Result<Vec<_>>>()?;
     let stored = concat_batches(&layout.schema, &stored)?;
     if !layout.is_partitioned() {
@@ -53,7 +58,9 @@ pub(crate) fn route(layout: &Layout, batches: &[RecordBatch]) -> Result<Routed> 
             text.context(|| format!("partition column `{}`", column.name))
         });
         let rows = std::mem::replace(slot, start);
-        groups.push(Group { key: values.collect::<Result<_>>()?, start, rows, bytes: 0 });
+        let mut key: PartitionKey = values.collect::<Result<_>>()?;
+        spelling.restore(&mut key);
+        groups.push(Group { key, start, rows, bytes: 0 });
         start += rows;
     }
     let batch = if group_of_row.is_sorted() {

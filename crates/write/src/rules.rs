@@ -21,7 +21,7 @@ impl Rule {
         Ok(Self { condition: condition.bind_predicate(schema).context(|| &name)?, name, columns })
     }
 
-    /// The table's invariants and CHECK constraints.
+    /// The table's invariants and CHECK constraints, and the NOT NULL that a null struct breaks.
     pub fn of_table(config: &TableConfig, now_ms: i64) -> Result<Vec<Self>> {
         let mut texts = Vec::new();
         invariants(config.schema(), &ColumnPath::default(), &mut texts)?;
@@ -29,10 +29,16 @@ impl Rule {
             texts.push((format!("CHECK constraint `{name}` ({sql})"), sql.to_owned()));
         }
         let rules = texts.into_iter().map(|(name, sql)| {
-            let condition = Expr::parse(&sql).context(|| &name)?.at_time(now_ms);
+            let condition = Expr::of_table(&sql, config, now_ms).context(|| &name)?;
             Self::new(name, &condition, config.schema())
         });
-        rules.collect()
+        let mut required = Vec::new();
+        required_under_null(config.schema(), &ColumnPath::default(), false, &mut required);
+        let not_null = required.into_iter().map(|path| {
+            let name = format!("NOT NULL on {path}");
+            Self::new(name, &!Expr::column(path).is_null(), config.schema())
+        });
+        rules.chain(not_null).collect()
     }
 
     pub fn enforce(&self, batch: &RecordBatch) -> Result<()> {
@@ -45,6 +51,23 @@ impl Rule {
             self.columns.iter().filter_map(|path| show(batch, path, row)).collect();
         values.dedup();
         bail!(InvalidData, "{} is violated by the row with {}", self.name, values.join(", "))
+    }
+}
+
+/// The NOT NULL fields of structs that may be null. To Spark, such a field of a null struct is null.
+fn required_under_null(
+    schema: &Schema,
+    parent: &ColumnPath,
+    parent_may_be_null: bool,
+    found: &mut Vec<ColumnPath>,
+) {
+    for field in schema.fields.iter().filter(|field| !field.is_in_user_type()) {
+        if parent_may_be_null && !field.nullable {
+            found.push(parent.child(&field.name));
+        }
+        if let DataType::Struct(inner) = &field.data_type {
+            required_under_null(inner, &parent.child(&field.name), field.nullable, found);
+        }
     }
 }
 

@@ -127,6 +127,9 @@ fn extremes(bounds: &Bounds, is_text: bool) -> (Option<Extreme>, Option<Extreme>
     }
     let (min, max) = (bounds.min_bytes_opt(), bounds.max_bytes_opt());
     match bounds {
+        Bounds::Boolean(of) => {
+            both(of.min_opt(), of.max_opt(), |&bit| Some(Extreme::Integer(bit.into())))
+        }
         Bounds::Int32(of) => {
             both(of.min_opt(), of.max_opt(), |&n| Some(Extreme::Integer(n.into())))
         }

@@ -12,6 +12,7 @@ use futures::TryStreamExt;
 use crate::engine::Engine;
 use crate::files::{DataFile, Destination, Stored};
 use crate::layout::row_tracking_columns;
+use crate::spelling::Spelling;
 use crate::written::delete_unused;
 use crate::{Conformer, Origin, WriteOptions, Written};
 
@@ -28,6 +29,7 @@ pub struct Writer {
     conformer: Arc<Conformer>,
     /// Made for the first row: a table that cannot be stored may still get an empty write.
     engine: Option<Engine>,
+    spelling: Arc<Spelling>,
     stored: Stored,
     failure: Option<Error>,
     busy: bool,
@@ -40,6 +42,7 @@ impl Writer {
             bail!(InvalidInput, "the size and the row limit of files must be above 0");
         }
         config.check_writable()?;
+        config.check_properties()?;
         let context = store.context();
         let origin = if options.data_change && !options.change_data {
             options.origin
@@ -56,10 +59,19 @@ impl Writer {
             options,
             conformer,
             engine: None,
+            spelling: Arc::default(),
             stored,
             failure: None,
             busy: false,
         })
+    }
+
+    /// Says that the rows to come are from a file of the table with these partition values, or that
+    /// they are new. Values that stay as they are then keep their text.
+    pub fn set_source(&mut self, partition: Option<&PartitionValues>) -> Result<()> {
+        let spelling = partition.map(|values| Spelling::of(&self.config, values)).transpose()?;
+        self.spelling = Arc::new(spelling.unwrap_or_default());
+        Ok(())
     }
 
     /// Takes a batch, and waits only if memory is full.
@@ -138,7 +150,8 @@ impl Writer {
         if row_ids && self.engine.as_ref().is_some_and(|engine| !engine.row_ids) {
             self.complete_files().await?;
         }
-        self.engine(row_ids)?.push(&batch).await
+        let spelling = self.spelling.clone();
+        self.engine(row_ids)?.push(&batch, &spelling).await
     }
 
     fn engine(&mut self, row_ids: bool) -> Result<&mut Engine> {

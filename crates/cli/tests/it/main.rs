@@ -1,6 +1,7 @@
 //! The command, run as a process.
 
 mod common;
+mod engines;
 mod faults;
 mod ingest;
 mod input;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use deltaic_commit::TableLog;
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Action, TableConfig, bail};
-use deltaic_scan::{FileTask, change_tasks, check_changes_readable};
+use deltaic_protocol::{Action, ErrorKind, TableConfig, bail};
+use deltaic_scan::{FileTask, change_tasks, check_changes_readable, check_removed_readable};
 use futures::TryStreamExt;
 
 use super::VersionRange;
@@ -35,10 +35,23 @@ pub(super) async fn list(
         if let Some(changed) = changed_config(&config, &commit.actions)? {
             config = Arc::new(changed);
             check_changes_readable(commit.version, &config, end.config())?;
+            if commit.version == first && deletes_by_removal(&commit.actions) {
+                match log.at(first.saturating_sub(1)).await {
+                    Ok(before) => check_removed_readable(first, before.config(), end.config())?,
+                    Err(cleaned_up) if cleaned_up.kind() == ErrorKind::NotFound => {}
+                    Err(error) => return Err(error),
+                }
+            }
         }
         tasks.extend(change_tasks(commit.version, commit.timestamp_ms, &commit.actions, &config)?);
     }
     Ok((end, tasks))
+}
+
+/// Whether the commit's deleted rows are read from the files that it removed.
+fn deletes_by_removal(actions: &[Action]) -> bool {
+    actions.iter().any(|action| matches!(action, Action::Remove(remove) if remove.data_change))
+        && !actions.iter().any(|action| matches!(action, Action::Cdc(_)))
 }
 
 fn changed_config(before: &TableConfig, actions: &[Action]) -> Result<Option<TableConfig>> {

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod conditional;
 mod hash;
+mod java_regex;
 mod math;
 mod nested;
 mod pattern;
@@ -55,6 +56,8 @@ enum Param {
     Date,
     /// A timestamp with or without a zone, which is left as it is.
     Time,
+    /// A timestamp as the session's clock shows it.
+    Clock,
     /// Binary data, or the bytes of a string.
     Bytes,
 }
@@ -175,11 +178,23 @@ fn conform(name: &str, args: Vec<Node>, params: &[Param]) -> Result<Vec<Node>> {
             Param::Date => (is_temporal(from), DataType::Date),
             Param::Time if *from == DataType::TimestampNtz => return Ok(arg),
             Param::Time => (is_temporal(from), DataType::Timestamp),
+            Param::Clock if matches!(from, DataType::Timestamp | DataType::TimestampNtz) => {
+                return on_clock(arg);
+            }
+            Param::Clock => return on_clock(conform(name, vec![arg], &[Param::Time])?.remove(0)),
             Param::Bytes => (*from == DataType::Binary, DataType::Binary),
         };
         if accepted || converts { arg.widen(&to) } else { Err(wrong_type(name, from)) }
     };
     args.into_iter().enumerate().map(conform_one).collect()
+}
+
+/// A timestamp's wall-clock time. In UTC that is the same number, so nothing is computed.
+fn on_clock(mut time: Node) -> Result<Node> {
+    if *time.data_type() == DataType::Timestamp && time.use_zone().is_utc() {
+        return Ok(time);
+    }
+    time.widen(&DataType::TimestampNtz)
 }
 
 fn wrong_type(name: &str, data_type: &DataType) -> Error {

@@ -1,8 +1,8 @@
-//! Functions of dates and timestamps. The session time zone is UTC.
+//! Functions of dates and timestamps.
 
 use deltaic_protocol::{DataType, Error, Result, bail, err};
 
-use super::Param::{self, Int, Text, Time};
+use super::Param::{self, Clock, Int, Text, Time};
 use super::time_pattern::Pattern;
 use super::{Definition, Returns, conform, custom, not_constant, rows};
 use crate::calendar::{DAY, Date, HOUR, MINUTE, SECOND, Zone, weekday};
@@ -31,9 +31,9 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("weekofyear", &[DATE], Returns::Integer, |row| {
         int((Date::from_days(row.int(0) - weekday(row.int(0)) + 3).day_of_year() + 6) / 7)
     }),
-    rows("hour", &[Time], Returns::Integer, |row| int(row.int(0).rem_euclid(DAY) / HOUR)),
-    rows("minute", &[Time], Returns::Integer, |row| int(row.int(0).rem_euclid(HOUR) / MINUTE)),
-    rows("second", &[Time], Returns::Integer, |row| int(row.int(0).rem_euclid(MINUTE) / SECOND)),
+    rows("hour", &[Clock], Returns::Integer, |row| int(row.int(0).rem_euclid(DAY) / HOUR)),
+    rows("minute", &[Clock], Returns::Integer, |row| int(row.int(0).rem_euclid(HOUR) / MINUTE)),
+    rows("second", &[Clock], Returns::Integer, |row| int(row.int(0).rem_euclid(MINUTE) / SECOND)),
     custom("date_part datepart extract", 2..=2, date_part),
     rows("date_add dateadd", &[DATE, Int], Returns::Date, |row| {
         in_range(row.int(0).checked_add(row.int(1)))
@@ -45,7 +45,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("add_months", &[DATE, Int], Returns::Date, |row| {
         in_range(date(row).add_months(row.int(1)).map(Date::days))
     }),
-    rows("months_between", &[Time, Time], Returns::Double, months_between),
+    custom("months_between", 2..=2, months_between),
     custom("timestampadd", 3..=3, timestamp_add),
     custom("timestampdiff", 3..=3, timestamp_difference),
     rows("last_day", &[DATE], Returns::Date, |row| {
@@ -119,25 +119,43 @@ fn zone(row: Row) -> Result<Zone> {
         .ok_or_else(|| err!(InvalidData, "'{}' is not a time zone", row.text(1)))
 }
 
-/// `value + INTERVAL ...`, or `value - INTERVAL ...`. A date stays one when whole days are added.
-pub(crate) fn add_interval(value: Node, subtract: bool, months: i32, micros: i64) -> Result<Node> {
+/// The zone in which a value's calendar is read: the session's for an instant. Any other time is
+/// what it is, as in UTC.
+fn zone_of(time: &mut Node) -> Zone {
+    if *time.data_type() == DataType::Timestamp { time.use_zone() } else { Zone::UTC }
+}
+
+/// `value + INTERVAL ...`, or `value - INTERVAL ...`. A date stays one unless the interval `has_time`.
+pub(crate) fn add_interval(
+    value: Node,
+    subtract: bool,
+    months: i32,
+    micros: i64,
+    has_time: bool,
+) -> Result<Node> {
     let sign = if subtract { -1 } else { 1 };
     let (months, micros) =
         (sign * i64::from(months), micros.checked_mul(sign).ok_or_else(out_of_range)?);
-    let stays_date = *value.data_type() == DataType::Date && micros % DAY == 0;
-    let args = conform("INTERVAL", vec![value], &[if stays_date { DATE } else { Time }])?;
+    let stays_date = *value.data_type() == DataType::Date && !has_time;
+    let mut args = conform("INTERVAL", vec![value], &[if stays_date { DATE } else { Time }])?;
+    let moves_days = months != 0 || micros / DAY != 0;
+    let zone = if moves_days { zone_of(&mut args[0]) } else { Zone::UTC };
     let data_type = args[0].data_type().clone();
     let node = Node::by_row("+", args, data_type, move |row| match stays_date {
         true => in_range(date(row).add_months(months).map(|date| date.days() + micros / DAY)),
-        false => in_range(shift(row.int(0), months, micros)),
+        false => in_range(shift(row.int(0), months, micros, zone)),
     })?;
     // A month after noon on 30 January is later than a month after dawn on the 31st.
-    Ok(if months == 0 { node.monotonic() } else { node })
+    Ok(if months == 0 && zone.is_utc() { node.monotonic() } else { node })
 }
 
-fn shift(time: i64, months: i64, micros: i64) -> Option<i64> {
-    let days = Date::from_days(time.div_euclid(DAY)).add_months(months)?.days();
-    days.checked_mul(DAY)?.checked_add(time.rem_euclid(DAY))?.checked_add(micros)
+/// Months and whole days move the calendar, however long those days are; the rest is elapsed time.
+fn shift(time: i64, months: i64, micros: i64, zone: Zone) -> Option<i64> {
+    let moved = zone.move_clock(time, |local| {
+        let days = Date::from_days(local.div_euclid(DAY)).add_months(months)?.days();
+        (days + micros / DAY).checked_mul(DAY)?.checked_add(local.rem_euclid(DAY))
+    });
+    moved?.checked_add(micros % DAY)
 }
 
 /// Takes the first argument, and gives the months and the microseconds in one such unit.
@@ -150,18 +168,19 @@ fn take_unit(name: &str, args: &mut Vec<Node>) -> Result<(i64, i64)> {
 
 fn timestamp_add(name: &str, mut args: Vec<Node>) -> Result<Node> {
     let (months, micros) = take_unit(name, &mut args)?;
-    let args = conform(name, args, &[Int, Time])?;
+    let mut args = conform(name, args, &[Int, Time])?;
+    let zone = zone_of(&mut args[1]);
     let data_type = args[1].data_type().clone();
     Node::by_row(name, args, data_type, move |row| {
         let amounts = months.checked_mul(row.int(0)).zip(micros.checked_mul(row.int(0)));
-        in_range(amounts.and_then(|(months, micros)| shift(row.int(1), months, micros)))
+        in_range(amounts.and_then(|(months, micros)| shift(row.int(1), months, micros, zone)))
     })
 }
 
 /// The whole units from the first time to the second.
 fn timestamp_difference(name: &str, mut args: Vec<Node>) -> Result<Node> {
     let (months, micros) = take_unit(name, &mut args)?;
-    Node::by_row(name, conform(name, args, &[Time])?, DataType::Long, move |row| {
+    Node::by_row(name, conform(name, args, &[Clock])?, DataType::Long, move |row| {
         if months == 0 {
             return in_range(row.int(1).checked_sub(row.int(0)).map(|elapsed| elapsed / micros));
         }
@@ -176,15 +195,26 @@ fn timestamp_difference(name: &str, mut args: Vec<Node>) -> Result<Node> {
 }
 
 /// Spark counts 31 days to every part of a month, and rounds to eight digits.
-fn months_between(row: Row<'_>) -> Result<Cell<'_>> {
-    let [end, start] = [0, 1].map(|arg| Date::from_days(row.int(arg).div_euclid(DAY)));
-    let months = ((end.year - start.year) * 12 + end.month - start.month) as f64;
-    if end.day == start.day || [end, start].iter().all(|date| date.day == date.month_length()) {
-        return Ok(Cell::Float(months));
-    }
-    let seconds = |arg, date: Date| (date.day * DAY + row.int(arg).rem_euclid(DAY)) / SECOND;
-    let part = (seconds(0, end) - seconds(1, start)) as f64 / (31 * DAY / SECOND) as f64;
-    Ok(Cell::Float(((months + part) * 1e8 + 0.5).floor() / 1e8))
+fn months_between(name: &str, args: Vec<Node>) -> Result<Node> {
+    let mut args = conform(name, args, &[Time])?;
+    let zones = [zone_of(&mut args[0]), zone_of(&mut args[1])];
+    Node::by_row(name, args, DataType::Double, move |row| {
+        // A time's date, and the seconds that have passed since that day began.
+        let split = |arg: usize| {
+            let days = zones[arg].to_local(row.int(arg))?.div_euclid(DAY);
+            let midnight = zones[arg].to_utc(days.checked_mul(DAY)?)?;
+            Some((Date::from_days(days), (row.int(arg) - midnight) / SECOND))
+        };
+        let ((end, end_seconds), (start, start_seconds)) =
+            split(0).zip(split(1)).ok_or_else(out_of_range)?;
+        let months = ((end.year - start.year) * 12 + end.month - start.month) as f64;
+        if end.day == start.day || [end, start].iter().all(|date| date.day == date.month_length()) {
+            return Ok(Cell::Float(months));
+        }
+        let seconds = (end.day - start.day) * DAY / SECOND + end_seconds - start_seconds;
+        let part = seconds as f64 / (31 * DAY / SECOND) as f64;
+        Ok(Cell::Float(((months + part) * 1e8 + 0.5).floor() / 1e8))
+    })
 }
 
 fn date_part(name: &str, mut args: Vec<Node>) -> Result<Node> {
@@ -201,7 +231,7 @@ fn date_part(name: &str, mut args: Vec<Node>) -> Result<Node> {
         "minute" | "minutes" | "m" | "min" | "mins" => "minute",
         "second" | "seconds" | "s" | "sec" | "secs" => {
             let returns = DataType::Decimal { precision: 8, scale: 6 };
-            return Node::by_row(name, conform(name, args, &[Time])?, returns, |row| {
+            return Node::by_row(name, conform(name, args, &[Clock])?, returns, |row| {
                 Ok(Cell::Decimal(row.int(0).rem_euclid(MINUTE).into()))
             });
         }
@@ -241,21 +271,25 @@ fn truncate(name: &str, value: Node, unit: &Node, returns: DataType) -> Result<N
         _ => return Ok(Node::null(returns)),
     };
     let day = if is_date { 1 } else { DAY };
-    let args = conform(name, vec![value], &[if is_date { DATE } else { Time }])?;
-    let node = Node::by_row(name, args, returns, move |row| {
-        let days = row.int(0).div_euclid(day);
-        in_range(match unit {
-            Unit::Micros(length) => row.int(0).checked_sub(row.int(0).rem_euclid(length)),
-            Unit::Week => (days - weekday(days)).checked_mul(day),
-            Unit::Months(length) => {
-                let date = Date::from_days(days);
-                Date { month: date.month - (date.month - 1) % length, day: 1, ..date }
-                    .days()
-                    .checked_mul(day)
+    let value = conform(name, vec![value], &[if is_date { DATE } else { Time }])?.remove(0);
+    let mut value = value.widen(&returns)?;
+    let zone = zone_of(&mut value);
+    let start = move |time: i64| {
+        let days = || Some(zone.to_local(time)?.div_euclid(day));
+        let first_day = match unit {
+            Unit::Micros(length) => {
+                return zone.move_clock(time, |local| local.checked_sub(local.rem_euclid(length)));
             }
-        })
-    });
-    node.map(Node::monotonic)
+            Unit::Week => days().map(|days| days - weekday(days))?,
+            Unit::Months(length) => {
+                let date = Date::from_days(days()?);
+                Date { month: date.month - (date.month - 1) % length, day: 1, ..date }.days()
+            }
+        };
+        zone.to_utc(first_day.checked_mul(day)?)
+    };
+    let node = Node::by_row(name, vec![value], returns, move |row| in_range(start(row.int(0))))?;
+    Ok(if zone.is_utc() { node.monotonic() } else { node })
 }
 
 fn pattern(name: &str, arg: Option<&Node>) -> Result<Pattern> {
@@ -265,8 +299,14 @@ fn pattern(name: &str, arg: Option<&Node>) -> Result<Pattern> {
 
 fn format(name: &str, value: Node, pattern_arg: Option<&Node>) -> Result<Node> {
     let pattern = pattern(name, pattern_arg)?;
-    Node::by_row(name, conform(name, vec![value], &[Time])?, DataType::String, move |row| {
-        Ok(pattern.format(row.int(0)).into())
+    // A day prints as its own midnight, whatever the zone.
+    let is_date = *value.data_type() == DataType::Date;
+    let value = if is_date { value.widen(&DataType::TimestampNtz)? } else { value };
+    let mut value = conform(name, vec![value], &[Time])?.remove(0);
+    let zone = zone_of(&mut value);
+    Node::by_row(name, vec![value], DataType::String, move |row| {
+        let offset = zone.offset_at(row.int(0)).ok_or_else(out_of_range)?;
+        Ok(pattern.format(row.int(0).saturating_add(offset), offset).into())
     })
 }
 
@@ -288,13 +328,18 @@ fn parse_by_pattern(
     if is_temporal(value.data_type()) {
         return value.widen(&returns);
     }
-    let (pattern, zoned) = (pattern(name, pattern_arg)?, returns != DataType::TimestampNtz);
-    let parsed =
-        Node::by_row(name, conform(name, vec![value], &[Text])?, DataType::Timestamp, move |row| {
-            let micros = pattern.parse(row.text(0), zoned);
-            int(micros.ok_or_else(|| {
-                err!(InvalidData, "'{}' is not a time of the pattern '{pattern}'", row.text(0))
-            })?)
-        });
+    let pattern = pattern(name, pattern_arg)?;
+    let mut text = conform(name, vec![value], &[Text])?.remove(0);
+    let (parses_to, zone) = match returns {
+        DataType::TimestampNtz => (DataType::TimestampNtz, None),
+        DataType::Date if !pattern.has_offset() => (DataType::TimestampNtz, None),
+        _ => (DataType::Timestamp, Some(text.use_zone())),
+    };
+    let parsed = Node::by_row(name, vec![text], parses_to, move |row| {
+        let micros = pattern.parse(row.text(0), zone);
+        int(micros.ok_or_else(|| {
+            err!(InvalidData, "'{}' is not a time of the pattern '{pattern}'", row.text(0))
+        })?)
+    });
     parsed?.widen(&returns)
 }

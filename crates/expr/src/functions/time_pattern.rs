@@ -1,4 +1,4 @@
-//! Java's patterns for dates and times, such as `yyyy-MM-dd HH:mm`, in English and UTC.
+//! Java's patterns for dates and times, such as `yyyy-MM-dd HH:mm`, in English.
 
 use std::fmt::{self, Write};
 
@@ -45,6 +45,17 @@ fn name(full: &str, width: usize) -> &str {
     if width < 4 { &full[..3] } else { full }
 }
 
+/// `+01`, `+0130` or `+01:30`, by the number of pattern letters.
+fn offset_text(offset: i64, width: usize) -> String {
+    let sign = if offset < 0 { '-' } else { '+' };
+    let (hours, minutes) = (offset.abs() / HOUR, offset.abs() / MINUTE % 60);
+    match width {
+        1 if minutes == 0 => format!("{sign}{hours:02}"),
+        1 | 2 => format!("{sign}{hours:02}{minutes:02}"),
+        _ => format!("{sign}{hours:02}:{minutes:02}"),
+    }
+}
+
 impl Pattern {
     pub(super) fn new(text: &str) -> Result<Self> {
         let (mut parts, mut quoted) = (Vec::new(), false);
@@ -81,7 +92,13 @@ impl Pattern {
         Ok(Self { text: text.to_owned(), parts })
     }
 
-    pub(super) fn format(&self, micros: i64) -> String {
+    /// Whether it has a zone's offset.
+    pub(super) fn has_offset(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Field('X' | 'x' | 'Z', _)))
+    }
+
+    /// Prints a wall-clock time that is `offset` ahead of UTC.
+    pub(super) fn format(&self, micros: i64, offset: i64) -> String {
         let (days, time) = (micros.div_euclid(DAY), micros.rem_euclid(DAY));
         let date = Date::from_days(days);
         let mut text = String::new();
@@ -97,9 +114,9 @@ impl Pattern {
                 ('M' | 'L', 3..) => name(MONTHS[date.month as usize - 1], width),
                 ('E', _) => name(WEEKDAYS[weekday(days) as usize], width),
                 ('a', _) => ["AM", "PM"][(time / HOUR / 12) as usize],
-                ('X', _) => "Z",
-                ('x', _) => ["+00", "+0000", "+00:00"][width - 1],
-                ('Z', _) => "+0000",
+                ('X', _) if offset == 0 => "Z",
+                ('X' | 'x', _) => &offset_text(offset, width),
+                ('Z', _) => &offset_text(offset, 2),
                 ('S', _) => &format!("{:06}000", time % SECOND)[..width],
                 _ => {
                     let number = match letter {
@@ -123,11 +140,11 @@ impl Pattern {
         text
     }
 
-    /// Microseconds since 1970. An offset in the text counts only when `zoned`.
-    pub(super) fn parse(&self, text: &str, zoned: bool) -> Option<i64> {
+    /// Microseconds since 1970: of the wall-clock time, or with a `session` of the instant.
+    pub(super) fn parse(&self, text: &str, session: Option<Zone>) -> Option<i64> {
         let rest = &mut text.as_bytes();
         let (mut year, mut month, mut day, mut later_days, mut time) = (1970, 1, 1, 0, 0);
-        let (mut afternoon, mut zone) = (false, Zone::Fixed(0));
+        let (mut afternoon, mut zone) = (false, session.unwrap_or(Zone::UTC));
         let has_clock_hour = self.parts.iter().any(|part| matches!(part, Part::Field('h', _)));
         for part in &self.parts {
             match *part {
@@ -176,7 +193,7 @@ impl Pattern {
         let local =
             days.checked_mul(DAY)?.checked_add(time + if afternoon { 12 * HOUR } else { 0 })?;
         (rest.is_empty() && Date::from_days(days).year == year).then_some(())?;
-        if zoned { zone.to_utc(local) } else { Some(local) }
+        if session.is_some() { zone.to_utc(local) } else { Some(local) }
     }
 }
 

@@ -10,11 +10,27 @@ use super::lexer::Token;
 /// Parses column definitions such as `id BIGINT NOT NULL, day DATE GENERATED ALWAYS AS (date(ts))`.
 /// The expressions in them are checked by [`validate_table`](crate::validate_table).
 pub fn parse_schema(ddl: &str) -> Result<Schema> {
-    let schema = Schema {
+    let mut schema = Schema {
         fields: Parser::whole(ddl, |parser| parser.maybe_parenthesized(Parser::named_column))?,
     };
     schema.validate()?;
+    for index in 0..schema.fields.len() {
+        if let Some(sql) = widened_generation(&schema.fields[index], &schema) {
+            schema.fields[index]
+                .metadata
+                .insert(field_keys::GENERATION_EXPRESSION.into(), sql.into());
+        }
+    }
     Ok(schema)
+}
+
+/// A generated column's SQL with the cast that Spark insists on, if its value only needs widening.
+fn widened_generation(field: &Field, schema: &Schema) -> Option<String> {
+    let sql = field.generation_expression()?;
+    let bound = crate::Expr::parse(sql).ok()?.bind(schema).ok()?;
+    let found = bound.data_type();
+    let widens = found.widens_to(&field.data_type) || *found == DataType::Void;
+    widens.then(|| format!("CAST({sql} AS {})", field.data_type))
 }
 
 /// Parses a type such as `DECIMAL(9, 2)` or `ARRAY<STRUCT<a: INT>>`.

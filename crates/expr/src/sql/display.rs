@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use deltaic_protocol::{ColumnPath, Scalar};
+use deltaic_protocol::{ColumnPath, DataType, Scalar};
 
 use super::expression::{COMPARISONS, Precedence, is_reserved, operator_precedence};
 use crate::calendar::{DAY, Date, Timestamp};
@@ -47,7 +47,7 @@ impl Display for Expr {
         match self {
             Self::Column(path) => column(f, path),
             Self::Literal(scalar) => literal(f, scalar),
-            Self::Interval { months, micros } => interval(f, *months, *micros),
+            Self::Interval { months, micros, has_time } => interval(f, *months, *micros, *has_time),
             Self::And(operands) if operands.is_empty() => f.write_str("TRUE"),
             Self::Or(operands) if operands.is_empty() => f.write_str("FALSE"),
             Self::And(operands) => join(f, operands, " AND ", Precedence::And),
@@ -70,6 +70,12 @@ impl Display for Expr {
                 write!(f, "{} IN (", value(tested))?;
                 join(f, list, ", ", Precedence::Lowest)?;
                 f.write_char(')')
+            }
+            Self::Cast { value, to, or_null: false }
+                if let (Self::Literal(Scalar::TimestampNtz(local)), DataType::Timestamp) =
+                    (&**value, &**to) =>
+            {
+                write!(f, "TIMESTAMP '{}'", Timestamp(*local))
             }
             Self::Cast { value, to, or_null } => {
                 write!(f, "{}CAST({value} AS {to})", if *or_null { "TRY_" } else { "" })
@@ -126,15 +132,15 @@ fn column(f: &mut Formatter<'_>, path: &ColumnPath) -> fmt::Result {
     }
 }
 
-fn interval(f: &mut Formatter<'_>, months: i32, micros: i64) -> fmt::Result {
+fn interval(f: &mut Formatter<'_>, months: i32, micros: i64, has_time: bool) -> fmt::Result {
     f.write_str("INTERVAL")?;
     if months != 0 {
         write!(f, " {months} MONTHS")?;
     }
     match (months, micros) {
+        _ if has_time => write!(f, " {} SECONDS", decimal::format(micros.into(), 6)),
         (_, 0) if months != 0 => Ok(()),
-        _ if micros % DAY == 0 => write!(f, " {} DAYS", micros / DAY),
-        _ => write!(f, " {} SECONDS", decimal::format(micros.into(), 6)),
+        _ => write!(f, " {} DAYS", micros / DAY),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Constants: numbers with their types, strings, dates, binary data and intervals.
 
-use deltaic_protocol::{Result, Scalar};
+use deltaic_protocol::{DataType, Result, Scalar};
 
 use super::Parser;
 use super::lexer::Token;
@@ -31,9 +31,17 @@ impl Parser<'_> {
             (Token::Word(word), Token::Text(text)) => match typed(word, &text) {
                 Some(value) => {
                     self.at += 2;
-                    value.ok_or_else(|| {
+                    let value = value.ok_or_else(|| {
                         self.error_at(first, &format!("this is not a valid {word} constant"))
-                    })?
+                    })?;
+                    // Which instant a wall-clock time is, binding decides.
+                    if let Scalar::Timestamp(local) = value
+                        && !calendar::names_zone(text.as_bytes())
+                    {
+                        let local = Expr::Literal(Scalar::TimestampNtz(local));
+                        return Ok(Some(local.cast(DataType::Timestamp)));
+                    }
+                    value
                 }
                 None => return Ok(None),
             },
@@ -100,8 +108,11 @@ pub(crate) fn unit(word: &str) -> Option<(i32, i64)> {
 fn interval(text: &str) -> Option<Expr> {
     let words: Vec<_> = text.split_whitespace().collect();
     let (mut months, mut micros) = (0_i32, 0_i64);
+    let mut has_time = false;
     for pair in words.chunks(2) {
-        match (pair[0], unit(pair.get(1)?)?) {
+        let unit = unit(pair.get(1)?)?;
+        has_time |= unit.1 % DAY != 0;
+        match (pair[0], unit) {
             (amount, (0, SECOND)) => {
                 micros = micros.checked_add(
                     decimal::parse(amount.as_bytes(), 6, Rounding::Down)?.try_into().ok()?,
@@ -115,7 +126,7 @@ fn interval(text: &str) -> Option<Expr> {
             }
         }
     }
-    (!words.is_empty()).then_some(Expr::Interval { months, micros })
+    (!words.is_empty()).then_some(Expr::Interval { months, micros, has_time })
 }
 
 /// `DATE '2024-01-31'` and the like. The outer `None` says that `word` starts no constant.

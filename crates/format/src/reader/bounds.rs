@@ -5,6 +5,7 @@
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, UInt64Array};
 use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Field};
+use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{Result, ResultExt};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::{ColumnOrder, Type as PhysicalType};
@@ -21,7 +22,7 @@ pub struct Leaf {
     pub(super) index: usize,
     pub(super) stored: DataType,
     pub(super) wanted: DataType,
-    pub(super) hybrid_calendar: bool,
+    pub(super) hybrid_calendar: Option<Zone>,
 }
 
 /// What is known of one column in each of several row groups or pages. Null means unknown.
@@ -141,6 +142,11 @@ impl ParquetFile {
     fn wanted_bound(&self, leaf: &Leaf, stored: ArrayRef) -> Option<ArrayRef> {
         let order = self.metadata().file_metadata().column_order(leaf.index);
         if order == ColumnOrder::UNKNOWN || self.physical_type(leaf) == PhysicalType::INT96 {
+            return None;
+        }
+        // Outside UTC, rebasing swaps the order of some instants around the start of 1900.
+        let is_instant = matches!(leaf.stored, DataType::Timestamp(..));
+        if is_instant && leaf.hybrid_calendar.is_some_and(|zone| !zone.is_utc()) {
             return None;
         }
         let bound = convert_primitive(&stored, &leaf.wanted, leaf.hybrid_calendar).ok()?;

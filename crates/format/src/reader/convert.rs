@@ -11,6 +11,7 @@ use arrow::datatypes::{
     DataType, Date32Type, Field, Fields, TimeUnit, TimestampMicrosecondType,
     TimestampNanosecondType,
 };
+use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{Result, bail, err};
 
 use super::projection::{Column, key_and_value};
@@ -25,7 +26,8 @@ pub(super) enum Conversion {
     Nulls,
     Primitive {
         stored: DataType,
-        hybrid_calendar: bool,
+        /// The zone of a writer that used the hybrid calendar.
+        hybrid_calendar: Option<Zone>,
     },
     Variant,
     /// The decoded children, in order. Wanted children that are not listed are null.
@@ -137,9 +139,9 @@ pub(super) fn is_readable_as(from: &DataType, to: &DataType) -> bool {
 pub(super) fn convert_primitive(
     array: &ArrayRef,
     to: &DataType,
-    hybrid_calendar: bool,
+    hybrid_calendar: Option<Zone>,
 ) -> Result<ArrayRef> {
-    if array.data_type() == to && !hybrid_calendar {
+    if array.data_type() == to && hybrid_calendar.is_none() {
         return Ok(array.clone());
     }
     let strict = CastOptions { safe: false, ..Default::default() };
@@ -152,13 +154,19 @@ pub(super) fn convert_primitive(
             }
             _ => cast_with_options(&array, &DataType::Timestamp(*unit, None), &strict)?,
         };
-        if hybrid_calendar && let Some(old) = array.as_primitive_opt::<TimestampMicrosecondType>() {
-            array = Arc::new(old.unary::<_, TimestampMicrosecondType>(julian::rebase_micros));
+        if let Some(zone) = hybrid_calendar
+            && let Some(old) = array.as_primitive_opt::<TimestampMicrosecondType>()
+        {
+            array = Arc::new(old.unary::<_, TimestampMicrosecondType>(|micros| {
+                julian::rebase_micros(micros, zone)
+            }));
         }
         // The zone is a label: the stored number is the value, with or without one.
         return Ok(make_array(array.to_data().into_builder().data_type(to.clone()).build()?));
     }
-    if hybrid_calendar && let Some(old) = array.as_primitive_opt::<Date32Type>() {
+    if hybrid_calendar.is_some()
+        && let Some(old) = array.as_primitive_opt::<Date32Type>()
+    {
         array = Arc::new(old.unary::<_, Date32Type>(|day| julian::rebase_days(day.into()) as i32));
     }
     Ok(cast_with_options(&array, to, &strict)?)

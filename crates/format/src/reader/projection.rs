@@ -207,12 +207,13 @@ impl Matcher<'_> {
             }
             (from, to) if is_readable_as(from, to) => {
                 // Spark never rebases a timestamp without a zone.
-                let hybrid_calendar =
-                    matches!(from, DataType::Date32 | DataType::Timestamp(_, Some(_)))
-                        && julian::is_hybrid(
-                            self.footer,
-                            self.footer.schema_descr().column(leaf).physical_type(),
-                        );
+                let hybrid_calendar = match from {
+                    DataType::Date32 | DataType::Timestamp(_, Some(_)) => {
+                        let physical = self.footer.schema_descr().column(leaf).physical_type();
+                        julian::hybrid_zone(self.footer, physical)
+                    }
+                    _ => None,
+                };
                 (vec![leaf], Conversion::Primitive { stored: from.clone(), hybrid_calendar })
             }
             (from, to) => bail!(

@@ -8,7 +8,7 @@ use deltaic_protocol::Result;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::page_index::PageIndexBuilder;
 use parquet::file::metadata::{
-    FileMetaData, ParquetMetaDataBuilder, ParquetMetaDataWriter, RowGroupMetaData,
+    FileMetaData, KeyValue, ParquetMetaDataBuilder, ParquetMetaDataWriter, RowGroupMetaData,
 };
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
@@ -21,6 +21,10 @@ const MAGIC: &[u8] = b"PAR1";
 
 /// Java readers ignore string statistics unless this parses as `name version X (build Y)`.
 const CREATED_BY: &str = concat!("deltaic version ", env!("CARGO_PKG_VERSION"), " (build rust)");
+
+/// Spark 3 refuses dates before 1582, and times before 1900, unless the footer names a release of it
+/// that uses the proleptic Gregorian calendar, as we do. It knows no other way to say so.
+const CALENDAR: (&str, &str) = ("org.apache.spark.version", "3.1.0");
 
 /// A Parquet file in the making. It holds the footer's contents, never the data.
 pub struct Assembler {
@@ -89,7 +93,9 @@ impl Assembler {
         let leaves = schema.num_columns();
         let rows = self.groups.iter().map(RowGroupMetaData::num_rows).sum();
         let version = if self.encoder.options().page_v2 { 2 } else { 1 };
-        let file = FileMetaData::new(version, rows, Some(CREATED_BY.into()), None, schema, None);
+        let keys = vec![KeyValue::new(CALENDAR.0.to_owned(), CALENDAR.1.to_owned())];
+        let file =
+            FileMetaData::new(version, rows, Some(CREATED_BY.into()), Some(keys), schema, None);
         let mut metadata = ParquetMetaDataBuilder::new(file);
 
         // With one page a chunk, an index says nothing that the chunk's statistics do not.

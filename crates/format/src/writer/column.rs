@@ -145,16 +145,11 @@ fn classic_order(mut chunk: Chunk) -> Result<Chunk> {
     Ok(chunk)
 }
 
-fn classic_bounds<T: Copy + PartialEq + From<f32>>(
-    values: &ValueStatistics<T>,
-) -> ValueStatistics<T> {
-    let usable = values.nan_count_opt() == Some(0);
-    let bound = |value: Option<&T>, zero: f32| {
-        value
-            .filter(|_| usable)
-            .map(|&value| if value == T::from(0.0) { T::from(zero) } else { value })
+fn classic_bounds<T: Copy>(values: &ValueStatistics<T>) -> ValueStatistics<T> {
+    let (min, max) = match values.nan_count_opt() {
+        Some(0) => (values.min_opt().copied(), values.max_opt().copied()),
+        _ => (None, None),
     };
-    let (min, max) = (bound(values.min_opt(), -0.0), bound(values.max_opt(), 0.0));
     ValueStatistics::new(min, max, None, values.null_count_opt(), false)
         .with_nan_count(values.nan_count_opt())
 }

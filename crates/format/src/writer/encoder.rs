@@ -9,7 +9,7 @@ use deltaic_storage::Context;
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::basic::{Compression, CompressionCodec};
+use parquet::basic::{Compression, CompressionCodec, Encoding};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
@@ -34,10 +34,8 @@ pub struct EncodeOptions {
     pub compression: Compression,
     /// Nobody chose the codec, so row groups in either default one may be copied as they are.
     pub is_default_codec: bool,
-    /// Write version 2 data pages, which not every reader knows.
+    /// Write the data pages and encodings of Parquet 2, which not every reader knows.
     pub page_v2: bool,
-    /// Store integers that change by little as their differences.
-    pub delta_encoding: bool,
     /// Record the bounds of each column chunk and page.
     pub statistics: bool,
     /// The most rows in a row group.
@@ -50,7 +48,6 @@ impl Default for EncodeOptions {
             compression: Compression::SNAPPY,
             is_default_codec: true,
             page_v2: false,
-            delta_encoding: true,
             statistics: true,
             row_group_rows: 1 << 20,
         }
@@ -65,17 +62,13 @@ impl EncodeOptions {
             Codec::Uncompressed => Compression::UNCOMPRESSED,
             Codec::Snappy => Compression::SNAPPY,
             Codec::Gzip => Compression::GZIP(Default::default()),
-            Codec::Brotli => Compression::BROTLI(Default::default()),
             Codec::Lz4 => Compression::LZ4,
             Codec::Lz4Raw => Compression::LZ4_RAW,
             Codec::Zstd => Compression::ZSTD(Default::default()),
         };
-        let version = properties.get(keys::PARQUET_FORMAT_VERSION);
-        let page_v2 = version.is_some_and(|version| version.starts_with("2."));
-        // A table that names version 1 has old readers in mind.
-        let delta_encoding = version.is_none() || page_v2;
+        let page_v2 = properties.allows_parquet_v2()?;
         let is_default_codec = properties.get(keys::COMPRESSION_CODEC).is_none();
-        Ok(Self { compression, is_default_codec, page_v2, delta_encoding, ..Self::default() })
+        Ok(Self { compression, is_default_codec, page_v2, ..Self::default() })
     }
 
     /// For files that are kept long: unless a codec was chosen, a smaller and slower one.
@@ -86,10 +79,15 @@ impl EncodeOptions {
         }
     }
 
-    fn accepts(&self, codec: CompressionCodec) -> bool {
-        codec == self.compression.into()
-            || self.is_default_codec
-                && matches!(codec, CompressionCodec::SNAPPY | CompressionCodec::ZSTD)
+    /// Whether a stored chunk has a codec and encodings that these options allow.
+    fn accepts(&self, chunk: &ColumnChunkMetaData) -> bool {
+        let codec = chunk.compression_codec();
+        let is_default = matches!(codec, CompressionCodec::SNAPPY | CompressionCodec::ZSTD);
+        let is_classic = |encoding| {
+            matches!(encoding, Encoding::PLAIN | Encoding::RLE | Encoding::RLE_DICTIONARY)
+        };
+        (codec == self.compression.into() || self.is_default_codec && is_default)
+            && (self.page_v2 || chunk.encodings().all(is_classic))
     }
 
     /// The end of a file's name, as Spark spells it: `.snappy.parquet`.
@@ -181,7 +179,7 @@ impl Encoder {
             && groups
                 .iter()
                 .flat_map(|group| group.columns())
-                .all(|chunk| self.0.options.accepts(chunk.compression_codec()))
+                .all(|chunk| self.0.options.accepts(chunk))
             && (mean(about.num_rows()) >= MIN_COPIED_ROWS
                 || mean(bytes) >= self.row_group_bytes(usize::MAX) / 3)
     }

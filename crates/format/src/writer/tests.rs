@@ -210,10 +210,11 @@ fn floats_have_the_classic_order_and_no_bounds_beside_a_nan() {
                 .map(|bound| bound.map(<[u8]>::to_vec))
         };
         assert_eq!(bounds([1.0, f64::NAN]), [None, None]);
-        assert_eq!(
-            bounds([0.0, 2.0]),
-            [-0.0, 2.0].map(|bound: f64| Some(bound.to_le_bytes().to_vec()))
-        );
+        let bytes = |bound: f64| Some(bound.to_le_bytes().to_vec());
+        for exact in [[0.0, 2.0], [-0.0, 2.0], [-2.0, -0.0], [-0.0, 0.0]] {
+            assert_eq!(bounds(exact), exact.map(bytes));
+            assert_eq!(bounds([exact[1], exact[0]]), exact.map(bytes));
+        }
     }
 }
 
@@ -254,45 +255,26 @@ fn row_groups_end_at_their_limits_and_at_boundaries() {
 }
 
 #[test]
-fn integers_with_small_steps_are_stored_as_differences() {
-    let is_delta = |batch: &RecordBatch, options: &EncodeOptions| {
-        let file = open(encode(batch, options));
-        let found = file
-            .metadata()
-            .row_group(0)
-            .column(0)
-            .encodings()
-            .any(|e| e == parquet::basic::Encoding::DELTA_BINARY_PACKED);
-        assert_eq!(read(file).columns(), batch.columns());
-        found
+fn differences_are_stored_and_copied_only_under_parquet_2() {
+    let batch = one_column(Int64Array::from_iter_values(0..100_000));
+    let (classic, newer) =
+        (EncodeOptions::default(), EncodeOptions { page_v2: true, ..Default::default() });
+    let metadata = |options| open(encode(&batch, options)).metadata().as_ref().clone();
+    let has_differences = |options| {
+        let mut encodings =
+            metadata(options).row_group(0).column(0).encodings().collect::<Vec<_>>().into_iter();
+        encodings.any(|encoding| encoding == parquet::basic::Encoding::DELTA_BINARY_PACKED)
     };
-    let noise = |row: i64, bits: u32| {
-        ((row as u64).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as i64
-    };
-    let longs = |rows, value: &dyn Fn(i64) -> i64| {
-        one_column(Int64Array::from_iter_values((0..rows).map(value)))
-    };
-    let options = EncodeOptions::default();
-    for rows in [1024, 1025, 1026, 1057, 1058, 20_001, 20_034] {
-        assert!(is_delta(&longs(rows, &|row| i64::MAX - row), &options));
-        assert!(is_delta(
-            &longs(rows, &|row| i64::MIN + row * 2 + noise(row, 1 + (row / 40 % 29) as u32)),
-            &options
-        ));
-    }
-    assert!(is_delta(&longs(3000, &|row| noise(row, 30)), &options));
-    assert!(is_delta(
-        &one_column(Int32Array::from_iter_values((0..3000).map(|row| i32::MIN + row * 7))),
-        &options
-    ));
-    assert!(!is_delta(
-        &longs(8000, &|row| if row < 7001 { i64::MIN + row } else { i64::MAX - row }),
-        &options
-    ));
-    assert!(!is_delta(
-        &longs(3000, &|row| row),
-        &EncodeOptions { delta_encoding: false, ..options }
-    ));
+    assert!(!has_differences(&classic) && has_differences(&newer));
+
+    // Files of version 1 that hold differences exist, and must be encoded anew.
+    let about = metadata(&classic).file_metadata().clone();
+    let mixed = parquet::file::metadata::ParquetMetaData::new(
+        about,
+        metadata(&newer).row_groups().to_vec(),
+    );
+    let encoder = Encoder::new(batch.schema(), &classic).unwrap();
+    assert!(encoder.can_copy(&metadata(&classic)) && !encoder.can_copy(&mixed));
 }
 
 #[test]

@@ -112,9 +112,11 @@ impl Layout {
             )
         };
         let rows = UInt32Array::from_iter_values((0..maps.len()).map(place));
+        let zone = self.config.partition_zone()?;
         let column = |field: &deltaic_protocol::Field| {
             let parse = |values| {
-                Ok(TableConfig::partition_value(field, values)?.to_array(&field.data_type, 1))
+                Ok(TableConfig::partition_value_in(field, values, zone)?
+                    .to_array(&field.data_type, 1))
             };
             let values: Vec<ArrayRef> = partitions.iter().map(parse).collect::<Result<_>>()?;
             Ok(take(&concat(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>())?, &rows, None)?)

@@ -4,6 +4,7 @@
 //! `selection` picks the wanted rows. `writer` makes a new checkpoint, whose columns `schema` and
 //! `layout` define.
 
+mod classic;
 mod hint;
 mod layout;
 mod part;
@@ -16,6 +17,7 @@ mod writer;
 use deltaic_protocol::Version;
 use deltaic_storage::FileMeta;
 
+pub(crate) use self::classic::keep_one_classic;
 pub use self::hint::Hint;
 pub use self::reader::CheckpointReader;
 pub(crate) use self::selection::Selection;

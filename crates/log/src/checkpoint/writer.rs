@@ -204,10 +204,11 @@ impl<'a> Writer<'a> {
                     false => name::checkpoint_key(self.snapshot.version()),
                 };
                 // A codec that we do not know is no reason to go without checkpoints.
-                let EncodeOptions { compression, .. } =
+                let EncodeOptions { compression, page_v2, .. } =
                     EncodeOptions::for_table(self.snapshot.config()).unwrap_or_default();
                 let options = EncodeOptions {
                     compression,
+                    page_v2,
                     row_group_rows: ROW_GROUP_ROWS,
                     ..Default::default()
                 };

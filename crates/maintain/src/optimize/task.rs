@@ -67,6 +67,7 @@ impl Task {
         let rolls = order.is_some() || self.bytes() > target_size.saturating_mul(2);
         options.target_file_size = Some(target_size.saturating_mul(if rolls { 1 } else { 4 }));
         let mut writer = Writer::new(store.clone(), config.clone(), options)?;
+        writer.set_source(self.files.first().map(|file| &file.partition_values))?;
         let filled = match order {
             Some(order) => {
                 let rows = self.read_in_order(store, context, names, order).await?;

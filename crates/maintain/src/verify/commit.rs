@@ -129,6 +129,10 @@ pub(super) fn configure(at: Place, state: &mut State, report: &mut Verification)
             require(at, &config, feature, &format!("column of type {data_type}"), report);
         }
     }
+    if config.schema().any_field(&mut |field| field.type_changes().is_ok_and(|all| !all.is_empty()))
+    {
+        require(at, &config, Feature::TypeWidening, "widened column", report);
+    }
     if let Some((name, _)) = config.properties().constraints().next() {
         require(at, &config, Feature::CheckConstraints, &format!("constraint `{name}`"), report);
     }

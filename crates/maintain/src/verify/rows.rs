@@ -30,6 +30,7 @@ pub(super) struct RowChecker {
 #[derive(Clone, Default)]
 struct Seen {
     nulls: u64,
+    has_nan: bool,
     /// The least and the greatest value that is not NaN, each as an array of one.
     extremes: [Option<ArrayRef>; 2],
 }
@@ -118,7 +119,16 @@ impl Stated<'_> {
                 faults.push(format!("{} rows are null, but nullCount is {stated}", seen.nulls));
             }
         }
-        let ends = [("minValues", Comparison::LtEq), ("maxValues", Comparison::GtEq)];
+        if self.config.resolve(&leaf.logical)?.field.collation().is_some() {
+            return Ok(faults);
+        }
+        if seen.has_nan && self.get("nanCount", leaf).is_some_and(|stated| stated == 0) {
+            faults.push("a row is NaN, but nanCount is 0".to_owned());
+        }
+        // A search upwards from a float is never ruled out while it might find a NaN.
+        let is_float = matches!(leaf.data_type, DataType::Float | DataType::Double);
+        let upwards = if is_float { Comparison::Eq } else { Comparison::GtEq };
+        let ends = [("minValues", Comparison::LtEq), ("maxValues", upwards)];
         for ((kind, comparison), extreme) in ends.into_iter().zip(&seen.extremes) {
             let (Some(stated), Some(extreme)) = (self.get(kind, leaf), extreme) else { continue };
             let value = Scalar::from_array(extreme, 0)?;
@@ -149,14 +159,14 @@ fn look(batch: &RecordBatch, leaves: &[StatsColumn], mut all: Vec<Seen>) -> Resu
     for (leaf, seen) in leaves.iter().zip(&mut all) {
         let (values, nulls) = column(batch, &leaf.logical)?;
         seen.nulls += nulls.as_ref().map_or(0, NullBuffer::null_count) as u64;
-        if matches!(
-            leaf.data_type,
-            DataType::Array { .. } | DataType::Map { .. } | DataType::Variant | DataType::Void
-        ) {
+        if leaf.data_type.is_nested()
+            || matches!(leaf.data_type, DataType::Variant | DataType::Void)
+        {
             continue;
         }
-        let counts =
-            |row: &usize| nulls.as_ref().is_none_or(|n| n.is_valid(*row)) && !is_nan(values, *row);
+        let is_valid = |row: usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+        seen.has_nan |= (0..values.len()).any(|row| is_nan(values, row) && is_valid(row));
+        let counts = |row: &usize| is_valid(*row) && !is_nan(values, *row);
         let order = make_comparator(values, values, SortOptions::default())?;
         for (extreme, beyond) in seen.extremes.iter_mut().zip([Ordering::Less, Ordering::Greater]) {
             let further = |best, row| if order(row, best) == beyond { row } else { best };

@@ -54,7 +54,7 @@ impl Editor {
                     &rows_at(positions(partners)?, chosen),
                 )?)?)?;
             }
-            let after = program.complete_updated(&projection.evaluate(&rows)?)?;
+            let after = program.complete_updated(&projection.evaluate(&rows)?, &projection.kept)?;
             if program.feeds {
                 edited.feed.push(feed_rows(program, &before, "update_preimage")?);
                 edited.feed.push(feed_rows(program, &after, "update_postimage")?);

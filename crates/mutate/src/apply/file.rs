@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array};
 use deltaic_format::reader::ParquetFile;
 use deltaic_protocol::columns::{ROW_ID, ROW_INDEX};
-use deltaic_protocol::{Add, Result};
+use deltaic_protocol::{Add, PartitionValues, Result};
 use deltaic_scan::{FileTask, Scanner};
 use deltaic_storage::BatchStream;
 use deltaic_write::Writer;
@@ -36,6 +36,7 @@ pub(super) struct Changer<'a> {
 struct Editing {
     editor: Arc<Editor>,
     partners: Partners,
+    partition: PartitionValues,
 }
 
 impl<'a> Changer<'a> {
@@ -67,11 +68,16 @@ impl<'a> Changer<'a> {
         let staying = rows.saturating_sub(leaving);
         let (program, copies) = (self.job.program.clone(), staying > 0 && !self.marks);
         let editor = Arc::new(Editor { program, by_clause, copies });
-        let mut editing = Editing { editor, partners: Partners::new(partners) };
+        let mut editing = Editing {
+            editor,
+            partners: Partners::new(partners),
+            partition: file.partition_values.clone(),
+        };
 
         if copies {
             // A writer of its own keeps the file's rows together, and so its statistics narrow.
             let mut writer = self.output.writer(false)?;
+            writer.set_source(Some(&file.partition_values))?;
             let rewritten = self.rewrite(&file, &changed, &mut editing, &mut writer).await;
             self.output.close(writer, rewritten).await?;
             self.output.count(|metrics| metrics.rows_copied += staying);
@@ -179,7 +185,7 @@ impl<'a> Changer<'a> {
                     writer.write(rows).await?;
                 }
             }
-            self.output.write(edited).await?;
+            self.output.write(edited, Some(&editing.partition)).await?;
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ pub(crate) async fn insert_unmatched(
             metrics.rows_inserted +=
                 inserted.stored.iter().map(|rows| rows.num_rows() as u64).sum::<u64>()
         });
-        output.write(inserted).await?;
+        output.write(inserted, None).await?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use deltaic_format::deletion_vector::{self, VectorFile};
-use deltaic_protocol::{Action, Add, DeletionVector, Remove, Result, TableConfig};
+use deltaic_protocol::{Action, Add, DeletionVector, PartitionValues, Remove, Result, TableConfig};
 use deltaic_stats::with_wide_bounds;
 use deltaic_storage::TableStore;
 use deltaic_write::{Origin, WriteOptions, Writer, Written};
@@ -104,7 +104,8 @@ impl Output {
     }
 
     /// Writes with the writers that the whole task shares, so that a few rows make few files.
-    pub async fn write(&self, edited: Edited) -> Result<()> {
+    /// `source` is the partition of the file that the rows are from.
+    pub async fn write(&self, edited: Edited, source: Option<&PartitionValues>) -> Result<()> {
         for (batches, shared, change_data) in
             [(edited.stored, &self.rows, false), (edited.feed, &self.feed, true)]
         {
@@ -114,6 +115,7 @@ impl Output {
                     Some(writer) => writer,
                     unopened => unopened.insert(self.writer(change_data)?),
                 };
+                writer.set_source(source)?;
                 writer.write(batch).await?;
             }
         }

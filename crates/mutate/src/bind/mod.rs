@@ -123,13 +123,13 @@ impl Program {
     }
 
     /// Fills in what an update's projection leaves out, and checks the table's constraints.
-    pub fn complete_updated(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        complete(self.updated.as_ref(), rows)
+    pub fn complete_updated(&self, rows: &RecordBatch, kept: &[usize]) -> Result<RecordBatch> {
+        complete(self.updated.as_ref(), rows, kept)
     }
 
     /// The same for an insert's.
     pub fn complete_inserted(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        complete(self.inserted.as_ref(), rows)
+        complete(self.inserted.as_ref(), rows, &[])
     }
 
     /// The last identity values that inserts have taken.
@@ -292,10 +292,14 @@ impl Clause {
     }
 }
 
-fn complete(conformer: Option<&Conformer>, rows: &RecordBatch) -> Result<RecordBatch> {
+fn complete(
+    conformer: Option<&Conformer>,
+    rows: &RecordBatch,
+    kept: &[usize],
+) -> Result<RecordBatch> {
     conformer
         .ok_or_else(|| err!(Internal, "a statement with no such clause made a row"))?
-        .conform(rows)
+        .conform_keeping(rows, kept)
 }
 
 /// For each clause, the rows for which it is the first whose condition holds.

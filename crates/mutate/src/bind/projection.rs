@@ -1,7 +1,7 @@
 //! The new row that an UPDATE or an INSERT makes.
 //!
-//! A projection leaves out the columns that the writer fills in: generated ones, and those that
-//! take their default or an identity value.
+//! A projection leaves out the columns that the writer fills in: generated ones whose inputs may
+//! change, and those that take their default or an identity value.
 
 use std::sync::Arc;
 
@@ -18,6 +18,8 @@ use crate::statement::{SOURCE, TARGET};
 pub(crate) struct Projection {
     columns: Vec<(String, Value)>,
     pub uses: Uses,
+    /// The places in the table of the generated columns that keep their old value.
+    pub kept: Vec<usize>,
 }
 
 enum Value {
@@ -76,11 +78,19 @@ impl Projection {
     }
 
     fn build(scope: &Scope, assigned: &[Assigned], keeps_old: bool) -> Result<Self> {
-        let mut columns = Vec::new();
-        for field in &scope.target.fields {
+        let (mut columns, mut kept) = (Vec::new(), Vec::new());
+        for (place, field) in scope.target.fields.iter().enumerate() {
             let own = below(assigned.iter(), field, 0);
             let filled_in = match own[..] {
-                [] => !keeps_old || field.generation_expression().is_some(),
+                [] if !keeps_old => true,
+                [] => match field.generation_expression() {
+                    Some(sql) if reads_assigned(sql, assigned)? => true,
+                    Some(_) => {
+                        kept.push(place);
+                        false
+                    }
+                    None => false,
+                },
                 [only] => only.path.len() == 1 && only.value.is_none(),
                 _ => false,
             };
@@ -93,7 +103,7 @@ impl Projection {
         }
         let mut terms = Vec::new();
         columns.iter().for_each(|(_, value)| value.collect_uses(&mut terms));
-        Ok(Self { uses: Uses::all(terms), columns })
+        Ok(Self { uses: Uses::all(terms), columns, kept })
     }
 }
 
@@ -158,6 +168,16 @@ impl Value {
             Self::Struct(_, values) => values.iter().for_each(|value| value.collect_uses(all)),
         }
     }
+}
+
+/// Whether a generation expression reads a column or field that is assigned.
+fn reads_assigned(sql: &str, assigned: &[Assigned]) -> Result<bool> {
+    let overlaps = |input: &&ColumnPath| {
+        let is_on_path =
+            |other: &Assigned| other.path.iter().zip(input.parts()).all(|(a, b)| same_name(a, b));
+        assigned.iter().any(is_on_path)
+    };
+    Ok(Expr::parse(sql)?.columns().iter().any(overlaps))
 }
 
 /// The assignments whose name at `depth` is that of `field`.

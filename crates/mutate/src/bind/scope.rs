@@ -31,8 +31,10 @@ pub(super) struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn new(target: &'a Schema, source: &'a Schema, now_ms: i64) -> Self {
         let flatten = |side: &'static str, schema: &'a Schema| {
-            schema.fields.iter().map(move |field| {
-                Field::new(flat_name(side, &field.name), field.data_type.clone(), true)
+            schema.fields.iter().map(move |field| Field {
+                name: flat_name(side, &field.name),
+                nullable: true,
+                ..field.clone()
             })
         };
         let flat = Schema::new(flatten(TARGET, target).chain(flatten(SOURCE, source)));

@@ -16,6 +16,8 @@ pub struct ConfigEditor<'a> {
     previous: Option<&'a TableConfig>,
     metadata: Metadata,
     schema: Schema,
+    /// Whether the schema is an edit of the previous one, and not a new one.
+    keeps_columns: bool,
     features: Vec<Feature>,
 }
 
@@ -24,8 +26,13 @@ impl<'a> ConfigEditor<'a> {
     pub fn new_table(id: Uuid, now_ms: i64, schema: Schema) -> Self {
         let metadata =
             Metadata { id: id.to_string(), created_time: Some(now_ms), ..Metadata::default() };
-        let mut editor =
-            Self { previous: None, metadata, schema: Schema::default(), features: Vec::new() };
+        let mut editor = Self {
+            previous: None,
+            metadata,
+            schema: Schema::default(),
+            keeps_columns: false,
+            features: Vec::new(),
+        };
         editor.replace_schema(schema);
         editor
     }
@@ -38,6 +45,7 @@ impl<'a> ConfigEditor<'a> {
             previous: Some(config),
             metadata,
             schema: config.schema.clone(),
+            keeps_columns: true,
             features: Vec::new(),
         }
     }
@@ -56,6 +64,7 @@ impl<'a> ConfigEditor<'a> {
     pub fn replace_schema(&mut self, mut schema: Schema) {
         schema.for_each_field_mut(&mut Field::remove_mapping);
         self.schema = schema;
+        self.keeps_columns = false;
     }
 
     /// The partition columns so far.
@@ -126,8 +135,13 @@ impl<'a> ConfigEditor<'a> {
                 entry.or_insert_with(|| format!("{column}{}", random()));
             }
         }
-        if self.previous.is_none_or(|previous| previous.schema != self.schema) {
-            self.metadata.schema_string = self.schema.to_schema_string();
+        match self.previous {
+            Some(previous) if previous.schema == self.schema => {}
+            Some(TableConfig { schema, metadata, .. }) if self.keeps_columns => {
+                self.metadata.schema_string =
+                    self.schema.revised_string(schema, &metadata.schema_string)?;
+            }
+            _ => self.metadata.schema_string = self.schema.to_schema_string(),
         }
         let config = TableConfig::new(protocol, self.metadata)?;
         rules::check(&config, self.previous)?;

@@ -11,8 +11,8 @@ pub(super) fn check_complete(schema: &Schema, mode: MappingMode) -> Result<()> {
     let mut lacking = String::new();
     let incomplete = schema.any_field(&mut |field| {
         lacking.clone_from(&field.name);
-        !field.metadata.contains_key(PHYSICAL_NAME)
-            || mode == MappingMode::Id && field.column_id().is_none()
+        let lacks_id = mode == MappingMode::Id && field.column_id().is_none();
+        (lacks_id || !field.metadata.contains_key(PHYSICAL_NAME)) && !field.is_in_user_type()
     });
     if incomplete {
         bail!(Corrupt, "the table uses column mapping, but `{lacking}` has no physical name or id");
@@ -39,6 +39,9 @@ pub(super) fn assign(
     name: &mut dyn FnMut(&Field) -> String,
 ) {
     schema.for_each_field_mut(&mut |field| {
+        if field.is_in_user_type() {
+            return;
+        }
         if !field.metadata.contains_key(PHYSICAL_NAME) {
             let physical = name(field);
             field.metadata.insert(PHYSICAL_NAME.into(), physical.into());
@@ -53,7 +56,7 @@ pub(super) fn assign_nested(schema: &mut Schema, last_id: &mut i64) {
         let known = field.metadata.get(NESTED_IDS).and_then(Value::as_object);
         let mut ids = known.cloned().unwrap_or_default();
         number_elements(&field.data_type, field.physical_name(), &mut ids, last_id);
-        if !ids.is_empty() {
+        if !ids.is_empty() && !field.is_in_user_type() {
             field.metadata.insert(NESTED_IDS.into(), ids.into());
         }
     });

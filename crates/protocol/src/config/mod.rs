@@ -14,6 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::editor::ConfigEditor;
 pub use self::stats_columns::StatsColumn;
+use crate::calendar::Zone;
 use crate::schema::{Naming, to_arrow_field};
 use crate::{
     ColumnPath, Feature, Field, Metadata, PartitionValues, Properties, Protocol, Result, ResultExt,
@@ -155,12 +156,42 @@ impl TableConfig {
 
     /// A file's value of one partition column.
     pub fn partition_value(field: &Field, values: &PartitionValues) -> Result<Scalar> {
-        let name = field.physical_name();
+        Self::partition_value_in(field, values, Zone::UTC)
+    }
+
+    /// A file's value of one partition column, in a table of that [zone](Self::partition_zone).
+    pub fn partition_value_in(
+        field: &Field,
+        values: &PartitionValues,
+        zone: Zone,
+    ) -> Result<Scalar> {
+        let text = Self::partition_text(field.physical_name(), values);
+        Scalar::from_partition_text_in(text, &field.data_type, zone)
+            .context(|| format!("column `{}`", field.name))
+    }
+
+    /// A file's value of the partition column with this physical name, as the log spells it.
+    pub fn partition_text<'a>(name: &str, values: &'a PartitionValues) -> Option<&'a str> {
         let any_case =
             || values.iter().find(|(key, _)| crate::same_name(key, name)).map(|(_, v)| v);
-        let text = values.get(name).or_else(any_case).and_then(Option::as_deref);
-        Scalar::from_partition_text(text, &field.data_type)
-            .context(|| format!("column `{}`", field.name))
+        values.get(name).or_else(any_case)?.as_deref()
+    }
+
+    /// The zone of the partition values that name none. Only a table that can have such needs one.
+    pub fn partition_zone(&self) -> Result<Zone> {
+        let fields = self.partition_fields();
+        if fields.iter().any(|field| field.data_type == crate::DataType::Timestamp) {
+            return self.properties().time_zone();
+        }
+        Ok(Zone::UTC)
+    }
+
+    /// Whether data files hold the partition columns too.
+    pub fn stores_partition_columns(&self) -> bool {
+        self.supports(Feature::MaterializePartitionColumns)
+            || self.is_active(Feature::IcebergCompatV1)
+            || self.is_active(Feature::IcebergCompatV2)
+            || self.properties().is_true(keys::WRITE_PARTITION_COLUMNS)
     }
 
     /// Finds a column by its logical name, in any letter case.
@@ -215,6 +246,12 @@ impl TableConfig {
     /// Refuses a table that deltaic would damage by writing or vacuuming it.
     pub fn check_writable(&self) -> Result<()> {
         self.protocol.check_writable()
+    }
+
+    /// Refuses a table with a property that deltaic cannot honour. Unlike a feature, that can be
+    /// unset, so this judges the table as a commit leaves it.
+    pub fn check_properties(&self) -> Result<()> {
+        rules::check_properties(self)
     }
 }
 

@@ -11,7 +11,8 @@ pub(super) fn is_used(feature: Feature, schema: &Schema, properties: Properties)
     let has_key = |key: &str| schema.any_field(&mut |field| field.metadata.contains_key(key));
     Some(match feature {
         Feature::Invariants => {
-            schema.any_field(&mut |field| !field.nullable) || has_key(field_keys::INVARIANTS)
+            schema.any_field(&mut |field| !field.nullable && !field.is_in_user_type())
+                || has_key(field_keys::INVARIANTS)
         }
         Feature::CheckConstraints => properties.constraints().next().is_some(),
         Feature::GeneratedColumns => has_key(field_keys::GENERATION_EXPRESSION),
@@ -67,7 +68,8 @@ pub(super) fn check(config: &TableConfig, previous: Option<&TableConfig>) -> Res
     config.check_writable()?;
     check_partitioning(config)?;
     check_iceberg(config, previous)?;
-    check_anew(check_universal_formats, config, previous)?;
+    check_properties(config)?;
+    check_anew(check_nested_not_null, config, previous)?;
     let properties = config.properties();
     if config.is_active(Feature::ChangeDataFeed) {
         let reserved = [columns::CHANGE_TYPE, columns::COMMIT_VERSION, columns::COMMIT_TIMESTAMP];
@@ -111,23 +113,48 @@ fn check_anew(
     if previous.is_some_and(|old| rule(old).is_err()) { Ok(()) } else { rule(config) }
 }
 
-/// Spark refuses every commit to a table that breaks these rules.
-fn check_universal_formats(config: &TableConfig) -> Result<()> {
-    let key = keys::UNIVERSAL_FORMATS;
-    let iceberg_ready =
-        config.is_active(Feature::IcebergCompatV1) || config.is_active(Feature::IcebergCompatV2);
-    for format in config.properties().get(key).unwrap_or("").split(',').map(str::trim) {
-        match format {
-            "iceberg" if !iceberg_ready => {
-                bail!(InvalidInput, "{key}: iceberg needs {}", keys::ENABLE_ICEBERG_COMPAT_V2);
-            }
-            "" | "iceberg" | "hudi" => {}
-            other => {
-                bail!(InvalidInput, "{key}: `{other}` is not one of iceberg, hudi");
+/// Refuses properties that promise other readers what a commit of ours would not give them.
+pub(super) fn check_properties(config: &TableConfig) -> Result<()> {
+    let properties = config.properties();
+    if let Some(formats) = properties.get(keys::UNIVERSAL_FORMATS).filter(|f| !f.trim().is_empty())
+    {
+        bail!(
+            Unsupported,
+            "the property {} asks for {formats} metadata, which deltaic does not write, so its \
+             readers would see old rows or lose their files; use Spark, or unset the property",
+            keys::UNIVERSAL_FORMATS
+        );
+    }
+    if properties.is_true(keys::SYMLINK_MANIFEST) {
+        for feature in [Feature::DeletionVectors, Feature::ColumnMapping] {
+            if config.is_active(feature) {
+                bail!(
+                    InvalidInput,
+                    "{} cannot go with the feature {feature}, which readers of manifests do not \
+                     know; turn one of them off",
+                    keys::SYMLINK_MANIFEST
+                );
             }
         }
     }
     Ok(())
+}
+
+/// Spark refuses to alter a table that has NOT NULL inside the elements of an array or a map.
+fn check_nested_not_null(config: &TableConfig) -> Result<()> {
+    let hides_not_null = |data_type: &DataType| {
+        matches!(data_type, DataType::Array { .. } | DataType::Map { .. })
+            && data_type.children().into_iter().any(|inner| *inner != inner.to_nullable())
+    };
+    match config.schema.fields.iter().find(|field| field.data_type.any(&hides_not_null)) {
+        Some(field) => bail!(
+            InvalidInput,
+            "column `{}` has NOT NULL inside an array or a map, which Spark does not allow; leave \
+             it out",
+            field.name
+        ),
+        None => Ok(()),
+    }
 }
 
 fn check_partitioning(config: &TableConfig) -> Result<()> {

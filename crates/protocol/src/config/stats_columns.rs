@@ -10,7 +10,7 @@ pub struct StatsColumn {
     pub logical: ColumnPath,
     /// Its name in files and statistics.
     pub physical: ColumnPath,
-    /// Its type, which is never a struct.
+    /// Its type, which is a struct only if that holds a user-defined type.
     pub data_type: DataType,
 }
 
@@ -49,7 +49,7 @@ fn push_leaves(
 ) {
     let (logical, physical) = (logical.child(&field.name), physical.child(field.physical_name()));
     match &field.data_type {
-        DataType::Struct(inner) => {
+        DataType::Struct(inner) if !field.data_type.is_user_defined() => {
             inner.fields.iter().for_each(|field| push_leaves(field, &logical, &physical, out));
         }
         data_type => out.push(StatsColumn { logical, physical, data_type: data_type.clone() }),

@@ -140,8 +140,10 @@ fn bad_properties_and_combinations_are_refused_with_the_cause() {
         (&[(keys::CHECKPOINT_INTERVAL, "0")], "not an integer from 1"),
         (&[(keys::MAX_COLUMN_ID, "9")], "cannot be set"),
         (&[(keys::STATS_COLUMNS, "a,z")], "no column `z`"),
-        (&[(keys::UNIVERSAL_FORMATS, "paimon")], "not one of iceberg, hudi"),
-        (&[(keys::UNIVERSAL_FORMATS, "iceberg")], "needs delta.enableIcebergCompatV2"),
+        (&[(keys::UNIVERSAL_FORMATS, "iceberg")], "iceberg metadata, which deltaic does not write"),
+        (&[(keys::PARQUET_FORMAT_VERSION, "2")], "choose 1.0.0 or 2.12.0"),
+        (&[(keys::COMPRESSION_CODEC, "brotli")], "`brotli` is not one of"),
+        (&[(keys::TIME_ZONE, "Pacific")], "not a time zone"),
         (&[("delta.feature.collations", "supported")], "cannot write"),
         (&[(keys::ENABLE_ICEBERG_COMPAT_V1, "true")], "arrays or maps"),
         (

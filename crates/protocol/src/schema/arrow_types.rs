@@ -122,8 +122,13 @@ impl Field {
     }
 
     /// The Delta field for an Arrow field. Of its metadata, only a comment is kept.
+    ///
+    /// So is NOT NULL only where it means the same to Delta: see `relax`.
     pub fn from_arrow(field: &ArrowField) -> Result<Self> {
-        field_from_arrow(field, 0).context(|| format!("column `{}`", field.name()))
+        let converted = field_from_arrow(field, 0);
+        let mut converted = converted.context(|| format!("column `{}`", field.name()))?;
+        relax(&mut converted);
+        Ok(converted)
     }
 }
 
@@ -137,6 +142,25 @@ impl Schema {
     pub fn from_arrow(schema: &ArrowSchema) -> Result<Self> {
         let fields = schema.fields().iter().map(|field| Field::from_arrow(field));
         Ok(Self { fields: fields.collect::<Result<_>>()? })
+    }
+}
+
+/// To Arrow, a required field has a value wherever its parent has one. To Delta it has one in every
+/// row, which forbids a null parent; and inside an array or a map, Spark allows no such field.
+fn relax(field: &mut Field) {
+    match &mut field.data_type {
+        DataType::Struct(schema) => {
+            for child in &mut schema.fields {
+                child.nullable |= field.nullable;
+                relax(child);
+            }
+        }
+        DataType::Array { element, .. } => **element = element.to_nullable(),
+        DataType::Map { key, value, .. } => {
+            **key = key.to_nullable();
+            **value = value.to_nullable();
+        }
+        _ => {}
     }
 }
 

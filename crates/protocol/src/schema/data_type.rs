@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{ColumnPath, Schema};
+use super::{ColumnPath, Field, Schema};
 use crate::{Result, bail};
 
 const MAX_PRECISION: u8 = 38;
@@ -128,6 +128,11 @@ impl DataType {
     /// Whether this is a struct, an array or a map.
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::Struct(_) | Self::Array { .. } | Self::Map { .. })
+    }
+
+    /// Whether this is the struct in which one of Spark's user-defined types is stored.
+    pub fn is_user_defined(&self) -> bool {
+        matches!(self, Self::Struct(schema) if schema.fields.iter().any(Field::is_in_user_type))
     }
 
     /// Whether this is byte, short, integer or long.

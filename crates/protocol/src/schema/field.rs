@@ -33,6 +33,10 @@ pub mod field_keys {
     pub const IDENTITY_ALLOW_EXPLICIT: &str = "delta.identity.allowExplicitInsert";
     /// Spark's record of a `CHAR(n)` or `VARCHAR(n)` column, which is stored as a string.
     pub const CHAR_VARCHAR: &str = "__CHAR_VARCHAR_TYPE_STRING";
+    /// The collations of the column's strings.
+    pub const COLLATIONS: &str = "__COLLATIONS";
+    /// Marks, in memory only, a field of the type in which a user-defined type is stored.
+    pub(crate) const IN_USER_TYPE: &str = "deltaic.inUserDefinedType";
 }
 
 use field_keys::*;
@@ -95,6 +99,27 @@ impl Field {
     /// The comment.
     pub fn comment(&self) -> Option<&str> {
         self.text(COMMENT)
+    }
+
+    /// A collation of the column, or of strings inside it, that does not order text by its bytes.
+    pub fn collation(&self) -> Option<&str> {
+        let own = self.metadata.get(COLLATIONS).and_then(Value::as_object).into_iter().flatten();
+        let mut names = own.filter_map(|(_, name)| name.as_str());
+        names.find(|name| !name.ends_with("UTF8_BINARY")).or_else(|| {
+            let inner = self.data_type.nearest_structs();
+            inner.into_iter().flat_map(|schema| &schema.fields).find_map(Self::collation)
+        })
+    }
+
+    /// The length of a `CHAR(n)` column.
+    pub fn char_length(&self) -> Option<usize> {
+        self.text(CHAR_VARCHAR)?.strip_prefix("char(")?.strip_suffix(')')?.parse().ok()
+    }
+
+    /// Whether it is a part of one of Spark's user-defined types, such as an ML vector. Spark takes
+    /// those for single values: their fields have no mapping, statistics or constraints.
+    pub fn is_in_user_type(&self) -> bool {
+        self.metadata.contains_key(IN_USER_TYPE)
     }
 
     /// The SQL that computes the column.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, json};
 
+use super::field_keys::IN_USER_TYPE;
 use super::{DataType, Field, MAX_SCHEMA_DEPTH, Schema};
 use crate::{Result, ResultExt, bail, err};
 
@@ -52,8 +53,10 @@ impl Field {
         })
     }
 
-    fn to_json(&self) -> Value {
+    pub(super) fn to_json(&self) -> Value {
         let Self { name, data_type, nullable, metadata } = self;
+        let mut metadata = metadata.clone();
+        metadata.remove(IN_USER_TYPE);
         let mut json = json!({"name": name, "nullable": nullable, "metadata": metadata});
         json["type"] = data_type.to_json();
         json
@@ -79,7 +82,15 @@ impl DataType {
                 value_contains_null: flag("valueContainsNull"),
             }),
             // Spark's user-defined types are stored as their SQL type.
-            Some("udt") => Self::from_json(&json["sqlType"]),
+            Some("udt") => {
+                let mut stored = Self::from_json(&json["sqlType"])?;
+                for schema in stored.nearest_structs_mut() {
+                    schema.for_each_field_mut(&mut |field| {
+                        field.metadata.insert(IN_USER_TYPE.into(), true.into());
+                    });
+                }
+                Ok(stored)
+            }
             Some(other) => bail!(Unsupported, "the column type `{other}` is not supported"),
             None => bail!(Corrupt, "the schema gives no type"),
         }

@@ -63,6 +63,7 @@ impl DataType {
     /// This type with everything inside it allowed to be null.
     pub fn to_nullable(&self) -> DataType {
         match self {
+            _ if self.is_user_defined() => self.clone(),
             Self::Struct(schema) => Self::Struct(Schema::new(schema.fields.iter().map(|field| {
                 Field { data_type: field.data_type.to_nullable(), nullable: true, ..field.clone() }
             }))),

@@ -6,6 +6,7 @@ mod data_type;
 mod field;
 mod json;
 mod merge;
+mod revise;
 #[cfg(test)]
 mod tests;
 

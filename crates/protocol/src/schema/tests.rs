@@ -132,7 +132,9 @@ proptest! {
     #[test]
     fn schemas_round_trip_through_json_and_arrow(schema in schema()) {
         prop_assert_eq!(&Schema::parse(&schema.to_schema_string()).unwrap(), &schema);
-        prop_assert_eq!(&Schema::from_arrow(&schema.to_arrow()).unwrap(), &schema);
+        let relaxed = Schema::from_arrow(&schema.to_arrow()).unwrap();
+        prop_assert_eq!(relaxed.to_string(), schema.to_string());
+        prop_assert_eq!(&Schema::from_arrow(&relaxed.to_arrow()).unwrap(), &relaxed);
     }
 
     #[test]

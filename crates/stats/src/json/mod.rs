@@ -15,6 +15,8 @@ pub(crate) const NUM_RECORDS: &str = "numRecords";
 pub(crate) const MIN_VALUES: &str = "minValues";
 pub(crate) const MAX_VALUES: &str = "maxValues";
 pub(crate) const NULL_COUNT: &str = "nullCount";
+/// Our own section. Some writers leave NaN out of a maximum, so only a count of 0 lets us trust one.
+pub(crate) const NAN_COUNT: &str = "nanCount";
 pub(crate) const TIGHT_BOUNDS: &str = "tightBounds";
 
 /// Which end of a range a bound is.
@@ -29,6 +31,14 @@ pub(crate) fn has_bounds(data_type: &DataType) -> bool {
     data_type.is_numeric()
         || matches!(
             data_type,
-            DataType::String | DataType::Date | DataType::Timestamp | DataType::TimestampNtz
+            DataType::Boolean
+                | DataType::String
+                | DataType::Date
+                | DataType::Timestamp
+                | DataType::TimestampNtz
         )
+}
+
+pub(crate) fn has_nan(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Float | DataType::Double)
 }

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ArrowPrimitiveType, Int64Array, PrimitiveArray, StringArray};
+use arrow::array::{
+    ArrayRef, ArrowPrimitiveType, BooleanArray, Int64Array, PrimitiveArray, StringArray,
+};
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, TimestampMicrosecondType,
 };
@@ -37,6 +39,12 @@ pub(crate) fn bounds(values: &[&[u8]], data_type: &DataType, side: Side) -> Opti
             });
             arrow::compute::cast(&integers, &data_type.to_arrow()).ok()?
         }
+        DataType::Boolean => Arc::new(
+            values
+                .iter()
+                .map(|value| serde_json::from_slice::<bool>(value).ok())
+                .collect::<BooleanArray>(),
+        ),
         DataType::Float => {
             Arc::new(parse_all::<Float32Type>(values, &|text| lexical_core::parse(text).ok()))
         }

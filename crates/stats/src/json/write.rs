@@ -80,6 +80,7 @@ pub(crate) fn render(bound: &Extreme, data_type: &DataType) -> Option<String> {
         (Extreme::Integer(unscaled), DataType::Decimal { scale, .. }) => {
             decimal::format(*unscaled, *scale)
         }
+        (Extreme::Integer(bit), DataType::Boolean) => (*bit != 0).to_string(),
         (Extreme::Integer(days), DataType::Date) => {
             format!("\"{}\"", date((*days).try_into().ok()?)?)
         }

@@ -159,6 +159,7 @@ impl Bounds for RowGroup<'_> {
             null_counts: Some(Int64Array::from(vec![all.null_count() as i64])),
             row_counts: Some(Int64Array::from(vec![all.len() as i64])),
             may_hide_nan: is_float,
+            nan_counts: None,
         }
     }
 }

@@ -83,7 +83,34 @@ fn nan_is_above_every_number() {
         &config,
         &bounds(r#""-Infinity""#, "-0.0", 0),
         &["v >= 0", "v < -1e300"],
-        &["v > 0", "v = 'NaN'"],
+        &["v = 1"],
+    );
+}
+
+/// delta-rs logs the maximum of {1.0, NaN} as 1.0.
+#[test]
+fn a_maximum_rules_out_nan_only_beside_a_count_of_none() {
+    let (config, upwards) =
+        (table("v DOUBLE", &[]), ["v > 5", "v <> 1", "v = 'NaN'", "NOT v <= 1"]);
+    assert_skipping(
+        &config,
+        &bounds("1.0", "1.0", 0),
+        &upwards,
+        &["v < 1", "v = 5", "v IN (5, 6)"],
+    );
+    let counted = r#"{"minValues":{"v":1.0},"maxValues":{"v":1.0},"nanCount":{"v":0}}"#;
+    assert_skipping(&config, counted, &["v = 1"], &upwards);
+}
+
+/// Spark logged noon of that day in Monrovia, whose offset was -00:44:30, like this.
+#[test]
+fn an_old_timestamp_bound_may_lack_the_seconds_of_its_offset() {
+    let noon = r#""1971-06-01T12:00:00.000-00:44""#;
+    assert_skipping(
+        &table("v TIMESTAMP", &[]),
+        &bounds(noon, noon, 0),
+        &["v = '1971-06-01 12:44:30'", "v = '1971-06-01 12:43:30'"],
+        &["v = '1971-06-01 12:46:00'"],
     );
 }
 
@@ -164,12 +191,12 @@ fn null_counts_decide_only_at_none_and_at_all() {
 }
 
 #[test]
-fn booleans_binary_and_nested_columns_are_never_skipped_by_bounds() {
+fn booleans_are_skipped_by_bounds_and_binary_and_nested_columns_never() {
     assert_skipping(
         &table("v BOOLEAN", &[]),
         &bounds("false", "false", 0),
-        &["v", "NOT v"],
-        &["v IS NULL"],
+        &["NOT v"],
+        &["v", "v IS NULL"],
     );
     assert_skipping(
         &table("v BINARY", &[]),
@@ -208,7 +235,7 @@ fn bounds_from_before_a_widening_still_hold() {
         &editor.finish(&mut Default::default).unwrap(),
         stats,
         &["v = 0.1F", "d = '2024-01-01'"],
-        &["v > 0.11", "d > '2024-01-02'"],
+        &["v = 0.11", "d > '2024-01-02'"],
     );
 }
 

@@ -22,7 +22,7 @@ const CREATE_ATTEMPTS: usize = 16;
 
 pub(super) fn whole(path: &str, chunks: &[Bytes], mode: PutMode) -> io::Result<bool> {
     // The link decides. This only spares a writer that has lost already a write and a sync.
-    if mode == PutMode::Create && Path::new(path).exists() {
+    if mode.keeps_existing() && Path::new(path).exists() {
         return Ok(false);
     }
     let (staged, mut file) = Staged::create(path)?;
@@ -80,11 +80,11 @@ impl Staged {
     }
 
     fn publish(&self, file: File, mode: PutMode) -> io::Result<bool> {
-        if mode != PutMode::Hint {
+        if mode.is_durable() {
             file.sync_data()?;
         }
         drop(file);
-        if mode == PutMode::Create {
+        if mode.keeps_existing() {
             match fs::hard_link(&self.temporary, &self.target) {
                 Ok(()) => self.remove(),
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
@@ -95,7 +95,7 @@ impl Staged {
             fs::rename(&self.temporary, &self.target)?;
             self.gone.store(true, Ordering::Relaxed);
         }
-        if mode != PutMode::Hint {
+        if mode.is_durable() {
             sync_dir(parent(Path::new(&self.target)))?;
         }
         Ok(true)

@@ -58,7 +58,7 @@ impl Staged {
         let Some(existing) = self.store.head(&self.target).await? else {
             bail!(Storage, "the name node refused to rename a temporary file to {name}");
         };
-        if mode == PutMode::Create {
+        if mode.keeps_existing() {
             return Ok(false);
         }
         if self.store.head(&self.temporary).await?.is_none() && Some(existing.size) == self.size {
@@ -84,11 +84,11 @@ impl Staged {
     async fn rename(&self, mode: PutMode) -> Result<bool> {
         let destination = format!("/{}", self.target);
         let parameters = [("destination", destination.as_str()), ("renameoptions", "OVERWRITE")];
-        let parameters = if mode == PutMode::Create { &parameters[..1] } else { &parameters[..] };
+        let parameters = if mode.keeps_existing() { &parameters[..1] } else { &parameters[..] };
         match self.store.0.call(Call::new(Method::PUT, "RENAME", &self.temporary, parameters)).await
         {
             // With options, success is an empty reply. Without, a refusal is a 200 too.
-            Ok(reply) if reply.is_empty() => Ok(mode != PutMode::Create),
+            Ok(reply) if reply.is_empty() => Ok(!mode.keeps_existing()),
             Ok(reply) => {
                 Ok(serde_json::from_slice::<Value>(&reply).is_ok_and(|r| r["boolean"] == true))
             }

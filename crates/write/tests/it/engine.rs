@@ -44,7 +44,6 @@ async fn every_codec_writes_every_type() {
         ("uncompressed", "UNCOMPRESSED"),
         ("snappy", "SNAPPY"),
         ("GZIP", "GZIP"),
-        ("brotli", "BROTLI"),
         ("lz4", "LZ4"),
         ("lz4_raw", "LZ4_RAW"),
         ("zstd", "ZSTD"),

@@ -149,7 +149,7 @@ async fn the_first_32_leaves_have_statistics_and_an_array_is_one() {
         (all["nullCount"].as_object().unwrap().len(), &all["nullCount"]["list"]),
         (32, &json!(1))
     );
-    assert_eq!(all["maxValues"], json!({"n29": 3}));
+    assert_eq!(all["maxValues"], json!({"flag": true, "n29": 3}));
 }
 
 #[tokio::test]

@@ -161,7 +161,8 @@ async fn not_null_holds_at_any_depth() {
         &table.refusal(batch([("id", longs([1, 2])), ("s", inner)])).await,
         &["`s`", "`x`", "NOT NULL"],
     );
-    assert_eq!(table.round_trip(batch([("id", longs([1]))])).await, ["1|NULL"]);
+    // As in Spark, the field of a null struct is null.
+    assert_mentions(&table.refusal(batch([("id", longs([1]))])).await, &["s.x", "NOT NULL"]);
 }
 
 #[tokio::test]

@@ -46,7 +46,7 @@ fn write_packed(numbers: &[u32], width: u32, out: &mut Vec<u8>) {
 }
 
 /// Appends `width` bits of each number, and zeros up to a multiple of eight numbers.
-pub(super) fn pack(numbers: &[u32], width: u32, out: &mut Vec<u8>) {
+fn pack(numbers: &[u32], width: u32, out: &mut Vec<u8>) {
     let end = out.len() + numbers.len().div_ceil(8) * width as usize;
     let (mut word, mut bits) = (0u64, 0);
     for &number in numbers {

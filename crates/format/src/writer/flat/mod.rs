@@ -4,7 +4,6 @@
 //! several times what compression does. A flat column needs neither: its validity bitmap already is
 //! its definition levels. Whatever this module declines goes to that writer.
 
-mod delta;
 mod hybrid;
 mod page;
 mod value;
@@ -40,12 +39,12 @@ pub(super) fn encode(
     options: &EncodeOptions,
 ) -> Result<Option<Chunk>> {
     let encode = match pieces[0].data_type() {
-        DataType::Int32 => integers::<Int32Type>,
-        DataType::Date32 => integers::<Date32Type>,
-        DataType::Int64 => integers::<Int64Type>,
-        DataType::Timestamp(TimeUnit::Microsecond, _) => integers::<TimestampMicrosecondType>,
-        DataType::Float32 => floats::<Float32Type>,
-        DataType::Float64 => floats::<Float64Type>,
+        DataType::Int32 => numbers::<Int32Type>,
+        DataType::Date32 => numbers::<Date32Type>,
+        DataType::Int64 => numbers::<Int64Type>,
+        DataType::Timestamp(TimeUnit::Microsecond, _) => numbers::<TimestampMicrosecondType>,
+        DataType::Float32 => numbers::<Float32Type>,
+        DataType::Float64 => numbers::<Float64Type>,
         DataType::Utf8 => strings::<arrow::datatypes::Utf8Type>,
         DataType::Binary => strings::<arrow::datatypes::BinaryType>,
         _ => return Ok(None),
@@ -59,31 +58,11 @@ pub(super) fn encode(
     encode(Pages::new(leaf, codec, options, size), pieces).map(Some)
 }
 
-fn integers<T: ArrowPrimitiveType<Native: Value + Into<i64>>>(
+fn numbers<T: ArrowPrimitiveType<Native: Value>>(
     pages: Pages,
     pieces: &[ArrayRef],
 ) -> Result<Chunk> {
     let mut writer = ChunkWriter::new(pages, pieces);
-    let values = pieces.iter().map(|piece| &piece.as_primitive::<T>().values()[..]);
-    let is_possible =
-        writer.pages.allows_delta && pieces.iter().all(|piece| piece.null_count() == 0);
-    if is_possible && writer.dictionary.is_none() && delta::pays(values) {
-        writer.direct = (Encoding::DELTA_BINARY_PACKED, delta::write);
-    }
-    numbers::<T>(writer, pieces)
-}
-
-fn floats<T: ArrowPrimitiveType<Native: Value>>(
-    pages: Pages,
-    pieces: &[ArrayRef],
-) -> Result<Chunk> {
-    numbers::<T>(ChunkWriter::new(pages, pieces), pieces)
-}
-
-fn numbers<T: ArrowPrimitiveType<Native: Value>>(
-    mut writer: ChunkWriter<T::Native>,
-    pieces: &[ArrayRef],
-) -> Result<Chunk> {
     for piece in pieces {
         let values = piece.as_primitive::<T>().values();
         let mut start = 0;
@@ -143,13 +122,9 @@ struct Dictionary<V: Value> {
     bytes: usize,
 }
 
-type WriteValues<V> = fn(&[V], &mut Vec<u8>);
-
 struct ChunkWriter<V: Value> {
     pages: Pages,
     dictionary: Option<Dictionary<V>>,
-    /// How pages are written that do not use the dictionary.
-    direct: (Encoding, WriteValues<V>),
     bounds: Bounds<V>,
     /// The page being filled: its non-null values and which of its rows have one.
     values: Vec<V>,
@@ -170,7 +145,6 @@ impl<V: Value> ChunkWriter<V> {
         Self {
             pages,
             dictionary: dictionary_pays(pieces).then(empty),
-            direct: (Encoding::PLAIN, V::write_plain),
             bounds: Bounds::default(),
             values: Vec::with_capacity(rows),
             validity: BooleanBufferBuilder::new(rows),
@@ -236,8 +210,8 @@ impl<V: Value> ChunkWriter<V> {
             }
             None => {
                 bounds.range = self.pages.wants_bounds().then(|| V::range(&self.values)).flatten();
-                (self.direct.1)(&self.values, &mut self.body);
-                self.direct.0
+                V::write_plain(&self.values, &mut self.body);
+                Encoding::PLAIN
             }
         };
         bounds.nans = V::count_nans(&self.values);

@@ -91,7 +91,6 @@ struct DataPage {
 
 /// The pages of one column chunk.
 pub(super) struct Pages {
-    pub allows_delta: bool,
     leaf: ColumnDescPtr,
     codec: Codec,
     compression: Compression,
@@ -114,7 +113,6 @@ impl Pages {
     ) -> Self {
         Self {
             index: options.statistics.then(|| ColumnIndexBuilder::new(leaf.physical_type())),
-            allows_delta: options.delta_encoding,
             leaf,
             codec,
             compression: options.compression,
@@ -200,11 +198,6 @@ impl Pages {
             (PageType::DICTIONARY_PAGE, Encoding::PLAIN, usize::from(has_dictionary)),
             (PageType::DATA_PAGE, Encoding::RLE_DICTIONARY, with(Encoding::RLE_DICTIONARY)),
             (PageType::DATA_PAGE, Encoding::PLAIN, with(Encoding::PLAIN)),
-            (
-                PageType::DATA_PAGE,
-                Encoding::DELTA_BINARY_PACKED,
-                with(Encoding::DELTA_BINARY_PACKED),
-            ),
         ];
         let counts: Vec<_> = (counts.into_iter().filter(|(.., count)| *count > 0))
             .map(|(page_type, encoding, count)| PageEncodingStats {

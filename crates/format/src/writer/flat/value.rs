@@ -23,10 +23,7 @@ pub(super) trait Value: Copy + PartialOrd {
 
     /// The least and the greatest value; meaningless if there is a NaN.
     fn range(values: &[Self]) -> Option<(Self, Self)> {
-        let first = *values.first()?;
-        Some(values.iter().fold((first, first), |(min, max), &value| {
-            (if value < min { value } else { min }, if value > max { value } else { max })
-        }))
+        extremes(values)
     }
 
     /// `None` for a type that has no NaN.
@@ -42,8 +39,15 @@ pub(super) trait Value: Copy + PartialOrd {
     ) -> Statistics;
 }
 
+fn extremes<V: Copy + PartialOrd>(values: &[V]) -> Option<(V, V)> {
+    let first = *values.first()?;
+    Some(values.iter().fold((first, first), |(min, max), &value| {
+        (if value < min { value } else { min }, if value > max { value } else { max })
+    }))
+}
+
 macro_rules! number {
-    ($type:ty, $variant:ident, $low_zero:expr $(, $is_nan:ident)?) => {
+    ($type:ty, $variant:ident $(, $is_nan:ident)?) => {
         impl Value for $type {
             type Key = [u8; size_of::<$type>()];
 
@@ -61,13 +65,20 @@ macro_rules! number {
 
             $(fn count_nans(values: &[Self]) -> Option<u64> {
                 Some(values.iter().filter(|value| value.$is_nan()).count() as u64)
+            }
+
+            /// A zero has the sign of one that is there, since Spark answers `min` with the bound.
+            fn range(values: &[Self]) -> Option<(Self, Self)> {
+                let zero = |outer: Self| {
+                    let is_there = values.iter().any(|value| value.to_bits() == outer.to_bits());
+                    if is_there { outer } else { -outer }
+                };
+                let (min, max) = extremes(values)?;
+                Some((if min == 0.0 { zero(-0.0) } else { min }, if max == 0.0 { zero(0.0) } else { max }))
             })?
 
             fn statistics(range: Option<(Self, Self)>, nulls: u64, nans: Option<u64>, _: bool) -> Statistics {
-                // Either zero may hide behind the other.
-                let zero = Self::default();
-                let min = range.map(|(min, _)| if min == zero { $low_zero } else { min });
-                let max = range.map(|(_, max)| if max == zero { zero } else { max });
+                let (min, max) = range.unzip();
                 let values = ValueStatistics::new(min, max, None, Some(nulls), false);
                 Statistics::$variant(values.with_nan_count(nans).with_backwards_compatible_min_max(true))
             }
@@ -75,10 +86,10 @@ macro_rules! number {
     };
 }
 
-number!(i32, Int32, 0);
-number!(i64, Int64, 0);
-number!(f32, Float, -0.0, is_nan);
-number!(f64, Double, -0.0, is_nan);
+number!(i32, Int32);
+number!(i64, Int64);
+number!(f32, Float, is_nan);
+number!(f64, Double, is_nan);
 
 /// Bytes as a dictionary's key. Short ones, the usual kind, are told apart without a call.
 #[derive(Eq)]

@@ -18,13 +18,17 @@ pub const DAY: i64 = 24 * HOUR;
 /// A day of the calendar. Displays as `2024-01-31`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Date {
-    pub(crate) year: i64,
-    pub(crate) month: i64,
-    pub(crate) day: i64,
+    /// The year; 0 is the one before 1.
+    pub year: i64,
+    /// From 1 to 12.
+    pub month: i64,
+    /// The day of the month, from 1.
+    pub day: i64,
 }
 
 impl Date {
-    pub(crate) fn new(year: i64, month: i64, day: i64) -> Option<Self> {
+    /// The date, if there is such a day.
+    pub fn new(year: i64, month: i64, day: i64) -> Option<Self> {
         let date = Self { year, month, day };
         let valid = year.unsigned_abs() < 5_800_000 && (1..=12).contains(&month);
         (valid && (1..=date.month_length()).contains(&day)).then_some(date)
@@ -46,14 +50,16 @@ impl Date {
         }
     }
 
-    pub(crate) fn days(self) -> i64 {
+    /// Days since 1970-01-01.
+    pub fn days(self) -> i64 {
         let year = self.year - i64::from(self.month <= 2);
         let (era, of_era) = (year.div_euclid(400), year.rem_euclid(400));
         let of_year = (153 * ((self.month + 9) % 12) + 2) / 5 + self.day - 1;
         era * 146_097 + of_era * 365 + of_era / 4 - of_era / 100 + of_year - 719_468
     }
 
-    pub(crate) fn month_length(self) -> i64 {
+    /// The number of days in its month.
+    pub fn month_length(self) -> i64 {
         match self.month {
             2 => {
                 28 + i64::from(self.year % 4 == 0 && (self.year % 100 != 0 || self.year % 400 == 0))
@@ -64,13 +70,14 @@ impl Date {
     }
 
     /// A day that the new month lacks becomes its last.
-    pub(crate) fn add_months(self, months: i64) -> Option<Self> {
+    pub fn add_months(self, months: i64) -> Option<Self> {
         let total = (self.year * 12 + self.month - 1).checked_add(months)?;
         let first = Self::new(total.div_euclid(12), total.rem_euclid(12) + 1, 1)?;
         Some(Self { day: self.day.min(first.month_length()), ..first })
     }
 
-    pub(crate) fn day_of_year(self) -> i64 {
+    /// The first of January is 1.
+    pub fn day_of_year(self) -> i64 {
         self.days() - Self { month: 1, day: 1, ..self }.days() + 1
     }
 }
@@ -87,12 +94,12 @@ impl fmt::Display for Date {
 }
 
 /// Monday is 0.
-pub(crate) fn weekday(days: i64) -> i64 {
+pub fn weekday(days: i64) -> i64 {
     (days + 3).rem_euclid(7)
 }
 
 /// Microseconds since 1970. Displays as `2024-01-31 10:00:00.25`.
-pub(crate) struct Timestamp(pub i64);
+pub struct Timestamp(pub i64);
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -106,7 +113,7 @@ impl fmt::Display for Timestamp {
 }
 
 /// Takes between `least` and `most` digits from the front of `text`.
-pub(crate) fn take_digits(text: &mut &[u8], least: usize, most: usize) -> Option<i64> {
+pub fn take_digits(text: &mut &[u8], least: usize, most: usize) -> Option<i64> {
     let length = text.iter().take(most).take_while(|b| b.is_ascii_digit()).count();
     let (digits, rest) = text.split_at(length);
     *text = rest;
@@ -143,10 +150,18 @@ pub fn parse_date(text: &[u8]) -> Option<i32> {
 
 /// Microseconds since 1970 of the instant named; UTC unless the text names a zone.
 pub fn parse_timestamp(text: &[u8]) -> Option<i64> {
-    match split_timestamp(text)? {
-        (local, Some(zone)) => zone.to_utc(local),
-        (local, None) => Some(local),
-    }
+    parse_timestamp_in(text, Zone::UTC)
+}
+
+/// [`parse_timestamp`] where text that names no zone is in `zone`.
+pub fn parse_timestamp_in(text: &[u8], zone: Zone) -> Option<i64> {
+    let (local, named) = split_timestamp(text)?;
+    named.unwrap_or(zone).to_utc(local)
+}
+
+/// Whether the text is a timestamp that names its zone.
+pub fn names_zone(text: &[u8]) -> bool {
+    matches!(split_timestamp(text), Some((_, Some(_))))
 }
 
 /// Microseconds since 1970 of the wall-clock time; a zone in the text is ignored.
@@ -179,22 +194,33 @@ fn split_timestamp(text: &[u8]) -> Option<(i64, Option<Zone>)> {
 }
 
 /// Up to `most` digits of a fraction of a second, cut down to microseconds.
-pub(crate) fn take_fraction(text: &mut &[u8], most: usize) -> i64 {
+pub fn take_fraction(text: &mut &[u8], most: usize) -> i64 {
     let length = text.iter().take(most).take_while(|b| b.is_ascii_digit()).count();
     let (mut digits, rest) = text.split_at(length);
     *text = rest;
     take_digits(&mut digits, 0, 6).unwrap_or(0) * 10_i64.pow(6 - length.min(6) as u32)
 }
 
-/// A fixed offset in microseconds, or a region such as `Europe/Paris`.
-#[derive(Clone, Copy)]
-pub(crate) enum Zone {
+/// A time zone.
+#[derive(Clone, Copy, Debug)]
+pub enum Zone {
+    /// An offset in microseconds.
     Fixed(i64),
+    /// A region such as `Europe/Paris`.
     Region(Tz),
 }
 
 impl Zone {
-    pub(crate) fn parse(name: &[u8]) -> Option<Self> {
+    /// The zone of no offset.
+    pub const UTC: Self = Self::Fixed(0);
+
+    /// Whether its clocks always show UTC.
+    pub fn is_utc(self) -> bool {
+        matches!(self, Self::Fixed(0))
+    }
+
+    /// Reads a region's name, or an offset such as `+02:00` or `UTC-8`.
+    pub fn parse(name: &[u8]) -> Option<Self> {
         let prefixes = [&b"Z"[..], b"UTC", b"GMT", b"UT"];
         let mut offset =
             prefixes.iter().find_map(|prefix| name.strip_prefix(*prefix)).unwrap_or(name);
@@ -215,7 +241,8 @@ impl Zone {
         (offset.is_empty() && micros <= 18 * HOUR).then_some(Self::Fixed(sign * micros))
     }
 
-    fn offset_at(self, utc: i64) -> Option<i64> {
+    /// How many microseconds its clocks are ahead of UTC at an instant.
+    pub fn offset_at(self, utc: i64) -> Option<i64> {
         match self {
             Self::Fixed(offset) => Some(offset),
             Self::Region(region) => {
@@ -228,12 +255,22 @@ impl Zone {
         }
     }
 
-    pub(crate) fn to_local(self, utc: i64) -> Option<i64> {
+    /// The wall-clock time at an instant.
+    pub fn to_local(self, utc: i64) -> Option<i64> {
         utc.checked_add(self.offset_at(utc)?)
     }
 
+    /// The instant at which the clock shows what `change` makes of its time at `utc`. Where it shows
+    /// that twice, the offset stays.
+    pub fn move_clock(self, utc: i64, change: impl FnOnce(i64) -> Option<i64>) -> Option<i64> {
+        let offset = self.offset_at(utc)?;
+        let local = change(utc.checked_add(offset)?)?;
+        let moved = local.checked_sub(offset)?;
+        if self.offset_at(moved)? == offset { Some(moved) } else { self.to_utc(local) }
+    }
+
     /// A wall-clock time that a change of offset repeats or skips takes the earlier offset.
-    pub(crate) fn to_utc(self, local: i64) -> Option<i64> {
+    pub fn to_utc(self, local: i64) -> Option<i64> {
         if let Self::Fixed(offset) = self {
             return local.checked_sub(offset);
         }
