@@ -1,7 +1,9 @@
 //! Sizes, lengths of time and moments, as people write them in flags and settings.
 
+use std::fmt;
 use std::time::Duration;
 
+use deltaic_expr::calendar::{DAY, Date, HOUR, MINUTE, SECOND};
 use deltaic_protocol::{DataType, Scalar, err, parse_interval};
 
 use crate::Result;
@@ -49,4 +51,26 @@ pub fn parse_timestamp(text: &str) -> Result<i64> {
             Err(err!(InvalidInput, "`{text}` is not a time; write it like `2025-06-30T12:00:00Z`"))
         }
     }
+}
+
+/// Shows days since 1970 as ISO 8601 does, in any year: `2024-01-31`, `+12345-01-31`.
+pub fn display_date(days: i32) -> impl fmt::Display {
+    Date::from_days(days.into())
+}
+
+/// Shows microseconds since 1970 as ISO 8601 does, in any year and without a zone.
+///
+/// ```
+/// assert_eq!(deltaic::text::display_timestamp(-500_000).to_string(), "1969-12-31T23:59:59.500");
+/// ```
+pub fn display_timestamp(micros: i64) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        let (date, time) = (Date::from_days(micros.div_euclid(DAY)), micros.rem_euclid(DAY));
+        write!(f, "{date}T{:02}:{:02}:{:02}", time / HOUR, time / MINUTE % 60, time / SECOND % 60)?;
+        match time % SECOND {
+            0 => Ok(()),
+            fraction if fraction % 1000 == 0 => write!(f, ".{:03}", fraction / 1000),
+            fraction => write!(f, ".{fraction:06}"),
+        }
+    })
 }

@@ -22,17 +22,17 @@ use parquet_variant_json::{JsonToVariant, VariantToJson};
 use crate::reader::guarded;
 
 /// Turns a stored variant, shredded or not, into a struct of `fields`.
-pub(crate) fn unshred(stored: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
+pub fn unshred(stored: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
     let stored = stored.as_struct();
     let is_whole = stored.column_by_name("typed_value").is_none()
         && (stored.column_by_name("value"))
             .is_some_and(|value| value.null_count() == stored.null_count());
     let whole = match is_whole {
         true => stored.clone(),
-        false => VariantArray::try_new(stored)
-            .and_then(|shredded| unshred_variant(&shredded))
-            .map_err(invalid)?
-            .into_inner(),
+        false => guarded(|| {
+            let shredded = VariantArray::try_new(stored).map_err(invalid)?;
+            Ok(unshred_variant(&shredded).map_err(invalid)?.into_inner())
+        })?,
     };
     let part = |field: &FieldRef| match whole.column_by_name(field.name()) {
         Some(part) => Ok(cast(part, field.data_type())?),

@@ -79,6 +79,12 @@ impl Error {
         word_remedies(&self.0.message, word)
     }
 
+    /// The message with its remedies not yet worded, to become part of another.
+    #[doc(hidden)]
+    pub fn marked(&self) -> &str {
+        &self.0.message
+    }
+
     /// The HTTP status of the reply that caused the error, if one did.
     pub fn status(&self) -> Option<u16> {
         self.0.reply.as_ref().map(|(status, _)| *status)

@@ -30,8 +30,8 @@ pub use properties::{Codec, Properties, keys, parse_size};
 pub use remedy::{Remedy, word_remedies};
 pub use scalar::Scalar;
 pub use schema::{
-    ColumnPath, DataType, FIELD_ID_KEY, Field, Identity, MAX_COLUMNS, MAX_SCHEMA_DEPTH, Schema,
-    field_keys, is_variant, same_name,
+    ColumnPath, DataType, Extension, FIELD_ID_KEY, Field, Identity, MAX_COLUMNS, MAX_SCHEMA_DEPTH,
+    Schema, field_keys, is_variant, same_name,
 };
 pub use stored::FormatVersion;
 

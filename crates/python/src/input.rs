@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use deltaic::arrow::array::{RecordBatch, RecordBatchReader};
-use deltaic::arrow::ffi_stream::RecordBatchStreamReader;
 use deltaic::{Data, DataOptions, DateOrder, DecimalMark, Error, ErrorKind, Format, Result};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -12,7 +11,7 @@ use pyo3::types::PyIterator;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::capsule::{arrow_exception, import_stream};
+use crate::capsule::{Imported, arrow_exception, import_rows};
 use crate::errors::OrRaise;
 use crate::json::{Json, Set, to_json};
 use crate::runtime::wait_feeding;
@@ -103,7 +102,7 @@ impl Input {
     /// Arrow data that is in memory already, and can therefore be read again after a conflict.
     #[staticmethod]
     fn frame(py: Python<'_>, frame: &Bound<'_, PyAny>, options: Json<Options>) -> PyResult<Self> {
-        let reader = import_stream(frame)?;
+        let reader = import_rows(frame)?;
         let schema = reader.schema();
         let batches =
             py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(arrow_exception)?;
@@ -117,7 +116,7 @@ impl Input {
         rest: Py<PyIterator>,
         options: Json<Options>,
     ) -> PyResult<Self> {
-        let reader = import_stream(first)?;
+        let reader = import_rows(first)?;
         let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
         let data = Data::stream(
             reader.schema(),
@@ -151,7 +150,7 @@ impl Input {
 
 /// The producing end of a stream, driven by the thread that made the call.
 pub struct Feed {
-    reader: Mutex<RecordBatchStreamReader>,
+    reader: Mutex<Imported>,
     rest: Py<PyIterator>,
     sender: mpsc::Sender<Result<RecordBatch>>,
     ended: bool,
@@ -172,7 +171,7 @@ impl Feed {
                 return Ok(true);
             }
             match self.rest.bind(py).clone().next() {
-                Some(item) => *reader = import_stream(&item?)?,
+                Some(item) => *reader = import_rows(&item?)?,
                 None => {
                     self.ended = true;
                     return Ok(false);

@@ -50,6 +50,11 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pyfunction]
+    fn parse_timestamp(text: &str) -> PyResult<i64> {
+        deltaic::text::parse_timestamp(text).map_err(crate::errors::exception)
+    }
+
+    #[pyfunction]
     fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
         py.detach(|| deltaic_cli::run(arguments))
     }

@@ -78,11 +78,14 @@ fn values<'py>(py: Python<'py>, array: &dyn Array) -> Values<'py> {
             let (keys, items, offsets) =
                 (values(py, map.keys())?, values(py, map.values())?, map.value_offsets());
             each(&|row| {
-                dictionary(
-                    py,
-                    (offsets[row]..offsets[row + 1])
-                        .map(|at| (&keys[at as usize], &items[at as usize])),
-                )
+                let places = offsets[row] as usize..offsets[row + 1] as usize;
+                let entries = places.map(|at| (&keys[at], &items[at]));
+                // A list or a dictionary cannot be a dictionary's key.
+                if map.key_type().is_nested() {
+                    PyList::new(py, entries).map(Bound::into_any)
+                } else {
+                    dictionary(py, entries)
+                }
             })
         }
         DataType::Struct(fields) => {

@@ -6,7 +6,7 @@ use deltaic::{Prepared, SinkBuilder, Table};
 use pyo3::prelude::*;
 use serde::Deserialize;
 
-use crate::capsule::import_stream;
+use crate::capsule::import_rows;
 use crate::errors::OrRaise;
 use crate::json::{Json, Set};
 use crate::runtime::{Owned, report, wait};
@@ -53,7 +53,7 @@ impl Sink {
     }
 
     fn push_arrow(&self, py: Python<'_>, source: &Bound<'_, PyAny>) -> PyResult<()> {
-        let mut reader = import_stream(source)?;
+        let mut reader = import_rows(source)?;
         while let Some(batch) = py.detach(|| reader.next()) {
             wait(py, async { self.0.get()?.push_batch(batch?).await })?;
         }

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::capsule::Rows;
 use crate::errors::OrRaise;
+use crate::json::to_json;
 use crate::runtime::{Owned, report};
 use crate::scan::Scan;
 
@@ -22,6 +23,10 @@ impl Snapshot {
 
     fn empty(&self) -> PyResult<Rows> {
         Ok(Rows::none(self.0.get().or_raise()?.schema()))
+    }
+
+    fn columns(&self) -> PyResult<String> {
+        to_json(&self.0.get().or_raise()?.columns()).or_raise()
     }
 
     fn metadata(&self) -> PyResult<String> {

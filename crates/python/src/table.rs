@@ -11,6 +11,7 @@ use deltaic::{
 use futures::{StreamExt, TryStreamExt};
 use pyo3::prelude::*;
 use serde::Deserialize;
+use serde_json::json;
 
 use crate::capsule::import_schema;
 use crate::distributed::Steps;
@@ -51,6 +52,8 @@ struct IngestArguments {
     writer_id: Option<String>,
     rows_per_commit: usize,
     position_column: Option<String>,
+    follow: bool,
+    interval_ms: Option<u64>,
     compact: bool,
 }
 
@@ -228,6 +231,8 @@ impl Table {
             with_layout!(table.ingest(data), arguments.layout)
                 .set(arguments.writer_id, Ingest::writer_id)
                 .set(arguments.position_column, Ingest::position_column)
+                .set(arguments.interval_ms.map(Duration::from_millis), Ingest::interval)
+                .follow(arguments.follow)
                 .rows_per_commit(arguments.rows_per_commit)
                 .compact(arguments.compact)
                 .into_future()
@@ -274,8 +279,19 @@ impl Table {
         report(py, at_epoch(self.inner()?.update(assignments, predicate), epoch).into_future())
     }
 
-    fn optimize(&self, py: Python<'_>, arguments: Json<OptimizeArguments>) -> PyResult<String> {
-        report(py, arguments.0.optimize(self.inner()?).into_future())
+    fn optimize(
+        &self,
+        py: Python<'_>,
+        arguments: Json<OptimizeArguments>,
+        dry_run: bool,
+    ) -> PyResult<String> {
+        let optimize = arguments.0.optimize(self.inner()?);
+        if !dry_run {
+            return report(py, optimize.into_future());
+        }
+        let plan = wait(py, optimize.plan())?;
+        Ok(json!({"version": plan.version(), "files": plan.num_files(), "bytes": plan.size()})
+            .to_string())
     }
 
     fn vacuum(

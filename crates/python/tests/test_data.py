@@ -39,7 +39,7 @@ def test_every_kind_of_source_creates_and_appends(table, source):
 
 
 @pytest.mark.parametrize("given", [lambda frame: frame, lambda frame: [frame[:0], frame]])
-def test_a_pandas_index_is_written_only_if_it_has_a_name(table, given):
+def test_a_pandas_index_of_integers_is_written_only_if_it_has_a_name(table, given):
     frame = pandas.DataFrame({"id": [1, 2, 3, 4], "n": 0})
     table.write(given(frame[frame.id != 2]))
     table.write(given(frame.set_index("id")))

@@ -3,6 +3,8 @@
 import datetime
 import json
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pyarrow
@@ -167,3 +169,28 @@ def test_a_shared_table_is_listed_and_read(sharing_server):
     with pytest.raises(deltaic.StorageError) as refused:
         deltaic.SharingClient(endpoint=sharing_server, token="wrong").shares()
     assert refused.value.status == 401 and "who are you" in refused.value.body
+
+
+def test_a_dry_run_of_optimize_changes_nothing(table):
+    for number in range(2):
+        table.write({"id": number})
+    assert (table.optimize(dry_run=True)["files"], table.version()) == (2, 1)
+
+
+def test_ingest_follows_a_file_until_a_record_stops_it(table, tmp_path, ids):
+    file = tmp_path / "in.ndjson"
+    file.write_text('{"id": 1}\n')
+    with ThreadPoolExecutor() as pool, file.open("a") as growing:
+        run = pool.submit(
+            table.ingest,
+            file,
+            writer_id="w",
+            follow=True,
+            interval=datetime.timedelta(seconds=0.01),
+        )
+        while not run.done() and not table.exists():
+            time.sleep(0.01)
+        print('{"id": "stop"}', file=growing, flush=True)
+        with pytest.raises(deltaic.InvalidDataError, match="line 2"):
+            run.result()
+    assert ids(table) == [1]

@@ -143,6 +143,7 @@ impl RejectsFile {
     fn try_append(&self, rejects: &[Reject]) -> io::Result<()> {
         let mut bytes = Vec::new();
         for Reject { at, column, reason, record } in rejects {
+            let reason = &deltaic_protocol::word_remedies(reason, |remedy| remedy.to_string());
             let (file, column) = (at.name.as_deref(), column.as_deref());
             serde_json::to_writer(
                 &mut bytes,

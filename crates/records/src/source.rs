@@ -363,7 +363,7 @@ impl Pass {
     }
 
     async fn finish(&self) -> Result<()> {
-        self.plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.plan.warnings.iter().for_each(deltaic_protocol::warn_with_remedy);
         self.sync().await
     }
 

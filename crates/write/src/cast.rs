@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt64Array, new_null_array,
+    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, TimestampMicrosecondArray,
+    TimestampNanosecondArray, UInt64Array, new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{CastOptions, cast_with_options, take};
-use arrow::datatypes::{
-    DataType as Arrow, FieldRef, Fields, TimeUnit, TimestampMicrosecondType,
-    TimestampNanosecondType,
-};
+use arrow::datatypes::{DataType as Arrow, FieldRef, Fields, TimeUnit};
 use arrow::util::display::array_value_to_string;
-use deltaic_protocol::{DataType, Error, Result, ResultExt, Schema, bail, err, same_name};
+use deltaic_protocol::{
+    DataType, Error, ErrorKind, Result, ResultExt, Schema, bail, err, remedy, same_name,
+};
 
 /// Converts `array` to the canonical Arrow type of `target`, or fails if a value would change.
 ///
 /// Struct fields are found by name in any case, and absent ones are null. Text becomes a variant by
-/// being parsed as JSON. The one loss allowed is that of nanoseconds, which Delta cannot hold.
+/// being parsed as JSON.
 pub fn cast_lossless(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
     cast_to(array, target, &target.to_arrow())
 }
@@ -43,7 +43,7 @@ pub(crate) fn cast_to(array: &ArrayRef, target: &DataType, arrow: &Arrow) -> Res
                 deltaic_format::variant::from_json(strict(array, &Arrow::Utf8)?.as_string())?;
             cast_to(&variants, target, arrow)
         }
-        (Arrow::Struct(_), DataType::Variant, Arrow::Struct(fields)) => {
+        (Arrow::Struct(given), DataType::Variant, Arrow::Struct(fields)) if !given.is_empty() => {
             variant(array.as_struct(), fields)
         }
         (Arrow::Struct(_), DataType::Struct(schema), Arrow::Struct(fields)) => {
@@ -90,7 +90,11 @@ pub(crate) fn position(fields: &Fields, name: &str) -> Result<Option<usize>> {
 }
 
 pub(crate) fn unknown_column(name: &str) -> Error {
-    err!(InvalidData, "the table has no column `{name}`; leave it out, or let the schema evolve")
+    err!(
+        InvalidData,
+        "the table has no column `{name}`; leave it out, or pass {}",
+        remedy!(evolve(true))
+    )
 }
 
 /// Fails if `array` has a null that the `parent`'s own nulls do not hide.
@@ -116,9 +120,24 @@ fn child(
     Ok(array)
 }
 
+/// Whether an Arrow type has room for nothing but nulls, in whatever lists and structs.
+fn holds_only_nulls(arrow: &Arrow) -> bool {
+    match arrow {
+        Arrow::Null => true,
+        Arrow::Struct(fields) => fields.iter().all(|field| holds_only_nulls(field.data_type())),
+        Arrow::Dictionary(_, values) => holds_only_nulls(values),
+        Arrow::List(element)
+        | Arrow::LargeList(element)
+        | Arrow::ListView(element)
+        | Arrow::LargeListView(element)
+        | Arrow::FixedSizeList(element, _) => holds_only_nulls(element.data_type()),
+        _ => false,
+    }
+}
+
 fn structure(source: &StructArray, schema: &Schema, fields: &Fields) -> Result<ArrayRef> {
     for given in source.fields() {
-        if position(fields, given.name())?.is_none() {
+        if position(fields, given.name())?.is_none() && !holds_only_nulls(given.data_type()) {
             return Err(unknown_column(given.name()));
         }
     }
@@ -149,6 +168,11 @@ pub(crate) fn hide(array: &ArrayRef, parent: Option<&NullBuffer>) -> Result<Arra
 }
 
 fn variant(source: &StructArray, fields: &Fields) -> Result<ArrayRef> {
+    if source.column_by_name("typed_value").is_some() {
+        let shredded: ArrayRef = Arc::new(source.clone());
+        return deltaic_format::variant::unshred(&shredded, fields)
+            .map_err(|error| error.with_kind(ErrorKind::InvalidData));
+    }
     let columns = fields.iter().map(|field| {
         match source.column_by_name(field.name()).filter(|_| source.num_columns() == fields.len()) {
             Some(array) => child(array, &DataType::Binary, field, source.nulls()),
@@ -223,10 +247,7 @@ fn leaf(array: &ArrayRef, target: &DataType, arrow: &Arrow) -> Result<ArrayRef> 
             if from.is_none() || zone.is_some() =>
         {
             let micros = match unit {
-                TimeUnit::Nanosecond => {
-                    (array.as_primitive::<TimestampNanosecondType>())
-                        .unary::<_, TimestampMicrosecondType>(|nanos| nanos.div_euclid(1000))
-                }
+                TimeUnit::Nanosecond => whole_micros(array.as_primitive())?,
                 _ => strict(array, &Arrow::Timestamp(TimeUnit::Microsecond, from.clone()))?
                     .as_primitive()
                     .clone(),
@@ -244,6 +265,18 @@ fn leaf(array: &ArrayRef, target: &DataType, arrow: &Arrow) -> Result<ArrayRef> 
         _ if source.is_numeric() && arrow.is_numeric() => reversible(array, target, arrow),
         _ => bail!(InvalidData, "cannot store Arrow type {source} as {target}; cast it first"),
     }
+}
+
+fn whole_micros(nanos: &TimestampNanosecondArray) -> Result<TimestampMicrosecondArray> {
+    if let Some(row) = nanos.iter().position(|value| value.is_some_and(|value| value % 1000 != 0)) {
+        bail!(
+            InvalidData,
+            "{} would lose its digits beyond microseconds, which {} allows",
+            array_value_to_string(nanos, row)?,
+            remedy!(truncate_nanos(true))
+        );
+    }
+    Ok(nanos.unary(|value| value / 1000))
 }
 
 /// Casts, and proves by casting back that every value is still the same.

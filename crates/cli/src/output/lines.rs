@@ -1,62 +1,67 @@
 //! NDJSON and CSV: one line a row.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
+use arrow::json::writer::{LineDelimited, WriterBuilder};
 use deltaic::Result;
 
-use super::cells::{self, Object};
+use super::cells::{self, Lossless};
 
-pub fn ndjson(batch: &RecordBatch) -> Result<String> {
-    let object = Object::new(batch.schema_ref().fields(), batch.columns())?;
-    let mut out = String::new();
-    for row in 0..batch.num_rows() {
-        object.push_json(row, &mut out)?;
-        out.push('\n');
-    }
-    Ok(out)
+pub fn ndjson(batch: &RecordBatch) -> Result<Vec<u8>> {
+    let builder = WriterBuilder::new().with_explicit_nulls(true);
+    let mut writer =
+        builder.with_encoder_factory(Arc::new(Lossless)).build::<_, LineDelimited>(Vec::new());
+    writer.write(batch)?;
+    writer.finish()?;
+    Ok(writer.into_inner())
 }
 
-pub fn csv_header(schema: &Schema) -> String {
-    let mut out = String::new();
+pub fn csv_header(schema: &Schema) -> Vec<u8> {
+    let (rules, mut out) = (csv_core::Writer::new(), Vec::new());
     for (place, field) in schema.fields().iter().enumerate() {
-        out.extend((place > 0).then_some(','));
-        let start = out.len();
-        out.push_str(field.name());
-        quote_from(start, &mut out);
+        out.extend((place > 0).then_some(b','));
+        push_field(&rules, field.name().as_bytes(), &mut out);
     }
-    out + "\n"
+    out.push(b'\n');
+    out
 }
 
-pub fn csv(batch: &RecordBatch) -> Result<String> {
-    let columns = cells::of_batch(batch)?;
+pub fn csv(batch: &RecordBatch) -> Result<Vec<u8>> {
+    let mut columns = cells::of_batch(batch)?;
     // Readers pass over a line without a value, so a row of nulls gets one `""`: if possible, in a
     // column where that cannot be a value.
     let may_be_empty =
         |data_type: &DataType| matches!(data_type, DataType::Utf8 | DataType::Binary);
     let marked = batch.columns().iter().position(|c| !may_be_empty(c.data_type())).unwrap_or(0);
-    let mut out = String::new();
+    let (rules, mut text, mut out) = (csv_core::Writer::new(), Vec::new(), Vec::new());
     for row in 0..batch.num_rows() {
         let is_blank = columns.iter().all(|column| column.is_null(row));
-        for (place, column) in columns.iter().enumerate() {
-            out.extend((place > 0).then_some(','));
+        for (place, column) in columns.iter_mut().enumerate() {
+            out.extend((place > 0).then_some(b','));
             if !column.is_null(row) {
-                let start = out.len();
-                column.push_plain(row, &mut out)?;
-                quote_from(start, &mut out);
+                text.clear();
+                column.encode(row, &mut text);
+                push_field(&rules, &text, &mut out);
             } else if is_blank && place == marked {
-                out.push_str("\"\"");
+                push_field(&rules, b"", &mut out);
             }
         }
-        out.push('\n');
+        out.push(b'\n');
     }
     Ok(out)
 }
 
-/// Quotes the end of `out` if CSV needs it, or to tell an empty string from a null.
-fn quote_from(start: usize, out: &mut String) {
-    let text = &out[start..];
-    if text.is_empty() || text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
-        let quoted = format!("\"{}\"", text.replace('"', "\"\""));
-        out.replace_range(start.., &quoted);
+/// Quotes as the csv crate does, and also an empty text: its writer cannot tell that from a null.
+fn push_field(rules: &csv_core::Writer, text: &[u8], out: &mut Vec<u8>) {
+    if !text.is_empty() && !rules.should_quote(text) {
+        return out.extend_from_slice(text);
     }
+    out.push(b'"');
+    let start = out.len();
+    out.resize(start + 2 * text.len(), 0);
+    let (_, _, written) = csv_core::quote(text, &mut out[start..], b'"', b'\\', true);
+    out.truncate(start + written);
+    out.push(b'"');
 }

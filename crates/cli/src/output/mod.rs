@@ -94,14 +94,14 @@ async fn print_arrow(batches: &mut Batches, out: &Output<'_>) -> Result<()> {
 async fn print_lines(batches: &mut Batches, format: Format, out: &Output<'_>) -> Result<()> {
     let encode = if format == Format::Csv { lines::csv } else { lines::ndjson };
     if format == Format::Csv {
-        out.send(lines::csv_header(&batches.schema()).as_bytes())?;
+        out.send(&lines::csv_header(&batches.schema()))?;
     }
     let context = out.session.context();
     let mut texts = batches
         .map(|batch| async move { context.cpu(move || encode(&batch?)).await? })
         .buffered(context.threads() + 1);
     while let Some(text) = texts.try_next().await? {
-        out.send(text.as_bytes())?;
+        out.send(&text)?;
     }
     Ok(())
 }

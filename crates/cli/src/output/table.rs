@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use arrow::array::RecordBatch;
+use arrow::json::writer::NullableEncoder;
 use deltaic::{Batches, Result};
 use unicode_width::UnicodeWidthStr;
 
@@ -45,18 +46,17 @@ struct Column {
 }
 
 fn texts(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
-    let columns = cells::of_batch(batch)?;
-    let text = |column: &cells::Cells, row| {
+    let mut columns = cells::of_batch(batch)?;
+    let text = |column: &mut NullableEncoder, row| {
         if column.is_null(row) {
-            return Ok("null".to_owned());
+            return "null".to_owned();
         }
-        let mut text = String::new();
-        column.push_plain(row, &mut text)?;
-        Ok(printable(&text).into_owned())
+        let mut text = Vec::new();
+        column.encode(row, &mut text);
+        printable(&String::from_utf8_lossy(&text)).into_owned()
     };
-    (0..batch.num_rows())
-        .map(|row| columns.iter().map(|column| text(column, row)).collect())
-        .collect()
+    let rows = 0..batch.num_rows();
+    Ok(rows.map(|row| columns.iter_mut().map(|column| text(column, row)).collect()).collect())
 }
 
 fn aligned(rows: &[Vec<String>], columns: &[Column]) -> String {

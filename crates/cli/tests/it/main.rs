@@ -14,5 +14,6 @@ mod mutate;
 mod optimize;
 mod read;
 mod roots;
+mod round_trip;
 mod usage;
 mod write;

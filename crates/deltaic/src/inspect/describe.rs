@@ -92,6 +92,11 @@ pub struct ColumnDescription {
 }
 
 impl Snapshot {
+    /// The columns, with their types in SQL, defaults and comments.
+    pub fn columns(&self) -> Vec<ColumnDescription> {
+        self.inner().config().schema().fields.iter().map(ColumnDescription::new).collect()
+    }
+
     /// Sums up the version from its log, without opening any data file.
     pub async fn describe(&self) -> Result<Description> {
         let snapshot = self.inner();

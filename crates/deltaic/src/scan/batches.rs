@@ -98,7 +98,7 @@ impl Batches {
         &mut self,
         mut write: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let options = EncodeOptions::default();
+        let options = EncodeOptions { mark_variants: true, ..EncodeOptions::default() };
         let mut writer = ParquetWriter::new(self.scanner.context(), self.schema(), &options)?;
         while let Some(batch) = self.next_batch().await? {
             writer.write(batch).await?.iter().try_for_each(|part| write(part))?;

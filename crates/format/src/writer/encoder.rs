@@ -14,7 +14,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
 use super::column::{Chunk, Column};
-use super::{INLINE_BYTES, Rows, encoding_failed};
+use super::{INLINE_BYTES, Rows, encoding_failed, variant_mark};
 
 /// A row group aims at this much memory for each leaf column, which keeps ranged reads efficient.
 const BYTES_PER_LEAF: usize = 2 << 20;
@@ -38,6 +38,8 @@ pub struct EncodeOptions {
     pub page_v2: bool,
     /// Record the bounds of each column chunk and page.
     pub statistics: bool,
+    /// Give variants their logical type, which not every reader of tables knows.
+    pub mark_variants: bool,
     /// The most rows in a row group.
     pub row_group_rows: usize,
 }
@@ -49,6 +51,7 @@ impl Default for EncodeOptions {
             is_default_codec: true,
             page_v2: false,
             statistics: true,
+            mark_variants: false,
             row_group_rows: 1 << 20,
         }
     }
@@ -141,7 +144,10 @@ impl Encoder {
     /// An encoder of batches with exactly the types of `schema`; field ids come from its metadata.
     pub fn new(schema: SchemaRef, options: &EncodeOptions) -> Result<Self> {
         let converter = ArrowSchemaConverter::new().schema_root("schema");
-        let parquet = converter.convert(&schema).map_err(encoding_failed)?;
+        let mut parquet = converter.convert(&schema).map_err(encoding_failed)?;
+        if options.mark_variants {
+            parquet = variant_mark::marked(&parquet, &schema).map_err(encoding_failed)?;
+        }
         let columns = (schema.fields().iter().zip(parquet.root_schema().get_fields()))
             .map(|(field, parquet_type)| Column::new(field.clone(), parquet_type.clone()))
             .collect::<Result<_, _>>()

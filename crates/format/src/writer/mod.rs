@@ -11,6 +11,7 @@ mod flat;
 mod grouper;
 mod sample;
 mod upload;
+mod variant_mark;
 mod weight;
 
 use std::collections::VecDeque;

@@ -10,19 +10,11 @@ use arrow::datatypes::{
     DataType as Arrow, Field as ArrowField, Fields, Schema as ArrowSchema, SchemaRef, TimeUnit,
 };
 
-use super::{DataType, Field, MAX_SCHEMA_DEPTH, Schema, field_keys};
-use crate::{Result, ResultExt, bail};
+use super::{DataType, Extension, Field, MAX_SCHEMA_DEPTH, Schema, field_keys};
+use crate::{Result, ResultExt, bail, remedy};
 
 /// The key of an Arrow field's metadata that holds its Parquet field id.
 pub const FIELD_ID_KEY: &str = "PARQUET:field_id";
-
-const EXTENSION_KEY: &str = "ARROW:extension:name";
-const VARIANT_EXTENSION: &str = "arrow.parquet.variant";
-
-/// Whether an Arrow field is marked as a variant.
-pub fn is_variant(field: &ArrowField) -> bool {
-    field.extension_type_name() == Some(VARIANT_EXTENSION)
-}
 
 /// Which names the Arrow fields get.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,11 +42,9 @@ pub(crate) fn to_arrow_field(field: &Field, naming: Naming) -> ArrowField {
 fn annotated(field: ArrowField, data_type: &DataType, id: Option<i64>) -> ArrowField {
     let mut metadata = HashMap::<String, String>::new();
     metadata.extend(id.map(|id| (FIELD_ID_KEY.into(), id.to_string())));
-    if *data_type == DataType::Variant {
-        metadata.insert(EXTENSION_KEY.into(), VARIANT_EXTENSION.into());
-    }
     let nullable = field.is_nullable() || *data_type == DataType::Void;
-    field.with_nullable(nullable).with_metadata(metadata)
+    let field = field.with_nullable(nullable).with_metadata(metadata);
+    if *data_type == DataType::Variant { Extension::Variant.mark(field) } else { field }
 }
 
 impl Conversion<'_> {
@@ -165,9 +155,12 @@ fn relax(field: &mut Field) {
 }
 
 fn field_from_arrow(field: &ArrowField, depth: usize) -> Result<Field> {
-    let data_type = match is_variant(field) {
-        true => DataType::Variant,
-        false => type_from_arrow(field.data_type(), depth)?,
+    let data_type = match Extension::of(field) {
+        None | Some(Extension::Json) => type_from_arrow(field.data_type(), depth)?,
+        Some(Extension::Variant) => DataType::Variant,
+        Some(Extension::Uuid) => DataType::String,
+        Some(Extension::Bool8) => DataType::Boolean,
+        Some(foreign @ Extension::Foreign(_)) => return Err(foreign.refusal(field.data_type())),
     };
     let converted = Field::new(field.name(), data_type, field.is_nullable());
     Ok(match field.metadata().get(field_keys::COMMENT) {
@@ -204,7 +197,17 @@ fn type_from_arrow(data_type: &Arrow, depth: usize) -> Result<DataType> {
         | Arrow::Decimal256(precision, scale) => {
             // A negative scale stands for zeros before the point.
             let zeros = u64::from((*scale).min(0).unsigned_abs());
-            DataType::decimal(u64::from(*precision) + zeros, (*scale).max(0) as u64)?
+            let Ok(decimal) =
+                DataType::decimal(u64::from(*precision) + zeros, (*scale).max(0) as u64)
+            else {
+                bail!(
+                    InvalidInput,
+                    "Delta's decimals have at most 38 digits, too few for {data_type}; declare one \
+                     that holds its values, or a STRING, with {}",
+                    remedy!(schema(..))
+                )
+            };
+            decimal
         }
         Arrow::Dictionary(_, values) => type_from_arrow(values, depth)?,
         Arrow::RunEndEncoded(_, values) => field_from_arrow(values, depth)?.data_type,
@@ -229,7 +232,8 @@ fn type_from_arrow(data_type: &Arrow, depth: usize) -> Result<DataType> {
         },
         other => bail!(
             InvalidInput,
-            "Delta has no type for Arrow's {other}; cast it to a string or a number first"
+            "Delta has no type for Arrow's {other}; cast it first, or declare a STRING with {}",
+            remedy!(schema(..))
         ),
     })
 }

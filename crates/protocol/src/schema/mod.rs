@@ -3,6 +3,7 @@
 mod arrow_types;
 mod column_path;
 mod data_type;
+mod extension;
 mod field;
 mod json;
 mod merge;
@@ -13,10 +14,11 @@ mod tests;
 use std::collections::HashSet;
 use std::fmt;
 
-pub use self::arrow_types::{FIELD_ID_KEY, is_variant};
+pub use self::arrow_types::FIELD_ID_KEY;
 pub(crate) use self::arrow_types::{Naming, to_arrow_field};
 pub use self::column_path::ColumnPath;
 pub use self::data_type::DataType;
+pub use self::extension::{Extension, is_variant};
 pub use self::field::{Field, Identity, field_keys};
 use crate::{Result, bail, err};
 

@@ -17,6 +17,7 @@ from deltaic._data import Source
 from deltaic._native import VERSION as __version__
 from deltaic._native import Rows
 from deltaic._scan import Scan
+from deltaic._schema import Column, Schema
 from deltaic._sharing import SharedTable, SharingClient
 from deltaic._sink import Sink
 from deltaic._table import Table, write
@@ -38,6 +39,7 @@ from deltaic.errors import (
 __all__ = [
     "AlreadyExistsError",
     "Changelog",
+    "Column",
     "CommitUnknownError",
     "ConflictError",
     "CorruptTableError",
@@ -50,6 +52,7 @@ __all__ = [
     "RequestError",
     "Rows",
     "Scan",
+    "Schema",
     "SharedTable",
     "SharingClient",
     "Sink",

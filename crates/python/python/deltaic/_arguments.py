@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
 
+from deltaic import _native
 from deltaic.errors import InvalidInputError
 
 Names = str | Sequence[str]
@@ -93,10 +94,7 @@ def moment_ms(moment: datetime | str | None) -> int | None:
     if moment is None:
         return None
     if isinstance(moment, str):
-        try:
-            moment = datetime.fromisoformat(moment.replace("Z", "+00:00"))
-        except ValueError:
-            raise InvalidInputError(f"{moment!r} is not an ISO 8601 time") from None
+        return _native.parse_timestamp(moment)
     since = moment.replace(tzinfo=moment.tzinfo or timezone.utc) - datetime.fromtimestamp(
         0, timezone.utc
     )

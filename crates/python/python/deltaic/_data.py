@@ -1,31 +1,33 @@
 """Turns what users have (frames, streams, dictionaries, files) into the native module's input."""
 
-import base64
-import datetime
-import decimal
-import importlib.util
 import itertools
 import json
 import os
-import sys
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import IO, Any, Literal, Protocol
 
 from deltaic import _native
+from deltaic._frames import exportable, is_a
+from deltaic._records import json_lines, refuse_columns
 
-RECORDS_AT_ONCE = 2_000
 BYTES_IN_MEMORY = 32 << 20
+COPIED_AT_ONCE = 1 << 20
 
 
 class ArrowStream(Protocol):
     """Anything with the Arrow PyCapsule interface: a table, data frame, relation or reader."""
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class ArrowArray(Protocol):
+    """One batch of rows with the Arrow PyCapsule interface."""
+
+    def __arrow_c_array__(self, requested_schema: Any = None) -> Any: ...
 
 
 class ArrowSchema(Protocol):
@@ -35,19 +37,21 @@ class ArrowSchema(Protocol):
 
 
 FilePath = str | os.PathLike[str]
-InMemory = ArrowStream | Mapping[str, Any] | Iterable[Mapping[str, Any]] | Iterable[ArrowStream]
+Arrow = ArrowStream | ArrowArray
+InMemory = Arrow | Iterable[Arrow] | Mapping[str, Any] | Iterable[Mapping[str, Any] | None]
+Files = FilePath | Sequence[FilePath] | bytes | IO[bytes] | IO[str]
 
 
 @dataclass(frozen=True)
 class Source:
-    """Rows, or the paths of files that hold them, with options for reading them.
+    """Rows, or the files that hold them, with options for reading them.
 
     `schema` is DDL for some or all columns. Records that do not fit the table go to the file
     `rejects` instead of failing the write. `timezone` is that of times without one. The other
     options concern text files, whose format and dialect are otherwise detected.
     """
 
-    data: InMemory | FilePath | Sequence[FilePath]
+    data: InMemory | Files
     _: KW_ONLY
     schema: str | None = None
     rejects: FilePath | None = None
@@ -62,103 +66,100 @@ class Source:
     day_first: bool | None = None
     decimal_comma: bool | None = None
 
-
-Data = InMemory | FilePath | Sequence[FilePath] | Source
-
-
-def _is(value: Any, module: str, kind: str) -> bool:
-    """`isinstance`, without importing a package that the user has not."""
-    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+    def _options(self) -> str:
+        given = {option.name: getattr(self, option.name) for option in fields(Source)[1:]}
+        given["null"] = [self.null] if isinstance(self.null, str) else self.null
+        return json.dumps(given, default=os.fspath)
 
 
-def _plain(value: Any) -> Any:
-    pandas = sys.modules.get("pandas")
-    if pandas and (value is pandas.NaT or value is pandas.NA):
-        return None
-    if _is(value, "numpy", "datetime64"):
-        # Its `tolist` gives a bare number for nanoseconds.
-        return None if value != value else str(value)
-    if isinstance(value, datetime.date):
-        return value.isoformat()
-    if isinstance(value, decimal.Decimal):
-        return format(value, "f")
-    if isinstance(value, uuid.UUID):
-        return str(value)
-    if isinstance(value, bytes | bytearray | memoryview):
-        return base64.b64encode(value).decode()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"a record holds a {type(value).__name__}, which has no Delta type")
-
-
-_encode = json.JSONEncoder(default=_plain, ensure_ascii=False, separators=(",", ":")).encode
-
-
-def json_lines(records: Iterable[Any]) -> Iterator[bytes]:
-    """The records as NDJSON, some at a time. Each is encoded before the next is made."""
-    lines = map(_encode, records)
-    while some := list(itertools.islice(lines, RECORDS_AT_ONCE)):
-        yield "\n".join([*some, ""]).encode()
+Data = InMemory | Files | Source
 
 
 def is_arrow(data: Any) -> bool:
-    return hasattr(data, "__arrow_c_stream__")
+    return hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
 
 
-def index_columns(frame: Any) -> list[Any]:
-    """The levels of a pandas index that hold data: those that are named, and not columns too."""
-    return [name for name in frame.index.names if name is not None and name not in frame.columns]
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
 
 
-def _exportable(frame: Any) -> Any:
-    if _is(frame, "pandas", "DataFrame"):
-        # pandas would export row numbers with gaps as a column, and drop named ids without gaps.
-        named = index_columns(frame)
-        return (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    if _is(frame, "polars", "DataFrame") and sys.modules["polars"].Null in frame.dtypes:
-        # Polars exports such a column with a buffer too many, which only pyarrow forgives.
-        return frame.to_arrow() if importlib.util.find_spec("pyarrow") else frame
-    return frame
+def _is_content(data: Any) -> bool:
+    """Whether it is what a file holds, or an open file."""
+    is_bytes = isinstance(data, bytes | bytearray | memoryview)
+    return is_bytes or (not is_arrow(data) and hasattr(data, "read"))
 
 
 def items(data: Any) -> tuple[Any, Iterator[Any]]:
-    """The first record, batch or path, or None if there is none, and the others."""
-    if _is(data, "dask.dataframe", "DataFrame"):
+    """The first record, batch or path, and all of them. The first is None if there is no such."""
+    if is_a(data, "dask.dataframe", "DataFrame"):
         # Iterating over it gives the names of its columns, which would pass for paths.
         raise TypeError("a Dask frame is written with deltaic.dask.write or deltaic.dask.merge")
+    if data is None or _is_content(data):
+        raise TypeError(f"expected dictionaries or Arrow data, not {type(data).__name__}")
+    if isinstance(data, Mapping):
+        refuse_columns(data)
     if hasattr(data, "collect_batches"):
         # A Polars LazyFrame. The empty frame gives the columns even if there are no rows.
         data = itertools.chain([data.clear().collect()], data.collect_batches())
-    elif is_arrow(data) or isinstance(data, Mapping | str | os.PathLike):
+    elif is_arrow(data) or is_path(data) or isinstance(data, Mapping):
         data = [data]
-    rest = iter(data)
-    first = next(rest, None)
-    if first is None and next(rest, rest) is not rest:
-        raise TypeError("None is not a record")
-    return _exportable(first), map(_exportable, rest) if is_arrow(first) else rest
+
+    # None is a changelog's tombstone, which is passed over like a line of JSON that is `null`.
+    rest, tombstones, first = iter(data), 0, None
+    for first in rest:
+        if first is not None:
+            break
+        tombstones += 1
+    if first is None:
+        return None, itertools.repeat(None, tombstones)
+    if _is_content(first):
+        raise TypeError(
+            "a list cannot hold bytes or open files: pass one of them alone, "
+            "paths, or the dictionaries that json.loads makes of messages"
+        )
+    if is_arrow(first):
+        return first, map(exportable, itertools.chain([first], rest))
+    return first, itertools.chain(itertools.repeat(None, tombstones), [first], rest)
 
 
 @contextmanager
 def opened(data: Data) -> Iterator[_native.Input]:
     source = data if isinstance(data, Source) else Source(data)
-    given = {option.name: getattr(source, option.name) for option in fields(Source)[1:]}
-    given["null"] = [source.null] if isinstance(source.null, str) else source.null
-    options = json.dumps(given, default=os.fspath)
+    options = source._options()
+    if _is_content(source.data):
+        with _temporary_file(*_content(source.data)) as path:
+            yield _native.Input.files([path], options)
+        return
 
-    first, rest = items(source.data)
-    if type(source.data).__name__ in ("Table", "RecordBatch", "DataFrame") and is_arrow(first):
-        yield _native.Input.frame(first, options)
+    first, everything = items(source.data)
+    if is_arrow(first) and _is_in_memory(source.data):
+        yield _native.Input.frame(next(everything), options)
     elif is_arrow(first):
-        yield _native.Input.stream(first, rest, options)
-    elif first is None:
-        yield _native.Input.files([], options)
-    elif isinstance(first, str | os.PathLike):
-        yield _native.Input.files([first, *rest], options)
+        yield _native.Input.stream(next(everything), everything, options)
+    elif is_path(first):
+        yield _native.Input.files(list(everything), options)
     else:
-        with _spooled(json_lines(itertools.chain([first], rest)), options) as records:
+        with _spooled(json_lines(everything), options) as records:
             yield records
+
+
+def _is_in_memory(data: Any) -> bool:
+    is_frame = type(data).__name__ in ("Table", "DataFrame")
+    return is_frame or hasattr(data, "__arrow_c_array__")
+
+
+def _content(data: Any) -> tuple[str, Iterable[bytes]]:
+    """A name whose extension may tell the format, and the bytes."""
+    if not hasattr(data, "read"):
+        return "bytes", [data]
+    name = getattr(data, "name", None)
+    name = Path(name).name if name and is_path(name) else "stream"
+
+    def chunks() -> Iterator[bytes]:
+        while chunk := data.read(COPIED_AT_ONCE):
+            yield chunk.encode() if isinstance(chunk, str) else chunk
+
+    return name, chunks()
 
 
 @contextmanager
@@ -170,11 +171,21 @@ def _spooled(chunks: Iterator[bytes], options: str) -> Iterator[_native.Input]:
         if len(held) > BYTES_IN_MEMORY:
             break
     else:
-        yield _native.Input.ndjson(bytes(held), options)
+        # An empty list says that there are no rows; empty text might be what a failure left.
+        if held:
+            yield _native.Input.ndjson(bytes(held), options)
+        else:
+            yield _native.Input.files([], options)
         return
-    with tempfile.TemporaryDirectory(prefix="deltaic-") as directory:
-        path = Path(directory) / "records.ndjson"
-        with path.open("wb") as file:
-            file.writelines(itertools.chain([bytes(held)], chunks))
+    with _temporary_file("records.ndjson", itertools.chain([held], chunks)) as path:
         held.clear()
         yield _native.Input.files([path], options)
+
+
+@contextmanager
+def _temporary_file(name: str, chunks: Iterable[bytes | bytearray]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="deltaic-") as directory:
+        path = Path(directory) / name
+        with path.open("wb") as file:
+            file.writelines(chunks)
+        yield path

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from deltaic import _native
+from deltaic import _frames, _native
 from deltaic._arguments import pack
 
 if TYPE_CHECKING:
@@ -61,8 +61,11 @@ class Scan:
         return pyarrow.table(self._open().rest())
 
     def to_pandas(self, **options: Any) -> "pandas.DataFrame":
-        """All rows as a pandas data frame. `options` go to pyarrow's `to_pandas`."""
-        return self.to_arrow().to_pandas(**options)
+        """All rows as a pandas data frame. `options` go to pyarrow's `to_pandas`.
+
+        A column of integers that has nulls gets a nullable dtype such as `Int64`.
+        """
+        return _frames.to_pandas(self.to_arrow(), options)
 
     def to_polars(self) -> "polars.DataFrame":
         """All rows as a Polars data frame."""

@@ -1,10 +1,10 @@
 """Exactly-once writes for stream processors."""
 
-import itertools
 from typing import cast
 
 from deltaic import _data, _native
 from deltaic._arguments import unpack
+from deltaic._records import json_lines
 from deltaic.reports import WriteReport
 
 
@@ -34,12 +34,14 @@ class Sink:
 
         If it raises, part of `data` may have been added: `abort`, and push the epoch again.
         """
-        first, rest = _data.items(data)
+        first, everything = _data.items(data)
         if _data.is_arrow(first):
-            for frame in itertools.chain([first], rest):
+            for frame in everything:
                 self._handle.push_arrow(frame)
-        elif first is not None:
-            for lines in _data.json_lines(itertools.chain([first], rest)):
+        elif _data.is_path(first):
+            raise TypeError("a sink takes dictionaries or Arrow data, not text or paths")
+        else:
+            for lines in json_lines(everything):
                 self._handle.push_json(lines)
 
     def flush(self) -> None:

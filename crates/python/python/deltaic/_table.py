@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
-from typing import Any, cast
+from typing import Any, Literal, cast, overload
 
 from deltaic import _arguments, _native, reports
 from deltaic._arguments import (
@@ -23,6 +23,7 @@ from deltaic._arguments import (
 )
 from deltaic._data import ArrowSchema, Data, opened
 from deltaic._scan import Scan
+from deltaic._schema import Column, Schema
 from deltaic._sink import Sink
 from deltaic.errors import InvalidInputError
 
@@ -111,9 +112,11 @@ class Table:
         """The newest version, or the pinned one."""
         return self._snapshot().version()
 
-    def schema(self) -> ArrowSchema:
-        """The columns, for `pyarrow.schema(...)` or `polars.Schema(...)`."""
-        return self._snapshot().empty()
+    def schema(self) -> Schema:
+        """The columns, with their types, defaults and comments."""
+        snapshot = self._snapshot()
+        columns = tuple(Column(**column) for column in unpack(snapshot.columns()))
+        return Schema(columns, snapshot.empty())
 
     def metadata(self) -> reports.Metadata:
         """The id, protocol, partition columns, properties and metadata domains."""
@@ -201,7 +204,7 @@ class Table:
     ) -> reports.WriteReport:
         """Writes rows in one commit, creating the table if there is none.
 
-        `data` is Arrow data, dictionaries, an iterable of either, file paths, or a `Source`.
+        `data` is Arrow data, dictionaries, an iterable of either, files, or a `Source`.
         An overwrite replaces all rows, those for which the SQL `predicate` is true, or the
         partitions that the new rows fall into. `schema_mode="merge"` adds new columns.
         The write is skipped if `writer_id` has reached `epoch`.
@@ -234,13 +237,21 @@ class Table:
         schema_mode: SchemaMode | None = None,
         configuration: Properties | None = None,
         compact: bool = False,
+        follow: bool = False,
+        interval: timedelta | None = None,
     ) -> reports.IngestReport:
-        """Appends files a commit a batch. With a `writer_id`, a rerun adds only what is missing."""
+        """Appends files a commit a batch. With a `writer_id`, a rerun adds only what is missing.
+
+        With `follow` it waits for more until it is interrupted. No record waits longer than
+        `interval` for its commit.
+        """
         arguments = pack(
             layout=_arguments.layout(partition_by, configuration, _arguments.evolves(schema_mode)),
             writer_id=writer_id,
             rows_per_commit=rows_per_commit,
             position_column=position_column,
+            follow=follow,
+            interval_ms=length_ms(interval),
             compact=compact,
         )
         with opened(data) as rows:
@@ -325,16 +336,37 @@ class Table:
         report = self._newest.update(assignments, predicate, position(writer_id, epoch))
         return cast(reports.ChangeReport, unpack(report))
 
+    @overload
     def optimize(
         self,
         *,
         z_order_by: Names | None = None,
         filter: str | None = None,
         target_size: int | None = None,
-    ) -> reports.OptimizeReport:
+        dry_run: Literal[False] = False,
+    ) -> reports.OptimizeReport: ...
+
+    @overload
+    def optimize(
+        self,
+        *,
+        z_order_by: Names | None = None,
+        filter: str | None = None,
+        target_size: int | None = None,
+        dry_run: Literal[True],
+    ) -> reports.OptimizePlan: ...
+
+    def optimize(
+        self,
+        *,
+        z_order_by: Names | None = None,
+        filter: str | None = None,
+        target_size: int | None = None,
+        dry_run: bool = False,
+    ) -> Any:
         """Merges small files, clusters, and purges deleted rows, in the partitions of `filter`."""
-        report = self._newest.optimize(_arguments.optimize(filter, z_order_by, target_size))
-        return cast(reports.OptimizeReport, unpack(report))
+        arguments = _arguments.optimize(filter, z_order_by, target_size)
+        return unpack(self._newest.optimize(arguments, dry_run))
 
     def vacuum(
         self, *, retain: timedelta | None = None, force: bool = False, dry_run: bool = False

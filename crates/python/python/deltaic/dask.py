@@ -17,7 +17,8 @@ from dask.delayed import delayed
 
 from deltaic import _arguments, _native, reports
 from deltaic._arguments import Names, Properties, SchemaMode, names, pack, position, unpack
-from deltaic._data import index_columns, opened
+from deltaic._data import opened
+from deltaic._frames import data_levels
 from deltaic._table import Table, resolve
 
 __all__ = ["merge", "optimize", "read", "write"]
@@ -58,8 +59,8 @@ def write(
 ) -> reports.WriteReport:
     """Writes a data frame in one commit. `options` are those of `Table.write`.
 
-    An index is written only if it has a name. `schema` gives the types of some or all columns;
-    without it, those whose dtype is `object` are strings.
+    An index is written unless it is unnamed row numbers. `schema` gives the types of some or all
+    columns; without it, those whose dtype is `object` are strings.
     With a `writer_id` and an `epoch` that was committed before, the frame is not computed.
     """
     table = resolve(table, storage_options)
@@ -128,7 +129,8 @@ def _parts_of(
     frame: dask.dataframe.DataFrame, given: pyarrow.Schema | None
 ) -> tuple[list[Any], pyarrow.Schema]:
     """The frame's partitions, and the one schema to which they are all converted."""
-    if index_columns(frame._meta):
+    levels = data_levels(frame._meta_nonempty.index).values()
+    if any(name not in frame.columns for name in levels):
         frame = frame.reset_index()
     columns = {
         column.name: column.with_type(pyarrow.string()) if column.type == pyarrow.null() else column

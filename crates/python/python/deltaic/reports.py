@@ -88,6 +88,14 @@ class ChangeReport(TypedDict):
     deletion_vectors_added: int
 
 
+class OptimizePlan(TypedDict):
+    """What a dry run would rewrite."""
+
+    version: int
+    files: int
+    bytes: int
+
+
 class OptimizeReport(TypedDict):
     """What `optimize` did."""
 

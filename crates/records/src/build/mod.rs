@@ -4,6 +4,7 @@
 //! and the rest built again, so the loops that build never have to undo anything.
 
 mod leaf;
+mod meaning;
 mod nested;
 pub(crate) mod rows;
 

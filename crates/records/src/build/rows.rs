@@ -9,6 +9,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use deltaic_protocol::{DataType, Error, Field, Result, ResultExt};
 use deltaic_write::cast_lossless;
 
+use super::meaning::interpreted;
 use super::{Builder, Built};
 use crate::infer::plan::{Node, Plan};
 use crate::options::Settings;
@@ -32,8 +33,11 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Bui
     let batch = &rows.batch;
     let positions = by_name(batch.schema_ref().fields().iter().map(|field| field.name().as_str()));
     let column = |field: &Field| match positions.get(&*folded(&field.name)) {
-        Some(&position) => batch.column(position).clone(),
-        None => new_null_array(&field.data_type.to_arrow(), batch.num_rows()),
+        Some(&position) => {
+            let (own, array) = (batch.schema_ref().field(position), batch.column(position));
+            interpreted(own, array, &field.data_type, &settings.options)
+        }
+        None => Ok(new_null_array(&field.data_type.to_arrow(), batch.num_rows())),
     };
     let (mut sources, mut arrays, mut faults) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (index, field) in plan.schema.fields.iter().enumerate() {
@@ -41,7 +45,7 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Bui
             faults.entry(row).or_insert((field.name.clone(), reason));
             every_fault
         };
-        let array = coerced(column(field), &plan.nodes[index], settings, &mut fault)?;
+        let array = coerced(column(field)?, &plan.nodes[index], settings, &mut fault)?;
         sources.push(array.clone());
         if let Some(nulls) = plan.required.contains(&index).then(|| array.logical_nulls()).flatten()
         {
@@ -92,9 +96,14 @@ fn coerced(
     fault: &mut dyn FnMut(usize, String) -> bool,
 ) -> Result<ArrayRef> {
     let Node::Leaf(leaf) = node else { return Ok(array) };
-    let source = array.data_type();
+    let source = match array.data_type() {
+        Arrow::Dictionary(_, values) => values,
+        plain => plain,
+    };
     let through_text = match leaf.data_type {
-        DataType::String => source.is_numeric() || *source == Arrow::Boolean,
+        DataType::String => {
+            source.is_numeric() || source.is_temporal() || *source == Arrow::Boolean
+        }
         DataType::Binary | DataType::Variant | DataType::Void => false,
         DataType::Timestamp if matches!(source, Arrow::Timestamp(_, None)) => {
             settings.zone.is_some()
@@ -133,7 +142,7 @@ fn find_faults(
     fault: &mut dyn FnMut(usize, String) -> bool,
 ) -> bool {
     if array.len() <= 1 {
-        return fault(first_row, error.to_string());
+        return fault(first_row, error.marked().to_owned());
     }
     let half = array.len() / 2;
     [(0, half), (half, array.len() - half)].into_iter().all(|(start, length)| {

@@ -4,13 +4,14 @@
 //! on where blocks were cut. [`plan`] weighs it against the table, in a [`walk`] over the columns that
 //! applies the rules of [`scalar`].
 
+mod batches;
 pub(crate) mod plan;
 mod scalar;
 pub(crate) mod shape;
 mod walk;
 
 use arrow::datatypes::SchemaRef;
-use deltaic_protocol::{DataType, Field, Result, Schema};
+use deltaic_protocol::{Field, Result, Schema};
 
 use self::shape::{Place, Shape};
 use crate::options::Settings;
@@ -50,23 +51,6 @@ impl Evidence {
             self.arrow.push(schema);
         }
     }
-
-    /// One schema for all the Arrow batches.
-    fn arrow_schema(&self) -> Result<Schema> {
-        let mut joined: Option<Schema> = None;
-        for schema in &self.arrow {
-            let schema = Schema::from_arrow(schema)?;
-            schema.validate()?;
-            joined = Some(match joined {
-                Some(joined) if joined != schema => {
-                    widened(&nullable(&joined).merge(&schema), &schema)
-                }
-                _ => schema,
-            });
-        }
-        let joined = joined.unwrap_or_default();
-        Ok(if self.text.fields().is_empty() { joined } else { nullable(&joined) })
-    }
 }
 
 /// The schema with everything in it allowed to be null.
@@ -75,22 +59,5 @@ pub(crate) fn nullable(schema: &Schema) -> Schema {
         data_type: field.data_type.to_nullable(),
         nullable: true,
         ..field.clone()
-    }))
-}
-
-/// The schema with its numbers wide enough for those of `other` too.
-fn widened(schema: &Schema, other: &Schema) -> Schema {
-    use DataType::{Byte, Double, Float, Integer, Long, Short};
-    let rank = |data_type: &DataType| {
-        [Byte, Short, Integer, Long, Float, Double].iter().position(|known| known == data_type)
-    };
-    Schema::new(schema.fields.iter().map(|field| {
-        let theirs = other.field(&field.name).map_or(&field.data_type, |field| &field.data_type);
-        let data_type = match (rank(&field.data_type), rank(theirs)) {
-            (Some(own), Some(other)) if own != other && own.max(other) >= 4 => Double,
-            (Some(own), Some(other)) if own < other => theirs.clone(),
-            _ => field.data_type.clone(),
-        };
-        Field { data_type, ..field.clone() }
     }))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use deltaic_protocol::{ColumnPath, DataType, Error, Field, Result, Schema, bail, err};
 
+use super::batches::{self, Untyped};
 use super::scalar;
 use super::shape::Shape;
 use super::walk::Walk;
@@ -118,9 +119,11 @@ impl Planner {
     /// The plan for an input of which `evidence` has been seen; `whole` if that is all of it.
     pub fn plan(&self, evidence: &Evidence, whole: bool) -> Result<Plan> {
         let Target { table, evolve, purpose } = &self.target;
-        let (text, arrow) = (&evidence.text, evidence.arrow_schema()?);
+        let text = &evidence.text;
         let open =
             *evolve || table.is_none() || matches!(purpose, Purpose::Source | Purpose::Envelope);
+        let untyped = if open && !*evolve { Untyped::String } else { Untyped::LeftOut };
+        let (arrow, warnings) = batches::schema(evidence, &self.settled, untyped)?;
         let known = self.with_arrow(&arrow, open)?;
         let known = known.as_ref().unwrap_or(&self.settled);
         let numbers = text
@@ -133,7 +136,7 @@ impl Planner {
             quiet: table.is_some() && !*evolve,
             input: numbers.fold(0, |facts, (_, shape)| facts | shape.facts),
             image: self.enveloped.as_ref().map(|_| &self.settled),
-            warnings: Vec::new(),
+            warnings: if table.is_none() || *evolve { warnings } else { Vec::new() },
             undecided: false,
         };
 

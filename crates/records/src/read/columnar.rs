@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
-use arrow::ipc::reader::{FileReader, StreamReader};
+use arrow::ipc::reader::FileReader;
 use deltaic_format::reader::ParquetFile;
-use deltaic_protocol::{Error, Result, err};
+use deltaic_protocol::{Error, Result, bail, remedy};
 use deltaic_storage::{BatchStream, StoredFile};
 use futures::stream::{self, StreamExt, TryStreamExt};
 
+use super::arrow_stream::{WholeStream, damaged};
 use super::bytes::{Meter, Metered, Opened, Seekable, io_error};
+use super::pandas::with_range_index;
 use super::{Piece, Pieces, Reading, Rows, detect};
 
 /// Makes pieces of the batches of one input, numbering their rows.
@@ -33,7 +34,7 @@ pub(super) fn numbered(name: Option<Arc<str>>, schema: SchemaRef, batches: Batch
 }
 
 pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Pieces {
-    let Reading { ctx, meter, .. } = reading.clone();
+    let Reading { ctx, meter, settings, .. } = reading.clone();
     // Errors name the file that is read, which is not the user's if it is a copy.
     let copy_of = matches!(file, Seekable::Copy(_)).then(|| name.clone());
     let open = async move {
@@ -41,11 +42,24 @@ pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Piec
         let uncounted = if matches!(file, Seekable::Copy(_)) { 0 } else { stored.size().await? };
         let parquet = ParquetFile::open(stored, &ctx).await?;
         let rows = (parquet.num_rows() as f64).max(1.0);
-        let batches = parquet.read(&parquet.project_all()).inspect_ok(move |batch| {
+        if !settings.options.truncate_nanos
+            && let Some(column) = parquet.int96_column_with_nanos().await?
+        {
+            bail!(
+                InvalidData,
+                "{name}, column `{column}`: a timestamp would lose its digits beyond microseconds, \
+                 which {} allows",
+                remedy!(truncate_nanos(true))
+            );
+        }
+        let projection = parquet.project_meanings()?;
+        let batches = parquet.read(&projection).inspect_ok(move |batch| {
             let _held = &file;
             meter.add((uncounted as f64 * batch.num_rows() as f64 / rows).ceil() as u64);
         });
-        Ok::<_, Error>(numbered(Some(name), parquet.schema().clone(), batches.boxed()))
+        let (schema, batches) =
+            with_range_index(&parquet, projection.schema().clone(), batches.boxed());
+        Ok::<_, Error>(numbered(Some(name), schema, batches))
     };
     let pieces = stream::once(open).try_flatten();
     pieces.map_err(move |error| copy_of.iter().fold(error, Error::context)).boxed()
@@ -66,17 +80,11 @@ pub(super) fn ipc(
     } else {
         // Its schema is declared, so there is nothing to infer a second time.
         opened.read_once();
-        Box::new(
-            StreamReader::try_new(BufReader::new(opened.into_reader()), None).map_err(damaged)?,
-        )
+        Box::new(WholeStream::open(BufReader::new(opened.into_reader()))?)
     };
     let columns = RecordBatch::new_empty(reader.schema());
     Ok([Ok(columns)].into_iter().chain(reader).map(move |batch| {
         let _held = &seekable;
         batch.map(&mut number).map_err(damaged)
     }))
-}
-
-fn damaged(error: ArrowError) -> Error {
-    err!(InvalidData, "the Arrow data is damaged or cut short: {error}")
 }

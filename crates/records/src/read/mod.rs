@@ -5,6 +5,7 @@
 //! [`frame`] says that a record ends. Each file is read by a thread of its own, because reading a
 //! pipe can block for ever and must not hold up a runtime's shutdown.
 
+mod arrow_stream;
 mod blocks;
 pub(crate) mod bytes;
 mod columnar;
@@ -12,6 +13,7 @@ mod detect;
 mod dialect;
 pub(crate) mod encoding;
 pub(crate) mod frame;
+mod pandas;
 
 use std::io::Cursor;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -3,11 +3,16 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Float64Array, Int32Array, Int64Array, LargeStringArray, RecordBatch,
-    RecordBatchIterator, UInt8Array,
+    ArrayRef, Decimal256Array, Float64Array, Int32Array, Int64Array, LargeStringArray, ListArray,
+    RecordBatch, RecordBatchIterator, TimestampNanosecondArray, UInt8Array,
 };
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{Field, i256};
 use arrow::ipc::writer::{FileWriter, StreamWriter};
-use deltaic_records::Data;
+use deltaic_records::{Data, Format};
+use parquet::data_type::ByteArrayType;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 
 use crate::common::*;
 use crate::saved_files::gzip;
@@ -116,4 +121,96 @@ fn strings_and_numbers_are_coerced_as_in_text() {
     let rows = read(data("42"), &target).unwrap().rows;
     assert_eq!(rows, ["1|5|1969-12-31T23:00:00Z", "42|~|1970-01-01T00:00:00Z"]);
     assert_has(&error(data("007"), &target), &["row 2", "`id`", "007"]);
+}
+
+#[test]
+fn a_stream_is_whole_only_with_its_end_marker() {
+    let [.., stream] = encoded(&[sample(0..2), sample(2..4)]);
+    for length in 8..stream.len() {
+        let cut = with(piped(&stream[..length]), |options| options.format = Some(Format::Arrow));
+        assert_has(&error(cut, &new_table()), &["cut short"]);
+    }
+    assert_has(&error(piped(stream.repeat(2)), &new_table()), &["more data follows"]);
+}
+
+#[test]
+fn a_stream_of_the_other_byte_order_is_refused() {
+    // The continuation, the length, and a message whose schema says only that it is big-endian.
+    let words: [u32; 15] = [
+        !0,
+        52,
+        16,
+        0x000c_000a,
+        0x0006_0004,
+        8,
+        12,
+        0x0001_0004,
+        12,
+        0x000c_0008,
+        0x0008_0004,
+        8,
+        1,
+        4,
+        0,
+    ];
+    let stream: Vec<u8> =
+        words.iter().chain(&[!0, 0]).flat_map(|word| word.to_le_bytes()).collect();
+    assert_has(&error(piped(stream), &new_table()), &["byte order"]);
+}
+
+#[test]
+fn nanoseconds_are_refused_at_any_depth_unless_they_are_zero_or_may_go() {
+    let nested = |nanos: i64| {
+        let times: ArrayRef = Arc::new(TimestampNanosecondArray::from(vec![0, nanos]));
+        let element = Field::new("item", times.data_type().clone(), true);
+        let lists = ListArray::new(element.into(), OffsetBuffer::from_lengths([1, 1]), times, None);
+        encoded(&[batch([("at", Arc::new(lists))])])
+    };
+    for (whole, finer) in nested(-1000).into_iter().zip(nested(-1)) {
+        let expected = ["[1970-01-01T00:00:00]", "[1969-12-31T23:59:59.999999]"];
+        assert_eq!(infer(piped(whole)).rows, expected);
+        assert_has(&error(piped(finer.clone()), &new_table()), &["row 2", "truncate_nanos(true)"]);
+        assert_eq!(infer(with(piped(finer), |it| it.truncate_nanos = true)).rows, expected);
+    }
+}
+
+#[test]
+fn a_decimal_too_wide_for_delta_lands_where_its_values_fit() {
+    let wide = |text: &str| {
+        let value = i256::from_string(text).unwrap();
+        let array = Decimal256Array::from(vec![value]).with_precision_and_scale(76, 32).unwrap();
+        Data::batches([batch([("d", Arc::new(array))])])
+    };
+    let one_and_a_half = format!("15{}", "0".repeat(31));
+    assert_eq!(
+        read(wide(&one_and_a_half), &table("d decimal(38,10)")).unwrap().rows,
+        ["1.5000000000"]
+    );
+    assert_has(&error(wide("1"), &table("d decimal(38,10)")), &["row 1", "without loss"]);
+    assert_has(&error(wide(&one_and_a_half), &new_table()), &["38 digits", "schema(..)"]);
+}
+
+/// A Parquet file of one row, whose one column of bytes has this Parquet type.
+fn annotated(column: &str) -> Data {
+    let schema = parse_message_type(&format!("message m {{ required {column}; }}")).unwrap();
+    let mut file =
+        SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let mut group = file.next_row_group().unwrap();
+    let mut writer = group.next_column().unwrap().unwrap();
+    writer.typed::<ByteArrayType>().write_batch(&["red".into()], None, None).unwrap();
+    writer.close().unwrap();
+    group.close().unwrap();
+    piped(file.into_inner().unwrap())
+}
+
+#[test]
+fn logical_types_of_parquet_land_as_what_they_mean_or_are_refused_by_name() {
+    let read = infer(annotated("binary x (ENUM)"));
+    assert_eq!((read.schema.as_str(), read.rows[0].as_str()), ("x string", "red"));
+    for name in ["BSON", "GEOMETRY"] {
+        let data = || annotated(&format!("binary x ({name})"));
+        assert_has(&error(data(), &new_table()), &["`x`", name, "schema(..)"]);
+        assert_has(&error(data(), &table("x binary")), &["`x`", name]);
+        assert_eq!(infer(with(data(), |it| it.schema = Some(ddl("x binary")))).rows, ["726564"]);
+    }
 }

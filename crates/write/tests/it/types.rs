@@ -101,7 +101,7 @@ async fn every_arrow_flavour_appends_like_the_plain_one() {
         ("STRUCT<a: INT>", array(NullArray::new(1)), "NULL"),
         (
             "TIMESTAMP_NTZ",
-            array(TimestampNanosecondArray::from(vec![-1])),
+            array(TimestampNanosecondArray::from(vec![-1000])),
             "1969-12-31T23:59:59.999999",
         ),
     ] {
