@@ -1,58 +1,142 @@
 //! Whether a transaction still holds after the commits that won since its snapshot.
 //!
-//! These are Spark's serializable rules, except that statistics may prove a new file irrelevant.
+//! These are Spark's rules, except that statistics may prove a new file irrelevant.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use deltaic_log::{Commit, Snapshot};
-use deltaic_protocol::{Action, Add, FileKey, Result, bail, domains};
+use deltaic_protocol::{Action, Add, Error, FileKey, Result, domains, err};
 use deltaic_stats::Pruner;
 use futures::TryStreamExt;
 
-use crate::{PLAN_PARAMETER, Transaction, plan_of};
+use crate::transaction::Transaction;
 
-/// Fails with `Conflict` if any commit after `parent`, up to `newest`, invalidates the transaction.
-pub(crate) async fn check(
-    transaction: &Transaction,
-    parent: Option<&Snapshot>,
-    newest: &Snapshot,
-) -> Result<()> {
-    let Some(parent) = parent else {
-        bail!(
-            Conflict,
-            "another writer created the table {} first; nothing was committed",
-            newest.store()
-        );
-    };
-    let claims = Claims::of(transaction, parent);
-    if newest.version() == parent.version() || claims.hold_by_headers(parent, newest) {
-        return Ok(());
-    }
-    let mut winners = newest.commits(parent.version() + 1..=newest.version());
-    loop {
-        let winner = match winners.try_next().await {
-            Ok(Some(winner)) => winner,
-            Ok(None) => return Ok(()),
-            Err(error) if !parent.is_anchored().await? => bail!(
+/// Why a transaction does not hold as it is.
+#[derive(Debug)]
+pub struct Conflict {
+    /// The error for the caller, if nothing can be done about it.
+    pub error: Error,
+    /// If the winners did nothing worse than add files whose rows may matter: those still live.
+    pub added: Option<Vec<Add>>,
+}
+
+/// What the commits that won since a transaction's snapshot mean for it.
+#[derive(Debug, Default)]
+pub struct Winners {
+    /// The files that they added and whose rows may matter. Each has its conflict, unless
+    /// `WriteSerializable` lets the transaction count as having come before it.
+    added: BTreeMap<FileKey, (Add, Option<Error>)>,
+}
+
+impl Winners {
+    /// Checks `transaction` against the commits after `parent`, up to `newest`.
+    ///
+    /// A conflict covers everything since the last one, or since the transaction's snapshot.
+    pub async fn check(
+        &mut self,
+        transaction: &Transaction,
+        parent: Option<&Snapshot>,
+        newest: &Snapshot,
+    ) -> Result<Option<Conflict>> {
+        let broken = match parent {
+            Some(parent) => self.read(&Claims::of(transaction, parent), newest).await?,
+            None => Some(err!(
                 Conflict,
-                "the log was cleaned up past version {}, which the operation had read ({error}); \
-                 nothing was committed, so run it again",
-                parent.version()
-            ),
-            Err(error) => return Err(error),
-        };
-        if let Some(reason) = claims.broken_by(&winner)? {
-            let operation =
-                winner.info().and_then(|info| info.operation()).unwrap_or("no operation given");
-            bail!(
-                Conflict,
-                "{} conflicts with version {} ({operation}) of {}, which {reason}; nothing was \
-                 committed, so run it again",
-                transaction.operation,
-                winner.version,
+                "another writer created the table {} first; nothing was committed",
                 newest.store()
-            );
+            )),
+        };
+        if let Some(error) = broken {
+            self.added.clear();
+            return Ok(Some(Conflict { error, added: None }));
         }
+        let Some(error) = self.added.values().find_map(|(_, conflict)| conflict.clone()) else {
+            return Ok(None);
+        };
+        // Blind appends are among them, since a later winner may have moved some of their rows.
+        let added = std::mem::take(&mut self.added).into_values().map(|(add, _)| add).collect();
+        Ok(Some(Conflict { error, added: Some(added) }))
+    }
+
+    /// Notes the added files, and returns the first conflict of any other kind.
+    async fn read(&mut self, claims: &Claims<'_>, newest: &Snapshot) -> Result<Option<Error>> {
+        let parent = claims.parent;
+        if newest.version() == parent.version() || claims.hold_by_headers(newest) {
+            return Ok(None);
+        }
+        let mut winners = newest.commits(parent.version() + 1..=newest.version());
+        loop {
+            match winners.try_next().await {
+                Ok(Some(winner)) => {
+                    if let Some(reason) = self.broken_by(claims, &winner) {
+                        return Ok(Some(claims.conflict(&winner, &reason)));
+                    }
+                    self.note_files(claims, &winner)?;
+                }
+                Ok(None) => return Ok(None),
+                Err(error) if !parent.is_anchored().await? => {
+                    return Ok(Some(err!(
+                        Conflict,
+                        "the log was cleaned up past version {}, which the operation had read \
+                         ({error}); nothing was committed, so run it again",
+                        parent.version()
+                    )));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn broken_by(&self, claims: &Claims<'_>, winner: &Commit) -> Option<String> {
+        let config = claims.parent.config();
+        let was_read = |key: &FileKey| {
+            let reads = &claims.transaction.reads;
+            reads.files.contains(key) || (reads.whole_table && !self.added.contains_key(key))
+        };
+        winner.actions.iter().find_map(|action| match action {
+            Action::Protocol(protocol) if protocol != config.protocol() => {
+                Some("changed the protocol".into())
+            }
+            Action::Metadata(metadata) if metadata != config.metadata() => {
+                Some("changed the schema or the properties".into())
+            }
+            Action::Txn(txn) if claims.writer_ids.contains(&&*txn.app_id) => {
+                Some(format!("has the same writer id `{}`", txn.app_id))
+            }
+            Action::DomainMetadata(d) if claims.domains.contains(&&*d.domain) => {
+                Some(format!("also wrote the metadata domain `{}`", d.domain))
+            }
+            Action::Remove(remove) if claims.removed.contains(&remove.key()) => {
+                Some(format!("also removed the file {}", remove.path))
+            }
+            Action::Remove(remove) if was_read(&remove.key()) => {
+                Some(format!("removed the file {} after it was read", remove.path))
+            }
+            Action::Add(add) if claims.has_seen(add) => {
+                Some(format!("added the file {} again after it was read", add.path))
+            }
+            _ => None,
+        })
+    }
+
+    fn note_files(&mut self, claims: &Claims<'_>, winner: &Commit) -> Result<()> {
+        let is_blind = winner.info().and_then(|info| info.get("isBlindAppend")?.as_bool());
+        let may_come_after = claims.yields_to_blind_appends && is_blind == Some(true);
+        for action in &winner.actions {
+            if let Action::Remove(remove) = action {
+                self.added.remove(&remove.key());
+            }
+        }
+        for action in &winner.actions {
+            if let Action::Add(add) = action
+                && claims.may_match(add)?
+            {
+                let reason = format!("added the file {}, whose rows may match", add.path);
+                let conflict = (!may_come_after).then(|| claims.conflict(winner, &reason));
+                self.added.insert(add.key(), (add.clone(), conflict));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -62,96 +146,100 @@ struct Claims<'a> {
     parent: &'a Snapshot,
     removed: HashSet<FileKey>,
     domains: Vec<&'a str>,
-    /// `None` if new files are of no concern.
-    pruners: Option<Vec<Pruner>>,
+    writer_ids: Vec<&'a str>,
+    minded_files: MindedFiles,
+    yields_to_blind_appends: bool,
+}
+
+/// Which new files a transaction would have had to read.
+enum MindedFiles {
+    None,
+    Matching(Vec<Pruner>),
+    All,
 }
 
 impl<'a> Claims<'a> {
     fn of(transaction: &'a Transaction, parent: &'a Snapshot) -> Self {
-        let (mut removed, mut domains) = (HashSet::new(), Vec::new());
+        let mut claims = Self {
+            transaction,
+            parent,
+            removed: HashSet::new(),
+            domains: Vec::new(),
+            writer_ids: transaction.epochs.iter().map(|epoch| &*epoch.writer_id).collect(),
+            minded_files: MindedFiles::of(transaction, parent),
+            yields_to_blind_appends: transaction.is_write_serializable(parent.config()),
+        };
         for action in &transaction.actions {
             match action {
-                Action::Remove(remove) => drop(removed.insert(remove.key())),
+                Action::Remove(remove) => drop(claims.removed.insert(remove.key())),
+                Action::Txn(txn) => claims.writer_ids.push(&txn.app_id),
                 Action::DomainMetadata(d) if d.domain != domains::ROW_TRACKING => {
-                    domains.push(&*d.domain)
+                    claims.domains.push(&d.domain);
                 }
                 _ => {}
             }
         }
-        let reads = &transaction.reads;
-        let minds_new_files =
-            (reads.whole_table || !reads.predicates.is_empty()) && !transaction.only_moves_data();
-        let pruners = minds_new_files.then(|| {
-            // A predicate on a column that this transaction adds cannot rule out any file.
-            let pruners =
-                reads.predicates.iter().map(|predicate| Pruner::new(predicate, parent.config()));
-            pruners
-                .collect::<Result<Vec<_>>>()
-                .ok()
-                .filter(|_| !reads.whole_table)
-                .unwrap_or_default()
-        });
-        Self { transaction, parent, removed, domains, pruners }
+        claims
     }
 
     /// A blind append needs no winner read, however many there were.
-    fn hold_by_headers(&self, parent: &Snapshot, newest: &Snapshot) -> bool {
-        let writer_id = self.transaction.epoch.as_ref().map(|epoch| epoch.writer_id.as_str());
+    fn hold_by_headers(&self, newest: &Snapshot) -> bool {
+        let parent = self.parent;
         self.transaction.is_blind_append()
-            && self.plan().is_none()
             && parent.config() == newest.config()
-            && writer_id.is_none_or(|id| parent.txn(id) == newest.txn(id))
+            && self.writer_ids.iter().all(|id| parent.txn(id) == newest.txn(id))
             && self.domains.iter().all(|name| parent.domain(name) == newest.domain(name))
     }
 
-    fn plan(&self) -> Option<&str> {
-        self.transaction.parameters.get(PLAN_PARAMETER).map(String::as_str)
-    }
-
-    fn broken_by(&self, winner: &Commit) -> Result<Option<String>> {
-        if self.plan().is_some_and(|plan| plan_of(winner) == Some(plan)) {
-            return Ok(Some("committed the same plan".into()));
-        }
-        let (config, reads) = (self.parent.config(), &self.transaction.reads);
-        let writer_id = self.transaction.epoch.as_ref().map(|epoch| &epoch.writer_id);
-        for action in &winner.actions {
-            return Ok(Some(match action {
-                Action::Protocol(protocol) if protocol != config.protocol() => {
-                    "changed the protocol".into()
-                }
-                Action::Metadata(metadata) if metadata != config.metadata() => {
-                    "changed the schema or the properties".into()
-                }
-                Action::Txn(txn) if Some(&txn.app_id) == writer_id => {
-                    format!("has the same writer id `{}`", txn.app_id)
-                }
-                Action::DomainMetadata(d) if self.domains.contains(&&*d.domain) => {
-                    format!("also wrote the metadata domain `{}`", d.domain)
-                }
-                Action::Remove(remove) if self.removed.contains(&remove.key()) => {
-                    format!("also removed the file {}", remove.path)
-                }
-                Action::Remove(remove)
-                    if reads.whole_table || reads.files.contains(&remove.key()) =>
-                {
-                    format!("removed the file {} after it was read", remove.path)
-                }
-                Action::Add(add) if self.may_match(add)? => {
-                    format!("added the file {}, whose rows may match", add.path)
-                }
-                _ => continue,
-            }));
-        }
-        Ok(None)
+    /// A live file can be added again with new details, and its rows are then not new.
+    fn has_seen(&self, add: &Add) -> bool {
+        let key = add.key();
+        !matches!(self.minded_files, MindedFiles::None)
+            && (self.removed.contains(&key) || self.transaction.reads.files.contains(&key))
     }
 
     fn may_match(&self, add: &Add) -> Result<bool> {
-        let Some(pruners) = &self.pruners else { return Ok(false) };
+        let pruners = match &self.minded_files {
+            MindedFiles::None => return Ok(false),
+            MindedFiles::All => return Ok(true),
+            MindedFiles::Matching(pruners) => pruners,
+        };
         for pruner in pruners {
             if pruner.keep_file(add)? {
                 return Ok(true);
             }
         }
-        Ok(pruners.is_empty())
+        Ok(false)
+    }
+
+    fn conflict(&self, winner: &Commit, reason: &str) -> Error {
+        let operation = winner.info().and_then(|info| info.operation());
+        err!(
+            Conflict,
+            "{} conflicts with version {} ({}) of {}, which {reason}; nothing was committed, so \
+             run it again",
+            self.transaction.operation,
+            winner.version,
+            operation.unwrap_or("no operation given"),
+            self.parent.store()
+        )
+    }
+}
+
+impl MindedFiles {
+    fn of(transaction: &Transaction, parent: &Snapshot) -> Self {
+        let reads = &transaction.reads;
+        if transaction.only_moves_data() || (!reads.whole_table && reads.predicates.is_empty()) {
+            return Self::None;
+        }
+        if reads.whole_table {
+            return Self::All;
+        }
+        let pruner = |predicate| Pruner::new(predicate, parent.config());
+        match reads.predicates.iter().map(pruner).collect() {
+            Ok(pruners) => Self::Matching(pruners),
+            // A predicate on a column that this transaction adds cannot rule out any file.
+            Err(_) => Self::All,
+        }
     }
 }

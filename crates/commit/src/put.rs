@@ -8,7 +8,12 @@ use std::time::Duration;
 use deltaic_log::{Commit, commit_key};
 use deltaic_protocol::{Error, ErrorKind, Result, err};
 
-use crate::{Proposal, TableLog};
+use crate::committer::Proposal;
+use crate::table_log::TableLog;
+
+/// How long after it was sent a request is taken to be able to have its effect, with the difference
+/// between two clocks counted in.
+pub const LONGEST_REQUEST: Duration = Duration::from_hours(1);
 
 /// How often one proposal is sent, or its version read back, before its outcome counts as unknown.
 const TRIES: u32 = 8;
@@ -19,14 +24,28 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 pub(crate) enum Verdict {
     Won,
     Lost,
+    /// Its time had passed, and the store has not seen it.
+    NotSent,
 }
 
-pub(crate) async fn put(log: &TableLog, proposal: &Proposal) -> Result<Verdict> {
+/// Sends nothing after `send_by_ms`.
+pub(crate) async fn put(
+    log: &TableLog,
+    proposal: &Proposal,
+    send_by_ms: Option<i64>,
+) -> Result<Verdict> {
     let (store, version) = (log.store(), proposal.commit.version);
     // Whether a request may still be on its way, and land after we have looked.
     let mut in_flight = false;
     let mut tries = 0;
     loop {
+        if send_by_ms.is_some_and(|send_by_ms| store.context().now_ms() > send_by_ms) {
+            if in_flight {
+                let cause = err!(Storage, "the store has not answered in time");
+                return Err(unknown(log, proposal, &cause));
+            }
+            return Ok(Verdict::NotSent);
+        }
         let answer = log.committer.put(proposal).await;
         let refused = match &answer {
             Ok(true) => return Ok(Verdict::Won),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use deltaic_log::{Commit, Snapshot, commit_key};
+use deltaic_log::{Commit, Snapshot, TABLE_ID_FIELD, commit_key};
 use deltaic_protocol::{
     Action, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Txn, Version, bail, domains,
     err, keys,
@@ -11,9 +11,36 @@ use deltaic_protocol::{
 use deltaic_storage::TableStore;
 use serde_json::{Value, json};
 
-use crate::{Proposal, Transaction};
+use crate::committer::Proposal;
+use crate::transaction::Transaction;
 
 const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
+
+/// The fields of `commitInfo` that deltaic writes, or that Spark reads as something of its own.
+const RESERVED_FIELDS: &[&str] = &[
+    "clusterId",
+    "engineInfo",
+    "inCommitTimestamp",
+    "isBlindAppend",
+    "isolationLevel",
+    "job",
+    "notebook",
+    "operation",
+    "operationMetrics",
+    "operationParameters",
+    "readVersion",
+    TABLE_ID_FIELD,
+    "tags",
+    "timestamp",
+    "txnId",
+    "userMetadata",
+    "version",
+];
+
+/// Whether a user's own field of `commitInfo` may not have this name.
+pub fn is_reserved_field(name: &str) -> bool {
+    RESERVED_FIELDS.contains(&name)
+}
 
 /// The commit that follows `parent`, and the snapshot that it makes if it wins.
 ///
@@ -24,12 +51,13 @@ pub(crate) async fn stamp(
     read_version: Option<Version>,
     parent: Option<&Snapshot>,
 ) -> Result<(Proposal, Snapshot)> {
+    transaction.check_allowed(parent.map(|parent| &**parent.config()))?;
     let version = parent.map_or(0, |parent| parent.version() + 1);
     let (now_ms, txn_id) = (store.context().now_ms(), store.context().random_uuid().to_string());
     let mut actions = transaction.actions.clone();
     let config = config_after(parent, &actions)?;
 
-    let mut info = commit_info(transaction, read_version, now_ms, &txn_id);
+    let mut info = commit_info(transaction, &config, read_version, now_ms, &txn_id);
     let timestamp = in_commit_timestamp(&config, parent, now_ms).await?;
     if let Some(timestamp) = timestamp {
         info["inCommitTimestamp"] = timestamp.into();
@@ -40,7 +68,7 @@ pub(crate) async fn stamp(
         let preserved = config.is_active(Feature::RowTracking);
         info["tags"] = json!({"delta.rowTracking.preserved": preserved.to_string()});
     }
-    if let Some(epoch) = &transaction.epoch {
+    for epoch in &transaction.epochs {
         let app_id = epoch.writer_id.clone();
         actions.push(Txn { app_id, version: epoch.epoch, last_updated: Some(now_ms) }.into());
     }
@@ -57,7 +85,22 @@ pub(crate) async fn stamp(
         Some(parent) => parent.advance(&commit)?,
         None => Snapshot::first(store.clone(), &commit)?,
     };
+    check_committer(parent, &after)?;
     Ok((Proposal { commit, bytes: bytes.into(), txn_id }, after))
+}
+
+/// A table gains or loses its catalog only through that catalog.
+fn check_committer(parent: Option<&Snapshot>, after: &Snapshot) -> Result<()> {
+    after.config().check_writable()?;
+    after.config().check_properties()?;
+    if after.is_catalog_managed() != parent.is_some_and(Snapshot::is_catalog_managed) {
+        bail!(
+            Unsupported,
+            "only a catalog can add or drop the feature {}; do it through the catalog",
+            Feature::CatalogManaged
+        );
+    }
+    Ok(())
 }
 
 fn config_after<'a>(
@@ -90,6 +133,7 @@ fn config_after<'a>(
 
 fn commit_info(
     transaction: &Transaction,
+    config: &TableConfig,
     read_version: Option<Version>,
     now_ms: i64,
     txn_id: &str,
@@ -97,8 +141,13 @@ fn commit_info(
     // Spark reads metrics as text.
     let metrics: BTreeMap<_, _> =
         transaction.metrics.iter().map(|(name, n)| (name, n.to_string())).collect();
-    let isolation =
-        if transaction.only_moves_data() { "SnapshotIsolation" } else { "Serializable" };
+    let isolation = if transaction.only_moves_data() {
+        "SnapshotIsolation"
+    } else if transaction.is_write_serializable(config) {
+        "WriteSerializable"
+    } else {
+        "Serializable"
+    };
     let mut info = json!({
         "timestamp": now_ms,
         "operation": transaction.operation,
@@ -108,11 +157,15 @@ fn commit_info(
         "isBlindAppend": transaction.is_blind_append(),
         "engineInfo": concat!("deltaic/", env!("CARGO_PKG_VERSION")),
         "txnId": txn_id,
+        TABLE_ID_FIELD: config.metadata().id,
     });
+    for (name, value) in &transaction.meta {
+        info[name] = value.as_str().into();
+    }
     if let Some(version) = read_version {
         info["readVersion"] = version.into();
     }
-    if let Some(note) = &transaction.user_metadata {
+    if let Some(note) = &transaction.note {
         info["userMetadata"] = note.as_str().into();
     }
     info
@@ -133,9 +186,8 @@ async fn in_commit_timestamp(
         // A reply's header gives the file's time only to the second, and readers take the listing's.
         None => {
             let (store, key) = (parent.store(), commit_key(parent.version()));
-            let listed = store
-                .list_dir_after(deltaic_log::LOG_DIRECTORY, key.trim_end_matches("son"))
-                .await?;
+            let just_before = &key[..key.len() - 1];
+            let listed = store.list_dir_after(deltaic_log::LOG_DIRECTORY, just_before).await?;
             listed
                 .iter()
                 .find(|file| file.key == key)

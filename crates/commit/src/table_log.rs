@@ -8,12 +8,13 @@ use deltaic_log::{CatalogTail, LoadOptions, Snapshot, commit_key};
 use deltaic_protocol::{Error, ErrorKind, Result, Version, err};
 use deltaic_storage::TableStore;
 
-use crate::Retry;
-use crate::committer::{Committer, StoreCommitter};
+use crate::committer::{Committer, Proposal, StoreCommitter};
+use crate::expiry::has_its_successor;
+use crate::fence;
 
 const DEFAULT_CONFLICT_TIMEOUT: Duration = Duration::from_mins(10);
 
-/// Loads a table's snapshots and commits to it. Clones are cheap and share what they have seen.
+/// Loads a table's snapshots, and knows who decides its commits. Clones are cheap and share what they have seen.
 ///
 /// It stays with the first table that it finds: if another takes that one's place, it fails.
 #[derive(Clone)]
@@ -45,14 +46,9 @@ impl TableLog {
         &self.store
     }
 
-    /// Paces the reruns of one operation.
-    pub fn reruns(&self) -> Retry {
-        Retry::new(self.store.context(), self.conflict_timeout)
-    }
-
-    /// Paces the attempts of one commit, which go on even where reruns are turned off.
-    pub(crate) fn attempts(&self) -> Retry {
-        Retry::new(self.store.context(), self.conflict_timeout.max(DEFAULT_CONFLICT_TIMEOUT))
+    /// How long an operation that names no time of its own is run again after conflicts.
+    pub fn conflict_timeout(&self) -> Duration {
+        self.conflict_timeout
     }
 
     /// The newest snapshot seen so far, without any request.
@@ -97,11 +93,28 @@ impl TableLog {
             return Ok(false);
         }
         let next = self.store.head(&commit_key(snapshot.version() + 1)).await?;
-        Ok(next.is_none() && crate::freed::has_its_successor(snapshot).await?)
+        Ok(next.is_none() && has_its_successor(snapshot).await?)
+    }
+
+    /// A later snapshot, if the next version after `base` is known not to be the one to try.
+    pub async fn newer_than(&self, base: Option<&Snapshot>) -> Result<Option<Snapshot>> {
+        let Some(base) = base else { return self.try_latest().await };
+        let known =
+            self.known().filter(|known| known.version() > base.version() && continues(base, known));
+        let newest = known.as_ref().unwrap_or(base);
+        if has_its_successor(newest).await? {
+            return Ok(known);
+        }
+        self.load_after(Some(newest)).await.map(Some)
+    }
+
+    /// Has the table's catalog, if it has one, make a commit that won part of the log itself.
+    pub async fn publish(&self, won: &Proposal) -> Result<()> {
+        self.committer.publish(won).await
     }
 
     /// Lists the log for the newest snapshot, which must be of the same table as `older`.
-    pub(crate) async fn load_after(&self, older: Option<&Snapshot>) -> Result<Snapshot> {
+    pub async fn load_after(&self, older: Option<&Snapshot>) -> Result<Snapshot> {
         let catalog_tail = self.committer.tail().await?;
         let newest = match older {
             Some(older) => older.refresh_with(catalog_tail).await,
@@ -111,8 +124,10 @@ impl TableLog {
             }
         };
         let newest = match newest {
-            Ok(newest) => newest,
-            Err(error) => return Err(crate::reset::explain(&self.store, error).await),
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                Box::pin(fence::look_past(&self.store, error)).await?
+            }
+            loaded => loaded?,
         };
         if older.is_some_and(|older| !continues(older, &newest)) {
             return Err(self.replaced());
@@ -121,7 +136,8 @@ impl TableLog {
         Ok(newest)
     }
 
-    pub(crate) fn replaced(&self) -> Error {
+    /// The error for finding another table in this one's place.
+    pub fn replaced(&self) -> Error {
         err!(
             Conflict,
             "the table {} was reset or replaced after it was opened, and nothing was committed; \
@@ -138,15 +154,19 @@ impl TableLog {
         }
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Option<Snapshot>> {
+    /// Goes on from the first version of the table that has taken this one's place.
+    pub(crate) fn start_over(&self, first: &Snapshot) {
+        *self.lock() = Some(first.clone());
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Snapshot>> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Whether `newer` is `older` or a later version of the same table.
-pub(crate) fn continues(older: &Snapshot, newer: &Snapshot) -> bool {
-    newer.version() >= older.version()
-        && newer.config().metadata().id == older.config().metadata().id
+fn continues(older: &Snapshot, newer: &Snapshot) -> bool {
+    newer.version() >= older.version() && newer.table_id() == older.table_id()
 }
 
 impl fmt::Debug for TableLog {

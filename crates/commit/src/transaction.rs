@@ -3,42 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use deltaic_expr::Expr;
-use deltaic_log::{Commit, Snapshot};
 use deltaic_protocol::{Action, Feature, FileKey, Result, TableConfig, bail, keys};
-use serde::{Deserialize, Serialize};
 
-/// The operation parameter that names the plan which a transaction commits. Two commits of one plan
-/// conflict, since they hold the same files.
-pub const PLAN_PARAMETER: &str = "planId";
-
-/// The id of the plan that `commit` has committed.
-pub fn plan_of(commit: &Commit) -> Option<&str> {
-    commit.info()?.0["operationParameters"][PLAN_PARAMETER].as_str()
-}
-
-/// A writer's position, which makes a replay of the same work harmless.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Epoch {
-    /// The application id in the log.
-    pub writer_id: String,
-    /// Work at or below the writer's last committed epoch is skipped.
-    pub epoch: i64,
-}
-
-impl Epoch {
-    /// A position of the writer `writer_id`.
-    pub fn new(writer_id: impl Into<String>, epoch: i64) -> Self {
-        Self { writer_id: writer_id.into(), epoch }
-    }
-
-    /// The writer's last committed epoch, if that is this one or a later one.
-    pub fn reached_in(&self, snapshot: &Snapshot) -> Option<i64> {
-        snapshot.txn(&self.writer_id).map(|txn| txn.version).filter(|last| *last >= self.epoch)
-    }
-}
+use crate::epoch::Epoch;
 
 /// What a transaction's actions depend on. A blind append read nothing.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct ReadSet {
     /// A new file that may hold a row matching any of these is a conflict.
     pub predicates: Vec<Expr>,
@@ -61,7 +31,7 @@ impl ReadSet {
 }
 
 /// Actions to commit, with what they were derived from.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Transaction {
     /// The operation's name in the history, as Spark spells it.
     pub operation: String,
@@ -70,13 +40,15 @@ pub struct Transaction {
     /// Its counts, for the history.
     pub metrics: BTreeMap<String, u64>,
     /// The user's own note, for the history.
-    pub user_metadata: Option<String>,
-    /// The changes. The commit adds `commitInfo`, the epoch's `txn` and row tracking's domain.
+    pub note: Option<String>,
+    /// The user's own fields of `commitInfo`.
+    pub meta: BTreeMap<String, String>,
+    /// The changes. The commit adds `commitInfo`, each epoch's `txn` and row tracking's domain.
     pub actions: Vec<Action>,
     /// What the changes depend on.
     pub reads: ReadSet,
-    /// The writer's position, recorded in the same commit.
-    pub epoch: Option<Epoch>,
+    /// The writers' positions, recorded in the same commit.
+    pub epochs: Vec<Epoch>,
 }
 
 impl Transaction {
@@ -112,11 +84,16 @@ impl Transaction {
             })
     }
 
+    /// Whether it may count as having come before a blind append that won. A new rule must see
+    /// every row, so no change of metadata may.
+    pub(crate) fn is_write_serializable(&self, before: &TableConfig) -> bool {
+        let level = before.properties().get(keys::ISOLATION_LEVEL);
+        level.is_some_and(|level| level.eq_ignore_ascii_case("WriteSerializable"))
+            && !self.actions.iter().any(|action| matches!(action, Action::Metadata(_)))
+    }
+
     /// Refuses what the table, as it stands before this transaction, does not allow.
     pub(crate) fn check_allowed(&self, before: Option<&TableConfig>) -> Result<()> {
-        if self.epoch.as_ref().is_some_and(|epoch| epoch.writer_id.is_empty()) {
-            bail!(InvalidInput, "the writer id is empty; give the writer a name of its own");
-        }
         let Some(before) = before else { return Ok(()) };
         before.check_writable()?;
         let removes_rows = |action: &Action| matches!(action, Action::Remove(r) if r.data_change);

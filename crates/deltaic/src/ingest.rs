@@ -1,22 +1,16 @@
 //! Lands files or a pipe in a table, a commit a batch, and goes on where the table says it stopped.
-//!
-//! The position is stored as `txn` actions, so it needs no table feature and survives checkpoints.
-//! The writer id's epoch is the number of records consumed, or the position column's last value.
-//! In the first case `<writer id>#fingerprint` holds a hash of those records.
 
 use std::fmt;
-use std::pin::pin;
 use std::time::Duration;
 
-use deltaic_commit::{Epoch, TableLog};
-use deltaic_protocol::{Txn, bail};
-use futures::future::{BoxFuture, Either, select};
+use deltaic_land::Landing;
+use deltaic_load::{Destination, IngestReport, Settings};
+use deltaic_records::TailOptions;
+use futures::future::BoxFuture;
 use futures::{FutureExt, future};
-use serde::Serialize;
 
-use crate::data::{Position, Source, Tail, TailOptions};
-use crate::write::{Draft, Follows, Progress, Settings, compact_after, setters};
-use crate::{Data, Result, Table, Version, WriteReport};
+use crate::setters::{commit_setters, table_setters, write_setters};
+use crate::{Data, Result, Table};
 
 impl Table {
     /// Appends the records of `data` in batches, each a commit.
@@ -44,6 +38,7 @@ impl Table {
             table: self.clone(),
             data: data.into(),
             settings: Settings::default(),
+            landing: Landing::default(),
             writer_id: None,
             options: TailOptions {
                 max_records: 50_000,
@@ -62,28 +57,11 @@ pub struct Ingest {
     table: Table,
     data: Data,
     settings: Settings,
+    landing: Landing,
     writer_id: Option<String>,
     options: TailOptions,
     compact: bool,
     stop: BoxFuture<'static, ()>,
-}
-
-/// What an ingest did.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct IngestReport {
-    /// The table's newest version; `None` if there is still no table.
-    pub version: Option<Version>,
-    /// The versions that it made, not counting compactions.
-    pub commits: u64,
-    /// The rows that it added.
-    pub rows_written: u64,
-    /// The records that went to the rejects file instead.
-    pub rows_rejected: u64,
-    /// The writer's position before it began: a count of records, or the position column's value.
-    pub resumed_after: Option<i64>,
-    /// The writer's position now.
-    pub position: Option<i64>,
 }
 
 impl Ingest {
@@ -128,29 +106,17 @@ impl Ingest {
         Self { stop: stop.boxed(), ..self }
     }
 
-    setters!();
+    table_setters!();
+    write_setters!();
+    commit_setters!();
 
     async fn run(self) -> Result<IngestReport> {
-        let Self { table, data, settings, writer_id, mut options, compact, stop } = self;
-        if options.max_records == 0 {
-            bail!(InvalidInput, "the rows in a commit must be above 0");
-        }
-        let log = table.log();
-        let position = resume(log, writer_id.as_deref(), &mut options).await?;
-        let tail = data.into_tail(table.context(), options)?;
-        let mut reader = Reader { log, settings, writer_id, position, tail, stop: Some(stop) };
-        let mut report = IngestReport { resumed_after: position, ..IngestReport::default() };
-
-        if let Err(error) = reader.land(compact, &mut report).await {
-            return Err(match report.rows_written {
-                0 => error,
-                rows => error.context(format!(
-                    "stopped part-way; the rows before stay committed ({rows} from this run)"
-                )),
-            });
-        }
-        let version = log.known().map(|snapshot| snapshot.version());
-        Ok(IngestReport { version, position: reader.position, ..report })
+        let Self { table, data, settings, landing, writer_id, options, compact, stop } = self;
+        let destination =
+            Destination::new(table.log().clone(), settings, None, landing.options, compact)?;
+        deltaic_load::Ingest { data: data.into_records(), writer_id, options, stop }
+            .run(&destination)
+            .await
     }
 }
 
@@ -166,143 +132,5 @@ impl IntoFuture for Ingest {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(self.run())
-    }
-}
-
-impl IngestReport {
-    fn add(&mut self, written: &WriteReport) {
-        self.commits += u64::from(written.committed);
-        self.rows_written += written.rows_written;
-        self.rows_rejected += written.rows_rejected;
-    }
-}
-
-fn fingerprint_id(writer_id: &str) -> String {
-    format!("{writer_id}#fingerprint")
-}
-
-/// Has `options` start after the writer's committed position, and returns that.
-async fn resume(
-    log: &TableLog,
-    writer_id: Option<&str>,
-    options: &mut TailOptions,
-) -> Result<Option<i64>> {
-    let snapshot = log.try_latest().await?;
-    let Some(writer_id) = writer_id else {
-        if options.position_column.is_some() {
-            bail!(InvalidInput, "a position column needs a writer id to be recorded under");
-        }
-        return Ok(None);
-    };
-    let recorded = |id: &str| Some(snapshot.as_ref()?.txn(id)?.version);
-    let Some(epoch) = recorded(writer_id) else {
-        if recorded(&fingerprint_id(writer_id)).is_some() {
-            bail!(
-                InvalidInput,
-                "the writer `{writer_id}` has landed records, but its position has expired under \
-                 delta.setTransactionRetentionDuration, so a rerun would land them twice; ingest \
-                 only the new records, under a new writer id"
-            );
-        }
-        return Ok(None);
-    };
-    match (
-        options.position_column.is_some(),
-        recorded(&fingerprint_id(writer_id)),
-        u64::try_from(epoch),
-    ) {
-        (true, None, _) => options.after_value = Some(epoch),
-        (false, Some(fingerprint), Ok(records)) => {
-            options.resume =
-                Some(Position { records, offset: 0, fingerprint: fingerprint.cast_unsigned() });
-        }
-        _ => bail!(
-            InvalidInput,
-            "the writer `{writer_id}` is at {epoch}, but counted in another way (by records, by a \
-             position column, or by epochs of its own); count as it did, or use a new writer id"
-        ),
-    }
-    Ok(Some(epoch))
-}
-
-/// Records that are stored and wait for their commit.
-struct Batch {
-    draft: Draft,
-    source: Source,
-    progress: Progress,
-}
-
-struct Reader<'a> {
-    log: &'a TableLog,
-    settings: Settings,
-    writer_id: Option<String>,
-    /// The writer's epoch once the batches read so far are committed.
-    position: Option<i64>,
-    tail: Tail,
-    stop: Option<BoxFuture<'static, ()>>,
-}
-
-impl Reader<'_> {
-    /// Commits every batch, and counts each in `report` as it lands.
-    async fn land(&mut self, compact: bool, report: &mut IngestReport) -> Result<()> {
-        let log = self.log;
-        let mut next = self.next().await?;
-        while let Some(Batch { draft, mut source, progress }) = next {
-            let overlap = !draft.changes_config();
-            let commit = async {
-                let written = draft.commit_or_replay(log, &mut source, &progress).await?;
-                report.add(&written);
-                compact_after(log, &written, compact).await;
-                Result::<()>::Ok(())
-            };
-            next = if overlap {
-                // The next batch is stored while this one commits. A commit is never abandoned.
-                match select(pin!(commit), pin!(self.next())).await {
-                    Either::Left((committed, next)) => {
-                        committed?;
-                        next.await?
-                    }
-                    Either::Right((next, commit)) => match (commit.await, next) {
-                        (Err(error), Ok(Some(stored))) => {
-                            stored.draft.written.discard(log.store()).await;
-                            return Err(error);
-                        }
-                        (committed, next) => committed.and(next)?,
-                    },
-                }
-            } else {
-                commit.await?;
-                self.next().await?
-            };
-        }
-        Ok(())
-    }
-
-    async fn next(&mut self) -> Result<Option<Batch>> {
-        let chunk = loop {
-            let Some(stop) = &mut self.stop else { break self.tail.next().await? };
-            if let Either::Right((chunk, _)) = select(stop, pin!(self.tail.next())).await {
-                break chunk?;
-            }
-            self.stop = None;
-            self.tail.stop();
-        };
-        let Some(chunk) = chunk else { return Ok(None) };
-        let context = self.log.store().context();
-        let mut source = Data::from_records(chunk.data).into_source(context)?;
-        let draft = Draft::stage_on_known(self.log, &self.settings, &mut source).await?;
-        let mut progress = Progress::default();
-        if let Some(writer_id) = &self.writer_id {
-            let epoch = chunk.last_value.unwrap_or(chunk.position.records.cast_signed());
-            progress.epoch = Some(Epoch::new(writer_id, epoch));
-            progress.follows = Follows::Exactly(self.position.replace(epoch));
-            progress.companion = chunk.last_value.is_none().then(|| Txn {
-                app_id: fingerprint_id(writer_id),
-                version: chunk.position.fingerprint.cast_signed(),
-                // Without a time it never expires, so it cannot be lost before its epoch is.
-                last_updated: None,
-            });
-        }
-        Ok(Some(Batch { draft, source, progress }))
     }
 }

@@ -13,6 +13,7 @@ mod maintain;
 mod mutate;
 mod optimize;
 mod scan;
+mod setters;
 #[cfg(feature = "sharing")]
 pub mod sharing;
 mod sink;
@@ -25,9 +26,10 @@ mod write;
 pub use arrow;
 pub use catalog::{ResolvedTable, resolve_table};
 pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
+pub use deltaic_load::{IngestReport, WriteMode, WriteReport};
 pub use deltaic_maintain::verify::{Finding, Rule, Verification};
 pub use deltaic_protocol::{Error, ErrorKind, Remedy, Result, Version};
-pub use ingest::{Ingest, IngestReport};
+pub use ingest::Ingest;
 pub use inspect::{
     Checkpoint, CheckpointReport, ColumnDescription, Commit, CommitInfo, DataFile, Description,
     LogCleanup, Verify,
@@ -43,7 +45,7 @@ pub use sink::{Prepared, Sink, SinkBuilder};
 pub use snapshot::{Protocol, Snapshot};
 pub use storage::{Context, ContextBuilder, Credentials, StorageOptions};
 pub use table::{Table, TableBuilder};
-pub use write::{Write, WriteMode, WriteReport};
+pub use write::Write;
 
 /// Plans, tasks and results, by which another engine spreads one operation over its workers.
 ///

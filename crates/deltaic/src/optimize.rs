@@ -1,11 +1,13 @@
 //! Rewriting a table's files into fewer, better ordered ones, here or on many machines.
 
 use deltaic_expr::Expr;
+use deltaic_land::{CommitOptions, Landing};
 use deltaic_maintain::optimize as engine;
 use deltaic_protocol::ColumnPath;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
+use crate::setters::commit_setters;
 use crate::{Result, Table, Version};
 
 pub use engine::OptimizeReport;
@@ -27,6 +29,7 @@ impl Table {
             partitions: None,
             z_order_by: Vec::new(),
             target_size: None,
+            landing: Landing::default(),
         }
     }
 
@@ -35,19 +38,20 @@ impl Table {
         task.0.run(self.log().store()).await.map(OptimizeResult)
     }
 
-    /// Commits the results of all or some of a plan's tasks. Of several for one, the first counts.
+    /// Commits the results of all or some of a plan's tasks. Of several for one, the first counts,
+    /// and results that are committed already are skipped.
     ///
     /// A result whose files another writer has changed is left out, for vacuum to delete.
     ///
     /// # Errors
-    /// `Conflict` if that leaves none, as when they were committed before, or if the table's schema
-    /// or properties have changed.
+    /// `Conflict` if that leaves none, or if the table's schema or properties have changed.
     pub async fn commit_optimize(
         &self,
         plan: &OptimizePlan,
         results: &[OptimizeResult],
     ) -> Result<OptimizeReport> {
-        plan.0.commit(self.log(), results.iter().map(|result| result.0.clone()).collect()).await
+        let outputs = results.iter().map(|result| result.0.clone()).collect();
+        plan.plan.commit(self.log(), outputs, Landing::new(plan.options.clone())).await
     }
 }
 
@@ -59,6 +63,7 @@ pub struct Optimize {
     partitions: Option<String>,
     z_order_by: Vec<String>,
     target_size: Option<u64>,
+    landing: Landing,
 }
 
 impl Optimize {
@@ -79,6 +84,8 @@ impl Optimize {
         Self { target_size: Some(bytes), ..self }
     }
 
+    commit_setters!();
+
     /// Only chooses the files, so that the rewriting can be done elsewhere.
     ///
     /// ```no_run
@@ -94,7 +101,9 @@ impl Optimize {
     /// ```
     pub async fn plan(self) -> Result<OptimizePlan> {
         let (options, snapshot) = (self.options()?, self.table.log().latest().await?);
-        engine::Plan::new(&snapshot, &options).await.map(OptimizePlan)
+        self.landing.options.check()?;
+        let plan = engine::Plan::new(&snapshot, &options).await?;
+        Ok(OptimizePlan { plan, options: self.landing.options })
     }
 
     fn options(&self) -> Result<engine::Options> {
@@ -115,34 +124,38 @@ impl IntoFuture for Optimize {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { engine::optimize(self.table.log(), &self.options()?).await })
+        Box::pin(
+            async move { engine::optimize(self.table.log(), &self.options()?, self.landing).await },
+        )
     }
 }
 
 /// The files that an optimize would rewrite: see [`Optimize::plan`]. It holds no secrets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct OptimizePlan(engine::Plan);
+pub struct OptimizePlan {
+    plan: engine::Plan,
+    options: CommitOptions,
+}
 
 impl OptimizePlan {
     /// The version that was planned on.
     pub fn version(&self) -> Version {
-        self.0.version()
+        self.plan.version()
     }
 
     /// How many files would be rewritten.
     pub fn num_files(&self) -> u64 {
-        self.0.files()
+        self.plan.files()
     }
 
     /// Their size.
     pub fn size(&self) -> u64 {
-        self.0.bytes()
+        self.plan.bytes()
     }
 
     /// The tasks, which can run in any order and any number of times.
     pub fn tasks(&self) -> Vec<OptimizeTask> {
-        self.0.tasks().into_iter().map(OptimizeTask).collect()
+        self.plan.tasks().into_iter().map(OptimizeTask).collect()
     }
 }
 

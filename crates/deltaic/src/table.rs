@@ -76,7 +76,7 @@ impl Table {
 
     /// The table as it is now. Only commits that this handle has not seen are read.
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        self.log.latest().await.map(Snapshot::new)
+        self.log.latest().await.map(Snapshot::newest)
     }
 
     /// The table as it was at `version`.
@@ -153,8 +153,8 @@ impl TableBuilder {
         Self { context: Some(context), ..self }
     }
 
-    /// Sets how long an operation that loses conflicts is run again: ten minutes by default.
-    /// With zero, the first conflict is an error.
+    /// Sets how long an operation goes on after conflicts with other writers: ten minutes by
+    /// default. With zero, the first conflict is an error.
     pub fn conflict_timeout(self, timeout: Duration) -> Self {
         Self { conflict_timeout: Some(timeout), ..self }
     }

@@ -12,6 +12,7 @@ use crate::checkpoint::{Checkpoint, CheckpointReader, Hint, keep_one_classic};
 use crate::listing::Listing;
 use crate::name::{self, SIDECAR_DIRECTORY, STAGED_DIRECTORY};
 use crate::snapshot::Snapshot;
+use crate::strays::Needed;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -57,7 +58,10 @@ pub async fn clean_up(snapshot: &Snapshot) -> Result<Cleaned> {
     let for_checkpoints = config.properties().interval(keys::CHECKPOINT_RETENTION)?;
     let retention = config.properties().log_retention()?.max(for_checkpoints.unwrap_or_default());
     let cut_off_ms = snapshot.ms_ago(retention);
-    let listing = Listing::read(store, 0, None).await?;
+    let listing = Listing::read_sifted(store, 0, None, Needed::AllCheckpoints).await?;
+    if listing.retired.contains(snapshot.table_id()) {
+        bail!(Conflict, "the table was reset after version {} was read", snapshot.version());
+    }
     let mut cleaned = Cleaned::default();
     let kept = first_kept_version(snapshot, &listing, cut_off_ms).await?;
     Hint::retire_if_before(store, kept.or(listing.checkpoints.first().map(|c| c.version))).await?;
@@ -139,6 +143,10 @@ async fn unused_sidecars(snapshot: &Snapshot, kept: Vec<&Checkpoint>) -> Result<
 impl Cleaned {
     async fn delete(&mut self, snapshot: &Snapshot, files: Vec<&FileMeta>) -> Result<()> {
         let keys: Vec<_> = files.iter().map(|file| file.key.clone()).collect();
+        // After a reset these names are another table's, and a delete cannot tell.
+        if !keys.is_empty() && !snapshot.is_anchored().await? {
+            bail!(Conflict, "version {} left the log during its clean-up", snapshot.version());
+        }
         snapshot.store().delete(keys).await?;
         self.files += files.len() as u64;
         self.bytes += files.iter().map(|file| file.size).sum::<u64>();

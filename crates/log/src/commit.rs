@@ -9,6 +9,9 @@ use crate::name::commit_key;
 pub(crate) const EMPTY: &str =
     "is empty, which a complete write never leaves; restore the file, or read a version before it";
 
+/// The field of our `commitInfo` that names the table which the commit belongs to.
+pub const TABLE_ID_FIELD: &str = "tableId";
+
 /// Less JSON than this is parsed sooner than it is handed to another thread.
 pub(crate) const INLINE_BYTES: usize = 32 << 10;
 
@@ -64,6 +67,15 @@ impl Commit {
 pub(crate) fn find_info(actions: &[Action]) -> Option<&CommitInfo> {
     actions.iter().find_map(|action| match action {
         Action::CommitInfo(info) => Some(info),
+        _ => None,
+    })
+}
+
+/// The id of the table that a log file's actions belong to, if they tell.
+pub fn table_id_in(actions: &[Action]) -> Option<&str> {
+    actions.iter().find_map(|action| match action {
+        Action::CommitInfo(info) => info.get(TABLE_ID_FIELD)?.as_str(),
+        Action::Metadata(metadata) => Some(metadata.id.as_str()),
         _ => None,
     })
 }

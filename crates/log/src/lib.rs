@@ -8,7 +8,8 @@
 //! 4. Only when files are asked for, `index` hashes the tail and streams the checkpoint against it.
 //!
 //! Checkpoints, compaction files and the hint are shortcuts: a broken one is passed over with a
-//! warning. Commits are the truth: a missing or broken one is an error.
+//! warning. Commits are the truth: a missing or broken one is an error. In a folder where a table
+//! was reset, `strays` first takes the old table's late files out of the listing.
 
 mod after_commit;
 mod checkpoint;
@@ -25,18 +26,22 @@ mod listing;
 mod load;
 mod manifests;
 mod name;
+mod retired;
 mod segment;
 mod snapshot;
+mod strays;
 
 pub use after_commit::after_commit;
 pub use checkpoint::{Checkpoint, CheckpointReader, Hint, WrittenCheckpoint, write_checkpoint};
 pub use checksum::{Checksum, Totals, same_metadata, same_protocol};
 pub use clean_up::{Cleaned, clean_up};
-pub use commit::{Commit, parse_actions, read_commit};
+pub use commit::{Commit, TABLE_ID_FIELD, parse_actions, read_commit, table_id_in};
 pub use compaction::{NetEffect, write_compaction};
 pub use follow::follow;
 pub use history::HistoryEntry;
 pub use listing::{CatalogTail, Listing, RatifiedCommit};
 pub use load::LoadOptions;
 pub use name::{HINT_KEY, LOG_DIRECTORY, STAGED_DIRECTORY, commit_key};
+pub use retired::{is_retirement_key, retirement_key};
 pub use snapshot::Snapshot;
+pub use strays::find_strays;

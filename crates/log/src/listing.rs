@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Checkpoint;
 use crate::name::{self, Kind, LOG_DIRECTORY};
+use crate::retired::{Retired, is_retirement_key};
 
 /// The end of a catalog-managed table's log, as its catalog tells it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +45,10 @@ pub struct Listing {
     pub checkpoints: Vec<Checkpoint>,
     /// Multi-part checkpoints that lack a part.
     pub incomplete: Vec<Checkpoint>,
+    /// The tables that were here before a reset.
+    pub(crate) retired: Retired,
+    /// The keys of those tables' files that have been taken out of this listing.
+    pub(crate) strays: Vec<String>,
 }
 
 impl Listing {
@@ -70,6 +75,7 @@ impl Listing {
                 Some((version, Kind::CheckpointPart { parts })) => {
                     multi_part.entry((version, parts)).or_default().push(file);
                 }
+                None if is_retirement_key(&file.key) => listing.retired.add(file.key),
                 _ => {}
             }
         }
@@ -87,6 +93,11 @@ impl Listing {
             }
         }
         Ok(listing)
+    }
+
+    /// Whether a table was here before a reset.
+    pub fn was_reset(&self) -> bool {
+        !self.retired.is_empty()
     }
 
     /// The newest version that a commit, a checkpoint or a compaction file reaches.

@@ -7,13 +7,14 @@ use deltaic_storage::TableStore;
 use futures::{StreamExt, stream};
 
 use crate::checksum::{Checksum, Totals};
-use crate::commit::{Wanted, find_info, if_found, parse_wanted};
+use crate::commit::{Wanted, find_info, if_found, parse_wanted, table_id_in};
 use crate::header::{Header, HeaderFold};
 use crate::index::{Index, Run};
 use crate::listing::{CatalogTail, Listing};
 use crate::name::{checksum_key, commit_key};
 use crate::segment::{self, Damage, Segment};
 use crate::snapshot::{Anchor, Snapshot, State};
+use crate::strays::Needed;
 
 const MAX_COUNTED_BYTES: u64 = 256 << 10;
 
@@ -72,9 +73,12 @@ impl Snapshot {
     /// [`refresh`](Self::refresh), up to the version that a catalog names.
     pub async fn refresh_with(&self, catalog_tail: Option<CatalogTail>) -> Result<Self> {
         let store = self.store();
-        let listing = Listing::read(store, self.version(), catalog_tail.as_ref()).await?;
+        let needed = Needed::After(self.version());
+        let listing =
+            Listing::read_sifted(store, self.version(), catalog_tail.as_ref(), needed).await?;
         let latest = catalog_tail.as_ref().map(|tail| tail.latest).or(listing.latest());
         if let Some(latest) = latest.filter(|&latest| latest >= self.version())
+            && !listing.retired.contains(&self.config().metadata().id)
             && self.is_anchored_in(&listing).await?
             && let Some(snapshot) = self.extend(&listing, latest, catalog_tail.clone()).await?
         {
@@ -106,7 +110,7 @@ impl Snapshot {
             let index = Index::new(store, &segment);
             (segment, index)
         } else if version == self.version() && catalog.is_none() && !self.is_catalog_managed() {
-            return Ok(Some(self.clone()));
+            return Ok(Some(self.with(|state| state.has_strays = !listing.strays.is_empty())));
         } else {
             let Ok(tail) = segment::cover(listing, self.version() + 1, version, &[]) else {
                 return Ok(None);
@@ -207,7 +211,11 @@ impl Loader<'_> {
             }
             (None, None, Some(reader)) => {
                 let mut fold = HeaderFold::default();
-                fold.apply(reader.header_or_damage().await?);
+                let header = reader.header_or_damage().await?;
+                if table_id_in(header).is_some_and(|id| self.listing.retired.contains(id)) {
+                    return Err(reader.disown());
+                }
+                fold.apply(header);
                 (fold, reader.checkpoint().version + 1)
             }
             (None, None, None) => {
@@ -243,6 +251,8 @@ impl Loader<'_> {
             index,
             anchor,
             catalog: self.catalog.clone(),
+            retired: self.listing.retired.clone(),
+            has_strays: !self.listing.strays.is_empty(),
             clean_before_ms: prior.and_then(|p| p.0.clean_before_ms).or(first_commit_ms),
         })))
     }
@@ -252,7 +262,10 @@ impl Loader<'_> {
         if version < first {
             return None;
         }
-        Some((version, Checksum::read_or_warn(self.store, version).await?))
+        let checksum = Checksum::read_or_warn(self.store, version).await?;
+        let table_id = checksum.metadata.as_ref().map(|metadata| metadata.id.as_str());
+        let is_stray = table_id.is_some_and(|id| self.listing.retired.contains(id));
+        (!is_stray).then_some((version, checksum))
     }
 
     async fn fold_tail(

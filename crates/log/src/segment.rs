@@ -5,7 +5,8 @@ use deltaic_storage::{FileMeta, TableStore};
 
 use crate::checkpoint::{Checkpoint, Hint};
 use crate::listing::{CatalogTail, Listing};
-use crate::name::commit_key;
+use crate::name::{HINT_KEY, commit_key};
+use crate::strays::Needed;
 
 /// The files to replay for `version`.
 pub(crate) struct Segment {
@@ -67,16 +68,24 @@ impl Segment {
         let mut from = hinted.unwrap_or(0);
         let mut last_missing = None;
         loop {
-            let listing = Listing::read(store, from, catalog).await?;
+            let mut listing =
+                Listing::read_sifted(store, from, catalog, Needed::Version(wanted)).await?;
             let shortfall = match Self::choose(&listing, wanted, broken) {
-                Ok(segment) => return Ok((segment, listing)),
+                Ok(segment) => {
+                    if hinted.is_some_and(|hinted| hinted > from) && !listing.retired.is_empty() {
+                        listing.strays.push(HINT_KEY.to_owned());
+                    }
+                    return Ok((segment, listing));
+                }
                 Err(shortfall) => shortfall,
             };
             match shortfall {
                 _ if from > 0 && listing.checkpoints.first().is_none_or(|c| c.version > from) => {
-                    tracing::warn!(
-                        "_last_checkpoint names version {from}, which has no checkpoint"
-                    );
+                    if listing.retired.is_empty() {
+                        tracing::warn!(
+                            "_last_checkpoint names version {from}, which has no checkpoint"
+                        );
+                    }
                     from = 0;
                 }
                 // A listing that runs beside a writer can miss one commit and see the next.
@@ -152,6 +161,11 @@ impl Shortfall {
         let ratified = catalog.is_some_and(|catalog| version <= catalog.latest);
         let cleaned = |missing| listing.commits.range(..missing).next().is_none();
         match (self, listing.earliest()) {
+            (_, None) if !listing.strays.is_empty() => err!(
+                Corrupt,
+                "the log of {store} holds only a table that a reset has replaced; run the reset \
+                 again or, if that log was put back on purpose, delete _delta_log/_replaced.*"
+            ),
             (Self::NoTable, _) => err!(
                 NotFound,
                 "there is no Delta table at {}: it has no _delta_log with commits",

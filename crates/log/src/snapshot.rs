@@ -17,6 +17,7 @@ use crate::header::{Header, HeaderFold};
 use crate::index::{self, Index};
 use crate::listing::CatalogTail;
 use crate::name::commit_key;
+use crate::retired::Retired;
 
 /// A commit of up to this size is recognised by its bytes, a larger one by its size.
 const MAX_COMPARED_BYTES: u64 = 256 << 10;
@@ -37,6 +38,8 @@ pub(crate) struct State {
     pub index: Index,
     pub anchor: Anchor,
     pub catalog: Option<Arc<CatalogTail>>,
+    pub retired: Retired,
+    pub has_strays: bool,
     /// No log clean-up with an earlier cut-off has anything to delete.
     pub clean_before_ms: Option<i64>,
 }
@@ -65,6 +68,8 @@ impl Snapshot {
             index: Index::default().with_commit(commit),
             anchor: Anchor::Committed(commit.content),
             catalog: None,
+            retired: Retired::default(),
+            has_strays: false,
             clean_before_ms: Some(commit.timestamp_ms),
         })))
     }
@@ -84,6 +89,8 @@ impl Snapshot {
             index: self.0.index.with_commit(commit),
             anchor: Anchor::Committed(commit.content),
             catalog: self.0.catalog.clone(),
+            retired: self.0.retired.clone(),
+            has_strays: false,
             clean_before_ms: self.0.clean_before_ms,
         })))
     }
@@ -91,6 +98,11 @@ impl Snapshot {
     /// Its version.
     pub fn version(&self) -> Version {
         self.0.version
+    }
+
+    /// The id that the table has for as long as it is not replaced.
+    pub fn table_id(&self) -> &str {
+        &self.config().metadata().id
     }
 
     /// Its protocol and metadata.
@@ -197,6 +209,12 @@ impl Snapshot {
                 Ok(found.is_some_and(|bytes| Content::of(&bytes) == *content))
             }
         }
+    }
+
+    /// Whether the listing that it came from held files of a table that a reset has replaced.
+    /// [`find_strays`](crate::find_strays) names them.
+    pub fn has_strays(&self) -> bool {
+        self.0.has_strays
     }
 
     /// Whether a catalog, and not the store, decides which commits belong to the table.

@@ -1,8 +1,12 @@
 //! Creating an empty table.
 
-use deltaic_commit::{Outcome, TableLog, Transaction};
+use std::time::Duration;
+
+use async_trait::async_trait;
 use deltaic_expr::validate_table;
-use deltaic_protocol::{ColumnPath, ConfigEditor, ErrorKind, Feature, Result, Schema, bail};
+use deltaic_land::{Landing, NewFiles, Operation, Outcome, TableLog, Transaction};
+use deltaic_log::Snapshot;
+use deltaic_protocol::{ColumnPath, ConfigEditor, Feature, Result, Schema, bail};
 use serde_json::json;
 
 use crate::clustering;
@@ -30,22 +34,32 @@ pub async fn create(
     log: &TableLog,
     definition: Definition,
     if_not_exists: bool,
+    mut landing: Landing,
 ) -> Result<Outcome> {
+    // Losing to another creator has an answer of its own, which takes no time.
+    landing.options.conflict_timeout = Some(Duration::MAX);
     let transaction = first_transaction(log, definition)?;
-    let existing = match log.commit(None, transaction).await {
-        Err(error) if error.kind() == ErrorKind::Conflict => {
-            log.try_latest().await?.ok_or(error)?
+    landing.run(log, &mut Create { transaction, if_not_exists }).await
+}
+
+struct Create {
+    transaction: Transaction,
+    if_not_exists: bool,
+}
+
+#[async_trait]
+impl Operation for Create {
+    async fn stage(&mut self, base: Option<&Snapshot>, _: &mut NewFiles) -> Result<Transaction> {
+        match base {
+            None => Ok(self.transaction.clone()),
+            Some(_) if self.if_not_exists => Ok(Transaction::default()),
+            Some(existing) => bail!(
+                AlreadyExists,
+                "there is already a table at {}; alter it, or choose another location",
+                existing.store()
+            ),
         }
-        outcome => return outcome,
-    };
-    if !if_not_exists {
-        bail!(
-            AlreadyExists,
-            "there is already a table at {}; alter it, or choose another location",
-            log.store()
-        );
     }
-    Ok(Outcome::Unchanged(existing))
 }
 
 fn first_transaction(log: &TableLog, definition: Definition) -> Result<Transaction> {

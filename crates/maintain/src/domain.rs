@@ -1,6 +1,7 @@
 //! Applications' own metadata domains: named texts that live in the log.
 
-use deltaic_commit::{Outcome, TableLog, Transaction};
+use async_trait::async_trait;
+use deltaic_land::{Landing, NewFiles, Operation, Outcome, TableLog, Transaction, existing};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ConfigEditor, DomainMetadata, Feature, Result, bail};
 
@@ -17,6 +18,7 @@ pub async fn set_domain(
     log: &TableLog,
     name: &str,
     configuration: Option<&str>,
+    landing: Landing,
 ) -> Result<Outcome> {
     if name.is_empty() || is_system_domain(name) {
         bail!(
@@ -30,20 +32,31 @@ pub async fn set_domain(
             "the domain `{name}` is over {MAX_DOMAIN_BYTES} bytes; keep it in a file and log its path"
         );
     }
-    let attempt =
-        |snapshot: Snapshot| async move { Ok((transaction(&snapshot, name, configuration)?, ())) };
-    Ok(log.run(None, attempt).await?.0)
+    landing.run(log, &mut SetDomain { log, name, configuration }).await
+}
+
+struct SetDomain<'a> {
+    log: &'a TableLog,
+    name: &'a str,
+    configuration: Option<&'a str>,
+}
+
+#[async_trait]
+impl Operation for SetDomain<'_> {
+    async fn stage(&mut self, base: Option<&Snapshot>, _: &mut NewFiles) -> Result<Transaction> {
+        transaction(existing(base, self.log.store())?, self.name, self.configuration)
+    }
 }
 
 fn transaction(
     snapshot: &Snapshot,
     name: &str,
     configuration: Option<&str>,
-) -> Result<Option<Transaction>> {
+) -> Result<Transaction> {
     let old = snapshot.domain(name).map(|domain| domain.configuration.as_str());
     // A tombstone repeats the configuration that it removes.
     let Some(logged) = configuration.or(old).filter(|_| old != configuration) else {
-        return Ok(None);
+        return Ok(Transaction::default());
     };
     let removed = configuration.is_none();
     let mut transaction =
@@ -58,5 +71,5 @@ fn transaction(
         let config = editor.finish(&mut || snapshot.store().context().random_uuid())?;
         transaction.set_config(Some(snapshot.config()), &config);
     }
-    Ok(Some(transaction))
+    Ok(transaction)
 }

@@ -5,16 +5,20 @@
 
 use std::collections::HashMap;
 
-use deltaic_commit::{Outcome, ReadSet, TableLog, Transaction};
+use async_trait::async_trait;
+use deltaic_land::{
+    Landing, NewFiles, Operation, Outcome, ReadSet, TableLog, Transaction, existing, first_missing,
+    safe_until_ms,
+};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{
-    Add, ConfigEditor, ErrorKind, Feature, FileKey, Identity, LogPath, MappingMode, Result,
-    ResultExt, Schema, TableConfig, Version, bail, err, keys,
+    Add, ConfigEditor, DeletionVector, Feature, FileKey, Identity, LogPath, MappingMode, Result,
+    ResultExt, Schema, TableConfig, Version, bail, keys, remedy,
 };
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use crate::clustering;
-use crate::row_counts::{CONCURRENT_REQUESTS, with_row_counts};
+use crate::row_counts::with_row_counts;
 
 /// What a restore changed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -29,20 +33,52 @@ pub struct Restored {
     pub bytes_removed: u64,
 }
 
-/// Commits a version with the contents of `version`.
-pub async fn restore(log: &TableLog, version: Version) -> Result<(Outcome, Restored)> {
-    let target = &log.at(version).await?;
-    let attempt = |current: Snapshot| async move {
-        let (transaction, restored) = transaction(&current, target)
-            .await
-            .context(|| format!("cannot restore version {version}"))?;
-        Ok((Some(transaction), restored))
-    };
-    let (outcome, restored) = log.run(None, attempt).await?;
-    Ok((outcome, restored.unwrap_or_default()))
+/// Commits a version with the contents of `version`. With `force`, also if that needs files which a
+/// vacuum that runs meanwhile may delete.
+pub async fn restore(
+    log: &TableLog,
+    version: Version,
+    force: bool,
+    landing: Landing,
+) -> Result<(Outcome, Restored)> {
+    let target = log.at(version).await?;
+    let mut restore = Restore { log, target, force, restored: Restored::default() };
+    Ok((landing.run(log, &mut restore).await?, restore.restored))
 }
 
-async fn transaction(current: &Snapshot, target: &Snapshot) -> Result<(Transaction, Restored)> {
+struct Restore<'a> {
+    log: &'a TableLog,
+    target: Snapshot,
+    force: bool,
+    restored: Restored,
+}
+
+#[async_trait]
+impl Operation for Restore<'_> {
+    async fn stage(
+        &mut self,
+        base: Option<&Snapshot>,
+        files: &mut NewFiles,
+    ) -> Result<Transaction> {
+        let current = existing(base, self.log.store())?;
+        if current.table_id() != self.target.table_id() && !self.target.is_anchored().await? {
+            return Err(self.log.replaced());
+        }
+        let (transaction, restored, safe_until_ms) = transaction(current, &self.target, self.force)
+            .await
+            .context(|| format!("cannot restore version {}", self.target.version()))?;
+        files.borrow_until(safe_until_ms);
+        self.restored = restored;
+        Ok(transaction)
+    }
+}
+
+/// Also returns the time from which vacuum may take a file that it needs, unless it is forced.
+async fn transaction(
+    current: &Snapshot,
+    target: &Snapshot,
+    force: bool,
+) -> Result<(Transaction, Restored, Option<i64>)> {
     let config = restored_config(current, target)?;
     let mut transaction = Transaction::new("RESTORE");
     transaction.parameters.insert("version".into(), target.version().to_string());
@@ -80,6 +116,7 @@ async fn transaction(current: &Snapshot, target: &Snapshot) -> Result<(Transacti
         }
     }
     check_present(current, &returning).await?;
+    let safe_until_ms = if force { None } else { check_kept(current, &returning).await? };
     if config.assigns_row_ids() && returning.iter().any(|file| file.base_row_id.is_none()) {
         returning = with_latest_row_ids(current, &leaving, returning).await?;
     }
@@ -105,7 +142,7 @@ async fn transaction(current: &Snapshot, target: &Snapshot) -> Result<(Transacti
     let now_ms = current.store().context().now_ms();
     transaction.actions.extend(leaving.iter().map(|file| file.to_remove(now_ms, true).into()));
     transaction.actions.extend(returning.into_iter().map(Into::into));
-    Ok((transaction, restored))
+    Ok((transaction, restored, safe_until_ms))
 }
 
 fn restored_config(current: &Snapshot, target: &Snapshot) -> Result<TableConfig> {
@@ -162,24 +199,79 @@ fn keep_identity_marks(restored: &mut Schema, current: &Schema) {
     }
 }
 
+/// A data file's path, and that of its deletion vector.
+fn paths_of(path: &LogPath, vector: Option<&DeletionVector>) -> Result<Vec<LogPath>> {
+    let vector = vector.map(DeletionVector::path).transpose()?.flatten();
+    Ok([path.clone()].into_iter().chain(vector).collect())
+}
+
 /// Fails if a data file or a deletion vector is gone.
 async fn check_present(snapshot: &Snapshot, files: &[Add]) -> Result<()> {
-    let mut paths: Vec<LogPath> = files.iter().map(|file| file.path.clone()).collect();
-    for vector in files.iter().filter_map(|file| file.deletion_vector.as_ref()) {
-        paths.extend(vector.path()?);
+    let mut paths = Vec::new();
+    for file in files {
+        paths.extend(paths_of(&file.path, file.deletion_vector.as_ref())?);
     }
     paths.sort_by(|a, b| a.as_uri().cmp(b.as_uri()));
     paths.dedup();
-    let check = |path: LogPath| async move {
-        match snapshot.store().file(&path, None)?.size().await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(err!(
-                NotFound,
-                "its file {path} is gone, probably vacuumed; choose a later version"
-            )),
-            other => other.map(drop),
+    if let Some(path) = first_missing(snapshot.store(), paths).await? {
+        bail!(NotFound, "its file {path} is gone, probably vacuumed; choose a later version");
+    }
+    Ok(())
+}
+
+/// Fails if vacuum may take any of `files`, and otherwise returns the time until which it may not.
+///
+/// That a file is there proves nothing, as a vacuum may have chosen it already.
+async fn check_kept(current: &Snapshot, files: &[Add]) -> Result<Option<i64>> {
+    let store = current.store();
+    // For each file inside the table, when it was last in use. Vacuum takes no other.
+    let mut used_ms = HashMap::new();
+    for file in files {
+        for path in paths_of(&file.path, file.deletion_vector.as_ref())? {
+            used_ms.extend(store.key_of(&path)?.map(|key| (key, i64::MIN)));
         }
+    }
+    if used_ms.is_empty() {
+        return Ok(None);
+    }
+    let mut note_use = |path: &LogPath, vector: Option<&DeletionVector>, time_ms: i64| {
+        for path in paths_of(path, vector)? {
+            if let Some(used_ms) = store.key_of(&path)?.and_then(|key| used_ms.get_mut(&key)) {
+                *used_ms = time_ms.max(*used_ms);
+            }
+        }
+        Result::<()>::Ok(())
     };
-    stream::iter(paths).map(check).buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+    let mut live = current.files(None);
+    while let Some(files) = live.try_next().await? {
+        for file in files {
+            note_use(&file.path, file.deletion_vector.as_ref(), i64::MAX)?;
+        }
+    }
+    let mut tombstones = current.tombstones();
+    while let Some(removes) = tombstones.try_next().await? {
+        for remove in removes {
+            // Other engines take a removal without a time to have expired.
+            let removed_ms = remove.deletion_timestamp.unwrap_or(i64::MIN);
+            note_use(&remove.path, remove.deletion_vector.as_ref(), removed_ms)?;
+        }
+    }
+    let Some((oldest_ms, key)) = used_ms.into_iter().map(|(key, time_ms)| (time_ms, key)).min()
+    else {
+        return Ok(None);
+    };
+    let retention = current.config().properties().deleted_file_retention()?;
+    let until_ms = safe_until_ms(oldest_ms, retention);
+    if until_ms <= store.context().now_ms() {
+        bail!(
+            InvalidInput,
+            "its file {key} left the table about as long ago as {} allows, or longer, so a vacuum \
+             may delete it at any moment; make sure that none is running, then pass {}",
+            keys::DELETED_FILE_RETENTION,
+            remedy!(force(true))
+        );
+    }
+    Ok(Some(until_ms))
 }
 
 /// A file from before row tracking keeps any ids that its path was given since. The commit numbers

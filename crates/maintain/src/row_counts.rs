@@ -8,7 +8,7 @@ use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use futures::{StreamExt, TryStreamExt, stream};
 
 /// How many small requests are in flight at once.
-pub(crate) const CONCURRENT_REQUESTS: usize = 32;
+const CONCURRENT_REQUESTS: usize = 32;
 
 /// Gives each file that has no `numRecords` the count from its footer.
 pub(crate) async fn with_row_counts(snapshot: &Snapshot, files: Vec<Add>) -> Result<Vec<Add>> {

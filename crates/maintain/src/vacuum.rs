@@ -2,13 +2,16 @@
 //!
 //! The store is listed first and the log is read afterwards, so a file that a commit names while
 //! the listing runs is safe. Nothing is committed.
+//!
+//! A folder may hold more than its table. A file that the log does not name goes only if a Delta
+//! writer may have left it: it is of such a kind, and named as ours are or younger than the table.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use deltaic_commit::TableLog;
-use deltaic_log::{LOG_DIRECTORY, Snapshot};
+use deltaic_land::{TableLog, is_named_as_ours, is_of_delta_kind, is_state_file, live_state_files};
+use deltaic_log::{LOG_DIRECTORY, Listing, Snapshot, read_commit};
 use deltaic_protocol::{
     Action, DeletionVector, LogPath, Result, TableConfig, Version, bail, keys, partition_directory,
 };
@@ -45,7 +48,7 @@ pub async fn vacuum(log: &TableLog, options: VacuumOptions) -> Result<Vacuumed> 
     let first = log.latest().await?;
     let retention = retention(&first, options)?;
     let cutoff_ms = ago(store, retention);
-    let mut garbage = Garbage::list(store, first.config(), cutoff_ms).await?;
+    let mut garbage = Garbage::list(store, first.config(), cutoff_ms, created_ms(&first)).await?;
     if garbage.is_empty() {
         return Ok(Vacuumed { retention, files: Vec::new() });
     }
@@ -57,6 +60,8 @@ pub async fn vacuum(log: &TableLog, options: VacuumOptions) -> Result<Vacuumed> 
         );
     }
     garbage.spare_needed(&snapshot, retention).await?;
+    garbage.spare_state(&snapshot).await?;
+    garbage.spare_foreign(&snapshot).await?;
 
     let (mut files, mut pending) = (Vec::new(), garbage.keys());
     pending.sort_unstable();
@@ -80,6 +85,11 @@ pub async fn vacuum(log: &TableLog, options: VacuumOptions) -> Result<Vacuumed> 
         tracing::warn!("the files are deleted, but empty directories remain: {error}");
     }
     Ok(Vacuumed { retention, files })
+}
+
+/// Where the table does not say when it was made, no file counts as younger.
+fn created_ms(snapshot: &Snapshot) -> i64 {
+    snapshot.config().metadata().created_time.unwrap_or(i64::MAX)
 }
 
 fn ago(store: &TableStore, duration: Duration) -> i64 {
@@ -123,10 +133,17 @@ struct Garbage<'a> {
     /// The names of needed files that were not found where the log says. Such a path may be another
     /// spelling of a listed file, through a link, a mount or another scheme.
     unplaced: HashSet<String>,
+    /// The expired files that may be someone else's, for as long as the log is not seen to name them.
+    doubtful: HashSet<String>,
 }
 
 impl<'a> Garbage<'a> {
-    async fn list(store: &'a TableStore, config: &TableConfig, cutoff_ms: i64) -> Result<Self> {
+    async fn list(
+        store: &'a TableStore,
+        config: &TableConfig,
+        cutoff_ms: i64,
+        created_ms: i64,
+    ) -> Result<Self> {
         let partition_prefix =
             |name| partition_directory([(name, Some("v"))]).trim_end_matches(['v', '/']).to_owned();
         let names = config
@@ -148,16 +165,23 @@ impl<'a> Garbage<'a> {
             .collect();
         let (mut listed, mut files, inner_log) =
             (HashMap::new(), store.list_all(""), format!("/{LOG_DIRECTORY}/"));
+        let mut doubtful = HashSet::new();
         while let Some(FileMeta { key, size, modified_ms, .. }) = files.try_next().await? {
             if let Some((other_table, _)) = key.split_once(&inner_log) {
                 foreign.insert(other_table.to_owned());
-            } else if !key.split('/').any(is_hidden) {
-                listed.insert(key, (modified_ms <= cutoff_ms).then_some(size));
+            } else if is_state_file(&key) || !key.split('/').any(is_hidden) {
+                let has_expired = modified_ms <= cutoff_ms;
+                let is_a_writer_s =
+                    is_named_as_ours(&key) || (is_of_delta_kind(&key) && modified_ms >= created_ms);
+                if has_expired && !is_a_writer_s {
+                    doubtful.insert(key.clone());
+                }
+                listed.insert(key, has_expired.then_some(size));
             }
         }
         listed
             .retain(|key, _| !key.match_indices('/').any(|(end, _)| foreign.contains(&key[..end])));
-        Ok(Self { store, cutoff_ms, listed, unplaced: HashSet::new() })
+        Ok(Self { store, cutoff_ms, listed, unplaced: HashSet::new(), doubtful })
     }
 
     fn is_empty(&self) -> bool {
@@ -203,7 +227,9 @@ impl<'a> Garbage<'a> {
         let mut tombstones = snapshot.tombstones();
         while let Some(removes) = tombstones.try_next().await? {
             for remove in removes {
-                if !self.has_expired(remove.deletion_timestamp) {
+                if self.has_expired(remove.deletion_timestamp) {
+                    self.recognise(&remove.path)?;
+                } else {
                     self.spare(&remove.path, remove.deletion_vector.as_ref())?;
                 }
             }
@@ -218,6 +244,49 @@ impl<'a> Garbage<'a> {
                 Err(_) => *snapshot.versions().await?.start(),
             };
             self.spare_named_in(snapshot, first + 1..=checkpoint).await?;
+        }
+        Ok(())
+    }
+
+    /// A commit that follows adds a young file, and keeps no old one but these.
+    async fn spare_state(&mut self, snapshot: &Snapshot) -> Result<()> {
+        if self.listed.iter().any(|(key, size)| size.is_some() && is_state_file(key)) {
+            for key in live_state_files(snapshot).await? {
+                self.listed.insert(key, None);
+            }
+        }
+        Ok(())
+    }
+
+    /// Spares the doubtful files, but for those that a commit still in the log has named.
+    async fn spare_foreign(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let may_be_named = |key: &String| is_of_delta_kind(key) && self.size_of(key).is_some();
+        if self.doubtful.iter().any(may_be_named) {
+            let listing = Listing::read(self.store, 0, None).await?;
+            for &version in listing.commits.keys().filter(|version| **version <= snapshot.version())
+            {
+                let commit = read_commit(self.store, version).await?;
+                for action in commit.iter().flat_map(|commit| &commit.actions) {
+                    match action {
+                        Action::Remove(remove) => self.recognise(&remove.path)?,
+                        Action::Cdc(cdc) => self.recognise(&cdc.path)?,
+                        _ => {}
+                    }
+                }
+            }
+        }
+        for key in self.doubtful.drain() {
+            self.listed.insert(key, None);
+        }
+        Ok(())
+    }
+
+    /// Notes that a file has been the table's.
+    fn recognise(&mut self, path: &LogPath) -> Result<()> {
+        if !self.doubtful.is_empty()
+            && let Some(key) = self.store.key_of(path)?
+        {
+            self.doubtful.remove(&key);
         }
         Ok(())
     }

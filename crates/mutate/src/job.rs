@@ -29,31 +29,39 @@ pub(crate) struct Basis {
 }
 
 impl Basis {
-    pub fn new(snapshot: &Snapshot, statement: Statement, source: &Schema) -> Result<Self> {
-        let context = snapshot.store().context();
-        snapshot.config().check_writable()?;
+    /// For a statement that finds the table with `config`. Without a `base` it has no files.
+    pub fn new(
+        store: &TableStore,
+        base: Option<&Snapshot>,
+        config: &Arc<TableConfig>,
+        statement: Statement,
+        source: &Schema,
+    ) -> Result<Self> {
+        config.check_writable()?;
         let config = match &statement {
-            Statement::Merge(merge) => evolve(snapshot.config(), merge, source, context)?,
-            _ => snapshot.config().clone(),
+            Statement::Merge(merge) => evolve(config, merge, source, store.context())?,
+            _ => config.clone(),
         };
+        let clustering_columns = base.map(Snapshot::clustering_columns).transpose()?;
         Ok(Self {
             statement,
             config,
-            clustering_columns: snapshot.clustering_columns()?,
-            started_ms: context.now_ms(),
+            clustering_columns: clustering_columns.unwrap_or_default(),
+            started_ms: store.context().now_ms(),
         })
     }
 
-    /// The transaction that commits `changes` on top of `base`.
+    /// The transaction that commits `changes` to a table that was as `before`.
     pub fn transaction(
         &self,
-        base: &Snapshot,
+        store: &TableStore,
+        before: Option<&TableConfig>,
         reads: ReadSet,
         changes: &Changes,
     ) -> Result<Transaction> {
         let mut transaction = Transaction::new(self.statement.operation());
         transaction.reads = reads;
-        transaction.set_config(Some(base.config()), &self.config);
+        transaction.set_config(before, &self.config);
         let actions = changes.to_actions(&self.config)?;
         // New identity marks come as metadata that already holds the evolved schema.
         if actions.iter().any(|action| matches!(action, Action::Metadata(_))) {
@@ -64,7 +72,7 @@ impl Basis {
             self.statement.parameters().into_iter().map(|(name, value)| (name.to_owned(), value)),
         );
         let elapsed =
-            ("executionTimeMs", (base.store().context().now_ms() - self.started_ms).max(0) as u64);
+            ("executionTimeMs", (store.context().now_ms() - self.started_ms).max(0) as u64);
         let metrics = self.statement.name_metrics(&changes.metrics).into_iter().chain([elapsed]);
         transaction.metrics.extend(metrics.map(|(name, value)| (name.to_owned(), value)));
         Ok(transaction)

@@ -7,13 +7,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use deltaic_commit::{Epoch, Outcome, PLAN_PARAMETER, TableLog};
 use deltaic_expr::Expr;
+use deltaic_land::{Fixed, Landing, NewFiles, Outcome, PlanMark, Start, TableLog};
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Add, FormatVersion, Result, Schema, Version, bail, err};
+use deltaic_protocol::{Add, FormatVersion, Result, Schema, TableConfig, Version, bail, err};
 use deltaic_storage::{BatchStream, TableStore};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,8 @@ pub struct StagedPart {
 pub struct MergePlan {
     shared: Shared,
     version: Version,
+    /// The table at that version.
+    before: Arc<TableConfig>,
     source: Source,
     candidates: Candidates,
     file_shares: Vec<Range<usize>>,
@@ -96,7 +99,7 @@ impl StagedPart {
             if source.rows() == 0 {
                 return Ok(None);
             }
-            let basis = Basis::new(snapshot, Statement::Merge(merge.clone()), source.schema())?;
+            let basis = basis_of(snapshot, merge, &source)?;
             Cover::of(&Job::new(store, &basis, source.clone())?).await
         };
         match cover.await {
@@ -104,7 +107,7 @@ impl StagedPart {
                 Ok(Self { format: FormatVersion, on: merge.on.to_string(), cover, source })
             }
             Err(error) => {
-                source.discard(store).await;
+                source.staged_files().discard(store).await;
                 Err(error)
             }
         }
@@ -128,7 +131,7 @@ impl MergePlan {
         }
         let store = snapshot.store();
         let source = Source::concat(parts.iter().map(|part| part.source.clone()).collect())?;
-        let basis = Basis::new(snapshot, Statement::Merge(merge.clone()), source.schema())?;
+        let basis = basis_of(snapshot, merge, &source)?;
         let Job { program, source, .. } = Job::new(store, &basis, source)?;
         let covers: Vec<_> = parts.iter().filter_map(|part| part.cover.as_ref()).collect();
         let candidates =
@@ -145,16 +148,12 @@ impl MergePlan {
         Ok(Self {
             shared: Shared { format: FormatVersion, plan, basis },
             version: snapshot.version(),
+            before: snapshot.config().clone(),
             file_shares: shares(candidates.files.iter().map(|file| file.size).collect(), tasks),
             block_shares: shares(inserted.map(|block| block.rows as u64).collect(), inserters),
             source,
             candidates,
         })
-    }
-
-    /// The id that the plan's commit carries, and the version that it was made for.
-    pub fn identity(&self) -> (&str, Version) {
-        (&self.shared.plan, self.version)
     }
 
     /// The tasks that can run now and have no result yet. When there are none, commit.
@@ -204,7 +203,7 @@ impl MergePlan {
         &self,
         log: &TableLog,
         results: &[&MergeResult],
-        epoch: Option<Epoch>,
+        landing: Landing,
     ) -> Result<(Outcome, Metrics)> {
         if let missing @ 1.. = self.next_tasks(results)?.len() {
             bail!(
@@ -216,29 +215,24 @@ impl MergePlan {
         self.by_task(results)?.into_values().for_each(|result| changes.add(result.changes.clone()));
         (changes.metrics.source_rows, changes.metrics.files_skipped) =
             (self.source.rows(), self.candidates.skipped);
-        let basis = &self.shared.basis;
-        let base = log.at(self.version).await?;
-        if base.config().metadata().id != basis.config.metadata().id {
-            bail!(
-                InvalidInput,
-                "the merge was planned for another table, or this one was reset since; plan it again"
-            );
-        }
-        let mut transaction = basis.transaction(&base, self.candidates.read_set(), &changes)?;
-        transaction.epoch = epoch;
-        transaction.parameters.insert(PLAN_PARAMETER.to_owned(), self.shared.plan.clone());
-        let outcome = if transaction.actions.is_empty() && transaction.epoch.is_none() {
-            Outcome::Unchanged(base)
-        } else {
-            log.commit(Some(&base), transaction).await?
+        let Shared { plan, basis, .. } = &self.shared;
+        let reads = self.candidates.read_set();
+        let transaction = basis.transaction(log.store(), Some(&self.before), reads, &changes)?;
+        let mut files = NewFiles::default();
+        changes.note_in(&mut files);
+        let landing = Landing {
+            plan: Some(PlanMark { id: plan.clone(), read_version: Some(self.version) }),
+            start: Start::At { table_id: self.before.metadata().id.clone(), version: self.version },
+            files: files.shared(),
+            ..landing
         };
-        self.source.discard(log.store()).await;
-        // The files of a skipped commit are left to vacuum: the earlier commit may have been of these very results.
+        let outcome = landing.run(log, &mut Fixed(transaction)).await?;
+        self.source.staged_files().discard(log.store()).await;
         let metrics = if outcome.is_skipped() { Metrics::default() } else { changes.metrics };
         Ok((outcome, metrics))
     }
 
-    /// One result for each task that has any.
+    /// The first result of each task that has any.
     fn by_task<'a>(&self, results: &[&'a MergeResult]) -> Result<BTreeMap<usize, &'a MergeResult>> {
         if results.iter().any(|result| result.plan != self.shared.plan) {
             bail!(
@@ -246,7 +240,11 @@ impl MergePlan {
                 "a result comes from another plan's task; after planning again, run all tasks again"
             );
         }
-        Ok(results.iter().map(|&result| (result.number, result)).collect())
+        let mut by_task = BTreeMap::new();
+        for &result in results {
+            by_task.entry(result.number).or_insert(result);
+        }
+        Ok(by_task)
     }
 }
 
@@ -275,6 +273,11 @@ impl MergeTask {
             matched: RowNumbers(matched),
         })
     }
+}
+
+fn basis_of(snapshot: &Snapshot, merge: &Merge, source: &Source) -> Result<Basis> {
+    let statement = Statement::Merge(merge.clone());
+    Basis::new(snapshot.store(), Some(snapshot), snapshot.config(), statement, source.schema())
 }
 
 /// Cuts a list into about `count` consecutive shares of similar size.

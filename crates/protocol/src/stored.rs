@@ -1,8 +1,8 @@
-//! The version of the values that callers serialise and hand back later.
+//! The version of the plans, tasks and results that the processes of one release exchange.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-const CURRENT: u32 = 1;
+const CURRENT: u32 = 2;
 
 /// Serialises as the current format's number, and refuses any other.
 #[derive(Clone, Copy, Debug)]

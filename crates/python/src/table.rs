@@ -329,8 +329,10 @@ impl Table {
         configuration: Option<&str>,
     ) -> PyResult<String> {
         match configuration {
-            Some(configuration) => report(py, self.inner()?.set_domain(name, configuration)),
-            None => report(py, self.inner()?.remove_domain(name)),
+            Some(configuration) => {
+                report(py, self.inner()?.set_domain(name, configuration).into_future())
+            }
+            None => report(py, self.inner()?.remove_domain(name).into_future()),
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a write leaves for its commit.
 
-use deltaic_protocol::{Action, Add, Cdc, Resolved, Result, TableConfig, err, field_keys};
+use deltaic_protocol::{Action, Add, Cdc, Result, TableConfig, err, field_keys};
 use deltaic_storage::TableStore;
 use serde::{Deserialize, Serialize};
 
@@ -50,17 +50,6 @@ impl Written {
         actions.extend(self.adds.into_iter().map(Action::Add));
         actions.extend(self.cdcs.into_iter().map(Action::Cdc));
         Ok(actions)
-    }
-
-    /// Deletes the files. Call it only when it is certain that no commit has them.
-    pub async fn discard(&self, store: &TableStore) {
-        let paths =
-            self.adds.iter().map(|add| &add.path).chain(self.cdcs.iter().map(|cdc| &cdc.path));
-        let keys = paths.filter_map(|path| match path.resolve() {
-            Ok(Resolved::Relative(key)) => Some(key),
-            _ => None,
-        });
-        delete_unused(store, keys.collect()).await;
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand};
 use deltaic::{Result, Version};
 
+use super::commit::{CommitArgs, with_commit};
 use crate::Session;
 use crate::output::printable;
 use crate::parse::{self, bytes, count};
@@ -46,6 +47,8 @@ pub struct Create {
     /// Accept a table that is there already, as it is
     #[arg(long)]
     if_not_exists: bool,
+    #[command(flatten)]
+    commit: CommitArgs,
 }
 
 #[derive(Args)]
@@ -67,6 +70,8 @@ pub struct Alter {
     /// Clauses of Spark's ALTER TABLE, each in its own quotes; all go into one commit
     #[arg(value_name = "CLAUSE", required = true)]
     clauses: Vec<String>,
+    #[command(flatten)]
+    commit: CommitArgs,
 }
 
 #[derive(Args)]
@@ -95,6 +100,11 @@ pub struct Restore {
     /// Bring back the version of this time, such as 2025-06-30T12:00:00Z
     #[arg(long, value_name = "TIME", group = "target", value_parser = deltaic::text::parse_timestamp)]
     timestamp: Option<i64>,
+    /// Accept a version whose files are past the table's retention; no vacuum may run meanwhile
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    commit: CommitArgs,
 }
 
 impl Command {
@@ -119,7 +129,7 @@ impl Create {
         if let Some(comment) = self.comment {
             create = create.comment(comment);
         }
-        let report = create.if_not_exists(self.if_not_exists).await?;
+        let report = with_commit!(create.if_not_exists(self.if_not_exists), self.commit).await?;
         let summary = match report.created {
             true => format!("Created {table}"),
             false => format!("{table} exists already, at version {}", report.version),
@@ -136,7 +146,8 @@ impl Alter {
         let is_split =
             self.clauses.first().is_some_and(|first| !first.contains(char::is_whitespace));
         let clauses = if is_split { vec![self.clauses.join(" ")] } else { self.clauses };
-        let report = session.working("Altering", table.alter(clauses)).await?;
+        let alter = with_commit!(table.alter(clauses), self.commit);
+        let report = session.working("Altering", alter).await?;
         let summary = match report.committed {
             true => format!("Altered {table}: version {}", report.version),
             false => format!("Nothing to change: {table} stays at version {}", report.version),
@@ -173,6 +184,7 @@ impl Restore {
             Some(timestamp_ms) => table.restore_as_of(timestamp_ms),
             None => table.restore(self.version.unwrap_or_default()),
         };
+        let restore = with_commit!(restore.force(self.force), self.commit);
         let report = session.working("Restoring", restore).await?;
         let (restored, removed) =
             (count(report.files_restored, "file"), count(report.files_removed, "file"));

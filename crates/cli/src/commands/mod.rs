@@ -1,5 +1,6 @@
 //! The subcommands. Each module has a group of them, with their flags and their `run`.
 
+mod commit;
 pub mod inspect;
 mod maintain;
 mod mutate;

@@ -3,12 +3,14 @@
 use clap::{Args, Subcommand};
 use deltaic::{ChangeReport, Changelog, Merge, Result};
 
+use super::commit::{CommitArgs, NewTableArgs, with_commit, with_new_table};
 use crate::Session;
 use crate::input::InputArgs;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Update, delete and insert rows by joining the table (t) with a source (s)
+    /// Update, delete and insert rows by joining the table (t) with a source (s), creating the
+    /// table if there is none
     Merge {
         #[command(flatten)]
         target: Target,
@@ -21,6 +23,8 @@ pub enum Command {
         /// Add the columns that the clauses assign and the table lacks
         #[arg(long)]
         evolve: bool,
+        #[command(flatten)]
+        new_table: NewTableArgs,
         #[command(flatten)]
         input: InputArgs,
     },
@@ -41,6 +45,8 @@ pub enum Command {
         /// Add the columns that the table lacks
         #[arg(long)]
         evolve: bool,
+        #[command(flatten)]
+        new_table: NewTableArgs,
         #[command(flatten)]
         input: InputArgs,
     },
@@ -75,6 +81,8 @@ pub struct Target {
     /// Skip the change if the writer has reached this epoch
     #[arg(long, value_name = "N", requires = "writer_id")]
     epoch: Option<i64>,
+    #[command(flatten)]
+    commit: CommitArgs,
 }
 
 impl Command {
@@ -111,6 +119,10 @@ impl Command {
         if let (Some(writer_id), Some(epoch)) = (&target.writer_id, target.epoch) {
             change = change.epoch(writer_id, epoch);
         }
+        if let Self::Merge { new_table, .. } | Self::Apply { new_table, .. } = &self {
+            change = with_new_table!(change, new_table.clone());
+        }
+        let change = with_commit!(change, target.commit.clone());
         let report = session.working("changing rows", change).await?;
         session.report(&report, summary(&report));
         Ok(())

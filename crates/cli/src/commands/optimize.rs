@@ -4,6 +4,7 @@ use clap::Subcommand;
 use deltaic::{Optimize, OptimizeReport, Result};
 use serde_json::json;
 
+use super::commit::{CommitArgs, with_commit};
 use crate::Session;
 use crate::parse::{self, bytes, count};
 
@@ -28,12 +29,14 @@ pub enum Command {
         /// Say what would be rewritten, and change nothing
         #[arg(long)]
         dry_run: bool,
+        #[command(flatten)]
+        commit: CommitArgs,
     },
 }
 
 impl Command {
     pub async fn run(self, session: &Session) -> Result<()> {
-        let Self::Optimize { table, zorder_by, partitions, target_size, dry_run } = self;
+        let Self::Optimize { table, zorder_by, partitions, target_size, dry_run, commit } = self;
         let mut optimize = session.table(&table).await?.optimize().z_order_by(zorder_by);
         if let Some(sql) = partitions {
             optimize = optimize.partitions(sql);
@@ -44,7 +47,7 @@ impl Command {
         if dry_run {
             return show_plan(optimize, session).await;
         }
-        let report = session.working("Optimizing", optimize).await?;
+        let report = session.working("Optimizing", with_commit!(optimize, commit)).await?;
         session.report(&report, summary(&report));
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 use deltaic::{IngestReport, Result, WriteMode, WriteReport};
 
+use super::commit::{CommitArgs, NewTableArgs, with_commit, with_new_table};
 use crate::input::InputArgs;
 use crate::parse::{self, count};
 use crate::session::Session;
@@ -98,12 +99,8 @@ pub struct Ingest {
 
 #[derive(Args)]
 struct Layout {
-    /// Partition a new table by these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    partition_by: Option<Vec<String>>,
-    /// Set a property of a new table; may be repeated
-    #[arg(long = "property", value_name = "K=V", value_parser = parse::KeyValue)]
-    properties: Vec<(String, String)>,
+    #[command(flatten)]
+    new_table: NewTableArgs,
     /// Add the columns that the table lacks
     #[arg(long)]
     evolve: bool,
@@ -116,9 +113,8 @@ struct Layout {
     /// Log no bounds or null counts for the files
     #[arg(long)]
     no_stats: bool,
-    /// Leave a note in the history
-    #[arg(long, value_name = "TEXT")]
-    note: Option<String>,
+    #[command(flatten)]
+    commit: CommitArgs,
 }
 
 /// Applies [`Layout`] to a write or an ingest, which have these setters in common.
@@ -126,13 +122,9 @@ macro_rules! with_layout {
     ($builder:expr, $layout:expr) => {{
         let layout = $layout;
         let mut builder = $builder.evolve(layout.evolve).statistics(!layout.no_stats);
-        builder = set(builder, layout.partition_by, |b, columns| {
-            b.partition_by(columns.iter().map(|c| c.trim()))
-        });
         builder = set(builder, layout.target_size, |b, size| b.target_file_size(size));
         builder = set(builder, layout.max_rows_per_file, |b, rows| b.max_rows_per_file(rows));
-        builder = set(builder, layout.note, |b, note| b.note(note));
-        layout.properties.into_iter().fold(builder, |b, (key, value)| b.property(key, value))
+        with_commit!(with_new_table!(builder, layout.new_table), layout.commit)
     }};
 }
 

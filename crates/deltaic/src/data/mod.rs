@@ -2,20 +2,21 @@
 
 mod options;
 
+use std::any::Any;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
-use deltaic_records as records;
-pub(crate) use deltaic_records::{Buffer, Input, Position, Source, Tail, TailOptions, Target};
+use deltaic_land::Scanned;
+use deltaic_records::{self as records, Buffer};
 pub use deltaic_records::{DateOrder, DecimalMark, Format};
 use futures::{Stream, StreamExt};
 use serde::Serialize;
 
 pub use self::options::DataOptions;
-use crate::{Context, Result};
+use crate::{Batches, Result};
 
 /// Records to write or merge: values, text, files or Arrow batches.
 ///
@@ -38,20 +39,24 @@ use crate::{Context, Result};
 ///     .chain(Data::file("tuesday.csv.gz"))
 ///     .options(DataOptions::new().null("NA").schema("zip STRING"));
 /// ```
-pub struct Data(records::Data);
+pub struct Data {
+    records: records::Data,
+    /// The scans that the records come from.
+    scans: Vec<Scanned>,
+}
 
 impl Data {
     /// No records. Writing it still records an epoch.
     pub fn empty() -> Self {
-        Self(records::Data::default())
+        Self::new(records::Data::default())
     }
 
     /// Values that serialise as JSON objects: structs, maps or `serde_json::Value`s.
     pub fn values(values: impl IntoIterator<Item: Serialize>) -> Self {
         let mut buffer = Buffer::default();
         match values.into_iter().try_for_each(|value| buffer.push(&value)) {
-            Ok(()) => Self::from_buffer(buffer),
-            Err(error) => Self(error.into()),
+            Ok(()) => Self::new(buffer.into()),
+            Err(error) => Self::new(error.into()),
         }
     }
 
@@ -67,24 +72,26 @@ impl Data {
 
     /// The content of a file of any format, perhaps compressed.
     pub fn bytes(content: impl Into<Vec<u8>>, format: Format) -> Self {
-        Self(records::Data::bytes(content.into().into(), format))
+        Self::new(records::Data::bytes(content.into().into(), format))
     }
 
     /// A local file. Its format is known by its content and its extension, and gzip and zstd are
     /// undone.
     pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self(records::Data::file(path.into()))
+        Self::new(records::Data::file(path.into()))
     }
 
     /// Standard input, read as a file is. Text may be needed twice, so a copy of it is kept in a
     /// temporary file while it is written.
     pub fn stdin() -> Self {
-        Self(records::Data::pipe("standard input", Box::new(std::io::stdin())))
+        Self::new(records::Data::pipe("standard input", Box::new(std::io::stdin())))
     }
 
     /// Arrow batches in memory. The schema gives the columns even when there is no batch.
     pub fn batches(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
-        Self(records::Data::batches([RecordBatch::new_empty(schema)].into_iter().chain(batches)))
+        Self::new(records::Data::batches(
+            [RecordBatch::new_empty(schema)].into_iter().chain(batches),
+        ))
     }
 
     /// A stream of Arrow batches, such as the scan of another table. It can be read only once.
@@ -92,60 +99,74 @@ impl Data {
         schema: SchemaRef,
         batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
     ) -> Self {
-        Self(records::Data::stream(schema, batches.boxed()))
+        let scan = (&batches as &dyn Any).downcast_ref::<Batches>();
+        let scans = scan.and_then(|scan| scan.scanned.clone()).into_iter().collect();
+        Self { records: records::Data::stream(schema, batches.boxed()), scans }
     }
 
     /// The batches of a reader, which may block: it gets a thread of its own. It can be read only
     /// once.
     pub fn reader(reader: impl RecordBatchReader + Send + 'static) -> Self {
-        Self(records::Data::reader(Box::new(reader)))
+        Self::new(records::Data::reader(Box::new(reader)))
     }
 
     /// These records, then those of `next`, as one input with one schema and one set of options.
     pub fn chain(self, next: impl Into<Data>) -> Self {
-        Self(self.0.chain(next.into().0))
+        let next = next.into();
+        Self { records: self.records.chain(next.records), scans: [self.scans, next.scans].concat() }
     }
 
     /// Says how to read the records.
     pub fn options(self, options: DataOptions) -> Self {
-        Self(match options.into_inner() {
-            Ok(options) => self.0.with_options(options),
+        let records = match options.into_inner() {
+            Ok(options) => self.records.with_options(options),
             Err(error) => error.into(),
-        })
+        };
+        Self { records, ..self }
     }
 
     /// Calls `report`, from any thread, with the bytes read so far and their total if it is known.
     /// The count starts over if the input must be read again.
     pub fn on_progress(self, report: impl Fn(u64, Option<u64>) + Send + Sync + 'static) -> Self {
-        Self(self.0.with_progress(Arc::new(report)))
+        Self { records: self.records.with_progress(Arc::new(report)), ..self }
     }
 
-    pub(crate) fn from_buffer(buffer: Buffer) -> Self {
-        Self(buffer.into())
+    /// Says that these records were computed from the rows of `scan`. If that is a scan of the newest
+    /// version of the table that they go to, the change fails with `Conflict` rather than undo what
+    /// others have committed since. The batches of a scan say so by themselves.
+    pub fn derived_from(mut self, scan: &Batches) -> Self {
+        self.scans.extend(scan.scanned.clone());
+        self
     }
 
-    pub(crate) fn from_records(data: records::Data) -> Self {
-        Self(data)
+    fn new(records: records::Data) -> Self {
+        Self { records, scans: Vec::new() }
     }
 
-    pub(crate) fn into_source(self, context: &Context) -> Result<Source> {
-        Source::new(self.0, context)
+    pub(crate) fn scans(&self) -> Vec<Scanned> {
+        self.scans.clone()
     }
 
-    pub(crate) fn into_tail(self, context: &Context, options: TailOptions) -> Result<Tail> {
-        Tail::new(self.0, context, options)
+    pub(crate) fn into_records(self) -> records::Data {
+        self.records
+    }
+}
+
+impl From<Batches> for Data {
+    fn from(scan: Batches) -> Self {
+        Self::stream(scan.schema(), scan)
     }
 }
 
 impl From<RecordBatch> for Data {
     fn from(batch: RecordBatch) -> Self {
-        Self(records::Data::batches([batch]))
+        Self::new(records::Data::batches([batch]))
     }
 }
 
 impl From<Vec<RecordBatch>> for Data {
     fn from(batches: Vec<RecordBatch>) -> Self {
-        Self(records::Data::batches(batches))
+        Self::new(records::Data::batches(batches))
     }
 }
 

@@ -112,7 +112,7 @@ impl DataOptions {
         self
     }
 
-    pub(super) fn into_inner(self) -> Result<Options> {
+    pub(crate) fn into_inner(self) -> Result<Options> {
         let schema = self.ddl.as_deref().map(deltaic_expr::parse_schema).transpose();
         Ok(Options { schema: schema.context(|| "the declared schema")?, ..self.inner })
     }

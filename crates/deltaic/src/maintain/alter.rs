@@ -1,10 +1,12 @@
 //! Changing a table's schema, constraints, clustering and properties.
 
-use deltaic_commit::Outcome;
 use deltaic_expr::AlterClause;
+use deltaic_land::Landing;
+use deltaic_maintain::{alter, set_domain};
 use futures::future::BoxFuture;
 use serde::Serialize;
 
+use crate::setters::commit_setters;
 use crate::{Result, Table, Version};
 
 /// Alters a table when it is awaited: see [`Table::alter`].
@@ -12,7 +14,15 @@ use crate::{Result, Table, Version};
 #[must_use = "it does nothing until it is awaited"]
 pub struct Alter {
     table: Table,
-    clauses: Result<Vec<AlterClause>>,
+    work: Work,
+    landing: Landing,
+}
+
+#[derive(Debug)]
+enum Work {
+    Clauses(Result<Vec<AlterClause>>),
+    /// A metadata domain's name, and its configuration unless it is removed.
+    Domain(String, Option<String>),
 }
 
 /// What a change to a table's definition did.
@@ -25,10 +35,12 @@ pub struct AlterReport {
     pub committed: bool,
 }
 
-impl AlterReport {
-    pub(super) fn new(outcome: &Outcome) -> Self {
-        Self { version: outcome.version(), committed: outcome.is_committed() }
+impl Alter {
+    fn new(table: &Table, work: Work) -> Self {
+        Self { table: table.clone(), work, landing: Landing::default() }
     }
+
+    commit_setters!();
 }
 
 impl Table {
@@ -41,7 +53,7 @@ impl Table {
     pub fn alter(&self, clauses: impl IntoIterator<Item: AsRef<str>>) -> Alter {
         let clauses =
             clauses.into_iter().map(|clause| AlterClause::parse(clause.as_ref())).collect();
-        Alter { table: self.clone(), clauses }
+        Alter::new(self, Work::Clauses(clauses))
     }
 
     /// Like `SET TBLPROPERTIES`, for names and values that should not pass through SQL.
@@ -51,7 +63,21 @@ impl Table {
     ) -> Alter {
         let properties =
             properties.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Alter { table: self.clone(), clauses: Ok(vec![AlterClause::SetProperties(properties)]) }
+        Alter::new(self, Work::Clauses(Ok(vec![AlterClause::SetProperties(properties)])))
+    }
+
+    /// Stores `configuration` under a name such as `com.example.app`. It outlives checkpoints and
+    /// restores. The first domain adds the feature `domainMetadata`, which other writers must support.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a name that starts with `delta.`: those belong to the protocol.
+    pub fn set_domain(&self, name: &str, configuration: &str) -> Alter {
+        Alter::new(self, Work::Domain(name.to_owned(), Some(configuration.to_owned())))
+    }
+
+    /// Removes a domain, if the table has it.
+    pub fn remove_domain(&self, name: &str) -> Alter {
+        Alter::new(self, Work::Domain(name.to_owned(), None))
     }
 }
 
@@ -61,7 +87,14 @@ impl IntoFuture for Alter {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            Ok(AlterReport::new(&deltaic_maintain::alter(self.table.log(), &self.clauses?).await?))
+            let log = self.table.log();
+            let outcome = match self.work {
+                Work::Clauses(clauses) => alter(log, &clauses?, self.landing).await?,
+                Work::Domain(name, configuration) => {
+                    set_domain(log, &name, configuration.as_deref(), self.landing).await?
+                }
+            };
+            Ok(AlterReport { version: outcome.version(), committed: outcome.is_committed() })
         })
     }
 }

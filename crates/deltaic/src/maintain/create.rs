@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
+use deltaic_land::Landing;
 use deltaic_maintain::{Definition, create};
 use deltaic_protocol::{ColumnPath, Schema};
 use futures::future::BoxFuture;
 use serde::Serialize;
 
+use crate::setters::commit_setters;
 use crate::{Result, Table, Version};
 
 /// The columns of a new table: Spark's DDL as text, or an Arrow schema.
@@ -53,6 +55,7 @@ pub struct Create {
     cluster_by: Vec<String>,
     definition: Definition,
     if_not_exists: bool,
+    landing: Landing,
 }
 
 /// What [`Table::create`] did.
@@ -92,6 +95,7 @@ impl Table {
             cluster_by: Vec::new(),
             definition: Definition::default(),
             if_not_exists: false,
+            landing: Landing::default(),
         }
     }
 }
@@ -131,6 +135,8 @@ impl Create {
     pub fn if_not_exists(self, if_not_exists: bool) -> Self {
         Self { if_not_exists, ..self }
     }
+
+    commit_setters!();
 }
 
 impl IntoFuture for Create {
@@ -145,7 +151,8 @@ impl IntoFuture for Create {
                 .map(|name| ColumnPath::parse(name))
                 .collect::<Result<_>>()?;
             let definition = Definition { schema: self.columns.0?, cluster_by, ..self.definition };
-            let outcome = create(self.table.log(), definition, self.if_not_exists).await?;
+            let outcome =
+                create(self.table.log(), definition, self.if_not_exists, self.landing).await?;
             Ok(CreateReport { version: outcome.version(), created: outcome.is_committed() })
         })
     }

@@ -1,8 +1,10 @@
 //! Going back to an earlier version.
 
+use deltaic_land::Landing;
 use futures::future::BoxFuture;
 use serde::Serialize;
 
+use crate::setters::commit_setters;
 use crate::{Result, Table, Version};
 
 /// Restores a table when it is awaited: see [`Table::restore`].
@@ -11,6 +13,8 @@ use crate::{Result, Table, Version};
 pub struct Restore {
     table: Table,
     target: Target,
+    force: bool,
+    landing: Landing,
 }
 
 #[derive(Debug)]
@@ -43,14 +47,29 @@ impl Table {
     ///
     /// # Errors
     /// `NotFound` if the version has left the log, or a file that it needs was vacuumed.
+    /// `InvalidInput` if vacuum may take one, unless the restore is [forced](Restore::force).
     pub fn restore(&self, version: Version) -> Restore {
-        Restore { table: self.clone(), target: Target::Version(version) }
+        Restore::new(self, Target::Version(version))
     }
 
     /// Restores the version that was current at a time, in milliseconds since the Unix epoch.
     pub fn restore_as_of(&self, timestamp_ms: i64) -> Restore {
-        Restore { table: self.clone(), target: Target::Time(timestamp_ms) }
+        Restore::new(self, Target::Time(timestamp_ms))
     }
+}
+
+impl Restore {
+    fn new(table: &Table, target: Target) -> Self {
+        Self { table: table.clone(), target, force: false, landing: Landing::default() }
+    }
+
+    /// Accepts a version whose files left the table longer ago than its retention. A vacuum that
+    /// runs at the same time may delete them, and the table can then not be read.
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
+    commit_setters!();
 }
 
 impl IntoFuture for Restore {
@@ -64,7 +83,8 @@ impl IntoFuture for Restore {
                 Target::Version(version) => version,
                 Target::Time(timestamp_ms) => log.latest().await?.version_at(timestamp_ms).await?,
             };
-            let (outcome, restored) = deltaic_maintain::restore(log, restored_version).await?;
+            let (outcome, restored) =
+                deltaic_maintain::restore(log, restored_version, self.force, self.landing).await?;
             Ok(RestoreReport {
                 version: outcome.version(),
                 restored_version,

@@ -1,14 +1,10 @@
 //! One merge, spread over processes that share nothing but the table's store.
 
-use deltaic_commit::{Epoch, TableLog};
-use deltaic_mutate::StagedPart;
-use futures::future::BoxFuture;
+use deltaic_land::{Landing, Outcome, TableLog};
+use deltaic_mutate::{Metrics, StagedPart};
 use serde::{Deserialize, Serialize};
 
-use super::staged::{check_whole, consume, merge_target};
-use super::{Change, ChangeReport, Merge, Work};
-use crate::data::Input;
-use crate::write::Progress;
+use super::spec::Merge;
 use crate::{Data, Result, Table};
 
 /// A part of a merge's source that [`Table::stage_merge`] has put in the table's store.
@@ -69,16 +65,9 @@ impl MergePlan {
         &self,
         log: &TableLog,
         results: &[MergeResult],
-        epoch: Option<Epoch>,
-    ) -> Result<ChangeReport> {
-        // The reply to an earlier call may have been lost.
-        let ((id, version), latest) = (self.0.identity(), log.latest().await?);
-        let progress = Progress { plan: Some(id.to_owned()), ..Progress::default() };
-        if progress.plan_landed(Some(version), &latest).await? {
-            return Ok(ChangeReport::skipped(latest.version()));
-        }
-        let (outcome, metrics) = self.0.commit(log, &unwrapped(results), epoch).await?;
-        Ok(ChangeReport::new(&outcome, &metrics, 0))
+        landing: Landing,
+    ) -> Result<(Outcome, Metrics)> {
+        self.0.commit(log, &unwrapped(results), landing).await
     }
 }
 
@@ -87,16 +76,8 @@ impl Table {
     ///
     /// The commit deletes the staged files; those of an abandoned merge are left to vacuum.
     pub async fn stage_merge(&self, part: impl Into<Data>, merge: &Merge) -> Result<MergePart> {
-        let (data, merge) = (part.into(), merge.parse()?);
-        let snapshot = self.log().latest().await?;
-        let write = |input: Input| {
-            Box::pin(StagedPart::write(&snapshot, &merge, input.schema, input.batches))
-                as BoxFuture<_>
-        };
-        let (part, rejected) =
-            consume(&snapshot, data, &merge_target(&snapshot, &merge), write).await?;
-        check_whole(&merge, rejected)?;
-        Ok(MergePart(part))
+        let (data, merge) = (part.into().into_records(), merge.parse()?);
+        deltaic_load::stage_merge_part(self.log(), data, &merge).await.map(MergePart)
     }
 
     /// Plans the merge of all `parts` into the latest version, in about `tasks` tasks at a time.
@@ -115,14 +96,6 @@ impl Table {
     /// Writes the files of one task of a plan for this table, and commits nothing.
     pub async fn run_merge_task(&self, task: &MergeTask) -> Result<MergeResult> {
         task.0.run(self.log().store()).await.map(MergeResult)
-    }
-
-    /// Commits a plan's results at once. Of several results of one task, only one counts,
-    /// and a plan that is already committed is skipped.
-    ///
-    /// This is not run again after a `Conflict`: plan again with the same parts.
-    pub fn commit_merge(&self, plan: MergePlan, results: Vec<MergeResult>) -> Change {
-        self.change(Work::Planned(Box::new(plan), results))
     }
 }
 

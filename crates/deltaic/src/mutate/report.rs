@@ -1,7 +1,6 @@
 //! What a change did.
 
-use deltaic_commit::Outcome;
-use deltaic_mutate::Metrics;
+use deltaic_load::Merged;
 use deltaic_protocol::Version;
 use serde::Serialize;
 
@@ -38,25 +37,13 @@ pub struct ChangeReport {
 }
 
 impl ChangeReport {
-    pub(super) fn new(outcome: &Outcome, metrics: &Metrics, rows_rejected: u64) -> Self {
+    pub(super) fn new(Merged { outcome, metrics, rejected }: &Merged) -> Self {
         Self {
+            version: outcome.version(),
             committed: outcome.is_committed(),
             skipped: outcome.is_skipped(),
-            ..Self::uncommitted(outcome.version(), metrics, rows_rejected)
-        }
-    }
-
-    pub(super) fn skipped(version: Version) -> Self {
-        Self { version, skipped: true, ..Self::default() }
-    }
-
-    pub(super) fn uncommitted(version: Version, metrics: &Metrics, rows_rejected: u64) -> Self {
-        Self {
-            version,
-            committed: false,
-            skipped: false,
             source_rows: metrics.source_rows,
-            rows_rejected,
+            rows_rejected: *rejected,
             rows_inserted: metrics.rows_inserted,
             rows_updated: metrics.rows_updated,
             rows_deleted: metrics.rows_deleted,

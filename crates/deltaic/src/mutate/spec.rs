@@ -73,7 +73,7 @@ impl Merge {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Changelog {
-    pub(super) inner: deltaic_mutate::Changelog,
+    pub(crate) inner: deltaic_mutate::Changelog,
 }
 
 impl Changelog {

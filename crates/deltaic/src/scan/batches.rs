@@ -26,6 +26,8 @@ pub struct Batches {
     batches: BatchStream,
     version: Version,
     skipped_by_log: Arc<AtomicU64>,
+    /// What a change that is made of these rows depends on.
+    pub(crate) scanned: Option<deltaic_land::Scanned>,
 }
 
 /// What a scan has read and what it has skipped.
@@ -59,7 +61,7 @@ impl Batches {
         version: Version,
         skipped_by_log: Arc<AtomicU64>,
     ) -> Self {
-        Self { batches: scanner.read(files), scanner, version, skipped_by_log }
+        Self { batches: scanner.read(files), scanner, version, skipped_by_log, scanned: None }
     }
 
     /// The schema of every batch.

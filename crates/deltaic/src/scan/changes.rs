@@ -8,7 +8,7 @@ use deltaic_protocol::{Action, ErrorKind, TableConfig, bail};
 use deltaic_scan::{FileTask, change_tasks, check_changes_readable, check_removed_readable};
 use futures::TryStreamExt;
 
-use super::VersionRange;
+use super::range::VersionRange;
 use crate::Result;
 
 /// The last version of the range, and the tasks of all its commits. Every commit is checked

@@ -8,7 +8,8 @@ use deltaic_scan::{FileTask, ScanOptions};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{Batches, Listing, Scan};
+use super::batches::Batches;
+use super::builder::{Listing, Scan};
 use crate::{Result, Table, Version};
 
 /// The files that a scan must read, fixed at one version. It holds no credentials.
@@ -122,6 +123,7 @@ impl Table {
     pub fn read_task(&self, task: &ScanTask) -> Result<Batches> {
         let ScanTask { version, config, options, files, .. } = task.clone();
         let (store, files) = (self.log().store().clone(), stream::iter(files).map(Ok).boxed());
-        Listing { store, config, version, options, files, skipped: Arc::default() }.read()
+        Listing { store, config, version, options, files, skipped: Arc::default(), scanned: None }
+            .read()
     }
 }

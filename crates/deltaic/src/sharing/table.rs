@@ -10,10 +10,10 @@ use deltaic_remote::http::public_url;
 use deltaic_remote::sharing::{self as remote, Moment, Query};
 use deltaic_scan::ScanOptions;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::{Manifest, ManifestQuery};
-use crate::scan::{Source, VersionRange};
+use crate::scan::VersionRange;
 use crate::{Batches, Context, DataFile, Description, Result, Scan, Version};
 
 /// A table on a Sharing server. It displays as `share.schema.table`.
@@ -121,23 +121,21 @@ impl SharedTable {
     /// Reads the table's rows. Filter and limit go to the server as hints and are applied again.
     /// URLs that expire during the scan are renewed for the same version.
     pub fn scan(&self) -> Scan {
-        Scan::new(Source::Shared(self.clone(), None))
+        self.scan_of(None)
     }
 
     /// Reads the rows that changed in a range of versions, like [`Table::changes`](crate::Table::changes).
     pub fn changes(&self, versions: impl RangeBounds<Version>) -> Scan {
-        Scan::new(Source::Shared(self.clone(), Some(VersionRange::new(versions))))
+        self.scan_of(Some(VersionRange::new(versions)))
     }
 
-    pub(crate) fn context(&self) -> &Context {
-        &self.context
+    fn scan_of(&self, changes: Option<VersionRange>) -> Scan {
+        let table = self.clone();
+        let read = move |options| table.clone().read(changes, options).boxed();
+        Scan::shared(self.context.clone(), Arc::new(read))
     }
 
-    pub(crate) async fn read(
-        &self,
-        changes: Option<VersionRange>,
-        options: ScanOptions,
-    ) -> Result<Batches> {
+    async fn read(self, changes: Option<VersionRange>, options: ScanOptions) -> Result<Batches> {
         let mut query = Query { at: self.at, ..Query::default() };
         if let Some((first, last)) = changes.map(VersionRange::inclusive).transpose()? {
             query.changes_from = Some(Moment::Version(first));

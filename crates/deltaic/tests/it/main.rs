@@ -1,6 +1,8 @@
 //! The library, used as a program would use it.
 
+mod commits;
 mod common;
+mod format_1;
 mod ingest;
 mod inspect;
 mod maintain;
@@ -12,5 +14,6 @@ mod scan;
 #[cfg(feature = "sharing")]
 mod sharing;
 mod sink;
+mod strays;
 mod verify;
 mod write;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use deltaic::object_store::memory::InMemory;
 use deltaic::object_store::{ObjectStore, ObjectStoreExt};
 use deltaic::{Context, ErrorKind, Table, WriteMode};
-use deltaic_testkit::store::FaultyStore;
+use deltaic_testkit::store::{Fault, FaultyStore, Op};
 
 use crate::common::table_in;
 use crate::rows::{csv, keys_with, rows};
@@ -155,4 +155,29 @@ async fn a_planned_reset_that_is_committed_again_after_a_crash_keeps_its_own_fil
             break;
         }
     }
+}
+
+#[tokio::test]
+async fn without_the_right_to_delete_it_is_refused_before_the_fence() {
+    for denied in ["", "_delta_log", "data/"] {
+        let store = FaultyStore::in_memory();
+        let table = old_table(store.clone()).await;
+        let before = keys_with(&*store, "").await;
+        store.fail_next(Op::Delete, denied, usize::MAX, Fault::Deny);
+        assert_eq!(reset(&table).await.unwrap_err().kind(), ErrorKind::PermissionDenied);
+        assert_eq!((keys_with(&*store, "").await, rows(&table).await), (before, "2 3".into()));
+    }
+}
+
+#[tokio::test]
+async fn a_rerun_goes_on_behind_the_fence_that_is_there() {
+    let store = FaultyStore::in_memory();
+    let table = old_table(store.clone()).await;
+    store.fail_next(Op::Delete, "01.json", 3, Fault::Fail);
+    for _ in 0..3 {
+        assert_eq!(reset(&table).await.unwrap_err().kind(), ErrorKind::CommitUnknown);
+    }
+    assert_eq!(keys_with(&*store, "04.json").await, [""; 0]);
+    reset(&table).await.unwrap();
+    assert_eq!(rows(&table).await, "new");
 }

@@ -1,9 +1,11 @@
 //! What the processes were told, and the model that it must agree with.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use bytes::Bytes;
-use serde_json::Value;
+use deltaic_log::Commit;
+use deltaic_protocol::{Action, DeletionVector, LogPath};
+
+use super::disk::{Place, Tables};
 
 /// The table: `(id, v)`, sorted.
 pub type Rows = Vec<(i64, i64)>;
@@ -12,28 +14,50 @@ pub type Rows = Vec<(i64, i64)>;
 pub enum Change {
     Append(Rows),
     Overwrite(Rows),
+    /// Makes these rows the first version of a new table.
+    Reset(Rows),
     /// Adds to `v` where the id is there, and inserts the row where it is not.
     Merge(Rows),
+    /// The same, but sets `v`.
+    Upsert(Rows),
     /// Deletes the ids in this range.
     Delete(i64, i64),
+    Restore(u64),
+    /// Adds one to this key of a writer's state, and changes no row.
+    Count(u8),
 }
 
-impl Change {
-    fn apply(&self, rows: &mut Rows) {
-        match self {
-            Self::Append(new) => rows.extend(new),
-            Self::Overwrite(new) => rows.clone_from(new),
-            Self::Merge(source) => {
-                for &(id, v) in source {
-                    rows.iter_mut().filter(|row| row.0 == id).for_each(|row| row.1 += v);
-                    if rows.iter().all(|row| row.0 != id) {
-                        rows.push((id, v));
-                    }
-                }
-            }
-            Self::Delete(first, last) => rows.retain(|row| !(*first..=*last).contains(&row.0)),
+/// One version of a table.
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    rows: Rows,
+    pub counts: BTreeMap<u8, u8>,
+}
+
+impl Model {
+    /// `earlier` are the table's versions so far.
+    fn apply(&mut self, change: &Change, earlier: &[Model]) {
+        match change {
+            Change::Append(new) => self.rows.extend(new),
+            Change::Overwrite(new) | Change::Reset(new) => self.rows.clone_from(new),
+            Change::Merge(source) => self.merge(source, |old, new| old + new),
+            Change::Upsert(source) => self.merge(source, |_, new| new),
+            Change::Delete(first, last) => self.rows.retain(|row| row.0 < *first || row.0 > *last),
+            Change::Restore(version) => self.rows.clone_from(&earlier[*version as usize].rows),
+            Change::Count(key) => *self.counts.entry(*key).or_default() += 1,
         }
-        rows.sort();
+        self.rows.sort();
+    }
+
+    fn merge(&mut self, source: &Rows, combine: fn(i64, i64) -> i64) {
+        for &(id, v) in source {
+            for row in self.rows.iter_mut().filter(|row| row.0 == id) {
+                row.1 = combine(row.1, v);
+            }
+            if self.rows.iter().all(|row| row.0 != id) {
+                self.rows.push((id, v));
+            }
+        }
     }
 }
 
@@ -46,81 +70,108 @@ pub enum Told {
     Nothing,
 }
 
+/// What a reader saw.
+pub struct Read {
+    pub table_id: String,
+    pub version: u64,
+    pub rows: Rows,
+    /// The changes that had been reported as committed when it began.
+    pub after: Vec<String>,
+}
+
 #[derive(Default)]
 pub struct History {
-    /// By the name that its commit carries: its note, or its writer and epoch.
+    /// By the note that its commit carries.
     pub changes: BTreeMap<String, (Change, Told)>,
-    pub reads: Vec<(u64, Rows)>,
+    pub reads: Vec<Read>,
 }
 
 impl History {
-    /// No read that begins now may see a version before this one.
-    pub fn acknowledged(&self) -> u64 {
-        let version = |(_, told): &(Change, Told)| {
-            if let Told::Committed(version) = told { *version } else { 0 }
-        };
-        self.changes.values().map(version).max().unwrap_or(0)
+    /// No read that begins now may see a version before these changes.
+    pub fn acknowledged(&self) -> Vec<String> {
+        let committed =
+            self.changes.iter().filter(|(_, (_, told))| matches!(told, Told::Committed(_)));
+        committed.map(|(name, _)| name.clone()).collect()
     }
 
     /// Runs the changes one after another in the order of the log, and holds everything to that.
-    pub fn check(&self, commits: &BTreeMap<u64, Bytes>) {
-        assert!(commits.keys().copied().eq(0..commits.len() as u64), "the versions have a gap");
-        let (mut rows, mut versions, mut landed) = (Rows::new(), Vec::new(), BTreeMap::new());
-        for (version, commit) in commits {
-            if let Some(name) = name_of(commit) {
-                self.changes[&name].0.apply(&mut rows);
-                assert_eq!(
-                    landed.insert(name.clone(), *version),
-                    None,
-                    "{name} landed again at {version}"
-                );
+    /// Returns the newest version.
+    pub fn check(&self, tables: &Tables) -> Model {
+        let mut models: Vec<Vec<Model>> = Vec::new();
+        let mut landed: HashMap<&str, Vec<Place>> = HashMap::new();
+        for (table, (_, commits)) in tables.iter().enumerate() {
+            assert!(commits.keys().copied().eq(0..commits.len() as u64), "the versions have a gap");
+            let (mut model, mut versions) = (Model::default(), Vec::new());
+            for (&version, commit) in commits {
+                if let Some(name) = name_of(commit) {
+                    model.apply(&self.changes[name].0, &versions);
+                    // A reset forgets the epochs, so a replay lands in the new table too.
+                    let places = landed.entry(name).or_default();
+                    assert!(places.iter().all(|place| place.0 != table), "{name} landed again");
+                    places.push((table, version));
+                }
+                versions.push(model.clone());
             }
-            versions.push(rows.clone());
+            models.push(versions);
         }
+        let places_of = |name: &str| landed.get(name).map_or(&[][..], Vec::as_slice);
         for (name, (_, told)) in &self.changes {
-            let truthful = match (*told, landed.get(name)) {
-                (Told::Committed(said), Some(version)) => said == *version,
-                (told, version) => matches!(
-                    (told, version),
-                    (Told::Done, Some(_)) | (Told::Failed, None) | (Told::Nothing, _)
-                ),
+            let places = places_of(name);
+            let is_truthful = match *told {
+                Told::Committed(version) => places.iter().any(|place| place.1 == version),
+                Told::Done => !places.is_empty(),
+                // Whether it reached a table that has been deleted since, nobody can tell.
+                Told::Failed => places.iter().all(|place| place.0 + 1 < tables.len()),
+                Told::Nothing => true,
             };
-            assert!(truthful, "{name} was told {told:?}, and landed at {:?}", landed.get(name));
+            assert!(is_truthful, "{name} was told {told:?}, and landed at {places:?}");
         }
-        for (version, read) in &self.reads {
+        for Read { table_id, version, rows, after } in &self.reads {
+            let table = tables.iter().position(|(id, _)| id == table_id).unwrap();
             assert_eq!(
-                Some(read),
-                versions.get(*version as usize),
+                *rows, models[table][*version as usize].rows,
                 "the rows of version {version}"
             );
+            for name in after {
+                assert!(places_of(name)[0] <= (table, *version), "read {version} after {name}");
+            }
+        }
+        models.pop().unwrap().pop().unwrap()
+    }
+}
+
+/// The newest version can always be read whole: no data file or deletion vector may be deleted
+/// while that version, or a later one, lists it.
+pub fn check_deletions(tables: &Tables, deletions: &[(String, Place)]) {
+    for (table, (_, commits)) in tables.iter().enumerate() {
+        let mut live = HashMap::new();
+        for (&version, commit) in commits {
+            if commit.info().and_then(|info| info.operation()) == Some("RESET") {
+                break;
+            }
+            for action in &commit.actions {
+                if let Action::Remove(remove) = action {
+                    live.remove(&remove.key());
+                }
+            }
+            for action in &commit.actions {
+                if let Action::Add(add) = action {
+                    live.insert(add.key(), paths(&add.path, add.deletion_vector.as_ref()));
+                }
+            }
+            for (path, _) in deletions.iter().filter(|(_, newest)| *newest <= (table, version)) {
+                let is_listed = live.values().any(|paths| paths.contains(path));
+                assert!(!is_listed, "version {version} lists deleted {path}");
+            }
         }
     }
 }
 
-/// No data file may be deleted while the newest version, or a later one, lists it.
-pub fn check_deletions(commits: &BTreeMap<u64, Bytes>, deletions: &[(String, u64)]) {
-    let mut live = HashSet::new();
-    for (version, commit) in commits {
-        let paths = |kind| {
-            actions(commit).filter_map(move |action| Some(action.get(kind)?["path"].to_string()))
-        };
-        paths("remove").for_each(|path| _ = live.remove(&path));
-        live.extend(paths("add"));
-        for (path, _) in deletions.iter().filter(|(_, newest)| newest <= version) {
-            assert!(!live.contains(&format!("{path:?}")), "version {version} lists deleted {path}");
-        }
-    }
+fn paths(file: &LogPath, vector: Option<&DeletionVector>) -> Vec<String> {
+    let vector = vector.and_then(|vector| vector.path().unwrap());
+    [file].into_iter().chain(&vector).map(ToString::to_string).collect()
 }
 
-fn actions(commit: &[u8]) -> impl Iterator<Item = Value> {
-    serde_json::Deserializer::from_slice(commit).into_iter().map(Result::unwrap)
-}
-
-fn name_of(commit: &[u8]) -> Option<String> {
-    actions(commit).find_map(|action| {
-        let epoch = action
-            .get("txn")
-            .map(|txn| format!("{}-{}", txn["appId"].as_str().unwrap(), txn["version"]));
-        epoch.or(action["commitInfo"]["userMetadata"].as_str().map(str::to_owned))
-    })
+fn name_of(commit: &Commit) -> Option<&str> {
+    commit.info()?.get("userMetadata")?.as_str()
 }

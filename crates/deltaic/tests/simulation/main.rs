@@ -1,18 +1,23 @@
 //! A deterministic simulation: the real library, several processes, a faulty store and a fake clock.
 //!
-//! `store` is the world, `actors` are the processes, and `history` holds what they were told to a
-//! model. `DELTAIC_SEEDS=FIRST..END` chooses the seeds; each replays exactly. With `DELTAIC_TRACE`
+//! `disk` is the store and `connection` the way to it, `world` sets a seed up and judges it, `actors`
+//! are the processes, and `history` holds what they were told to a model.
+//!
+//! `DELTAIC_SEEDS=FIRST..END` chooses the seeds; each replays exactly. With `DELTAIC_TRACE`
 //! set, every request is printed.
 
 mod actors;
+mod connection;
+mod disk;
 mod history;
-mod store;
+mod operations;
+mod world;
 
 use std::ops::Range;
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 
-use actors::World;
+use world::World;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -25,7 +30,7 @@ fn simulate(seed: u64) -> Vec<String> {
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.unwrap().block_on(async {
         let world = World::new(seed).await;
-        world.run().await;
+        actors::run(&world).await;
         world.check().await;
         world.disk.trace()
     })

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use deltaic_protocol::{
-    Action, Error, LogPath, Resolved, Result, ResultExt, Sidecar, TableConfig, bail,
+    Action, Error, LogPath, Resolved, Result, ResultExt, Sidecar, TableConfig, bail, err,
 };
 use deltaic_storage::TableStore;
 use futures::stream::{self, BoxStream};
@@ -13,7 +13,7 @@ use super::part::Part;
 use super::window::Work;
 use super::{Checkpoint, Selection};
 use crate::checksum::Totals;
-use crate::commit::{compute, parse_actions};
+use crate::commit::{compute, parse_actions, table_id_in};
 use crate::index::builder::to_rows;
 use crate::index::columns::{self, Rows};
 use crate::index::{Live, Request, Run};
@@ -77,6 +77,12 @@ impl CheckpointReader {
     pub(crate) async fn header_or_damage(&self) -> Result<&[Action], Damage> {
         self.opened().await.map_err(|error| self.blame(error))?;
         Ok(self.header_actions().await?)
+    }
+
+    /// The id of the table that it is a checkpoint of.
+    pub(crate) async fn table_id(&self) -> Result<Option<&str>, Damage> {
+        let opened = self.opened().await.map_err(|error| self.blame(error))?;
+        Ok(table_id_in(&opened.header))
     }
 
     /// The store keys of its sidecars.
@@ -144,6 +150,12 @@ impl CheckpointReader {
 
     pub(crate) fn blame(&self, error: Error) -> Damage {
         Damage::in_shortcut(self.checkpoint().key(), error)
+    }
+
+    /// The damage of finding it to be a checkpoint of the table that was here before a reset.
+    pub(crate) fn disown(&self) -> Damage {
+        let key = self.checkpoint().key();
+        self.blame(err!(Corrupt, "the checkpoint {key} is of a table that a reset has replaced"))
     }
 
     /// Callers that race each open it: the one that another waited for might be a paused stream.

@@ -137,6 +137,7 @@ impl Replay {
 
     async fn start(&mut self) -> Result<Attempt, Damage> {
         let tail = Tail::read(self.snapshot.store(), &self.index, &self.request).await?;
+        self.check_table_ids(&tail).await?;
         let config = self.snapshot.config();
         let differs =
             tail.metadata.is_some_and(|m| !checksum::same_metadata(&m, config.metadata()))
@@ -158,6 +159,25 @@ impl Replay {
         let skipped =
             tail.totals.files - tail.rows.iter().map(|rows| rows.adds.len() as u64).sum::<u64>();
         Ok(Attempt { checkpoint: Some(checkpoint), tail: tail.rows, totals: tail.totals, skipped })
+    }
+
+    /// The files are read long after they were listed, and another table may have their names by now.
+    async fn check_table_ids(&mut self, tail: &Tail) -> Result<(), Damage> {
+        let own_id = self.snapshot.table_id();
+        let mut has_other_ids = tail.table_ids.iter().any(|id| id != own_id);
+        if let Some(reader) = self.index.checkpoint()
+            && let Some(id) = reader.table_id().await?.filter(|id| *id != own_id)
+        {
+            if self.snapshot.0.retired.contains(id) {
+                return Err(reader.disown());
+            }
+            has_other_ids = true;
+        }
+        // Other engines may also change the id within one log.
+        if has_other_ids {
+            check_anchored(&self.snapshot).await?;
+        }
+        Ok(())
     }
 
     /// Holds the replay to the version's checksum, so that damage never reads as a shorter table.
@@ -194,13 +214,7 @@ impl Replay {
         let snapshot = &self.snapshot;
         let (store, version) = (snapshot.store(), snapshot.version());
         // Otherwise the files of another table could be taken for this one's.
-        if !snapshot.is_anchored().await? {
-            bail!(
-                Conflict,
-                "version {version} left the log while it was read, as the table was reset or its \
-                 log cleaned up; open the table again"
-            );
-        }
+        check_anchored(snapshot).await?;
         let found =
             Segment::find(store, Some(version), snapshot.catalog_tail(), &self.detour.broken);
         self.index = match found.await {
@@ -225,4 +239,16 @@ impl Replay {
             Rows { adds: leave_out(&live.rows.adds)?, removes: leave_out(&live.rows.removes)? };
         Ok(live)
     }
+}
+
+async fn check_anchored(snapshot: &Snapshot) -> Result<()> {
+    if !snapshot.is_anchored().await? {
+        bail!(
+            Conflict,
+            "version {} left the log while it was read, as the table was reset or its log cleaned \
+             up; open the table again",
+            snapshot.version()
+        );
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ use deltaic_storage::TableStore;
 use super::BYTES_PER_ACTION;
 use super::builder::to_rows;
 use super::columns::{self, Key, Rows};
-use crate::commit::{Commit, Wanted, compute, if_found, parse_wanted, visit_actions};
+use crate::commit::{Commit, Wanted, compute, if_found, parse_wanted, table_id_in, visit_actions};
 use crate::compaction::parse_compaction;
 use crate::segment::{Damage, TailFile};
 
@@ -44,6 +44,8 @@ pub(crate) struct Block {
     pub is_add: Vec<bool>,
     pub protocol: Option<Protocol>,
     pub metadata: Option<Metadata>,
+    /// The tables that its commits say they belong to.
+    pub table_ids: Vec<String>,
 }
 
 impl Block {
@@ -51,7 +53,9 @@ impl Block {
         let rows = to_rows(actions)?;
         let (add_keys, remove_keys) = (columns::keys(&rows.adds)?, columns::keys(&rows.removes)?);
         let (mut is_add, mut protocol, mut metadata) = (Vec::with_capacity(rows.len()), None, None);
+        let mut table_ids = Vec::new();
         for action in actions {
+            table_ids.extend(table_id_in(std::slice::from_ref(action)).map(str::to_owned));
             match action {
                 Action::Add(_) => is_add.push(true),
                 Action::Remove(_) => is_add.push(false),
@@ -60,7 +64,8 @@ impl Block {
                 _ => {}
             }
         }
-        Ok(Self { rows, add_keys, remove_keys, is_add, protocol, metadata })
+        table_ids.dedup();
+        Ok(Self { rows, add_keys, remove_keys, is_add, protocol, metadata, table_ids })
     }
 }
 

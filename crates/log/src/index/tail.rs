@@ -28,6 +28,8 @@ pub(crate) struct Tail {
     pub protocol: Option<Protocol>,
     /// The newest metadata in it.
     pub metadata: Option<Metadata>,
+    /// The tables that its commits say they belong to.
+    pub table_ids: HashSet<String>,
 }
 
 impl Tail {
@@ -71,6 +73,7 @@ impl Tail {
         self.totals.merge(columns::totals(&block.rows.adds, &live)?);
         self.protocol = self.protocol.take().or_else(|| block.protocol.clone());
         self.metadata = self.metadata.take().or_else(|| block.metadata.clone());
+        self.table_ids.extend(block.table_ids.iter().cloned());
 
         let mut rows = Rows::none();
         if request.adds {

@@ -4,27 +4,46 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use deltaic_commit::{ReadSet, Transaction};
 use deltaic_expr::Expr;
+use deltaic_land::{ReadSet, Transaction};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{
     Add, ColumnPath, DataType, Feature, Result, ResultExt, Schema, TableConfig, bail,
 };
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_stats::Pruner;
-use futures::{TryStreamExt, future, stream};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, future, stream};
 
 use crate::row_counts::with_row_counts;
+
+/// Which of a table's files are yet to be looked at.
+#[derive(Clone, Copy)]
+pub(super) enum Files<'a> {
+    All,
+    Only(&'a [Add]),
+}
+
+impl Files<'_> {
+    fn of(self, snapshot: &Snapshot) -> BoxStream<'static, Result<Vec<Add>>> {
+        match self {
+            Self::All => snapshot.files(None),
+            Self::Only(files) => stream::iter([Ok(files.to_vec())]).boxed(),
+        }
+    }
+}
 
 /// Checks the rows against new rules, and gives the files what newly enabled features need.
 pub(super) async fn prepare(
     snapshot: &Snapshot,
-    config: TableConfig,
+    files: Files<'_>,
+    config: &Arc<TableConfig>,
     transaction: &mut Transaction,
 ) -> Result<()> {
-    let (before, config) = (snapshot.config(), Arc::new(config));
-    for (rule, violation) in new_rules(before, &config, snapshot.store().context().now_ms())? {
-        if let Some(row) = find_row(snapshot, &config, &violation).await.context(|| &rule)? {
+    let before = snapshot.config();
+    transaction.reads = ReadSet::default();
+    for (rule, violation) in new_rules(before, config, snapshot.store().context().now_ms())? {
+        if let Some(row) = find_row(snapshot, files, config, &violation).await.context(|| &rule)? {
             bail!(
                 InvalidData,
                 "{rule} is violated by the existing row with {}; update or delete such rows first",
@@ -35,19 +54,19 @@ pub(super) async fn prepare(
         let is_renamed = |path: &&ColumnPath| {
             let physical =
                 |config: &TableConfig| config.resolve(path).ok().map(|column| column.physical);
-            physical(before) != physical(&config)
+            physical(before) != physical(config)
         };
         transaction.reads.whole_table |= violation.columns().iter().any(is_renamed);
         transaction.reads.predicates.push(violation);
     }
     let turned_on = |feature| config.is_active(feature) && !before.is_active(feature);
     if turned_on(Feature::IcebergCompatV1) || turned_on(Feature::IcebergCompatV2) {
-        check_iceberg_files(snapshot, &config).await?;
+        check_iceberg_files(snapshot, files, config).await?;
         transaction.reads = ReadSet::whole_table();
     }
     if turned_on(Feature::RowTracking) {
         // The commit numbers the rows of each file that is added without ids.
-        let mut files: Vec<Add> = snapshot.files(None).try_concat().await?;
+        let mut files: Vec<Add> = files.of(snapshot).try_concat().await?;
         files
             .retain(|file| file.base_row_id.is_none() || file.default_row_commit_version.is_none());
         let files = with_row_counts(snapshot, files).await?;
@@ -68,7 +87,7 @@ fn new_rules(
     let mut rules = Vec::new();
     for (name, sql) in config.properties().constraints() {
         if !before.properties().constraints().any(|old| old == (name, sql)) {
-            let holds = Expr::parse(sql)?.at_time(now_ms);
+            let holds = Expr::of_table(sql, config, now_ms)?;
             rules.push((
                 format!("the constraint `{name}` ({sql})"),
                 (!holds.clone()).or(holds.is_null()),
@@ -102,6 +121,7 @@ fn required_fields(schema: &Schema, parent: &ColumnPath) -> Vec<ColumnPath> {
 /// A row that satisfies `predicate`, with the columns that it names.
 async fn find_row(
     snapshot: &Snapshot,
+    files: Files<'_>,
     config: &Arc<TableConfig>,
     predicate: &Expr,
 ) -> Result<Option<RecordBatch>> {
@@ -122,7 +142,7 @@ async fn find_row(
     let scanner =
         Scanner::new(Arc::new(store.clone()), store.context().clone(), config.clone(), options)?;
     let pruner = Pruner::new(predicate, config)?;
-    let tasks = snapshot.files(None).and_then(move |files| {
+    let tasks = files.of(snapshot).and_then(move |files| {
         future::ready(pruner.keep_files(&files).map(|kept| {
             let tasks: Vec<_> = kept
                 .values()
@@ -150,12 +170,16 @@ fn show(row: &RecordBatch) -> Result<String> {
     Ok(if values.is_empty() { "any values".to_owned() } else { values.join(", ") })
 }
 
-async fn check_iceberg_files(snapshot: &Snapshot, config: &TableConfig) -> Result<()> {
+async fn check_iceberg_files(
+    snapshot: &Snapshot,
+    files: Files<'_>,
+    config: &TableConfig,
+) -> Result<()> {
     let materialized = snapshot.config().supports(Feature::MaterializePartitionColumns);
     let lacks_partitions = config.is_active(Feature::IcebergCompatV1)
         && !config.partition_columns().is_empty()
         && !materialized;
-    let mut batches = snapshot.files(None);
+    let mut batches = files.of(snapshot);
     while let Some(files) = batches.try_next().await? {
         for file in files {
             let (problem, remedy) = match file {

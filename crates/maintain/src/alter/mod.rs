@@ -8,22 +8,56 @@ mod columns;
 mod data;
 mod dependents;
 
-use deltaic_commit::{Outcome, TableLog, Transaction};
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use deltaic_expr::{AlterClause, validate_changes};
+use deltaic_land::{
+    Landing, NewFiles, Operation, Outcome, Overtaken, Rebase, TableLog, Transaction, existing,
+};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ColumnPath, ConfigEditor, Feature, Result, TableConfig, bail, keys};
 use serde_json::{Map, Value, json};
 
+use self::data::Files;
 use crate::clustering;
 
 /// Applies the clauses in order, all or none. When they change nothing, nothing is committed.
-pub async fn alter(log: &TableLog, clauses: &[AlterClause]) -> Result<Outcome> {
-    let attempt =
-        |snapshot: Snapshot| async move { Ok((transaction(&snapshot, clauses).await?, ())) };
-    Ok(log.run(None, attempt).await?.0)
+pub async fn alter(log: &TableLog, clauses: &[AlterClause], landing: Landing) -> Result<Outcome> {
+    landing.run(log, &mut Alter { log, clauses, config: None }).await
 }
 
-async fn transaction(snapshot: &Snapshot, clauses: &[AlterClause]) -> Result<Option<Transaction>> {
+struct Alter<'a> {
+    log: &'a TableLog,
+    clauses: &'a [AlterClause],
+    /// The table as the staged transaction leaves it.
+    config: Option<Arc<TableConfig>>,
+}
+
+#[async_trait]
+impl Operation for Alter<'_> {
+    async fn stage(&mut self, base: Option<&Snapshot>, _: &mut NewFiles) -> Result<Transaction> {
+        let snapshot = existing(base, self.log.store())?;
+        let (mut transaction, config) = edit(snapshot, self.clauses)?;
+        let config = self.config.insert(Arc::new(config));
+        if !transaction.actions.is_empty() {
+            data::prepare(snapshot, Files::All, config, &mut transaction).await?;
+        }
+        Ok(transaction)
+    }
+
+    async fn rebase(&mut self, overtaken: &Overtaken<'_>, _: &mut NewFiles) -> Result<Rebase> {
+        let (Some(added), Some(config)) = (overtaken.added, &self.config) else {
+            return Ok(Rebase::Redo);
+        };
+        let mut transaction = overtaken.transaction.clone();
+        data::prepare(overtaken.snapshot, Files::Only(added), config, &mut transaction).await?;
+        Ok(Rebase::Keep(transaction))
+    }
+}
+
+/// The configuration that the clauses make of the table's, and the transaction that logs it.
+fn edit(snapshot: &Snapshot, clauses: &[AlterClause]) -> Result<(Transaction, TableConfig)> {
     let (before, clustered_before) = (snapshot.config(), snapshot.clustering_columns()?);
     let (mut config, mut clustered) = (TableConfig::clone(before), clustered_before.clone());
     for clause in clauses {
@@ -44,11 +78,7 @@ async fn transaction(snapshot: &Snapshot, clauses: &[AlterClause]) -> Result<Opt
     if clustered != clustered_before {
         transaction.actions.push(clustering::domain(&clustered).into());
     }
-    if transaction.actions.is_empty() {
-        return Ok(None);
-    }
-    data::prepare(snapshot, config, &mut transaction).await?;
-    Ok(Some(transaction))
+    Ok((transaction, config))
 }
 
 fn apply(

@@ -1,156 +1,183 @@
 //! Swaps the files that tasks wrote for those that they read.
 
 use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use deltaic_commit::{TableLog, Transaction};
+use async_trait::async_trait;
+use deltaic_land::{
+    Landing, NewFiles, Operation, Outcome, Overtaken, PlanMark, Rebase, Start, TableLog,
+    Transaction, existing,
+};
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Action, Add, ErrorKind, Result, TableConfig, Version, bail};
-use futures::TryStreamExt;
-use serde::Serialize;
+use deltaic_protocol::{Action, Add, FileKey, Result, TableConfig, bail};
+use deltaic_storage::TableStore;
+use deltaic_write::Written;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::curve::Curve;
-use super::{Output, Plan};
+use super::report::OptimizeReport;
+use super::{Options, Output, Plan, Task};
 
-/// What optimize did.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct OptimizeReport {
-    /// The table's version afterwards.
-    pub version: Version,
-    /// Whether there was anything to commit.
-    pub committed: bool,
-    /// The files that were rewritten.
-    pub files_removed: u64,
-    /// The files that they became.
-    pub files_added: u64,
-    /// The size of the rewritten files.
-    pub bytes_removed: u64,
-    /// The size of the new files.
-    pub bytes_added: u64,
-    /// The rows in the new files.
-    pub rows: u64,
-    /// The deletion vectors that are no longer needed.
-    pub deletion_vectors_removed: u64,
-    /// The deleted rows that are now gone from the files too.
-    pub deleted_rows_purged: u64,
-    /// The tasks left out because another writer changed one of their files first.
-    pub tasks_lost: u64,
+/// Small tasks mostly wait for the store, so several run at once even on one core.
+const MIN_CONCURRENT_TASKS: usize = 4;
+
+/// Where the work of an [`Optimization`] comes from.
+pub(super) enum Work<'a> {
+    /// It is planned and run here.
+    Asked(&'a Options),
+    /// The same, for small files alone, and what another writer spoils is left for the next time.
+    AsYouGo,
+    /// It was done by a plan's tasks.
+    Done,
 }
 
-impl OptimizeReport {
-    /// Adds a later round, which did again what this one lost.
-    pub(super) fn add(&mut self, later: Self) {
-        (self.version, self.tasks_lost) = (later.version, later.tasks_lost);
-        self.committed |= later.committed;
-        self.files_removed += later.files_removed;
-        self.files_added += later.files_added;
-        self.bytes_removed += later.bytes_removed;
-        self.bytes_added += later.bytes_added;
-        self.rows += later.rows;
-        self.deletion_vectors_removed += later.deletion_vectors_removed;
-        self.deleted_rows_purged += later.deleted_rows_purged;
-    }
+/// An optimize, as an operation.
+pub(super) struct Optimization<'a> {
+    log: &'a TableLog,
+    work: Work<'a>,
+    plan: Option<Plan>,
+    rewrites: Vec<Rewrite>,
+    tasks_lost: u64,
+    /// Lost tasks are done again once. After that a busy table gets what is left.
+    has_redone_tasks: bool,
+}
+
+/// Files, and those that are to take their place.
+struct Rewrite {
+    inputs: Vec<Add>,
+    written: Written,
 }
 
 impl Plan {
     /// Commits the outputs of any of the plan's tasks; of several for one task, the first counts.
+    /// The same outputs again are skipped.
     ///
-    /// An output whose files another writer has changed is left out. If that leaves none, as when
-    /// the outputs were committed before, the error is a `Conflict`. No file is ever deleted.
-    pub async fn commit(&self, log: &TableLog, mut outputs: Vec<Output>) -> Result<OptimizeReport> {
-        for output in &outputs {
+    /// An output whose files another writer has changed is left out. If that leaves none, the error
+    /// is a `Conflict`. No file is ever deleted.
+    pub async fn commit(
+        &self,
+        log: &TableLog,
+        outputs: Vec<Output>,
+        landing: Landing,
+    ) -> Result<OptimizeReport> {
+        let mut by_task = BTreeMap::new();
+        for output in outputs {
             if output.plan != self.job.id || output.task >= self.bins.len() {
                 bail!(InvalidInput, "an output is of another plan than the one being committed");
             }
+            by_task.entry(output.task).or_insert(output.written);
         }
-        let mut tasks = HashSet::new();
-        outputs.retain(|output| tasks.insert(output.task));
-        let base = log.at(self.version).await?;
-        if base.config().metadata().id != self.job.config.metadata().id {
-            bail!(InvalidInput, "the plan was made for another table than {}", log.store());
+        // The plan's other tasks may be committed at another time.
+        let mut tasks = DefaultHasher::new();
+        by_task.keys().for_each(|task| task.hash(&mut tasks));
+        let id = format!("{}-{:x}", self.job.id, tasks.finish());
+
+        let mut files = NewFiles::default();
+        let mut optimization = Optimization::new(log, Work::Done);
+        optimization.plan = Some(self.clone());
+        for (task, written) in by_task {
+            files.add_data(&written.adds);
+            optimization.rewrites.push(Rewrite { inputs: self.bins[task].clone(), written });
         }
-        self.commit_on(log, base, &mut outputs, &mut Vec::new()).await
+        let table_id = self.job.config.metadata().id.clone();
+        let landing = Landing {
+            plan: Some(PlanMark { id, read_version: Some(self.version) }),
+            start: Start::At { table_id, version: self.version },
+            files: files.shared(),
+            ..landing
+        };
+        optimization.land(landing).await
+    }
+}
+
+impl<'a> Optimization<'a> {
+    pub fn new(log: &'a TableLog, work: Work<'a>) -> Self {
+        Self { log, work, plan: None, rewrites: Vec::new(), tasks_lost: 0, has_redone_tasks: false }
     }
 
-    /// Commits `outputs`, after moving to `lost` those that other commits have made stale.
-    pub(super) async fn commit_on(
-        &self,
-        log: &TableLog,
-        mut base: Snapshot,
-        outputs: &mut Vec<Output>,
-        lost: &mut Vec<Output>,
-    ) -> Result<OptimizeReport> {
-        if outputs.is_empty() {
-            return Ok(OptimizeReport { version: base.version(), ..OptimizeReport::default() });
-        }
-        outputs.sort_by_key(|output| output.task);
-        let mut reruns = log.reruns();
-        loop {
-            let mut report = self.report(outputs);
-            let transaction = self.transaction(outputs, &report, log.store().context().now_ms());
-            let conflict = match log.commit(Some(&base), transaction).await {
-                Ok(outcome) => {
-                    (report.version, report.tasks_lost) = (outcome.version(), lost.len() as u64);
-                    return Ok(report);
-                }
-                Err(error) if error.kind() == ErrorKind::Conflict && reruns.pause().await => error,
-                Err(error) => return Err(error),
-            };
-            base = log.latest().await?;
-            if !has_same_files(&self.job.config, base.config()) {
-                return Err(conflict);
-            }
-            let mut gone: HashSet<_> = self.inputs(outputs).map(Add::key).collect();
-            let mut live = base.files(None);
+    pub async fn land(mut self, landing: Landing) -> Result<OptimizeReport> {
+        let outcome = landing.run(self.log, &mut self).await?;
+        let version = outcome.version();
+        Ok(match outcome {
+            Outcome::Committed(_) => OptimizeReport { version, ..self.report() },
+            Outcome::Skipped(_) => OptimizeReport { version, skipped: true, ..Default::default() },
+            Outcome::Unchanged(_) => OptimizeReport { version, ..Default::default() },
+        })
+    }
+
+    /// Drops the rewrites that no longer suit `snapshot`.
+    async fn drop_stale(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let planned = self.plan.as_ref().map(|plan| &plan.job.config);
+        let before = self.rewrites.len();
+        if planned.is_some_and(|planned| has_same_files(planned, snapshot.config())) {
+            let mut gone: HashSet<_> = self.inputs().map(Add::key).collect();
+            let mut live = snapshot.files(None);
             while let Some(files) = live.try_next().await? {
                 files.iter().for_each(|file| _ = gone.remove(&file.key()));
             }
-            let is_stale = |output: &mut Output| {
-                self.bins[output.task].iter().any(|file| gone.contains(&file.key()))
-            };
-            lost.extend(outputs.extract_if(.., is_stale));
-            if outputs.is_empty() {
-                return Err(conflict);
-            }
+            self.rewrites.retain(|rewrite| !has_any(&rewrite.inputs, &gone));
+        } else {
+            self.rewrites.clear();
         }
+        self.tasks_lost += (before - self.rewrites.len()) as u64;
+        Ok(())
     }
 
-    fn inputs<'a>(&'a self, outputs: &'a [Output]) -> impl Iterator<Item = &'a Add> {
-        outputs.iter().flat_map(|output| &self.bins[output.task])
+    /// Runs the tasks of `plan`, but for those with a file that has been rewritten already.
+    async fn run(&mut self, mut plan: Plan, files: &mut NewFiles) -> Result<()> {
+        let rewritten: HashSet<_> = self.inputs().map(Add::key).collect();
+        plan.bins.retain(|bin| !has_any(bin, &rewritten));
+        let mut outputs = Vec::new();
+        let ran = run_tasks(self.log.store(), plan.tasks(), &mut outputs).await;
+        outputs.sort_by_key(|output| output.task);
+        for Output { task, written, .. } in outputs {
+            files.add_data(&written.adds);
+            self.rewrites.push(Rewrite { inputs: std::mem::take(&mut plan.bins[task]), written });
+        }
+        self.plan = Some(plan);
+        self.tasks_lost = 0;
+        ran
     }
 
-    fn report(&self, outputs: &[Output]) -> OptimizeReport {
-        let vectors = || self.inputs(outputs).filter_map(|file| file.deletion_vector.as_ref());
-        let written = || outputs.iter().map(|output| &output.written);
+    fn inputs(&self) -> impl Iterator<Item = &Add> {
+        self.rewrites.iter().flat_map(|rewrite| &rewrite.inputs)
+    }
+
+    fn report(&self) -> OptimizeReport {
+        let vectors = || self.inputs().filter_map(|file| file.deletion_vector.as_ref());
+        let written = || self.rewrites.iter().map(|rewrite| &rewrite.written);
         OptimizeReport {
             committed: true,
-            files_removed: self.inputs(outputs).count() as u64,
+            files_removed: self.inputs().count() as u64,
             files_added: written().map(|written| written.adds.len() as u64).sum(),
-            bytes_removed: self.inputs(outputs).map(|file| file.size).sum(),
+            bytes_removed: self.inputs().map(|file| file.size).sum(),
             bytes_added: written().map(|written| written.bytes).sum(),
             rows: written().map(|written| written.rows).sum(),
             deletion_vectors_removed: vectors().count() as u64,
             deleted_rows_purged: vectors().map(|vector| vector.cardinality).sum(),
+            tasks_lost: self.tasks_lost,
             ..OptimizeReport::default()
         }
     }
 
-    fn transaction(&self, outputs: &[Output], report: &OptimizeReport, now_ms: i64) -> Transaction {
+    fn transaction(&self) -> Transaction {
         let mut transaction = Transaction::new("OPTIMIZE");
-        let removes =
-            self.inputs(outputs).map(|file| Action::Remove(file.to_remove(now_ms, false)));
-        let adds = outputs.iter().flat_map(|output| &output.written.adds).cloned().map(Action::Add);
-        transaction.actions = removes.chain(adds).collect();
+        let Some(plan) = &self.plan else { return transaction };
+        let now_ms = self.log.store().context().now_ms();
+        let removes = self.inputs().map(|file| Action::Remove(file.to_remove(now_ms, false)));
+        let adds = self.rewrites.iter().flat_map(|rewrite| &rewrite.written.adds);
+        transaction.actions = removes.chain(adds.cloned().map(Action::Add)).collect();
 
-        let ordered_by = |curve| match &self.job.order {
+        let report = self.report();
+        let ordered_by = |curve| match &plan.job.order {
             Some(order) if order.curve == curve => order.columns_json(),
             _ => "[]".into(),
         };
         transaction.parameters = BTreeMap::from([
-            ("predicate".into(), serde_json::Value::from_iter(self.partitions.clone()).to_string()),
+            ("predicate".into(), serde_json::Value::from_iter(plan.partitions.clone()).to_string()),
             ("zOrderBy".into(), ordered_by(Curve::ZOrder)),
             ("clusterBy".into(), ordered_by(Curve::Hilbert)),
-            ("auto".into(), self.job.as_you_go.to_string()),
+            ("auto".into(), plan.job.as_you_go.to_string()),
         ]);
         transaction.metrics = BTreeMap::from([
             ("numRemovedFiles".into(), report.files_removed),
@@ -161,6 +188,63 @@ impl Plan {
         ]);
         transaction
     }
+}
+
+#[async_trait]
+impl Operation for Optimization<'_> {
+    async fn stage(
+        &mut self,
+        base: Option<&Snapshot>,
+        files: &mut NewFiles,
+    ) -> Result<Transaction> {
+        let snapshot = existing(base, self.log.store())?;
+        let plan = match self.work {
+            Work::Asked(options) => Plan::new(snapshot, options).await?,
+            Work::AsYouGo => Plan::as_you_go(snapshot).await?,
+            Work::Done => return Ok(self.transaction()),
+        };
+        if !self.rewrites.is_empty() {
+            self.drop_stale(snapshot).await?;
+        }
+        self.run(plan, files).await?;
+        Ok(self.transaction())
+    }
+
+    async fn rebase(&mut self, overtaken: &Overtaken<'_>, _: &mut NewFiles) -> Result<Rebase> {
+        self.drop_stale(overtaken.snapshot).await?;
+        let can_redo = matches!(self.work, Work::Asked(_));
+        if self.rewrites.is_empty() {
+            return Ok(if can_redo { Rebase::Redo } else { Rebase::Stop });
+        }
+        if can_redo && self.tasks_lost > 0 && !self.has_redone_tasks {
+            self.has_redone_tasks = true;
+            return Ok(Rebase::Redo);
+        }
+        Ok(Rebase::Keep(self.transaction()))
+    }
+}
+
+fn has_any(files: &[Add], keys: &HashSet<FileKey>) -> bool {
+    files.iter().any(|file| keys.contains(&file.key()))
+}
+
+async fn run_tasks(store: &TableStore, tasks: Vec<Task>, outputs: &mut Vec<Output>) -> Result<()> {
+    let context = store.context();
+    let at_once = context.threads().clamp(MIN_CONCURRENT_TASKS, 16).min(tasks.len()).max(1);
+    let memory = context.memory_budget() / at_once;
+    let run = |task: Task| async move { task.run_within(store, memory).await };
+    let (mut waiting, mut running) = (tasks.into_iter(), stream::FuturesUnordered::new());
+    running.extend(waiting.by_ref().take(at_once).map(run));
+    // After a failure, those that have begun run to their end, so that their files can be deleted.
+    let mut failure = None;
+    while let Some(output) = running.next().await {
+        match output {
+            Ok(output) => outputs.push(output),
+            Err(error) => failure = failure.or(Some(error)),
+        }
+        running.extend(waiting.next().filter(|_| failure.is_none()).map(run));
+    }
+    failure.map_or(Ok(()), Err)
 }
 
 /// Whether files written for `planned` suit `now` too. Every append to a table with an identity

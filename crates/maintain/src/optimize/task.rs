@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use deltaic_format::reader::ParquetFile;
+use deltaic_land::NewFiles;
 use deltaic_protocol::{Add, Feature, FormatVersion, Result, bail, columns};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_storage::{BatchStream, Context, TableStore};
@@ -81,7 +82,9 @@ impl Task {
         }
         let mut written = writer.finish().await?;
         if let Err(error) = self.check_rows(written.rows) {
-            written.discard(store).await;
+            let mut unused = NewFiles::default();
+            unused.add_data(&written.adds);
+            unused.discard(store).await;
             return Err(error);
         }
         let cube = store.context().random_uuid().to_string();

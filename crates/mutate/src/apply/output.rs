@@ -1,9 +1,9 @@
 //! Collects the files and actions of one task, and removes the files if they will never be committed.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use deltaic_format::deletion_vector::{self, VectorFile};
+use deltaic_land::NewFiles;
 use deltaic_protocol::{Action, Add, DeletionVector, PartitionValues, Remove, Result, TableConfig};
 use deltaic_stats::with_wide_bounds;
 use deltaic_storage::TableStore;
@@ -48,19 +48,11 @@ impl Changes {
         Ok(actions)
     }
 
-    /// Deletes the new files, as far as the store lets it; vacuum takes the rest.
-    pub async fn discard(self, store: &TableStore) {
-        self.written.discard(store).await;
-        let vectors: BTreeSet<_> =
-            self.marked.iter().filter_map(|file| vector_key(store, file)).collect();
-        if let Err(error) = store.delete(vectors).await {
-            tracing::warn!("unused deletion vectors are left for vacuum: {error}");
-        }
+    /// Notes the files that were written for it.
+    pub fn note_in(&self, files: &mut NewFiles) {
+        files.add_data(self.written.adds.iter().chain(&self.marked));
+        files.add_changes(&self.written.cdcs);
     }
-}
-
-fn vector_key(store: &TableStore, file: &Add) -> Option<String> {
-    store.key_of(&file.deletion_vector.as_ref()?.path().ok()??).ok()?
 }
 
 pub(crate) struct Output {
@@ -101,6 +93,11 @@ impl Output {
     /// Whether any row has gone to a change file.
     pub async fn has_fed(&self) -> bool {
         self.feed.lock().await.is_some()
+    }
+
+    /// Whether any row has gone to the writers that the whole task shares.
+    pub async fn has_open_files(&self) -> bool {
+        self.rows.lock().await.is_some() || self.has_fed().await
     }
 
     /// Writes with the writers that the whole task shares, so that a few rows make few files.
@@ -172,7 +169,9 @@ impl Output {
         }
         let mut changes = std::mem::take(&mut *lock(&self.changes));
         if let Err(error) = work {
-            changes.discard(&self.store).await;
+            let mut unused = NewFiles::default();
+            changes.note_in(&mut unused);
+            unused.discard(&self.store).await;
             return Err(error);
         }
         changes

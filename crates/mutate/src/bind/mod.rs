@@ -2,6 +2,7 @@
 //!
 //! A delete or an update is a merge with no source and one NOT MATCHED BY SOURCE clause.
 
+mod empty_keys;
 mod evolve;
 mod projection;
 mod scope;
@@ -187,7 +188,7 @@ impl Program {
     }
 
     fn bind_on(&mut self, scope: &Scope, on: &Expr) -> Result<()> {
-        let on = scope.resolve(on, Sees::Both)?;
+        let on = empty_keys::as_stored(scope, &self.config, &scope.resolve(on, Sees::Both)?)?;
         self.on = scope.condition(&on)?;
         for conjunct in on.conjuncts() {
             if Uses::of(conjunct).source().is_empty() {

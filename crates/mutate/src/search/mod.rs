@@ -50,6 +50,8 @@ impl FileChanges {
 pub(crate) struct Found {
     /// The files in which a row changes.
     pub files: Vec<FileChanges>,
+    /// Those, and the files in which a row has a match and stays as it is.
+    pub decisive: Vec<Add>,
     /// The numbers of the source rows that have a match.
     pub matched: RoaringTreemap,
 }
@@ -94,6 +96,7 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
     let mut hits: Vec<Hits> = files.iter().map(|_| Hits::new(&job.program)).collect();
     let mut gather = Gather::new(job, files.len());
     let mut matched = RoaringTreemap::new();
+    let mut has_match = vec![false; files.len()];
     let mut first_row = 0;
     for blocks in passes {
         let last = blocks.end == job.source.blocks.len();
@@ -108,6 +111,7 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
         let mut searches = stream::iter(searches).buffered(job.budget.files());
         let mut found = RoaringBitmap::new();
         while let Some(mut file_hits) = searches.try_next().await? {
+            has_match[hits.len()] |= !file_hits.source_rows.is_empty();
             found |= std::mem::take(&mut file_hits.source_rows);
             gather.add(hits.len(), std::mem::take(&mut file_hits.pairs));
             hits.push(file_hits);
@@ -125,7 +129,16 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
         by_clause: hits.by_clause,
         partners,
     });
-    Ok(Found { files: files.filter(|changes| !changes.is_empty()).collect(), matched })
+    let mut found = Found { matched, ..Found::default() };
+    for (changes, has_match) in files.zip(has_match) {
+        if has_match || !changes.is_empty() {
+            found.decisive.push(changes.file.clone());
+        }
+        if !changes.is_empty() {
+            found.files.push(changes);
+        }
+    }
+    Ok(found)
 }
 
 async fn search_file(

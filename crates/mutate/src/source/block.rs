@@ -10,14 +10,12 @@ use arrow::array::{Array, RecordBatch};
 use arrow::buffer::Buffer;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
+use deltaic_land::STAGING_DIRECTORY;
 use deltaic_protocol::{Error, Result, err};
 use deltaic_storage::{TableStore, Upload};
 use serde::{Deserialize, Serialize};
 
 use crate::job::compute;
-
-/// Not hidden by a leading `_`, so that any engine's vacuum clears what a crashed job left.
-const STAGING_DIRECTORY: &str = "deltaic-staging";
 
 /// Who must be able to read rows that are put aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{concat, concat_batches};
+use deltaic_land::NewFiles;
 use deltaic_protocol::{Result, Schema, bail};
 use deltaic_storage::{BatchStream, TableStore};
 use futures::TryStreamExt;
@@ -99,13 +100,12 @@ impl Source {
         Self { schema: self.schema.clone(), blocks: self.blocks[blocks].to_vec() }
     }
 
-    /// Deletes what is staged in the table's store, as far as the store lets it.
-    pub(crate) async fn discard(&self, store: &TableStore) {
+    /// The files that hold it in the table's store.
+    pub(crate) fn staged_files(&self) -> NewFiles {
         let blocks = self.blocks.iter().flat_map(|block| &block.columns);
-        let keys: BTreeSet<_> = blocks.filter_map(|(_, block)| block.staged_key()).collect();
-        if let Err(error) = store.delete(keys).await {
-            tracing::warn!("the staged source of the merge is left for vacuum: {error}");
-        }
+        let mut files = NewFiles::default();
+        files.add_keys(blocks.filter_map(|(_, block)| block.staged_key()));
+        files
     }
 
     /// A source with no columns and no rows, for statements that need none.

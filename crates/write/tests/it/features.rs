@@ -278,8 +278,6 @@ async fn change_data_has_its_own_directory_and_column() {
             && cdc.path.as_uri().starts_with("_change_data/p=a/cdc-")
     );
     assert_eq!(table.stored_rows(&cdc.path).await, ["1|delete"]);
-    written.discard(&table.store).await;
-    assert!(table.keys().await.is_empty());
 }
 
 #[tokio::test]

@@ -110,9 +110,9 @@ fn case(key: &str) -> Case {
             Changes("true", |t| t.accepts("alter", &["ALTER COLUMN id TYPE BIGINT"]))
         }
         keys::ENABLE_VARIANT_SHREDDING => Changes("true", |t| logs(t, "\"variantShredding\"")),
-        keys::ISOLATION_LEVEL => {
-            Holds("Serializable", |t| delete_a_row(t).contains(":\"Serializable\""))
-        }
+        keys::ISOLATION_LEVEL => Changes("WriteSerializable", |t| {
+            delete_a_row(t).contains("\"isolationLevel\":\"WriteSerializable\"")
+        }),
         keys::LOG_RETENTION => Changes("0 seconds", |t| !keeps_history(t)),
         keys::MIN_READER_VERSION => Changes("2", |t| logs(t, "\"minReaderVersion\":2")),
         keys::MIN_WRITER_VERSION => Changes("4", |t| logs(t, "\"minWriterVersion\":4")),

@@ -2,6 +2,7 @@
 
 mod alter;
 mod create;
+mod expiry;
 mod restore;
 mod vacuum;
 

@@ -46,6 +46,36 @@ async fn a_vacuumed_data_file_or_deletion_vector_fails_it() {
 }
 
 #[tokio::test]
+async fn a_file_that_vacuum_may_take_comes_back_only_by_force() {
+    for (waited, checkpointed) in [(8 * DAY, false), (8 * DAY, true), (7 * DAY - DAY / 48, false)] {
+        let t = Fixture::new("a INT", &[VECTORS]).await;
+        t.append("a 1 2 3").await;
+        t.table.delete("a = 1").await.unwrap();
+        t.table.delete("a = 2").await.unwrap();
+        t.wait(waited);
+        if checkpointed {
+            t.table.checkpoint().await.unwrap();
+        }
+        assert_fails(t.table.restore(2).await, ErrorKind::InvalidInput, "force(true)");
+        // This one needs only the data file, which has never left the table.
+        t.table.restore(1).await.unwrap();
+        t.table.restore(2).force(true).await.unwrap();
+        assert_eq!(t.rows().await, "2 3");
+    }
+}
+
+#[tokio::test]
+async fn a_file_counts_from_its_removal_however_old_it_is() {
+    let t = Fixture::new("a INT", &[]).await;
+    t.append("a 1").await;
+    t.wait(20 * DAY);
+    t.table.delete("true").await.unwrap();
+    t.wait(6 * DAY);
+    t.table.restore(1).await.unwrap();
+    assert_eq!(t.rows().await, "1");
+}
+
+#[tokio::test]
 async fn it_cannot_remove_rows_from_an_append_only_table() {
     let t = Fixture::new("a INT", &[]).await;
     t.append("a 1").await;

@@ -12,7 +12,10 @@ impl Fixture {
     fn plant(&self, key: &str) -> std::fs::File {
         std::fs::create_dir_all(self.path(key).parent().unwrap()).unwrap();
         std::fs::write(self.path(key), "stray").unwrap();
-        std::fs::File::options().write(true).open(self.path(key)).unwrap()
+        let file = std::fs::File::options().write(true).open(self.path(key)).unwrap();
+        // The file system's own clock is coarse, and could make it older than the table.
+        file.set_modified(SystemTime::now()).unwrap();
+        file
     }
 
     /// Commits one action as another writer might have.
@@ -47,8 +50,9 @@ async fn a_removed_file_ages_from_its_removal_and_takes_its_vectors_with_it() {
 #[tokio::test]
 async fn an_unlogged_file_goes_only_when_it_is_old() {
     let t = Fixture::new("a INT", &[]).await;
-    t.plant("data/in flight.parquet").set_modified(SystemTime::now() - 6 * DAY).unwrap();
-    t.plant("xy/old.parquet").set_modified(SystemTime::now() - 8 * DAY).unwrap();
+    t.plant("data/in flight.parquet").set_modified(SystemTime::now() + 3 * DAY).unwrap();
+    t.plant("xy/old.parquet").set_modified(SystemTime::now() + DAY).unwrap();
+    t.wait(9 * DAY);
     let dry = t.table.vacuum().dry_run(true).await.unwrap();
     assert_eq!(
         (dry.files_deleted, dry.bytes_deleted, t.path("xy/old.parquet").exists()),
@@ -56,6 +60,46 @@ async fn an_unlogged_file_goes_only_when_it_is_old() {
     );
     assert_eq!(t.vacuumed().await, dry.paths);
     assert!(!t.path("xy").exists() && t.path("data/in flight.parquet").exists());
+}
+
+#[tokio::test]
+async fn what_was_in_the_folder_before_the_table_or_is_no_writer_s_stays() {
+    let t = Fixture::empty().await;
+    let id = "0b8f1a52-6f0c-4d6b-9c3e-0f6f1c2d3e4f";
+    let foreign = [
+        "2024.parquet".to_owned(),
+        "notes.txt".to_owned(),
+        format!("data/part-00000-{id}-c000.snappy.parquet"),
+    ];
+    let of_a_dead_write = [
+        format!("data/part-{id}.snappy.parquet"),
+        format!("data/part-{id}.zstd.parquet#7"),
+        format!("deletion_vector_{id}.bin"),
+    ];
+    for key in foreign.iter().chain(&of_a_dead_write) {
+        t.plant(key).set_modified(SystemTime::now() - 30 * DAY).unwrap();
+    }
+    t.append("a 1").await;
+    t.plant("later notes.txt");
+    t.wait(8 * DAY);
+    assert_eq!(t.vacuumed().await, of_a_dead_write);
+    assert!(foreign.iter().all(|key| t.path(key).exists()) && t.path("later notes.txt").exists());
+}
+
+#[tokio::test]
+async fn a_file_from_before_the_table_goes_once_the_log_has_removed_it() {
+    for checkpoint_drops_tombstone in [false, true] {
+        let t = Fixture::new("a INT", &[]).await;
+        t.plant("adopted.parquet").set_modified(SystemTime::now() - 30 * DAY).unwrap();
+        t.commit(serde_json::json!({"add": {"path": "adopted.parquet", "size": 5, "partitionValues": {}, "dataChange": true}})).await;
+        let now_ms = t.table.context().now_ms();
+        t.commit(serde_json::json!({"remove": {"path": "adopted.parquet", "deletionTimestamp": now_ms, "dataChange": true}})).await;
+        t.wait(8 * DAY);
+        if checkpoint_drops_tombstone {
+            t.table.checkpoint().await.unwrap();
+        }
+        assert_eq!(t.vacuumed().await, ["adopted.parquet"]);
+    }
 }
 
 #[tokio::test]
@@ -87,6 +131,8 @@ async fn hidden_names_and_other_tables_stay_but_change_files_and_hidden_partitio
         "inner/data/x",
     ];
     let doomed = ["_change_data/_p=1/x", "_change_data/x", "_p=1/x", "inner2/x"];
+    let [spared, doomed] = [&spared[..], &doomed]
+        .map(|keys| keys.iter().map(|key| format!("{key}.parquet")).collect::<Vec<_>>());
     spared.iter().chain(&doomed).for_each(|key| drop(t.plant(key)));
     t.wait(8 * DAY);
     assert_eq!(t.vacuumed().await, doomed);
@@ -140,7 +186,7 @@ async fn a_data_directory_that_is_a_link_stays() {
 async fn the_retention_is_the_tables_and_a_shorter_one_must_be_forced() {
     for retention in ["30 days", "INTERVAL 30 DAYS"] {
         let t = Fixture::new("a INT", &[("delta.deletedFileRetentionDuration", retention)]).await;
-        t.plant("stray");
+        t.plant("stray.parquet");
         t.wait(29 * DAY);
         assert_eq!(t.vacuumed().await, [""; 0]);
         assert_fails(
@@ -148,7 +194,10 @@ async fn the_retention_is_the_tables_and_a_shorter_one_must_be_forced() {
             ErrorKind::InvalidInput,
             "168 hours is below the table's 720",
         );
-        assert_eq!(t.table.vacuum().retain(7 * DAY).force(true).await.unwrap().paths, ["stray"]);
+        assert_eq!(
+            t.table.vacuum().retain(7 * DAY).force(true).await.unwrap().paths,
+            ["stray.parquet"]
+        );
     }
 }
 
@@ -165,10 +214,10 @@ async fn a_retention_that_does_not_parse_or_an_unknown_feature_deletes_nothing()
             serde_json::json!({"protocol": protocol})
         })
         .await;
-        t.plant("stray");
+        t.plant("stray.parquet");
         t.wait(365 * DAY);
         assert!(t.table.vacuum().force(true).await.unwrap_err().to_string().contains(words));
-        assert!(t.path("stray").exists());
+        assert!(t.path("stray.parquet").exists());
     }
 }
 

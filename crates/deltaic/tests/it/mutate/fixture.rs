@@ -133,6 +133,17 @@ impl Fixture {
         actions.filter_map(|action| action.unwrap().get(kind).cloned()).collect()
     }
 
+    /// The paths of all files that any commit has added.
+    pub async fn added_paths(&self) -> String {
+        let mut paths = String::new();
+        for version in 0..=self.table.version().await.unwrap() {
+            paths.extend(
+                self.actions(version, "add").await.iter().map(|add| add["path"].to_string()),
+            );
+        }
+        paths
+    }
+
     pub async fn stored_files(&self) -> Vec<String> {
         self.faults
             .inner()

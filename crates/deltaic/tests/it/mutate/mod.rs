@@ -7,5 +7,6 @@ mod merge;
 mod model;
 mod predicate;
 mod races;
+mod rebase;
 mod scale;
 mod types;

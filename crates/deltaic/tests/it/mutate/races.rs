@@ -164,7 +164,7 @@ async fn work_in_another_format_is_refused() {
         t.table.stage_merge(csv("id 1"), &Merge::on_keys(["id"])).await.unwrap(),
     )
     .unwrap();
-    part["format"] = 2.into();
+    part["format"] = 99.into();
     assert!(
         serde_json::from_value::<deltaic::distributed::MergePart>(part)
             .unwrap_err()

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use arrow::util::display::array_value_to_string;
 use deltaic_expr::Expr;
 use deltaic_format::reader::ParquetFile;
+use deltaic_land::Landing;
 use deltaic_maintain::optimize::{Options, compact_if_due, optimize};
 use deltaic_protocol::{Action, Add, DataType, ErrorKind, Field, columns};
 use deltaic_scan::{ScanOptions, Scanner};
@@ -111,7 +112,8 @@ async fn a_filter_chooses_partitions_under_their_new_names() {
     let files: Vec<Add> = table.snapshot().await.files(Some(&chosen)).try_concat().await.unwrap();
     assert_eq!(files.iter().map(Add::num_records).collect::<Vec<_>>(), [Some(4)]);
 
-    let error = optimize(&table.log, &only("q = 1 AND id > 3")).await.unwrap_err();
+    let error =
+        optimize(&table.log, &only("q = 1 AND id > 3"), Landing::default()).await.unwrap_err();
     assert!(error.to_string().contains("id is not a partition column"), "{error}");
 }
 
@@ -170,7 +172,7 @@ async fn a_file_with_other_rows_than_the_log_says_stops_the_rewrite() {
     table.commit(vec![file.to_remove(0, true).into()]).await;
     table.commit(vec![Add { stats: Some(r#"{"numRecords":3}"#.into()), ..file }.into()]).await;
     assert_eq!(
-        optimize(&table.log, &Options::default()).await.unwrap_err().kind(),
+        optimize(&table.log, &Options::default(), Landing::default()).await.unwrap_err().kind(),
         ErrorKind::Corrupt
     );
     assert_eq!(table.stored_files().await, 2);
@@ -189,7 +191,7 @@ async fn a_failed_task_leaves_no_file_of_any_task() {
     .await;
     table.append(rows(0..16, &[("p", |id| id % 8)]), 1).await;
     faulty.fail_next(Op::Put, "p=5", 1, Fault::Fail);
-    optimize(&table.log, &Options::default()).await.unwrap_err();
+    optimize(&table.log, &Options::default(), Landing::default()).await.unwrap_err();
     assert_eq!((table.stored_files().await, table.snapshot().await.version()), (16, 1));
 }
 

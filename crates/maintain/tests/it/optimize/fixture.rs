@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
-use deltaic_commit::{TableLog, Transaction};
 use deltaic_format::deletion_vector::VectorFile;
+use deltaic_land::{Fixed, Landing, TableLog, Transaction};
 use deltaic_log::{Commit, Snapshot, read_commit};
 use deltaic_maintain::optimize::{OptimizeReport, Options, Output, Plan, optimize};
 use deltaic_protocol::{Action, Add, ConfigEditor, Schema};
@@ -37,7 +37,7 @@ impl Table {
         let mut transaction = Transaction::new("CREATE TABLE");
         transaction.set_config(None, &editor.finish(&mut || context.random_uuid()).unwrap());
         let log = TableLog::new(store);
-        log.commit(None, transaction).await.unwrap();
+        Landing::default().run(&log, &mut Fixed(transaction)).await.unwrap();
         Self { log }
     }
 
@@ -51,7 +51,7 @@ impl Table {
 
     pub async fn commit(&self, actions: Vec<Action>) {
         let transaction = Transaction { actions, ..Transaction::new("TEST") };
-        self.log.commit(Some(&self.snapshot().await), transaction).await.unwrap();
+        Landing::default().run(&self.log, &mut Fixed(transaction)).await.unwrap();
     }
 
     pub async fn alter(&self, change: impl FnOnce(&mut ConfigEditor)) {
@@ -89,7 +89,7 @@ impl Table {
     }
 
     pub async fn optimize_with(&self, options: &Options) -> OptimizeReport {
-        optimize(&self.log, options).await.unwrap()
+        optimize(&self.log, options, Landing::default()).await.unwrap()
     }
 
     /// Plans and runs the tasks, with everything passed through JSON as it is between machines.

@@ -1,3 +1,4 @@
+use deltaic_land::Landing;
 use deltaic_maintain::optimize::{Options, optimize};
 use deltaic_protocol::{Add, ColumnPath, DomainMetadata, domains};
 use deltaic_storage::{Context, TableStore};
@@ -91,7 +92,11 @@ async fn a_clustered_table_is_ordered_by_its_own_columns() {
     );
     assert!(!table.optimize().await.committed);
     assert!(
-        optimize(&table.log, &z_order("x")).await.unwrap_err().to_string().contains("clustered")
+        optimize(&table.log, &z_order("x"), Landing::default())
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("clustered")
     );
 
     let file = table.files().await.remove(0);
@@ -112,7 +117,10 @@ async fn columns_that_cannot_order_are_refused_by_name() {
     for (column, cause) in
         [("p", "partition"), ("s", "no order"), ("late", "statistics"), ("absent", "absent")]
     {
-        let message = optimize(&table.log, &z_order(column)).await.unwrap_err().to_string();
+        let message = optimize(&table.log, &z_order(column), Landing::default())
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(message.contains(column) && message.contains(cause), "{message}");
     }
     table.append(rows(0..4, &[("p", |_| 1)]), 2).await;

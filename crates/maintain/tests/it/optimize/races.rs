@@ -1,4 +1,4 @@
-use deltaic_commit::{ReadSet, Transaction};
+use deltaic_land::{Fixed, Landing, ReadSet, Start, Transaction};
 use deltaic_protocol::{DataType, ErrorKind, Field};
 
 use super::fixture::*;
@@ -23,7 +23,7 @@ async fn an_append_and_optimize_both_commit_even_with_an_identity_column() {
         let table = fragmented(ddl).await;
         let (plan, outputs) = table.rewrite().await;
         table.append(rows(8..9, &[("p", |_| 0)]), 1).await;
-        let report = plan.commit(&table.log, outputs).await.unwrap();
+        let report = plan.commit(&table.log, outputs, Landing::default()).await.unwrap();
         assert_eq!((report.version, report.files_removed, report.tasks_lost), (3, 4, 0));
         assert_eq!(ids(&table).await, Vec::from_iter(0..9));
     }
@@ -34,9 +34,10 @@ async fn a_row_deleted_meanwhile_does_not_return() {
     let table = fragmented("id BIGINT, p BIGINT").await;
     let (plan, outputs) = table.rewrite().await;
     table.delete(&table.files().await[0], &[1]).await;
-    let error = plan.commit(&table.log, outputs[..1].to_vec()).await.unwrap_err();
+    let error =
+        plan.commit(&table.log, outputs[..1].to_vec(), Landing::default()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Conflict);
-    let report = plan.commit(&table.log, outputs).await.unwrap();
+    let report = plan.commit(&table.log, outputs, Landing::default()).await.unwrap();
     assert_eq!((report.files_removed, report.tasks_lost), (2, 1));
     assert_eq!(ids(&table).await, [0, 2, 3, 4, 5, 6, 7]);
 }
@@ -52,8 +53,10 @@ async fn a_delete_that_optimize_overtakes_conflicts() {
         reads,
         ..Transaction::new("DELETE")
     };
+    let start = Start::At { table_id: read.table_id().to_owned(), version: read.version() };
+    let landing = Landing { start, ..Landing::default() };
     assert_eq!(
-        table.log.commit(Some(&read), delete).await.unwrap_err().kind(),
+        landing.run(&table.log, &mut Fixed(delete)).await.unwrap_err().kind(),
         ErrorKind::Conflict
     );
 }
@@ -63,10 +66,16 @@ async fn repeated_tasks_and_commits_double_no_row() {
     let table = fragmented("id BIGINT, p BIGINT").await;
     let (plan, mut outputs) = table.rewrite().await;
     let (_, foreign) = table.rewrite().await;
-    assert_eq!(plan.commit(&table.log, foreign).await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    assert_eq!(
+        plan.commit(&table.log, foreign, Landing::default()).await.unwrap_err().kind(),
+        ErrorKind::InvalidInput
+    );
     outputs.push(plan.tasks()[0].run(table.store()).await.unwrap());
-    assert_eq!(plan.commit(&table.log, outputs.clone()).await.unwrap().files_added, 2);
-    assert_eq!(plan.commit(&table.log, outputs).await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(
+        plan.commit(&table.log, outputs.clone(), Landing::default()).await.unwrap().files_added,
+        2
+    );
+    assert!(plan.commit(&table.log, outputs, Landing::default()).await.unwrap().skipped);
     assert_eq!(ids(&table).await, Vec::from_iter(0..8));
 }
 
@@ -77,7 +86,10 @@ async fn a_change_of_schema_voids_the_plan() {
     table
         .alter(|editor| editor.schema_mut().fields.push(Field::new("later", DataType::Long, true)))
         .await;
-    assert_eq!(plan.commit(&table.log, outputs).await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(
+        plan.commit(&table.log, outputs, Landing::default()).await.unwrap_err().kind(),
+        ErrorKind::Conflict
+    );
 }
 
 #[tokio::test]

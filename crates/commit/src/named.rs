@@ -1,0 +1,75 @@
+//! The files inside a table's folder that its log names, as far as the log can still be read.
+
+use std::collections::BTreeSet;
+
+use deltaic_log::{Commit, LOG_DIRECTORY, Listing, LoadOptions, Snapshot, read_commit};
+use deltaic_protocol::{Action, DeletionVector, LogPath, Result, Version};
+use deltaic_storage::TableStore;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::fence::unless_damaged;
+
+const COMMITS_IN_FLIGHT: usize = 16;
+
+/// The keys of the data files, deletion vectors and change files of every version in `listing`.
+pub(crate) async fn named_files(store: &TableStore, listing: &Listing) -> Result<BTreeSet<String>> {
+    let mut named = Named { store, keys: BTreeSet::new() };
+    let commits: Vec<Version> = listing.commits.keys().copied().collect();
+    // A checkpoint names nothing new where the commits before it are all there.
+    let first_gap = commits.iter().zip(0..).take_while(|(version, at)| **version == *at).count();
+    let after_gap: Vec<Version> = (listing.checkpoints.iter().map(|checkpoint| checkpoint.version))
+        .filter(|version| *version >= first_gap as Version)
+        .collect();
+    let oldest_and_newest: BTreeSet<_> =
+        after_gap.first().into_iter().chain(after_gap.last()).copied().collect();
+    for version in oldest_and_newest {
+        unless_damaged(named.add_version(version).await)?;
+    }
+    let mut commits = stream::iter(commits)
+        .map(|version| read_commit(store, version))
+        .buffered(COMMITS_IN_FLIGHT);
+    while let Some(commit) = commits.next().await {
+        if let Some(commit) = unless_damaged(commit)?.flatten() {
+            named.add_commit(&commit);
+        }
+    }
+    Ok(named.keys)
+}
+
+struct Named<'a> {
+    store: &'a TableStore,
+    keys: BTreeSet<String>,
+}
+
+impl Named<'_> {
+    fn add(&mut self, path: &LogPath, vector: &Option<DeletionVector>) {
+        let vector = vector.as_ref().and_then(|vector| vector.path().ok()?);
+        let keys =
+            [path].into_iter().chain(&vector).filter_map(|path| self.store.key_of(path).ok()?);
+        self.keys.extend(keys.filter(|key| !key.starts_with(LOG_DIRECTORY)));
+    }
+
+    fn add_commit(&mut self, commit: &Commit) {
+        for action in &commit.actions {
+            match action {
+                Action::Add(add) => self.add(&add.path, &add.deletion_vector),
+                Action::Remove(remove) => self.add(&remove.path, &remove.deletion_vector),
+                Action::Cdc(cdc) => self.add(&cdc.path, &None),
+                _ => {}
+            }
+        }
+    }
+
+    async fn add_version(&mut self, version: Version) -> Result<()> {
+        let options = LoadOptions { version: Some(version), catalog_tail: None };
+        let snapshot = Snapshot::load(self.store.clone(), options).await?;
+        let (mut files, mut tombstones) = (snapshot.files(None), snapshot.tombstones());
+        while let Some(adds) = files.try_next().await? {
+            adds.iter().for_each(|add| self.add(&add.path, &add.deletion_vector));
+        }
+        while let Some(removes) = tombstones.try_next().await? {
+            removes.iter().for_each(|remove| self.add(&remove.path, &remove.deletion_vector));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,240 @@
+//! Says what a scan reads, and starts it.
+
+use std::fmt;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use deltaic_expr::Expr;
+use deltaic_land::Scanned;
+use deltaic_protocol::TableConfig;
+use deltaic_scan::{FileTask, ScanOptions, Scanner};
+use deltaic_storage::TableStore;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+
+use super::batches::Batches;
+use super::changes;
+use super::range::VersionRange;
+use crate::{Context, Result, Snapshot, Table, Version};
+
+/// A read of rows, which starts when it is awaited and gives [`Batches`].
+///
+/// ```
+/// # use deltaic::{Data, Table};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> deltaic::Result<()> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let table = Table::connect(folder.path().to_string_lossy()).await?;
+/// table.write(Data::csv("id,city\n1,Oslo\n2,Lima\n3,Oslo\n")).await?;
+///
+/// let scan = table.scan().columns(["id"]).filter("city = 'Oslo'");
+/// let batches = scan.await?.into_vec().await?;
+/// assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 2);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use = "a scan does nothing until it is awaited"]
+pub struct Scan {
+    source: Source,
+    options: ScanOptions,
+    filters: Vec<String>,
+}
+
+#[derive(Clone)]
+enum Source {
+    Latest(Table),
+    Snapshot(Snapshot),
+    Changes(Table, VersionRange),
+    #[cfg(feature = "sharing")]
+    Shared(Context, ReadShared),
+}
+
+/// Starts a scan of a table on a Sharing server.
+#[cfg(feature = "sharing")]
+type ReadShared = Arc<dyn Fn(ScanOptions) -> BoxFuture<'static, Result<Batches>> + Send + Sync>;
+
+impl Table {
+    /// Reads the newest version.
+    pub fn scan(&self) -> Scan {
+        Scan::new(Source::Latest(self.clone()))
+    }
+
+    /// Reads the rows that changed in a range of versions, oldest first.
+    ///
+    /// The table's columns are followed by `_change_type` (`insert`, `delete`, `update_preimage` or
+    /// `update_postimage`), `_commit_version` and `_commit_timestamp`. A range that ends after the
+    /// newest version stops there.
+    ///
+    /// # Errors
+    /// Before any row is returned, if `delta.enableChangeDataFeed` was off in any of the versions,
+    /// or a column of one of them is dropped later in the range.
+    pub fn changes(&self, versions: impl RangeBounds<Version>) -> Scan {
+        Scan::new(Source::Changes(self.clone(), VersionRange::new(versions)))
+    }
+}
+
+impl Snapshot {
+    /// Reads this version.
+    pub fn scan(&self) -> Scan {
+        Scan::new(Source::Snapshot(self.clone()))
+    }
+}
+
+/// The files of a scan of a table in a store.
+pub(super) struct Listing {
+    pub store: TableStore,
+    pub config: Arc<TableConfig>,
+    pub version: Version,
+    pub options: ScanOptions,
+    pub files: BoxStream<'static, Result<FileTask>>,
+    /// How many files the log's statistics have ruled out so far.
+    pub skipped: Arc<AtomicU64>,
+    /// Only where the scan is of the table's present.
+    pub scanned: Option<Scanned>,
+}
+
+impl Scan {
+    /// The name by which [`columns`](Self::columns) asks for each row's stable id, on a table with
+    /// row tracking.
+    pub const ROW_ID: &str = deltaic_protocol::columns::ROW_ID;
+
+    /// The name by which [`columns`](Self::columns) asks for the version that last changed each
+    /// row, on a table with row tracking.
+    pub const ROW_COMMIT_VERSION: &str = deltaic_protocol::columns::ROW_COMMIT_VERSION;
+
+    #[cfg(feature = "sharing")]
+    pub(crate) fn shared(context: Context, read: ReadShared) -> Self {
+        Self::new(Source::Shared(context, read))
+    }
+
+    fn new(source: Source) -> Self {
+        Self { source, options: ScanOptions::default(), filters: Vec::new() }
+    }
+
+    /// Returns only these top-level columns, in this order. Names may be in any letter case. With
+    /// none, the batches only count rows.
+    pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.options.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Returns only the rows of which a Spark SQL condition is true. Several filters must all hold.
+    ///
+    /// Partitions, files, row groups and pages that cannot hold such a row are not read.
+    pub fn filter(mut self, condition: impl Into<String>) -> Self {
+        self.filters.push(condition.into());
+        self
+    }
+
+    /// Stops after this many rows.
+    pub fn limit(mut self, rows: u64) -> Self {
+        self.options.limit = Some(rows);
+        self
+    }
+
+    /// Returns variants as JSON text instead of their binary form. Such a field has the metadata
+    /// `delta.type = variant`.
+    pub fn variants_as_json(mut self, as_json: bool) -> Self {
+        self.options.variant_json = as_json;
+        self
+    }
+
+    /// Makes every column nullable, so that files which break a NOT NULL can still be read.
+    pub fn all_nullable(mut self, nullable: bool) -> Self {
+        self.options.all_nullable = nullable;
+        self
+    }
+
+    /// The options, with the filters parsed and their clock stopped.
+    fn resolved_options(&self, context: &Context) -> Result<ScanOptions> {
+        let filters =
+            self.filters.iter().map(|sql| Expr::parse(sql)).collect::<Result<Vec<_>>>()?;
+        let predicate =
+            filters.into_iter().reduce(Expr::and).map(|all| all.at_time(context.now_ms()));
+        Ok(ScanOptions { predicate, ..self.options.clone() })
+    }
+
+    pub(super) async fn list(&self) -> Result<Listing> {
+        let (snapshot, changes) = match &self.source {
+            Source::Latest(table) => (table.log().latest().await?, None),
+            Source::Snapshot(snapshot) => (snapshot.inner().clone(), None),
+            Source::Changes(table, versions) => {
+                let (last, tasks) = changes::list(table.log(), *versions).await?;
+                (last, Some(tasks))
+            }
+            #[cfg(feature = "sharing")]
+            Source::Shared(..) => deltaic_protocol::bail!(
+                Unsupported,
+                "a shared table cannot be planned, since its tasks would hold signed URLs; use its manifest"
+            ),
+        };
+        let mut options = self.resolved_options(snapshot.store().context())?;
+        options.changes = changes.is_some();
+        let skipped = Arc::<AtomicU64>::default();
+        let files = match changes {
+            Some(tasks) => stream::iter(tasks).map(Ok).boxed(),
+            None => {
+                let adds = match options.condition_on(snapshot.config()) {
+                    Some(condition) => snapshot.files_counting(Some(&condition), skipped.clone()),
+                    None => snapshot.files(None),
+                };
+                adds.map_ok(|adds| stream::iter(adds).map(|add| Ok(add.into())))
+                    .try_flatten()
+                    .boxed()
+            }
+        };
+        let is_of_present = match &self.source {
+            Source::Latest(_) => true,
+            Source::Snapshot(snapshot) => snapshot.was_newest(),
+            _ => false,
+        };
+        Ok(Listing {
+            store: snapshot.store().clone(),
+            config: snapshot.config().clone(),
+            version: snapshot.version(),
+            scanned: is_of_present.then(|| Scanned { snapshot, filter: options.predicate.clone() }),
+            options,
+            files,
+            skipped,
+        })
+    }
+
+    async fn run(self) -> Result<Batches> {
+        #[cfg(feature = "sharing")]
+        if let Source::Shared(context, read) = &self.source {
+            return read(self.resolved_options(context)?).await;
+        }
+        self.list().await?.read()
+    }
+}
+
+impl Listing {
+    fn scanner(&self) -> Result<Scanner> {
+        let (files, context) = (Arc::new(self.store.clone()), self.store.context().clone());
+        Scanner::new(files, context, self.config.clone(), self.options.clone())
+    }
+
+    pub(super) fn read(self) -> Result<Batches> {
+        let mut batches = Batches::new(self.scanner()?, self.files, self.version, self.skipped);
+        batches.scanned = self.scanned;
+        Ok(batches)
+    }
+}
+
+impl IntoFuture for Scan {
+    type Output = Result<Batches>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+impl fmt::Debug for Scan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut scan = f.debug_struct("Scan");
+        scan.field("columns", &self.options.columns).field("filters", &self.filters);
+        scan.finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,340 @@
+//! Takes an operation to its version. This is the one place that runs anything again.
+
+use deltaic_commit::{
+    Conflict, Reset, TableLog, Transaction, Winners, Won, attempt, remove_strays,
+};
+use deltaic_log::{Snapshot, after_commit};
+use deltaic_protocol::{Action, Error, ErrorKind, Result, bail, err};
+
+use crate::admission::{Admission, PLAN_PARAMETER};
+use crate::folder::{check_holds_nothing_else, warn_of_data_files};
+use crate::landing::{Landing, Outcome, Start};
+use crate::operation::{Operation, Overtaken, Rebase};
+use crate::patience::Patience;
+use crate::presence::secure;
+
+impl Landing {
+    /// Stages `operation` and commits it, whatever other writers do meanwhile.
+    ///
+    /// Only an error of kind `CommitUnknown` leaves open whether it landed. The files that surely
+    /// did not are deleted.
+    pub async fn run(self, log: &TableLog, operation: &mut dyn Operation) -> Result<Outcome> {
+        let mut driver = Driver::new(log, self, operation);
+        let result = Box::pin(driver.change_table()).await;
+        driver.finish(result).await
+    }
+
+    /// Like [`run`](Self::run), but deletes the table and its history, and stages `operation` as
+    /// the first version of a new one.
+    pub async fn replace(self, log: &TableLog, operation: &mut dyn Operation) -> Result<Outcome> {
+        let mut driver = Driver::new(log, self, operation);
+        let result = Box::pin(driver.replace_table()).await;
+        driver.finish(result).await
+    }
+
+    /// Gives an operation's transaction what this landing adds to its commit.
+    pub(crate) fn complete(&self, mut transaction: Transaction) -> Transaction {
+        transaction.epochs.clone_from(&self.epochs);
+        transaction.note.clone_from(&self.options.note);
+        transaction.meta.clone_from(&self.options.meta);
+        if let Some(plan) = &self.plan {
+            transaction.parameters.insert(PLAN_PARAMETER.to_owned(), plan.id.clone());
+        }
+        for companion in &self.companions {
+            let action = Action::Txn(companion.clone());
+            // A rebased transaction may have it already.
+            if !transaction.actions.contains(&action) {
+                transaction.actions.push(action);
+            }
+        }
+        transaction
+    }
+}
+
+struct Driver<'a> {
+    log: &'a TableLog,
+    landing: Landing,
+    operation: &'a mut dyn Operation,
+    admission: Admission,
+    patience: Patience,
+    /// The actions of the attempt that won, or may have.
+    sent: Vec<Action>,
+}
+
+/// How the work on one staged transaction ended.
+enum Round {
+    Over(Outcome),
+    Redo,
+}
+
+impl<'a> Driver<'a> {
+    fn new(log: &'a TableLog, mut landing: Landing, operation: &'a mut dyn Operation) -> Self {
+        let context = log.store().context();
+        let timeout = landing.options.conflict_timeout.unwrap_or(log.conflict_timeout());
+        landing.files.since_ms.get_or_insert(context.now_ms());
+        Self {
+            log,
+            admission: Admission::new(log, &landing),
+            patience: Patience::new(context, timeout),
+            landing,
+            operation,
+            sent: Vec::new(),
+        }
+    }
+
+    async fn change_table(&mut self) -> Result<Outcome> {
+        self.landing.options.check()?;
+        // A handle's old knowledge must not fail a condition that the table meets.
+        let mut base = match self.landing.start {
+            Start::Known if self.landing.options.if_version.is_none() => self.log.known(),
+            _ => self.log.try_latest().await?,
+        };
+        if let Some(skipped) = self.admit(base.as_ref()).await? {
+            return Ok(skipped);
+        }
+        if let Start::At { table_id, version } = &self.landing.start {
+            self.check_is_table(base.as_ref(), table_id)?;
+            base = Some(self.log.at(*version).await?);
+            self.check_is_table(base.as_ref(), table_id)?;
+        }
+        if base.is_none() {
+            warn_of_data_files(self.log.store()).await;
+        }
+        loop {
+            let began_ms = self.now_ms();
+            let transaction = self.stage(base.as_ref()).await?;
+            if let Round::Over(outcome) = self.commit(base, transaction).await? {
+                return Ok(outcome);
+            }
+            self.patience.pause(began_ms).await;
+            base = self.log.try_latest().await?;
+            if let Some(skipped) = self.admit(base.as_ref()).await? {
+                return Ok(skipped);
+            }
+        }
+    }
+
+    /// Tries one version after another, and rebases where the winners make that necessary.
+    async fn commit(
+        &mut self,
+        base: Option<Snapshot>,
+        mut transaction: Transaction,
+    ) -> Result<Round> {
+        if let Some(unchanged) = nothing_to_commit(base.as_ref(), &transaction) {
+            return Ok(Round::Over(unchanged));
+        }
+        let mut began_ms = self.now_ms();
+        let mut read_version = base.as_ref().map(Snapshot::version);
+        let mut newer = self.log.newer_than(base.as_ref()).await?;
+        let mut parent = base;
+        let mut winners = Winners::default();
+        loop {
+            if let Some(newest) = newer {
+                if let Some(skipped) = self.admit(Some(&newest)).await? {
+                    return Ok(Round::Over(skipped));
+                }
+                if let Some(conflict) =
+                    winners.check(&transaction, parent.as_ref(), &newest).await?
+                {
+                    let Some(rebased) = self.rebase(&transaction, conflict, &newest).await? else {
+                        return Ok(Round::Redo);
+                    };
+                    if let Some(unchanged) = nothing_to_commit(Some(&newest), &rebased) {
+                        return Ok(Round::Over(unchanged));
+                    }
+                    transaction = rebased;
+                    read_version = Some(newest.version());
+                }
+                parent = Some(newest);
+            }
+            if let Some(parent) = parent.as_ref().filter(|parent| parent.has_strays()) {
+                remove_strays(parent).await;
+            }
+            let send_by_ms = self.secure(parent.as_ref(), &mut transaction).await?;
+            let attempted =
+                attempt(self.log, &transaction, read_version, parent.as_ref(), send_by_ms).await;
+            if let Some(ended) = attempted.transpose() {
+                self.sent = transaction.actions;
+                return Ok(Round::Over(self.follow_up(ended?).await));
+            }
+            self.wait_after_lost_race(parent.as_ref(), began_ms).await?;
+            began_ms = self.now_ms();
+            newer = self.look_after(parent.as_ref()).await?;
+        }
+    }
+
+    async fn replace_table(&mut self) -> Result<Outcome> {
+        self.landing.options.check()?;
+        let mut first = None;
+        loop {
+            let began_ms = self.now_ms();
+            let reset = Reset::begin(self.log).await?;
+            let old = reset.as_ref().and_then(Reset::old).cloned();
+            // What is left of an interrupted reset has met its conditions before.
+            if (old.is_some() || reset.is_none())
+                && let Some(skipped) = self.admit(old.as_ref()).await?
+            {
+                return Ok(skipped);
+            }
+            let Some(first) = &mut first else {
+                match &reset {
+                    Some(reset) => reset.check_may_delete().await?,
+                    None => check_holds_nothing_else(self.log.store()).await?,
+                }
+                first = Some(self.stage(None).await?);
+                // That may have taken long, so the table is looked at again.
+                continue;
+            };
+            if let Some(old) = old.as_ref().filter(|old| makes_table(first, old.table_id())) {
+                return Ok(Outcome::Skipped(old.clone()));
+            }
+            self.secure(old.as_ref(), first).await?;
+            let attempted = match reset {
+                Some(reset) => {
+                    reset.attempt(first, &self.landing.files.named_by(&first.actions)).await
+                }
+                None => attempt(self.log, first, None, None, None).await,
+            };
+            if let Some(ended) = attempted.transpose() {
+                self.sent = std::mem::take(&mut first.actions);
+                return Ok(self.follow_up(ended?).await);
+            }
+            self.wait_after_lost_race(old.as_ref(), began_ms).await?;
+        }
+    }
+
+    /// `Skipped` if `table` has the work already, and an error if it may not land there.
+    async fn admit(&mut self, table: Option<&Snapshot>) -> Result<Option<Outcome>> {
+        if self.admission.has_landed(table).await? {
+            return Ok(table.cloned().map(Outcome::Skipped));
+        }
+        self.admission.check(self.log, table).await?;
+        Ok(None)
+    }
+
+    fn check_is_table(&self, table: Option<&Snapshot>, table_id: &str) -> Result<()> {
+        if table.is_none_or(|table| table.table_id() != table_id) {
+            bail!(
+                Conflict,
+                "the change was made for another table than {}, which may have been reset since; \
+                 nothing was committed, so make it again",
+                self.log.store()
+            );
+        }
+        Ok(())
+    }
+
+    async fn stage(&mut self, base: Option<&Snapshot>) -> Result<Transaction> {
+        let transaction = self.operation.stage(base, &mut self.landing.files).await?;
+        Ok(self.adopt(transaction).await)
+    }
+
+    /// The transaction to go on with, or `None` if the operation is to be staged again.
+    async fn rebase(
+        &mut self,
+        transaction: &Transaction,
+        conflict: Conflict,
+        newest: &Snapshot,
+    ) -> Result<Option<Transaction>> {
+        if !self.patience.bears_conflict() {
+            return Err(conflict.error);
+        }
+        tracing::debug!("going on after a conflict: {}", conflict.error);
+        let added = conflict.added.as_deref();
+        let overtaken = Overtaken { snapshot: newest, transaction, added };
+        match self.operation.rebase(&overtaken, &mut self.landing.files).await? {
+            Rebase::Keep(transaction) => Ok(Some(self.adopt(transaction).await)),
+            Rebase::Redo => Ok(None),
+            Rebase::Stop => Err(conflict.error),
+        }
+    }
+
+    /// Goes on with `transaction` in place of the one before, which has surely not landed.
+    async fn adopt(&mut self, transaction: Transaction) -> Transaction {
+        self.landing.files.discard_unless_named(self.log.store(), &transaction.actions).await;
+        self.landing.complete(transaction)
+    }
+
+    /// Makes `transaction` safe from vacuum, and returns the time by which it must be sent.
+    async fn secure(
+        &mut self,
+        table: Option<&Snapshot>,
+        transaction: &mut Transaction,
+    ) -> Result<Option<i64>> {
+        secure(self.log.store(), table, transaction, &mut self.landing.files).await
+    }
+
+    async fn wait_after_lost_race(
+        &mut self,
+        parent: Option<&Snapshot>,
+        began_ms: i64,
+    ) -> Result<()> {
+        if !self.patience.bears_lost_race() {
+            return Err(outraced(parent));
+        }
+        self.patience.pause(began_ms).await;
+        Ok(())
+    }
+
+    async fn look_after(&mut self, parent: Option<&Snapshot>) -> Result<Option<Snapshot>> {
+        match parent {
+            Some(parent) => self.log.load_after(Some(parent)).await.map(Some),
+            None => self.log.try_latest().await,
+        }
+    }
+
+    /// Nothing here can fail a commit that has won.
+    async fn follow_up(&mut self, Won { proposal, snapshot }: Won) -> Outcome {
+        if let Err(error) = self.log.publish(&proposal).await {
+            let version = snapshot.version();
+            tracing::warn!("version {version} is committed but not yet published: {error}");
+            return Outcome::Committed(snapshot);
+        }
+        let snapshot = after_commit(&snapshot, &proposal.commit).await;
+        self.log.remember(&snapshot);
+        Outcome::Committed(snapshot)
+    }
+
+    async fn finish(mut self, result: Result<Outcome>) -> Result<Outcome> {
+        let needed: &[Action] = match &result {
+            Ok(Outcome::Committed(_)) => &self.sent,
+            Err(error) if error.kind() == ErrorKind::CommitUnknown => &self.sent,
+            Ok(Outcome::Skipped(_) | Outcome::Unchanged(_)) | Err(_) => &[],
+        };
+        self.landing.files.discard_unless_named(self.log.store(), needed).await;
+        result
+    }
+
+    fn now_ms(&self) -> i64 {
+        self.log.store().context().now_ms()
+    }
+}
+
+fn nothing_to_commit(table: Option<&Snapshot>, transaction: &Transaction) -> Option<Outcome> {
+    if transaction.actions.is_empty() && transaction.epochs.is_empty() {
+        return table.cloned().map(Outcome::Unchanged);
+    }
+    None
+}
+
+fn makes_table(transaction: &Transaction, table_id: &str) -> bool {
+    let is_its_metadata =
+        |action: &Action| matches!(action, Action::Metadata(m) if m.id == table_id);
+    transaction.actions.iter().any(is_its_metadata)
+}
+
+fn outraced(parent: Option<&Snapshot>) -> Error {
+    let version = parent.map_or(0, |parent| parent.version() + 1);
+    if parent.is_some_and(Snapshot::has_strays) {
+        return err!(
+            Conflict,
+            "a late commit of the table that was here before a reset may hold version {version}, \
+             and could not be removed; nothing was committed. Allow deletes, or try again in an hour"
+        );
+    }
+    err!(
+        Conflict,
+        "other writers took every version up to {version} first, and nothing was committed; try \
+         again, with fewer writers or larger batches"
+    )
+}

@@ -1,0 +1,205 @@
+//! One state, as one version of its table has it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, BinaryArray};
+use deltaic_log::Snapshot;
+use deltaic_protocol::{Error, ErrorKind, Result, Txn, err};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::entries::Entries;
+use super::file::{self, StateFile};
+use super::lookup::Lookup;
+use super::manifest::{Binary, Manifest, Part};
+use crate::files::NewFiles;
+use crate::state_name::{self, file_key, is_state_id};
+
+/// A writer's map of keys to values. It never changes, and clones are cheap.
+#[derive(Clone, Debug)]
+pub struct State {
+    table: Snapshot,
+    app_id: String,
+    /// The number of its newest file, unless it has never been written.
+    number: Option<i64>,
+    manifest: Arc<Manifest>,
+}
+
+/// What one commit changes in a [`State`].
+#[derive(Clone, Debug)]
+pub struct Update {
+    /// The keys to set. Of equal ones, the last counts.
+    pub keys: BinaryArray,
+    /// Their values.
+    pub values: BinaryArray,
+    /// Replaces [`State::header`]. Every commit writes it, so it should be small.
+    pub header: serde_json::Value,
+    /// Entries that were set before this time may be forgotten.
+    pub forget_before_ms: Option<i64>,
+}
+
+impl State {
+    /// The state of this name in `table`. It costs no request if there is none yet, or if `cached`
+    /// is the one that the table names.
+    pub async fn open(table: &Snapshot, name: &str, cached: Option<&State>) -> Result<Self> {
+        Self::open_by_id(table, state_name::app_id(name), cached).await
+    }
+
+    async fn open_by_id(table: &Snapshot, app_id: String, cached: Option<&State>) -> Result<Self> {
+        let number = table.txn(&app_id).map(|txn| txn.version);
+        let manifest = Arc::new(Manifest::empty());
+        let mut state = Self { table: table.clone(), app_id, number, manifest };
+        if let Some(cached) = cached.filter(|cached| cached.number == number) {
+            state.manifest = cached.manifest.clone();
+        } else if let Some(number) = number {
+            let mut manifest = state.open_file(number).await?.manifest()?;
+            manifest.name_own_part(number);
+            state.manifest = Arc::new(manifest);
+        }
+        Ok(state)
+    }
+
+    /// What the last update gave as its header, or null.
+    pub fn header(&self) -> &serde_json::Value {
+        &self.manifest.header
+    }
+
+    /// No value that it has is greater than this one, as bytes.
+    pub fn greatest_value(&self) -> Option<&[u8]> {
+        self.manifest.parts.iter().map(|part| &part.greatest_value.0[..]).max()
+    }
+
+    /// No value that it has forgotten is greater than this one.
+    pub fn greatest_forgotten(&self) -> Option<&[u8]> {
+        self.manifest.greatest_forgotten.as_ref().map(|value| &value.0[..])
+    }
+
+    /// The value of each of `keys`, or null.
+    ///
+    /// A file whose values are all below `from_value` is not read, which is right where a key's
+    /// value only grows and lesser ones are of no interest.
+    pub async fn get(&self, keys: &BinaryArray, from_value: Option<&[u8]>) -> Result<BinaryArray> {
+        let context = self.table.store().context();
+        let is_of_interest = |part: &&Part| Some(&part.greatest_value.0[..]) >= from_value;
+        let parts: Vec<_> = self.manifest.parts.iter().rev().filter(is_of_interest).collect();
+        if parts.is_empty() {
+            return Ok(BinaryArray::new_null(keys.len()));
+        }
+        let keys = keys.clone();
+        let mut lookup = context.cpu(move || Lookup::new(keys)).await?;
+        for part in parts {
+            if !lookup.wants_any_of(&part.least_key.0, &part.greatest_key.0) {
+                continue;
+            }
+            let file = self.open_part(part).await?;
+            let mut batches = file.read(|least, greatest| lookup.wants_any_of(least, greatest))?;
+            while let Some(entries) = batches.try_next().await? {
+                let search = move || {
+                    lookup.search(&entries);
+                    lookup
+                };
+                lookup = context.cpu(search).await?;
+            }
+            lookup.end_file();
+        }
+        Ok(lookup.finish())
+    }
+
+    /// The keys and values of the entries whose value is `from_value` or greater, in no order.
+    /// Entries that a later one of their key has superseded may be among them.
+    pub fn entries(
+        &self,
+        from_value: &[u8],
+    ) -> BoxStream<'static, Result<(BinaryArray, BinaryArray)>> {
+        let from_value = Binary(from_value.to_vec());
+        let mut parts = self.manifest.parts.clone();
+        parts.retain(|part| part.greatest_value >= from_value);
+        let state = self.clone();
+        let read = move |part: Part| {
+            let state = state.clone();
+            async move { state.open_part(&part).await?.read(|_, _| true) }
+        };
+        let select = move |entries: Result<Entries>| {
+            let entries = entries?.with_values_from(&from_value.0)?;
+            Ok((entries.keys().clone(), entries.values().clone()))
+        };
+        stream::iter(parts).then(read).try_flatten().map(select).boxed()
+    }
+
+    /// Stores one file, and returns the action that commits it, with the state that it makes.
+    ///
+    /// Another commit to the same state conflicts with that action.
+    pub async fn update(&self, update: Update, files: &mut NewFiles) -> Result<(Txn, State)> {
+        let Update { keys, values, header, forget_before_ms } = update;
+        let store = self.table.store();
+        let now_ms = store.context().now_ms();
+        let entries = store.context().cpu(move || Entries::new(keys, values, now_ms)).await??;
+
+        let mut manifest = Manifest { header, ..Manifest::clone(&self.manifest) };
+        if let Some(time_ms) = forget_before_ms {
+            manifest.forget_before(time_ms);
+        }
+        let mut inputs = Vec::new();
+        for part in manifest.take_parts_to_merge(entries.len() as u64) {
+            inputs.push(self.open_part(&part).await?.read(|_, _| true)?);
+        }
+        inputs.push(stream::iter([Ok(entries)]).boxed());
+        // An entry must stay for as long as an older file may have its key.
+        let forget_before_ms = if manifest.parts.is_empty() { forget_before_ms } else { None };
+
+        let number = state_name::file_number(store.context().random_u64());
+        files.add_keys([file_key(number)]);
+        let mut manifest = file::write(store, number, inputs, forget_before_ms, manifest).await?;
+        manifest.name_own_part(number);
+        // Without a time it never expires.
+        let txn = Txn { app_id: self.app_id.clone(), version: number, last_updated: None };
+        Ok((txn, Self { number: Some(number), manifest: Arc::new(manifest), ..self.clone() }))
+    }
+
+    async fn open_part(&self, part: &Part) -> Result<StateFile> {
+        let nameless = || err!(Corrupt, "the writer state `{}` has a nameless file", self.app_id);
+        self.open_file(part.number.ok_or_else(nameless)?).await
+    }
+
+    async fn open_file(&self, number: i64) -> Result<StateFile> {
+        match StateFile::open(self.table.store(), number).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Err(self.explain_loss(number).await)
+            }
+            opened => opened,
+        }
+    }
+
+    /// Vacuum takes a file once another commit has superseded it, and a reset takes them all.
+    async fn explain_loss(&self, number: i64) -> Error {
+        let (store, app_id) = (self.table.store(), &self.app_id);
+        match self.table.refresh().await {
+            Ok(newest) if newest.txn(app_id) == self.table.txn(app_id) => err!(
+                Corrupt,
+                "{store}/{} holds the writer state `{app_id}` and is gone; restore it, since \
+                 without it records could land twice",
+                file_key(number)
+            ),
+            Ok(_) => err!(
+                Conflict,
+                "another process has changed the writer state `{app_id}` of {store} while it was \
+                 read; nothing was committed, so run this again"
+            ),
+            Err(error) => error,
+        }
+    }
+}
+
+/// The keys of the files that the states of `table` are made of. No later version needs an older one.
+pub async fn live_state_files(table: &Snapshot) -> Result<HashSet<String>> {
+    let txns = table.txns().filter(|txn| is_state_id(&txn.app_id));
+    let app_ids: Vec<_> = txns.map(|txn| txn.app_id.clone()).collect();
+    let mut keys = HashSet::new();
+    for app_id in app_ids {
+        let state = State::open_by_id(table, app_id, None).await?;
+        let parts = state.manifest.parts.iter().filter_map(|part| part.number);
+        keys.extend(parts.chain(state.number).map(file_key));
+    }
+    Ok(keys)
+}

@@ -1,0 +1,112 @@
+//! Where the batches of a stream go: what a sink and an ingest do with each.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use deltaic_land::{CommitOptions, Epoch, Landing, Start, TableLog};
+use deltaic_mutate::Changelog;
+use deltaic_protocol::{Result, Txn};
+use deltaic_records::{Data, Source};
+
+use crate::merge::Merging;
+use crate::write::{Draft, Settings, WriteReport, Writing};
+
+/// A table, and how a stream writes to it.
+pub struct Destination {
+    pub(crate) log: TableLog,
+    pub(crate) settings: Settings,
+    /// Without one, the records are new rows.
+    pub(crate) changelog: Option<Changelog>,
+    options: CommitOptions,
+    compact: bool,
+    has_committed: AtomicBool,
+}
+
+/// The records of one commit, read and ready for it.
+pub(crate) enum Batch {
+    /// They are in data files. The source can make others, should those not fit the table.
+    Rows(Box<Draft>, Option<Source>),
+    Changes(Box<Merging>),
+}
+
+impl Destination {
+    /// With `compact`, small files are merged now and then after a commit. The version in `options`
+    /// is a condition of the first commit alone.
+    pub fn new(
+        log: TableLog,
+        settings: Settings,
+        changelog: Option<Changelog>,
+        options: CommitOptions,
+        compact: bool,
+    ) -> Result<Self> {
+        options.check()?;
+        Ok(Self { log, settings, changelog, options, compact, has_committed: false.into() })
+    }
+
+    /// Reads `data` as one batch. New rows are stored as files, which no version names yet.
+    pub(crate) async fn read(&self, data: Data) -> Result<Batch> {
+        if let Some(changelog) = &self.changelog {
+            let base = self.log.try_latest().await?;
+            let read =
+                Merging::of_changes(&self.log, base.as_ref(), &self.settings, data, changelog);
+            return Ok(Batch::Changes(Box::new(read.await?)));
+        }
+        let mut source = Source::new(data, self.log.store().context())?;
+        let draft = Draft::stage_on_known(&self.log, &self.settings, &mut source).await?;
+        Ok(Batch::Rows(Box::new(draft), Some(source)))
+    }
+
+    /// Commits a batch with its positions, or deletes its files if it surely does not.
+    pub(crate) async fn commit(
+        &self,
+        batch: Batch,
+        epochs: Vec<Epoch>,
+        companions: Vec<Txn>,
+    ) -> Result<WriteReport> {
+        let landing = Landing { epochs, companions, ..Landing::new(self.options()) };
+        match batch {
+            Batch::Rows(draft, source) => {
+                let landing = Landing { start: Start::Known, files: draft.files(), ..landing };
+                Writing::of_draft(&self.log, *draft, source).land(landing).await
+            }
+            Batch::Changes(merging) => Ok(merging.land(landing).await?.write_report()),
+        }
+    }
+
+    /// Drops a batch, and deletes its files.
+    pub(crate) async fn discard(&self, batch: Batch) {
+        if let Batch::Rows(draft, _) = batch {
+            draft.files().discard(self.log.store()).await;
+        }
+    }
+
+    /// What is asked of the next commit.
+    pub(crate) fn options(&self) -> CommitOptions {
+        let mut options = self.options.clone();
+        if self.has_committed.load(Ordering::Relaxed) {
+            options.if_version = None;
+        }
+        options
+    }
+
+    /// Follows each commit. It merges small files now and then, if the writer or the table asks.
+    pub(crate) async fn after(&self, report: &WriteReport) {
+        if !report.committed {
+            return;
+        }
+        self.has_committed.store(true, Ordering::Relaxed);
+        let Some(snapshot) = self.log.known() else { return };
+        if self.compact || snapshot.config().properties().auto_compacts() {
+            deltaic_maintain::optimize::compact_if_due(&self.log, &snapshot).await;
+        }
+    }
+}
+
+impl Batch {
+    /// Whether the next batch can be read while this one commits.
+    pub(crate) fn leaves_table_as_it_is(&self) -> bool {
+        match self {
+            Self::Rows(draft, _) => !draft.changes_config(),
+            Self::Changes(_) => false,
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Merges and changelogs: their source is read once, and a missing table is made of its columns.
+
+use async_trait::async_trait;
+use deltaic_expr::When;
+use deltaic_land::{
+    Landing, NewFiles, Operation, Outcome, Overtaken, Rebase, Staged, TableLog, Transaction,
+    existing,
+};
+use deltaic_log::Snapshot;
+use deltaic_mutate::{Changelog, Merge, Metrics, Mutation, Reach, StagedPart, Statement};
+use deltaic_protocol::{Result, Schema, bail};
+use deltaic_records::{Data, Input, Source, Target};
+use futures::FutureExt;
+
+use crate::write::{Settings, WriteReport, check_has_columns};
+
+/// What a merge, changelog, delete or update did.
+#[derive(Debug)]
+pub struct Merged {
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Its counts, which are zero for a replay.
+    pub metrics: Metrics,
+    /// The records of its source that went to the rejects file.
+    pub rejected: u64,
+}
+
+/// Merges `data` into the table. If there is none, `settings` shape the one that it makes.
+pub async fn merge(
+    log: &TableLog,
+    settings: &Settings,
+    data: Data,
+    merge: Merge,
+    landing: Landing,
+) -> Result<Merged> {
+    let base = log.try_latest().await?;
+    if let Some(skipped) = landing.replayed_in(base.as_ref())? {
+        return Ok(Merged::nothing(skipped));
+    }
+    Merging::of_rows(log, base.as_ref(), settings, data, merge).await?.land(landing).await
+}
+
+/// Applies the inserts, updates and deletes of `data`.
+pub async fn apply(
+    log: &TableLog,
+    settings: &Settings,
+    data: Data,
+    changelog: &Changelog,
+    landing: Landing,
+) -> Result<Merged> {
+    let base = log.try_latest().await?;
+    if let Some(skipped) = landing.replayed_in(base.as_ref())? {
+        return Ok(Merged::nothing(skipped));
+    }
+    Merging::of_changes(log, base.as_ref(), settings, data, changelog).await?.land(landing).await
+}
+
+/// Carries out a statement that has no source.
+pub async fn change(log: &TableLog, statement: Statement, landing: Landing) -> Result<Merged> {
+    let mutation = Mutation::new(log.store(), statement, deltaic_mutate::Source::none());
+    Merging::new(log, &Settings::default(), mutation).land(landing).await
+}
+
+/// Puts a part of a distributed merge's source in the table's store.
+pub async fn stage_merge_part(log: &TableLog, data: Data, merge: &Merge) -> Result<StagedPart> {
+    let snapshot = log.latest().await?;
+    let mut source = Source::new(data, log.store().context())?;
+    let write =
+        |input: Input| StagedPart::write(&snapshot, merge, input.schema, input.batches).boxed();
+    let part = source.consume(&merge_target(Some(&snapshot), merge), write).await?;
+    check_whole(merge, source.rejected())?;
+    Ok(part)
+}
+
+/// A statement whose source has been read, and which can therefore run any number of times.
+pub(crate) struct Merging {
+    log: TableLog,
+    settings: Settings,
+    mutation: Mutation,
+    /// The columns of the table that it makes, if it finds none and can insert rows.
+    new_table: Option<Schema>,
+    rejected: u64,
+    has_epoch: bool,
+}
+
+impl Merging {
+    fn new(log: &TableLog, settings: &Settings, mutation: Mutation) -> Self {
+        let (log, settings) = (log.clone(), settings.clone());
+        Self { log, settings, mutation, new_table: None, rejected: 0, has_epoch: false }
+    }
+
+    async fn of_rows(
+        log: &TableLog,
+        base: Option<&Snapshot>,
+        settings: &Settings,
+        data: Data,
+        merge: Merge,
+    ) -> Result<Self> {
+        let store = log.store();
+        let inserts = merge.clauses.iter().any(|clause| clause.when == When::NotMatched);
+        if base.is_some() || !inserts {
+            settings.check(existing(base, store)?.config(), store.context())?;
+        }
+        let mut source = Source::new(data, store.context())?;
+        let collect = |Input { schema, table_schema, batches }: Input| {
+            let rows = deltaic_mutate::Source::collect(store, schema, batches, Reach::Process);
+            async move { Ok((rows.await?, table_schema)) }.boxed()
+        };
+        let (rows, table_schema) = source.consume(&merge_target(base, &merge), collect).await?;
+        check_whole(&merge, source.rejected())?;
+        let mutation = Mutation::new(store, Statement::Merge(merge), rows);
+        Ok(Self {
+            new_table: inserts.then_some(table_schema),
+            rejected: source.rejected(),
+            ..Self::new(log, settings, mutation)
+        })
+    }
+
+    /// Reads the changes, typed as the table of `base` has its columns.
+    pub async fn of_changes(
+        log: &TableLog,
+        base: Option<&Snapshot>,
+        settings: &Settings,
+        data: Data,
+        changelog: &Changelog,
+    ) -> Result<Self> {
+        let store = log.store();
+        let config = existing(base, store)?.config();
+        settings.check(config, store.context())?;
+        let target = Target::new(Some(config.schema()), changelog.evolve).with_envelope();
+        let mut source = Source::new(data, store.context())?;
+        let stage =
+            |input: Input| changelog.stage(store, config, input.schema, input.batches).boxed();
+        let (merge, rows) = source.consume(&target, stage).await?;
+        let mutation = Mutation::new(store, Statement::Merge(merge), rows);
+        Ok(Self { rejected: source.rejected(), ..Self::new(log, settings, mutation) })
+    }
+
+    pub async fn land(mut self, landing: Landing) -> Result<Merged> {
+        self.has_epoch = !landing.epochs.is_empty();
+        let outcome = landing.run(&self.log.clone(), &mut self).await?;
+        if outcome.is_skipped() {
+            return Ok(Merged::nothing(outcome));
+        }
+        Ok(Merged { outcome, metrics: self.mutation.metrics(), rejected: self.rejected })
+    }
+
+    /// Writes the files, and returns the change that would commit them, with its report.
+    pub async fn prepare(mut self, landing: Landing) -> Result<(Staged, WriteReport)> {
+        self.has_epoch = !landing.epochs.is_empty();
+        let log = self.log.clone();
+        let staged = landing.prepare(&log, log.known().as_ref(), &mut self).await?;
+        Ok((staged, counts(&self.mutation.metrics(), self.rejected)))
+    }
+}
+
+#[async_trait]
+impl Operation for Merging {
+    async fn stage(
+        &mut self,
+        base: Option<&Snapshot>,
+        files: &mut NewFiles,
+    ) -> Result<Transaction> {
+        let context = self.log.store().context();
+        let before = base.map(Snapshot::config);
+        let config = match &self.new_table {
+            Some(schema) if established(base).is_none() => {
+                let config = self.settings.config(before, schema, context)?;
+                check_has_columns(&config, self.has_epoch)?;
+                Some(config)
+            }
+            _ => {
+                self.settings.check(existing(base, self.log.store())?.config(), context)?;
+                None
+            }
+        };
+        self.mutation.set_config(config);
+        self.mutation.stage(base, files).await
+    }
+
+    async fn rebase(&mut self, overtaken: &Overtaken<'_>, files: &mut NewFiles) -> Result<Rebase> {
+        self.mutation.rebase(overtaken, files).await
+    }
+}
+
+impl Merged {
+    fn nothing(outcome: Outcome) -> Self {
+        Self { outcome, metrics: Metrics::default(), rejected: 0 }
+    }
+
+    /// The report of a stream's batch.
+    pub(crate) fn write_report(&self) -> WriteReport {
+        counts(&self.metrics, self.rejected).after(&self.outcome)
+    }
+}
+
+fn counts(metrics: &Metrics, rejected: u64) -> WriteReport {
+    WriteReport {
+        rows_written: metrics.rows_inserted + metrics.rows_updated,
+        rows_deleted: metrics.rows_deleted,
+        rows_rejected: rejected,
+        files_added: metrics.files_added,
+        files_removed: metrics.files_removed,
+        ..WriteReport::default()
+    }
+}
+
+/// The table's columns, unless there is no table or it has none yet.
+fn established(base: Option<&Snapshot>) -> Option<&Schema> {
+    base.map(|base| base.config().schema()).filter(|schema| !schema.fields.is_empty())
+}
+
+fn merge_target(base: Option<&Snapshot>, merge: &Merge) -> Target {
+    Target::new(established(base), merge.evolve).with_extra_columns()
+}
+
+/// A table row whose source record was rejected would pass for one that the source lacks.
+fn check_whole(merge: &Merge, rejected: u64) -> Result<()> {
+    if rejected > 0 && merge.clauses.iter().any(|clause| clause.when == When::NotMatchedBySource) {
+        bail!(
+            InvalidData,
+            "NOT MATCHED BY SOURCE needs the whole source, but {rejected} of its records went to \
+             the rejects file; correct them and merge again"
+        );
+    }
+    Ok(())
+}

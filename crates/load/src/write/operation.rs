@@ -1,0 +1,203 @@
+//! A write, as an operation.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use deltaic_land::{Landing, NewFiles, Operation, Overtaken, Rebase, TableLog, Transaction};
+use deltaic_log::Snapshot;
+use deltaic_protocol::{Action, Error, Result, TableConfig, bail, err};
+use deltaic_records::{Data, Source};
+
+use super::draft::Draft;
+use super::replace::Removal;
+use super::report::WriteReport;
+use super::settings::{Settings, WriteMode};
+
+/// Writes `data` in one commit, creating the table if there is none.
+pub async fn write(
+    log: &TableLog,
+    settings: Settings,
+    data: Data,
+    landing: Landing,
+) -> Result<WriteReport> {
+    let source = Some(Source::new(data, log.store().context())?);
+    Writing::new(log, settings, None, source).land(landing).await
+}
+
+/// Rows on their way into a table: as files that fit it, or as an input to make such files of.
+pub(crate) struct Writing {
+    log: TableLog,
+    settings: Settings,
+    draft: Option<Draft>,
+    source: Option<Source>,
+    has_epoch: bool,
+    staged: Option<Fitted>,
+}
+
+/// A draft, as it goes onto one version.
+struct Fitted {
+    before: Option<Arc<TableConfig>>,
+    after: Arc<TableConfig>,
+    removal: Removal,
+}
+
+impl Writing {
+    /// Commits `draft`. If its files no longer fit the table, `source` is written again.
+    pub fn of_draft(log: &TableLog, draft: Draft, source: Option<Source>) -> Self {
+        Self::new(log, draft.settings.clone(), Some(draft), source)
+    }
+
+    fn new(
+        log: &TableLog,
+        settings: Settings,
+        draft: Option<Draft>,
+        source: Option<Source>,
+    ) -> Self {
+        Self { log: log.clone(), settings, draft, source, has_epoch: false, staged: None }
+    }
+
+    /// `landing` must have the files of the draft, if there is one already.
+    pub async fn land(mut self, landing: Landing) -> Result<WriteReport> {
+        let log = self.log.clone();
+        self.has_epoch = !landing.epochs.is_empty();
+        let outcome = match self.settings.mode {
+            WriteMode::Reset => landing.replace(&log, &mut self).await?,
+            _ => landing.run(&log, &mut self).await?,
+        };
+        let report = self.staged().map(|(draft, fitted)| fitted.report(draft)).unwrap_or_default();
+        Ok(report.after(&outcome))
+    }
+
+    /// The transaction that appends `draft` to the table that it was written for, and its report.
+    pub fn appending(draft: &Draft) -> (Transaction, WriteReport) {
+        let (before, after) = (draft.base.clone(), draft.config.clone());
+        let fitted = Fitted { before, after, removal: Removal::default() };
+        (fitted.transaction(draft), fitted.report(draft))
+    }
+
+    fn staged(&self) -> Option<(&Draft, &Fitted)> {
+        self.draft.as_ref().zip(self.staged.as_ref())
+    }
+
+    /// The draft, written again if it does not fit `current`, and the configuration to commit.
+    async fn draft_for(
+        &mut self,
+        current: Option<&Arc<TableConfig>>,
+        files: &mut NewFiles,
+    ) -> Result<(&Draft, Arc<TableConfig>)> {
+        let is_unread = self.draft.is_none();
+        if let Some(draft) = self.draft.take()
+            && let Some(config) = draft.config_on(current, self.log.store().context())?
+        {
+            return Ok((self.draft.insert(draft), config));
+        }
+        let readable = self.source.as_mut().filter(|source| is_unread || source.is_replayable());
+        let Some(source) = readable else { return Err(outdated(&self.log)) };
+        let draft = Draft::stage(&self.log, &self.settings, current.cloned(), source).await?;
+        draft.note_in(files);
+        let config = draft.config.clone();
+        Ok((self.draft.insert(draft), config))
+    }
+}
+
+#[async_trait]
+impl Operation for Writing {
+    async fn stage(
+        &mut self,
+        base: Option<&Snapshot>,
+        files: &mut NewFiles,
+    ) -> Result<Transaction> {
+        let (before, has_epoch) = (base.map(Snapshot::config), self.has_epoch);
+        let (draft, after) = self.draft_for(before, files).await?;
+        check_has_columns(&after, has_epoch)?;
+        let removal = match base {
+            Some(base) => Removal::find(draft, base, &after, files).await?,
+            None => Removal::default(),
+        };
+        let fitted = Fitted { before: before.cloned(), after, removal };
+        let transaction = fitted.transaction(draft);
+        self.staged = Some(fitted);
+        Ok(transaction)
+    }
+
+    async fn rebase(&mut self, overtaken: &Overtaken<'_>, files: &mut NewFiles) -> Result<Rebase> {
+        if let (Some(added), Some(draft), Some(fitted)) =
+            (overtaken.added, &self.draft, &mut self.staged)
+        {
+            fitted.removal.extend(overtaken.snapshot, added, files).await?;
+            return Ok(Rebase::Keep(fitted.transaction(draft)));
+        }
+        // An append has looked at no row, so it has no reason to wait.
+        if self.settings.mode == WriteMode::Append {
+            return self.stage(Some(overtaken.snapshot), files).await.map(Rebase::Keep);
+        }
+        Ok(Rebase::Redo)
+    }
+}
+
+impl Fitted {
+    fn report(&self, draft: &Draft) -> WriteReport {
+        let schema = self.after.schema();
+        let new_columns = self.before.as_ref().map(|before| before.schema().new_columns(schema));
+        let removes = self.removal.actions.iter().filter(|a| matches!(a, Action::Remove(_)));
+        WriteReport {
+            rows_written: draft.written.rows,
+            rows_deleted: self.removal.rows,
+            rows_rejected: draft.rejected,
+            files_added: draft.written.adds.len() as u64,
+            files_removed: removes.count() as u64,
+            bytes_written: draft.written.bytes,
+            new_columns: new_columns.iter().flatten().map(ToString::to_string).collect(),
+            ..WriteReport::default()
+        }
+    }
+
+    fn transaction(&self, draft: &Draft) -> Transaction {
+        let mut transaction = Transaction {
+            parameters: self.parameters(draft),
+            metrics: self.report(draft).metrics(),
+            actions: self.removal.actions.clone(),
+            reads: self.removal.reads.clone(),
+            ..Transaction::new("WRITE")
+        };
+        transaction.set_config(self.before.as_deref(), &self.after);
+        transaction.actions.extend(draft.written.adds.iter().cloned().map(Action::Add));
+        transaction.actions.extend(draft.written.cdcs.iter().cloned().map(Action::Cdc));
+        transaction
+    }
+
+    fn parameters(&self, draft: &Draft) -> BTreeMap<String, String> {
+        let mode = match draft.settings.mode {
+            WriteMode::Append => "Append",
+            WriteMode::Create => "ErrorIfExists",
+            _ => "Overwrite",
+        };
+        let partition_by = serde_json::Value::from(self.after.partition_columns()).to_string();
+        let mut parameters =
+            BTreeMap::from([("mode".into(), mode.into()), ("partitionBy".into(), partition_by)]);
+        if let Some(predicate) = &draft.replaces {
+            parameters.insert("predicate".into(), predicate.to_string());
+        }
+        parameters
+    }
+}
+
+/// Only an epoch is worth a table without columns: the first rows then give it some.
+pub(crate) fn check_has_columns(config: &TableConfig, has_epoch: bool) -> Result<()> {
+    if config.schema().fields.is_empty() && !has_epoch {
+        bail!(InvalidData, "the input has no columns, so it cannot make a table; give a schema");
+    }
+    Ok(())
+}
+
+/// The error for files that no longer fit the table, and that cannot be written again.
+fn outdated(log: &TableLog) -> Error {
+    let version = log.known().map_or(0, |snapshot| snapshot.version());
+    err!(
+        Conflict,
+        "by version {version}, another writer had changed the schema, rules or identity of {}, so \
+         the files written before do not fit it; nothing was committed, so write the rows again",
+        log.store()
+    )
+}
