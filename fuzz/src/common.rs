@@ -1,6 +1,6 @@
 //! What the targets share: a runtime, and the reading of records and of tables.
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ErrorKind, Result, Schema};
@@ -49,8 +49,13 @@ pub async fn check_records(text: &[u8], format: Format, ctx: &Context) -> Option
          l ARRAY<INT>, m MAP<INT, STRING>, s STRUCT<x: BYTE NOT NULL>, v VARIANT",
     );
     let rejects = Options { rejects: Some("/dev/null".into()), ..Options::default() };
-    let typed = Target::new(Some(&every_type.unwrap()), true).appending();
-    let with_rejects = read(data().with_options(rejects), &typed, ctx).await;
+    let every_type = every_type.unwrap();
+    let typed = |evolve| Target::new(Some(&every_type), evolve).appending();
+    let with_rejects = read(data().with_options(rejects.clone()), &typed(true), ctx).await;
+    let rescue = Options { rescue: Some("rescued".into()), ..rejects.clone() };
+    let with_rescue = read(data().with_options(rescue), &typed(false), ctx).await;
+    let whole = Options { record_column: Some("c".into()), ..rejects };
+    let as_whole = read(data().with_options(whole), &typed(false), ctx).await;
 
     // The schema that was inferred takes the same rows once it is established.
     let (schema, batch, _) = read(data(), &Target::new(None, false), ctx).await?;
@@ -59,6 +64,16 @@ pub async fn check_records(text: &[u8], format: Format, ctx: &Context) -> Option
     assert_eq!(batch, again);
     if let Some((_, landed, rejected)) = with_rejects {
         assert_eq!(landed.num_rows() as u64 + rejected, batch.num_rows() as u64);
+    }
+
+    // Records that are well formed all land, once their misfits are rescued or they are kept whole.
+    for (_, landed, rejected) in with_rescue.iter().chain(&as_whole) {
+        assert_eq!((landed.num_rows(), *rejected), (batch.num_rows(), 0));
+    }
+    if let Some((_, landed, _)) = &with_rescue {
+        for rescued in landed["rescued"].as_string::<i32>().iter().flatten() {
+            serde_json::from_str::<Box<serde_json::value::RawValue>>(rescued).unwrap();
+        }
     }
 
     // Chunks hold every row once, and a run that resumes ends where a whole one does.

@@ -9,8 +9,8 @@ use crate::common::{check_records, read, run};
 pub fn check(text: &[u8]) {
     run(async |ctx| check_records(text, Format::Csv, &ctx).await);
 
-    // The crate reads lone carriage returns, blank lines and other encodings in its own way.
-    if !text.iter().all(|byte| byte.is_ascii_graphic() || *byte == b'\n')
+    // The crate reads lines of spaces and other encodings in its own way.
+    if !text.iter().all(|byte| byte.is_ascii_graphic() || b"\r\n".contains(byte))
         || text.starts_with(b"sep=")
     {
         return;
@@ -18,6 +18,8 @@ pub fn check(text: &[u8]) {
     let options = Options {
         delimiter: Some(','),
         header: Some(vec!["a".into(), "b".into()]),
+        // No text has this, and it keeps a bare NULL from meaning null.
+        nulls: vec![" ".into()],
         ..Options::default()
     };
     let data = Data::bytes(text.to_vec().into(), Format::Csv).with_options(options);

@@ -17,7 +17,7 @@ pub struct InputArgs {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
-    /// The files' format, where neither their content nor their extension tells it
+    /// The files' format, where neither their content nor their extension tells it; 'lines' is a plain log
     #[arg(long, value_enum, ignore_case = true, help_heading = HEADING)]
     format: Option<FormatArg>,
 
@@ -25,9 +25,29 @@ pub struct InputArgs {
     #[arg(long, value_name = "DDL", help_heading = HEADING)]
     schema: Option<String>,
 
-    /// Append the records that do not fit to this file, with the reason, and land the rest
-    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    /// Set the records that do not fit aside in this file, or under this URL, and land the rest
+    #[arg(long, value_name = "FILE|URL", help_heading = HEADING)]
     rejects: Option<PathBuf>,
+
+    /// Fail once more than N records are rejected
+    #[arg(long, value_name = "N", requires = "rejects", help_heading = HEADING)]
+    max_rejects: Option<u64>,
+
+    /// Keep values that do not fit, and fields that the table lacks, in this column as JSON
+    #[arg(long, value_name = "COLUMN", help_heading = HEADING)]
+    rescue: Option<String>,
+
+    /// Put each record whole in this string or VARIANT column
+    #[arg(long, value_name = "COLUMN", conflicts_with = "rescue", help_heading = HEADING)]
+    record_column: Option<String>,
+
+    /// The input is complete, even if its last line has no end
+    #[arg(long, help_heading = HEADING)]
+    finished: bool,
+
+    /// Let an input without records replace rows
+    #[arg(long, help_heading = HEADING)]
+    allow_empty: bool,
 
     /// A text that means null in any column; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = HEADING)]
@@ -49,9 +69,10 @@ pub struct InputArgs {
     #[arg(long, help_heading = HEADING)]
     truncate_nanos: bool,
 
-    /// Let timestamp columns take numbers of this unit since 1970, and date columns days
-    #[arg(long, value_enum, value_name = "UNIT", help_heading = HEADING)]
-    epoch_unit: Option<UnitArg>,
+    /// Let timestamp columns take numbers since 1970 in s, ms, us or ns, and date columns days.
+    /// For single columns: created=ms,updated=us
+    #[arg(long, value_name = "UNIT", value_parser = epoch_unit, value_delimiter = ',', help_heading = HEADING)]
+    epoch_unit: Vec<(Option<String>, TimeUnit)>,
 
     /// Take quotes in CSV or TSV for ordinary characters
     #[arg(long, help_heading = HEADING)]
@@ -69,7 +90,7 @@ pub struct InputArgs {
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = HEADING)]
     header: Option<Vec<String>>,
 
-    /// The text's encoding, such as shift_jis [default: UTF-8, UTF-16 or Windows-1252, detected]
+    /// The text's encoding, such as windows-1252 [default: UTF-8, or what a byte-order mark says]
     #[arg(long, value_name = "LABEL", help_heading = HEADING)]
     encoding: Option<String>,
 }
@@ -83,6 +104,7 @@ enum FormatArg {
     Tsv,
     Parquet,
     Arrow,
+    Lines,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -99,12 +121,19 @@ enum MarkArg {
     Comma,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum UnitArg {
-    S,
-    Ms,
-    Us,
-    Ns,
+fn epoch_unit(text: &str) -> Result<(Option<String>, TimeUnit), &'static str> {
+    let (column, unit) = match text.rsplit_once('=') {
+        Some((column, unit)) => (Some(column.trim().to_owned()), unit),
+        None => (None, text),
+    };
+    let unit = match unit.trim() {
+        "s" => TimeUnit::Second,
+        "ms" => TimeUnit::Millisecond,
+        "us" => TimeUnit::Microsecond,
+        "ns" => TimeUnit::Nanosecond,
+        _ => return Err("expected s, ms, us or ns, or COLUMN=UNIT"),
+    };
+    Ok((column, unit))
 }
 
 fn delimiter(text: &str) -> Result<char, &'static str> {
@@ -130,7 +159,7 @@ impl InputArgs {
             .map(|path| if is_stdin(path) { Data::stdin() } else { Data::file(path) });
         Ok(files
             .fold(Data::empty(), Data::chain)
-            .options(self.options())
+            .options(self.options().storage(session.options().clone()))
             .on_progress(session.byte_progress()))
     }
 
@@ -141,6 +170,7 @@ impl InputArgs {
             FormatArg::Tsv => Format::Tsv,
             FormatArg::Parquet => Format::Parquet,
             FormatArg::Arrow => Format::Arrow,
+            FormatArg::Lines => Format::Lines,
         });
         let order = self.date_order.map(|order| match order {
             OrderArg::Dmy => DateOrder::DayFirst,
@@ -150,15 +180,20 @@ impl InputArgs {
             MarkArg::Point => DecimalMark::Point,
             MarkArg::Comma => DecimalMark::Comma,
         });
-        let unit = self.epoch_unit.map(|unit| match unit {
-            UnitArg::S => TimeUnit::Second,
-            UnitArg::Ms => TimeUnit::Millisecond,
-            UnitArg::Us => TimeUnit::Microsecond,
-            UnitArg::Ns => TimeUnit::Nanosecond,
-        });
-        let mut options =
-            DataOptions::new().truncate_nanos(self.truncate_nanos).quotes(!self.no_quotes);
-        options = unit.into_iter().fold(options, DataOptions::epoch_unit);
+        let mut options = DataOptions::new()
+            .truncate_nanos(self.truncate_nanos)
+            .quotes(!self.no_quotes)
+            .finished(self.finished)
+            .allow_empty(self.allow_empty);
+        for (column, unit) in &self.epoch_unit {
+            options = match column {
+                Some(column) => options.epoch_unit_of(column, *unit),
+                None => options.epoch_unit(*unit),
+            };
+        }
+        options = self.max_rejects.into_iter().fold(options, DataOptions::max_rejects);
+        options = self.rescue.iter().fold(options, DataOptions::rescue);
+        options = self.record_column.iter().fold(options, DataOptions::record_column);
         options = format.into_iter().fold(options, DataOptions::format);
         options = self.schema.iter().fold(options, DataOptions::schema);
         options = self.rejects.iter().fold(options, DataOptions::rejects);

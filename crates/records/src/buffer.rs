@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::Data;
 use crate::data::Part;
 use crate::limits::{BLOCK_BYTES, MAX_RECORD_BYTES};
-use crate::read::{Layout, Origin, Piece, Rows, TextBlock, frame};
+use crate::read::{Layout, Origin, Piece, Rows, TextBlock, frame, lines};
 use crate::spill::Spilled;
 
 /// Records in memory, in the order they came. Values are kept as JSON text, which is compact, cheap
@@ -50,8 +50,8 @@ impl Buffer {
             bail!(LimitExceeded, "record {number} is longer than {} MiB", MAX_RECORD_BYTES >> 20);
         }
         // Raw JSON is passed through as it was written, perhaps over several lines.
-        if memchr::memchr(b'\n', record).is_some() {
-            record.iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
+        if memchr::memchr2(b'\n', b'\r', record).is_some() {
+            record.iter_mut().filter(|byte| b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
         }
         self.end_line(start);
         Ok(())
@@ -59,7 +59,7 @@ impl Buffer {
 
     /// Adds JSON objects, one a line. Their syntax is checked when they are written.
     pub fn push_json(&mut self, lines: &[u8]) -> Result<()> {
-        let records = || frame::records(&Layout::Lines, lines);
+        let records = || frame::records(&Layout::JsonLines, lines);
         if lines.len() > MAX_RECORD_BYTES && records().any(|span| span.len() > MAX_RECORD_BYTES) {
             bail!(LimitExceeded, "a record is longer than {} MiB", MAX_RECORD_BYTES >> 20);
         }
@@ -143,8 +143,9 @@ impl Buffer {
             let first = next;
             match held {
                 Held::Lines(bytes) => {
-                    next += memchr::memchr_iter(b'\n', &bytes).count() as u64;
-                    Piece::Text(TextBlock { origin: origin.clone(), bytes, first_line: first })
+                    next += lines::count(&bytes);
+                    let origin = origin.clone();
+                    Piece::Text(TextBlock { origin, bytes, first_line: first, unfinished: false })
                 }
                 Held::Batch(batch) => {
                     next += batch.num_rows() as u64;

@@ -2,7 +2,8 @@
 //! and lossless coercion.
 //!
 //! A [`Data`] says where records are, a [`Source`] reads it for a [`Target`], a [`Tail`] cuts it
-//! into chunks that can be resumed, and a [`Buffer`] gathers one from pushed records.
+//! into chunks that can be resumed, and a [`Buffer`] gathers one from pushed records. An
+//! [`Ending`] says whether what was read was a whole input.
 //!
 //! | step | module | runs |
 //! | --- | --- | --- |
@@ -14,9 +15,11 @@
 mod buffer;
 mod build;
 mod data;
+mod ending;
 mod infer;
 mod limits;
 mod options;
+mod pass;
 mod read;
 mod rejects;
 mod reshape;
@@ -30,10 +33,12 @@ mod value;
 
 pub use self::buffer::Buffer;
 pub use self::data::Data;
-pub use self::options::{DateOrder, DecimalMark, Format, Options};
+pub use self::ending::Ending;
+pub use self::options::{DateOrder, DecimalMark, Format, Options, Storage};
+pub use self::pass::Trace;
 pub use self::read::bytes::Progress;
 pub use self::reshape::{JsonBlock, Misfit, Reshape};
-pub use self::source::{Input, Source, Trace, Traced};
+pub use self::source::{Input, Source, Traced};
 pub use self::split::value::{Json, Members};
 pub use self::tail::{Chunk, Position, Tail, TailOptions};
 pub use self::target::Target;

@@ -1,10 +1,12 @@
 //! How the caller wants records read. Whatever is left unset is detected.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::TimeUnit;
-use deltaic_protocol::{Result, Schema, bail, err};
+use deltaic_protocol::{Result, Schema, bail, err, remedy, same_name};
+use deltaic_storage::StorageOptions;
 use encoding_rs::Encoding;
 
 /// The format of an input.
@@ -21,6 +23,8 @@ pub enum Format {
     Parquet,
     /// An Arrow IPC file or stream.
     Arrow,
+    /// Plain text such as a log. Each line that is not blank is a row of the column `line`.
+    Lines,
 }
 
 /// Which comes first in a date such as `01/02/2024`.
@@ -68,12 +72,44 @@ pub struct Options {
     pub truncate_nanos: bool,
     /// The unit of integers that stand for timestamps.
     pub epoch_unit: Option<TimeUnit>,
+    /// The same for single columns, by their names.
+    pub epoch_units: Vec<(String, TimeUnit)>,
     /// Whether a quote in CSV is a character like any other.
     pub no_quotes: bool,
     /// The columns whose types are declared rather than inferred.
     pub schema: Option<Schema>,
-    /// The file that takes the records that do not fit.
+    /// The file, or the URL of the folder, that takes the records that do not fit.
     pub rejects: Option<PathBuf>,
+    /// The most records that may be rejected.
+    pub max_rejects: Option<u64>,
+    /// The column that takes the values that do not fit.
+    pub rescue: Option<String>,
+    /// The column that takes each record whole.
+    pub record_column: Option<String>,
+    /// Whether the input is known to be complete, even if its last line has no end.
+    pub finished: bool,
+    /// Whether an input without rows may replace rows.
+    pub allow_empty: bool,
+    /// How URLs are reached.
+    pub storage: Storage,
+}
+
+impl Options {
+    /// The unit of integers that stand for timestamps in a column.
+    pub(crate) fn epoch_unit_of(&self, column: &str) -> Option<TimeUnit> {
+        let own = self.epoch_units.iter().rfind(|(name, _)| same_name(name, column));
+        own.map(|(_, unit)| *unit).or(self.epoch_unit)
+    }
+}
+
+/// Storage options that can be compared, by their settings.
+#[derive(Clone, Debug, Default)]
+pub struct Storage(pub StorageOptions);
+
+impl PartialEq for Storage {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().eq(other.0.iter())
+    }
 }
 
 /// Options that have been checked, with their names resolved.
@@ -83,6 +119,8 @@ pub(crate) struct Settings {
     pub zone: Option<Tz>,
     pub encoding: Option<&'static Encoding>,
     pub delimiter: Option<u8>,
+    /// The rejects of all that is read with these settings, as the chunks of one input are.
+    pub rejected: AtomicU64,
 }
 
 impl Settings {
@@ -99,7 +137,23 @@ impl Settings {
         if options.header.as_ref().is_some_and(Vec::is_empty) {
             bail!(InvalidInput, "a header needs at least one column name");
         }
-        Ok(Self { options, zone, encoding, delimiter })
+        if options.max_rejects.is_some() && options.rejects.is_none() {
+            bail!(
+                InvalidInput,
+                "{} needs a place for the rejects: name one with {}",
+                remedy!(max_rejects(..)),
+                remedy!(rejects(..))
+            );
+        }
+        if options.rescue.is_some() && options.record_column.is_some() {
+            bail!(
+                InvalidInput,
+                "with {} every record lands whole, so there is nothing for {}: leave one out",
+                remedy!(record_column(..)),
+                remedy!(rescue(..))
+            );
+        }
+        Ok(Self { options, zone, encoding, delimiter, rejected: AtomicU64::new(0) })
     }
 }
 

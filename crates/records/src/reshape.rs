@@ -12,7 +12,7 @@ use deltaic_protocol::Result;
 use crate::build::rows::shown;
 use crate::infer::shape::Place;
 use crate::options::Settings;
-use crate::read::{Layout, Origin, Piece, Rows, TextBlock, encoding};
+use crate::read::{Layout, Origin, Piece, Rows, TextBlock, encoding, lines};
 use crate::rejects::Reject;
 use crate::split::value::Members;
 use crate::split::{Malformed, Records, json};
@@ -70,10 +70,10 @@ impl<'a> JsonBlock<'a> {
                 },
                 Err(malformed) => self.faulty.push((malformed, None)),
             }
-            // In JSON a line feed can only be white space.
-            if memchr::memchr(b'\n', &self.flat.as_bytes()[start..]).is_some() {
+            // In JSON a line end can only be white space.
+            if memchr::memchr2(b'\n', b'\r', &self.flat.as_bytes()[start..]).is_some() {
                 let record = self.flat.split_off(start);
-                self.flat.push_str(&record.replace('\n', " "));
+                self.flat.push_str(&record.replace(['\n', '\r'], " "));
             }
             self.flat.push('\n');
             self.sources.push(source);
@@ -83,7 +83,7 @@ impl<'a> JsonBlock<'a> {
 
 /// A piece as it came, and what a [`Reshape`] made of it.
 pub(crate) struct Reshaped {
-    original: Piece,
+    pub original: Piece,
     pub piece: Piece,
     /// Of JSON, as in [`JsonBlock`].
     sources: Option<Vec<Range<usize>>>,
@@ -100,12 +100,12 @@ impl Reshaped {
                 Piece::Rows(Rows { batch: reshape.rows(&rows.batch)?, ..rows.clone() })
             }
             (Piece::Text(block), Some(reshape))
-                if !matches!(block.origin.layout, Layout::Delimited(_)) =>
+                if matches!(block.origin.layout, Layout::JsonLines | Layout::Document) =>
             {
                 let (text, not_text) = encoding::decode(block);
                 let mut json = JsonBlock {
                     text: &text,
-                    one_a_line: matches!(block.origin.layout, Layout::Lines),
+                    one_a_line: matches!(block.origin.layout, Layout::JsonLines),
                     flat: String::with_capacity(text.len() / 2),
                     sources: Vec::new(),
                     faulty: not_text.into_iter().map(|malformed| (malformed, None)).collect(),
@@ -169,7 +169,7 @@ impl Reshaped {
                 let reject = |(row, Misfit { column, reason }): (usize, Misfit)| {
                     let index = (numbers[row] - original.first_row) as usize;
                     let record = shown(&original.batch, index)?;
-                    Ok(Reject { at: original.location(index), column, reason, record })
+                    Ok(Reject { at: original.location(index), column, reason, record, bytes: None })
                 };
                 return rows.into_iter().map(reject).collect();
             }
@@ -192,7 +192,7 @@ fn delimited_records(block: &TextBlock, settings: &Settings) -> Result<Vec<(u64,
     let (mut line, mut counted) = (block.first_line, 0);
     let locate = |span: &Range<u32>| {
         let span = span.start as usize..span.end as usize;
-        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..span.start]).count() as u64;
+        line += lines::count(&text.as_bytes()[counted..span.start]);
         counted = span.start;
         (line, span)
     };

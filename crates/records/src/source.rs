@@ -1,26 +1,25 @@
 //! Reads an input into batches: in one pass when its start tells its schema, and else in two.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
-use deltaic_protocol::{Error, Result, Schema, err};
+use deltaic_protocol::{Result, Schema};
 use deltaic_storage::{BatchStream, Context};
-use futures::future::{self, BoxFuture, Either};
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use crate::build::{self, Built};
 use crate::data::Part;
+use crate::ending::{Ending, Watch};
 use crate::infer::Evidence;
-use crate::infer::plan::{Plan, Planner};
-use crate::infer::shape::{Place, Shape};
+use crate::infer::plan::Planner;
 use crate::limits::{BLOCK_BYTES, INLINE_BYTES};
 use crate::options::Settings;
+use crate::pass::{Pass, Trace, run};
 use crate::read::bytes::Meter;
-use crate::read::{Piece, Pieces, Reading, encoding};
-use crate::rejects::{Reject, RejectsFile};
-use crate::reshape::{Misfit, Reshape, Reshaped};
-use crate::split::Records;
+use crate::read::{Piece, Pieces, Reading};
+use crate::rejects::Keeper;
+use crate::reshape::{Reshape, Reshaped};
 use crate::{Data, Options, Target};
 
 /// An input that is being read.
@@ -42,29 +41,6 @@ pub struct Traced {
     pub batches: BoxStream<'static, Result<(RecordBatch, Trace)>>,
 }
 
-/// Leads from the rows of a batch back to their records.
-pub struct Trace {
-    pass: Arc<Pass>,
-    reshaped: Reshaped,
-}
-
-impl Trace {
-    /// The columns that the batch's own file has. `None` for JSON, where each record has its own.
-    pub fn columns(&self) -> Option<Vec<String>> {
-        self.reshaped.columns()
-    }
-
-    /// Puts the records of these rows in the rejects file, or without one fails on the first.
-    pub async fn refuse(&self, mut rows: Vec<(usize, Misfit)>) -> Result<()> {
-        if rows.is_empty() {
-            return Ok(());
-        }
-        rows.sort_by_key(|(row, _)| *row);
-        self.pass.set_aside(self.reshaped.refuse(rows, &self.pass.planner.settings)?).await?;
-        self.pass.sync().await
-    }
-}
-
 /// An input that can be opened, and opened again.
 ///
 /// The schema is first inferred from the start of the input. If a later record changes it, the
@@ -76,7 +52,9 @@ pub struct Source {
     data: Data,
     settings: Arc<Settings>,
     total_bytes: Option<u64>,
-    rejects: Option<Arc<RejectsFile>>,
+    rejects: Option<Arc<Keeper>>,
+    /// What the newest pass has seen of the input's end.
+    watch: Arc<Mutex<Watch>>,
     /// Set by the newest pass when it finds that its schema is wrong.
     drifted: Arc<AtomicBool>,
     /// The start of this input has misled before.
@@ -88,7 +66,7 @@ impl Source {
     /// Checks the options, and that the files exist.
     pub fn new(mut data: Data, ctx: &Context) -> Result<Self> {
         let (settings, total_bytes) = data.check()?;
-        let rejects = settings.options.rejects.clone().map(|path| Arc::new(RejectsFile::new(path)));
+        let rejects = Keeper::new(&settings, ctx)?.map(Arc::new);
         let (ctx, drifted) = (ctx.clone(), Arc::default());
         Ok(Self {
             ctx,
@@ -96,6 +74,7 @@ impl Source {
             settings,
             total_bytes,
             rejects,
+            watch: Arc::default(),
             drifted,
             thorough: false,
             reshape: None,
@@ -124,6 +103,12 @@ impl Source {
     /// How many records the last pass has put in the rejects file.
     pub fn rejected(&self) -> u64 {
         self.rejects.as_ref().map_or(0, |rejects| rejects.count())
+    }
+
+    /// How the last pass found the input to end, for a change of a table that has these columns.
+    pub fn ending(&self, table: Option<&Schema>) -> Ending {
+        let watch = self.watch.lock().unwrap_or_else(PoisonError::into_inner);
+        watch.ending(self.rejected(), table, self.options())
     }
 
     /// Runs `consumer` on the input, and again if a late record changes the schema.
@@ -163,8 +148,9 @@ impl Source {
 
     async fn start(&mut self, target: &Target) -> Result<(Arc<Pass>, Pieces)> {
         self.thorough |= std::mem::take(&mut self.drifted).load(Ordering::Relaxed);
-        if let Some(rejects) = self.rejects.clone().filter(|rejects| rejects.count() > 0) {
-            self.ctx.blocking(move || rejects.rewind()).await?;
+        self.watch = Arc::default();
+        if let Some(rejects) = &self.rejects {
+            rejects.rewind().await?;
         }
         let planner = Arc::new(Planner::new(target, self.settings.clone())?);
         let (mut evidence, mut pieces, mut whole) = self.look(&planner, self.thorough).await?;
@@ -181,6 +167,7 @@ impl Source {
             sample: evidence,
             whole,
             drifted: self.drifted.clone(),
+            watch: self.watch.clone(),
             rejects: self.rejects.clone(),
             reshape: self.reshape.clone(),
         };
@@ -202,6 +189,9 @@ impl Source {
     /// from the first on, and whether it covers them all.
     async fn look(&self, planner: &Arc<Planner>, at_all: bool) -> Result<(Evidence, Pieces, bool)> {
         let mut evidence = Evidence::default();
+        if self.options().record_column.is_some() {
+            return Ok((evidence, self.pieces(), true));
+        }
         for part in &self.data.parts {
             let schema = match part {
                 Part::Stream(stream) => stream.schema(),
@@ -248,138 +238,4 @@ impl Source {
         }
         Ok((evidence, stream::iter(sample).chain(pieces).boxed(), whole))
     }
-}
-
-/// Does light work here and now, and other work on the pool.
-fn run<T, F>(
-    ctx: &Context,
-    light: bool,
-    work: F,
-) -> impl Future<Output = Result<T>> + Send + use<T, F>
-where
-    T: Send + 'static,
-    F: FnOnce() -> Result<T> + Send + 'static,
-{
-    if light {
-        return Either::Left(future::ready(work()));
-    }
-    let started = ctx.cpu(work);
-    Either::Right(async move { started.await? })
-}
-
-/// One pass that builds batches to a plan.
-struct Pass {
-    ctx: Context,
-    planner: Arc<Planner>,
-    plan: Plan,
-    /// What the plan was made from, and whether that was the whole input.
-    sample: Evidence,
-    whole: bool,
-    drifted: Arc<AtomicBool>,
-    rejects: Option<Arc<RejectsFile>>,
-    reshape: Option<Arc<dyn Reshape>>,
-}
-
-impl Pass {
-    fn batches(
-        self: Arc<Self>,
-        pieces: Pieces,
-    ) -> BoxStream<'static, Result<(RecordBatch, Trace)>> {
-        let pass = self.clone();
-        let start = move |piece: Result<Piece>| {
-            let light = match &piece {
-                Ok(Piece::Text(block)) => block.bytes.len() <= INLINE_BYTES,
-                Ok(Piece::Rows(rows)) => {
-                    rows.batch.num_rows() == 0 || build::rows::fits(&rows.batch, &pass.plan)
-                }
-                Err(_) => true,
-            };
-            let owned = pass.clone();
-            run(&pass.ctx, light, move || {
-                let mut reshaped = Reshaped::new(piece?, owned.reshape.as_deref())?;
-                let mut built = owned.build(&reshaped.piece)?;
-                built.rejects = reshaped.rejects(built.rejects, &owned.planner.settings)?;
-                Ok((built, reshaped))
-            })
-        };
-        let built = pieces.map(start).buffered(self.ctx.threads() * 2);
-        let next = |(pass, mut built): (Arc<Self>, BoxStream<'static, Result<_>>)| async move {
-            while let Some((Built { batch, rejects }, reshaped)) = built.try_next().await? {
-                pass.set_aside(rejects).await?;
-                if batch.num_rows() > 0 {
-                    let trace = Trace { pass: pass.clone(), reshaped };
-                    return Ok(Some(((batch, trace), (pass, built))));
-                }
-            }
-            pass.finish().await.map(|()| None)
-        };
-        stream::try_unfold((self, built.boxed()), next).boxed()
-    }
-
-    fn build(&self, piece: &Piece) -> Result<Built> {
-        let settings = &*self.planner.settings;
-        match piece {
-            Piece::Rows(rows) => {
-                if !self.sample.arrow.contains(rows.batch.schema_ref()) {
-                    self.review(Evidence::of(piece, self.planner.guide(), settings)?)?;
-                }
-                build::rows::build(rows, &self.plan, settings)
-            }
-            Piece::Text(block) => {
-                let (text, not_text) = encoding::decode(block);
-                let place = Place { block, text: &text, settings };
-                let mut records = Records::split(block, &text, settings)?;
-                records.malformed.extend(not_text);
-                build::text(&place, records, &self.plan, &|records| {
-                    if self.whole {
-                        return Ok(());
-                    }
-                    let text = Shape::of_records(&place, records, self.planner.guide())?;
-                    self.review(Evidence { text, arrow: Vec::new() })
-                })
-            }
-        }
-    }
-
-    /// Fails if the plan would have been another one had `more` been seen in time.
-    fn review(&self, more: Evidence) -> Result<()> {
-        let mut evidence = self.sample.clone();
-        evidence.add(more)?;
-        let plan = self.planner.plan(&evidence, self.whole)?;
-        if plan.same_as(&self.plan) && (self.whole || !plan.undecided) {
-            return Ok(());
-        }
-        // Having seen everything and being wrong all the same, another pass would do no better.
-        self.drifted.store(!self.whole, Ordering::Relaxed);
-        Err(changed(&plan))
-    }
-
-    async fn set_aside(&self, rejects: Vec<Reject>) -> Result<()> {
-        match self.rejects.clone() {
-            _ if rejects.is_empty() => Ok(()),
-            Some(file) => self.ctx.blocking(move || file.append(&rejects)).await,
-            None => rejects.into_iter().next().map_or(Ok(()), |first| Err(first.into_error())),
-        }
-    }
-
-    async fn finish(&self) -> Result<()> {
-        self.plan.warnings.iter().for_each(deltaic_protocol::warn_with_remedy);
-        self.sync().await
-    }
-
-    async fn sync(&self) -> Result<()> {
-        match self.rejects.clone() {
-            Some(file) if file.count() > 0 => self.ctx.blocking(move || file.sync()).await,
-            _ => Ok(()),
-        }
-    }
-}
-
-fn changed(plan: &Plan) -> Error {
-    err!(
-        InvalidData,
-        "later records change the input's columns to ({}), and it cannot be read again: \
-         declare them with --schema",
-        plan.schema
-    )
 }

@@ -57,14 +57,48 @@ fn a_decimal_in_the_last_row_of_a_pipe_makes_a_double_and_leaves_no_stray_file()
 #[test]
 fn what_is_taken_on_trust_is_said() {
     let sandbox = Sandbox::new();
-    let file = sandbox.file("saved.csv", b"Sales\n\nid,name,none\n1,Zo\xeb,\n2,Al,\nTotal,,\n");
+    let file = sandbox.file("saved.csv", b"Sales\n\nid,name,none\n1,Zo\xc3\xab,\n2,Al,\nTotal,,\n");
     let output = sandbox.run(&["write", "t", file]);
     let warnings = String::from_utf8(output.stderr).unwrap();
-    for part in ["line 3", "Windows-1252", "`none` has no value", "\"Total\" at saved.csv, line 6"]
-    {
+    for part in ["line 3", "`none` has no value", "\"Total\" at saved.csv, line 6"] {
         assert!(warnings.contains(part), "{warnings}");
     }
     assert_eq!(sandbox.rows("t"), ["1,Zoë,", "2,Al,", "Total,,"]);
+}
+
+#[test]
+fn the_flag_that_an_error_names_is_the_one_that_works() {
+    let cases: [(&[u8], _, _, _); 4] = [
+        (b"city\n\xa3\xf3d\x9f\n", "--encoding", Some("windows-1250"), vec!["Łódź"]),
+        (b"Staff,\nname,city\nAnn,Oslo\n", "--skip-lines 1", None, vec!["Ann,Oslo"]),
+        (b"Ann,4\nBob,5\n", "--header", Some("name,age"), vec!["Ann,4", "Bob,5"]),
+        (b"10:00 up\n10:01 down\n", "--format lines", None, vec!["10:00 up", "10:01 down"]),
+    ];
+    for (content, flag, value, rows) in cases {
+        let sandbox = Sandbox::new();
+        let mut write = vec!["write", "t", sandbox.file("export", content)];
+        let refusal = sandbox.fails(1, &write);
+        assert!(refusal.contains(flag) && refusal.contains("line "), "{refusal}");
+        write.extend(flag.split(' ').chain(value));
+        sandbox.ok(&write);
+        assert_eq!(sandbox.rows("t"), rows);
+    }
+}
+
+#[test]
+fn drift_stops_no_ingest() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.file("in.ndjson", "{\"n\":1}\n{\"n\":\"two\",\"new\":2}\n{oops}\n");
+    let ingest = ["ingest", "t", file, "--rows-per-commit", "1", "--rejects", "bad"];
+    let report =
+        sandbox.json(&[&ingest[..], &["--rescue", "extra", "--max-rejects", "1"]].concat());
+    assert_eq!((&report["rows_written"], &report["rows_rejected"]), (&2.into(), &1.into()));
+    assert_eq!(sandbox.rows("t"), [r#","{""n"":""two"",""new"":2}""#, "1,"]);
+
+    let whole = ["--record-column", "raw", "--schema", "raw VARIANT", "--rejects", "bad"];
+    sandbox.ok(&[&["write", "raw", file][..], &whole].concat());
+    let printed = sandbox.ok(&["read", "raw", "--format", "ndjson", "--variant", "json"]);
+    assert_eq!(printed, "{\"raw\":{\"n\":1}}\n{\"raw\":{\"n\":\"two\",\"new\":2}}\n");
 }
 
 #[test]

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use arrow::datatypes::TimeUnit;
 use deltaic_protocol::ResultExt;
-use deltaic_records::{DateOrder, DecimalMark, Format, Options};
+use deltaic_records::{DateOrder, DecimalMark, Format, Options, Storage};
 
-use crate::Result;
+use crate::{Result, StorageOptions};
 
 /// How to read a [`Data`](crate::Data). Whatever is not set is detected; where the input leaves two
 /// readings, the error names the option that decides.
@@ -38,8 +38,52 @@ impl DataOptions {
 
     /// Appends the records that do not fit to this file, each as a JSON object with its place and
     /// the reason, and lets the others land. Without it, one such record fails the operation.
+    ///
+    /// A URL names a folder, in which each commit that has rejects makes a new object.
     pub fn rejects(mut self, path: impl Into<PathBuf>) -> Self {
         self.inner.rejects = Some(path.into());
+        self
+    }
+
+    /// Fails the operation, or stops the ingest, once more records than this are
+    /// [rejected](Self::rejects).
+    pub fn max_rejects(mut self, records: u64) -> Self {
+        self.inner.max_rejects = Some(records);
+        self
+    }
+
+    /// How to reach the URL for [rejects](Self::rejects), where the environment does not say.
+    pub fn storage(mut self, options: StorageOptions) -> Self {
+        self.inner.storage = Storage(options);
+        self
+    }
+
+    /// Keeps each value that does not fit, and each field that the table lacks, in this column, and
+    /// lets the rest of its row land. The column holds a JSON object of such values by their paths.
+    /// A write adds it as a string if the table lacks it; it may also be a variant.
+    pub fn rescue(mut self, column: impl Into<String>) -> Self {
+        self.inner.rescue = Some(column.into());
+        self
+    }
+
+    /// Puts each record whole in this column, which is a string unless it is declared as a variant.
+    /// A row of CSV, Parquet or Arrow becomes a JSON object.
+    pub fn record_column(mut self, column: impl Into<String>) -> Self {
+        self.inner.record_column = Some(column.into());
+        self
+    }
+
+    /// Says that a file or a pipe is complete. Otherwise an ingest refuses a last line that has no
+    /// end, and an input whose last line has no end and does not fit replaces no rows.
+    pub fn finished(mut self, finished: bool) -> Self {
+        self.inner.finished = finished;
+        self
+    }
+
+    /// Lets text without records, or an input whose records are all rejected, replace rows. That is
+    /// refused by default, because a failed export looks the same.
+    pub fn allow_empty(mut self, allow: bool) -> Self {
+        self.inner.allow_empty = allow;
         self
     }
 
@@ -81,6 +125,12 @@ impl DataOptions {
         self
     }
 
+    /// The [unit](Self::epoch_unit) of one column, which wins over that of all.
+    pub fn epoch_unit_of(mut self, column: impl Into<String>, unit: TimeUnit) -> Self {
+        self.inner.epoch_units.push((column.into(), unit));
+        self
+    }
+
     /// Whether a CSV field that starts with a quote runs to the closing quote, as it does by default.
     pub fn quotes(mut self, quotes: bool) -> Self {
         self.inner.no_quotes = !quotes;
@@ -93,7 +143,7 @@ impl DataOptions {
         self
     }
 
-    /// Passes over this many lines at the top of each text file, and looks for no further title.
+    /// Passes over this many lines at the top of each text file, and takes the next for the header.
     pub fn skip_lines(mut self, lines: usize) -> Self {
         self.inner.skip_lines = Some(lines);
         self
@@ -106,7 +156,7 @@ impl DataOptions {
     }
 
     /// The encoding of text, by its WHATWG label, such as `windows-1251` or `shift_jis`. By default
-    /// UTF-8, UTF-16 and Windows-1252 are detected.
+    /// it is UTF-8. A byte-order mark always decides.
     pub fn encoding(mut self, label: impl Into<String>) -> Self {
         self.inner.encoding = Some(label.into());
         self

@@ -13,13 +13,14 @@ use arrow::datatypes::{
     Int8Type, Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
 use base64::Engine;
-use deltaic_protocol::{DataType, Result, bail};
+use deltaic_protocol::{DataType, Result, bail, remedy};
 
 use super::Builder;
-use crate::infer::plan::Leaf;
+use crate::infer::plan::{Basis, Leaf};
 use crate::rejects::excerpt;
 use crate::split::{Cell, Kind};
 use crate::value;
+use crate::value::digits::spells_double;
 use crate::value::number::{self, Number};
 use crate::value::time::{self, MICROS_PER_DAY, Moment};
 use crate::{DecimalMark, Options};
@@ -28,12 +29,29 @@ use crate::{DecimalMark, Options};
 type Coerced<T> = std::result::Result<T, &'static str>;
 
 const LOSSY: &str = "would not keep its exact value";
-const NANOS: &str = "would lose its digits beyond microseconds, which --truncate-nanos allows";
-const NO_UNIT: &str = "has no known unit: if it counts from 1970, pass --epoch-unit";
+const NANOS: &str = concat!(
+    "would lose its digits beyond microseconds, which ",
+    remedy!(truncate_nanos(true)),
+    " allows"
+);
+const NO_UNIT: &str =
+    concat!("has no known unit: if it counts from 1970, pass ", remedy!(epoch_unit(..)));
+const TWO_NUMBERS: &str = concat!(
+    "has two readings: pass ",
+    remedy!(decimal_mark(DecimalMark::Point)),
+    " or ",
+    remedy!(decimal_mark(DecimalMark::Comma))
+);
+const TWO_DATES: &str = concat!(
+    "has two readings: pass ",
+    remedy!(date_order(DateOrder::DayFirst)),
+    " or ",
+    remedy!(date_order(DateOrder::MonthFirst))
+);
 
 impl Builder<'_> {
     pub(super) fn leaf(&mut self, cells: &[Cell], arrow: &Arrow, leaf: &Leaf) -> Result<ArrayRef> {
-        self.irregular |= leaf.provisional && cells.iter().any(|cell| !cell.is_null());
+        self.irregular |= leaf.basis == Basis::Nothing && cells.iter().any(|cell| !cell.is_null());
         let point = leaf.mark == Some(DecimalMark::Point);
         let is_number = move |kind: Kind| kind == Kind::Number || (point && kind.is_field());
         Ok(match leaf.data_type {
@@ -43,8 +61,13 @@ impl Builder<'_> {
             DataType::Short => self.integers::<Int16Type>(cells, arrow, leaf),
             DataType::Byte => self.integers::<Int8Type>(cells, arrow, leaf),
             DataType::Double => {
-                let plain =
-                    |kind, text: &[u8]| number::plain_double(text).filter(|_| is_number(kind));
+                let inferred = leaf.basis == Basis::Values;
+                // One that would lose digits is irregular, and so changes an inferred type.
+                let plain = |kind, text: &[u8]| {
+                    number::plain_double(text).filter(|&value| {
+                        is_number(kind) && (!inferred || spells_double(text, b'.', value))
+                    })
+                };
                 primitive::<Float64Type>(
                     arrow,
                     self.values(cells, leaf, plain, &|kind, text| double(kind, text, leaf)),
@@ -78,14 +101,14 @@ impl Builder<'_> {
             }
             DataType::Date => {
                 let plain = |_, text: &[u8]| time::plain_date(text);
-                let unit = self.settings.options.epoch_unit;
-                let other = |_, text: &str| match (number::plain_integer(text.as_bytes()), unit) {
-                    (Some(days), Some(_)) => {
-                        time::days_in_range(days).ok_or("is out of range as a count of days")
-                    }
-                    (Some(_), None) => Err(NO_UNIT),
-                    (None, _) => date(text, leaf),
-                };
+                let other =
+                    |_, text: &str| match (number::plain_integer(text.as_bytes()), leaf.unit) {
+                        (Some(days), Some(_)) => {
+                            time::days_in_range(days).ok_or("is out of range as a count of days")
+                        }
+                        (Some(_), None) => Err(NO_UNIT),
+                        (None, _) => date(text, leaf),
+                    };
                 primitive::<Date32Type>(arrow, self.values(cells, leaf, plain, &other))
             }
             DataType::Timestamp | DataType::TimestampNtz => self.timestamps(cells, arrow, leaf),
@@ -139,6 +162,9 @@ impl Builder<'_> {
         other: &dyn Fn(Kind, &str) -> Coerced<T>,
     ) -> Option<T> {
         self.irregular = true;
+        if cell.is_nan(self.text) && !matches!(leaf.data_type, DataType::Float | DataType::Double) {
+            return None;
+        }
         let text = cell.text(self.text);
         let text = text.trim();
         let words_mean_null = self.settings.options.nulls.is_empty();
@@ -190,7 +216,7 @@ impl Builder<'_> {
             if let Some(count) =
                 Number::parse(text, DecimalMark::Point).filter(|count| !count.grouped)
             {
-                return since_epoch(&count, &settings.options);
+                return since_epoch(&count, leaf, &settings.options);
             }
             let (days, moment) = moment(text, leaf)?;
             if moment.nanos && !settings.options.truncate_nanos {
@@ -214,6 +240,10 @@ impl Builder<'_> {
             let range = cell.range();
             end += match (cell.kind, text[range.start..].first_chunk::<STRIDE>()) {
                 (Kind::Null, _) => {
+                    nulls.set(row);
+                    0
+                }
+                (Kind::Number, _) if cell.is_nan(self.text) => {
                     nulls.set(row);
                     0
                 }
@@ -251,7 +281,7 @@ impl Builder<'_> {
                 Kind::Array => serde_json::from_str::<Vec<u8>>(&text).ok(),
                 _ => base64::engine::general_purpose::STANDARD.decode(text.trim()).ok(),
             };
-            if bytes.is_none() && !cell.is_null() {
+            if bytes.is_none() && !cell.is_null() && !cell.is_nan(self.text) {
                 self.fault(row, format!("{} is not binary data in base64", self.shown(*cell)));
             }
             builder.append_option(bytes);
@@ -298,7 +328,7 @@ fn number(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<Number> {
         Some(mark) => read(mark),
         None => match (read(DecimalMark::Point), read(DecimalMark::Comma)) {
             (Some(point), Some(comma)) if point != comma => {
-                return Err("has two readings: pass --decimal point or --decimal comma");
+                return Err(TWO_NUMBERS);
             }
             (point, comma) => point.or(comma),
         },
@@ -319,13 +349,13 @@ fn moment(text: &str, leaf: &Leaf) -> Coerced<(i32, Moment)> {
     let moment = Moment::parse(text).ok_or("")?;
     let days = moment.days(leaf.order).ok_or(match leaf.order {
         Some(_) => "does not exist with day and month in the order of the column",
-        None => "has two readings: pass --date-order dmy or --date-order mdy",
+        None => TWO_DATES,
     })?;
     Ok((days, moment))
 }
 
-fn since_epoch(count: &Number, options: &Options) -> Coerced<i64> {
-    let digits = match options.epoch_unit.ok_or(NO_UNIT)? {
+fn since_epoch(count: &Number, leaf: &Leaf, options: &Options) -> Coerced<i64> {
+    let digits = match leaf.unit.ok_or(NO_UNIT)? {
         TimeUnit::Second => 9,
         TimeUnit::Millisecond => 6,
         TimeUnit::Microsecond => 3,

@@ -1,16 +1,23 @@
 //! Builds Arrow batches to a plan: from text, column by column, or from other Arrow batches.
 //!
 //! A value that does not fit is a [`Fault`] of its row. The rows with faults are then taken out
-//! and the rest built again, so the loops that build never have to undo anything.
+//! and the rest built again, so the loops that build never have to undo anything. With a rescue
+//! column, only the value is taken out.
 
+mod arrow_json;
+mod json_column;
 mod leaf;
 mod meaning;
 mod nested;
+mod rescue;
+pub(crate) mod rescue_rows;
 pub(crate) mod rows;
+pub(crate) mod whole;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use deltaic_protocol::Result;
 
+use self::rescue::{Rescued, Step};
 use crate::infer::plan::Plan;
 use crate::infer::shape::Place;
 use crate::options::Settings;
@@ -30,6 +37,8 @@ struct Fault {
 pub(crate) struct Built {
     pub batch: RecordBatch,
     pub rejects: Vec<Reject>,
+    /// Some value went to the rescue column.
+    pub rescued: bool,
 }
 
 /// Builds the arrays of one text.
@@ -37,13 +46,21 @@ struct Builder<'a> {
     text: &'a str,
     settings: &'a Settings,
     faults: Vec<Fault>,
+    rescued: Vec<Rescued>,
     /// Something was not spelled the plain way, so it may tell inference something new.
     irregular: bool,
 }
 
+/// How many faults and rescued values a builder had at some point.
+#[derive(Clone, Copy)]
+struct Mark {
+    faults: usize,
+    rescued: usize,
+}
+
 impl<'a> Builder<'a> {
     fn new(text: &'a str, settings: &'a Settings) -> Self {
-        Self { text, settings, faults: Vec::new(), irregular: false }
+        Self { text, settings, faults: Vec::new(), rescued: Vec::new(), irregular: false }
     }
 
     fn fault(&mut self, row: usize, reason: String) {
@@ -51,23 +68,41 @@ impl<'a> Builder<'a> {
         self.faults.push(Fault { row, column: String::new(), reason });
     }
 
-    /// Says that the faults from `first` on were within the field `name`.
-    fn name_faults(&mut self, first: usize, name: &str) {
-        for fault in &mut self.faults[first..] {
+    fn mark(&self) -> Mark {
+        Mark { faults: self.faults.len(), rescued: self.rescued.len() }
+    }
+
+    /// Says that what was found since `mark` was within the field `name`.
+    fn name_since(&mut self, mark: Mark, name: &str) {
+        for fault in &mut self.faults[mark.faults..] {
             let dot = if fault.column.is_empty() { "" } else { "." };
             fault.column = format!("{name}{dot}{}", fault.column);
+        }
+        for rescued in &mut self.rescued[mark.rescued..] {
+            rescued.steps.push(Step::Name(name.to_owned()));
         }
     }
 
     fn columns(&mut self, records: &Records<'_>, plan: &Plan) -> Result<Vec<ArrayRef>> {
         let rows = records.spans.len();
-        let arrays = self.fields(&records.columns, rows, plan.arrow.fields(), &plan.nodes)?;
-        for &index in &plan.required {
-            let first = self.faults.len();
-            self.refuse_nulls(&arrays[index], |_| true);
-            self.name_faults(first, &plan.schema.fields[index].name);
+        let fields = &plan.arrow.fields()[..plan.nodes.len()];
+        let mut arrays = self.fields(&records.columns, rows, fields, &plan.nodes)?;
+        if let Some(rescue) = &plan.rescue {
+            let (array, faults) = rescue::column(std::mem::take(&mut self.rescued), rows, rescue)?;
+            arrays.push(array);
+            self.faults.extend(faults);
         }
+        self.refuse_missing(&arrays, plan);
         Ok(arrays)
+    }
+
+    /// Faults the nulls of the plan's NOT NULL columns.
+    fn refuse_missing(&mut self, arrays: &[ArrayRef], plan: &Plan) {
+        for &index in &plan.required {
+            let mark = self.mark();
+            self.refuse_nulls(&arrays[index], |_| true);
+            self.name_since(mark, &plan.schema.fields[index].name);
+        }
     }
 }
 
@@ -98,9 +133,14 @@ pub(crate) fn text(
     }
     faulty.sort_by_key(|(malformed, _)| malformed.span.start);
     Ok(Built {
+        rescued: has_rescued(plan, &arrays),
         batch: batch(plan, arrays, records.spans.len())?,
         rejects: Reject::in_text(place, faulty),
     })
+}
+
+fn has_rescued(plan: &Plan, arrays: &[ArrayRef]) -> bool {
+    plan.rescue.is_some() && arrays.last().is_some_and(|array| array.null_count() < array.len())
 }
 
 fn batch(plan: &Plan, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ListArray, MapArray, StructArray, new_null_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType as Arrow, FieldRef, Fields};
-use deltaic_format::variant::VariantColumn;
+use arrow::datatypes::{DataType as Arrow, FieldRef};
 use deltaic_protocol::{DataType, Result, bail};
 use hashbrown::HashSet;
 
 use super::Builder;
+use super::json_column::JsonColumn;
+use super::rescue::Step;
 use crate::infer::plan::{Node, UNKNOWN_COLUMN};
-use crate::rejects::excerpt;
 use crate::split::json::{self, Items};
 use crate::split::{Cell, Kind, RawColumn, by_name, folded};
 
@@ -21,7 +21,7 @@ impl Builder<'_> {
         &mut self,
         columns: &[RawColumn<'_>],
         rows: usize,
-        fields: &Fields,
+        fields: &[FieldRef],
         nodes: &[Node],
     ) -> Result<Vec<ArrayRef>> {
         let mut arrays: Vec<Option<ArrayRef>> = vec![None; fields.len()];
@@ -36,7 +36,7 @@ impl Builder<'_> {
                     .get(&*folded(&column.name))
                     .copied(),
             };
-            let first = self.faults.len();
+            let mark = self.mark();
             match index {
                 Some(index) => {
                     arrays[index] = Some(self.array(
@@ -45,9 +45,14 @@ impl Builder<'_> {
                         &nodes[index],
                     )?);
                 }
-                None => self.refuse_values(&column.cells),
+                None => {
+                    self.refuse_values(&column.cells);
+                    if self.settings.options.rescue.is_some() {
+                        self.rescue_faults(mark.faults, &column.cells);
+                    }
+                }
             }
-            self.name_faults(first, &column.name);
+            self.name_since(mark, &column.name);
         }
         let filled = arrays.into_iter().zip(fields);
         Ok(filled
@@ -73,7 +78,22 @@ impl Builder<'_> {
         }
     }
 
-    fn array(&mut self, cells: &[Cell], arrow: &Arrow, node: &Node) -> Result<ArrayRef> {
+    /// The array of some cells. If there is a rescue column, those that do not fit go there.
+    pub(super) fn array(&mut self, cells: &[Cell], arrow: &Arrow, node: &Node) -> Result<ArrayRef> {
+        let mark = self.mark();
+        let array = self.convert(cells, arrow, node)?;
+        if self.faults.len() == mark.faults || self.settings.options.rescue.is_none() {
+            return Ok(array);
+        }
+        self.rescued.truncate(mark.rescued);
+        let mut fitting = cells.to_vec();
+        for row in self.rescue_faults(mark.faults, cells) {
+            fitting[row] = Cell::NULL;
+        }
+        self.convert(&fitting, arrow, node)
+    }
+
+    fn convert(&mut self, cells: &[Cell], arrow: &Arrow, node: &Node) -> Result<ArrayRef> {
         match node {
             Node::Leaf(leaf) if leaf.data_type != DataType::Variant => {
                 return self.leaf(cells, arrow, leaf);
@@ -94,9 +114,9 @@ impl Builder<'_> {
                 for (field, array) in
                     fields.iter().zip(&arrays).filter(|(field, _)| !field.is_nullable())
                 {
-                    let first = self.faults.len();
+                    let mark = self.mark();
                     self.refuse_nulls(array, |row| cells[row].kind == Kind::Object);
-                    self.name_faults(first, field.name());
+                    self.name_since(mark, field.name());
                 }
                 let build =
                     || StructArray::try_new_with_length(fields.clone(), arrays, nulls, cells.len());
@@ -105,7 +125,7 @@ impl Builder<'_> {
             (Node::Array(node), Arrow::List(field)) => {
                 let nulls = self.validity(cells, Kind::Array, "an array");
                 let items = json::items(self.text, cells, Kind::Array);
-                let values = self.items(&items.values, &items.offsets, field, node)?;
+                let values = self.items(&items.values, &items, field, node)?;
                 let offsets = OffsetBuffer::new(items.offsets.into());
                 self.unless_faults(first, || {
                     ListArray::try_new(field.clone(), offsets, values, nulls)
@@ -117,8 +137,8 @@ impl Builder<'_> {
                 let nulls = self.validity(cells, Kind::Object, "an object");
                 let items = json::items(self.text, cells, Kind::Object);
                 self.refuse_repeated_keys(&items);
-                let keys = self.items(&items.keys, &items.offsets, &pair[0], &nodes[0])?;
-                let values = self.items(&items.values, &items.offsets, &pair[1], &nodes[1])?;
+                let keys = self.items(&items.keys, &items, &pair[0], &nodes[0])?;
+                let values = self.items(&items.values, &items, &pair[1], &nodes[1])?;
                 let offsets = OffsetBuffer::new(items.offsets.into());
                 self.unless_faults(first, || {
                     let pairs = StructArray::try_new(pair.clone(), vec![keys, values], None)?;
@@ -141,10 +161,10 @@ impl Builder<'_> {
 
     /// Which cells are of `kind`. The others must be null.
     fn validity(&mut self, cells: &[Cell], kind: Kind, wanted: &str) -> Option<NullBuffer> {
-        for (row, cell) in
-            cells.iter().enumerate().filter(|(_, cell)| cell.kind != kind && !cell.is_null())
-        {
-            self.fault(row, format!("{} is not {wanted}", self.shown(*cell)));
+        for (row, cell) in cells.iter().enumerate() {
+            if cell.kind != kind && !cell.is_null() && !cell.is_nan(self.text) {
+                self.fault(row, format!("{} is not {wanted}", self.shown(*cell)));
+            }
         }
         let nulls: NullBuffer = cells.iter().map(|cell| cell.kind == kind).collect();
         (nulls.null_count() > 0).then_some(nulls)
@@ -154,17 +174,26 @@ impl Builder<'_> {
     fn items(
         &mut self,
         cells: &[Cell],
-        offsets: &[i32],
+        items: &Items,
         field: &FieldRef,
         node: &Node,
     ) -> Result<ArrayRef> {
-        let first = self.faults.len();
+        let mark = self.mark();
         let array = self.array(cells, field.data_type(), node)?;
-        if !field.is_nullable() && self.faults.len() == first {
+        if !field.is_nullable() && self.faults.len() == mark.faults {
             self.refuse_nulls(&array, |_| true);
         }
-        for fault in &mut self.faults[first..] {
-            fault.row = offsets.partition_point(|&offset| offset as usize <= fault.row) - 1;
+        let row_of = |item| items.offsets.partition_point(|&offset| offset as usize <= item) - 1;
+        for fault in &mut self.faults[mark.faults..] {
+            fault.row = row_of(fault.row);
+        }
+        for rescued in &mut self.rescued[mark.rescued..] {
+            let item = rescued.row;
+            rescued.row = row_of(item);
+            rescued.steps.push(match items.keys.get(item) {
+                Some(key) => Step::Name(key.text(self.text).into_owned()),
+                None => Step::Index(item - items.offsets[rescued.row] as usize),
+            });
         }
         Ok(array)
     }
@@ -183,16 +212,13 @@ impl Builder<'_> {
     }
 
     fn variants(&mut self, cells: &[Cell]) -> Result<ArrayRef> {
-        let mut column = VariantColumn::default();
+        let mut column = JsonColumn::new(&DataType::Variant);
         for (row, cell) in cells.iter().enumerate() {
             if cell.is_null() {
-                column.append_null();
-            } else if let Err(error) = column.append_json(cell.json(self.text)) {
-                self.fault(
-                    row,
-                    format!("{} cannot be a variant: {error}", excerpt(cell.json(self.text))),
-                );
-                column.append_null();
+                column.push_null();
+            } else if let Err(reason) = column.push(cell.json(self.text)) {
+                self.fault(row, reason);
+                column.push_null();
             }
         }
         column.finish()
@@ -217,6 +243,7 @@ impl Builder<'_> {
         let mut builder = Builder::new(&text, self.settings);
         let array = builder.array(&cells, arrow, node)?;
         self.faults.append(&mut builder.faults);
+        self.rescued.append(&mut builder.rescued);
         Ok(array)
     }
 }

@@ -27,9 +27,9 @@ pub(crate) fn fits(batch: &RecordBatch, plan: &Plan) -> bool {
     })
 }
 
-/// Casts a batch. Without a rejects file, only the first fault of each column is looked for.
+/// Casts a batch. Without a place for faults, only the first fault of each column is looked for.
 pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Built> {
-    let every_fault = settings.options.rejects.is_some();
+    let every_fault = settings.options.rejects.is_some() || settings.options.rescue.is_some();
     let batch = &rows.batch;
     let positions = by_name(batch.schema_ref().fields().iter().map(|field| field.name().as_str()));
     let column = |field: &Field| match positions.get(&*folded(&field.name)) {
@@ -66,6 +66,7 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Bui
         return Ok(Built {
             batch: super::batch(plan, arrays, batch.num_rows())?,
             rejects: Vec::new(),
+            rescued: false,
         });
     }
 
@@ -81,10 +82,11 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Bui
             column: Some(column),
             reason,
             record: shown(batch, row)?,
+            bytes: None,
         })
     };
     let rejects = faults.into_iter().map(reject).collect::<Result<_>>()?;
-    Ok(Built { batch: super::batch(plan, arrays, keep.true_count())?, rejects })
+    Ok(Built { batch: super::batch(plan, arrays, keep.true_count())?, rejects, rescued: false })
 }
 
 /// Coerces between strings and other scalars as the values of JSON are, and puts zoneless

@@ -5,6 +5,7 @@
 //! applies the rules of [`scalar`].
 
 mod batches;
+pub(crate) mod catch_all;
 pub(crate) mod plan;
 mod scalar;
 pub(crate) mod shape;
@@ -13,7 +14,7 @@ mod walk;
 use arrow::datatypes::SchemaRef;
 use deltaic_protocol::{Field, Result, Schema};
 
-use self::shape::{Place, Shape};
+use self::shape::{Guide, Place, Shape};
 use crate::options::Settings;
 use crate::read::{Piece, encoding};
 use crate::split::Records;
@@ -28,11 +29,12 @@ pub(crate) struct Evidence {
 }
 
 impl Evidence {
-    /// Looks at a piece. `guide` has the columns whose types are settled already.
-    pub fn of(piece: &Piece, guide: &Schema, settings: &Settings) -> Result<Self> {
+    /// Looks at a piece.
+    pub fn of(piece: &Piece, guide: Guide<'_>, settings: &Settings) -> Result<Self> {
         match piece {
             Piece::Rows(rows) => Ok(Self { arrow: vec![rows.batch.schema()], ..Self::default() }),
             Piece::Text(block) => {
+                guide.check_header(&block.origin)?;
                 let text = encoding::decode(block).0;
                 let records = Records::split(block, &text, settings)?;
                 let place = Place { block, text: &text, settings };

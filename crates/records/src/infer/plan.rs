@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
-use deltaic_protocol::{ColumnPath, DataType, Error, Field, Result, Schema, bail, err};
+use arrow::datatypes::{SchemaRef, TimeUnit};
+use deltaic_protocol::{
+    ColumnPath, DataType, Error, Field, Result, Schema, bail, err, remedy, same_name,
+};
 
 use super::batches::{self, Untyped};
+use super::catch_all::{self, Rescue};
 use super::scalar;
-use super::shape::Shape;
+use super::shape::{Guide, Shape};
 use super::walk::Walk;
 use super::{Evidence, nullable};
 use crate::options::Settings;
@@ -20,7 +23,7 @@ pub(super) const IMAGES: [&str; 2] = ["before", "after"];
 pub(super) const PAYLOAD: &str = "payload";
 
 /// How the values of one type are read.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Node {
     Leaf(Leaf),
     Struct(Vec<Node>),
@@ -31,13 +34,25 @@ pub(crate) enum Node {
 }
 
 /// How scalars are read.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Leaf {
     pub data_type: DataType,
     pub mark: Option<DecimalMark>,
     pub order: Option<DateOrder>,
-    /// The type was chosen for want of values, so any value may change it.
-    pub provisional: bool,
+    /// What an integer counts, if it may stand for a time.
+    pub unit: Option<TimeUnit>,
+    pub basis: Basis,
+}
+
+/// What a type rests on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Basis {
+    /// The table or the caller.
+    Settled,
+    /// The values so far.
+    Values,
+    /// It was chosen for want of values, so any value may change it.
+    Nothing,
 }
 
 /// How an input becomes batches.
@@ -46,8 +61,9 @@ pub(crate) struct Plan {
     pub schema: Schema,
     pub arrow: SchemaRef,
     pub table_schema: Schema,
-    /// One for each column.
+    /// One for each column but the rescue column, which comes last.
     pub nodes: Vec<Node>,
+    pub rescue: Option<Rescue>,
     /// The columns in which a null is a fault of its record.
     pub required: Vec<usize>,
     pub warnings: Vec<String>,
@@ -56,6 +72,29 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// The plan for one of the columns alone.
+    pub fn only(&self, index: usize) -> Self {
+        let schema = Schema::new([self.schema.fields[index].clone()]);
+        Self {
+            arrow: schema.to_arrow(),
+            table_schema: schema.clone(),
+            schema,
+            nodes: vec![self.nodes[index].clone()],
+            rescue: None,
+            required: Vec::new(),
+            warnings: Vec::new(),
+            undecided: false,
+        }
+    }
+
+    fn with_rescue(mut self, rescue: &Rescue) -> Self {
+        if self.table_schema.field(&rescue.field.name).is_none() {
+            self.table_schema.fields.push(rescue.field.clone());
+        }
+        self.schema.fields.push(rescue.field.clone());
+        Self { arrow: self.schema.to_arrow(), rescue: Some(rescue.clone()), ..self }
+    }
+
     /// Whether the two make the same batches of the same input.
     pub fn same_as(&self, other: &Self) -> bool {
         fn same(one: &Node, other: &Node) -> bool {
@@ -86,6 +125,9 @@ pub(crate) struct Planner {
     settled: Schema,
     /// The same, with the fields of an envelope.
     enveloped: Option<Schema>,
+    rescue: Option<Rescue>,
+    /// Takes the place of all evidence when records land whole.
+    whole_records: Option<Evidence>,
 }
 
 impl Planner {
@@ -95,6 +137,11 @@ impl Planner {
             (Some(table), Some(declared)) => with_declared(table, declared, target)?,
             (table, declared) => table.as_deref().or(declared).cloned().unwrap_or_default(),
         };
+        let whole_records = catch_all::of_whole_records(target, &settings.options)?;
+        let rescue = Rescue::new(target, &settled, &settings.options)?;
+        if let Some(rescue) = &rescue {
+            settled.fields.retain(|field| !same_name(&field.name, &rescue.field.name));
+        }
         let changes = matches!(target.purpose, Purpose::Source | Purpose::Envelope);
         if changes {
             settled.fields.iter_mut().for_each(|field| field.nullable = true);
@@ -108,17 +155,38 @@ impl Planner {
                 let added = added.filter(|field| settled.field(&field.name).is_none());
                 Schema::new(settled.fields.iter().cloned().chain(added))
             });
-        Ok(Self { settings, target: target.clone(), settled, enveloped })
+        Ok(Self { settings, target: target.clone(), settled, enveloped, rescue, whole_records })
     }
 
-    /// The columns whose types are settled before the input is seen.
-    pub fn guide(&self) -> &Schema {
-        self.enveloped.as_ref().unwrap_or(&self.settled)
+    /// What is known before the input is seen.
+    pub fn guide(&self) -> Guide<'_> {
+        Guide {
+            schema: self.enveloped.as_ref().unwrap_or(&self.settled),
+            rescues_others: self.fixed().is_some()
+                && self.rescue.as_ref().is_some_and(|rescue| rescue.read.is_empty()),
+        }
+    }
+
+    /// The table's columns, unless it may gain more.
+    fn fixed(&self) -> Option<&Schema> {
+        (self.target.table.is_some() && !self.target.evolve).then_some(&self.settled)
     }
 
     /// The plan for an input of which `evidence` has been seen; `whole` if that is all of it.
     pub fn plan(&self, evidence: &Evidence, whole: bool) -> Result<Plan> {
-        let Target { table, evolve, purpose } = &self.target;
+        // The rescue column alone makes no table.
+        let is_blank = evidence.text.fields().is_empty() && evidence.arrow.is_empty();
+        match &self.rescue {
+            Some(rescue) if !is_blank || self.target.table.is_some() => {
+                let narrowed = rescue.narrow(evidence, self.fixed())?;
+                Ok(self.plan_columns(&narrowed, whole)?.with_rescue(rescue))
+            }
+            _ => self.plan_columns(self.whole_records.as_ref().unwrap_or(evidence), whole),
+        }
+    }
+
+    fn plan_columns(&self, evidence: &Evidence, whole: bool) -> Result<Plan> {
+        let Target { table, evolve, purpose, .. } = &self.target;
         let text = &evidence.text;
         let open =
             *evolve || table.is_none() || matches!(purpose, Purpose::Source | Purpose::Envelope);
@@ -170,6 +238,7 @@ impl Planner {
             schema,
             table_schema,
             nodes,
+            rescue: None,
             required,
             warnings,
             undecided,
@@ -240,10 +309,11 @@ fn with_declared(table: &Schema, declared: &Schema, target: &Target) -> Result<S
             Some(own) if bare(own) != bare(field) => bail!(
                 InvalidInput,
                 "the column `{}` is declared as {}, but the table has it as {}, and an established \
-                 type stays: leave it out of --schema",
+                 type stays: leave it out of {}",
                 field.name,
                 field.data_type,
-                own.data_type
+                own.data_type,
+                remedy!(schema(..))
             ),
             None if matches!(target.purpose, Purpose::Source | Purpose::Envelope) => {
                 settled.fields.push(field.clone());
@@ -263,7 +333,12 @@ fn is_plain(field: &Field) -> bool {
     field.nullable && !is_computed(field) && field.default_expression().is_none()
 }
 
-pub(crate) const UNKNOWN_COLUMN: &str = "is not in the table: pass --evolve to add new columns";
+pub(crate) const UNKNOWN_COLUMN: &str = concat!(
+    "is not in the table: pass ",
+    remedy!(evolve(true)),
+    " to add new columns, or keep their values with ",
+    remedy!(rescue(..))
+);
 
 fn unknown_column(path: &ColumnPath) -> Error {
     err!(InvalidInput, "the column `{}` {UNKNOWN_COLUMN}", path.parts().join("."))

@@ -1,8 +1,9 @@
 //! What single values say about their column, and the type that follows from all of them.
 
-use deltaic_protocol::DataType;
+use deltaic_protocol::{DataType, remedy};
 
 use crate::split::{Cell, Kind};
+use crate::value::digits::{Digits, spells_double};
 use crate::value::number::{self, Number};
 use crate::value::time::{self, Moment};
 use crate::value::{plain_boolean, spells_null};
@@ -50,6 +51,14 @@ pub(super) const DELIMITED: Facts = 1 << 23;
 pub(super) const BY_COMMAS: Facts = 1 << 24;
 pub(super) const BY_SEMICOLONS: Facts = 1 << 25;
 
+/// NaN or an infinity, which no decimal holds.
+const NON_FINITE: Facts = 1 << 26;
+/// JSON's bare `NaN`: a double among numbers or alone, and else null.
+pub(super) const NAN: Facts = 1 << 27;
+
+/// The most digits of a decimal.
+const PRECISION: u32 = 38;
+
 /// Integers up to this size are all exact as doubles.
 const EXACT_IN_DOUBLE: u64 = 1 << 53;
 
@@ -84,15 +93,24 @@ fn small_integer(bytes: &[u8]) -> bool {
 fn json_number(bytes: &[u8], text: &str) -> Facts {
     if small_integer(bytes) {
         NUMBER
-    } else if number::plain_double(bytes).is_some() {
-        NUMBER | FRACTION
+    } else if let Some(value) = number::plain_double(bytes) {
+        plain_fraction(bytes, value)
+    } else if text == "NaN" {
+        NAN
     } else {
-        Number::parse(text, DecimalMark::Point).map_or(NUMBER | FRACTION, |number| needs(&number))
+        let number = Number::parse(text, DecimalMark::Point);
+        number.map_or(NUMBER | FRACTION | NON_FINITE, |number| needs(&number, text, b'.'))
     }
 }
 
-fn needs(number: &Number) -> Facts {
-    let double = if number.to_double().is_none() { BEYOND_DOUBLE } else { 0 };
+fn plain_fraction(text: &[u8], value: f64) -> Facts {
+    NUMBER | FRACTION | if spells_double(text, b'.', value) { 0 } else { BEYOND_DOUBLE }
+}
+
+/// `text` is how the number is written, with the decimal mark `mark`.
+fn needs(number: &Number, text: &str, mark: u8) -> Facts {
+    let is_kept = |value| number.whole || spells_double(text.as_bytes(), mark, value);
+    let double = if number.to_double().is_some_and(is_kept) { 0 } else { BEYOND_DOUBLE };
     let size = match number.scaled(0) {
         _ if !number.whole => FRACTION,
         Some(value) if i64::try_from(value).is_ok() => 0,
@@ -113,7 +131,11 @@ fn field(text: &str, options: &Options) -> Facts {
         Some(_) if text.eq_ignore_ascii_case("yes") => return YES,
         Some(_) if text.eq_ignore_ascii_case("no") => return NO,
         Some(_) if !bytes.last().is_some_and(u8::is_ascii_digit) && bytes.len() < 10 => {
-            return if number::non_finite(text).is_some() { NUMBER | FRACTION } else { TEXT };
+            return if number::non_finite(text).is_some() {
+                NUMBER | FRACTION | NON_FINITE
+            } else {
+                TEXT
+            };
         }
         Some(_) => return moment(text).map_or(TEXT, |(facts, _)| facts),
     }
@@ -121,27 +143,44 @@ fn field(text: &str, options: &Options) -> Facts {
     let after_point = bytes.iter().rev().position(|&byte| byte == b'.');
     if options.decimal_mark != Some(DecimalMark::Comma)
         && after_point.is_some_and(|digits| digits != 3)
-        && number::plain_double(bytes).is_some()
+        && let Some(value) = number::plain_double(bytes)
     {
-        return NUMBER | FRACTION | POINT;
+        return plain_fraction(bytes, value) | POINT;
     }
     if let Some((facts, _)) = moment(text) {
         return facts;
     }
     if number::non_finite(text).is_some() {
-        return NUMBER | FRACTION;
+        return NUMBER | FRACTION | NON_FINITE;
     }
     if let Some(mark) = options.decimal_mark {
-        return Number::parse(text, mark).map_or(TEXT, |number| needs(&number));
+        return Number::parse(text, mark)
+            .map_or(TEXT, |number| needs(&number, text, byte_of(mark)));
     }
     match (Number::parse(text, DecimalMark::Point), Number::parse(text, DecimalMark::Comma)) {
-        (Some(point), Some(comma)) if point == comma => needs(&point),
+        (Some(point), Some(comma)) if point == comma => needs(&point, text, b'.'),
         (Some(point), Some(_)) if point.grouped => NUMBER | COMMA_OR_GROUP,
         (Some(_), Some(_)) => NUMBER | POINT_OR_GROUP,
-        (Some(point), None) => needs(&point) | POINT,
+        (Some(point), None) => needs(&point, text, b'.') | POINT,
         // `192.168.100.200` is more often an address than a number.
-        (None, Some(comma)) if !comma.whole => needs(&comma) | COMMA,
+        (None, Some(comma)) if !comma.whole => needs(&comma, text, b',') | COMMA,
         (None, _) => TEXT,
+    }
+}
+
+fn byte_of(mark: DecimalMark) -> u8 {
+    if mark == DecimalMark::Comma { b',' } else { b'.' }
+}
+
+/// The digits that a decimal needs for a number with these facts, however it proves to be read.
+pub(super) fn digits(cell: Cell, text: &str, facts: Facts, options: &Options) -> Digits {
+    let read = |mark| Digits::of(cell.bytes(text).trim_ascii(), mark);
+    match options.decimal_mark {
+        _ if facts & NON_FINITE != 0 => Digits::default(),
+        Some(mark) if cell.kind.is_field() => read(byte_of(mark)),
+        _ if facts & (POINT_OR_GROUP | COMMA_OR_GROUP) != 0 => read(b'.').max(read(b',')),
+        _ if facts & COMMA != 0 => read(b','),
+        _ => read(b'.'),
     }
 }
 
@@ -204,36 +243,46 @@ pub(super) fn undecided(
 
 /// Whether any of the values is more than a null.
 pub(super) fn has_value(column: Facts) -> bool {
-    column & (CLASSES | NULL_WORD) != 0
+    column & (CLASSES | NULL_WORD | NAN) != 0
 }
 
 /// The type of a new column of scalars, or why it can only be a string. The reason is empty when
 /// the values are plainly text.
 pub(super) fn data_type(
     column: Facts,
+    digits: Digits,
     mark: Option<DecimalMark>,
     options: &Options,
 ) -> Result<DataType, &'static str> {
     let has = |facts: Facts| column & facts != 0;
     let classes = column & CLASSES;
     match classes {
-        NUMBER if has(COMMA) && has(BY_COMMAS) => {
-            Err("values such as \"1,5\" may be lists; if they are numbers, pass --decimal comma")
-        }
+        0 if has(NAN) => Ok(DataType::Double),
+        NUMBER if has(COMMA) && has(BY_COMMAS) => Err(concat!(
+            "values such as \"1,5\" may be lists; if they are numbers, pass ",
+            remedy!(decimal_mark(DecimalMark::Comma))
+        )),
         NUMBER => {
-            let fraction = has(FRACTION)
+            let fits_decimal =
+                !has(NON_FINITE) && digits.whole.saturating_add(digits.scale) <= PRECISION;
+            let fraction = has(FRACTION | NAN)
                 || (has(POINT_OR_GROUP) && mark != Some(DecimalMark::Comma))
                 || (has(COMMA_OR_GROUP) && mark != Some(DecimalMark::Point));
             match fraction {
                 true if !has(BEYOND_DOUBLE) => Ok(DataType::Double),
+                true if fits_decimal => {
+                    Ok(DataType::Decimal { precision: 38, scale: digits.scale as u8 })
+                }
                 false if !has(BEYOND_LONG | BEYOND_DECIMAL) => Ok(DataType::Long),
                 false if !has(BEYOND_DECIMAL) => Ok(DataType::Decimal { precision: 38, scale: 0 }),
                 _ => Err("no number type holds all of its values without rounding one"),
             }
         }
-        MOMENT if has(NANOS) && !options.truncate_nanos => {
-            Err("a timestamp holds only microseconds; --truncate-nanos drops the digits beyond")
-        }
+        MOMENT if has(NANOS) && !options.truncate_nanos => Err(concat!(
+            "a timestamp holds only microseconds; ",
+            remedy!(truncate_nanos(true)),
+            " drops the digits beyond"
+        )),
         MOMENT if has(TIME) => Ok(DataType::Timestamp),
         MOMENT => Ok(DataType::Date),
         BOOLEAN => Ok(DataType::Boolean),
@@ -251,15 +300,19 @@ pub(super) fn doubt(first_text: &str, texts_are_few: bool) -> Option<&'static st
         // A code such as 007 is meant as text, and so is a number in JSON quotes.
         None
     } else if texts_are_few {
-        Some(
-            "though most of its values are not text. To refuse such values, declare its type with --schema",
-        )
+        Some(concat!(
+            "though most of its values are not text. To refuse such values, declare its type with ",
+            remedy!(schema(..))
+        ))
     } else if bare.len() < first_text.trim_start_matches('-').len()
         && (is_number(DecimalMark::Point) || is_number(DecimalMark::Comma))
     {
         Some("since a number would lose the signs around it")
     } else if Moment::parse(first_text).is_some_and(|moment| !moment.iso) {
-        Some("which is not ISO 8601. If it holds dates, declare it with --schema")
+        Some(concat!(
+            "which is not ISO 8601. If it holds dates, declare it with ",
+            remedy!(schema(..))
+        ))
     } else {
         None
     }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use deltaic_protocol::{DataType, MAX_SCHEMA_DEPTH, Result, ResultExt, Schema, bail};
+use deltaic_protocol::{DataType, MAX_SCHEMA_DEPTH, Result, ResultExt, Schema, bail, remedy};
 use hashbrown::HashMap;
 
 use super::scalar::{self, Facts};
 use crate::limits::MAX_COLUMNS;
 use crate::options::Settings;
-use crate::read::{Layout, TextBlock};
+use crate::read::{Layout, Origin, TextBlock};
 use crate::rejects::Location;
 use crate::split::{Cell, Kind, RawColumn, Records, folded, json};
+use crate::value::digits::Digits;
 
 /// How much of a value is kept as an example.
 const KEPT_CHARS: usize = 100;
@@ -22,10 +23,44 @@ pub(crate) struct Place<'a> {
     pub settings: &'a Settings,
 }
 
+/// What is known of the columns before the input is seen.
+#[derive(Clone, Copy)]
+pub(crate) struct Guide<'a> {
+    /// Those whose types are settled.
+    pub schema: &'a Schema,
+    /// All others are rescued as they are, so they need no type.
+    pub rescues_others: bool,
+}
+
+impl Guide<'_> {
+    /// Refuses a header that may be none, unless its names are known to be columns.
+    pub fn check_header(self, origin: &Origin) -> Result<()> {
+        let Layout::Delimited(dialect) = &origin.layout else { return Ok(()) };
+        let name = origin.name.as_deref().unwrap_or("the input");
+        let is_known = |name| self.schema.field(name).is_some();
+        if let Some(doubt) = &dialect.doubt
+            && !dialect.given_names().all(is_known)
+        {
+            return Err(doubt.clone().context(name));
+        }
+        if self.rescues_others && !dialect.given_names().any(is_known) {
+            bail!(
+                InvalidData,
+                "{name}: the header has none of the table's columns, so nothing could land but in \
+                 the rescue column. If there is no header, name the columns with {}",
+                remedy!(header(..))
+            );
+        }
+        Ok(())
+    }
+}
+
 /// What has been seen of one column.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Shape {
     pub(super) facts: Facts,
+    /// Enough for all of its numbers.
+    pub(super) digits: Digits,
     /// How many values were plain text, and how many were of some type.
     pub(super) texts: u64,
     pub(super) typed: u64,
@@ -47,8 +82,17 @@ impl Shape {
         self.by_name.get(&*folded(name)).map(|&index| &self.fields[index].1)
     }
 
-    /// The shape of a block's records. `guide` has the columns whose types are settled.
-    pub fn of_records(place: &Place<'_>, records: &Records<'_>, guide: &Schema) -> Result<Self> {
+    /// The shape with only the fields whose names pass.
+    pub(super) fn only(&self, passes: impl Fn(&str) -> bool) -> Result<Self> {
+        let mut kept = Self::default();
+        for (name, shape) in self.fields.iter().filter(|(name, _)| passes(name)) {
+            kept.add_field(name, shape.clone())?;
+        }
+        Ok(kept)
+    }
+
+    /// The shape of a block's records.
+    pub fn of_records(place: &Place<'_>, records: &Records<'_>, guide: Guide<'_>) -> Result<Self> {
         let delimiter = match &place.block.origin.layout {
             Layout::Delimited(dialect) if dialect.syntax.delimiter == b',' => {
                 scalar::DELIMITED | scalar::BY_COMMAS
@@ -60,7 +104,11 @@ impl Shape {
             _ => 0,
         };
         let mut shape = Self::default();
-        shape.see_fields(place, &records.columns, Some(guide), 0)?;
+        if let (Layout::Text, [line]) = (&place.block.origin.layout, &records.columns[..]) {
+            shape.add_field(&line.name, Self { facts: scalar::TEXT, ..Self::default() })?;
+            return Ok(shape);
+        }
+        shape.see_fields(place, &records.columns, Some(guide.schema), guide.rescues_others, 0)?;
         shape.fields.iter_mut().for_each(|(_, column)| column.facts |= delimiter);
         Ok(shape)
     }
@@ -70,6 +118,7 @@ impl Shape {
         place: &Place<'_>,
         columns: &[RawColumn<'_>],
         guide: Option<&Schema>,
+        rescues_others: bool,
         depth: usize,
     ) -> Result<()> {
         let known =
@@ -77,7 +126,10 @@ impl Shape {
         for column in columns {
             let index = known.as_ref().and_then(|known| known.get(&*folded(&column.name)));
             let data_type = guide.zip(index).map(|(guide, &index)| &guide.fields[index].data_type);
-            let shape = Self::of_cells(place, &column.cells, data_type, depth);
+            if data_type.is_none() && rescues_others {
+                continue;
+            }
+            let shape = Self::of_cells(place, &column.cells, data_type, rescues_others, depth);
             self.add_field(&column.name, shape.context(|| format!("column `{}`", column.name))?)?;
         }
         Ok(())
@@ -87,6 +139,7 @@ impl Shape {
         place: &Place<'_>,
         cells: &[Cell],
         known: Option<&DataType>,
+        rescues_others: bool,
         depth: usize,
     ) -> Result<Self> {
         let mut shape = Self::default();
@@ -100,6 +153,10 @@ impl Shape {
             let facts = scalar::facts(*cell, place.text, &place.settings.options);
             shape.facts |= facts;
             shape.typed += u64::from(facts & scalar::CLASSES & !scalar::TEXT != 0);
+            if facts & scalar::NUMBER != 0 && known.is_none() {
+                let digits = scalar::digits(*cell, place.text, facts, &place.settings.options);
+                shape.digits = shape.digits.max(digits);
+            }
             if facts & scalar::TEXT != 0 {
                 shape.texts += 1;
                 if shape.first_text.is_none() && known.is_none() {
@@ -113,12 +170,13 @@ impl Shape {
             bail!(
                 LimitExceeded,
                 "values nest over {MAX_SCHEMA_DEPTH} levels deep: declare the column as VARIANT or \
-                 STRING with --schema"
+                 STRING with {}",
+                remedy!(schema(..))
             );
         }
         let items = |kind, known| {
             let items = json::items(place.text, cells, kind);
-            Self::of_cells(place, &items.values, known, depth + 1)
+            Self::of_cells(place, &items.values, known, rescues_others, depth + 1)
                 .map(|shape| Some(Box::new(shape)))
         };
         let has = |facts| shape.facts & facts != 0;
@@ -132,6 +190,7 @@ impl Shape {
                     place,
                     &json::objects(place.text, cells)?.columns,
                     Some(guide),
+                    rescues_others,
                     depth + 1,
                 )?;
             }
@@ -141,6 +200,7 @@ impl Shape {
                     place,
                     &json::objects(place.text, cells)?.columns,
                     None,
+                    rescues_others,
                     depth + 1,
                 )?;
             }
@@ -168,6 +228,7 @@ impl Shape {
             return Ok(());
         }
         self.facts |= later.facts;
+        self.digits = self.digits.max(later.digits);
         self.texts += later.texts;
         self.typed += later.typed;
         self.first_text = self.first_text.take().or(later.first_text);

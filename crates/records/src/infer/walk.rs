@@ -1,13 +1,20 @@
 //! Gives each column, at any depth, its type and the way its values are read.
 
-use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema, same_name};
+use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema, remedy, same_name};
 
-use super::plan::{IMAGES, Leaf, Node, PAYLOAD};
+use super::plan::{Basis, IMAGES, Leaf, Node, PAYLOAD};
 use super::scalar::{self, Facts};
 use super::shape::Shape;
 use crate::rejects::excerpt;
 use crate::split::{by_name, folded};
 use crate::{DateOrder, DecimalMark, Options};
+
+const NO_VALUE: &str = concat!(
+    "has no value to tell its type, so it becomes a string. Declare it with ",
+    remedy!(schema(..)),
+    ", or let it wait with ",
+    remedy!(evolve(true))
+);
 
 /// A walk over the evidence and the settled types together.
 pub(super) struct Walk<'a> {
@@ -123,7 +130,8 @@ impl Walk<'_> {
                     Node::Map([key_node, value_node].into()),
                 )
             }
-            _ => self.leaf(shape.facts, known.clone(), *known == DataType::Void),
+            DataType::Void => self.leaf(shape.facts, DataType::Void, Basis::Nothing, path),
+            _ => self.leaf(shape.facts, known.clone(), Basis::Settled, path),
         })
     }
 
@@ -143,8 +151,9 @@ impl Walk<'_> {
                 return Ok(element
                     .map(|(element, node)| (DataType::array(element), Node::Array(node.into()))));
             }
+            0 if facts & scalar::NAN != 0 => return Ok(Some(self.new_scalar(shape, path))),
             0 if scalar::has_value(facts) => {
-                return Ok(Some(self.leaf(facts, DataType::String, true)));
+                return Ok(Some(self.leaf(facts, DataType::String, Basis::Nothing, path)));
             }
             0 => {}
             _ => return Ok(Some(self.new_scalar(shape, path))),
@@ -152,18 +161,21 @@ impl Walk<'_> {
         if self.evolve {
             return Ok(None);
         }
-        self.warn(path, "has no value to tell its type, so it becomes a string. Declare it with --schema, or let it wait with --evolve");
-        Ok(Some(self.leaf(facts, DataType::String, true)))
+        self.warn(path, NO_VALUE);
+        Ok(Some(self.leaf(facts, DataType::String, Basis::Nothing, path)))
     }
 
     fn new_scalar(&mut self, shape: &Shape, path: &ColumnPath) -> (DataType, Node) {
         let mark = scalar::decimal_mark(shape.facts, self.input, self.options);
-        let data_type = scalar::data_type(shape.facts, mark, self.options);
+        let data_type = scalar::data_type(shape.facts, shape.digits, mark, self.options);
         match (&data_type, &shape.first_text) {
             (Ok(data_type), _) if shape.facts & scalar::NULL_WORD != 0 => self.warn(
                 path,
-                &format!("is {data_type}, so words such as NA and NULL in it are null; --null says which mean null"),
+                &format!("is {data_type}, so words such as NA and NULL in it are null; {} says which mean null", remedy!(null(..))),
             ),
+            (Ok(data_type @ DataType::Decimal { scale: 1.., .. }), _) => {
+                self.warn(path, &format!("is {data_type}, since a double would round some of its values"));
+            }
             (Err(""), Some(first)) if let Some(doubt) = scalar::doubt(&first.0, shape.texts <= shape.typed) => {
                 self.warn(path, &format!("becomes a string because of {} at {}, {doubt}", excerpt(&first.0), first.1));
             }
@@ -173,10 +185,16 @@ impl Walk<'_> {
         self.undecided |= shape.facts & scalar::TEXT == 0
             && data_type.is_err()
             && scalar::undecided(shape.facts, mark, Some(DateOrder::DayFirst));
-        self.leaf(shape.facts, data_type.unwrap_or(DataType::String), false)
+        self.leaf(shape.facts, data_type.unwrap_or(DataType::String), Basis::Values, path)
     }
 
-    fn leaf(&mut self, facts: Facts, data_type: DataType, provisional: bool) -> (DataType, Node) {
+    fn leaf(
+        &mut self,
+        facts: Facts,
+        data_type: DataType,
+        basis: Basis,
+        path: &ColumnPath,
+    ) -> (DataType, Node) {
         use DataType::*;
         let (mut mark, mut order) = (Some(DecimalMark::Point), Some(DateOrder::DayFirst));
         match data_type {
@@ -187,7 +205,8 @@ impl Walk<'_> {
             _ => {}
         }
         self.undecided |= data_type != String && scalar::undecided(facts, mark, order);
-        (data_type.clone(), Node::Leaf(Leaf { data_type, mark, order, provisional }))
+        let unit = path.parts().first().and_then(|column| self.options.epoch_unit_of(column));
+        (data_type.clone(), Node::Leaf(Leaf { data_type, mark, order, unit, basis }))
     }
 
     fn warn(&mut self, path: &ColumnPath, what: &str) {

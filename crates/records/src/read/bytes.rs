@@ -78,6 +78,8 @@ pub(crate) struct Opened {
     pub name: Arc<str>,
     /// Its size, if known: a hint for buffers.
     pub size: Option<u64>,
+    /// It cannot grow, and would show if it were cut: it is in memory, or compressed.
+    pub finished: bool,
     /// The file that holds exactly these bytes.
     path: Option<PathBuf>,
     /// What has been looked at, but not consumed.
@@ -89,7 +91,12 @@ pub(crate) struct Opened {
 
 impl Opened {
     pub fn new(name: &str, reader: Reader, size: Option<u64>) -> Self {
-        Self { name: name.into(), size, path: None, head: Vec::new(), reader, unspool: None }
+        let (name, head) = (name.into(), Vec::new());
+        Self { name, size, finished: false, path: None, head, reader, unspool: None }
+    }
+
+    pub fn finished(self) -> Self {
+        Self { finished: true, ..self }
     }
 
     pub fn metered(self, meter: Arc<Meter>) -> Self {
@@ -136,7 +143,7 @@ impl Opened {
             true => Box::new(flate2::read::MultiGzDecoder::new(self.into_reader())),
             false => Box::new(zstd::Decoder::new(self.into_reader()).map_err(io_error)?),
         };
-        Ok(Self { unspool, ..Self::new(&name, Box::new(Decompressing(reader)), None) })
+        Ok(Self { unspool, ..Self::new(&name, Box::new(Decompressing(reader)), None) }.finished())
     }
 
     /// The input as a file, copied to a temporary one if need be: a footer is read first.

@@ -1,6 +1,6 @@
 //! Names the format of an input from its first bytes and its extension.
 
-use deltaic_protocol::{Result, bail};
+use deltaic_protocol::{Result, bail, remedy};
 
 use super::bytes::Opened;
 use crate::Format;
@@ -35,7 +35,11 @@ pub(super) fn format(opened: &mut Opened, given: Option<Format>) -> Result<Optio
     };
     match (given, by_content) {
         (Some(given), Some(found)) if given != found => {
-            bail!(InvalidInput, "it holds {found:?} data, not {given:?}: leave out --format")
+            bail!(
+                InvalidInput,
+                "it holds {found:?} data, not {given:?}: leave out {}",
+                remedy!(format(..))
+            )
         }
         _ => {}
     }

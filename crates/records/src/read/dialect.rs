@@ -1,23 +1,20 @@
-//! Learns from the start of delimited text what its delimiter is and where its header stands.
+//! Learns from the start of delimited text how it is written: its delimiter, its quotes, its header.
 
-use std::borrow::Cow;
-
-use deltaic_protocol::{Result, bail};
+use deltaic_protocol::{Error, Result, bail, err, remedy, warn_with_remedy};
 use hashbrown::HashSet;
 
-use crate::DecimalMark;
+use super::header::{self, Header, is_typed};
+use super::lines;
+use super::samples::{Sample, agreement, samples};
+use crate::Format;
 use crate::limits::MAX_COLUMNS;
 use crate::options::Settings;
-use crate::split::csv::{Fields, Syntax};
+use crate::split::csv::Syntax;
 use crate::split::{Kind, folded};
-use crate::value::number::Number;
-use crate::value::plain_boolean;
-use crate::value::time::Moment;
+use crate::value::number::non_finite;
+use crate::value::spells_null;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-
-/// The records that are looked at, and so the most that a title above the header may have.
-const SNIFF_RECORDS: usize = 64;
 
 /// How one delimited text is written.
 #[derive(Debug)]
@@ -26,9 +23,10 @@ pub(crate) struct Dialect {
     pub names: Vec<Name>,
     /// The fields up to the last one that the header names. A record needs this many.
     pub named_width: usize,
-
-    /// Every field is in quotes, so they tell nothing, and `""` is null rather than empty text.
-    pub quotes_everything: bool,
+    pub quoting: Quoting,
+    pub heading: Heading,
+    /// Why the header may be none. It stands only if its names are known to be columns.
+    pub doubt: Option<Error>,
 }
 
 /// The name of a column.
@@ -39,77 +37,25 @@ pub(crate) struct Name {
     pub given: bool,
 }
 
-/// A record that is not blank.
-struct Sample<'a> {
-    fields: Vec<(Cow<'a, str>, Kind)>,
-    start: usize,
-    end: usize,
+/// Which fields are in quotes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Quoting {
+    /// Those that need them, for all that can be told.
+    Some,
+    /// All text, so a bare `NULL` is none.
+    Text,
+    /// Every one. Quotes then tell nothing, and `""` is null rather than empty text.
+    Everything,
 }
 
-impl Sample<'_> {
-    fn texts(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
-        self.fields.iter().map(|(text, _)| text.trim())
-    }
-
-    fn filled(&self) -> usize {
-        self.texts().filter(|text| !text.is_empty()).count()
-    }
-}
-
-fn samples(text: &str, syntax: Syntax) -> Vec<Sample<'_>> {
-    let (mut reader, mut samples) = (Fields::new(text, syntax), Vec::new());
-    while !reader.is_done() && samples.len() < SNIFF_RECORDS {
-        let (start, mut fields, mut last) = (reader.at, Vec::new(), false);
-        while !last {
-            let cell;
-            (cell, last) = reader.next();
-            fields.push((cell.text(text), cell.kind));
-        }
-        let sample = Sample { fields, start, end: reader.at.min(text.len()) };
-        // Quotes that make no sense speak against this delimiter.
-        let sensible = reader.problem.take().is_none() || samples.is_empty();
-        if sample.filled() > 0 && sensible {
-            samples.push(sample);
-        }
-    }
-    samples
-}
-
-/// How many records have the commonest width above one, and that width.
-fn agreement(samples: &[Sample<'_>]) -> (usize, usize) {
-    let count = |width| samples.iter().filter(|sample| sample.fields.len() == width).count();
-    let widths = samples.iter().map(|sample| sample.fields.len()).filter(|&width| width > 1);
-    widths.map(|width| (count(width), width)).max().unwrap_or((0, 1))
-}
-
-/// Whether a text is a value of some type, and so unlikely to be a name.
-fn is_typed(text: &str) -> bool {
-    plain_boolean(text.as_bytes()).is_some()
-        || Number::parse(text, DecimalMark::Point).is_some()
-        || Number::parse(text, DecimalMark::Comma).is_some()
-        || Moment::parse(text).is_some()
-}
-
-/// The index of the header. It is the first record, unless that plainly is a title and a later
-/// one plainly is a header.
-fn find_header(samples: &[Sample<'_>]) -> usize {
-    let width = agreement(samples).1;
-    let named = |sample: &Sample<'_>| {
-        let blanks = sample.texts().skip(1).rev().skip_while(|text| text.is_empty());
-        let widest = samples.iter().map(Sample::filled).max().unwrap_or(0).min(width);
-        sample.fields.len() >= width
-            && sample.filled() * 2 > widest
-            && blanks.filter(|text| text.is_empty()).count() == 0
-    };
-    let Some(index @ 1..) = samples.iter().position(named) else { return 0 };
-    let (above, header, below) = (&samples[..index], &samples[index], &samples[index + 1..]);
-    let set_apart = above[index - 1].end < header.start;
-    let over_values = below.iter().any(|sample| sample.texts().any(is_typed));
-    let sparse_above = above
-        .iter()
-        .all(|sample| sample.fields.len() < width || sample.filled() * 2 <= header.filled());
-    let plainly = !header.texts().any(is_typed) && sparse_above && (set_apart || over_values);
-    if plainly { index } else { 0 }
+/// Where the names come from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Heading {
+    /// From the caller.
+    Given,
+    Line,
+    /// From a line in which the text ends.
+    UnfinishedLine,
 }
 
 impl Dialect {
@@ -117,79 +63,72 @@ impl Dialect {
     /// `None` if there is nothing in it.
     pub(super) fn sniff(
         head: &str,
-        tabs: bool,
+        format: Option<Format>,
         settings: &Settings,
         name: &str,
     ) -> Result<Option<(Self, usize)>> {
         let options = &settings.options;
-        // Excel takes a first line such as `sep=;` for the delimiter.
-        let (declared, text) = match head.split_once('\n') {
-            Some((first, rest))
-                if let [b's', b'e', b'p', b'=', byte] = first.trim_end_matches('\r').as_bytes() =>
-            {
-                (Some(*byte), rest)
-            }
-            _ => (None, head),
-        };
-        let quotes = !options.no_quotes;
-        let delimiter =
-            settings.delimiter.or(declared).unwrap_or_else(|| find_delimiter(text, tabs, quotes));
+        let (declared, text) = declared_delimiter(head);
+        let declared = settings.delimiter.or(declared);
+        let lines_before =
+            |at: usize| lines::count(&head.as_bytes()[..head.len() - text.len() + at]) as usize;
+        let (quotes, may_have_title) = (!options.no_quotes, options.skip_lines.is_none());
+        let delimiter = declared.unwrap_or_else(|| {
+            find_delimiter(text, format == Some(Format::Tsv), quotes, may_have_title)
+        });
         let mut syntax = Syntax { delimiter, padded: false, quotes };
         let mut rows = samples(text, syntax);
-        let lines_before = |at: usize| head[..head.len() - text.len() + at].lines().count();
         if let Some(names) = &options.header {
-            let dialect = Self::new(names.iter().map(String::as_str), syntax, false)?;
+            let mut dialect = Self::new(names.iter().map(String::as_str), syntax, 1)?;
+            if quotes_all_text(&rows, 0, delimiter) {
+                dialect.quoting = Quoting::Text;
+            }
             return Ok(Some((dialect, lines_before(0))));
         }
-        if rows.is_empty() {
-            return Ok(None);
-        }
-
-        syntax.padded = delimiter != b' ' && {
-            let spaced = |row: &Sample<'_>| {
-                row.fields.len() > 1
-                    && row.fields[1..].iter().all(|(text, _)| text.starts_with(' '))
-            };
-            rows.iter().filter(|row| spaced(row)).count() * 2 > rows.len()
-                && rows.iter().take(4).any(spaced)
-        };
+        syntax.padded = delimiter != b' ' && is_padded(&rows);
         if syntax.padded {
             rows = samples(text, syntax);
         }
-        let index = if options.skip_lines.is_some() { 0 } else { find_header(&rows) };
-        let Some(header) = rows.get(index) else { return Ok(None) };
-        let line = lines_before(header.start) + 1 + options.skip_lines.unwrap_or(0);
-        if header.texts().any(|text| text.contains(['\0', '\u{fffd}'])) {
-            bail!(
-                InvalidData,
-                "line {line}: the header is not UTF-8 text. Name the file's format with --format, \
-                 or its encoding with --encoding"
-            );
-        }
+
+        let found = if may_have_title { header::find(&rows) } else { Header::First };
+        let index = if let Header::Later(index) = found { index } else { 0 };
+        let Some((header, below)) = rows[index..].split_first() else { return Ok(None) };
+        let line_of = |start: usize| options.skip_lines.unwrap_or(0) + lines_before(start) + 1;
+        let line = line_of(header.start);
+        check_is_text(header, line)?;
+        let doubt = match found {
+            _ if !may_have_title => None,
+            Header::Later(_) => None,
+            Header::FirstOr(other) => Some(title_or_header(line, line_of(rows[other].start))),
+            Header::First if header::looks_like_record(header, below) => Some(no_header(line)),
+            Header::First if header.fields.len() > 1 || below.is_empty() => None,
+            Header::First => match header_with_another_delimiter(text, quotes) {
+                Some(start) if declared.is_none() => Some(title_or_header(line, line_of(start))),
+                _ if format.is_none() && header::looks_like_prose(header, below) => {
+                    Some(no_header(line))
+                }
+                _ => None,
+            },
+        };
         if index > 0 {
-            tracing::warn!(
+            warn_with_remedy(format!(
                 "{name}: the header is taken to be line {line}, and what is above it a title; \
-                 --skip-lines says otherwise"
-            );
-        } else if header.texts().filter(|text| is_typed(text)).count() * 2 >= header.fields.len() {
-            tracing::warn!(
-                "{name}: line {line} is taken for the header, though it looks like a record; \
-                 --header names the columns of a file that has none"
-            );
+                 {} makes the first line the header",
+                remedy!(skip_lines(0))
+            ));
         }
-        let is_quoted =
-            |(_, kind): &(_, Kind)| matches!(kind, Kind::QuotedField | Kind::EscapedField);
-        let quotes_everything = rows[index..].iter().all(|row| row.fields.iter().all(is_quoted))
-            && rows[index + 1..].iter().any(|row| row.texts().any(is_typed));
-        let dialect = Self::new(header.texts(), syntax, quotes_everything)?;
-        Ok(Some((dialect, lines_before(header.end))))
+
+        let dialect = Self::new(header.texts(), syntax, line);
+        let dialect = dialect.map_err(|error| doubt.clone().unwrap_or(error))?;
+        let has_line_end = text[..header.end].ends_with(['\n', '\r']);
+        let heading = if has_line_end { Heading::Line } else { Heading::UnfinishedLine };
+        let quoting = quoting(&rows[index..], delimiter);
+        let header_lines = lines_before(header.end) + usize::from(!has_line_end);
+        Ok(Some((Self { quoting, heading, doubt, ..dialect }, header_lines)))
     }
 
-    fn new<'a>(
-        names: impl Iterator<Item = &'a str>,
-        syntax: Syntax,
-        quotes_everything: bool,
-    ) -> Result<Self> {
+    /// `line` is that of the header.
+    fn new<'a>(names: impl Iterator<Item = &'a str>, syntax: Syntax, line: usize) -> Result<Self> {
         let name = |(index, text): (usize, &str)| match text {
             "" => Name { text: format!("_c{index}"), given: false },
             _ => Name { text: text.to_owned(), given: true },
@@ -207,22 +146,42 @@ impl Dialect {
             bail!(
                 InvalidData,
                 "the header has the column `{}` twice, and case does not tell names apart: rename \
-                 one, or replace the header with --skip-lines 1 --header NAMES",
-                twice.text
+                 one, or replace the header with {} and {}",
+                twice.text,
+                remedy!(skip_lines = line),
+                remedy!(header(..))
             );
         }
         drop(seen);
         let named_width = names.iter().rposition(|name| name.given).map_or(0, |last| last + 1);
-        Ok(Self { syntax, names, named_width, quotes_everything })
+        let (quoting, heading) = (Quoting::Some, Heading::Given);
+        Ok(Self { syntax, names, named_width, quoting, heading, doubt: None })
+    }
+
+    /// The names that the header gives.
+    pub fn given_names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().filter(|name| name.given).map(|name| name.text.as_str())
+    }
+}
+
+/// The delimiter that a first line such as `sep=;` declares for Excel, and the text after that.
+fn declared_delimiter(head: &str) -> (Option<u8>, &str) {
+    match head.as_bytes() {
+        [b's', b'e', b'p', b'=', byte, b'\r' | b'\n', ..] if !b"\r\n\"".contains(byte) => {
+            (Some(*byte), &head[lines::after_end(head.as_bytes(), 5)..])
+        }
+        _ => (None, head),
     }
 }
 
 /// The delimiter on whose count the most records agree. It must occur in the header.
-fn find_delimiter(text: &str, tabs: bool, quotes: bool) -> u8 {
+fn find_delimiter(text: &str, tabs: bool, quotes: bool, may_have_title: bool) -> u8 {
     let expected = if tabs { b'\t' } else { b',' };
     let score = |&delimiter: &u8| {
         let rows = samples(text, Syntax { delimiter, padded: true, quotes });
-        let in_header = rows.get(find_header(&rows)).is_some_and(|header| header.fields.len() > 1);
+        let splits = |row: &Sample<'_>| row.fields.len() > 1;
+        let in_header = rows.first().is_some_and(splits)
+            || (may_have_title && matches!(header::find(&rows), Header::Later(_)));
         let (count, width) = if in_header { agreement(&rows) } else { (0, 1) };
         (count, width, delimiter == expected)
     };
@@ -230,4 +189,88 @@ fn find_delimiter(text: &str, tabs: bool, quotes: bool) -> u8 {
         return expected;
     }
     DELIMITERS.into_iter().max_by_key(score).unwrap_or(expected)
+}
+
+/// Where the header would start if the first line were a title above records that all have a
+/// delimiter which it lacks.
+fn header_with_another_delimiter(text: &str, quotes: bool) -> Option<usize> {
+    DELIMITERS.into_iter().find_map(|delimiter| {
+        let rows = samples(text, Syntax { delimiter, padded: true, quotes });
+        let table = rows.get(1..)?;
+        let (header, below) = table.split_first()?;
+        let all_agree = !below.is_empty() && agreement(table).0 == table.len();
+        (all_agree && header::support(header, below, false).is_some()).then_some(header.start)
+    })
+}
+
+fn is_padded(rows: &[Sample<'_>]) -> bool {
+    let spaced = |row: &Sample<'_>| {
+        row.fields.len() > 1 && row.fields[1..].iter().all(|(text, _)| text.starts_with(' '))
+    };
+    rows.iter().filter(|row| spaced(row)).count() * 2 > rows.len()
+        && rows.iter().take(4).any(spaced)
+}
+
+fn is_quoted(kind: Kind) -> bool {
+    matches!(kind, Kind::QuotedField | Kind::EscapedField)
+}
+
+/// The quoting of a header and the records below it.
+fn quoting(rows: &[Sample<'_>], delimiter: u8) -> Quoting {
+    let all_quoted = rows.iter().flat_map(|row| &row.fields).all(|(_, kind)| is_quoted(*kind));
+    if all_quoted && rows[1..].iter().any(|row| row.texts().any(is_typed)) {
+        Quoting::Everything
+    } else if quotes_all_text(rows, 1, delimiter) {
+        Quoting::Text
+    } else {
+        Quoting::Some
+    }
+}
+
+/// Whether something is in quotes that it does not need, and from `first_record` on no text is bare.
+fn quotes_all_text(rows: &[Sample<'_>], first_record: usize, delimiter: u8) -> bool {
+    let needs_quotes = |text: &str| {
+        spells_null(text)
+            || text.trim() != text
+            || text.bytes().any(|byte| byte == delimiter || b"\"\r\n".contains(&byte))
+    };
+    let is_text = |text: &str| !spells_null(text) && !is_typed(text) && non_finite(text).is_none();
+    let mut all = rows.iter().flat_map(|row| &row.fields);
+    let mut in_records = rows[first_record..].iter().flat_map(|row| &row.fields);
+    all.any(|(text, kind)| is_quoted(*kind) && !needs_quotes(text))
+        && in_records.all(|(text, kind)| is_quoted(*kind) || !is_text(text.trim()))
+}
+
+fn check_is_text(header: &Sample<'_>, line: usize) -> Result<()> {
+    if header.texts().any(|text| text.contains(['\0', '\u{fffd}'])) {
+        bail!(
+            InvalidData,
+            "line {line}: the header is not UTF-8 text. Name the file's encoding with {} \
+             (windows-1252, windows-1250, shift_jis, ...), or its format with {}",
+            remedy!(encoding(..)),
+            remedy!(format(..))
+        );
+    }
+    Ok(())
+}
+
+fn title_or_header(first: usize, other: usize) -> Error {
+    err!(
+        InvalidData,
+        "the header may be line {first}, or line {other} under a title: pass {} for the one, or {} \
+         for the other",
+        remedy!(skip_lines = first - 1),
+        remedy!(skip_lines = other - 1)
+    )
+}
+
+fn no_header(line: usize) -> Error {
+    err!(
+        InvalidData,
+        "line {line} looks like a record rather than a header. If there is no header, name the \
+         columns with {}, or read a log a line a row with {}; if the line is the header, pass {}",
+        remedy!(header(..)),
+        remedy!(format(Format::Lines)),
+        remedy!(skip_lines = line - 1)
+    )
 }

@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use deltaic_protocol::{Result, bail};
-use memchr::{memchr, memchr2, memrchr};
+use memchr::{memchr, memchr2, memchr3, memrchr};
 
-use super::{Dialect, Layout};
+use super::{Dialect, Layout, lines};
 use crate::split::csv::closing_quote;
 
 /// The spans of the records among whole records, without their line ends or blank lines.
@@ -14,20 +14,22 @@ pub(crate) fn records<'a>(
     layout: &'a Layout,
     bytes: &'a [u8],
 ) -> impl Iterator<Item = Range<usize>> + 'a {
-    let mut at = 0;
+    let (mut at, mut line_end) = (0, 0);
     std::iter::from_fn(move || {
         while at < bytes.len() {
             let start = at;
             let end = match layout {
                 Layout::Document if bytes[at].is_ascii_whitespace() => Some(at + 1),
                 Layout::Document => json_value_end(bytes, at),
-                Layout::Lines => memchr(b'\n', &bytes[at..]).map(|length| at + length + 1),
+                Layout::JsonLines => Some(json_line_end(bytes, at, &mut line_end)),
+                Layout::Text => lines::next_end(bytes, at),
                 Layout::Delimited(dialect) => csv_record_end(bytes, at, dialect),
             };
             at = end.unwrap_or(bytes.len());
-            let record = &bytes[start..at];
-            let record = record.strip_suffix(b"\n").unwrap_or(record);
-            let record = record.strip_suffix(b"\r").unwrap_or(record);
+            let mut record = &bytes[start..at];
+            while let [rest @ .., b'\n' | b'\r'] = record {
+                record = rest;
+            }
             if !record.trim_ascii().is_empty() {
                 return Some(start..start + record.len());
             }
@@ -36,18 +38,48 @@ pub(crate) fn records<'a>(
     })
 }
 
+/// How much of `rest`, which follows the last line end of a text, is surely whole records.
+/// Only JSON can show that a record is complete without a line end.
+pub(super) fn finished_length(layout: &Layout, rest: &[u8]) -> usize {
+    let Some(last) = records(layout, rest).last() else { return rest.len() };
+    let record = rest[last.clone()].trim_ascii();
+    let is_json = matches!(layout, Layout::JsonLines | Layout::Document);
+    let is_closed = record == b"null" || json_value_end(record, 0) == Some(record.len());
+    if is_json && is_closed { rest.len() } else { last.start }
+}
+
+/// The end of the NDJSON record at `at`. A lone CR ends it after a value, and is white space within
+/// one. `line_end` remembers the next LF, which may be far.
+fn json_line_end(bytes: &[u8], at: usize, line_end: &mut usize) -> usize {
+    let end = lines::next_end(bytes, at).unwrap_or(bytes.len());
+    if bytes[end - 1] != b'\r' || bytes[at..end].trim_ascii().is_empty() {
+        return end;
+    }
+    if *line_end <= at {
+        *line_end = memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length + 1);
+    }
+    let line = &bytes[..*line_end];
+    let start = line.len() - line[at..].trim_ascii_start().len();
+    let value_end = json_value_end(line, start).unwrap_or(line.len());
+    let gap = line[value_end..].iter().take_while(|byte| b" \t".contains(byte)).count();
+    match line.get(value_end + gap) {
+        Some(b'\r') => lines::after_end(line, value_end + gap),
+        _ => line.len(),
+    }
+}
+
 fn opens_field(bytes: &[u8], quote: usize, dialect: &Dialect) -> bool {
     let mut before =
         bytes[..quote].iter().rev().skip_while(|&&byte| dialect.syntax.padded && byte == b' ');
     dialect.syntax.quotes
-        && before.next().is_none_or(|&byte| byte == dialect.syntax.delimiter || byte == b'\n')
+        && before.next().is_none_or(|byte| [dialect.syntax.delimiter, b'\n', b'\r'].contains(byte))
 }
 
 fn csv_record_end(bytes: &[u8], mut at: usize, dialect: &Dialect) -> Option<usize> {
     loop {
-        at += memchr2(b'\n', b'"', &bytes[at..])?;
-        if bytes[at] == b'\n' {
-            return Some(at + 1);
+        at += memchr3(b'\n', b'\r', b'"', &bytes[at..])?;
+        if bytes[at] != b'"' {
+            return Some(lines::after_end(bytes, at));
         }
         if opens_field(bytes, at, dialect) {
             at = closing_quote(bytes, at + 1)?.0;
@@ -64,8 +96,8 @@ fn csv_boundary(bytes: &[u8], dialect: &Dialect) -> usize {
             Some(b'"') if bytes[at] != b'"' => Some(at + 1),
             _ => memchr(b'"', &bytes[at..]).map(|length| at + length),
         };
-        if let Some(length) = memrchr(b'\n', &bytes[at..quote.unwrap_or(bytes.len())]) {
-            boundary = at + length + 1;
+        if let length @ 1.. = lines::last_end(&bytes[at..quote.unwrap_or(bytes.len())]) {
+            boundary = at + length;
         }
         at = match quote {
             Some(quote) if !opens_field(bytes, quote, dialect) => quote + 1,
@@ -114,7 +146,8 @@ impl Framer {
     /// The brackets and commas around a document's records become spaces.
     pub fn boundary(&mut self, layout: &Layout, bytes: &mut [u8]) -> usize {
         match layout {
-            Layout::Lines => memrchr(b'\n', bytes).map_or(0, |at| at + 1),
+            Layout::JsonLines => memrchr(b'\n', bytes).map_or(0, |at| at + 1),
+            Layout::Text => lines::last_end(bytes),
             Layout::Delimited(dialect) => csv_boundary(bytes, dialect),
             Layout::Document => self.document_boundary(bytes),
         }

@@ -1,7 +1,7 @@
 //! From files, pipes and bytes to [`Piece`]s: blocks of whole text records, or Arrow batches.
 //!
 //! The steps, in order: [`bytes`] opens and decompresses, [`detect`] names the format, and for text
-//! [`encoding`] makes UTF-8, [`dialect`] finds CSV's delimiter and header, and [`blocks`] cuts where
+//! [`encoding`] makes UTF-8, [`dialect`] finds CSV's delimiter and [`header`], and [`blocks`] cuts where
 //! [`frame`] says that a record ends. Each file is read by a thread of its own, because reading a
 //! pipe can block for ever and must not hold up a runtime's shutdown.
 
@@ -13,7 +13,11 @@ mod detect;
 mod dialect;
 pub(crate) mod encoding;
 pub(crate) mod frame;
+mod header;
+pub(crate) mod lines;
 mod pandas;
+mod samples;
+mod window;
 
 use std::io::Cursor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,13 +28,13 @@ use ::bytes::Bytes;
 use arrow::array::RecordBatch;
 use deltaic_protocol::{Error, Result, err};
 use deltaic_storage::Context;
+use encoding_rs::{Encoding, UTF_8};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 
 use self::blocks::Blocks;
 use self::bytes::{Meter, Opened, Seekable};
-pub(crate) use self::dialect::Dialect;
-pub(crate) use self::encoding::Guess;
+pub(crate) use self::dialect::{Dialect, Heading, Quoting};
 use crate::Format;
 use crate::data::Part;
 use crate::options::Settings;
@@ -40,10 +44,12 @@ use crate::rejects::Location;
 #[derive(Debug)]
 pub(crate) enum Layout {
     /// One JSON object a line.
-    Lines,
+    JsonLines,
     /// JSON objects that may span lines, perhaps in an array.
     Document,
     Delimited(Dialect),
+    /// Lines, each of which is one value.
+    Text,
 }
 
 /// What the blocks of one text have in common.
@@ -52,15 +58,16 @@ pub(crate) struct Origin {
     /// What messages call it. Values pushed by a program have no name, and count records, not lines.
     pub name: Option<Arc<str>>,
     pub layout: Layout,
-    pub encoding: Guess,
-    /// The user has been told that it is Windows-1252.
-    pub warned: AtomicBool,
+    /// What it was before it became UTF-8.
+    pub encoding: &'static Encoding,
+    /// Its last record is complete even without a line end, by its nature or the caller's word.
+    pub finished: bool,
 }
 
 impl Origin {
     /// Of JSON lines that were made in this process.
     pub fn of_lines(name: Option<Arc<str>>) -> Self {
-        Self { name, layout: Layout::Lines, encoding: Guess::Utf8, warned: false.into() }
+        Self { name, layout: Layout::JsonLines, encoding: UTF_8, finished: true }
     }
 }
 
@@ -71,13 +78,14 @@ pub(crate) struct TextBlock {
     pub bytes: Bytes,
     /// The line that the block starts on, from 1.
     pub first_line: u64,
+    /// It is the text's last record, and nothing in it shows that the record is complete.
+    pub unfinished: bool,
 }
 
 impl TextBlock {
     /// Where a byte of the block's decoded text is, for a message.
     pub fn locate(&self, text: &str, at: usize) -> Location {
-        let before = memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count();
-        self.location(self.first_line + before as u64)
+        self.location(self.first_line + lines::count(&text.as_bytes()[..at]))
     }
 
     pub fn location(&self, line: u64) -> Location {
@@ -152,7 +160,7 @@ impl Reading {
             Part::Bytes(bytes, format) => {
                 let size = Some(bytes.len() as u64);
                 let opened = Opened::new("the input", Box::new(Cursor::new(bytes)), size);
-                let finds = self.finds(opened, Some(format));
+                let finds = self.finds(opened.finished(), Some(format));
                 stream::iter(finds.unwrap_or_else(|error| Box::new([Err(error)].into_iter())))
                     .boxed()
             }

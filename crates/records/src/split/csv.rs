@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
+use deltaic_protocol::remedy;
+use memchr::{memchr, memchr_iter, memchr2};
+
 use super::search::{FieldEnds, field_starts, next_quote};
 use super::{Cell, Kind, Malformed, RawColumn, Records};
-use crate::read::Dialect;
+use crate::read::{Dialect, Quoting};
 
 /// How fields are set apart.
 #[derive(Clone, Copy, Debug)]
@@ -31,24 +34,25 @@ pub(super) fn records<'a>(text: &'a str, dialect: &'a Dialect) -> Records<'a> {
 /// Splits the usual block, in which nothing is quoted or amiss, a column at a time.
 fn grid(text: &[u8], dialect: &Dialect) -> Option<(Vec<Vec<Cell>>, Records<'static>)> {
     let (Syntax { delimiter, padded, quotes }, width) = (dialect.syntax, dialect.names.len());
-    if padded
-        || width == 1
-        || text.last() != Some(&b'\n')
-        || (quotes && memchr::memchr(b'"', text).is_some())
-    {
+    if padded || width == 1 || text.last() != Some(&b'\n') {
         return None;
     }
+    let returns = match memchr2(b'"', b'\r', text) {
+        None => 0,
+        Some(first) if quotes && memchr(b'"', &text[first..]).is_some() => return None,
+        Some(_) => memchr_iter(b'\r', text).count(),
+    };
     let (starts, lines) = field_starts(text, delimiter);
     if starts.len() != lines * width + 1 {
         return None;
     }
     let span = |row: usize| starts[row * width]..starts[(row + 1) * width] - 1;
     let spans: Vec<Range<u32>> = (0..lines).map(span).collect();
-    let is_usual = |span: &Range<u32>| {
-        let end = span.end as usize;
-        text[end] == b'\n' && span.len() > width && !text[..end].ends_with(b"\r\r")
-    };
-    if !spans.iter().all(is_usual) {
+    let is_usual = |span: &Range<u32>| text[span.end as usize] == b'\n' && span.len() > width;
+    let ends_in_return = |span: &&Range<u32>| text[span.end as usize - 1] == b'\r';
+    if !spans.iter().all(is_usual)
+        || (returns > 0 && returns != spans.iter().filter(ends_in_return).count())
+    {
         return None;
     }
     let column = |index: usize| {
@@ -63,8 +67,9 @@ fn grid(text: &[u8], dialect: &Dialect) -> Option<(Vec<Vec<Cell>>, Records<'stat
 }
 
 fn by_field(text: &str, dialect: &Dialect) -> (Vec<Vec<Cell>>, Records<'static>) {
-    let rows = memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1;
+    let rows = memchr_iter(b'\n', text.as_bytes()).count() + 1;
     let width = dialect.names.len();
+    let empty_is_null = dialect.quoting == Quoting::Everything;
     // Each field takes at least a byte, however many blank lines there are.
     let rows = rows.min(text.len() / width + 1);
     let mut columns: Vec<Vec<Cell>> = (0..width).map(|_| Vec::with_capacity(rows)).collect();
@@ -74,7 +79,7 @@ fn by_field(text: &str, dialect: &Dialect) -> (Vec<Vec<Cell>>, Records<'static>)
         let (start, mut count, mut filled) = (fields.at, 0, 0);
         loop {
             let (mut cell, last) = fields.next();
-            if dialect.quotes_everything && cell.range().is_empty() {
+            if empty_is_null && cell.range().is_empty() {
                 cell = Cell::NULL;
             }
             if let Some(column) = columns.get_mut(count) {
@@ -108,10 +113,12 @@ fn by_field(text: &str, dialect: &Dialect) -> (Vec<Vec<Cell>>, Records<'static>)
 fn wrong_width(count: usize, dialect: &Dialect) -> String {
     format!(
         "the record has {count} field{}, but the header has {}. A value with {:?} in it needs \
-         quotes; if the header or the delimiter was mistaken, pass --skip-lines or --delimiter",
+         quotes; if the header or the delimiter was mistaken, pass {} or {}",
         if count == 1 { "" } else { "s" },
         dialect.named_width,
         char::from(dialect.syntax.delimiter),
+        remedy!(skip_lines(..)),
+        remedy!(delimiter(..)),
     )
 }
 
@@ -148,10 +155,6 @@ impl<'a> Fields<'a> {
             return self.quoted(start + 1);
         }
         let (mut end, last) = self.end();
-        // Python on Windows easily writes two.
-        while last && end > start && self.text[end - 1] == b'\r' {
-            end -= 1;
-        }
         while self.syntax.padded && end > start && self.text[end - 1] == b' ' {
             end -= 1;
         }
@@ -162,7 +165,11 @@ impl<'a> Fields<'a> {
     fn end(&mut self) -> (usize, bool) {
         let end = self.ends.next();
         self.at = end + 1;
-        (end, self.text.get(end).is_none_or(|&byte| byte == b'\n'))
+        let last = self.text.get(end) != Some(&self.syntax.delimiter);
+        if last && self.text.get(end..end + 2) == Some(b"\r\n") {
+            self.at = self.ends.next() + 1;
+        }
+        (end, last)
     }
 
     #[inline(always)]
@@ -175,10 +182,12 @@ impl<'a> Fields<'a> {
         self.ends.skip_to(close);
         let (end, last) = self.end();
         if end > close + 1 && !self.text[close + 1..end].trim_ascii().is_empty() {
-            self.problem = Some(
-                "text follows the quote that closes a field: write a quote inside quotes twice (\"\"), \
-                 or pass --no-quotes if the file does not quote",
-            );
+            self.problem = Some(concat!(
+                "text follows the quote that closes a field: write a quote inside quotes twice \
+                 (\"\"), or pass ",
+                remedy!(quotes(false)),
+                " if the file does not quote"
+            ));
         }
         (
             Cell::new(if doubled { Kind::EscapedField } else { Kind::QuotedField }, start, close),

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use deltaic_protocol::{Result, bail};
+use deltaic_protocol::{Result, bail, remedy};
 use hashbrown::HashMap;
 
 use super::search::{Pattern, digits_end, string_stop};
@@ -15,6 +15,8 @@ use crate::limits::{MAX_BLOCK_CELLS, MAX_COLUMNS, MAX_DEPTH};
 use crate::read::frame::json_value_end;
 
 const GUESS_BYTES: usize = 16 << 10;
+
+const END_OF_LINE: &str = "the end of the line, as NDJSON has one object a line,";
 
 /// What the parser wanted to find where it stopped.
 type Parsed<T> = std::result::Result<T, &'static str>;
@@ -172,6 +174,22 @@ pub(crate) fn whole_value(text: &str, start: usize) -> Option<Cell> {
     (parser.at == text.len()).then_some(cell)
 }
 
+/// Whether `text` is valid JSON as far as its first value goes, or as far as it goes itself.
+pub(crate) fn begins_value(text: &str) -> bool {
+    let mut parser = Parser { text: text.as_bytes(), at: 0, lines: false };
+    parser.value(0).is_ok() || parser.at >= text.len()
+}
+
+/// Why `text` is not one JSON value, if it is not.
+pub(crate) fn check_value(text: &str) -> std::result::Result<(), String> {
+    let mut parser = Parser { text: text.as_bytes(), at: 0, lines: false };
+    let parsed = parser.value(0).and_then(|_| {
+        parser.skip_space();
+        if parser.at == text.len() { Ok(()) } else { Err(END_OF_LINE) }
+    });
+    parsed.map_err(|wanted| syntax_error(text, parser.at, wanted))
+}
+
 /// Undoes the escapes of a string that the parser has passed.
 pub(super) fn unescape(mut raw: &str) -> String {
     let mut text = String::with_capacity(raw.len());
@@ -252,8 +270,14 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn end_of_record(&mut self) -> Parsed<()> {
-        let ends = !self.lines || self.skip_space() == b'\n' || self.at == self.text.len();
-        if ends { Ok(()) } else { Err("the end of the line, as NDJSON has one object a line,") }
+        while self.lines && self.at < self.text.len() {
+            match self.peek() {
+                b'\n' | b'\r' => break,
+                b' ' | b'\t' => self.at += 1,
+                _ => return Err(END_OF_LINE),
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -499,6 +523,7 @@ pub(crate) fn repeated_key(key: &str) -> String {
 pub(crate) fn too_many_keys(count: usize) -> String {
     format!(
         "the objects have {count} different keys, too many for columns. If the keys are data, \
-         declare the column that holds them as MAP or VARIANT with --schema"
+         declare the column that holds them as MAP or VARIANT with {}",
+        remedy!(schema(..))
     )
 }

@@ -14,9 +14,14 @@ use std::ops::Range;
 
 use deltaic_protocol::Result;
 use hashbrown::HashMap;
+use serde_json::value::RawValue;
 
 use crate::options::Settings;
-use crate::read::{Layout, TextBlock};
+use crate::read::{Layout, Quoting, TextBlock, frame};
+use crate::value::spells_null;
+
+/// The column of [`Format::Lines`](crate::Format::Lines).
+const LINE_COLUMN: &str = "line";
 
 /// What a cell's text is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +104,22 @@ impl Cell {
         }
     }
 
+    /// Whether it is JSON's bare `NaN`, which is how pandas spells a missing value of any type.
+    #[inline]
+    pub fn is_nan(self, text: &str) -> bool {
+        self.kind == Kind::Number && self.bytes(text) == b"NaN"
+    }
+
+    /// The value as standard JSON. A CSV field is a string, and so is what has `NaN` in it.
+    pub fn to_json(self, text: &str) -> String {
+        let is_standard = |json| serde_json::from_str::<&RawValue>(json).is_ok();
+        match self.kind {
+            Kind::Null => "null".to_owned(),
+            kind if !kind.is_field() && is_standard(self.json(text)) => self.json(text).to_owned(),
+            _ => serde_json::Value::from(self.text(text)).to_string(),
+        }
+    }
+
     /// A JSON value's whole text, with the quotes of a string.
     pub fn json(self, text: &str) -> &str {
         let quotes = usize::from(self.kind.is_string());
@@ -132,22 +153,44 @@ pub(crate) struct Records<'a> {
 impl<'a> Records<'a> {
     /// Splits `text`, the decoded text of `block`.
     pub fn split(block: &'a TextBlock, text: &'a str, settings: &Settings) -> Result<Self> {
-        let (mut records, quotes_everything) = match &block.origin.layout {
-            Layout::Lines => (json::records(text, true)?, true),
-            Layout::Document => (json::records(text, false)?, true),
-            Layout::Delimited(dialect) => (csv::records(text, dialect), dialect.quotes_everything),
+        let (mut records, quoting) = match &block.origin.layout {
+            Layout::JsonLines => (json::records(text, true)?, None),
+            Layout::Document => (json::records(text, false)?, None),
+            Layout::Delimited(dialect) => (csv::records(text, dialect), Some(dialect.quoting)),
+            Layout::Text => (Self::of_lines(text), None),
         };
         let nulls = &settings.options.nulls;
         if !nulls.is_empty() {
-            for cell in records.columns.iter_mut().flat_map(|column| &mut column.cells) {
-                // Where quotes are a choice, they say that a text is meant as it stands.
-                let open = cell.kind == Kind::Field || quotes_everything;
-                if open && nulls.iter().any(|null| null.as_bytes() == cell.bytes(text)) {
-                    *cell = Cell::NULL;
-                }
-            }
+            // Where quotes are a choice, they say that a text is meant as it stands.
+            let quotes_tell = matches!(quoting, Some(Quoting::Some | Quoting::Text));
+            records.make_null(|cell| {
+                (cell.kind == Kind::Field || !quotes_tell)
+                    && nulls.iter().any(|null| null.as_bytes() == cell.bytes(text))
+            });
+        } else if matches!(quoting, Some(Quoting::Text | Quoting::Everything)) {
+            records.make_null(|cell| {
+                cell.kind == Kind::Field
+                    && !cell.bytes(text).first().is_some_and(u8::is_ascii_digit)
+                    && spells_null(&text[cell.range()])
+            });
         }
         Ok(records)
+    }
+
+    fn of_lines(text: &str) -> Self {
+        let spans = frame::records(&Layout::Text, text.as_bytes());
+        let cells: Vec<_> =
+            spans.map(|span| Cell::new(Kind::QuotedField, span.start, span.end)).collect();
+        Self {
+            spans: cells.iter().map(|cell| cell.start..cell.end).collect(),
+            columns: vec![RawColumn { name: LINE_COLUMN.into(), cells }],
+            malformed: Vec::new(),
+        }
+    }
+
+    fn make_null(&mut self, means_null: impl Fn(Cell) -> bool) {
+        let cells = self.columns.iter_mut().flat_map(|column| &mut column.cells);
+        cells.filter(|cell| means_null(**cell)).for_each(|cell| *cell = Cell::NULL);
     }
 
     /// Keeps the rows for which `keep` is true.

@@ -79,7 +79,7 @@ pub(super) fn field_starts(text: &[u8], delimiter: u8) -> (Vec<u32>, usize) {
     (starts, lines)
 }
 
-/// The positions of the delimiters and line feeds of a text, in order.
+/// The positions of the delimiters, LFs and CRs of a text, in order.
 pub(super) struct FieldEnds<'a> {
     text: &'a [u8],
     delimiter: u8,
@@ -96,8 +96,14 @@ impl<'a> FieldEnds<'a> {
 
     #[inline(always)]
     fn load(&mut self, base: usize) {
-        let bytes = window(self.text, base, b'\n');
-        (self.base, self.mask) = (base, matches(&bytes, self.delimiter) | matches(&bytes, b'\n'));
+        let bytes: [u8; 64] = window(self.text, base, b'\n');
+        self.base = base;
+        self.mask = 0;
+        for (index, lane) in bytes.as_chunks::<16>().0.iter().enumerate() {
+            let is = |byte| u8x16::from_array(*lane).simd_eq(u8x16::splat(byte));
+            let ends = is(self.delimiter) | is(b'\n') | is(b'\r');
+            self.mask |= u64::from(ends.to_bitmask()) << (16 * index);
+        }
     }
 
     /// The next position. The end of the text counts as one.

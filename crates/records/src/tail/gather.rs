@@ -3,11 +3,9 @@
 
 use std::sync::Arc;
 
-use memchr::memchr_iter;
-
 use crate::data::Part;
 use crate::limits::{BLOCK_BYTES, INLINE_BYTES};
-use crate::read::{Piece, TextBlock};
+use crate::read::{Piece, TextBlock, lines};
 
 #[derive(Default)]
 pub(super) struct Parts {
@@ -48,7 +46,7 @@ impl Parts {
             open.bytes.push(b'\n');
         }
         open.bytes.extend_from_slice(&block.bytes);
-        open.last_line = block.first_line + memchr_iter(b'\n', &block.bytes).count() as u64;
+        open.last_line = block.first_line + lines::count(&block.bytes);
     }
 
     fn close(&mut self) {

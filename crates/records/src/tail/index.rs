@@ -3,17 +3,18 @@
 //! Hashes are stored in tables and compared by later runs, so they must never change.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use deltaic_protocol::{DataType, Result, ResultExt, same_name};
 use deltaic_write::cast_lossless;
-use memchr::memchr_iter;
+use encoding_rs::WINDOWS_1252;
 use twox_hash::XxHash3_64;
 
 use crate::options::Settings;
-use crate::read::{Layout, Piece, Rows, TextBlock, encoding, frame};
+use crate::read::{Layout, Piece, Rows, TextBlock, encoding, frame, lines};
 use crate::rejects::Location;
 use crate::split::{Cell, Records};
 use crate::value::number::plain_integer;
@@ -64,7 +65,7 @@ impl Indexed {
             Piece::Text(block) => {
                 let bytes = block.bytes.split_to(length);
                 let taken = TextBlock { bytes, ..block.clone() };
-                block.first_line += memchr_iter(b'\n', &taken.bytes).count() as u64;
+                block.first_line += lines::count(&taken.bytes);
                 Piece::Text(taken)
             }
             Piece::Rows(rows) => {
@@ -76,12 +77,35 @@ impl Indexed {
         }
     }
 
+    /// Whether its record may be incomplete, and the input may go on.
+    pub fn may_grow(&self) -> bool {
+        matches!(&self.piece, Piece::Text(block) if block.unfinished && !block.origin.finished)
+    }
+
+    /// Whether it is a last record that nothing shows to be complete.
+    pub fn is_unfinished(&self) -> bool {
+        matches!(&self.piece, Piece::Text(block) if block.unfinished)
+    }
+
+    /// The hashes of the next `count` records as they were saved, if that was in Windows-1252.
+    /// Tables hold positions in such files that were hashed before the text was decoded.
+    pub fn saved_hashes(&self, count: usize) -> Option<Vec<u64>> {
+        let Piece::Text(block) = &self.piece else { return None };
+        let layout = &block.origin.layout;
+        let hash = |span: Range<usize>| {
+            let text = String::from_utf8_lossy(&block.bytes[span]);
+            hash_record(&WINDOWS_1252.encode(&text).0, hash_header(layout))
+        };
+        let hashes = || frame::records(layout, &block.bytes).take(count).map(hash).collect();
+        (block.origin.encoding == WINDOWS_1252).then(hashes)
+    }
+
     /// Where one of the records that are left ends.
     pub fn location(&self, index: usize) -> Location {
         match &self.piece {
             Piece::Text(block) => {
-                let lines = memchr_iter(b'\n', &block.bytes[..self.text_length(index + 1)]).count();
-                block.location(block.first_line + lines as u64)
+                let before = lines::count(&block.bytes[..self.text_length(index + 1)]);
+                block.location(block.first_line + before)
             }
             Piece::Rows(rows) => rows.location(index),
         }
@@ -92,35 +116,41 @@ fn hash_names<'a>(names: impl Iterator<Item = &'a str>) -> u64 {
     names.fold(0, |seed, name| XxHash3_64::oneshot_with_seed(seed, name.as_bytes()))
 }
 
+/// The same values under another header are other records.
+fn hash_header(layout: &Layout) -> u64 {
+    match layout {
+        Layout::Delimited(dialect) => {
+            hash_names(dialect.names.iter().map(|name| name.text.as_str()))
+        }
+        _ => 0,
+    }
+}
+
+fn hash_record(record: &[u8], header: u64) -> u64 {
+    XxHash3_64::oneshot(record.trim_ascii_end()) ^ header
+}
+
 fn text_records(
     block: &TextBlock,
     position_column: Option<&str>,
     settings: &Settings,
 ) -> Result<Vec<Record>> {
     let layout = &block.origin.layout;
-    // The same values under another header are other records.
-    let header = match layout {
-        Layout::Delimited(dialect) => {
-            hash_names(dialect.names.iter().map(|name| name.text.as_str()))
-        }
-        _ => 0,
-    };
+    let header = hash_header(layout);
     let mut end = 0;
-    let record = |span: std::ops::Range<usize>| {
+    let record = |span: Range<usize>| {
         let bytes = span.end - std::mem::replace(&mut end, span.end);
-        let hash = XxHash3_64::oneshot(block.bytes[span].trim_ascii_end()) ^ header;
+        let hash = hash_record(&block.bytes[span], header);
         Record { hash, bytes, memory: bytes, ..Record::default() }
     };
     let mut records: Vec<Record> = frame::records(layout, &block.bytes).map(record).collect();
     let Some(name) = position_column else { return Ok(records) };
 
-    let (text, not_text) = encoding::decode(block);
+    let text = encoding::decode(block).0;
     let split = Records::split(block, &text, settings)?;
     let column = split.columns.iter().find(|column| same_name(&column.name, name));
-    // Decoding can move records, but blanks those that are not text only where it moves none.
-    let framed = if not_text.is_empty() { text.as_bytes() } else { &block.bytes };
     let mut rows = split.spans.iter().enumerate().peekable();
-    for (record, span) in records.iter_mut().zip(frame::records(layout, framed)) {
+    for (record, span) in records.iter_mut().zip(frame::records(layout, &block.bytes)) {
         if let Some((row, _)) = rows.next_if(|(_, row)| (row.start as usize) < span.end) {
             let cell = column.map_or(Cell::NULL, |column| column.cells[row]);
             (record.value, record.well_formed) =

@@ -3,6 +3,8 @@
 //! A position counts records and carries a hash chained over them. To resume, the records before
 //! it are read again and hashed, which is quick beside parsing them. That one way serves files,
 //! pipes, compressed and columnar inputs, and proves that the input is the same one.
+//!
+//! What a position has passed is never read again, so a last record that may be incomplete is refused.
 
 mod gather;
 mod index;
@@ -10,7 +12,7 @@ mod index;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deltaic_protocol::{Error, Result, bail};
+use deltaic_protocol::{Error, Result, bail, remedy};
 use deltaic_storage::Context;
 use futures::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
@@ -37,11 +39,14 @@ pub struct Position {
 
 impl Position {
     fn pass(&mut self, record: &Record) {
-        let pair = u128::from(self.fingerprint) << 64 | u128::from(record.hash);
-        self.fingerprint = XxHash3_64::oneshot(&pair.to_le_bytes());
+        self.fingerprint = chained(self.fingerprint, record.hash);
         self.records += 1;
         self.offset += record.bytes as u64;
     }
+}
+
+fn chained(fingerprint: u64, hash: u64) -> u64 {
+    XxHash3_64::oneshot(&(u128::from(fingerprint) << 64 | u128::from(hash)).to_le_bytes())
 }
 
 /// How a [`Tail`] cuts, and where it starts.
@@ -85,7 +90,7 @@ pub struct Chunk {
     pub records: u64,
     /// The position after the last.
     pub position: Position,
-    /// The greatest value of the position column so far.
+    /// The greatest value of the position column so far. Malformed records have none.
     pub last_value: Option<i64>,
 }
 
@@ -102,6 +107,9 @@ pub struct Tail {
     /// The piece that is being cut.
     current: Option<Indexed>,
     position: Position,
+    /// The fingerprint of the records that have landed before, by [`Indexed::saved_hashes`].
+    saved_fingerprint: u64,
+    passed_over: u64,
     last_value: Option<i64>,
     /// The value of the record before, also if it was dropped: a rerun must stop where a run did.
     previous_value: Option<i64>,
@@ -147,6 +155,8 @@ impl Tail {
             stopped: false,
             current: None,
             position: Position::default(),
+            saved_fingerprint: 0,
+            passed_over: 0,
             last_value: options.after_value,
             previous_value: None,
             gathered: Gathered::default(),
@@ -161,6 +171,11 @@ impl Tail {
         if !self.from_pipe {
             (self.pieces, self.current) = (None, None);
         }
+    }
+
+    /// How many records have been left out so far because they have landed before.
+    pub fn passed_over(&self) -> u64 {
+        self.passed_over
     }
 
     /// The next chunk, which is never empty. Dropping the future loses nothing.
@@ -234,28 +249,62 @@ impl Tail {
         Ok(true)
     }
 
+    /// Passes over the records of a piece that are before the position to resume from.
+    fn pass_landed(&mut self, piece: &mut Indexed) -> Result<()> {
+        let resume = self.options.resume.unwrap_or_default();
+        let to_go = resume.records.saturating_sub(self.position.records);
+        let landed = to_go.min(piece.rest().len() as u64) as usize;
+        if landed == 0 {
+            return Ok(());
+        }
+        piece.rest()[..landed].iter().for_each(|record| self.position.pass(record));
+        let saved = piece.saved_hashes(landed).into_iter().flatten();
+        self.saved_fingerprint = saved.fold(self.saved_fingerprint, chained);
+        self.passed_over += landed as u64;
+        piece.take(landed);
+        let is_same =
+            [self.position.fingerprint, self.saved_fingerprint].contains(&resume.fingerprint);
+        if self.position.records == resume.records && !is_same {
+            bail!(
+                InvalidInput,
+                "the first {} records of the input are not the ones that this writer has landed, {ANOTHER_INPUT}",
+                resume.records
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether the position column shows that a record has landed before.
+    fn is_old(&self, record: &Record) -> bool {
+        record.value.is_some() && record.value <= self.last_value
+    }
+
     /// Passes over the records of a piece that have landed before, then gathers as many as fit.
     fn cut(&mut self, mut piece: Indexed) -> Result<()> {
-        let resume = self.options.resume.unwrap_or_default();
-        let landed =
-            resume.records.saturating_sub(self.position.records).min(piece.rest().len() as u64);
-        if landed > 0 {
-            piece.rest()[..landed as usize].iter().for_each(|record| self.position.pass(record));
-            piece.take(landed as usize);
-            if self.position.records == resume.records
-                && self.position.fingerprint != resume.fingerprint
-            {
+        self.pass_landed(&mut piece)?;
+        if let Some(last) = piece.rest().first()
+            && piece.is_unfinished()
+            && !(self.is_old(last) && last.value > self.previous_value)
+        {
+            if piece.may_grow() {
                 bail!(
-                    InvalidInput,
-                    "the first {} records of the input are not the ones that this writer has landed, {ANOTHER_INPUT}",
-                    resume.records
+                    InvalidData,
+                    "{}: the last record may be incomplete, since it has no line end or leaves a \
+                     quote or a bracket open, so it is not committed. Run this again when there is \
+                     more, or pass {} if the input is whole",
+                    piece.location(0),
+                    remedy!(finished(true))
                 );
+            }
+            // Whatever stopped this reader may have stopped the writer of its pipe.
+            if self.stopped {
+                return Ok(());
             }
         }
 
         let (mut count, mut refusal) = (0, Ok(()));
         while let Some(record) = piece.rest().get(count).filter(|_| !self.is_full()) {
-            let is_old = record.value.is_some() && record.value <= self.last_value;
+            let is_old = self.is_old(record);
             if self.options.position_column.is_some() {
                 refusal = self.check_value(&piece, count);
             }
@@ -267,6 +316,7 @@ impl Tail {
             if is_old {
                 self.gather(&mut piece, std::mem::take(&mut count));
                 piece.take(1);
+                self.passed_over += 1;
                 continue;
             }
             if self.gathered.records == 0 {

@@ -4,6 +4,7 @@
 //! Each type has a `plain_*` reader for the spelling that programs write, which is fast and takes
 //! nothing else, and a general one for the spellings that people write.
 
+pub(crate) mod digits;
 pub(crate) mod number;
 pub(crate) mod time;
 

@@ -1,5 +1,6 @@
 use proptest::prelude::*;
 
+use super::digits::{Digits, spells_double};
 use super::number::{Number, plain_double, plain_integer, plain_scaled, to_float};
 use super::time::{MICROS_PER_DAY, Moment, plain_date, plain_timestamp};
 use crate::{DateOrder, DecimalMark};
@@ -53,6 +54,27 @@ proptest! {
         let text = format!("{value:?}");
         let read = plain_double(text.as_bytes()).or_else(|| general(&text)?.to_double());
         prop_assert_eq!(read.map(f64::to_bits), Some(value.to_bits()));
+    }
+
+    #[test]
+    fn a_double_is_spelled_by_any_rounding_of_it(value: f64, ordinary in -1e9..1e9f64, digits in 0usize..30) {
+        for value in [value, ordinary] {
+            for text in [format!("{value:?}"), format!("{value:.digits$e}"), format!("{value:.digits$}")] {
+                let nearest: f64 = text.parse().unwrap();
+                prop_assert!(!nearest.is_normal() || spells_double(text.as_bytes(), b'.', nearest), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn other_digits_do_not_spell_it(whole in "[1-9][0-9]{0,12}", fraction in "[0-9]{0,20}[1-9]") {
+        let text = format!("{whole}.{fraction}");
+        let (nearest, places): (f64, _) = (text.parse().unwrap(), fraction.len());
+        let is_tie = format!("{nearest:.99}").trim_end_matches('0').len() == text.len() + 1;
+        let expected = format!("{nearest:.places$}") == text || format!("{nearest}") == text;
+        prop_assert!(is_tie || spells_double(text.as_bytes(), b'.', nearest) == expected, "{text}");
+        let digits = Digits { whole: whole.len() as u32, scale: places as u32 };
+        prop_assert_eq!(Digits::of(text.as_bytes(), b'.'), digits);
     }
 
     #[test]

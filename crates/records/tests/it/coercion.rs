@@ -57,7 +57,7 @@ fn anything_else_is_an_error_that_shows_the_value() {
         ("2", "boolean", "2"),
         ("\"2024-01-31T10:00:00Z\"", "date", "time of day"),
         ("1700000000", "timestamp", "1700000000"),
-        ("\"2024-01-31T10:00:00.000000001Z\"", "timestamp", "--truncate-nanos"),
+        ("\"2024-01-31T10:00:00.000000001Z\"", "timestamp", "truncate_nanos(true)"),
         ("\"2024-01-31T10:00:00+01:00\"", "timestamp_ntz", "time zone"),
         ("\"?\"", "binary", "base64"),
         ("1", "array<integer>", "not an array"),
@@ -99,7 +99,7 @@ fn an_error_names_the_first_bad_record_by_file_line_and_column() {
     let message = error(Data::file(path), &table("pad string, n integer"));
     assert_has(
         &message,
-        &[&format!("orders.csv, line {}, column `n`", MANY + 6), "\"abc\"", "--rejects"],
+        &[&format!("orders.csv, line {}, column `n`", MANY + 6), "\"abc\"", "rejects(..)"],
     );
 }
 
@@ -135,6 +135,7 @@ fn rejects_take_the_bad_records_and_the_rest_land() {
     );
     assert_eq!(rejects[0]["record"], r#"{"id":2,"o":{"n":[1,"x"]}}"#);
     assert_has(rejects[4]["reason"].as_str().unwrap(), &["UTF-8"]);
+    assert_eq!(rejects[4]["base64"], "eyJpZCI6NiwicyI6IvCfmPDwIn0=");
 }
 
 #[test]
@@ -165,5 +166,13 @@ fn numbers_are_times_only_in_a_given_unit() {
         &error(data(r#"{"at":1706697000000}"#, TimeUnit::Second), &target),
         &["out of range"],
     );
-    assert_has(&error(json(r#"{"day":45306}"#), &target), &["--epoch-unit"]);
+    let by_column = with(json(r#"{"a":1,"b":1}"#), |options| {
+        options.epoch_unit = Some(TimeUnit::Second);
+        options.epoch_units = vec![("B".into(), TimeUnit::Millisecond)];
+    });
+    assert_eq!(
+        read(by_column, &table("a timestamp, b timestamp")).unwrap().rows,
+        ["1970-01-01T00:00:01Z|1970-01-01T00:00:00.001Z"]
+    );
+    assert_has(&error(json(r#"{"day":45306}"#), &target), &["epoch_unit(..)"]);
 }

@@ -69,7 +69,10 @@ fn batches_take_the_names_and_types_of_the_table() {
     let read =
         read(Data::batches([sample(1..2)]), &table("name string, other date, id long")).unwrap();
     assert_eq!((read.schema.as_str(), read.rows[0].as_str()), ("name string, id long", "n1|1"));
-    assert_has(&error(Data::batches([sample(1..2)]), &table("id long")), &["`name`", "--evolve"]);
+    assert_has(
+        &error(Data::batches([sample(1..2)]), &table("id long")),
+        &["`name`", "evolve(true)"],
+    );
     assert_has(&error(Data::batches([sample(1..2)]), &table("id date, name string")), &["`id`"]);
 }
 

@@ -5,9 +5,9 @@ use crate::common::*;
 #[test]
 fn a_new_column_is_an_error_that_names_it_and_the_flag() {
     let target = table("id integer, o struct<x: integer>");
-    assert_has(&error(json("{\"id\":1}\n{\"b\":2}"), &target), &["line 2", "`b`", "--evolve"]);
-    assert_has(&error(json("{\"o\":{\"y\":2}}"), &target), &["`o.y`", "--evolve"]);
-    assert_has(&error(csv("id,b\n1,2"), &target), &["`b`", "--evolve"]);
+    assert_has(&error(json("{\"id\":1}\n{\"b\":2}"), &target), &["line 2", "`b`", "evolve(true)"]);
+    assert_has(&error(json("{\"o\":{\"y\":2}}"), &target), &["`o.y`", "evolve(true)"]);
+    assert_has(&error(csv("id,b\n1,2"), &target), &["`b`", "evolve(true)"]);
     assert_eq!(read(json("{\"id\":1,\"b\":null,\"c\":[]}"), &target).unwrap().rows, ["1"]);
 }
 
@@ -29,7 +29,7 @@ fn new_columns_are_appended_as_nullable_at_any_depth() {
 fn a_void_column_may_take_any_type() {
     assert_eq!(read(json("{\"v\":1}"), &evolving("v void")).unwrap().table_schema, "v long");
     assert_eq!(read(json("{\"v\":null}"), &table("v void")).unwrap().rows, ["~"]);
-    assert_has(&error(json("{\"v\":1}"), &table("v void")), &["`v`", "--evolve"]);
+    assert_has(&error(json("{\"v\":1}"), &table("v void")), &["`v`", "evolve(true)"]);
 }
 
 #[test]
@@ -68,5 +68,8 @@ fn the_images_of_an_envelope_are_typed_as_the_table() {
 
     let wrapped = read(json(format!("{{\"payload\":{}}}", changes[0])), &target).unwrap();
     assert_eq!(wrapped.rows, ["{op: c, after: {id: 1, price: 1.50}}"]);
-    assert_has(&error(json(r#"{"after":{"id":1,"x":2}}"#), &target), &["`after.x`", "--evolve"]);
+    assert_has(
+        &error(json(r#"{"after":{"id":1,"x":2}}"#), &target),
+        &["`after.x`", "evolve(true)"],
+    );
 }

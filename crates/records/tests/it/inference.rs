@@ -56,8 +56,42 @@ fn no_integer_is_rounded() {
     let wide = column(&["1", "18446744073709551615"]);
     assert_eq!((wide.0.as_str(), wide.1[1].as_str()), ("decimal(38,0)", "18446744073709551615"));
     let mixed = column(&["9007199254740993", "0.5"]);
-    assert_eq!((mixed.0.as_str(), mixed.1[0].as_str()), ("string", "9007199254740993"));
+    assert_eq!((mixed.0.as_str(), mixed.1[0].as_str()), ("decimal(38,1)", "9007199254740993.0"));
     assert_eq!(column(&[&"9".repeat(39)]).0, "string");
+}
+
+#[test]
+fn no_digit_is_lost_to_a_double() {
+    for kept in ["0.30000000000000004", "0.10000000000000001", "0.1000000000000000000000", "5e-324"]
+    {
+        assert_eq!(column(&[kept]).0, "double", "{kept}");
+    }
+    let money = column(&["1234567890123456.78", "-1", "1e-3"]);
+    assert_eq!(money.0, "decimal(38,3)");
+    assert_eq!(money.1, ["1234567890123456.780", "-1.000", "0.001"]);
+    for other in ["Infinity", "1e-30"] {
+        assert_eq!(column(&["1234567890123456.78", other]).1, ["1234567890123456.78", other]);
+    }
+    for text in ["a;b\nx;1.234.567.890.123.456,78", "a,b\nx,\"1,234,567,890,123,456.78\""] {
+        assert_eq!(infer(csv(text)).rows, ["x|1234567890123456.78"]);
+    }
+}
+
+#[test]
+fn a_bare_nan_is_a_missing_value_of_anything_but_numbers() {
+    for (value, data_type) in [
+        ("\"x\"", "string"),
+        ("true", "boolean"),
+        ("\"2024-01-31\"", "date"),
+        ("[1]", "array<long>"),
+        ("{\"b\":1}", "struct<b: long>"),
+    ] {
+        let (found, rows) = column(&[value, "NaN"]);
+        assert_eq!((&*found, &*rows[1]), (data_type, "~"));
+    }
+    assert_eq!(column(&["NaN"]), ("double".into(), vec!["NaN".into()]));
+    assert_eq!(column(&["\"x\"", "\"NaN\""]).1[1], "NaN");
+    assert_eq!(read(json("{\"a\":NaN}"), &table("a long")).unwrap().rows, ["~"]);
 }
 
 #[test]
@@ -105,7 +139,10 @@ fn the_last_row_can_change_a_type() {
         ("1", "3.0", "double"),
         ("1", "\"2\"", "string"),
         ("null", "2", "long"),
-        ("0.5", "9007199254740993", "string"),
+        ("0.5", "9007199254740993", "decimal(38,1)"),
+        ("0.5", "1234567890123456.78", "decimal(38,2)"),
+        ("1234567890123456.78", "0.125", "decimal(38,3)"),
+        ("1", "NaN", "double"),
         ("true", "1", "string"),
         ("[]", "[1]", "array<long>"),
         ("\"2024-01-31\"", "\"2024-01-31T00:00:00Z\"", "timestamp"),
@@ -128,7 +165,7 @@ fn a_late_value_can_prove_the_order_of_day_and_month() {
 #[test]
 fn day_and_month_are_never_guessed() {
     let text = "day\n01/02/2024\n03/04/2024\n";
-    assert_has(&error(csv(text), &new_table()), &["line 2", "`day`", "01/02/2024", "--date-order"]);
+    assert_has(&error(csv(text), &new_table()), &["line 2", "`day`", "01/02/2024", "date_order("]);
     let read = infer(with(csv(text), |options| options.date_order = Some(DateOrder::MonthFirst)));
     assert_eq!(read.rows, ["2024-01-02", "2024-03-04"]);
     assert_has(&error(csv("day\n13/01/2024\n01/13/2024\n01/02/2024"), &new_table()), &["line 4"]);

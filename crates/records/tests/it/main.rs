@@ -3,7 +3,10 @@
 mod coercion;
 mod columnar;
 mod common;
+mod drift;
+mod endings;
 mod evolution;
+mod headers;
 mod inference;
 mod messages;
 mod properties;

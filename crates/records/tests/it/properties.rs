@@ -55,12 +55,12 @@ proptest! {
     #[test]
     fn csv_gives_back_what_the_csv_crate_wrote(
         records in prop::collection::vec(prop::array::uniform3("[a,;\"\n\r é]{0,70}"), 1..20),
-        crlf: bool,
+        end in 0..3,
         unquoted: bool,
     ) {
         let plain = |field: String| if unquoted { field.replace([',', '"', '\n', '\r'], "") } else { field };
         let records: Vec<_> = records.into_iter().map(|record| record.map(plain)).collect();
-        let end = if crlf { ::csv::Terminator::CRLF } else { ::csv::Terminator::Any(b'\n') };
+        let end = if end == 2 { ::csv::Terminator::CRLF } else { ::csv::Terminator::Any(b"\n\r"[end as usize]) };
         let mut writer = ::csv::WriterBuilder::new().terminator(end).from_writer(Vec::new());
         records.iter().for_each(|[a, b, c]| writer.write_record([a, "k", b, c]).unwrap());
         let data = with(csv(writer.into_inner().unwrap()), |options| {
@@ -85,7 +85,7 @@ proptest! {
         fields in prop::collection::vec("1|1\\.5|1,5|1\\.234|1,234|yes|no|true|NA||x|01/02/2024|13/02/2024|02/13/2024|2024-01-31", 2..4),
         delimiter in "[;\t]",
     ) {
-        let file = |fields: &[String]| fields.iter().fold(format!("k{delimiter}a\n"), |text, field| format!("{text}k{delimiter}{field}\n"));
+        let file = |fields: &[String]| fields.iter().fold(format!("key{delimiter}a\n"), |text, field| format!("{text}k{delimiter}{field}\n"));
         let outcome = |data| read(data, &new_table()).ok().map(|read| (read.schema, read.rows));
         let late = seen_apart(csv(file(&fields[..1])), csv(file(&fields[1..])));
         prop_assert_eq!(outcome(late), outcome(csv(file(&fields))));

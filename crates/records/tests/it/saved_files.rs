@@ -23,10 +23,11 @@ fn encodings(text: &str) -> Vec<Vec<u8>> {
         marked.clone().into(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        encoding_rs::WINDOWS_1252.encode(text).0.into(),
         text.replace('\n', "\r\n").into(),
         text.replace('\n', "\r").into(),
+        text.replacen('\n', "\r", 1).into(),
+        format!("{}\n", text.trim_end().replace('\n', "\r")).into(),
+        text.replace('\n', "\r").replacen('\r', "\n", 1).into(),
         format!("\n{}\n", text.replace('\n', "\n  \n")).into(),
         text.trim_end().into(),
         [gzip(first), gzip(second)].concat(),
@@ -87,15 +88,44 @@ fn json_may_be_an_array_or_pretty() {
 }
 
 #[test]
-fn a_first_row_is_no_title_without_good_reason() {
-    assert_eq!(infer(csv(",a,b\n0,x,1\n1,y,2")).schema, "_c0 long, a string, b long");
-    assert_eq!(infer(csv("a,,b\nx,y,z\nx,1,z")).rows.len(), 2);
-    assert_eq!(infer(csv("note\na;b\nc;d\ne")).rows, ["a;b", "c;d", "e"]);
-    assert_has(&error(csv("name\nSmith, J\nDoe, J"), &new_table()), &["line 2", "2 fields"]);
-    let headerless = with(csv("junk\n1,x\n2,y"), |options| {
-        (options.skip_lines, options.header) = (Some(1), Some(vec!["a".into(), "b".into()]));
-    });
-    assert_eq!(infer(headerless).rows, ["1|x", "2|y"]);
+fn a_document_of_any_size_may_start_on_the_line_of_its_first_key() {
+    for count in [1, MANY * 2] {
+        let feature = format!("{{\"pad\":\"{}\"}}", "x".repeat(2000));
+        let text = format!("{{\"features\":[\n{}\n]}}\n", vec![feature; count].join(",\n"));
+        let read = infer(piped(text));
+        assert_eq!((&*read.schema, read.rows.len()), ("features array<struct<pad: string>>", 1));
+    }
+    for broken in ["{\"a\":", "{\"a\":1,", "{\"a\":["] {
+        let data = with(piped(format!("{broken}\n{{\"a\":2}}\n{{\"a\":3}}\n")), |options| {
+            options.rejects = Some(if cfg!(windows) { "NUL" } else { "/dev/null" }.into());
+        });
+        assert_eq!(infer(data).rows, ["2", "3"], "{broken}");
+    }
+}
+
+#[test]
+fn any_line_end_ends_a_record_unless_it_is_within_a_value() {
+    assert_eq!(infer(csv("a,b\r1,x\r2,y\n")).rows, ["1|x", "2|y"]);
+    assert_eq!(infer(csv("a,b\r1,\"x\ry\"\r\"2\",\"\r\n\"\r")).rows, ["1|x\ry", "2|\r\n"]);
+    assert_eq!(infer(json("{\"a\":1}\n{\r\"a\":2\r}\r{\"a\":3}\n")).rows, ["1", "2", "3"]);
+    assert_has(&error(csv("a,b\r1,x\r\n\r2,y\nz,z\r"), &table("a long, b string")), &["line 5"]);
+    assert_has(&error(csv("a,b\n1,x\ry\n"), &new_table()), &["line 3", "1 field"]);
+}
+
+#[test]
+fn a_bare_null_is_null_where_all_text_is_quoted() {
+    for text in [
+        "\"id\",\"name\"\n1,\"Ann\"\n2,NULL\n3,\"NULL\"\n",
+        "\"id\",\"name\"\n\"1\",\"Ann\"\n\"2\",\\N\n\"3\",\"NULL\"\n",
+        "id,name\n1,\"Ann\"\n2,NA\n3,\"NULL\"\n",
+    ] {
+        assert_eq!(infer(csv(text)).rows, ["1|Ann", "2|~", "3|NULL"], "{text}");
+    }
+    for text in
+        ["id,code\n1,NA\n2,\"a,b\"\n", "\"id\",\"code\"\n1,NA\n2,NO\n", "id,code\n1,NA\n2,\"\"\n"]
+    {
+        assert_eq!(infer(csv(text)).rows[0], "1|NA", "{text}");
+    }
 }
 
 #[test]
@@ -105,7 +135,7 @@ fn the_decimal_mark_is_proved_or_asked_for() {
     assert_eq!(infer(csv("a,b\n\"1,234\",0.5")).rows, ["1234|0.5"]);
     assert_eq!(infer(csv("a,b\n\"1,10\",x")).rows, ["1,10|x"]);
     for text in ["a;b\n1.234;x", "a;b\n1,234;x", "a,b\n\"1,234\",x"] {
-        assert_has(&error(csv(text), &new_table()), &["line 2", "234", "--decimal"]);
+        assert_has(&error(csv(text), &new_table()), &["line 2", "234", "decimal_mark("]);
     }
     let told = with(csv("a,b\n\"1,234\",1.234"), |options| {
         options.decimal_mark = Some(DecimalMark::Comma)
@@ -115,14 +145,31 @@ fn the_decimal_mark_is_proved_or_asked_for() {
 
 #[test]
 fn other_encodings_are_named_not_guessed() {
-    for (encoding, name) in
-        [(encoding_rs::WINDOWS_1251, "Привет мир"), (encoding_rs::SHIFT_JIS, "東京都")]
-    {
+    for (encoding, name) in [
+        (encoding_rs::WINDOWS_1252, "Zoë"),
+        (encoding_rs::WINDOWS_1250, "Łódź"),
+        (encoding_rs::WINDOWS_1251, "Привет мир"),
+        (encoding_rs::SHIFT_JIS, "東京都"),
+    ] {
         let bytes = encoding.encode(&format!("id,name\n1,{name}\n")).0.into_owned();
-        assert_has(&error(csv(bytes.clone()), &new_table()), &["line 2", "--encoding"]);
+        assert_has(&error(csv(bytes.clone()), &new_table()), &["line 2", "encoding(..)"]);
         let told = with(csv(bytes), |options| options.encoding = Some(encoding.name().into()));
         assert_eq!(infer(told).rows, [format!("1|{name}")]);
     }
+    for clean in [CLEAN, CLEAN_JSON] {
+        let unmarked: Vec<u8> = clean.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_has(&error(piped(unmarked.clone()), &new_table()), &["UTF-16", "encoding(..)"]);
+        let told = with(piped(unmarked), |options| options.encoding = Some("utf-16le".into()));
+        assert_eq!(infer(told), infer(piped(clean)));
+    }
+    assert_has(&error(csv(*b"name\nJos\xc3"), &new_table()), &["line 2", "encoding(..)"]);
+}
+
+#[test]
+fn what_a_named_encoding_cannot_decode_costs_only_its_record() {
+    let text = [b"name\n", &b"\x93\x8c\n".repeat(40_000)[..], b"\x93\n\x8b\x9e\n"].concat();
+    let data = || with(csv(text.clone()), |options| options.encoding = Some("shift_jis".into()));
+    assert_has(&error(data(), &new_table()), &["line 40002", "not valid Shift_JIS"]);
 }
 
 #[test]
@@ -160,7 +207,7 @@ fn an_input_may_have_no_records() {
 #[test]
 fn a_file_may_not_quote_at_all() {
     let text = "title\tyear\n\"Heat\" again\t1995\n\"open\t1996\n";
-    assert_has(&error(csv(text), &new_table()), &["line 2", "--no-quotes"]);
+    assert_has(&error(csv(text), &new_table()), &["line 2", "quotes(false)"]);
     let read = infer(with(csv(text), |options| options.no_quotes = true));
     assert_eq!(read.rows, ["\"Heat\" again|1995", "\"open|1996"]);
 }
@@ -169,21 +216,4 @@ fn a_file_may_not_quote_at_all() {
 fn the_header_outweighs_the_extension() {
     let misnamed = Data::bytes("a,b\n1,x\ty\n".into(), deltaic_records::Format::Tsv);
     assert_eq!(infer(misnamed).rows, ["1|x\ty"]);
-}
-
-#[test]
-fn the_start_of_a_long_text_does_not_decide_against_what_follows() {
-    let long = |start: &[u8], rest: &[u8]| {
-        csv([b"name\n", start, &b"plain\n".repeat(20_000), &rest.repeat(500)].concat())
-    };
-    let (western, cyrillic) = (&b"caf\xe9\n"[..], b"\xcc\xee\xf1\xea\xe2\xe0\n");
-    for data in [
-        long(western, "José Müller\n".as_bytes()),
-        long(b"\xb9 1\n", cyrillic),
-        long(&western.repeat(20), cyrillic),
-    ] {
-        assert_has(&error(data, &new_table()), &["not valid UTF-8", "--encoding"]);
-    }
-    let read = infer(long(b"\xc4\xd6\xdc\n", western));
-    assert_eq!([&read.rows[0], &read.rows[20_500]], ["ÄÖÜ", "café"]);
 }

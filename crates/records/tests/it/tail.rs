@@ -43,7 +43,7 @@ fn inputs(count: u8) -> Vec<Vec<u8>> {
         objects.join("\n").into(),
         format!("[{}]", objects.join(",\n")).into(),
         gzip(csv.as_bytes()),
-        csv.into(),
+        (csv + "\r").into(),
     ];
     text.into_iter().chain(encoded(&[sample(0..count / 2), sample(count / 2..count)])).collect()
 }
@@ -206,7 +206,7 @@ async fn a_followed_file_that_is_rewritten_longer_is_not_taken_for_grown() {
 #[tokio::test]
 async fn odd_line_ends_give_the_same_rows_in_chunks_as_at_once() {
     for end in ["\r", "\r\r\n"] {
-        let text = ["id,name", "1,a", ",", "2,b", "3,c"].join(end);
+        let text = ["id,name", "1,a", ",", "2,b", "3,c", ""].join(end);
         let file = Data::bytes(text.clone().into(), deltaic_records::Format::Csv);
         let pipe = || Data::pipe("pipe", Box::new(std::io::Cursor::new(text.clone())));
         let whole = read_async(pipe(), &new_table()).await.unwrap().rows;
@@ -218,8 +218,61 @@ async fn odd_line_ends_give_the_same_rows_in_chunks_as_at_once() {
 }
 
 #[tokio::test]
-async fn a_guessed_encoding_holds_for_a_chunk_that_alone_would_not_show_it() {
-    let text = [&b"name\n"[..], &b"caf\xe9\n".repeat(20), b"\xc4\xd6\xdc\n"].concat();
-    let data = Data::bytes(text.into(), deltaic_records::Format::Csv);
-    assert_eq!(drain(data, by(1, None)).await.unwrap().0.last().unwrap(), "ÄÖÜ");
+async fn a_line_end_that_comes_in_halves_counts_once() {
+    let halves = std::io::Read::chain(&b"a\r\n1\r"[..], &b"\n2\r"[..]);
+    let data = Data::pipe("pipe", Box::new(std::io::Read::chain(halves, &b"\nx\r\n"[..])));
+    let chunk = tail(data, by(9, None)).next().await.unwrap().unwrap();
+    let refusal = read_async(chunk.data, &table("a long")).await.unwrap_err();
+    assert_has(&refusal.to_string(), &["line 4"]);
+}
+
+#[tokio::test]
+async fn a_last_record_that_may_be_incomplete_waits_for_the_rest() {
+    for (cut, rest) in [
+        ("off,amount\n1,100\n2,12", "345\n"),
+        ("off,amount\n1,100\n2,\"12\n", "345\"\n"),
+        ("{\"off\":1,\"amount\":100}\n\n{\"off\":2,\"amount\":12", "345}"),
+    ] {
+        for position_column in [None, Some("off".to_owned())] {
+            let options = TailOptions { position_column, ..by(9, None) };
+            let mut first = tail(piped(cut), options.clone());
+            let (rows, position) = next_rows(&mut first).await.unwrap().unwrap();
+            assert_eq!(rows, ["1|100"]);
+            let refusal = next_rows(&mut first).await.unwrap_err();
+            assert_has(&refusal.to_string(), &["pipe, line", "incomplete", "finished(true)"]);
+
+            let mut second = tail(
+                piped(format!("{cut}{rest}")),
+                TailOptions { resume: Some(position), ..options },
+            );
+            assert!(next_rows(&mut second).await.unwrap().unwrap().0[0].ends_with("345"));
+            assert_eq!(second.passed_over(), 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_last_record_that_has_landed_as_finished_stops_no_rerun() {
+    let text = "off\n1\n2";
+    let finished = with(piped(text), |options| options.finished = true);
+    let (rows, positions) = drain(finished, by(9, None)).await.unwrap();
+    assert_eq!(rows, ["1", "2"]);
+    assert!(drain(piped(text), by(9, Some(positions[0]))).await.unwrap().0.is_empty());
+
+    let after_two =
+        TailOptions { position_column: Some("off".into()), after_value: Some(2), ..by(9, None) };
+    let mut rerun = tail(piped(text), after_two.clone());
+    assert!(rerun.next().await.unwrap().is_none());
+    assert_eq!(rerun.passed_over(), 2);
+    let cut_at_twenty = drain(piped("off\n1\n2\n2"), after_two).await.unwrap_err();
+    assert_has(&cut_at_twenty.to_string(), &["line 4", "incomplete"]);
+}
+
+#[tokio::test]
+async fn a_stored_position_in_undecoded_windows_1252_still_resumes() {
+    let resume = Position { records: 1, offset: 0, fingerprint: 17186880907483619185 };
+    let data = with(csv(*b"name\ncaf\xe9\nZo\xeb\n"), |options| {
+        options.encoding = Some("windows-1252".into());
+    });
+    assert_eq!(drain(data, by(9, Some(resume))).await.unwrap().0, ["Zoë"]);
 }

@@ -1,0 +1,200 @@
+//! Where rejects are kept: at the end of a local file, or in new objects under a URL.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use deltaic_protocol::{Result, ResultExt, bail, remedy};
+use deltaic_storage::{Context, TableStore, Upload};
+use tokio::sync::Mutex;
+
+use super::Reject;
+use crate::options::Settings;
+use crate::read::bytes::io_error;
+
+/// Keeps the rejects of one source. It only ever adds, except that a pass that is done over takes
+/// back its own.
+pub(crate) struct Keeper {
+    ctx: Context,
+    settings: Arc<Settings>,
+    place: Mutex<Place>,
+    /// The records that this pass has rejected.
+    count: AtomicU64,
+}
+
+enum Place {
+    /// It is opened at the first reject.
+    File(PathBuf, Option<Appended>),
+    Folder(Folder),
+}
+
+/// What this pass has added to a file.
+struct Appended {
+    file: Arc<File>,
+    start: u64,
+    bytes: u64,
+}
+
+/// An object cannot be added to, so each pass makes its own.
+struct Folder {
+    store: TableStore,
+    open: Option<Upload>,
+    /// The objects of this pass.
+    keys: Vec<String>,
+}
+
+impl Keeper {
+    /// `None` if the settings name no place for rejects.
+    pub fn new(settings: &Arc<Settings>, ctx: &Context) -> Result<Option<Self>> {
+        let Some(path) = &settings.options.rejects else { return Ok(None) };
+        let is_url =
+            |text: &&str| text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'));
+        let place = match path.to_str().filter(is_url) {
+            Some(url) => {
+                let store = TableStore::open(url, &settings.options.storage.0, ctx);
+                let store = store.context(|| "the URL for rejects")?;
+                Place::Folder(Folder { store, open: None, keys: Vec::new() })
+            }
+            None => Place::File(path.clone(), None),
+        };
+        let (ctx, settings) = (ctx.clone(), settings.clone());
+        Ok(Some(Self { ctx, settings, place: Mutex::new(place), count: AtomicU64::new(0) }))
+    }
+
+    /// How many records this pass has rejected.
+    pub fn count(&self) -> u64 {
+        self.count.load(Ordering::Relaxed)
+    }
+
+    /// Keeps rejects, and then fails if there are more than the caller allows.
+    pub async fn add(&self, rejects: &[Reject]) -> Result<()> {
+        let mut lines = Vec::new();
+        rejects.iter().try_for_each(|reject| reject.write_line(&mut lines))?;
+        let mut place = self.place.lock().await;
+        let added = place.add(lines, &self.ctx).await;
+        added.context(|| place.name())?;
+        let count = rejects.len() as u64;
+        self.count.fetch_add(count, Ordering::Relaxed);
+        let before = self.settings.rejected.fetch_add(count, Ordering::Relaxed);
+        let most = self.settings.options.max_rejects.unwrap_or(u64::MAX);
+        let Some(excess) = rejects.get(most.saturating_sub(before).min(count) as usize) else {
+            return Ok(());
+        };
+        let synced = place.sync(&self.ctx).await;
+        synced.context(|| place.name())?;
+        bail!(
+            InvalidData,
+            "{excess}. That is one more reject than the {most} that {} allows; {} has the others",
+            remedy!(max_rejects(..)),
+            place.name()
+        )
+    }
+
+    /// Makes the rejects durable. That must come before the commit that passes over them.
+    pub async fn sync(&self) -> Result<()> {
+        let mut place = self.place.lock().await;
+        let synced = place.sync(&self.ctx).await;
+        synced.context(|| place.name())
+    }
+
+    /// Takes back the rejects of this pass.
+    pub async fn rewind(&self) -> Result<()> {
+        let mut place = self.place.lock().await;
+        self.settings.rejected.fetch_sub(self.count.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+        let rewound = place.rewind(&self.ctx).await;
+        rewound.context(|| place.name())
+    }
+}
+
+impl Place {
+    fn name(&self) -> String {
+        match self {
+            Self::File(path, _) => format!("the rejects file {}", path.display()),
+            Self::Folder(folder) => format!("the rejects folder {}", folder.store),
+        }
+    }
+
+    async fn add(&mut self, lines: Vec<u8>, ctx: &Context) -> Result<()> {
+        match self {
+            Self::File(path, appended) => {
+                let appended = match appended {
+                    Some(appended) => appended,
+                    None => {
+                        let path = path.clone();
+                        appended.insert(blocking(ctx, move || Appended::open(path)).await?)
+                    }
+                };
+                appended.bytes += lines.len() as u64;
+                let file = appended.file.clone();
+                blocking(ctx, move || (&*file).write_all(&lines)).await
+            }
+            Self::Folder(Folder { store, open, keys }) => {
+                let upload = open.get_or_insert_with(|| {
+                    let key = format!("rejects-{}-{}.ndjson", ctx.now_ms(), ctx.random_uuid());
+                    keys.push(key.clone());
+                    store.upload(&key)
+                });
+                upload.write(lines.into()).await
+            }
+        }
+    }
+
+    async fn sync(&mut self, ctx: &Context) -> Result<()> {
+        match self {
+            Self::File(_, Some(Appended { file, .. })) => {
+                let file = file.clone();
+                let sync =
+                    move || if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) };
+                blocking(ctx, sync).await
+            }
+            Self::File(_, None) => Ok(()),
+            Self::Folder(folder) => match folder.open.take() {
+                Some(upload) => upload.finish().await.map(drop),
+                None => Ok(()),
+            },
+        }
+    }
+
+    async fn rewind(&mut self, ctx: &Context) -> Result<()> {
+        match self {
+            Self::File(_, appended) => match appended.take() {
+                Some(appended) => blocking(ctx, move || appended.take_back()).await,
+                None => Ok(()),
+            },
+            Self::Folder(Folder { store, open, keys }) => {
+                if let Some(upload) = open.take() {
+                    keys.pop();
+                    upload.abort().await;
+                }
+                // A writer may lack the right to delete, and a reject listed twice does no harm.
+                if !keys.is_empty() {
+                    _ = store.delete(std::mem::take(keys)).await;
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Appended {
+    fn open(path: PathBuf) -> io::Result<Self> {
+        let file = File::options().create(true).append(true).open(path)?;
+        Ok(Self { start: file.metadata()?.len(), file: Arc::new(file), bytes: 0 })
+    }
+
+    /// Cuts off what was added, unless somebody else has written to the file meanwhile.
+    fn take_back(self) -> io::Result<()> {
+        let now = self.file.metadata()?;
+        let only_ours = now.is_file() && now.len() == self.start + self.bytes;
+        if only_ours { self.file.set_len(self.start) } else { Ok(()) }
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    ctx: &Context,
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    ctx.blocking(move || work().map_err(io_error)).await
+}
