@@ -29,8 +29,8 @@ impl Expr {
 pub struct ZonedRule {
     /// What a message calls it.
     pub name: String,
-    /// The column that it computes, if it does not only check.
-    pub generated: Option<String>,
+    /// The place of the column that it computes, if it does not only check.
+    pub generated: Option<usize>,
     /// What a row that breaks it satisfies.
     pub violation: Expr,
 }
@@ -56,13 +56,13 @@ pub fn rules_assuming_utc(config: &TableConfig) -> Vec<ZonedRule> {
             rules.push(ZonedRule { name, generated: None, violation: !holds });
         }
     }
-    for field in &schema.fields {
+    for (place, field) in schema.fields.iter().enumerate() {
         let Some(sql) = field.generation_expression() else { continue };
         if let Some(value) = zoned(sql, &field.data_type, schema) {
             let column = Expr::column(ColumnPath::new([field.name.clone()]));
             rules.push(ZonedRule {
                 name: format!("`{}` GENERATED ALWAYS AS ({sql})", field.name),
-                generated: Some(field.name.clone()),
+                generated: Some(place),
                 violation: !column.compare(crate::Comparison::NullSafeEq, value),
             });
         }

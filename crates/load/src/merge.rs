@@ -7,6 +7,7 @@ use deltaic_land::{
     existing,
 };
 use deltaic_log::Snapshot;
+use deltaic_maintain::optimize::auto_compact;
 use deltaic_mutate::{Changelog, Merge, Metrics, Mutation, Reach, StagedPart, Statement};
 use deltaic_protocol::{Result, Schema, bail};
 use deltaic_records::{Data, Input, Source, Target};
@@ -37,7 +38,7 @@ pub async fn merge(
     if let Some(skipped) = landing.replayed_in(base.as_ref())? {
         return Ok(Merged::nothing(skipped));
     }
-    Merging::of_rows(log, base.as_ref(), settings, data, merge).await?.land(landing).await
+    Merging::of_rows(log, base.as_ref(), settings, data, merge).await?.land_alone(landing).await
 }
 
 /// Applies the inserts, updates and deletes of `data`.
@@ -52,13 +53,16 @@ pub async fn apply(
     if let Some(skipped) = landing.replayed_in(base.as_ref())? {
         return Ok(Merged::nothing(skipped));
     }
-    Merging::of_changes(log, base.as_ref(), settings, data, changelog).await?.land(landing).await
+    Merging::of_changes(log, base.as_ref(), settings, data, changelog)
+        .await?
+        .land_alone(landing)
+        .await
 }
 
 /// Carries out a statement that has no source.
 pub async fn change(log: &TableLog, statement: Statement, landing: Landing) -> Result<Merged> {
     let mutation = Mutation::new(log.store(), statement, deltaic_mutate::Source::none());
-    Merging::new(log, &Settings::default(), mutation).land(landing).await
+    Merging::new(log, &Settings::default(), mutation).land_alone(landing).await
 }
 
 /// Puts a part of a distributed merge's source in the table's store.
@@ -143,6 +147,16 @@ impl Merging {
             return Ok(Merged::nothing(outcome));
         }
         Ok(Merged { outcome, metrics: self.mutation.metrics(), rejected: self.rejected })
+    }
+
+    /// [`land`](Self::land) for a change that is no part of a stream, which compacts by itself.
+    async fn land_alone(self, landing: Landing) -> Result<Merged> {
+        let log = self.log.clone();
+        let merged = self.land(landing).await?;
+        if merged.outcome.is_committed() {
+            auto_compact(&log).await;
+        }
+        Ok(merged)
     }
 
     /// Writes the files, and returns the change that would commit them, with its report.

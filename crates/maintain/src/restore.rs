@@ -1,7 +1,8 @@
 //! Restoring an earlier version as a new one.
 //!
 //! The files, schema, partitioning and properties go back. What must only ever grow stays: the
-//! protocol, column ids, identity and row id high-water marks, and writers' epochs.
+//! protocol, column ids, identity and row id high-water marks, and writers' epochs. The protocol
+//! regains the features that were dropped since.
 
 use std::collections::HashMap;
 
@@ -149,10 +150,9 @@ fn restored_config(current: &Snapshot, target: &Snapshot) -> Result<TableConfig>
     let (now, then) = (current.config(), target.config());
     then.check_writable()?;
     let mut protocol = now.protocol().clone();
-    for feature in
-        Feature::TABLE.iter().map(|info| info.feature).filter(|feature| then.is_active(*feature))
-    {
-        protocol.add_feature(feature);
+    // A feature may have been dropped since, and files can need one that was not turned on.
+    for info in Feature::TABLE.iter().filter(|info| then.supports(info.feature)) {
+        protocol.add_feature(info.feature);
     }
 
     let mut metadata = then.metadata().clone();

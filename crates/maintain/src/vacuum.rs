@@ -100,6 +100,8 @@ fn ago(store: &TableStore, duration: Duration) -> i64 {
 fn retention(snapshot: &Snapshot, options: VacuumOptions) -> Result<Duration> {
     // An unknown feature may need files that look unused.
     snapshot.config().check_writable()?;
+    // So may the metadata of another format, which is converted some time after each commit.
+    snapshot.config().check_properties()?;
     if snapshot.is_catalog_managed() {
         bail!(
             Unsupported,
@@ -156,13 +158,7 @@ impl<'a> Garbage<'a> {
                 && name != "_change_data"
                 && !partitions.iter().any(|prefix| name.starts_with(prefix))
         };
-        // UniForm keeps Iceberg's files beside the data.
-        let mut foreign: HashSet<_> = config
-            .properties()
-            .get(keys::UNIVERSAL_FORMATS)
-            .map(|_| "metadata".to_owned())
-            .into_iter()
-            .collect();
+        let mut foreign = HashSet::new();
         let (mut listed, mut files, inner_log) =
             (HashMap::new(), store.list_all(""), format!("/{LOG_DIRECTORY}/"));
         let mut doubtful = HashSet::new();

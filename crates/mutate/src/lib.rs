@@ -24,6 +24,7 @@ mod plan;
 mod search;
 mod source;
 mod statement;
+mod time_zone;
 
 pub use changelog::Changelog;
 pub use metrics::Metrics;
@@ -32,3 +33,4 @@ pub use partitions::removal_writes_change_data;
 pub use plan::{MergePlan, MergeResult, MergeTask, StagedPart};
 pub use source::{Reach, Source};
 pub use statement::{Merge, Statement};
+pub use time_zone::{ZoneCheck, check_time_zone};

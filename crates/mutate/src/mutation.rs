@@ -19,6 +19,7 @@ use crate::partitions::{decided_by_partitions, in_partitions};
 use crate::search::{self, Cover, Found};
 use crate::source::Source;
 use crate::statement::Statement;
+use crate::time_zone::{ZoneCheck, check_rules};
 
 /// A statement and its source, as an operation that can be staged any number of times.
 pub struct Mutation {
@@ -34,6 +35,7 @@ struct Progress {
     before: Option<Arc<TableConfig>>,
     basis: Basis,
     job: Job,
+    zone: ZoneCheck,
     /// True of every row that matters to the statement. None when no row does.
     filter: Option<Expr>,
     files_skipped: u64,
@@ -90,6 +92,10 @@ impl Operation for Mutation {
         if job.program.predicate.is_some() {
             check_not_append_only(&job.program.config)?;
         }
+        let zone = match base {
+            Some(base) => check_rules(base, |rule| job.program.computes(rule)).await?,
+            None => ZoneCheck::default(),
+        };
         // A table without columns has no files, and could not bind the filter.
         let candidates = match base.filter(|base| !base.config().schema().fields.is_empty()) {
             Some(base) => {
@@ -101,6 +107,7 @@ impl Operation for Mutation {
             before: base.map(|base| base.config().clone()),
             basis,
             job,
+            zone,
             filter: candidates.filter,
             files_skipped: candidates.skipped,
             decisive: Vec::new(),
@@ -215,7 +222,10 @@ impl Progress {
             whole_table: false,
             files: self.decisive.iter().map(Add::key).collect(),
         };
-        self.basis.transaction(&self.job.store, self.before.as_deref(), reads, &changes)
+        let mut transaction =
+            self.basis.transaction(&self.job.store, self.before.as_deref(), reads, &changes)?;
+        self.zone.note_in(&mut transaction);
+        Ok(transaction)
     }
 }
 

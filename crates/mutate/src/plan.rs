@@ -27,6 +27,7 @@ use crate::metrics::Metrics;
 use crate::search::{self, Cover};
 use crate::source::{Reach, Source};
 use crate::statement::{Merge, Statement};
+use crate::time_zone::check_rules;
 
 /// A part of a merge's source, kept in the table's store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,6 +134,7 @@ impl MergePlan {
         let source = Source::concat(parts.iter().map(|part| part.source.clone()).collect())?;
         let basis = basis_of(snapshot, merge, &source)?;
         let Job { program, source, .. } = Job::new(store, &basis, source)?;
+        check_rules(snapshot, |rule| program.computes(rule)).await?;
         let covers: Vec<_> = parts.iter().filter_map(|part| part.cover.as_ref()).collect();
         let candidates =
             Candidates::find(snapshot, &program, Cover::union(&program, &covers)?.as_ref()).await?;

@@ -12,11 +12,13 @@
 //! | `filter` | evaluates the predicate on rows |
 //! | `assemble` | adds the columns that the file does not hold |
 //! | `changes` | turns a commit into the tasks of its change feed |
+//! | `find` | looks for one row that breaks a rule |
 
 mod assemble;
 mod changes;
 mod file_scan;
 mod filter;
+mod find;
 mod layout;
 mod metrics;
 mod prune;
@@ -27,6 +29,7 @@ mod task;
 pub use changes::{
     change_tasks, check_changes_readable, check_columns_kept, check_removed_readable,
 };
+pub use find::find_row;
 pub use metrics::Metrics;
 pub use scanner::{ScanOptions, Scanner};
 pub use task::{Change, ChangeType, FileTask};

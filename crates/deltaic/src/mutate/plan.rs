@@ -67,7 +67,11 @@ impl MergePlan {
         results: &[MergeResult],
         landing: Landing,
     ) -> Result<(Outcome, Metrics)> {
-        self.0.commit(log, &unwrapped(results), landing).await
+        let (outcome, metrics) = self.0.commit(log, &unwrapped(results), landing).await?;
+        if outcome.is_committed() {
+            deltaic_maintain::optimize::auto_compact(log).await;
+        }
+        Ok((outcome, metrics))
     }
 }
 

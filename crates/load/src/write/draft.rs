@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use deltaic_expr::Expr;
 use deltaic_land::{NewFiles, TableLog};
+use deltaic_mutate::check_time_zone;
 use deltaic_protocol::{Action, ColumnPath, Result, Schema, TableConfig, bail};
 use deltaic_records::{Input, Source};
 use deltaic_storage::{BatchStream, TableStore};
@@ -113,7 +114,14 @@ impl Draft {
         source: &mut Source,
     ) -> Result<Self> {
         let known = log.known().map(|snapshot| snapshot.config().clone());
-        let error = match Self::stage(log, settings, known.clone(), source).await {
+        let on_known = async {
+            // The commit checks too, but an epoch that is prepared must be sure to land.
+            if let Some(table) = log.known() {
+                check_time_zone(&table).await?;
+            }
+            Self::stage(log, settings, known.clone(), source).await
+        };
+        let error = match on_known.await {
             Ok(draft) => return Ok(draft),
             Err(error) => error,
         };

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use deltaic_land::{Landing, NewFiles, Operation, Overtaken, Rebase, TableLog, Transaction};
 use deltaic_log::Snapshot;
+use deltaic_maintain::optimize::auto_compact;
+use deltaic_mutate::{ZoneCheck, check_time_zone};
 use deltaic_protocol::{Action, Error, Result, TableConfig, bail, err};
 use deltaic_records::{Data, Source};
 
@@ -22,7 +24,11 @@ pub async fn write(
     landing: Landing,
 ) -> Result<WriteReport> {
     let source = Some(Source::new(data, log.store().context())?);
-    Writing::new(log, settings, None, source).land(landing).await
+    let report = Writing::new(log, settings, None, source).land(landing).await?;
+    if report.committed {
+        auto_compact(log).await;
+    }
+    Ok(report)
 }
 
 /// Rows on their way into a table: as files that fit it, or as an input to make such files of.
@@ -109,6 +115,13 @@ impl Operation for Writing {
         files: &mut NewFiles,
     ) -> Result<Transaction> {
         let (before, has_epoch) = (base.map(Snapshot::config), self.has_epoch);
+        let zone = match base {
+            // A new schema brings its own rules.
+            Some(base) if self.settings.mode != WriteMode::OverwriteSchema => {
+                check_time_zone(base).await?
+            }
+            _ => ZoneCheck::default(),
+        };
         let (draft, after) = self.draft_for(before, files).await?;
         check_has_columns(&after, has_epoch)?;
         let removal = match base {
@@ -116,7 +129,8 @@ impl Operation for Writing {
             None => Removal::default(),
         };
         let fitted = Fitted { before: before.cloned(), after, removal };
-        let transaction = fitted.transaction(draft);
+        let mut transaction = fitted.transaction(draft);
+        zone.note_in(&mut transaction);
         self.staged = Some(fitted);
         Ok(transaction)
     }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use deltaic_commit::Reset;
 use deltaic_land::{CommitOptions, Epoch, Landing, PlanMark, TableLog, check_holds_nothing_else};
 use deltaic_log::Snapshot;
+use deltaic_maintain::optimize::auto_compact;
+use deltaic_mutate::check_time_zone;
 use deltaic_protocol::{FormatVersion, Result, Version, bail};
 use deltaic_records::{Data, Input, Source, Target};
 use deltaic_storage::TableStore;
@@ -56,10 +58,13 @@ impl WritePlan {
         let replayed = landing.replayed_in(snapshot.as_ref())?.is_some();
         let snapshot = if is_reset { None } else { snapshot };
         let base = snapshot.as_ref().map(|snapshot| snapshot.config().clone());
-        if let Some(base) = &base
+        if let Some(table) = &snapshot
             && !replayed
         {
-            settings.check(base, context)?;
+            settings.check(table.config(), context)?;
+            if settings.mode != WriteMode::OverwriteSchema {
+                check_time_zone(table).await?;
+            }
         }
         let input = Source::new(data, context)?.open(&settings.target(base.as_deref())).await?;
         Ok(Self {
@@ -112,7 +117,11 @@ impl WritePlan {
             Err(error) => return Err(error),
         };
         landing.files = draft.files().shared();
-        Writing::of_draft(log, draft, None).land(landing).await
+        let report = Writing::of_draft(log, draft, None).land(landing).await?;
+        if report.committed {
+            auto_compact(log).await;
+        }
+        Ok(report)
     }
 
     /// The draft with one result of every part.

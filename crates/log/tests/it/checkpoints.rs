@@ -165,6 +165,22 @@ async fn checksums_follow_our_commits_and_resume_at_a_checkpoint_after_other_wri
 }
 
 #[tokio::test]
+async fn a_checksum_that_another_engine_stored_first_stays_if_it_is_of_our_commit() {
+    let mut log = Log::new();
+    log.grow(&[], 1).await;
+    let mut theirs = Checksum::read(&log.store, 1).await.unwrap().unwrap();
+    theirs.txn_id = None;
+    let theirs = serde_json::to_vec_pretty(&theirs).unwrap();
+    log.write("2.crc", &theirs).await;
+    log.commit(Vec::new()).await;
+    assert_eq!(log.read("2.crc").await, theirs);
+
+    log.write("3.crc", &theirs).await;
+    log.commit(vec![add(3).into()]).await;
+    assert_eq!(Checksum::read(&log.store, 3).await.unwrap().unwrap().num_files, 2);
+}
+
+#[tokio::test]
 async fn every_column_of_a_checkpoint_has_the_type_that_the_protocol_gives_it() {
     let mut log = Log::new();
     write_checkpoint(&log.grow(&[], 1).await).await.unwrap();

@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use deltaic_expr::Expr;
 use deltaic_land::{ReadSet, Transaction};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{
-    Add, ColumnPath, DataType, Feature, Result, ResultExt, Schema, TableConfig, bail,
+    Add, ColumnPath, DataType, Feature, Result, ResultExt, Schema, TableConfig, bail, keys,
 };
-use deltaic_scan::{FileTask, ScanOptions, Scanner};
-use deltaic_stats::Pruner;
+use deltaic_scan::find_row;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::row_counts::with_row_counts;
 
@@ -43,11 +40,11 @@ pub(super) async fn prepare(
     let before = snapshot.config();
     transaction.reads = ReadSet::default();
     for (rule, violation) in new_rules(before, config, snapshot.store().context().now_ms())? {
-        if let Some(row) = find_row(snapshot, files, config, &violation).await.context(|| &rule)? {
+        let found = find_row(snapshot.store(), config, files.of(snapshot), &violation).await;
+        if let Some(row) = found.context(|| &rule)? {
             bail!(
                 InvalidData,
-                "{rule} is violated by the existing row with {}; update or delete such rows first",
-                show(&row)?
+                "{rule} is violated by the existing row with {row}; update or delete such rows first"
             );
         }
         // Only rows that arrive meanwhile could break the rule. They are tested under the old names.
@@ -62,6 +59,12 @@ pub(super) async fn prepare(
     let turned_on = |feature| config.is_active(feature) && !before.is_active(feature);
     if turned_on(Feature::IcebergCompatV1) || turned_on(Feature::IcebergCompatV2) {
         check_iceberg_files(snapshot, files, config).await?;
+        transaction.reads = ReadSet::whole_table();
+    }
+    let has_manifests = |config: &TableConfig| config.properties().is_true(keys::SYMLINK_MANIFEST);
+    if has_manifests(config) && !has_manifests(before) && config.supports(Feature::DeletionVectors)
+    {
+        check_no_vectors(snapshot, files).await?;
         transaction.reads = ReadSet::whole_table();
     }
     if turned_on(Feature::RowTracking) {
@@ -118,56 +121,20 @@ fn required_fields(schema: &Schema, parent: &ColumnPath) -> Vec<ColumnPath> {
     paths
 }
 
-/// A row that satisfies `predicate`, with the columns that it names.
-async fn find_row(
-    snapshot: &Snapshot,
-    files: Files<'_>,
-    config: &Arc<TableConfig>,
-    predicate: &Expr,
-) -> Result<Option<RecordBatch>> {
-    let named = |name: &&String| {
-        predicate.columns().iter().any(|column| column.starts_with(&name.as_str().into()))
-    };
-    let options = ScanOptions {
-        columns: Some(
-            config.schema().fields.iter().map(|field| &field.name).filter(named).cloned().collect(),
-        ),
-        predicate: Some(predicate.clone()),
-        limit: Some(1),
-        all_nullable: true,
-        variant_json: true,
-        ..ScanOptions::default()
-    };
-    let store = snapshot.store();
-    let scanner =
-        Scanner::new(Arc::new(store.clone()), store.context().clone(), config.clone(), options)?;
-    let pruner = Pruner::new(predicate, config)?;
-    let tasks = files.of(snapshot).and_then(move |files| {
-        future::ready(pruner.keep_files(&files).map(|kept| {
-            let tasks: Vec<_> = kept
-                .values()
-                .set_indices()
-                .map(|index| Ok(FileTask::from(&files[index])))
-                .collect();
-            stream::iter(tasks)
-        }))
-    });
-    scanner.read(tasks.try_flatten()).try_next().await
-}
-
-fn show(row: &RecordBatch) -> Result<String> {
-    const SHOWN_CHARACTERS: usize = 80;
-    let options = FormatOptions::new().with_null("NULL");
-    let mut values = Vec::new();
-    for (field, column) in row.schema_ref().fields().iter().zip(row.columns()) {
-        let value = ArrayFormatter::try_new(column, &options)?.value(0).to_string();
-        values.push(format!(
-            "{} = {}",
-            field.name(),
-            value.chars().take(SHOWN_CHARACTERS).collect::<String>()
-        ));
+/// A manifest lists whole files, so its readers would see the rows that a deletion vector hides.
+async fn check_no_vectors(snapshot: &Snapshot, files: Files<'_>) -> Result<()> {
+    let mut batches = files.of(snapshot);
+    while let Some(files) = batches.try_next().await? {
+        if let Some(file) = files.iter().find(|file| file.deletion_vector.is_some()) {
+            bail!(
+                InvalidInput,
+                "{} cannot be set while the file {} has a deletion vector; optimize the table first",
+                keys::SYMLINK_MANIFEST,
+                file.path
+            );
+        }
     }
-    Ok(if values.is_empty() { "any values".to_owned() } else { values.join(", ") })
+    Ok(())
 }
 
 async fn check_iceberg_files(

@@ -44,6 +44,13 @@ pub async fn optimize(
     Optimization::new(log, Work::Asked(options)).land(landing).await
 }
 
+/// Follows a commit that changed rows: [`compact_if_due`], if the table's properties ask for that.
+pub async fn auto_compact(log: &TableLog) {
+    if let Some(table) = log.known().filter(|table| table.config().properties().auto_compacts()) {
+        Box::pin(compact_if_due(log, &table)).await;
+    }
+}
+
 /// Compacts small files if the version just `committed` is one after which that is due.
 ///
 /// Otherwise it makes no request. Only files of like size are joined, so a row is rewritten a few

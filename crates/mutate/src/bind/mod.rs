@@ -10,7 +10,7 @@ mod scope;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
-use deltaic_expr::{Comparison, Expr, MergeAction, MergeClause, When, common_type};
+use deltaic_expr::{Comparison, Expr, MergeAction, MergeClause, When, ZonedRule, common_type};
 use deltaic_protocol::columns::{ROW_COMMIT_VERSION, ROW_ID};
 use deltaic_protocol::{Feature, Result, ResultExt, Schema, TableConfig, bail, err};
 use deltaic_write::{Conformer, IdentityMarks, Origin};
@@ -131,6 +131,16 @@ impl Program {
     /// The same for an insert's.
     pub fn complete_inserted(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         complete(self.inserted.as_ref(), rows, &[])
+    }
+
+    /// Whether it may compute the rule for some row.
+    pub fn computes(&self, rule: &ZonedRule) -> bool {
+        let mut clauses = self.changes().chain(&self.inserts);
+        clauses.any(|clause| match (&clause.projection, rule.generated) {
+            (Some(projection), Some(column)) => !projection.kept.contains(&column),
+            (Some(_), None) => true,
+            (None, _) => false,
+        })
     }
 
     /// The last identity values that inserts have taken.

@@ -71,7 +71,8 @@ fn column<'a>(expr: &Expr, config: &'a TableConfig) -> Option<(Value, &'a DataTy
         DataType::Boolean => "bool",
         DataType::Integer => "int",
         DataType::Long => "long",
-        DataType::String => "string",
+        // A `CHAR` is compared with its padding, which a server does not do.
+        DataType::String if field.char_length().is_none() => "string",
         DataType::Date => "date",
         _ => return None,
     };

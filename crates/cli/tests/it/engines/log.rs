@@ -79,3 +79,25 @@ fn verify_finds_a_widened_column_without_its_feature() {
     let findings = String::from_utf8(table.0.run(&["verify", "t"]).stdout).unwrap();
     assert!(findings.contains("needs the feature typeWidening"), "{findings}");
 }
+
+#[test]
+fn a_restore_brings_back_the_features_that_were_dropped() {
+    let properties = ["delta.enableDeletionVectors", "delta.enableTypeWidening"];
+    let table = Table::create(
+        "id INT",
+        &properties.map(|key| format!("{key}=true")).each_ref().map(String::as_str),
+    );
+    table.append("id;1;2");
+    table.ok("delete", &["--where", "id = 1"]);
+    table.ok("alter", &["ALTER COLUMN id TYPE BIGINT"]);
+    table.ok("alter", &[&format!("UNSET TBLPROPERTIES ('{}')", properties.join("', '"))]);
+    table.ok("write", &[table.csv("id;3"), "--replace-schema"]);
+    let dropped = json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}});
+    table.0.file("t/_delta_log/00000000000000000006.json", format!("{dropped}\n"));
+
+    table.ok("restore", &["--version", "4"]);
+    let protocol = &table.logged("protocol")[0];
+    assert_eq!(protocol["readerFeatures"], json!(["deletionVectors", "typeWidening"]));
+    assert_eq!(table.rows(), "2");
+    table.ok("verify", &["--data"]);
+}

@@ -94,3 +94,16 @@ fn what_a_manifest_cannot_express_is_refused() {
         );
     }
 }
+
+#[test]
+fn they_wait_until_no_file_has_a_deletion_vector() {
+    let table = Table::create("id INT, p STRING", &["delta.enableDeletionVectors=true"]);
+    table.append("id,p;1,a;2,a");
+    table.ok("delete", &["--where", "id = 1"]);
+    table.ok("alter", &["SET TBLPROPERTIES ('delta.enableDeletionVectors' = 'false')"]);
+    let clause = "SET TBLPROPERTIES ('delta.compatibility.symlinkFormatManifest.enabled' = 'true')";
+    table.refuses("alter", &[clause], "optimize the table first");
+    table.ok("optimize", &[]);
+    table.ok("alter", &[clause]);
+    assert_current(&table);
+}

@@ -65,7 +65,7 @@ fn has_bounds_of_s(table: &Table) -> bool {
 fn case(key: &str) -> Case {
     match key {
         keys::APPEND_ONLY => Changes("true", |t| !t.accepts("delete", &["--where", "id = 1"])),
-        keys::AUTO_COMPACT | keys::AUTO_OPTIMIZE => Holds("false", |t| !compacts(t)),
+        keys::AUTO_COMPACT | keys::AUTO_OPTIMIZE => Changes("true", compacts),
         keys::OPTIMIZE_WRITE => Holds("true", |t| t.keys("part-").len() == 1),
         keys::CHECKPOINT_INTERVAL => Changes("1", |t| !t.keys(".checkpoint.").is_empty()),
         keys::CHECKPOINT_POLICY => Changes("v2", |t| checkpoint(t).contains("sidecar")),
@@ -185,6 +185,42 @@ fn every_property_is_honoured_or_refused() {
         }
     }
     assert!(broken.is_empty(), "{broken:?}");
+}
+
+#[test]
+fn the_manual_has_every_property_that_can_be_set() {
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/properties.md");
+    let page = std::fs::read_to_string(page).unwrap();
+    for key in keys::ALL.iter().filter(|key| !matches!(case(key), Refused(_))) {
+        assert!(page.contains(&format!("`{key}`")), "{key}");
+    }
+}
+
+#[test]
+fn every_kind_of_change_compacts_a_table_that_asks() {
+    let changes: [(&str, &[&str]); 4] = [
+        ("merge", &["rows.csv", "--on", "id"]),
+        ("apply", &["rows.csv", "--key", "id"]),
+        ("update", &["--set", "s = 'x'", "--where", "id = 1"]),
+        ("delete", &["--where", "id = 1"]),
+    ];
+    for (verb, arguments) in changes {
+        let table = table_with(&["delta.autoOptimize.autoCompact=true"]);
+        (3..17).for_each(|id| table.append(&format!("id,s,p;{id},x,a")));
+        table.ok(verb, arguments);
+        assert_eq!(table.logged("commitInfo")[0]["operation"], "OPTIMIZE", "{verb}");
+        assert_eq!(table.ok("files", &["--json"]).lines().count(), 1);
+    }
+}
+
+#[test]
+fn vacuum_leaves_the_files_that_icebergs_readers_may_need() {
+    let table = table_with(&["foreign=iceberg", "delta.deletedFileRetentionDuration=0 seconds"]);
+    delete_a_row(&table);
+    table.forge("foreign", keys::UNIVERSAL_FORMATS);
+    table.0.file("t/metadata/v1.metadata.json", "{}");
+    table.refuses("vacuum", &["--force"], keys::UNIVERSAL_FORMATS);
+    assert_eq!(table.keys("part-").len(), 2);
 }
 
 #[test]

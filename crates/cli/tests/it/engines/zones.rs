@@ -12,11 +12,6 @@ fn written_in_los_angeles(columns: &str, properties: &[&str]) -> Table {
     let table = Table::create(columns, &[properties, &[LOS_ANGELES]].concat());
     table.append("id,n,ts;1,0,2024-01-02T04:00:00Z");
     table.forge("deltaic.timeZone", "origin");
-    table.forge("part-", "part-00000-");
-    for key in table.keys("part-") {
-        let path = |key: &str| table.0.path("t").join(key);
-        std::fs::rename(path(&key), path(&key.replace("part-", "part-00000-"))).unwrap();
-    }
     table
 }
 
@@ -31,6 +26,61 @@ fn a_generated_value_stays_while_its_inputs_do() {
         );
         assert_eq!(table.ids("n = 2 AND p = '2024-01-01'"), "1");
     }
+}
+
+#[test]
+fn nothing_is_computed_in_utc_while_a_row_contradicts_it() {
+    let evening = "delta.constraints.evening=hour(ts) >= 18";
+    let tables: [(&str, &[&str]); 3] = [
+        (DAILY, &[]),
+        ("id INT, n INT, ts TIMESTAMP, h INT GENERATED ALWAYS AS (hour(ts))", &[]),
+        ("id INT, n INT, ts TIMESTAMP", &[evening]),
+    ];
+    for (columns, properties) in tables {
+        let table = written_in_los_angeles(columns, properties);
+        let rows = table.csv("id,n,ts;2,0,2024-01-03T04:00:00Z");
+        let changes: [(&str, &[&str]); 6] = [
+            ("write", &[rows]),
+            ("merge", &[rows, "--on", "id"]),
+            ("apply", &[rows, "--key", "id"]),
+            ("update", &["--set", "ts = ts + INTERVAL 1 HOUR", "--where", "true"]),
+            ("write", &[rows, "--replace-where", "id = 2"]),
+            ("write", &[rows, "--mode", "overwrite"]),
+        ];
+        // Rows that we have rewritten are still the other writer's.
+        table.ok("optimize", &["--zorder-by", "id"]);
+        for (verb, arguments) in changes {
+            table.refuses(verb, arguments, "deltaic.timeZone");
+        }
+        table.refuses("ingest", &[rows], "deltaic.timeZone");
+        table.ok("alter", &["SET TBLPROPERTIES ('deltaic.timeZone' = 'America/Los_Angeles')"]);
+        for (verb, arguments) in changes {
+            table.ok(verb, arguments);
+        }
+    }
+}
+
+#[test]
+fn a_write_looks_only_at_the_files_that_have_come_since_the_last() {
+    let table = Table::create("id INT, ts TIMESTAMP, h INT GENERATED ALWAYS AS (hour(ts))", &[]);
+    let rows = "id,ts;1,2024-01-02T04:00:00Z";
+    table.append(rows);
+    let unreadable = table.0.path("t").join(&table.keys("part-")[0]);
+    std::fs::write(&unreadable, "not Parquet").unwrap();
+    table.append("id,ts;2,2024-01-02T04:00:00Z");
+
+    let foreign = written_in_los_angeles(
+        "id INT, n INT, ts TIMESTAMP, h INT GENERATED ALWAYS AS (hour(ts))",
+        &[],
+    );
+    let add = serde_json::json!({"add": foreign.logged("add")[0]});
+    let key = &foreign.keys("part-")[0];
+    std::fs::copy(foreign.0.path("t").join(key), table.0.path("t").join(key)).unwrap();
+    table.0.file("t/_delta_log/00000000000000000003.json", format!("{add}\n"));
+    table.refuses("write", &[table.csv(rows)], "h = 20");
+
+    table.ok("delete", &["--where", "h = 20"]);
+    table.append(rows);
 }
 
 #[test]
