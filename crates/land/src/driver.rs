@@ -8,7 +8,7 @@ use deltaic_protocol::{Action, Error, ErrorKind, Result, bail, err};
 
 use crate::admission::{Admission, PLAN_PARAMETER};
 use crate::folder::{check_holds_nothing_else, warn_of_data_files};
-use crate::landing::{Landing, Outcome, Start};
+use crate::landing::{Landing, Outcome, REJECTS_METRIC, Start};
 use crate::operation::{Operation, Overtaken, Rebase};
 use crate::patience::Patience;
 use crate::presence::secure;
@@ -37,6 +37,9 @@ impl Landing {
         transaction.epochs.clone_from(&self.epochs);
         transaction.note.clone_from(&self.options.note);
         transaction.meta.clone_from(&self.options.meta);
+        if self.rejected > 0 {
+            transaction.metrics.insert(REJECTS_METRIC.to_owned(), self.rejected);
+        }
         if let Some(plan) = &self.plan {
             transaction.parameters.insert(PLAN_PARAMETER.to_owned(), plan.id.clone());
         }

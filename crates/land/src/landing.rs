@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::NewFiles;
 
+/// The name in a commit's metrics of the count of rejected records.
+pub const REJECTS_METRIC: &str = "numRejectedRecords";
+
 /// What the caller of any operation can ask of its commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommitOptions {
@@ -33,6 +36,8 @@ pub struct Landing {
     pub epochs: Vec<Epoch>,
     /// More of the writers' positions, under application ids of their own.
     pub companions: Vec<Txn>,
+    /// The records of its input that were set aside, for the history.
+    pub rejected: u64,
     /// The plan that it commits, which may land only once.
     pub plan: Option<PlanMark>,
     /// The scans that its rows come from. Those of the same table must not be out of date.

@@ -28,7 +28,7 @@ mod state_name;
 pub use deltaic_commit::{Epoch, Follows, ReadSet, TableLog, Transaction};
 pub use files::NewFiles;
 pub use folder::{STAGING_DIRECTORY, check_holds_nothing_else, is_named_as_ours, is_of_delta_kind};
-pub use landing::{CommitOptions, Landing, Outcome, PlanMark, Scanned, Start};
+pub use landing::{CommitOptions, Landing, Outcome, PlanMark, REJECTS_METRIC, Scanned, Start};
 pub use operation::{Fixed, Operation, Overtaken, Rebase, existing};
 pub use presence::{first_missing, safe_until_ms};
 pub use staged::Staged;

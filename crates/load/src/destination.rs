@@ -64,6 +64,14 @@ impl Destination {
     ) -> Result<WriteReport> {
         let landing = Landing { epochs, companions, ..Landing::new(self.options()) };
         match batch {
+            // Rejects alone make no table, but the batches after them may.
+            Batch::Rows(draft, _)
+                if draft.rejected > 0
+                    && draft.config.schema().fields.is_empty()
+                    && landing.epochs.is_empty() =>
+            {
+                Ok(WriteReport { rows_rejected: draft.rejected, ..WriteReport::default() })
+            }
             Batch::Rows(draft, source) => {
                 let landing = Landing { start: Start::Known, files: draft.files(), ..landing };
                 Writing::of_draft(&self.log, *draft, source).land(landing).await

@@ -9,6 +9,7 @@ use futures::future::{BoxFuture, Either, select};
 use serde::Serialize;
 
 use crate::destination::{Batch, Destination};
+use crate::input::column_names;
 use crate::resume::{fingerprint_id, resume};
 use crate::write::WriteReport;
 
@@ -36,6 +37,8 @@ pub struct IngestReport {
     pub rows_written: u64,
     /// The records that went to the rejects file instead.
     pub rows_rejected: u64,
+    /// The records that it passed over, because the writer's position was beyond them.
+    pub rows_skipped: u64,
     /// The writer's position before it began: a count of records, or the position column's value.
     pub resumed_after: Option<i64>,
     /// The writer's position now.
@@ -51,8 +54,10 @@ impl Ingest {
         }
         let log = &destination.log;
         let position = resume(log, writer_id.as_deref(), &mut options).await?;
+        let counts_records = options.position_column.is_none();
         let tail = Tail::new(data, log.store().context(), options)?;
-        let mut reader = Reader { destination, writer_id, position, tail, stop: Some(stop) };
+        let mut reader =
+            Reader { destination, writer_id, counts_records, position, tail, stop: Some(stop) };
         let mut report = IngestReport { resumed_after: position, ..IngestReport::default() };
 
         if let Err(error) = reader.land(&mut report).await {
@@ -64,7 +69,8 @@ impl Ingest {
             });
         }
         let version = log.known().map(|snapshot| snapshot.version());
-        Ok(IngestReport { version, position: reader.position, ..report })
+        let rows_skipped = reader.tail.passed_over();
+        Ok(IngestReport { version, rows_skipped, position: reader.position, ..report })
     }
 }
 
@@ -86,6 +92,8 @@ struct Waiting {
 struct Reader<'a> {
     destination: &'a Destination,
     writer_id: Option<String>,
+    /// Otherwise the position is a column's value.
+    counts_records: bool,
     /// The writer's epoch once the batches read so far are committed.
     position: Option<i64>,
     tail: Tail,
@@ -125,7 +133,8 @@ impl Reader<'_> {
                 self.next().await?
             };
         }
-        Ok(())
+        let columns = column_names(destination.log.known().as_ref());
+        self.tail.ending().map_or(Ok(()), |ending| ending.check_append(&columns))
     }
 
     async fn next(&mut self) -> Result<Option<Waiting>> {
@@ -140,11 +149,18 @@ impl Reader<'_> {
         let Some(chunk) = chunk else { return Ok(None) };
         let batch = self.destination.read(chunk.data).await?;
         let mut waiting = Waiting { batch, epochs: Vec::new(), companions: Vec::new() };
-        if let Some(writer_id) = &self.writer_id {
-            let epoch = chunk.last_value.unwrap_or(chunk.position.records.cast_signed());
+        let position = if self.counts_records {
+            Some(chunk.position.records.cast_signed())
+        } else {
+            chunk.last_value
+        };
+        // Malformed records have no value, so a batch of only those leaves the position as it is.
+        if let (Some(writer_id), Some(epoch)) = (&self.writer_id, position)
+            && position != self.position
+        {
             let follows = Follows::Exactly(self.position.replace(epoch));
             waiting.epochs.push(Epoch::new(writer_id, epoch).following(follows));
-            if chunk.last_value.is_none() {
+            if self.counts_records {
                 waiting.companions.push(Txn {
                     app_id: fingerprint_id(writer_id),
                     version: chunk.position.fingerprint.cast_signed(),

@@ -9,6 +9,7 @@
 
 mod destination;
 mod ingest;
+mod input;
 mod merge;
 mod resume;
 mod sink;

@@ -9,10 +9,11 @@ use deltaic_land::{
 use deltaic_log::Snapshot;
 use deltaic_maintain::optimize::auto_compact;
 use deltaic_mutate::{Changelog, Merge, Metrics, Mutation, Reach, StagedPart, Statement};
-use deltaic_protocol::{Result, Schema, bail};
+use deltaic_protocol::{Result, Schema};
 use deltaic_records::{Data, Input, Source, Target};
 use futures::FutureExt;
 
+use crate::input::check_source;
 use crate::write::{Settings, WriteReport, check_has_columns};
 
 /// What a merge, changelog, delete or update did.
@@ -71,8 +72,9 @@ pub async fn stage_merge_part(log: &TableLog, data: Data, merge: &Merge) -> Resu
     let mut source = Source::new(data, log.store().context())?;
     let write =
         |input: Input| StagedPart::write(&snapshot, merge, input.schema, input.batches).boxed();
-    let part = source.consume(&merge_target(Some(&snapshot), merge), write).await?;
-    check_whole(merge, source.rejected())?;
+    let mut part = source.consume(&merge_target(Some(&snapshot), merge), write).await?;
+    check_source(Some(&snapshot), merge, &source)?;
+    part.rejected = source.rejected();
     Ok(part)
 }
 
@@ -111,7 +113,7 @@ impl Merging {
             async move { Ok((rows.await?, table_schema)) }.boxed()
         };
         let (rows, table_schema) = source.consume(&merge_target(base, &merge), collect).await?;
-        check_whole(&merge, source.rejected())?;
+        check_source(base, &merge, &source)?;
         let mutation = Mutation::new(store, Statement::Merge(merge), rows);
         Ok(Self {
             new_table: inserts.then_some(table_schema),
@@ -142,6 +144,7 @@ impl Merging {
 
     pub async fn land(mut self, landing: Landing) -> Result<Merged> {
         self.has_epoch = !landing.epochs.is_empty();
+        let landing = Landing { rejected: self.rejected, ..landing };
         let outcome = landing.run(&self.log.clone(), &mut self).await?;
         if outcome.is_skipped() {
             return Ok(Merged::nothing(outcome));
@@ -163,6 +166,7 @@ impl Merging {
     pub async fn prepare(mut self, landing: Landing) -> Result<(Staged, WriteReport)> {
         self.has_epoch = !landing.epochs.is_empty();
         let log = self.log.clone();
+        let landing = Landing { rejected: self.rejected, ..landing };
         let staged = landing.prepare(&log, log.known().as_ref(), &mut self).await?;
         Ok((staged, counts(&self.mutation.metrics(), self.rejected)))
     }
@@ -225,17 +229,7 @@ fn established(base: Option<&Snapshot>) -> Option<&Schema> {
 }
 
 fn merge_target(base: Option<&Snapshot>, merge: &Merge) -> Target {
-    Target::new(established(base), merge.evolve).with_extra_columns()
-}
-
-/// A table row whose source record was rejected would pass for one that the source lacks.
-fn check_whole(merge: &Merge, rejected: u64) -> Result<()> {
-    if rejected > 0 && merge.clauses.iter().any(|clause| clause.when == When::NotMatchedBySource) {
-        bail!(
-            InvalidData,
-            "NOT MATCHED BY SOURCE needs the whole source, but {rejected} of its records went to \
-             the rejects file; correct them and merge again"
-        );
-    }
-    Ok(())
+    Target::new(established(base), merge.evolve)
+        .with_extra_columns()
+        .reading(merge.source_columns())
 }

@@ -37,6 +37,9 @@ pub struct StagedPart {
     on: String,
     cover: Option<Cover>,
     source: Source,
+    /// The records of its input that were set aside.
+    #[serde(default)]
+    pub rejected: u64,
 }
 
 /// A merge into one version of a table.
@@ -50,6 +53,8 @@ pub struct MergePlan {
     candidates: Candidates,
     file_shares: Vec<Range<usize>>,
     block_shares: Vec<Range<usize>>,
+    #[serde(default)]
+    rejected: u64,
 }
 
 /// What a plan hands to each of its tasks.
@@ -104,9 +109,13 @@ impl StagedPart {
             Cover::of(&Job::new(store, &basis, source.clone())?).await
         };
         match cover.await {
-            Ok(cover) => {
-                Ok(Self { format: FormatVersion, on: merge.on.to_string(), cover, source })
-            }
+            Ok(cover) => Ok(Self {
+                format: FormatVersion,
+                on: merge.on.to_string(),
+                cover,
+                source,
+                rejected: 0,
+            }),
             Err(error) => {
                 source.staged_files().discard(store).await;
                 Err(error)
@@ -155,7 +164,13 @@ impl MergePlan {
             block_shares: shares(inserted.map(|block| block.rows as u64).collect(), inserters),
             source,
             candidates,
+            rejected: parts.iter().map(|part| part.rejected).sum(),
         })
+    }
+
+    /// The records of all parts that were set aside.
+    pub fn rejected(&self) -> u64 {
+        self.rejected
     }
 
     /// The tasks that can run now and have no result yet. When there are none, commit.
@@ -226,6 +241,7 @@ impl MergePlan {
             plan: Some(PlanMark { id: plan.clone(), read_version: Some(self.version) }),
             start: Start::At { table_id: self.before.metadata().id.clone(), version: self.version },
             files: files.shared(),
+            rejected: self.rejected,
             ..landing
         };
         let outcome = landing.run(log, &mut Fixed(transaction)).await?;

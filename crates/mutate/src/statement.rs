@@ -1,7 +1,7 @@
 //! The statements as a user gives them, before they meet a table.
 
 use deltaic_expr::{Assignment, Comparison, Expr, MergeAction, MergeClause, When};
-use deltaic_protocol::ColumnPath;
+use deltaic_protocol::{ColumnPath, same_name};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -50,6 +50,23 @@ impl Merge {
             MergeClause { when: When::Matched, condition: None, action: MergeAction::UpdateAll },
             MergeClause { when: When::NotMatched, condition: None, action: MergeAction::InsertAll },
         ]
+    }
+
+    /// The top-level columns of the source that its conditions and assignments may read.
+    pub fn source_columns(&self) -> Vec<String> {
+        let mut expressions = vec![&self.on];
+        for clause in &self.clauses {
+            expressions.extend(&clause.condition);
+            if let MergeAction::Update(assigned) | MergeAction::Insert(assigned) = &clause.action {
+                expressions.extend(assigned.iter().flat_map(|assignment| &assignment.value));
+            }
+        }
+        let column = |path: &ColumnPath| match path.parts() {
+            [side, name, ..] if same_name(side, SOURCE) => Some(name.clone()),
+            [side, _, ..] if same_name(side, TARGET) => None,
+            parts => parts.first().cloned(),
+        };
+        expressions.into_iter().flat_map(Expr::columns).filter_map(column).collect()
     }
 
     /// The clauses of one kind as Spark's history lists them.

@@ -3,15 +3,15 @@
 
 use std::sync::Arc;
 
-use deltaic_protocol::{Result, Schema, bail, remedy};
+use deltaic_protocol::{Result, bail, remedy, same_name};
 use serde::{Deserialize, Serialize};
 
 use crate::Options;
 use crate::build::Built;
-use crate::read::{Dialect, Heading, Layout, Origin, Piece};
+use crate::read::{Heading, Layout, Origin, Piece};
 use crate::rejects::excerpt;
 
-/// What a pass has seen of how its input ends.
+/// What a reader has seen of how its input ends.
 #[derive(Default)]
 pub(crate) struct Watch {
     rows: u64,
@@ -27,17 +27,9 @@ impl Watch {
     /// Takes note of a piece and what came of it. Pieces must come in order.
     pub fn add(&mut self, piece: &Piece, built: &Built) {
         self.rows += built.batch.num_rows() as u64;
-        let Piece::Text(block) = piece else { return };
-        let is_this = |origin: &Arc<Origin>| Arc::ptr_eq(origin, &block.origin);
-        // A program's values have no name, and it has said that they are all.
-        if !self.newest.as_ref().is_some_and(is_this) && block.origin.name.is_some() {
-            self.newest = Some(block.origin.clone());
-            self.bare.push(block.origin.clone());
-        }
-        if built.batch.num_rows() > 0 || !built.rejects.is_empty() {
-            self.bare.pop_if(|origin| is_this(origin));
-        }
-        if block.unfinished
+        self.pass(piece, built.batch.num_rows() > 0 || !built.rejects.is_empty());
+        if let Piece::Text(block) = piece
+            && block.unfinished
             && !block.origin.finished
             && (built.rescued || !built.rejects.is_empty())
         {
@@ -45,12 +37,25 @@ impl Watch {
         }
     }
 
+    /// Takes note of a piece that is not converted here.
+    pub fn pass(&mut self, piece: &Piece, has_records: bool) {
+        let Piece::Text(block) = piece else { return };
+        let is_this = |origin: &Arc<Origin>| Arc::ptr_eq(origin, &block.origin);
+        // A program's values have no name, and it has said that they are all.
+        if !self.newest.as_ref().is_some_and(is_this) && block.origin.name.is_some() {
+            self.newest = Some(block.origin.clone());
+            self.bare.push(block.origin.clone());
+        }
+        if has_records {
+            self.bare.pop_if(|origin| is_this(origin));
+        }
+    }
+
     pub fn end(&mut self) {
         self.ended = true;
     }
 
-    pub fn ending(&self, rejected: u64, table: Option<&Schema>, options: &Options) -> Ending {
-        let table = table.filter(|table| !table.fields.is_empty());
+    pub fn ending(&self, rejected: u64, options: &Options) -> Ending {
         let mut ending = Ending {
             rows: self.rows,
             unread: !self.ended,
@@ -58,64 +63,83 @@ impl Watch {
             ..Ending::default()
         };
         if !options.allow_empty {
-            let unproven = self.bare.iter().find(|origin| !proves_itself(origin, table));
-            ending.unproven = match unproven {
-                Some(origin) => Some(format!("{} has no records", name(origin))),
-                None => (rejected > 0).then(|| "every record was rejected".to_owned()),
-            };
-            ending.stray = self.bare.iter().find_map(|origin| stray_line(origin, table, options));
+            ending.has_rejects = rejected > 0;
+            ending.bare = self.bare.iter().map(|origin| Bare::new(origin, options)).collect();
         }
         ending
     }
 }
 
-fn name(origin: &Origin) -> &str {
-    origin.name.as_deref().unwrap_or("the input")
+/// A text without records.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Bare {
+    name: String,
+    header: Option<LoneLine>,
 }
 
-fn header(origin: &Origin) -> Option<&Dialect> {
-    match &origin.layout {
-        Layout::Delimited(dialect) if dialect.heading != Heading::Given => Some(dialect),
-        _ => None,
+/// The only line of a text, which was taken for its header.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct LoneLine {
+    names: Vec<String>,
+    delimiter: char,
+    /// Nothing shows that the line is complete.
+    may_be_cut: bool,
+    /// The caller has declared all of these columns.
+    is_declared: bool,
+}
+
+impl Bare {
+    fn new(origin: &Origin, options: &Options) -> Self {
+        let is_declared =
+            |name| options.schema.as_ref().is_some_and(|schema| schema.field(name).is_some());
+        let header = match &origin.layout {
+            Layout::Delimited(dialect) if dialect.heading != Heading::Given => Some(LoneLine {
+                names: dialect.given_names().map(str::to_owned).collect(),
+                delimiter: char::from(dialect.syntax.delimiter),
+                may_be_cut: dialect.heading == Heading::UnfinishedLine && !origin.finished,
+                is_declared: dialect.given_names().all(is_declared),
+            }),
+            _ => None,
+        };
+        Self { name: origin.name.as_deref().unwrap_or("the input").to_owned(), header }
     }
 }
 
-/// Whether a text without records shows that it was meant so: by a header of the table's columns.
-fn proves_itself(origin: &Origin, table: Option<&Schema>) -> bool {
-    let (Some(header), Some(table)) = (header(origin), table) else { return false };
-    let known = header.given_names().filter(|name| table.field(name).is_some()).count();
-    let has_only_known = known == header.given_names().count();
-    known == table.fields.len() || (has_only_known && header.heading == Heading::Line)
-}
+impl LoneLine {
+    fn count_among(&self, columns: &[String]) -> usize {
+        let is_column = |name: &&String| columns.iter().any(|column| same_name(column, name));
+        self.names.iter().filter(is_column).count()
+    }
 
-/// Describes the only line of a text, if it is more likely a record or a message than a header.
-fn stray_line(origin: &Origin, table: Option<&Schema>, options: &Options) -> Option<String> {
-    let header = header(origin)?;
-    let names: Vec<&str> = header.given_names().collect();
-    let is_known = |name: &&str| {
-        table.into_iter().chain(&options.schema).any(|schema| schema.field(name).is_some())
-    };
-    let is_stray = match (table, &names[..]) {
-        _ if names.iter().all(is_known) => false,
-        (Some(_), _) => !names.iter().any(is_known),
-        (None, [only]) if only.contains(' ') => true,
-        (None, _) => header.heading == Heading::UnfinishedLine && !origin.finished,
-    };
-    let line = names.join(&char::from(header.syntax.delimiter).to_string());
-    is_stray.then(|| format!("{} has only the line {}", name(origin), excerpt(&line)))
+    /// Whether it shows that the text was meant to have no records.
+    fn is_header_of(&self, columns: &[String]) -> bool {
+        let known = self.count_among(columns);
+        known > 0 && (known == columns.len() || (known == self.names.len() && !self.may_be_cut))
+    }
+
+    /// Whether it is more likely a record or a message than a header.
+    fn is_stray(&self, columns: &[String]) -> bool {
+        match (columns, &self.names[..]) {
+            _ if self.is_declared => false,
+            ([], [only]) if only.contains(' ') => true,
+            ([], _) => self.may_be_cut,
+            _ => self.count_among(columns) == 0,
+        }
+    }
 }
 
 /// How an input ended, or several that are written together.
+///
+/// The checks take the names of the columns that the input is expected to have: none for a new table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     rows: u64,
     unread: bool,
     /// Where it seems to be cut.
     cut: Option<String>,
-    /// Why having no rows would not prove that there are none.
-    unproven: Option<String>,
-    /// A line that was taken for a header, with nothing to show that it is one.
-    stray: Option<String>,
+    /// This and `bare` stay unset if the caller allows an empty input.
+    has_rejects: bool,
+    bare: Vec<Bare>,
 }
 
 impl Ending {
@@ -124,29 +148,35 @@ impl Ending {
         self.rows += other.rows;
         self.unread |= other.unread;
         self.cut = self.cut.take().or(other.cut);
-        self.unproven = self.unproven.take().or(other.unproven);
-        self.stray = self.stray.take().or(other.stray);
+        self.has_rejects |= other.has_rejects;
+        self.bare.extend(other.bare);
     }
 
-    /// Whether its rows may be added to the table, or make one.
-    pub fn check_append(&self) -> Result<()> {
-        self.check_read()?;
-        if let Some(stray) = &self.stray {
-            bail!(
-                InvalidData,
-                "{stray}, which may be no header. If it is a record, name its columns with {} or \
-                 pass {}; if it is the header of an input without records, pass {}",
-                remedy!(header(..)),
-                remedy!(format(Format::Lines)),
-                remedy!(allow_empty(true))
-            );
+    /// Whether its rows may be added to a table, or make one.
+    pub fn check_append(&self, columns: &[String]) -> Result<()> {
+        if self.unread {
+            bail!(Internal, "the input was not read to its end");
+        }
+        for Bare { name, header } in &self.bare {
+            if let Some(line) = header.as_ref().filter(|line| line.is_stray(columns)) {
+                bail!(
+                    InvalidData,
+                    "{name} has only the line {}, which may be no header. If it is a record, name \
+                     its columns with {} or pass {}; if it is the header of an input without \
+                     records, pass {}",
+                    excerpt(&line.names.join(&line.delimiter.to_string())),
+                    remedy!(header(..)),
+                    remedy!(format(Format::Lines)),
+                    remedy!(allow_empty(true))
+                );
+            }
         }
         Ok(())
     }
 
-    /// Whether rows may be removed because it lacks them.
-    pub fn check_removal(&self) -> Result<()> {
-        self.check_read()?;
+    /// Whether, beyond that, rows may be removed because it lacks them.
+    pub fn check_removal(&self, columns: &[String]) -> Result<()> {
+        self.check_append(columns)?;
         if let Some(place) = &self.cut {
             bail!(
                 InvalidData,
@@ -155,21 +185,20 @@ impl Ending {
                 remedy!(finished(true))
             );
         }
-        if let (0, Some(cause)) = (self.rows, &self.unproven) {
-            bail!(
-                InvalidData,
-                "{cause}, as happens when an export fails, so the table keeps its rows. To replace \
-                 them with nothing, pass {}",
-                remedy!(allow_empty(true))
-            );
+        if self.rows > 0 {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    fn check_read(&self) -> Result<()> {
-        if self.unread {
-            bail!(Internal, "the input was not read to its end");
-        }
-        Ok(())
+        let is_proven = |bare: &&Bare| bare.header.iter().any(|line| line.is_header_of(columns));
+        let cause = match self.bare.iter().find(|bare| !is_proven(bare)) {
+            Some(bare) => format!("{} has no records", bare.name),
+            None if self.has_rejects => "every record was rejected".to_owned(),
+            None => return Ok(()),
+        };
+        bail!(
+            InvalidData,
+            "{cause}, as happens when an export fails, so the table keeps its rows. To replace \
+             them with nothing, pass {}",
+            remedy!(allow_empty(true))
+        )
     }
 }

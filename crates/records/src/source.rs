@@ -105,10 +105,10 @@ impl Source {
         self.rejects.as_ref().map_or(0, |rejects| rejects.count())
     }
 
-    /// How the last pass found the input to end, for a change of a table that has these columns.
-    pub fn ending(&self, table: Option<&Schema>) -> Ending {
+    /// How the last pass found the input to end.
+    pub fn ending(&self) -> Ending {
         let watch = self.watch.lock().unwrap_or_else(PoisonError::into_inner);
-        watch.ending(self.rejected(), table, self.options())
+        watch.ending(self.rejected(), self.options())
     }
 
     /// Runs `consumer` on the input, and again if a late record changes the schema.

@@ -239,5 +239,8 @@ fn ingest_summary(report: &IngestReport) -> String {
     if let Some(position) = report.resumed_after {
         summary += &format!("; resumed after position {position}");
     }
+    if report.rows_skipped > 0 {
+        summary += &format!(", passing over {}", count(report.rows_skipped, "record"));
+    }
     summary + &rejected(report.rows_rejected)
 }

@@ -153,7 +153,8 @@ impl Change {
             }
             Work::Planned(plan, results) => {
                 let (outcome, metrics) = plan.commit(log, &results, landing).await?;
-                Merged { outcome, metrics, rejected: 0 }
+                let rejected = if outcome.is_skipped() { 0 } else { plan.rejected() };
+                Merged { outcome, metrics, rejected }
             }
         };
         Ok(ChangeReport::new(&merged))

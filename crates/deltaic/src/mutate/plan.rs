@@ -61,6 +61,10 @@ impl MergePlan {
         Ok(self.0.next_tasks(&unwrapped(results))?.into_iter().map(MergeTask).collect())
     }
 
+    pub(super) fn rejected(&self) -> u64 {
+        self.0.rejected()
+    }
+
     pub(super) async fn commit(
         &self,
         log: &TableLog,

@@ -51,3 +51,8 @@ pub async fn overtaken<T>(
     store.heal();
     result
 }
+
+/// A size that an environment variable can raise.
+pub fn scaled(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |size| size.parse().unwrap())
+}

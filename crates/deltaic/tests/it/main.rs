@@ -2,6 +2,9 @@
 
 mod commits;
 mod common;
+#[cfg(unix)]
+mod cuts;
+mod drift;
 mod format_1;
 mod ingest;
 mod inspect;

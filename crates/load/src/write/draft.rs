@@ -6,7 +6,7 @@ use deltaic_expr::Expr;
 use deltaic_land::{NewFiles, TableLog};
 use deltaic_mutate::check_time_zone;
 use deltaic_protocol::{Action, ColumnPath, Result, Schema, TableConfig, bail};
-use deltaic_records::{Input, Source};
+use deltaic_records::{Ending, Input, Source};
 use deltaic_storage::{BatchStream, TableStore};
 use deltaic_write::{WriteOptions, Written, write_stream};
 use futures::FutureExt;
@@ -28,6 +28,9 @@ pub(crate) struct Draft {
     pub replaces: Option<Expr>,
     pub written: Written,
     pub rejected: u64,
+    /// How the input of its files ended.
+    #[serde(default)]
+    pub ending: Ending,
     /// None of its files was stored before this time.
     pub since_ms: i64,
 }
@@ -75,6 +78,7 @@ impl Draft {
             replaces: None,
             written: Written::default(),
             rejected: 0,
+            ending: Ending::default(),
             since_ms: i64::MIN,
         }
     }
@@ -102,6 +106,7 @@ impl Draft {
         };
         let (mut draft, written) = source.consume(&target, write).await?;
         draft.rejected = source.rejected();
+        draft.ending = source.ending();
         draft.add(written)?;
         Ok(draft)
     }
@@ -171,6 +176,7 @@ impl Draft {
         self.config = next.config;
         self.written.merge(next.written);
         self.rejected += next.rejected;
+        self.ending.add(next.ending);
     }
 
     /// Its files, as those of a landing that has no others.

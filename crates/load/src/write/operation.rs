@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use deltaic_commit::Reset;
 use deltaic_land::{Landing, NewFiles, Operation, Overtaken, Rebase, TableLog, Transaction};
 use deltaic_log::Snapshot;
 use deltaic_maintain::optimize::auto_compact;
@@ -15,6 +16,7 @@ use super::draft::Draft;
 use super::replace::Removal;
 use super::report::WriteReport;
 use super::settings::{Settings, WriteMode};
+use crate::input::column_names;
 
 /// Writes `data` in one commit, creating the table if there is none.
 pub async fn write(
@@ -122,7 +124,9 @@ impl Operation for Writing {
             }
             _ => ZoneCheck::default(),
         };
+        let log = self.log.clone();
         let (draft, after) = self.draft_for(before, files).await?;
+        check_input(&log, draft, base).await?;
         check_has_columns(&after, has_epoch)?;
         let removal = match base {
             Some(base) => Removal::find(draft, base, &after, files).await?,
@@ -194,6 +198,23 @@ impl Fitted {
             parameters.insert("predicate".into(), predicate.to_string());
         }
         parameters
+    }
+}
+
+/// Refuses an input that may be a failed or cut export, as far as the write depends on its being whole.
+async fn check_input(log: &TableLog, draft: &Draft, base: Option<&Snapshot>) -> Result<()> {
+    let (ending, columns) = (&draft.ending, column_names(base));
+    match draft.settings.mode {
+        // A reset is staged on no table, so the one that it deletes is looked at only if in doubt.
+        WriteMode::Reset if ending.check_removal(&[]).is_ok() => Ok(()),
+        WriteMode::Reset => match Reset::begin(log).await? {
+            Some(reset) => ending.check_removal(&column_names(reset.old())),
+            None => ending.check_append(&[]),
+        },
+        WriteMode::Append | WriteMode::Create => ending.check_append(&columns),
+        WriteMode::OverwritePartitions if draft.written.rows == 0 => ending.check_append(&columns),
+        _ if base.is_none() => ending.check_append(&columns),
+        _ => ending.check_removal(&columns),
     }
 }
 

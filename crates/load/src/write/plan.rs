@@ -8,7 +8,7 @@ use deltaic_log::Snapshot;
 use deltaic_maintain::optimize::auto_compact;
 use deltaic_mutate::check_time_zone;
 use deltaic_protocol::{FormatVersion, Result, Version, bail};
-use deltaic_records::{Data, Input, Source, Target};
+use deltaic_records::{Data, Ending, Input, Source, Target};
 use deltaic_storage::TableStore;
 use deltaic_write::Written;
 use futures::FutureExt;
@@ -40,6 +40,8 @@ pub struct WriteResult {
     part: u32,
     written: Written,
     rejected: u64,
+    #[serde(default)]
+    ending: Ending,
 }
 
 impl WritePlan {
@@ -95,7 +97,14 @@ impl WritePlan {
         let write = |input: Input| self.draft.write_files(store, input.batches, lane).boxed();
         let written = source.consume(&target, write).await?;
         let (plan, rejected) = (self.id.clone(), source.rejected());
-        Ok(WriteResult { format: FormatVersion, plan, part, written, rejected })
+        Ok(WriteResult {
+            format: FormatVersion,
+            plan,
+            part,
+            written,
+            rejected,
+            ending: source.ending(),
+        })
     }
 
     /// Commits all parts at once. Of several results of one part, the first counts.
@@ -140,6 +149,7 @@ impl WritePlan {
         for result in by_part.into_values() {
             draft.add(result.written.clone())?;
             draft.rejected += result.rejected;
+            draft.ending.add(result.ending.clone());
         }
         Ok(draft)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use deltaic_land::Outcome;
+use deltaic_land::{Outcome, REJECTS_METRIC};
 use deltaic_protocol::Version;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,12 @@ impl WriteReport {
         let removed =
             [("numRemovedFiles", self.files_removed), ("numDeletedRows", self.rows_deleted)];
         let removed = removed.into_iter().filter(|_| self.files_removed > 0);
-        written.into_iter().chain(removed).map(|(name, count)| (name.to_owned(), count)).collect()
+        let rejected = (self.rows_rejected > 0).then_some((REJECTS_METRIC, self.rows_rejected));
+        written
+            .into_iter()
+            .chain(removed)
+            .chain(rejected)
+            .map(|(name, count)| (name.to_owned(), count))
+            .collect()
     }
 }

@@ -66,6 +66,7 @@ class IngestReport(TypedDict):
     commits: int
     rows_written: int
     rows_rejected: int
+    rows_skipped: int
     resumed_after: int | None
     position: int | None
 

@@ -16,7 +16,7 @@ use twox_hash::XxHash3_64;
 use crate::options::Settings;
 use crate::read::{Layout, Piece, Rows, TextBlock, encoding, frame, lines};
 use crate::rejects::Location;
-use crate::split::{Cell, Records};
+use crate::split::{Cell, Records, json};
 use crate::value::number::plain_integer;
 
 #[derive(Clone, Default)]
@@ -155,6 +155,12 @@ fn text_records(
             let cell = column.map_or(Cell::NULL, |column| column.cells[row]);
             (record.value, record.well_formed) =
                 (plain_integer(cell.bytes(&text).trim_ascii()), true);
+        } else if settings.options.record_column.is_some()
+            && !matches!(layout, Layout::Delimited(_))
+        {
+            // JSON that is no object lands too, so it cannot do without a position either.
+            let value = text[span].trim_ascii();
+            record.well_formed = value != "null" && json::check_value(value).is_ok();
         }
     }
     Ok(records)

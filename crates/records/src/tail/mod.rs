@@ -16,12 +16,12 @@ use deltaic_protocol::{Error, Result, bail, remedy};
 use deltaic_storage::Context;
 use futures::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
-
 use twox_hash::XxHash3_64;
 
 use self::index::{Indexed, Record};
 use crate::Data;
 use crate::data::Part;
+use crate::ending::{Ending, Watch};
 use crate::options::Settings;
 use crate::read::bytes::Meter;
 use crate::read::{Pieces, Reading};
@@ -114,6 +114,7 @@ pub struct Tail {
     /// The value of the record before, also if it was dropped: a rerun must stop where a run did.
     previous_value: Option<i64>,
     gathered: Gathered,
+    watch: Watch,
     /// Said once the records before it have been handed out.
     failure: Option<Error>,
 }
@@ -160,6 +161,7 @@ impl Tail {
             last_value: options.after_value,
             previous_value: None,
             gathered: Gathered::default(),
+            watch: Watch::default(),
             failure: None,
             options,
         })
@@ -176,6 +178,11 @@ impl Tail {
     /// How many records have been left out so far because they have landed before.
     pub fn passed_over(&self) -> u64 {
         self.passed_over
+    }
+
+    /// How the input ended, once [`next`](Self::next) has no more. `None` if it was stopped before.
+    pub fn ending(&self) -> Option<Ending> {
+        (!self.stopped).then(|| self.watch.ending(0, &self.settings.options))
     }
 
     /// The next chunk, which is never empty. Dropping the future loses nothing.
@@ -236,7 +243,10 @@ impl Tail {
         match next {
             Some(piece) => {
                 let column = self.options.position_column.as_deref();
-                self.current = Some(Indexed::new(piece?, column, &self.settings)?);
+                let piece = piece?;
+                let indexed = Indexed::new(piece.clone(), column, &self.settings)?;
+                self.watch.pass(&piece, !indexed.rest().is_empty());
+                self.current = Some(indexed);
             }
             None if self.position.records < resume.records && !self.stopped => bail!(
                 InvalidInput,
@@ -244,7 +254,10 @@ impl Tail {
                 self.position.records,
                 resume.records
             ),
-            None => self.pieces = None,
+            None => {
+                self.pieces = None;
+                self.watch.end();
+            }
         }
         Ok(true)
     }
@@ -314,9 +327,9 @@ impl Tail {
             self.position.pass(record);
             self.previous_value = record.value.or(self.previous_value);
             if is_old {
-                self.gather(&mut piece, std::mem::take(&mut count));
-                piece.take(1);
-                self.passed_over += 1;
+                // Values increase, so all that was gathered before it is malformed, and as old.
+                piece.take(std::mem::take(&mut count) + 1);
+                self.passed_over += std::mem::take(&mut self.gathered).records as u64 + 1;
                 continue;
             }
             if self.gathered.records == 0 {
@@ -328,15 +341,11 @@ impl Tail {
             self.gathered.bytes += record.memory;
             count += 1;
         }
-        self.gather(&mut piece, count);
-        self.current = Some(piece).filter(|piece| refusal.is_ok() && !piece.rest().is_empty());
-        refusal
-    }
-
-    fn gather(&mut self, piece: &mut Indexed, count: usize) {
         if count > 0 {
             self.gathered.parts.push(piece.take(count));
         }
+        self.current = Some(piece).filter(|piece| refusal.is_ok() && !piece.rest().is_empty());
+        refusal
     }
 
     fn check_value(&self, piece: &Indexed, index: usize) -> Result<()> {

@@ -202,11 +202,6 @@ pub async fn run_tasks(table: &Table, plan: &MergePlan) -> Result<Vec<MergeResul
     Ok(results)
 }
 
-/// A size that an environment variable can raise.
-pub fn scaled(variable: &str, default: u64) -> u64 {
-    std::env::var(variable).map_or(default, |size| size.parse().unwrap())
-}
-
 fn spell(batches: &[RecordBatch]) -> String {
     let mut rows: Vec<_> = batches.iter().flat_map(cells).map(|row| row.join(",")).collect();
     rows.sort();
