@@ -9,8 +9,8 @@ use crate::input::Input;
 use crate::json::{Json, Set, to_json};
 use crate::runtime::{Owned, report, wait};
 use crate::scan::Reader;
-use crate::table::{OptimizeArguments, at_epoch};
-use crate::write::{Epoch, MergeArguments, WriteArguments};
+use crate::table::OptimizeArguments;
+use crate::write::{ChangeArguments, MergeArguments, WriteArguments};
 
 #[pyclass(frozen, module = "deltaic._native")]
 pub struct Steps(pub Owned<Table>);
@@ -133,10 +133,10 @@ impl Steps {
         py: Python<'_>,
         plan: Json<MergePlan>,
         results: Vec<Json<MergeResult>>,
-        epoch: Epoch,
+        change: Json<ChangeArguments>,
     ) -> PyResult<String> {
         report(py, async {
-            at_epoch(self.0.get()?.commit_merge(plan.0, parsed(results)), epoch).await
+            change.0.run(self.0.get()?.commit_merge(plan.0, parsed(results))).await
         })
     }
 }

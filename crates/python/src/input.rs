@@ -15,6 +15,7 @@ use crate::capsule::{Imported, arrow_exception, import_rows};
 use crate::errors::OrRaise;
 use crate::json::{Json, Set, to_json};
 use crate::runtime::wait_feeding;
+use crate::scan::{self, Scan};
 
 /// Batches that are produced ahead of the work.
 const BATCHES_AHEAD: usize = 2;
@@ -107,6 +108,21 @@ impl Input {
         let batches =
             py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(arrow_exception)?;
         Ok(Self::new(Data::batches(schema, batches), options, None))
+    }
+
+    /// The rows of scans, which bring along the versions that they read.
+    #[staticmethod]
+    fn scans(
+        py: Python<'_>,
+        scans: Vec<(PyRef<'_, Scan>, Json<scan::Options>)>,
+        options: Json<Options>,
+    ) -> PyResult<Self> {
+        let mut parts = Vec::new();
+        for (scan, scan_options) in scans {
+            parts.push(Data::from(scan.start(py, scan_options.0)?));
+        }
+        let data = parts.into_iter().reduce(Data::chain).unwrap_or_else(Data::empty);
+        Ok(Self::new(data, options, None))
     }
 
     /// The batches of `first`, then those of each item of `rest`.

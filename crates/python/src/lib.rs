@@ -4,6 +4,7 @@
 //! arguments and reports travel as JSON text, and rows by the Arrow PyCapsule interface.
 
 mod capsule;
+mod commit;
 mod distributed;
 mod errors;
 mod input;

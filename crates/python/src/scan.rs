@@ -38,6 +38,10 @@ impl Scan {
         Ok(Self(Owned::new(py, Box::new(start) as Box<_>)?))
     }
 
+    pub fn start(&self, py: Python<'_>, options: Options) -> PyResult<Batches> {
+        wait(py, async { self.with(options)?.await })
+    }
+
     fn with(&self, options: Options) -> Result<deltaic::Scan> {
         Ok(self.0.get()?()
             .set(options.columns, deltaic::Scan::columns)
@@ -50,7 +54,7 @@ impl Scan {
 #[pymethods]
 impl Scan {
     fn open(&self, py: Python<'_>, options: Json<Options>) -> PyResult<Reader> {
-        Reader::new(py, wait(py, async { self.with(options.0)?.await })?)
+        Reader::new(py, self.start(py, options.0)?)
     }
 
     /// The scan's tasks, as a list.

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use serde::Deserialize;
 
 use crate::capsule::import_rows;
+use crate::commit::{Commit, with_commit};
 use crate::errors::OrRaise;
 use crate::json::{Json, Set};
 use crate::runtime::{Owned, report, wait};
@@ -22,6 +23,7 @@ pub struct Arguments {
     flush_interval_ms: Option<u64>,
     changelog: Option<ChangelogArguments>,
     compact: bool,
+    commit: Commit,
 }
 
 #[pyclass(frozen, module = "deltaic._native")]
@@ -29,7 +31,8 @@ pub struct Sink(Owned<deltaic::Sink>);
 
 impl Sink {
     pub fn open(py: Python<'_>, table: &Table, arguments: Arguments) -> PyResult<Self> {
-        let builder = with_layout!(table.sink(arguments.writer_id), arguments.layout)
+        let builder = with_commit!(table.sink(arguments.writer_id), arguments.commit);
+        let builder = with_layout!(builder, arguments.layout)
             .flush_rows(arguments.flush_rows)
             .flush_bytes(arguments.flush_bytes)
             .set(

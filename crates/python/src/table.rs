@@ -5,8 +5,8 @@ use std::ops::Bound::{Included, Unbounded};
 use std::time::Duration;
 
 use deltaic::{
-    Change, Columns, Context, ContextBuilder, Create, Credentials, Error, ErrorKind, Ingest,
-    Optimize, Result, StorageOptions, TableBuilder, Vacuum,
+    Columns, Context, ContextBuilder, Create, Credentials, Error, ErrorKind, Ingest, Optimize,
+    Result, StorageOptions, TableBuilder, Vacuum,
 };
 use futures::{StreamExt, TryStreamExt};
 use pyo3::prelude::*;
@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::capsule::import_schema;
+use crate::commit::{Commit, with_commit};
 use crate::distributed::Steps;
 use crate::errors::OrRaise;
 use crate::input::Input;
@@ -23,7 +24,7 @@ use crate::scan::Scan;
 use crate::sink::{self, Sink};
 use crate::snapshot::Snapshot;
 use crate::write::{
-    ChangelogArguments, Epoch, Layout, MergeArguments, WriteArguments, with_layout,
+    ChangeArguments, ChangelogArguments, Layout, MergeArguments, WriteArguments, with_layout,
 };
 
 #[derive(Deserialize)]
@@ -43,6 +44,7 @@ struct CreateArguments {
     name: Option<String>,
     comment: Option<String>,
     exist_ok: bool,
+    commit: Commit,
 }
 
 #[derive(Deserialize)]
@@ -55,6 +57,7 @@ struct IngestArguments {
     follow: bool,
     interval_ms: Option<u64>,
     compact: bool,
+    commit: Commit,
 }
 
 #[derive(Deserialize)]
@@ -63,18 +66,16 @@ pub struct OptimizeArguments {
     filter: Option<String>,
     z_order_by: Option<Vec<String>>,
     target_size: Option<u64>,
+    commit: Commit,
 }
 
 impl OptimizeArguments {
     pub fn optimize(self, table: &deltaic::Table) -> Optimize {
-        (table.optimize().set(self.filter, Optimize::partitions))
+        with_commit!(table.optimize(), self.commit)
+            .set(self.filter, Optimize::partitions)
             .set(self.z_order_by, Optimize::z_order_by)
             .set(self.target_size, Optimize::target_size)
     }
-}
-
-pub fn at_epoch(change: Change, epoch: Epoch) -> Change {
-    change.set(epoch, |change, (writer_id, epoch)| change.epoch(writer_id, epoch))
 }
 
 /// Asks a Python function, which returns a token or the parts of an AWS key, and when they expire.
@@ -193,21 +194,17 @@ impl Table {
             Ok(ddl) => Columns::from(ddl),
             Err(_) => Columns::from(&import_schema(schema)?),
         };
-        let CreateArguments { partition_by, cluster_by, properties, name, comment, exist_ok } =
-            arguments.0;
-        let create =
-            self.inner()?.create(columns).partition_by(partition_by).if_not_exists(exist_ok);
-        let create = create
-            .set(cluster_by, Create::cluster_by)
-            .set(name, Create::name)
-            .set(comment, Create::comment);
-        report(
-            py,
-            properties
-                .into_iter()
-                .fold(create, |create, (key, value)| create.property(key, value))
-                .into_future(),
-        )
+        let arguments = arguments.0;
+        let mut create = with_commit!(self.inner()?.create(columns), arguments.commit)
+            .partition_by(arguments.partition_by)
+            .if_not_exists(arguments.exist_ok)
+            .set(arguments.cluster_by, Create::cluster_by)
+            .set(arguments.name, Create::name)
+            .set(arguments.comment, Create::comment);
+        for (key, value) in arguments.properties {
+            create = create.property(key, value);
+        }
+        report(py, create.into_future())
     }
 
     fn write(
@@ -228,7 +225,8 @@ impl Table {
     ) -> PyResult<String> {
         let (table, arguments) = (self.inner()?, arguments.0);
         input.run(py, |data| {
-            with_layout!(table.ingest(data), arguments.layout)
+            let ingest = with_commit!(table.ingest(data), arguments.commit);
+            with_layout!(ingest, arguments.layout)
                 .set(arguments.writer_id, Ingest::writer_id)
                 .set(arguments.position_column, Ingest::position_column)
                 .set(arguments.interval_ms.map(Duration::from_millis), Ingest::interval)
@@ -248,10 +246,10 @@ impl Table {
         py: Python<'_>,
         input: &Input,
         merge: Json<MergeArguments>,
-        epoch: Epoch,
+        change: Json<ChangeArguments>,
     ) -> PyResult<String> {
         let table = self.inner()?;
-        input.run(py, |data| at_epoch(table.merge(data, merge.0.into()), epoch).into_future())
+        input.run(py, |data| change.0.run(table.merge(data, merge.0.into())))
     }
 
     fn apply(
@@ -259,14 +257,19 @@ impl Table {
         py: Python<'_>,
         input: &Input,
         changelog: Json<ChangelogArguments>,
-        epoch: Epoch,
+        change: Json<ChangeArguments>,
     ) -> PyResult<String> {
         let table = self.inner()?;
-        input.run(py, |data| at_epoch(table.apply(data, changelog.0.into()), epoch).into_future())
+        input.run(py, |data| change.0.run(table.apply(data, changelog.0.into())))
     }
 
-    fn delete(&self, py: Python<'_>, predicate: String, epoch: Epoch) -> PyResult<String> {
-        report(py, at_epoch(self.inner()?.delete(predicate), epoch).into_future())
+    fn delete(
+        &self,
+        py: Python<'_>,
+        predicate: String,
+        change: Json<ChangeArguments>,
+    ) -> PyResult<String> {
+        report(py, change.0.run(self.inner()?.delete(predicate)))
     }
 
     fn update(
@@ -274,9 +277,9 @@ impl Table {
         py: Python<'_>,
         assignments: Vec<String>,
         predicate: String,
-        epoch: Epoch,
+        change: Json<ChangeArguments>,
     ) -> PyResult<String> {
-        report(py, at_epoch(self.inner()?.update(assignments, predicate), epoch).into_future())
+        report(py, change.0.run(self.inner()?.update(assignments, predicate)))
     }
 
     fn optimize(
@@ -306,20 +309,33 @@ impl Table {
         report(py, vacuum.force(force).dry_run(dry_run).into_future())
     }
 
-    fn restore(&self, py: Python<'_>, version: u64) -> PyResult<String> {
-        report(py, self.inner()?.restore(version).into_future())
+    fn restore(
+        &self,
+        py: Python<'_>,
+        version: u64,
+        force: bool,
+        commit: Json<Commit>,
+    ) -> PyResult<String> {
+        let restore = self.inner()?.restore(version).force(force);
+        report(py, with_commit!(restore, commit.0).into_future())
     }
 
-    fn alter(&self, py: Python<'_>, clauses: Vec<String>) -> PyResult<String> {
-        report(py, self.inner()?.alter(clauses).into_future())
+    fn alter(
+        &self,
+        py: Python<'_>,
+        clauses: Vec<String>,
+        commit: Json<Commit>,
+    ) -> PyResult<String> {
+        report(py, with_commit!(self.inner()?.alter(clauses), commit.0).into_future())
     }
 
     fn set_properties(
         &self,
         py: Python<'_>,
         properties: BTreeMap<String, String>,
+        commit: Json<Commit>,
     ) -> PyResult<String> {
-        report(py, self.inner()?.set_properties(properties).into_future())
+        report(py, with_commit!(self.inner()?.set_properties(properties), commit.0).into_future())
     }
 
     fn set_domain(
@@ -327,13 +343,13 @@ impl Table {
         py: Python<'_>,
         name: &str,
         configuration: Option<&str>,
+        commit: Json<Commit>,
     ) -> PyResult<String> {
-        match configuration {
-            Some(configuration) => {
-                report(py, self.inner()?.set_domain(name, configuration).into_future())
-            }
-            None => report(py, self.inner()?.remove_domain(name).into_future()),
-        }
+        let alter = match configuration {
+            Some(configuration) => self.inner()?.set_domain(name, configuration),
+            None => self.inner()?.remove_domain(name),
+        };
+        report(py, with_commit!(alter, commit.0).into_future())
     }
 
     fn checkpoint(&self, py: Python<'_>) -> PyResult<String> {

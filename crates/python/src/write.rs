@@ -2,40 +2,56 @@
 
 use std::collections::BTreeMap;
 
-use deltaic::{Changelog, Data, Merge, Table, Write, WriteMode};
+use deltaic::{Change, ChangeReport, Changelog, Data, Merge, Result, Table, Write, WriteMode};
 use serde::Deserialize;
 
+use crate::commit::{Commit, with_commit};
 use crate::json::Set;
 
 /// A writer id and its epoch.
 pub type Epoch = Option<(String, i64)>;
 
+/// The shape of a table that a call has to create.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewTable {
+    pub partition_by: Option<Vec<String>>,
+    pub properties: BTreeMap<String, String>,
+}
+
+/// Applies a [`NewTable`] to a write, an ingest, a sink or a change.
+macro_rules! with_new_table {
+    ($builder:expr, $table:expr) => {{
+        let table: $crate::write::NewTable = $table;
+        let mut builder =
+            $builder.set(table.partition_by, |builder, columns| builder.partition_by(columns));
+        for (key, value) in table.properties {
+            builder = builder.property(key, value);
+        }
+        builder
+    }};
+}
+pub(crate) use with_new_table;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Layout {
-    pub partition_by: Option<Vec<String>>,
-    pub properties: BTreeMap<String, String>,
+    pub new_table: NewTable,
     pub evolve: bool,
     pub target_file_size: Option<u64>,
     pub max_rows_per_file: Option<u64>,
     pub statistics: bool,
-    pub note: Option<String>,
 }
 
 /// Applies a [`Layout`] to a write, an ingest or a sink, which have these setters in common.
 macro_rules! with_layout {
     ($builder:expr, $layout:expr) => {{
         let layout: $crate::write::Layout = $layout;
-        (layout
-            .properties
-            .into_iter()
-            .fold($builder, |builder, (key, value)| builder.property(key, value)))
-        .set(layout.partition_by, |builder, columns| builder.partition_by(columns))
-        .set(layout.target_file_size, |builder, bytes| builder.target_file_size(bytes))
-        .set(layout.max_rows_per_file, |builder, rows| builder.max_rows_per_file(rows))
-        .set(layout.note, |builder, note| builder.note(note))
-        .evolve(layout.evolve)
-        .statistics(layout.statistics)
+        $crate::write::with_new_table!($builder, layout.new_table)
+            .set(layout.target_file_size, |builder, bytes| builder.target_file_size(bytes))
+            .set(layout.max_rows_per_file, |builder, rows| builder.max_rows_per_file(rows))
+            .evolve(layout.evolve)
+            .statistics(layout.statistics)
     }};
 }
 pub(crate) use with_layout;
@@ -46,12 +62,31 @@ pub struct WriteArguments {
     mode: WriteMode,
     layout: Layout,
     epoch: Epoch,
+    commit: Commit,
 }
 
 impl WriteArguments {
     pub fn write(self, table: &Table, data: Data) -> Write {
-        with_layout!(table.write(data).mode(self.mode), self.layout)
-            .set(self.epoch, |write, (id, n)| write.epoch(id, n))
+        let write = with_layout!(table.write(data).mode(self.mode), self.layout);
+        with_commit!(write, self.commit).set(self.epoch, |write, (id, n)| write.epoch(id, n))
+    }
+}
+
+/// What a merge, changelog, delete and update have in common.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChangeArguments {
+    new_table: NewTable,
+    epoch: Epoch,
+    commit: Commit,
+}
+
+impl ChangeArguments {
+    pub async fn run(self, change: Change) -> Result<ChangeReport> {
+        let change = with_new_table!(change, self.new_table);
+        with_commit!(change, self.commit)
+            .set(self.epoch, |change, (id, n)| change.epoch(id, n))
+            .await
     }
 }
 

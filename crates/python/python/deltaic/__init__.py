@@ -12,7 +12,7 @@ work, and none is required. Warnings go to the `deltaic` logger.
 """
 
 from deltaic import reports
-from deltaic._arguments import Changelog, Credentials
+from deltaic._arguments import Changelog, CommitOptions, Credentials
 from deltaic._data import Source
 from deltaic._native import VERSION as __version__
 from deltaic._native import Rows
@@ -40,6 +40,7 @@ __all__ = [
     "AlreadyExistsError",
     "Changelog",
     "Column",
+    "CommitOptions",
     "CommitUnknownError",
     "ConflictError",
     "CorruptTableError",

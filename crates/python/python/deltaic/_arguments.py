@@ -4,15 +4,32 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from deltaic import _native
 from deltaic.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Names = str | Sequence[str]
 Mode = Literal["append", "overwrite", "create", "reset"]
 SchemaMode = Literal["merge", "overwrite"]
 Properties = Mapping[str, str | int | bool]
+
+
+class CommitOptions(TypedDict, total=False):
+    """The keywords of every call that commits.
+
+    With `if_version`, the call raises `ConflictError` unless the table is still at that version.
+    `note` and the fields of `meta` appear in the history. `conflict_timeout` is how long to go on
+    after conflicts with other writers.
+    """
+
+    if_version: int | None
+    note: str | None
+    meta: Properties | None
+    conflict_timeout: timedelta | None
 
 
 @dataclass(frozen=True)
@@ -124,6 +141,25 @@ def evolves(schema_mode: SchemaMode | None, *, may_overwrite: bool = False) -> b
     return schema_mode == "merge"
 
 
+def commit_options(options: CommitOptions) -> dict[str, Any]:
+    for name in options.keys() - CommitOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    return {
+        "if_version": options.get("if_version"),
+        "note": options.get("note"),
+        "meta": texts(options.get("meta")),
+        "conflict_timeout_ms": length_ms(options.get("conflict_timeout")),
+    }
+
+
+def commit(options: CommitOptions) -> str:
+    return pack(**commit_options(options))
+
+
+def new_table(partition_by: Names | None, configuration: Properties | None) -> dict[str, Any]:
+    return {"partition_by": names(partition_by), "properties": texts(configuration)}
+
+
 def layout(
     partition_by: Names | None,
     configuration: Properties | None,
@@ -131,17 +167,28 @@ def layout(
     target_file_size: int | None = None,
     max_rows_per_file: int | None = None,
     statistics: bool = True,
-    note: str | None = None,
 ) -> dict[str, Any]:
     return {
-        "partition_by": names(partition_by),
-        "properties": texts(configuration),
+        "new_table": new_table(partition_by, configuration),
         "evolve": evolve,
         "target_file_size": target_file_size,
         "max_rows_per_file": max_rows_per_file,
         "statistics": statistics,
-        "note": note,
     }
+
+
+def change(
+    writer_id: str | None,
+    epoch: int | None,
+    commit: CommitOptions,
+    partition_by: Names | None = None,
+    configuration: Properties | None = None,
+) -> str:
+    return pack(
+        new_table=new_table(partition_by, configuration),
+        epoch=position(writer_id, epoch),
+        commit=commit_options(commit),
+    )
 
 
 def write(
@@ -157,7 +204,7 @@ def write(
     target_file_size: int | None = None,
     max_rows_per_file: int | None = None,
     statistics: bool = True,
-    note: str | None = None,
+    **commit: "Unpack[CommitOptions]",
 ) -> str:
     if mode not in ("append", "overwrite", "create", "reset"):
         raise InvalidInputError(f"mode={mode!r} is not append, overwrite, create or reset")
@@ -172,11 +219,12 @@ def write(
             "mode='overwrite', and exclude one another"
         )
     evolve = evolves(schema_mode, may_overwrite=True)
-    files = (target_file_size, max_rows_per_file, statistics, note)
+    files = (target_file_size, max_rows_per_file, statistics)
     return pack(
         mode=overwrites[0] if overwrites else mode.capitalize(),
         layout=layout(partition_by, configuration, evolve, *files),
         epoch=position(writer_id, epoch),
+        commit=commit_options(commit),
     )
 
 
@@ -198,5 +246,12 @@ def changelog(changes: Changelog, schema_mode: SchemaMode | None) -> dict[str, A
     }
 
 
-def optimize(filter: str | None, z_order_by: Names | None, target_size: int | None) -> str:
-    return pack(filter=filter, z_order_by=names(z_order_by), target_size=target_size)
+def optimize(
+    filter: str | None, z_order_by: Names | None, target_size: int | None, commit: CommitOptions
+) -> str:
+    return pack(
+        filter=filter,
+        z_order_by=names(z_order_by),
+        target_size=target_size,
+        commit=commit_options(commit),
+    )

@@ -13,6 +13,7 @@ from typing import IO, Any, Literal, Protocol
 from deltaic import _native
 from deltaic._frames import exportable, is_a
 from deltaic._records import json_lines, refuse_columns
+from deltaic._scan import Scan
 
 BYTES_IN_MEMORY = 32 << 20
 COPIED_AT_ONCE = 1 << 20
@@ -131,6 +132,10 @@ def opened(data: Data) -> Iterator[_native.Input]:
             yield _native.Input.files([path], options)
         return
 
+    if scans := _scans(source.data):
+        yield _native.Input.scans([(scan._origin, scan._options()) for scan in scans], options)
+        return
+
     first, everything = items(source.data)
     if is_arrow(first) and _is_in_memory(source.data):
         yield _native.Input.frame(next(everything), options)
@@ -141,6 +146,12 @@ def opened(data: Data) -> Iterator[_native.Input]:
     else:
         with _spooled(json_lines(everything), options) as records:
             yield records
+
+
+def _scans(data: Any) -> Sequence[Scan]:
+    """The scans that make up the data, if nothing else does."""
+    parts = data if isinstance(data, list | tuple) else [data]
+    return parts if all(isinstance(part, Scan) for part in parts) else []
 
 
 def _is_in_memory(data: Any) -> bool:

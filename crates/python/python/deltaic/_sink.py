@@ -1,10 +1,12 @@
 """Exactly-once writes for stream processors."""
 
+from contextlib import suppress
 from typing import cast
 
 from deltaic import _data, _native
 from deltaic._arguments import unpack
 from deltaic._records import json_lines
+from deltaic.errors import DeltaError
 from deltaic.reports import WriteReport
 
 
@@ -22,7 +24,9 @@ class Sink:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._handle.abort()
+        # `abort` repeats an earlier failure, which concerns only records that are dropped here.
+        with suppress(DeltaError):
+            self._handle.abort()
 
     @property
     def last_epoch(self) -> int | None:

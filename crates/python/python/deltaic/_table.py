@@ -3,21 +3,22 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
-from typing import Any, Literal, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from deltaic import _arguments, _native, reports
 from deltaic._arguments import (
     Changelog,
+    CommitOptions,
     Credentials,
     Mode,
     Names,
     Properties,
     SchemaMode,
+    commit_options,
     length_ms,
     moment_ms,
     names,
     pack,
-    position,
     texts,
     unpack,
 )
@@ -26,6 +27,9 @@ from deltaic._scan import Scan
 from deltaic._schema import Column, Schema
 from deltaic._sink import Sink
 from deltaic.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Table:
@@ -36,6 +40,7 @@ class Table:
 
     `credentials` is a function that supplies credentials which expire. `memory_budget` is in bytes.
     An operation that loses conflicts is run again for `conflict_timeout`, ten minutes by default.
+    Each one that commits takes the keywords of `CommitOptions`.
 
     A table works from threads and after `fork`. It can be pickled, its `storage_options` included.
     """
@@ -173,6 +178,7 @@ class Table:
         name: str | None = None,
         description: str | None = None,
         exist_ok: bool = False,
+        **commit: "Unpack[CommitOptions]",
     ) -> reports.CreateReport:
         """Creates the table with no rows, from Spark's DDL or an Arrow schema."""
         arguments = pack(
@@ -182,6 +188,7 @@ class Table:
             name=name,
             comment=description,
             exist_ok=exist_ok,
+            commit=commit_options(commit),
         )
         return cast(reports.CreateReport, unpack(self._newest.create(schema, arguments)))
 
@@ -200,7 +207,7 @@ class Table:
         target_file_size: int | None = None,
         max_rows_per_file: int | None = None,
         statistics: bool = True,
-        note: str | None = None,
+        **commit: "Unpack[CommitOptions]",
     ) -> reports.WriteReport:
         """Writes rows in one commit, creating the table if there is none.
 
@@ -221,7 +228,7 @@ class Table:
             target_file_size=target_file_size,
             max_rows_per_file=max_rows_per_file,
             statistics=statistics,
-            note=note,
+            **commit,
         )
         with opened(data) as rows:
             return cast(reports.WriteReport, unpack(self._newest.write(rows, arguments)))
@@ -239,6 +246,7 @@ class Table:
         compact: bool = False,
         follow: bool = False,
         interval: timedelta | None = None,
+        **commit: "Unpack[CommitOptions]",
     ) -> reports.IngestReport:
         """Appends files a commit a batch. With a `writer_id`, a rerun adds only what is missing.
 
@@ -253,6 +261,7 @@ class Table:
             follow=follow,
             interval_ms=length_ms(interval),
             compact=compact,
+            commit=commit_options(commit),
         )
         with opened(data) as rows:
             return cast(reports.IngestReport, unpack(self._newest.ingest(rows, arguments)))
@@ -269,6 +278,7 @@ class Table:
         flush_bytes: int = 64 << 20,
         flush_interval: timedelta | None = None,
         compact: bool = False,
+        **commit: "Unpack[CommitOptions]",
     ) -> Sink:
         """Opens an exactly-once sink. `writer_id` should stay the same across restarts."""
         arguments = pack(
@@ -279,6 +289,7 @@ class Table:
             flush_bytes=flush_bytes,
             flush_interval_ms=length_ms(flush_interval),
             compact=compact,
+            commit=commit_options(commit),
         )
         return Sink(self._newest.sink(arguments))
 
@@ -290,17 +301,22 @@ class Table:
         predicate: str | None = None,
         when: Names | None = None,
         schema_mode: SchemaMode | None = None,
+        partition_by: Names | None = None,
+        configuration: Properties | None = None,
         writer_id: str | None = None,
         epoch: int | None = None,
+        **commit: "Unpack[CommitOptions]",
     ) -> reports.ChangeReport:
         """Merges `source` by the key columns `on`, or by an SQL `predicate` on `t` and `s`.
 
         Each of `when` is a clause of SQL's MERGE without the word WHEN, such as
         `"MATCHED AND s.gone THEN DELETE"`. With none, it is an upsert.
+        A missing table is created, with `partition_by` and `configuration`.
         """
-        merge, at = _arguments.merge(on, predicate, when, schema_mode), position(writer_id, epoch)
+        merge = _arguments.merge(on, predicate, when, schema_mode)
+        change = _arguments.change(writer_id, epoch, commit, partition_by, configuration)
         with opened(source) as rows:
-            return cast(reports.ChangeReport, unpack(self._newest.merge(rows, merge, at)))
+            return cast(reports.ChangeReport, unpack(self._newest.merge(rows, merge, change)))
 
     def apply(
         self,
@@ -308,19 +324,28 @@ class Table:
         changelog: Changelog,
         *,
         schema_mode: SchemaMode | None = None,
+        partition_by: Names | None = None,
+        configuration: Properties | None = None,
         writer_id: str | None = None,
         epoch: int | None = None,
+        **commit: "Unpack[CommitOptions]",
     ) -> reports.ChangeReport:
         """Applies inserts, updates and deletes in one commit."""
-        how, at = pack(**_arguments.changelog(changelog, schema_mode)), position(writer_id, epoch)
+        how = pack(**_arguments.changelog(changelog, schema_mode))
+        change = _arguments.change(writer_id, epoch, commit, partition_by, configuration)
         with opened(changes) as rows:
-            return cast(reports.ChangeReport, unpack(self._newest.apply(rows, how, at)))
+            return cast(reports.ChangeReport, unpack(self._newest.apply(rows, how, change)))
 
     def delete(
-        self, predicate: str, *, writer_id: str | None = None, epoch: int | None = None
+        self,
+        predicate: str,
+        *,
+        writer_id: str | None = None,
+        epoch: int | None = None,
+        **commit: "Unpack[CommitOptions]",
     ) -> reports.ChangeReport:
         """Deletes the rows for which the SQL `predicate` is true."""
-        report = self._newest.delete(predicate, position(writer_id, epoch))
+        report = self._newest.delete(predicate, _arguments.change(writer_id, epoch, commit))
         return cast(reports.ChangeReport, unpack(report))
 
     def update(
@@ -330,10 +355,13 @@ class Table:
         predicate: str = "true",
         writer_id: str | None = None,
         epoch: int | None = None,
+        **commit: "Unpack[CommitOptions]",
     ) -> reports.ChangeReport:
         """Sets columns to SQL expressions, as in `{"price": "price * 2"}`. Both sides are SQL."""
         assignments = [f"{column} = {value}" for column, value in updates.items()]
-        report = self._newest.update(assignments, predicate, position(writer_id, epoch))
+        report = self._newest.update(
+            assignments, predicate, _arguments.change(writer_id, epoch, commit)
+        )
         return cast(reports.ChangeReport, unpack(report))
 
     @overload
@@ -344,6 +372,7 @@ class Table:
         filter: str | None = None,
         target_size: int | None = None,
         dry_run: Literal[False] = False,
+        **commit: "Unpack[CommitOptions]",
     ) -> reports.OptimizeReport: ...
 
     @overload
@@ -354,6 +383,7 @@ class Table:
         filter: str | None = None,
         target_size: int | None = None,
         dry_run: Literal[True],
+        **commit: "Unpack[CommitOptions]",
     ) -> reports.OptimizePlan: ...
 
     def optimize(
@@ -363,9 +393,10 @@ class Table:
         filter: str | None = None,
         target_size: int | None = None,
         dry_run: bool = False,
+        **commit: "Unpack[CommitOptions]",
     ) -> Any:
         """Merges small files, clusters, and purges deleted rows, in the partitions of `filter`."""
-        arguments = _arguments.optimize(filter, z_order_by, target_size)
+        arguments = _arguments.optimize(filter, z_order_by, target_size, commit)
         return unpack(self._newest.optimize(arguments, dry_run))
 
     def vacuum(
@@ -375,23 +406,40 @@ class Table:
         report = self._newest.vacuum(length_ms(retain), force, dry_run)
         return cast(reports.VacuumReport, unpack(report))
 
-    def restore(self, target: int | datetime | str) -> reports.RestoreReport:
-        """Makes a new version with the rows and schema of an earlier version or time."""
+    def restore(
+        self,
+        target: int | datetime | str,
+        *,
+        force: bool = False,
+        **commit: "Unpack[CommitOptions]",
+    ) -> reports.RestoreReport:
+        """Makes a new version with the rows and schema of an earlier version or time.
+
+        If vacuum may take a file that it needs, by the table's retention, add `force`.
+        """
         if not isinstance(target, int):
             target = self._handle.snapshot(None, moment_ms(target)).version()
-        return cast(reports.RestoreReport, unpack(self._newest.restore(target)))
+        report = self._newest.restore(target, force, _arguments.commit(commit))
+        return cast(reports.RestoreReport, unpack(report))
 
-    def alter(self, *clauses: str) -> reports.AlterReport:
+    def alter(self, *clauses: str, **commit: "Unpack[CommitOptions]") -> reports.AlterReport:
         """Runs clauses of Spark's ALTER TABLE, such as `"DROP COLUMN note"`, in one commit."""
-        return cast(reports.AlterReport, unpack(self._newest.alter(list(clauses))))
+        report = self._newest.alter(list(clauses), _arguments.commit(commit))
+        return cast(reports.AlterReport, unpack(report))
 
-    def set_properties(self, properties: Properties) -> reports.AlterReport:
+    def set_properties(
+        self, properties: Properties, **commit: "Unpack[CommitOptions]"
+    ) -> reports.AlterReport:
         """Sets table properties."""
-        return cast(reports.AlterReport, unpack(self._newest.set_properties(texts(properties))))
+        report = self._newest.set_properties(texts(properties), _arguments.commit(commit))
+        return cast(reports.AlterReport, unpack(report))
 
-    def set_domain(self, name: str, configuration: str | None) -> reports.AlterReport:
+    def set_domain(
+        self, name: str, configuration: str | None, **commit: "Unpack[CommitOptions]"
+    ) -> reports.AlterReport:
         """Sets a metadata domain, or with None removes it."""
-        return cast(reports.AlterReport, unpack(self._newest.set_domain(name, configuration)))
+        report = self._newest.set_domain(name, configuration, _arguments.commit(commit))
+        return cast(reports.AlterReport, unpack(report))
 
     def checkpoint(self) -> dict[str, Any]:
         """Writes a checkpoint now, and cleans up the expired part of the log."""

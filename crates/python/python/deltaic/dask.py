@@ -7,7 +7,7 @@ reach the table's store, and are sent its `storage_options`.
 
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import dask.dataframe
 import pandas
@@ -16,10 +16,22 @@ from dask.base import compute
 from dask.delayed import delayed
 
 from deltaic import _arguments, _native, reports
-from deltaic._arguments import Names, Properties, SchemaMode, names, pack, position, unpack
+from deltaic._arguments import (
+    CommitOptions,
+    Names,
+    Properties,
+    SchemaMode,
+    names,
+    pack,
+    position,
+    unpack,
+)
 from deltaic._data import opened
 from deltaic._frames import data_levels
 from deltaic._table import Table, resolve
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = ["merge", "optimize", "read", "write"]
 
@@ -85,6 +97,7 @@ def merge(
     tasks: int | None = None,
     schema: pyarrow.Schema | None = None,
     storage_options: Properties | None = None,
+    **commit: "Unpack[CommitOptions]",
 ) -> reports.ChangeReport:
     """Merges a data frame as `Table.merge` does, in about `tasks` tasks.
 
@@ -93,6 +106,7 @@ def merge(
     table = resolve(table, storage_options)
     steps, (parts, schema) = table._newest.steps(), _parts_of(source, schema)
     how, at = _arguments.merge(on, predicate, when, schema_mode), position(writer_id, epoch)
+    change = _arguments.change(writer_id, epoch, commit)
     last = table.last_epoch(at[0]) if at else None
     if at and last is not None and last >= at[1]:
         nothing = schema.empty_table()
@@ -102,7 +116,7 @@ def merge(
     results: list[str] = []
     while ready := steps.next_merge_tasks(plan, results):
         results += _on_workers(_merge_task, ((table, task) for task in ready))
-    return cast(reports.ChangeReport, unpack(steps.commit_merge(plan, results, at)))
+    return cast(reports.ChangeReport, unpack(steps.commit_merge(plan, results, change)))
 
 
 def optimize(
@@ -112,11 +126,12 @@ def optimize(
     filter: str | None = None,
     target_size: int | None = None,
     storage_options: Properties | None = None,
+    **commit: "Unpack[CommitOptions]",
 ) -> reports.OptimizeReport:
     """Optimizes the table as `Table.optimize` does."""
     table = resolve(table, storage_options)
     steps = table._newest.steps()
-    plan, tasks = steps.plan_optimize(_arguments.optimize(filter, z_order_by, target_size))
+    plan, tasks = steps.plan_optimize(_arguments.optimize(filter, z_order_by, target_size, commit))
     results = _on_workers(_optimize_task, ((table, task) for task in tasks))
     return cast(reports.OptimizeReport, unpack(steps.commit_optimize(plan, results)))
 

@@ -102,6 +102,7 @@ class OptimizeReport(TypedDict):
 
     version: int
     committed: bool
+    skipped: bool
     files_removed: int
     files_added: int
     bytes_removed: int
