@@ -49,6 +49,8 @@ pub struct Transaction {
     pub reads: ReadSet,
     /// The writers' positions, recorded in the same commit.
     pub epochs: Vec<Epoch>,
+    /// Whether it makes a version even with no action and no epoch, as a restore does.
+    pub commits_if_empty: bool,
 }
 
 impl Transaction {

@@ -314,7 +314,8 @@ impl<'a> Driver<'a> {
 }
 
 fn nothing_to_commit(table: Option<&Snapshot>, transaction: &Transaction) -> Option<Outcome> {
-    if transaction.actions.is_empty() && transaction.epochs.is_empty() {
+    let is_empty = transaction.actions.is_empty() && transaction.epochs.is_empty();
+    if is_empty && !transaction.commits_if_empty {
         return table.cloned().map(Outcome::Unchanged);
     }
     None

@@ -149,6 +149,7 @@ impl From<Stored> for Staged {
                 files: stored.read_files.into_iter().map(file_key).collect(),
             },
             epochs: stored.positions.into_iter().map(Epoch::from).collect(),
+            commits_if_empty: false,
         };
         Self { base: stored.table_id.zip(stored.read_version), transaction, files }
     }

@@ -8,6 +8,7 @@
 
 use deltaic_protocol::{ErrorKind, Result, Version};
 use deltaic_storage::TableStore;
+use futures::future::join_all;
 
 use crate::checkpoint::{Checkpoint, CheckpointReader, Hint};
 use crate::checksum::Checksum;
@@ -15,8 +16,8 @@ use crate::commit::{Wanted, parse_wanted, table_id_in};
 use crate::listing::{CatalogTail, Listing};
 use crate::name::HINT_KEY;
 
-/// How many commits are read at once.
-const COMMITS_AT_ONCE: usize = 32;
+/// How many commits or checksums are read at once.
+const FILES_AT_ONCE: usize = 32;
 
 /// Which of a listing's files are going to be relied on.
 #[derive(Clone, Copy)]
@@ -55,6 +56,12 @@ impl Listing {
             }
             let mut sieve = Sieve { store, listing, is_outdated: false };
             sieve.sift(needed).await?;
+            // A later stray would make a version that does not exist yet look like a gap.
+            if let Needed::Version(Some(version)) = needed
+                && !sieve.listing.commits.contains_key(&version)
+            {
+                sieve.sift(Needed::Version(None)).await?;
+            }
             if !sieve.is_outdated {
                 return Ok(sieve.listing);
             }
@@ -125,16 +132,19 @@ impl Sieve<'_> {
     ) -> Result<Option<Version>> {
         let versions = self.listing.checksums.range(..=last).map(|(version, _)| *version);
         let versions: Vec<_> = versions.filter(|version| Some(*version) > known).rev().collect();
-        for version in versions {
-            let checksum = Checksum::read(self.store, version).await;
-            let table_id = checksum.map(|found| Some(found?.metadata?.id));
-            match self.owner(table_id)? {
-                Owner::ThisTable => return Ok(Some(version)),
-                Owner::ReplacedTable => {
-                    let file = self.listing.checksums.remove(&version);
-                    self.listing.strays.extend(file.map(|file| file.key));
+        // The newest is nearly always sound, but all are strays in the middle of a reset.
+        let (newest, older) = versions.split_at(versions.len().min(1));
+        for versions in [newest].into_iter().chain(older.chunks(FILES_AT_ONCE)) {
+            let reads = versions.iter().map(|version| Checksum::read(self.store, *version));
+            for (version, checksum) in versions.iter().zip(join_all(reads).await) {
+                match self.owner(checksum.map(|found| Some(found?.metadata?.id)))? {
+                    Owner::ThisTable => return Ok(Some(*version)),
+                    Owner::ReplacedTable => {
+                        let file = self.listing.checksums.remove(version);
+                        self.listing.strays.extend(file.map(|file| file.key));
+                    }
+                    Owner::Unknown | Owner::Gone => {}
                 }
-                Owner::Unknown | Owner::Gone => {}
             }
         }
         Ok(None)
@@ -145,7 +155,7 @@ impl Sieve<'_> {
         let unchecked: Vec<_> = (commits.filter(|(version, _)| Some(**version) > sound))
             .map(|(version, file)| (*version, file.key.clone()))
             .collect();
-        for commits in unchecked.chunks(COMMITS_AT_ONCE) {
+        for commits in unchecked.chunks(FILES_AT_ONCE) {
             let keys: Vec<_> = commits.iter().map(|(_, key)| key.as_str()).collect();
             for ((version, key), bytes) in commits.iter().zip(self.store.get_many(&keys).await?) {
                 let actions = bytes.and_then(|bytes| parse_wanted(key, &bytes, Wanted::NoFiles));

@@ -84,6 +84,7 @@ async fn transaction(
     let mut transaction = Transaction::new("RESTORE");
     transaction.parameters.insert("version".into(), target.version().to_string());
     transaction.reads = ReadSet::whole_table();
+    transaction.commits_if_empty = true;
     transaction.set_config(Some(current.config()), &config);
     let clustered = target.clustering_columns()?;
     if clustered != current.clustering_columns()? {

@@ -1,5 +1,6 @@
 //! The command, run as a process.
 
+mod commits;
 mod common;
 mod engines;
 mod faults;

@@ -52,8 +52,9 @@ async fn whatever_comes_back_the_new_table_is_read_and_its_next_writer_removes_i
         for _ in 1..new_versions {
             table_in(store.clone()).await.write(csv("name new")).await.unwrap();
         }
-        // A late commit loses to one that has its version. Any other file replaces what is there.
-        let loses = |key: &str| new_versions > 1 && key.ends_with(".json");
+        // A late commit or checksum loses to one that has its name. Any other file replaces it.
+        let loses =
+            |key: &str| new_versions > 1 && (key.ends_with(".json") || key.ends_with(".crc"));
         strays.retain(|(key, _)| late.iter().any(|name| key.ends_with(name)) && !loses(key));
         for (key, bytes) in &strays {
             store.put(&key.as_str().into(), bytes.clone().into()).await.unwrap();

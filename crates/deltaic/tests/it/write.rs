@@ -288,14 +288,15 @@ async fn no_commit_is_made_that_is_too_long_to_read() {
 }
 
 #[tokio::test]
-async fn a_sink_of_changes_refuses_settings_that_it_would_ignore() {
+async fn a_sink_of_changes_takes_the_settings_of_any_sink() {
     let table = partitioned().await;
     let sink = || table.sink("w").changelog(deltaic::Changelog::new(["id"]));
-    assert_eq!(sink().note("n").open().await.unwrap_err().kind(), ErrorKind::InvalidInput);
-    let evolving = sink().evolve(true).open().await.unwrap();
+    let evolving = sink().evolve(true).note("why").open().await.unwrap();
     evolving.push_json(br#"{"id":1,"p":"a","new":5}"#).await.unwrap();
     evolving.commit(1).await.unwrap();
     assert!(table.snapshot().await.unwrap().schema().field_with_name("new").is_ok());
+    let newest = table.history().next().await.unwrap().unwrap();
+    assert_eq!(serde_json::to_value(newest).unwrap()["userMetadata"], "why");
 }
 
 #[tokio::test]

@@ -19,19 +19,24 @@ const LONGEST_OPERATION: Duration = Duration::from_mins(50);
 struct Process<'a> {
     world: &'a World,
     running: Option<(Client, Connection)>,
+    /// How many times in a row its work has not got through.
+    failures: i32,
 }
 
 impl<'a> Process<'a> {
     fn new(world: &'a World) -> Self {
-        Self { world, running: None }
+        Self { world, running: None, failures: 0 }
     }
 
     /// `None` if the process died first.
     async fn run<T>(&mut self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Option<Result<T>> {
         let (client, connection) = match self.running.take() {
             Some(running) => running,
-            None => self.world.connect(self.world.fault_rate).await,
+            None => self.world.connect().await,
         };
+        // Every outage ends, or work of many requests would never get through.
+        connection.set_fault_rate(self.world.fault_rate * 0.8_f64.powi(self.failures));
+        self.failures += 1;
         let result = tokio::select! {
             biased;
             () = connection.crash() => return None,
@@ -45,10 +50,13 @@ impl<'a> Process<'a> {
                 assert!(error.to_string().contains("force(true)"), "{error:?}");
             }
             // The table is being reset.
-            Err((ErrorKind::Unsupported, _)) => sleep(Duration::from_mins(1)).await,
+            Err((ErrorKind::Unsupported, _)) => sleep(Duration::from_mins(10)).await,
             // A handle on a table that was reset is of no more use.
             Err((ErrorKind::Conflict, _)) => {}
             _ => self.running = Some((client, connection)),
+        }
+        if result.is_ok() {
+            self.failures = 0;
         }
         Some(result)
     }

@@ -53,21 +53,26 @@ enum Fate {
 pub struct Connection {
     disk: Arc<Disk>,
     chance: Arc<Mutex<StdRng>>,
-    fault_rate: f64,
+    fault_rate: Arc<Mutex<f64>>,
     blind_until_ms: Arc<AtomicI64>,
     crashed: Arc<tokio::sync::watch::Sender<bool>>,
 }
 
 impl Connection {
-    pub fn new(disk: &Arc<Disk>, seed: u64, fault_rate: f64) -> Self {
+    /// A connection without faults, until it is given a rate.
+    pub fn new(disk: &Arc<Disk>, seed: u64) -> Self {
         let chance = Arc::new(Mutex::new(StdRng::seed_from_u64(seed)));
         Self {
             disk: disk.clone(),
             chance,
-            fault_rate,
+            fault_rate: Arc::default(),
             blind_until_ms: Arc::default(),
             crashed: Arc::default(),
         }
+    }
+
+    pub fn set_fault_rate(&self, rate: f64) {
+        *self.fault_rate.lock().unwrap() = rate;
     }
 
     /// Completes when the process has crashed. From then on, none of its requests returns.
@@ -79,7 +84,8 @@ impl Connection {
         let mut chance = self.chance.lock().unwrap();
         let is_commit = verb == "create" && path.extension() == Some("json");
         // Commits are few among the requests, and are where the danger is.
-        let rate = if is_commit { (self.fault_rate * 12.0).min(0.6) } else { self.fault_rate };
+        let rate = *self.fault_rate.lock().unwrap();
+        let rate = if is_commit { (rate * 12.0).min(0.6) } else { rate };
         let (coin, share) = (chance.random(), chance.random());
         let fate = match chance.random_bool(rate).then(|| chance.random_range(0..8)) {
             _ if verb == "get"

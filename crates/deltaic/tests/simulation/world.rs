@@ -74,7 +74,7 @@ impl World {
     /// Leaves removed files for vacuum and restore to race for, and a state that is about to merge.
     async fn create_table(&self) {
         self.next_round().await;
-        let (client, _) = self.connect(0.0).await;
+        let (client, _) = self.connect().await;
         let partition_by = (self.below(2) == 0).then_some("p");
         let mut create =
             client.table.create("id BIGINT, v BIGINT, p BIGINT").partition_by(partition_by);
@@ -96,7 +96,7 @@ impl World {
     pub async fn check(&self) {
         // Lets the last late requests land, and the locks of dead processes expire.
         sleep(Duration::from_hours(2)).await;
-        let (client, _) = self.connect(0.0).await;
+        let (client, _) = self.connect().await;
         let acknowledged = self.history.borrow().acknowledged();
         let last = client.read(acknowledged).await.expect("the newest version is read whole");
         assert_eq!(last.version, self.disk.newest().1, "the newest version");
@@ -128,10 +128,10 @@ impl World {
         sleep(Duration::from_millis(wait_ms as u64)).await;
     }
 
-    pub async fn connect(&self, fault_rate: f64) -> (Client, Connection) {
+    pub async fn connect(&self) -> (Client, Connection) {
         let (disk, seed) = (self.disk.clone(), self.below(i64::MAX) as u64);
         let skew_ms = self.below(2 * GREATEST_SKEW_MS) - GREATEST_SKEW_MS;
-        let connection = Connection::new(&disk, seed, fault_rate);
+        let connection = Connection::new(&disk, seed);
         let context = Context::builder().threads(2).seed(seed).inline_cpu(true);
         let context = context.clock(move || disk.now_ms() + skew_ms).build();
         let store = Arc::new(connection.clone());

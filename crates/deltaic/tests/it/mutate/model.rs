@@ -181,7 +181,7 @@ impl Run {
             4 => {
                 let retained = self.retained();
                 let (version, state) = &retained[self.dice.below(retained.len() as i64) as usize];
-                table.restore(*version).await.unwrap();
+                table.restore(*version).force(true).await.unwrap();
                 (self.model, self.tag_name) = (state.model.clone(), state.tag_name.clone());
                 return self.observe(None).await;
             }
