@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use deltaic_expr::calendar::{DAY, Date, HOUR, MINUTE, SECOND};
-use deltaic_protocol::{DataType, Scalar, err, parse_interval};
+use deltaic_protocol::bail;
+use deltaic_protocol::calendar::{self, DAY, Date, HOUR, MINUTE, SECOND};
 
 use crate::Result;
 
@@ -13,7 +13,7 @@ pub fn parse_size(text: &str) -> Result<u64> {
     deltaic_protocol::parse_size(text)
 }
 
-/// Parses a length of time: `500ms`, `10s`, `5m`, `2h`, `7d`, `1w`, or Spark's `interval 30 days`.
+/// Parses a length of time: `500ms`, `10s`, `5m`, `1h30m`, `7d`, `1w`, or Spark's `interval 30 days`.
 ///
 /// ```
 /// assert_eq!(deltaic::text::parse_duration("2h")?.as_secs(), 7_200);
@@ -21,35 +21,21 @@ pub fn parse_size(text: &str) -> Result<u64> {
 /// # Ok::<(), deltaic::Error>(())
 /// ```
 pub fn parse_duration(text: &str) -> Result<Duration> {
-    let text = text.trim();
-    let (count, unit) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
-    let unit = match unit {
-        "" if count == "0" => "seconds",
-        "ms" => "milliseconds",
-        "s" => "seconds",
-        "m" | "min" => "minutes",
-        "h" => "hours",
-        "d" => "days",
-        "w" => "weeks",
-        spelled => spelled,
-    };
-    parse_interval(&format!("{count} {unit}")).map_err(|_| {
-        err!(InvalidInput, "`{text}` is not a length of time; write it like `10s` or `7d`")
-    })
+    deltaic_protocol::parse_duration(text)
 }
 
-/// Parses a date or an ISO 8601 time into milliseconds since the Unix epoch. No zone means UTC.
+/// Parses a date or a time, as SQL does, into milliseconds since the Unix epoch. No zone means UTC.
 ///
 /// ```
 /// assert_eq!(deltaic::text::parse_timestamp("1970-01-01T01:00:01.5+01:00")?, 1_500);
 /// # Ok::<(), deltaic::Error>(())
 /// ```
 pub fn parse_timestamp(text: &str) -> Result<i64> {
-    match Scalar::from_partition_text(Some(text), &DataType::Timestamp) {
-        Ok(Scalar::Timestamp(micros)) => Ok(micros.div_euclid(1_000)),
-        _ => {
-            Err(err!(InvalidInput, "`{text}` is not a time; write it like `2025-06-30T12:00:00Z`"))
-        }
+    // SQL takes a bare number for a year, which here is more likely a version or a count of seconds.
+    let has_month = text.trim().trim_start_matches('-').contains('-');
+    match calendar::parse_timestamp(text.as_bytes()) {
+        Some(micros) if has_month => Ok(micros.div_euclid(1_000)),
+        _ => bail!(InvalidInput, "`{text}` is not a time; write it like `2025-06-30T12:00:00Z`"),
     }
 }
 

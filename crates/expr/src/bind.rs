@@ -36,6 +36,7 @@ impl Expr {
         if self.depth() > MAX_DEPTH {
             bail!(LimitExceeded, "an expression has more than {MAX_DEPTH} levels of nesting");
         }
+        self.refuse_quoted_names(schema)?;
         let label: Arc<str> = format!("in {}", self.abbreviated()).into();
         let root = Binder { schema, zone: Zone::UTC }.bind(self).context(|| &label)?;
         collation::check(&root, schema).context(|| &label)?;
@@ -109,6 +110,7 @@ impl Binder<'_> {
         match expr {
             Expr::Column(path) => self.column(path),
             Expr::Literal(value) => Ok(self.literal(value)),
+            Expr::DoubleQuoted(text) => Ok(self.literal(&Scalar::String(text.clone()))),
             Expr::Interval { .. } => Err(err!(
                 InvalidInput,
                 "an interval can only be added to, or taken from, a date or a timestamp"

@@ -15,6 +15,8 @@ pub enum Expr {
     Column(ColumnPath),
     /// A constant.
     Literal(Scalar),
+    /// A string in double quotes, which must not be the name of a column.
+    DoubleQuoted(String),
     /// `INTERVAL 3 DAYS`, which can only be added to or taken from a date or a timestamp.
     /// It `has_time` if it is written with a unit below a day.
     Interval { months: i32, micros: i64, has_time: bool },
@@ -191,7 +193,9 @@ impl Expr {
 
     fn children(&self) -> Vec<&Self> {
         match self {
-            Self::Column(_) | Self::Literal(_) | Self::Interval { .. } => Vec::new(),
+            Self::Column(_) | Self::Literal(_) | Self::DoubleQuoted(_) | Self::Interval { .. } => {
+                Vec::new()
+            }
             Self::And(args) | Self::Or(args) | Self::Call { args, .. } => args.iter().collect(),
             Self::Not(value) | Self::IsNull(value) | Self::Cast { value, .. } => vec![value],
             Self::Compare { left, right, .. } => vec![left, right],
@@ -204,13 +208,15 @@ impl Expr {
         }
     }
 
-    fn rewrite(&mut self, replace: &mut dyn FnMut(&Self) -> Option<Self>) {
+    pub(crate) fn rewrite(&mut self, replace: &mut dyn FnMut(&Self) -> Option<Self>) {
         if let Some(replacement) = replace(self) {
             *self = replacement;
             return;
         }
         let children: Vec<&mut Self> = match self {
-            Self::Column(_) | Self::Literal(_) | Self::Interval { .. } => Vec::new(),
+            Self::Column(_) | Self::Literal(_) | Self::DoubleQuoted(_) | Self::Interval { .. } => {
+                Vec::new()
+            }
             Self::And(args) | Self::Or(args) | Self::Call { args, .. } => args.iter_mut().collect(),
             Self::Not(value) | Self::IsNull(value) | Self::Cast { value, .. } => vec![value],
             Self::Compare { left, right, .. } => vec![left, right],

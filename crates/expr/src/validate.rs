@@ -53,7 +53,9 @@ fn validate_column(field: &Field, config: &TableConfig) -> Result<()> {
         validate_generated(sql, data_type, config.schema())?;
     }
     if let Some(sql) = default {
-        let value = Expr::parse(sql)?.at_time(0).bind(&Schema::default())?.cast_to(data_type)?;
+        let default = Expr::parse(sql)?;
+        default.refuse_quoted_names(config.schema())?;
+        let value = default.at_time(0).bind(&Schema::default())?.cast_to(data_type)?;
         value.evaluate_constant().map_err(|error| error.with_kind(ErrorKind::InvalidInput))?;
     }
     if let Some(identity) = field.identity() {
@@ -65,7 +67,7 @@ fn validate_column(field: &Field, config: &TableConfig) -> Result<()> {
         }
     }
     if let Some(sql) = field.invariant()? {
-        Expr::parse(&sql)?.bind_predicate(config.schema())?;
+        Expr::parse_stored(&sql)?.bind_predicate(config.schema())?;
     }
     Ok(())
 }

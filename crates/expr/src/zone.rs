@@ -15,7 +15,7 @@ impl Expr {
     /// Parses a generation expression, constraint or default of the table, to be computed in the
     /// table's zone with the clock at `now_ms`.
     pub fn of_table(sql: &str, config: &TableConfig, now_ms: i64) -> Result<Self> {
-        let (expr, properties) = (Self::parse(sql)?.at_time(now_ms), config.properties());
+        let (expr, properties) = (Self::parse_stored(sql)?.at_time(now_ms), config.properties());
         if properties.time_zone()?.is_utc() {
             return Ok(expr);
         }
@@ -72,7 +72,7 @@ pub fn rules_assuming_utc(config: &TableConfig) -> Vec<ZonedRule> {
 
 /// The expression, if it depends on the zone and not on the clock.
 fn zoned(sql: &str, data_type: &DataType, schema: &Schema) -> Option<Expr> {
-    let expr = Expr::parse(sql).ok()?;
+    let expr = Expr::parse_stored(sql).ok()?;
     let bound = expr.bind(schema).ok()?.cast_to(data_type).ok()?;
     bound.root().reads_zone.then_some(expr)
 }

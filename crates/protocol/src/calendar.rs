@@ -30,7 +30,7 @@ impl Date {
     /// The date, if there is such a day.
     pub fn new(year: i64, month: i64, day: i64) -> Option<Self> {
         let date = Self { year, month, day };
-        let valid = year.unsigned_abs() < 5_800_000 && (1..=12).contains(&month);
+        let valid = year.unsigned_abs() < 5_900_000 && (1..=12).contains(&month);
         (valid && (1..=date.month_length()).contains(&day)).then_some(date)
     }
 
@@ -130,7 +130,7 @@ fn take_byte(text: &mut &[u8], byte: u8) -> bool {
 }
 
 /// `yyyy`, `yyyy-m` or `yyyy-m-d`; only the last may be followed by more text.
-fn take_date(text: &mut &[u8]) -> Option<Date> {
+pub fn take_date(text: &mut &[u8]) -> Option<Date> {
     let negative = !take_byte(text, b'+') && take_byte(text, b'-');
     let year = take_digits(text, 4, 7)?;
     let mut part = || match text.is_empty() {
@@ -175,15 +175,7 @@ fn split_timestamp(text: &[u8]) -> Option<(i64, Option<Zone>)> {
     let mut time = 0;
     if !rest.is_empty() {
         (take_byte(&mut rest, b' ') || take_byte(&mut rest, b'T')).then_some(())?;
-        time = take_digits(&mut rest, 1, 2).filter(|hour| *hour < 24)? * HOUR;
-        for unit in [MINUTE, SECOND] {
-            if take_byte(&mut rest, b':') {
-                time += take_digits(&mut rest, 1, 2).filter(|value| *value < 60)? * unit;
-                if unit == SECOND && take_byte(&mut rest, b'.') {
-                    time += take_fraction(&mut rest, usize::MAX);
-                }
-            }
-        }
+        time = Clock::take(&mut rest, b".")?.micros;
     }
     let zone = match rest.trim_ascii_start() {
         [] => None,
@@ -191,6 +183,41 @@ fn split_timestamp(text: &[u8]) -> Option<(i64, Option<Zone>)> {
     };
     let micros = i128::from(days) * i128::from(DAY) + i128::from(time);
     Some((i64::try_from(micros).ok()?, zone))
+}
+
+/// A time of day, as it was written.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// Microseconds since midnight.
+    pub micros: i64,
+    /// It is more than an hour alone.
+    pub has_minutes: bool,
+    /// It has digits other than zero beyond microseconds.
+    pub has_nanos: bool,
+}
+
+impl Clock {
+    /// Takes `h`, `h:m` or `h:m:s` from the front of `text`, and a fraction after one of `marks`.
+    pub fn take(text: &mut &[u8], marks: &[u8]) -> Option<Self> {
+        let hour = take_digits(text, 1, 2).filter(|hour| *hour < 24)?;
+        let sixtieths = |text: &mut &[u8]| take_digits(text, 1, 2).filter(|value| *value < 60);
+        let mut clock = Self { micros: hour * HOUR, has_minutes: false, has_nanos: false };
+        if !take_byte(text, b':') {
+            return Some(clock);
+        }
+        clock.micros += sixtieths(text)? * MINUTE;
+        clock.has_minutes = true;
+        if !take_byte(text, b':') {
+            return Some(clock);
+        }
+        clock.micros += sixtieths(text)? * SECOND;
+        if marks.iter().any(|mark| take_byte(text, *mark)) {
+            let digits = text.iter().take_while(|byte| byte.is_ascii_digit());
+            clock.has_nanos = digits.skip(6).any(|digit| *digit != b'0');
+            clock.micros += take_fraction(text, usize::MAX);
+        }
+        Some(clock)
+    }
 }
 
 /// Up to `most` digits of a fraction of a second, cut down to microseconds.

@@ -7,6 +7,7 @@
 mod action;
 pub mod calendar;
 mod config;
+pub mod decimal;
 mod error;
 mod feature;
 mod interval;
@@ -24,7 +25,7 @@ pub use action::{
 pub use config::{ConfigEditor, MappingMode, ResolvedColumn, StatsColumn, TableConfig};
 pub use error::{Error, ErrorKind, Result, ResultExt, warn_with_remedy};
 pub use feature::{Feature, FeatureInfo, RESET_FENCE, Support};
-pub use interval::parse_interval;
+pub use interval::{Interval, parse_duration, parse_interval};
 pub use path::{LogPath, Resolved, partition_directory, whole_partition_directory};
 pub use properties::{Codec, Properties, keys, parse_size};
 pub use remedy::{Remedy, word_remedies};

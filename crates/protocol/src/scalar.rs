@@ -4,12 +4,12 @@ use std::iter::repeat_n;
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::compute::kernels::cast_utils::parse_decimal;
 use arrow::datatypes::{DataType as Arrow, *};
-use chrono::{DateTime, NaiveDate, NaiveDateTime};
+use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
-use crate::calendar::Zone;
+use crate::calendar::{self, Zone};
+use crate::decimal::{self, Rounding};
 use crate::{DataType, Result, bail, err};
 
 /// One value of a type that is not nested.
@@ -108,12 +108,17 @@ impl Scalar {
             DataType::Float => trimmed.parse().ok().map(Self::Float),
             DataType::Double => trimmed.parse().ok().map(Self::Double),
             DataType::Decimal { precision, scale } => {
-                let value = parse_decimal::<Decimal128Type>(trimmed, precision, scale as i8).ok();
+                let value = decimal::parse(trimmed.as_bytes(), scale.into(), Rounding::HalfUp)
+                    .filter(|value| decimal::fits(*value, precision));
                 value.map(|value| Self::Decimal { value, precision, scale })
             }
-            DataType::Date => trimmed.parse().ok().map(|day| Self::Date(days_since_epoch(day))),
-            DataType::Timestamp => parse_timestamp(trimmed, zone).map(Self::Timestamp),
-            DataType::TimestampNtz => parse_timestamp(trimmed, Zone::UTC).map(Self::TimestampNtz),
+            DataType::Date => calendar::parse_date(text.as_bytes()).map(Self::Date),
+            DataType::Timestamp => {
+                calendar::parse_timestamp_in(text.as_bytes(), zone).map(Self::Timestamp)
+            }
+            DataType::TimestampNtz => {
+                calendar::parse_timestamp_ntz(text.as_bytes()).map(Self::TimestampNtz)
+            }
             _ => None,
         };
         parsed.ok_or_else(|| err!(Corrupt, "the partition value `{text}` is not a {data_type}"))
@@ -135,13 +140,7 @@ impl Scalar {
             // Spark spells the infinities out.
             Self::Float(value) => format!("{value:?}").replace("inf", "Infinity"),
             Self::Double(value) => format!("{value:?}").replace("inf", "Infinity"),
-            Self::Decimal { value, scale, .. } => {
-                let scale = usize::from(*scale);
-                let digits = format!("{:01$}", value.unsigned_abs(), scale + 1);
-                let (whole, fraction) = digits.split_at(digits.len() - scale);
-                let sign = if *value < 0 { "-" } else { "" };
-                format!("{sign}{whole}{}{fraction}", if scale == 0 { "" } else { "." })
-            }
+            Self::Decimal { value, scale, .. } => decimal::format(*value, *scale),
             Self::String(value) => value.clone(),
             Self::Binary(value) => String::from_utf8(value.clone()).map_err(|_| {
                 err!(
@@ -212,22 +211,6 @@ impl Scalar {
                 repeat::<TimestampMicrosecondType>(*value, rows, self)
             }
         }
-    }
-}
-
-fn days_since_epoch(day: NaiveDate) -> i32 {
-    (day - DateTime::UNIX_EPOCH.date_naive()).num_days() as i32
-}
-
-fn parse_timestamp(text: &str, zone: Zone) -> Option<i64> {
-    let text = text.replacen(' ', "T", 1);
-    let zoneless = || NaiveDateTime::parse_from_str(&text, "%FT%T%.f").ok();
-    let zoned = || Some(DateTime::parse_from_str(&text, "%FT%T%.f%#z").ok()?.timestamp_micros());
-    // A date column that was widened keeps its old partition values.
-    let day = || text.parse::<NaiveDate>().ok().map(NaiveDateTime::from);
-    match zoneless().or_else(day) {
-        Some(local) => zone.to_utc(local.and_utc().timestamp_micros()),
-        None => zoned(),
     }
 }
 

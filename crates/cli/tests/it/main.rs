@@ -16,5 +16,6 @@ mod optimize;
 mod read;
 mod roots;
 mod round_trip;
+mod spellings;
 mod usage;
 mod write;

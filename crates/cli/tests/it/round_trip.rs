@@ -1,6 +1,8 @@
 //! Random tables, printed in each format and written back.
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Date32Array, RecordBatch, TimestampMicrosecondArray};
 use arrow::compute::concat_batches;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -78,4 +80,16 @@ fn variants_at_any_depth_come_back_from_every_format() {
     let bytes = printed(&sandbox, "t", &["--format", "arrow"]);
     let batch = StreamReader::try_new(bytes.as_slice(), None).unwrap().next().unwrap().unwrap();
     assert_round_trips("variants", &batch);
+}
+
+#[test]
+fn the_first_and_last_of_all_dates_and_times_come_back_from_every_format() {
+    let days = Date32Array::from(vec![i32::MIN, -719_528, 2_932_897, i32::MAX]);
+    let micros = TimestampMicrosecondArray::from(vec![i64::MIN, -1, 1 << 58, i64::MAX]);
+    let columns: [(&str, ArrayRef); 3] = [
+        ("day", Arc::new(days)),
+        ("local", Arc::new(micros.clone())),
+        ("instant", Arc::new(micros.with_timezone("UTC"))),
+    ];
+    assert_round_trips("edges", &RecordBatch::try_from_iter(columns).unwrap());
 }

@@ -1,6 +1,6 @@
 //! Functions of dates and timestamps.
 
-use deltaic_protocol::{DataType, Error, Result, bail, err};
+use deltaic_protocol::{DataType, Error, Interval, Result, bail, err};
 
 use super::Param::{self, Clock, Int, Text, Time};
 use super::time_pattern::Pattern;
@@ -9,7 +9,6 @@ use crate::calendar::{DAY, Date, HOUR, MINUTE, SECOND, Zone, weekday};
 use crate::cells::{Cell, Row};
 use crate::coerce::is_temporal;
 use crate::node::Node;
-use crate::sql::interval_unit;
 
 const DATE: Param = Param::Date;
 const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
@@ -162,7 +161,7 @@ fn shift(time: i64, months: i64, micros: i64, zone: Zone) -> Option<i64> {
 fn take_unit(name: &str, args: &mut Vec<Node>) -> Result<(i64, i64)> {
     let unit = args.remove(0).constant_text().ok_or_else(|| not_constant(name, "unit"))?;
     let (months, micros) =
-        interval_unit(&unit).ok_or_else(|| err!(InvalidInput, "{name}() has no unit {unit}"))?;
+        Interval::unit(&unit).ok_or_else(|| err!(InvalidInput, "{name}() has no unit {unit}"))?;
     Ok((months.into(), micros))
 }
 

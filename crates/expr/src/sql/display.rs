@@ -47,6 +47,9 @@ impl Display for Expr {
         match self {
             Self::Column(path) => column(f, path),
             Self::Literal(scalar) => literal(f, scalar),
+            Self::DoubleQuoted(text) => {
+                write!(f, "\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+            }
             Self::Interval { months, micros, has_time } => interval(f, *months, *micros, *has_time),
             Self::And(operands) if operands.is_empty() => f.write_str("TRUE"),
             Self::Or(operands) if operands.is_empty() => f.write_str("FALSE"),

@@ -1,11 +1,11 @@
 //! Constants: numbers with their types, strings, dates, binary data and intervals.
 
-use deltaic_protocol::{DataType, Result, Scalar};
+use deltaic_protocol::{DataType, Interval, Result, Scalar};
 
 use super::Parser;
 use super::lexer::Token;
 use crate::Expr;
-use crate::calendar::{self, DAY, HOUR, MINUTE, SECOND};
+use crate::calendar;
 use crate::decimal::{self, MAX_PRECISION, Rounding};
 
 impl Parser<'_> {
@@ -21,6 +21,9 @@ impl Parser<'_> {
                     .ok_or_else(|| self.error_at(first, "the number does not fit its type"))?
             }
             _ if signed == 1 => return Ok(None),
+            (Token::Text(_), _) if self.sql[self.tokens[first].start..].starts_with('"') => {
+                return Ok(Some(Expr::DoubleQuoted(self.text()?)));
+            }
             (Token::Text(_), _) => Scalar::String(self.text()?),
             (_, Token::Text(_) | Token::Number(..)) if self.sees("INTERVAL") => {
                 return self.interval().map(Some);
@@ -54,7 +57,7 @@ impl Parser<'_> {
     }
 
     fn has_unit_at(&self, ahead: usize) -> bool {
-        matches!(self.peek_at(ahead), Token::Word(word) if unit(word).is_some())
+        matches!(self.peek_at(ahead), Token::Word(word) if Interval::unit(word).is_some())
     }
 
     /// `INTERVAL 1 DAY 2 HOURS`, `INTERVAL '1' DAY` or `INTERVAL '1 day 2 hours'`.
@@ -87,46 +90,9 @@ impl Parser<'_> {
     }
 }
 
-/// The months and the microseconds in one of a unit.
-pub(crate) fn unit(word: &str) -> Option<(i32, i64)> {
-    let word = word.to_ascii_lowercase();
-    Some(match word.strip_suffix('s').unwrap_or(&word) {
-        "year" => (12, 0),
-        "quarter" => (3, 0),
-        "month" => (1, 0),
-        "week" => (0, 7 * DAY),
-        "day" => (0, DAY),
-        "hour" => (0, HOUR),
-        "minute" => (0, MINUTE),
-        "second" => (0, SECOND),
-        "millisecond" => (0, 1000),
-        "microsecond" => (0, 1),
-        _ => return None,
-    })
-}
-
 fn interval(text: &str) -> Option<Expr> {
-    let words: Vec<_> = text.split_whitespace().collect();
-    let (mut months, mut micros) = (0_i32, 0_i64);
-    let mut has_time = false;
-    for pair in words.chunks(2) {
-        let unit = unit(pair.get(1)?)?;
-        has_time |= unit.1 % DAY != 0;
-        match (pair[0], unit) {
-            (amount, (0, SECOND)) => {
-                micros = micros.checked_add(
-                    decimal::parse(amount.as_bytes(), 6, Rounding::Down)?.try_into().ok()?,
-                )?;
-            }
-            (amount, (0, each)) => {
-                micros = micros.checked_add(amount.parse::<i64>().ok()?.checked_mul(each)?)?
-            }
-            (amount, (each, _)) => {
-                months = months.checked_add(amount.parse::<i32>().ok()?.checked_mul(each)?)?
-            }
-        }
-    }
-    (!words.is_empty()).then_some(Expr::Interval { months, micros, has_time })
+    let Interval { months, micros, has_time } = Interval::parse(text)?;
+    Some(Expr::Interval { months, micros: micros.try_into().ok()?, has_time })
 }
 
 /// `DATE '2024-01-31'` and the like. The outer `None` says that `word` starts no constant.

@@ -15,7 +15,6 @@ use deltaic_protocol::{ColumnPath, Error, ErrorKind, Result};
 pub use alter::{AlterClause, ColumnChange, NewColumn, Position};
 pub use ddl::{parse_schema, parse_text_limits, parse_type};
 use lexer::{Spanned, Token};
-pub(crate) use literal::unit as interval_unit;
 pub use merge::{Assignment, MergeAction, MergeClause, When};
 
 use crate::MAX_DEPTH;

@@ -43,6 +43,8 @@ impl<'a> Scope<'a> {
 
     /// The expression over flat names.
     pub fn resolve(&self, expr: &Expr, sees: Sees) -> Result<Expr> {
+        expr.refuse_quoted_names(self.target)?;
+        expr.refuse_quoted_names(self.source)?;
         let mut failure = None;
         let resolved = expr.clone().at_time(self.now_ms).map_columns(|path| {
             Expr::column(self.resolve_column(path, sees).unwrap_or_else(|error| {

@@ -203,7 +203,7 @@ impl Builder<'_> {
         let settings = self.settings;
         let zoned = leaf.data_type == DataType::Timestamp;
         let place = |clock: i64, offset: Option<i64>| match (offset, zoned) {
-            (Some(offset), true) => Ok(clock - offset),
+            (Some(offset), true) => clock.checked_sub(offset).ok_or("is out of range"),
             (Some(_), false) => Err("would lose its time zone"),
             (None, true) if settings.zone.is_some() => time::instant(clock, settings.zone.as_ref()),
             (None, _) => Ok(clock),
@@ -222,7 +222,7 @@ impl Builder<'_> {
             if moment.nanos && !settings.options.truncate_nanos {
                 return Err(NANOS);
             }
-            place(i64::from(days) * MICROS_PER_DAY + moment.time.unwrap_or(0), moment.offset)
+            place(moment.clock(days).ok_or("is out of range")?, moment.offset)
         };
         primitive::<TimestampMicrosecondType>(arrow, self.values(cells, leaf, plain, &other))
     }
@@ -346,7 +346,7 @@ fn double(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<f64> {
 }
 
 fn moment(text: &str, leaf: &Leaf) -> Coerced<(i32, Moment)> {
-    let moment = Moment::parse(text).ok_or("")?;
+    let moment = Moment::parse(text).or_else(|| Moment::parse_far(text)).ok_or("")?;
     let days = moment.days(leaf.order).ok_or(match leaf.order {
         Some(_) => "does not exist with day and month in the order of the column",
         None => TWO_DATES,

@@ -1,5 +1,7 @@
 //! Numbers: read exactly, or not at all.
 
+use deltaic_protocol::decimal;
+
 use crate::DecimalMark;
 
 /// Up to this many digits, an integer and a power of ten are both exact as doubles.
@@ -202,17 +204,9 @@ impl Number {
 
     /// The number times ten to the `scale`, if that is an integer of at most 38 digits.
     pub fn scaled(&self, scale: i32) -> Option<i128> {
-        let trimmed = self.digits.trim_end_matches('0');
-        let significant = trimmed.trim_start_matches('0');
-        if significant.is_empty() {
-            return Some(0);
-        }
-        let zeros = (self.digits.len() - trimmed.len()) as i64;
-        let shift = u32::try_from(i64::from(self.exponent) + i64::from(scale) + zeros).ok()?;
-        if significant.len() as u64 + u64::from(shift) > 38 {
-            return None;
-        }
-        let magnitude = significant.parse::<i128>().ok()? * 10i128.pow(shift);
+        let magnitude =
+            decimal::parse_exact(self.digits.as_bytes(), scale.checked_add(self.exponent)?)
+                .filter(|magnitude| decimal::fits(*magnitude, decimal::MAX_PRECISION))?;
         Some(if self.negative { -magnitude } else { magnitude })
     }
 

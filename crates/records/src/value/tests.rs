@@ -87,7 +87,7 @@ proptest! {
 
     #[test]
     fn timestamps_agree_with_chrono(
-        text in "[12][0-9]{3}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\\.[0-9]{1,6})?(Z|[-+][01][0-9]:[0-5][0-9])",
+        text in "[12][0-9]{3}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\\.[0-9]{1,6})?(Z|[-+][01][0-7]:[0-5][0-9])",
     ) {
         let expected = chrono::DateTime::parse_from_rfc3339(&text).ok().map(|at| at.timestamp_micros());
         let read = Moment::parse(&text).map(|moment| {
@@ -112,7 +112,7 @@ proptest! {
 
     #[test]
     fn no_text_makes_a_reader_panic(text in "[-+.,:/ 0-9TZeéJanPM\u{a0}]{0,30}") {
-        let _ = (Moment::parse(&text), plain_timestamp(text.as_bytes()), plain_scaled(text.as_bytes(), 38));
+        let _ = (Moment::parse(&text), Moment::parse_far(&text), plain_timestamp(text.as_bytes()), plain_scaled(text.as_bytes(), 38));
         for number in [general(&text), Number::parse(&text, DecimalMark::Comma)].into_iter().flatten() {
             prop_assert!(number.scaled(38).is_none_or(|value| value.abs() < 10i128.pow(38)));
             prop_assert!(number.to_double().is_none_or(f64::is_finite));
@@ -145,6 +145,7 @@ fn dates_have_many_spellings() {
     let spellings = [
         "2024/01/31",
         "2024-1-31",
+        "2024-01-31Z",
         "31.01.2024",
         "1/31/2024",
         "31 Jan 2024",

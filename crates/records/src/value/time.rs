@@ -1,12 +1,15 @@
 //! Dates and timestamps. Day and month are never guessed.
+//!
+//! Times of day and zones are read as everywhere, by [`calendar`]. This adds the ways in which people
+//! order a date, and a shortcut for the one spelling that programs write.
 
 use arrow::array::timezone::Tz;
 use chrono::{DateTime, LocalResult, NaiveDate, TimeZone};
+use deltaic_protocol::calendar::{self, Clock, HOUR, SECOND, Zone};
 
 use crate::DateOrder;
 
-const MICROS_PER_SECOND: i64 = 1_000_000;
-pub(crate) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+pub(crate) const MICROS_PER_DAY: i64 = calendar::DAY;
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -111,19 +114,15 @@ pub(crate) fn plain_timestamp(text: &[u8]) -> Option<(i64, Option<i64>)> {
 #[inline(always)]
 fn clock(hour: u32, minute: u32, second: u32) -> Option<i64> {
     (hour < 24 && minute < 60 && second < 60)
-        .then(|| i64::from(hour * 3600 + minute * 60 + second) * MICROS_PER_SECOND)
+        .then(|| i64::from(hour * 3600 + minute * 60 + second) * SECOND)
 }
 
+/// Reads `+01`, `+0100` or `+01:00`. Anything shorter is more often the end of a range, as in `9:00-5`.
 fn offset(zone: &[u8]) -> Option<i64> {
-    let (sign, hours, minutes) = match *zone {
-        [sign, a, b] => (sign, digits([a, b])?, 0),
-        [sign, a, b, c, d] | [sign, a, b, b':', c, d] => (sign, digits([a, b])?, digits([c, d])?),
-        _ => return None,
-    };
-    let micros = clock(hours, minutes, 0)?;
-    match sign {
-        b'+' => Some(micros),
-        b'-' => Some(-micros),
+    match zone {
+        [b'+' | b'-', _, _] | [b'+' | b'-', _, _, _, _] | [b'+' | b'-', _, _, b':', _, _] => {
+            Zone::parse(zone)?.offset_at(0)
+        }
         _ => None,
     }
 }
@@ -166,14 +165,33 @@ impl Moment {
         let (day_first, month_first) = cursor.date()?;
         day_first.or(month_first)?;
         let iso = text.as_bytes().get(..10).and_then(plain_date).is_some();
-        let mut moment =
-            Self { day_first, month_first, time: None, offset: None, nanos: false, iso };
-        if !cursor.0.is_empty() {
-            cursor.eat(b",");
-            cursor.eat(b"Tt ")?;
-            cursor.time(&mut moment)?;
+        cursor.rest(Self { day_first, month_first, time: None, offset: None, nanos: false, iso })
+    }
+
+    /// Reads ISO 8601 outside the years 1 to 9999, such as `+10000-01-31`. That is no evidence of a
+    /// date, but a column of dates takes it.
+    pub fn parse_far(text: &str) -> Option<Self> {
+        let (year, after) = text.split_at(1 + text.get(1..)?.find('-')?);
+        if !(year == "0000" || year.starts_with(['+', '-'])) || after.len() < "-01-31".len() {
+            return None;
         }
-        Some(moment)
+        let mut cursor = Cursor(text.as_bytes());
+        let days = Some(calendar::take_date(&mut cursor.0)?.days().try_into().ok()?);
+        let (day_first, month_first) = (days, days);
+        cursor.rest(Self {
+            day_first,
+            month_first,
+            time: None,
+            offset: None,
+            nanos: false,
+            iso: true,
+        })
+    }
+
+    /// The microseconds on the clock, on the day that is `days` after 1970-01-01.
+    pub fn clock(&self, days: i32) -> Option<i64> {
+        let midnight = i128::from(days) * i128::from(MICROS_PER_DAY);
+        (midnight + i128::from(self.time.unwrap_or(0))).try_into().ok()
     }
 
     /// Days since 1970. Without an order, only a date that has a single reading.
@@ -251,32 +269,35 @@ impl<'a> Cursor<'a> {
         Some((days(year, second, first), days(year, first, second)))
     }
 
-    fn time(&mut self, moment: &mut Moment) -> Option<()> {
-        let mut hour = self.number(1, 2)?;
-        self.eat(b":")?;
-        let minute = self.number(2, 2)?;
-        let second = if self.eat(b":").is_some() { self.number(2, 2)? } else { 0 };
-        let mut micros = 0;
-        if self.eat(b".,").is_some() {
-            let fraction = self.run(u8::is_ascii_digit);
-            fraction.first()?;
-            let padded = fraction.iter().chain(b"000000").take(6);
-            micros = padded.fold(0, |value, byte| value * 10 + i64::from(byte - b'0'));
-            moment.nanos = fraction.iter().skip(6).any(|&byte| byte != b'0');
+    /// The moment with whatever follows its date.
+    fn rest(&mut self, mut moment: Moment) -> Option<Moment> {
+        match self.0 {
+            [] => return Some(moment),
+            // XML gives a date a zone.
+            b"Z" | b"+00:00" => return Some(Moment { offset: Some(0), ..moment }),
+            _ => {}
         }
+        self.eat(b",");
+        self.eat(b"Tt ")?;
+        let clock = Clock::take(&mut self.0, b".,").filter(|clock| clock.has_minutes)?;
+        let mut time = clock.micros;
         self.eat(b" ");
         if let [half @ (b'A' | b'P' | b'a' | b'p'), b'M' | b'm', rest @ ..] = self.0 {
-            (1..=12).contains(&hour).then_some(())?;
-            hour = hour % 12 + if half | 0x20 == b'p' { 12 } else { 0 };
+            if !(1..=12).contains(&(time / HOUR)) {
+                return None;
+            }
+            let is_afternoon = half.eq_ignore_ascii_case(&b'p');
+            time = time % (12 * HOUR) + if is_afternoon { 12 * HOUR } else { 0 };
             self.0 = rest;
             self.eat(b" ");
         }
-        moment.time = Some(clock(hour, minute, second)? + micros);
+        moment.time = Some(time);
+        moment.nanos = clock.has_nanos;
         moment.offset = match self.0 {
             [] => None,
             b"Z" | b"z" | b"UTC" | b"GMT" => Some(0),
             zone => Some(offset(zone)?),
         };
-        Some(())
+        Some(moment)
     }
 }

@@ -80,7 +80,11 @@ fn column<'a>(expr: &Expr, config: &'a TableConfig) -> Option<(Value, &'a DataTy
 }
 
 fn literal(expr: &Expr, column: &DataType) -> Option<String> {
-    let Expr::Literal(value) = expr else { return None };
+    let value = match expr {
+        Expr::Literal(value) => value,
+        Expr::DoubleQuoted(text) => &Scalar::String(text.clone()),
+        _ => return None,
+    };
     let is_alike = match (value, column) {
         // Beyond ASCII, Java and Spark order strings differently.
         (Scalar::String(text), DataType::String | DataType::Date) => text.is_ascii(),

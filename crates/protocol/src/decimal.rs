@@ -33,20 +33,23 @@ impl Rounding {
     }
 }
 
-pub(crate) fn fits(unscaled: i128, precision: u8) -> bool {
+/// Whether it has at most `precision` digits.
+pub fn fits(unscaled: i128, precision: u8) -> bool {
     unscaled.unsigned_abs() < 10_u128.pow(u32::from(precision))
 }
 
-pub(crate) fn digit_count(unscaled: i128) -> u8 {
+/// The number of its digits.
+pub fn digit_count(unscaled: i128) -> u8 {
     unscaled.unsigned_abs().checked_ilog10().map_or(1, |log| log as u8 + 1)
 }
 
-pub(crate) fn power_of_ten(exponent: u32) -> Option<i256> {
+/// `None` on overflow.
+pub fn power_of_ten(exponent: u32) -> Option<i256> {
     i256::from_i128(10).checked_pow(exponent)
 }
 
 /// `None` when `divisor` is zero.
-pub(crate) fn divide(dividend: i256, divisor: i256, rounding: Rounding) -> Option<i256> {
+pub fn divide(dividend: i256, divisor: i256, rounding: Rounding) -> Option<i256> {
     let quotient = dividend.checked_div(divisor)?;
     let remainder = dividend.wrapping_sub(quotient.wrapping_mul(divisor)).wrapping_abs();
     let negative = dividend.is_negative() != divisor.is_negative();
@@ -58,7 +61,7 @@ pub(crate) fn divide(dividend: i256, divisor: i256, rounding: Rounding) -> Optio
 }
 
 /// Moves the point `by` digits to the right; `None` on overflow.
-pub(crate) fn shift_wide(unscaled: i256, by: i32, rounding: Rounding) -> Option<i128> {
+pub fn shift_wide(unscaled: i256, by: i32, rounding: Rounding) -> Option<i128> {
     match by {
         0 => unscaled.to_i128(),
         1.. => unscaled.checked_mul(power_of_ten(by.unsigned_abs())?)?.to_i128(),
@@ -66,7 +69,8 @@ pub(crate) fn shift_wide(unscaled: i256, by: i32, rounding: Rounding) -> Option<
     }
 }
 
-pub(crate) fn shift(unscaled: i128, by: i32, rounding: Rounding) -> Option<i128> {
+/// [`shift_wide`] for a number of 128 bits.
+pub fn shift(unscaled: i128, by: i32, rounding: Rounding) -> Option<i128> {
     match by {
         0..=38 => unscaled.checked_mul(10_i128.pow(by.unsigned_abs())),
         _ => shift_wide(i256::from_i128(unscaled), by, rounding),
@@ -114,6 +118,12 @@ pub fn parse(text: &[u8], scale: i32, rounding: Rounding) -> Option<i128> {
     (digits > 0).then_some(if negative { -magnitude } else { magnitude })
 }
 
+/// [`parse`] for a number that needs no rounding.
+pub fn parse_exact(text: &[u8], scale: i32) -> Option<i128> {
+    let floor = parse(text, scale, Rounding::Floor)?;
+    (parse(text, scale, Rounding::Ceiling)? == floor).then_some(floor)
+}
+
 /// Prints every digit of the scale, with no exponent.
 pub fn format(unscaled: i128, scale: u8) -> String {
     let scale = usize::from(scale);
@@ -128,7 +138,7 @@ pub fn format(unscaled: i128, scale: u8) -> String {
 }
 
 /// The nearest double.
-pub(crate) fn to_f64(unscaled: i128, scale: u8) -> f64 {
+pub fn to_f64(unscaled: i128, scale: u8) -> f64 {
     // Dividing two exact doubles rounds once; beyond that, the parser rounds correctly.
     if unscaled.unsigned_abs() < 1 << 53 && scale <= 22 {
         unscaled as f64 / 10_u128.pow(u32::from(scale)) as f64
