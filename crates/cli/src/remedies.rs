@@ -7,14 +7,21 @@ use deltaic::Remedy;
 pub fn flag(remedy: Remedy<'_>) -> String {
     let name = match remedy.name() {
         "decimal_mark" => "decimal".to_owned(),
+        "epoch_unit_of" => return "--epoch-unit COLUMN=UNIT".to_owned(),
+        "memory_budget" => "memory".to_owned(),
         name => name.replace('_', "-"),
     };
     match remedy.argument() {
         "DateOrder::DayFirst" => format!("--{name} dmy"),
         "DateOrder::MonthFirst" => format!("--{name} mdy"),
+        "WriteMode::OverwriteSchema" => "--replace-schema".to_owned(),
         "" | ".." | "true" => format!("--{name}"),
         "false" => format!("--no-{name}"),
         literal if literal.starts_with(['"', '\'']) => format!("--{name} {literal}"),
         value => format!("--{name} {}", value.rsplit("::").next().unwrap_or(value).to_lowercase()),
     }
 }
+
+#[cfg(test)]
+#[path = "remedies_tests.rs"]
+mod tests;

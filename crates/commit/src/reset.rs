@@ -17,7 +17,7 @@ use deltaic_log::{
     LOG_DIRECTORY, Listing, LoadOptions, Snapshot, commit_key, find_strays, is_retirement_key,
     retirement_key,
 };
-use deltaic_protocol::{Error, ErrorKind, Result, Version, bail};
+use deltaic_protocol::{Error, ErrorKind, Result, Version, bail, remedy};
 use deltaic_storage::{FileMeta, TableStore};
 use futures::TryStreamExt;
 
@@ -54,7 +54,11 @@ impl Reset {
     /// Looks at what is there, and refuses what may not be deleted. `None` if there is no log.
     pub async fn begin(log: &TableLog) -> Result<Option<Self>> {
         if log.catalog_tail().await?.is_some() {
-            bail!(Unsupported, "a catalog-managed table cannot be reset; overwrite it instead");
+            bail!(
+                Unsupported,
+                "a catalog-managed table cannot be reset; pass {} instead",
+                remedy!(mode(WriteMode::Overwrite))
+            );
         }
         let Some(old) = look(log.store()).await? else { return Ok(None) };
         if let OldTable::Standing(old) = &old {

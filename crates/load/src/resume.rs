@@ -5,7 +5,7 @@
 //! In the first case `<writer id>#fingerprint` holds a hash of those records.
 
 use deltaic_land::TableLog;
-use deltaic_protocol::{Result, bail};
+use deltaic_protocol::{Result, bail, remedy};
 use deltaic_records::{Position, TailOptions};
 
 pub(crate) fn fingerprint_id(writer_id: &str) -> String {
@@ -21,7 +21,12 @@ pub(crate) async fn resume(
     let snapshot = log.try_latest().await?;
     let Some(writer_id) = writer_id else {
         if options.position_column.is_some() {
-            bail!(InvalidInput, "a position column needs a writer id to be recorded under");
+            bail!(
+                InvalidInput,
+                "{} needs a writer to be recorded under: name one with {}",
+                remedy!(position_column(..)),
+                remedy!(writer_id(..))
+            );
         }
         return Ok(None);
     };

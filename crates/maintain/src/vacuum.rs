@@ -14,6 +14,7 @@ use deltaic_land::{TableLog, is_named_as_ours, is_of_delta_kind, is_state_file, 
 use deltaic_log::{LOG_DIRECTORY, Listing, Snapshot, read_commit};
 use deltaic_protocol::{
     Action, DeletionVector, LogPath, Result, TableConfig, Version, bail, keys, partition_directory,
+    remedy,
 };
 use deltaic_storage::{FileMeta, TableStore};
 use futures::TryStreamExt;
@@ -116,10 +117,11 @@ fn retention(snapshot: &Snapshot, options: VacuumOptions) -> Result<Duration> {
         bail!(
             InvalidInput,
             "a retention of {} hours is below the table's {} hours, and could delete files that running readers and \
-             writers need; lower {}, or force it when nothing else uses the table",
+             writers need; lower {}, or pass {} when nothing else uses the table",
             hours(chosen),
             hours(own),
-            keys::DELETED_FILE_RETENTION
+            keys::DELETED_FILE_RETENTION,
+            remedy!(force(true))
         );
     }
     Ok(chosen)

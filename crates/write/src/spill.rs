@@ -11,7 +11,7 @@ use arrow::buffer::Buffer;
 use arrow::compute::concat_batches;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
-use deltaic_protocol::{Error, Result, err};
+use deltaic_protocol::{Error, Result, err, remedy};
 use deltaic_storage::Context;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -96,7 +96,8 @@ fn failed(error: io::Error) -> Error {
     err!(
         Storage,
         "cannot use a temporary file in {}: {error}; point TMPDIR at a disk with room, \
-         or raise the memory budget",
-        std::env::temp_dir().display()
+         or raise {}",
+        std::env::temp_dir().display(),
+        remedy!(memory_budget(..))
     )
 }

@@ -9,7 +9,7 @@ use deltaic_land::{Landing, NewFiles, Operation, Overtaken, Rebase, TableLog, Tr
 use deltaic_log::Snapshot;
 use deltaic_maintain::optimize::auto_compact;
 use deltaic_mutate::{ZoneCheck, check_time_zone};
-use deltaic_protocol::{Action, Error, Result, TableConfig, bail, err};
+use deltaic_protocol::{Action, Error, Result, TableConfig, bail, err, remedy};
 use deltaic_records::{Data, Source};
 
 use super::draft::Draft;
@@ -221,7 +221,11 @@ async fn check_input(log: &TableLog, draft: &Draft, base: Option<&Snapshot>) -> 
 /// Only an epoch is worth a table without columns: the first rows then give it some.
 pub(crate) fn check_has_columns(config: &TableConfig, has_epoch: bool) -> Result<()> {
     if config.schema().fields.is_empty() && !has_epoch {
-        bail!(InvalidData, "the input has no columns, so it cannot make a table; give a schema");
+        bail!(
+            InvalidData,
+            "the input has no columns, so it cannot make a table; declare some with {}",
+            remedy!(schema(..))
+        );
     }
     Ok(())
 }

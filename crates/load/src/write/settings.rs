@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use deltaic_protocol::{ConfigEditor, Result, Schema, TableConfig, bail, same_name};
+use deltaic_protocol::{ConfigEditor, Result, Schema, TableConfig, bail, remedy, same_name};
 use deltaic_records::Target;
 use deltaic_storage::Context;
 use serde::{Deserialize, Serialize};
@@ -66,7 +66,9 @@ impl Settings {
             WriteMode::Append => {}
             WriteMode::Create => bail!(
                 AlreadyExists,
-                "the table exists already; append to it, overwrite it, or choose another location"
+                "the table exists already; pass {} or {}, or choose another location",
+                remedy!(mode(WriteMode::Append)),
+                remedy!(mode(WriteMode::Overwrite))
             ),
             _ => deltaic_commit::check_not_append_only(base)?,
         }
@@ -80,10 +82,12 @@ impl Settings {
         {
             bail!(
                 InvalidInput,
-                "the table is partitioned by [{}], not by [{}]; leave the partitioning out, or \
-                 overwrite the table with its schema",
+                "the table is partitioned by [{}], not by [{}]; leave out {}, or replace the \
+                 table and its layout with {}",
                 present.join(", "),
-                asked.join(", ")
+                asked.join(", "),
+                remedy!(partition_by(..)),
+                remedy!(mode(WriteMode::OverwriteSchema))
             );
         }
         for (key, value) in &self.properties {

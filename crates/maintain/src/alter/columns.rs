@@ -5,7 +5,7 @@
 use deltaic_expr::{ColumnChange, NewColumn, Position};
 use deltaic_protocol::{
     ColumnPath, ConfigEditor, DataType, Feature, Field, MappingMode, Result, ResultExt, Schema,
-    TableConfig, bail, field_keys, keys, same_name,
+    TableConfig, bail, field_keys, keys, remedy, same_name,
 };
 
 use super::dependents;
@@ -172,7 +172,8 @@ pub(super) fn remove(
         if column.is_partition {
             bail!(
                 InvalidInput,
-                "cannot drop the partition column {path}; overwrite the table with other partitions"
+                "cannot drop the partition column {path}; write the table anew with {}",
+                remedy!(mode(WriteMode::OverwriteSchema))
             );
         }
         if clustered.iter().any(|clustering| clustering.starts_with(&column.physical)) {
@@ -290,7 +291,8 @@ fn retype(
     if !from.widens_to(to) {
         bail!(
             InvalidInput,
-            "{from} does not widen to {to}; add a new column, or overwrite the table"
+            "{from} does not widen to {to}; add a new column, or write the table anew with {}",
+            remedy!(mode(WriteMode::OverwriteSchema))
         );
     }
     if !config.is_active(Feature::TypeWidening) {

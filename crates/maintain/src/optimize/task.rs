@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deltaic_format::reader::ParquetFile;
 use deltaic_land::NewFiles;
-use deltaic_protocol::{Add, Feature, FormatVersion, Result, bail, columns};
+use deltaic_protocol::{Add, Feature, FormatVersion, Result, bail, columns, remedy};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_storage::{BatchStream, Context, TableStore};
 use deltaic_write::{Sorter, WriteOptions, Writer, Written};
@@ -188,9 +188,10 @@ impl Task {
             Some(logged) if logged != written => bail!(
                 Corrupt,
                 "{} and {} more files hold {written} rows where the log says {logged}; nothing was \
-                 changed, and `verify --data` shows which file is at fault",
+                 changed, and verifying the table with {} shows which file is at fault",
                 self.files[0].path,
-                self.files.len() - 1
+                self.files.len() - 1,
+                remedy!(data(true))
             ),
             _ => Ok(()),
         }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use deltaic_expr::{MergeAction, When};
-use deltaic_protocol::{ConfigEditor, Field, Result, Schema, TableConfig, bail};
+use deltaic_protocol::{
+    ConfigEditor, Field, Result, Schema, TableConfig, bail, remedy, warn_with_remedy,
+};
 use deltaic_storage::Context;
 
 use super::projection::assigned_path;
@@ -102,14 +104,16 @@ fn check_ignored(target: &Schema, merge: &Merge, source: &Schema) -> Result<()> 
         Some(missing) => bail!(
             InvalidInput,
             "the source has a column `{}` that the table lacks, and lacks the table's `{}`; \
-             rename or drop the column, evolve the schema, or name the columns to set",
+             rename or drop the column, pass {}, or name the columns to set",
             ignored.name,
-            missing.name
+            missing.name,
+            remedy!(evolve(true))
         ),
-        None => tracing::warn!(
-            "the table has no column `{}`, so it is ignored; evolve the schema to add it",
-            ignored.name
-        ),
+        None => warn_with_remedy(format!(
+            "the table has no column `{}`, so it is ignored; pass {} to add it",
+            ignored.name,
+            remedy!(evolve(true))
+        )),
     }
     Ok(())
 }
