@@ -49,6 +49,10 @@ pub struct InputArgs {
     #[arg(long, help_heading = HEADING)]
     allow_empty: bool,
 
+    /// Take no columns from folders named like country=NO
+    #[arg(long, help_heading = HEADING)]
+    no_folder_columns: bool,
+
     /// A text that means null in any column; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = HEADING)]
     null: Vec<String>,
@@ -183,6 +187,7 @@ impl InputArgs {
         let mut options = DataOptions::new()
             .truncate_nanos(self.truncate_nanos)
             .quotes(!self.no_quotes)
+            .folder_columns(!self.no_folder_columns)
             .finished(self.finished)
             .allow_empty(self.allow_empty);
         for (column, unit) in &self.epoch_unit {

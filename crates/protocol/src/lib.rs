@@ -26,7 +26,9 @@ pub use config::{ConfigEditor, MappingMode, ResolvedColumn, StatsColumn, TableCo
 pub use error::{Error, ErrorKind, Result, ResultExt, warn_with_remedy};
 pub use feature::{Feature, FeatureInfo, RESET_FENCE, Support};
 pub use interval::{Interval, parse_duration, parse_interval};
-pub use path::{LogPath, Resolved, partition_directory, whole_partition_directory};
+pub use path::{
+    LogPath, Resolved, parse_partition_directory, partition_directory, whole_partition_directory,
+};
 pub use properties::{Codec, Properties, keys, parse_size};
 pub use remedy::{Remedy, word_remedies};
 pub use scalar::Scalar;

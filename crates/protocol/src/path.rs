@@ -127,6 +127,17 @@ pub fn whole_partition_directory<'a>(
     directory
 }
 
+/// The column and the value that one directory's name gives, if it is like `a=1`.
+pub fn parse_partition_directory(name: &str) -> Option<(String, Option<String>)> {
+    let (column, value) = name.split_once('=')?;
+    if column.is_empty() || value.contains('=') {
+        return None;
+    }
+    let unescaped =
+        |text| percent_decode_str(text).decode_utf8().unwrap_or(text.into()).into_owned();
+    Some((unescaped(column), (value != NULL_PARTITION).then(|| unescaped(value))))
+}
+
 fn push_escaped(out: &mut String, text: &str) {
     for c in text.chars() {
         if c.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(c) {
@@ -170,6 +181,12 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn directories_round_trip(column in "\\PC{1,9}", value in prop::option::of("\\PC{1,9}")) {
+            let directory = whole_partition_directory([(column.as_str(), value.as_deref())]);
+            prop_assert_eq!(parse_partition_directory(&directory), Some((column, value)));
+        }
+
         #[test]
         fn keys_round_trip(key in "[a-z]\\PC{0,20}") {
             let resolved = LogPath::from_relative(&key).resolve().unwrap();

@@ -144,12 +144,11 @@ impl Buffer {
             match held {
                 Held::Lines(bytes) => {
                     next += lines::count(&bytes);
-                    let origin = origin.clone();
-                    Piece::Text(TextBlock { origin, bytes, first_line: first, unfinished: false })
+                    Piece::Text(TextBlock::new(origin.clone(), bytes, first))
                 }
                 Held::Batch(batch) => {
                     next += batch.num_rows() as u64;
-                    Piece::Rows(Rows { name: None, batch, first_row: first })
+                    Piece::Rows(Rows::new(None, batch, first))
                 }
             }
         })

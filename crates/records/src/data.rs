@@ -1,7 +1,7 @@
 //! An input that has not been read yet.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
@@ -11,6 +11,7 @@ use deltaic_protocol::{Error, Result, ResultExt, bail, err};
 use deltaic_storage::BatchStream;
 use futures::stream::{self, StreamExt};
 
+use crate::folders::Folders;
 use crate::options::Settings;
 use crate::read::bytes::{Pipe, Progress, io_error};
 use crate::read::{Piece, Rows, on_thread};
@@ -30,7 +31,7 @@ pub struct Data {
 pub(crate) enum Part {
     Piece(Piece),
     Bytes(Bytes, Format),
-    File(PathBuf),
+    File(PathBuf, Folders),
     Pipe(Pipe),
     Stream(OnceStream),
     Spilled(Arc<Spilled>),
@@ -77,7 +78,7 @@ impl Data {
         let part = |batch: RecordBatch| {
             let first_row = next_row;
             next_row += batch.num_rows() as u64;
-            Part::Piece(Piece::Rows(Rows { name: None, batch, first_row }))
+            Part::Piece(Piece::Rows(Rows::new(None, batch, first_row)))
         };
         Self { parts: batches.into_iter().map(part).collect(), ..Self::default() }
     }
@@ -101,7 +102,7 @@ impl Data {
 
     /// A local file or a named pipe.
     pub fn file(path: PathBuf) -> Self {
-        Self::of(Part::File(path))
+        Self::of(Part::File(path, Folders::default()))
     }
 
     /// The content of a file from something that can be read only once, such as standard input.
@@ -150,16 +151,22 @@ impl Data {
             .options
             .rejects
             .as_ref()
-            .filter(|_| self.parts.iter().any(|part| matches!(part, Part::File(_))));
+            .filter(|_| self.parts.iter().any(|part| matches!(part, Part::File(..))));
         let rejects = rejects.and_then(|path| path.canonicalize().ok());
         let mut total = Some(0);
-        for part in &mut self.parts {
+        let paths = self.parts.iter().map(|part| match part {
+            Part::File(path, _) => path,
+            _ => Path::new(""),
+        });
+        let folders = Folders::of_files(&paths.collect::<Vec<_>>(), &settings)?;
+        for (part, found) in self.parts.iter_mut().zip(folders) {
             let size = match part {
                 Part::Failed(error) => return Err(error.clone()),
                 Part::Piece(_) | Part::Spilled(_) => Some(0),
                 Part::Bytes(bytes, _) => Some(bytes.len() as u64),
                 Part::Pipe(_) | Part::Stream(_) => None,
-                Part::File(path) => {
+                Part::File(path, folders) => {
+                    *folders = found;
                     let metadata = path.metadata().map_err(io_error).context(|| path.display())?;
                     if metadata.is_dir() {
                         bail!(InvalidInput, "{} is a folder: name the files in it", path.display());

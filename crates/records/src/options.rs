@@ -9,6 +9,8 @@ use deltaic_protocol::{Result, Schema, bail, err, remedy, same_name};
 use deltaic_storage::StorageOptions;
 use encoding_rs::Encoding;
 
+use crate::hints::TypeHints;
+
 /// The format of an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -76,6 +78,10 @@ pub struct Options {
     pub epoch_units: Vec<(String, TimeUnit)>,
     /// Whether a quote in CSV is a character like any other.
     pub no_quotes: bool,
+    /// Whether folders named `name=value` are folders like any other.
+    pub no_folder_columns: bool,
+    /// The types that new columns had before they became JSON.
+    pub hints: TypeHints,
     /// The columns whose types are declared rather than inferred.
     pub schema: Option<Schema>,
     /// The file, or the URL of the folder, that takes the records that do not fit.

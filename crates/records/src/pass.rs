@@ -15,10 +15,10 @@ use crate::infer::Evidence;
 use crate::infer::plan::{Plan, Planner};
 use crate::infer::shape::{Place, Shape};
 use crate::limits::INLINE_BYTES;
-use crate::read::{Piece, Pieces, encoding};
+use crate::read::{Piece, Pieces};
 use crate::rejects::{Keeper, Reject};
 use crate::reshape::{Misfit, Reshape, Reshaped};
-use crate::split::Records;
+use crate::split::decoded::Decoded;
 
 /// Leads from the rows of a batch back to their records.
 pub struct Trace {
@@ -89,7 +89,7 @@ impl Pass {
             };
             let owned = pass.clone();
             run(&pass.ctx, light, move || {
-                let mut reshaped = Reshaped::new(piece?, owned.reshape.as_deref())?;
+                let mut reshaped = Reshaped::new(piece?, owned.reshape.as_deref(), &owned.planner)?;
                 let mut built = owned.build(&reshaped.piece)?;
                 built.rejects = reshaped.rejects(built.rejects, &owned.planner.settings)?;
                 Ok((built, reshaped))
@@ -135,9 +135,9 @@ impl Pass {
                 }
             }
             Piece::Text(block) => {
-                let (text, not_text) = encoding::decode(block);
-                let place = Place { block, text: &text, settings };
-                let mut records = Records::split(block, &text, settings)?;
+                let (decoded, not_text) = Decoded::new(block, self.planner.guide().schema);
+                let place = Place { block, text: &decoded.text, settings };
+                let mut records = decoded.records(settings)?;
                 records.malformed.extend(not_text);
                 build::text(&place, records, &self.plan, &|records| {
                     if self.whole {

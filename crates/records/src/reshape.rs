@@ -10,10 +10,12 @@ use arrow::array::RecordBatch;
 use deltaic_protocol::Result;
 
 use crate::build::rows::shown;
+use crate::infer::plan::Planner;
 use crate::infer::shape::Place;
 use crate::options::Settings;
 use crate::read::{Layout, Origin, Piece, Rows, TextBlock, encoding, lines};
 use crate::rejects::Reject;
+use crate::split::decoded::Decoded;
 use crate::split::value::Members;
 use crate::split::{Malformed, Records, json};
 
@@ -37,10 +39,10 @@ pub struct Misfit {
 
 /// JSON objects that are to be rewritten.
 pub struct JsonBlock<'a> {
-    text: &'a str,
+    decoded: &'a Decoded<'a>,
     one_a_line: bool,
     flat: String,
-    /// For each line of `flat`, where its message is in `text`. Empty for a blank line.
+    /// For each line of `flat`, where its message is in the text. Empty for a blank line.
     sources: Vec<Range<usize>>,
     faulty: Vec<(Malformed, Option<String>)>,
 }
@@ -51,13 +53,14 @@ impl<'a> JsonBlock<'a> {
         &mut self,
         mut rewrite: impl FnMut(&Members<'a>, &mut String) -> std::result::Result<(), Misfit>,
     ) {
-        let mut message = Members { text: self.text, ..Members::default() };
+        let mut message = Members { text: &self.decoded.text, ..Members::default() };
         let mut at = 0;
         while let Some(found) =
-            json::next_record(self.text, &mut at, self.one_a_line, &mut message.items)
+            json::next_record(self.decoded.own_text(), &mut at, self.one_a_line, &mut message.items)
         {
             let start = self.flat.len();
             let mut source = 0..0;
+            self.decoded.complete(&mut message.items);
             match found {
                 Ok(None) => {}
                 Ok(Some(span)) => match rewrite(&message, &mut self.flat) {
@@ -93,27 +96,39 @@ pub(crate) struct Reshaped {
 }
 
 impl Reshaped {
-    pub fn new(original: Piece, reshape: Option<&dyn Reshape>) -> Result<Self> {
+    pub fn new(original: Piece, reshape: Option<&dyn Reshape>, planner: &Planner) -> Result<Self> {
         let (mut sources, mut faulty) = (None, Vec::new());
+        let settled = planner.guide().schema;
+        match &original {
+            Piece::Rows(rows) => planner.check_folders(&rows.folders, rows.name.as_deref())?,
+            Piece::Text(block) => {
+                planner.check_folders(&block.folders, block.origin.name.as_deref())?
+            }
+        }
         let piece = match (&original, reshape) {
-            (Piece::Rows(rows), Some(reshape)) => {
-                Piece::Rows(Rows { batch: reshape.rows(&rows.batch)?, ..rows.clone() })
+            (Piece::Rows(rows), _) => {
+                let mut batch = rows.folders.added_to(&rows.batch, settled)?;
+                if let Some(reshape) = reshape {
+                    batch = reshape.rows(&batch)?;
+                }
+                Piece::Rows(Rows::new(rows.name.clone(), batch, rows.first_row))
             }
             (Piece::Text(block), Some(reshape))
                 if matches!(block.origin.layout, Layout::JsonLines | Layout::Document) =>
             {
-                let (text, not_text) = encoding::decode(block);
+                let (decoded, not_text) = Decoded::new(block, settled);
                 let mut json = JsonBlock {
-                    text: &text,
+                    decoded: &decoded,
                     one_a_line: matches!(block.origin.layout, Layout::JsonLines),
-                    flat: String::with_capacity(text.len() / 2),
+                    flat: String::with_capacity(block.bytes.len() / 2),
                     sources: Vec::new(),
                     faulty: not_text.into_iter().map(|malformed| (malformed, None)).collect(),
                 };
                 reshape.json(&mut json);
                 (sources, faulty) = (Some(json.sources), json.faulty);
                 let origin = Arc::new(Origin::of_lines(block.origin.name.clone()));
-                Piece::Text(TextBlock { origin, bytes: json.flat.into(), ..block.clone() })
+                let flat = TextBlock::new(origin, json.flat.into(), block.first_line);
+                Piece::Text(TextBlock { unfinished: block.unfinished, ..flat })
             }
             _ => original.clone(),
         };
@@ -151,7 +166,10 @@ impl Reshaped {
             ),
             Piece::Text(block) => match &block.origin.layout {
                 Layout::Delimited(dialect) => {
-                    Some(dialect.names.iter().map(|name| name.text.clone()).collect())
+                    let own = || dialect.names.iter().map(|name| &name.text);
+                    let added =
+                        block.folders.iter().filter(|folder| !own().any(|it| folder.is_named(it)));
+                    Some(own().chain(added.map(|folder| &folder.name)).cloned().collect())
                 }
                 _ => None,
             },

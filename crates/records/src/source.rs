@@ -210,7 +210,7 @@ impl Source {
             );
             let reshape = self.reshape.clone();
             run(&self.ctx, light, move || {
-                let piece = Reshaped::new(piece, reshape.as_deref())?.piece;
+                let piece = Reshaped::new(piece, reshape.as_deref(), &planner)?.piece;
                 Evidence::of(&piece, planner.guide(), &planner.settings)
             })
         };

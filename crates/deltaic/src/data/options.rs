@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use arrow::datatypes::TimeUnit;
 use deltaic_protocol::ResultExt;
-use deltaic_records::{DateOrder, DecimalMark, Format, Options, Storage};
+use deltaic_records::{DateOrder, DecimalMark, Format, Options, Storage, TypeHints};
 
 use crate::{Result, StorageOptions};
 
@@ -87,6 +87,20 @@ impl DataOptions {
         self
     }
 
+    /// Whether the folders in a file's path that are named like `country=NO` give its rows columns,
+    /// as they do by default.
+    pub fn folder_columns(mut self, columns: bool) -> Self {
+        self.inner.no_folder_columns = !columns;
+        self
+    }
+
+    /// For a binding that sends its language's values as JSON.
+    #[doc(hidden)]
+    pub fn hints(mut self, hints: TypeHints) -> Self {
+        self.inner.hints = hints;
+        self
+    }
+
     /// Adds a text that means null in a column of any type. An empty CSV field always does. Until
     /// this is called, so do `NULL`, `NA` and the like in CSV columns that are not strings.
     pub fn null(mut self, text: impl Into<String>) -> Self {
@@ -112,7 +126,7 @@ impl DataOptions {
         self
     }
 
-    /// Lets timestamps in text lose their digits beyond microseconds, which Delta cannot hold.
+    /// Lets timestamps lose their digits beyond microseconds, which Delta cannot hold.
     pub fn truncate_nanos(mut self, truncate: bool) -> Self {
         self.inner.truncate_nanos = truncate;
         self

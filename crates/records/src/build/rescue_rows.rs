@@ -26,7 +26,7 @@ pub(crate) fn build(
     let mut arrays: Vec<ArrayRef> = fields.iter().map(absent).collect();
     let mut builder = Builder::new("", settings);
     for (position, own) in rows.batch.schema_ref().fields().iter().enumerate() {
-        let column = Rows { name: None, batch: rows.batch.project(&[position])?, first_row: 0 };
+        let column = Rows::new(None, rows.batch.project(&[position])?, 0);
         let mark = builder.mark();
         match fields.iter().position(|field| same_name(&field.name, own.name())) {
             Some(index) => arrays[index] = fit(&column, &plan.only(index), &mut builder)?,

@@ -16,8 +16,8 @@ use deltaic_protocol::{Field, Result, Schema};
 
 use self::shape::{Guide, Place, Shape};
 use crate::options::Settings;
-use crate::read::{Piece, encoding};
-use crate::split::Records;
+use crate::read::Piece;
+use crate::split::decoded::Decoded;
 
 /// All that has been seen of an input.
 #[derive(Clone, Debug, Default)]
@@ -35,9 +35,9 @@ impl Evidence {
             Piece::Rows(rows) => Ok(Self { arrow: vec![rows.batch.schema()], ..Self::default() }),
             Piece::Text(block) => {
                 guide.check_header(&block.origin)?;
-                let text = encoding::decode(block).0;
-                let records = Records::split(block, &text, settings)?;
-                let place = Place { block, text: &text, settings };
+                let decoded = Decoded::new(block, guide.schema).0;
+                let records = decoded.records(settings)?;
+                let place = Place { block, text: &decoded.text, settings };
                 Ok(Self { text: Shape::of_records(&place, &records, guide)?, arrow: Vec::new() })
             }
         }

@@ -13,6 +13,7 @@ use super::scalar;
 use super::shape::{Guide, Shape};
 use super::walk::Walk;
 use super::{Evidence, nullable};
+use crate::folders::{Folder, Folders};
 use crate::options::Settings;
 use crate::split::{by_name, folded};
 use crate::target::Purpose;
@@ -170,6 +171,30 @@ impl Planner {
     /// The table's columns, unless it may gain more.
     fn fixed(&self) -> Option<&Schema> {
         (self.target.table.is_some() && !self.target.evolve).then_some(&self.settled)
+    }
+
+    /// Refuses a file whose folders give it a column that can land nowhere.
+    pub fn check_folders(&self, folders: &Folders, file: Option<&str>) -> Result<()> {
+        let only_fills_table = matches!(self.target.purpose, Purpose::Rows | Purpose::Append);
+        let fixed = self.fixed().filter(|_| only_fills_table && self.rescue.is_none());
+        for Folder { name, .. } in folders.iter() {
+            let obstacle = match fixed {
+                _ if self.whole_records.is_some() => {
+                    concat!("for which ", remedy!(record_column(..)), " has no room. Pass")
+                }
+                Some(table) if table.field(name).is_none() => {
+                    concat!("which the table lacks. Pass ", remedy!(evolve(true)), " to add it, or")
+                }
+                _ => continue,
+            };
+            bail!(
+                InvalidInput,
+                "{}: its folder gives it the column `{name}`, {obstacle} {} to leave it out",
+                file.unwrap_or("the input"),
+                remedy!(folder_columns(false))
+            );
+        }
+        Ok(())
     }
 
     /// The plan for an input of which `evidence` has been seen; `whole` if that is all of it.

@@ -104,11 +104,12 @@ impl Shape {
             _ => 0,
         };
         let mut shape = Self::default();
-        if let (Layout::Text, [line]) = (&place.block.origin.layout, &records.columns[..]) {
+        let mut columns = &records.columns[..];
+        if let (Layout::Text, [line, folders @ ..]) = (&place.block.origin.layout, columns) {
             shape.add_field(&line.name, Self { facts: scalar::TEXT, ..Self::default() })?;
-            return Ok(shape);
+            columns = folders;
         }
-        shape.see_fields(place, &records.columns, Some(guide.schema), guide.rescues_others, 0)?;
+        shape.see_fields(place, columns, Some(guide.schema), guide.rescues_others, 0)?;
         shape.fields.iter_mut().for_each(|(_, column)| column.facts |= delimiter);
         Ok(shape)
     }

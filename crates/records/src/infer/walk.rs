@@ -166,6 +166,9 @@ impl Walk<'_> {
     }
 
     fn new_scalar(&mut self, shape: &Shape, path: &ColumnPath) -> (DataType, Node) {
+        if let Some(hinted) = self.options.hints.get(path.parts()) {
+            return self.leaf(shape.facts, hinted, Basis::Settled, path);
+        }
         let mark = scalar::decimal_mark(shape.facts, self.input, self.options);
         let data_type = scalar::data_type(shape.facts, shape.digits, mark, self.options);
         match (&data_type, &shape.first_text) {

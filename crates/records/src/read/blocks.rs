@@ -81,7 +81,7 @@ impl Blocks {
         self.started = true;
         let first_line = self.window.line;
         let bytes = self.window.take(length).into();
-        TextBlock { origin: self.origin.clone(), bytes, first_line, unfinished }
+        TextBlock { unfinished, ..TextBlock::new(self.origin.clone(), bytes, first_line) }
     }
 }
 

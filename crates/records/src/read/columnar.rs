@@ -23,7 +23,7 @@ fn numbering(name: Option<Arc<str>>) -> impl FnMut(RecordBatch) -> Piece + Send 
     move |batch| {
         let first_row = next_row;
         next_row += batch.num_rows() as u64;
-        Piece::Rows(Rows { name: name.clone(), batch, first_row })
+        Piece::Rows(Rows::new(name.clone(), batch, first_row))
     }
 }
 

@@ -37,6 +37,7 @@ use self::bytes::{Meter, Opened, Seekable};
 pub(crate) use self::dialect::{Dialect, Heading, Quoting};
 use crate::Format;
 use crate::data::Part;
+use crate::folders::Folders;
 use crate::options::Settings;
 use crate::rejects::Location;
 
@@ -80,9 +81,14 @@ pub(crate) struct TextBlock {
     pub first_line: u64,
     /// It is the text's last record, and nothing in it shows that the record is complete.
     pub unfinished: bool,
+    pub folders: Folders,
 }
 
 impl TextBlock {
+    pub fn new(origin: Arc<Origin>, bytes: Bytes, first_line: u64) -> Self {
+        Self { origin, bytes, first_line, unfinished: false, folders: Folders::default() }
+    }
+
     /// Where a byte of the block's decoded text is, for a message.
     pub fn locate(&self, text: &str, at: usize) -> Location {
         self.location(self.first_line + lines::count(&text.as_bytes()[..at]))
@@ -101,9 +107,14 @@ pub(crate) struct Rows {
     pub batch: RecordBatch,
     /// The number of the first row in its input, from 1.
     pub first_row: u64,
+    pub folders: Folders,
 }
 
 impl Rows {
+    pub fn new(name: Option<Arc<str>>, batch: RecordBatch, first_row: u64) -> Self {
+        Self { name, batch, first_row, folders: Folders::default() }
+    }
+
     pub fn location(&self, index: usize) -> Location {
         Location { name: self.name.clone(), unit: "row", number: self.first_row + index as u64 }
     }
@@ -115,6 +126,15 @@ impl Rows {
 pub(crate) enum Piece {
     Text(TextBlock),
     Rows(Rows),
+}
+
+impl Piece {
+    fn in_folders(self, folders: Folders) -> Self {
+        match self {
+            Self::Text(block) => Self::Text(TextBlock { folders, ..block }),
+            Self::Rows(rows) => Self::Rows(Rows { folders, ..rows }),
+        }
+    }
 }
 
 pub(crate) type Pieces = BoxStream<'static, Result<Piece>>;
@@ -150,6 +170,7 @@ impl Reading {
     }
 
     fn part(self, part: Part) -> Pieces {
+        let mut folders = Folders::default();
         let found = match part {
             Part::Piece(piece) => return stream::iter([Ok(piece)]).boxed(),
             Part::Spilled(spilled) => return spilled.pieces(self.ctx),
@@ -164,7 +185,8 @@ impl Reading {
                 stream::iter(finds.unwrap_or_else(|error| Box::new([Err(error)].into_iter())))
                     .boxed()
             }
-            Part::File(path) => {
+            Part::File(path, own) => {
+                folders = own;
                 let reading = self.clone();
                 on_thread(move |gone| {
                     reading.finds(bytes::file(&path, reading.follow.then_some(gone))?, None)
@@ -179,7 +201,7 @@ impl Reading {
             Found::Piece(piece) => stream::iter([Ok(piece)]).boxed(),
             Found::Parquet(name, file) => columnar::parquet(name, file, &self),
         });
-        pieces.try_flatten().boxed()
+        pieces.try_flatten().map_ok(move |piece| piece.in_folders(folders.clone())).boxed()
     }
 
     fn finds(&self, opened: Opened, format: Option<Format>) -> Result<Finds> {

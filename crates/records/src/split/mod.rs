@@ -5,6 +5,7 @@
 //! is never spread into columns.
 
 pub(crate) mod csv;
+pub(crate) mod decoded;
 pub(crate) mod json;
 mod search;
 pub(crate) mod value;

@@ -6,6 +6,7 @@ mod common;
 mod drift;
 mod endings;
 mod evolution;
+mod folders;
 mod headers;
 mod inference;
 mod messages;
