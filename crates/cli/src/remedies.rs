@@ -5,6 +5,12 @@ use deltaic::Remedy;
 /// A flag is named as its method is, and takes a variant's name in lower case. The first arms are
 /// the exceptions.
 pub fn flag(remedy: Remedy<'_>) -> String {
+    if remedy.name() == "option"
+        && let Some((name, value)) = remedy.argument().split_once(',')
+    {
+        let value = value.trim().replace("..", "...");
+        return format!("--option {name}={value}").replace('"', "");
+    }
     let name = match remedy.name() {
         "decimal_mark" => "decimal".to_owned(),
         "epoch_unit_of" => return "--epoch-unit COLUMN=UNIT".to_owned(),

@@ -2,6 +2,7 @@
 
 #[cfg(any(feature = "glue", feature = "unity"))]
 pub mod catalog;
-pub mod http;
 #[cfg(feature = "sharing")]
 pub mod sharing;
+#[cfg(any(feature = "sharing", feature = "unity"))]
+mod token;

@@ -22,6 +22,20 @@ pub(crate) enum Secret {
     AzureSas(String),
 }
 
+#[cfg(feature = "aws")]
+impl Secret {
+    /// The key's id, the key, and the session token.
+    pub fn into_aws(self) -> Result<(String, String, Option<String>)> {
+        let Self::Aws { key_id, secret_key, session_token } = self else {
+            deltaic_protocol::bail!(
+                InvalidInput,
+                "AWS takes `Credentials::aws`, and got another kind"
+            );
+        };
+        Ok((key_id, secret_key, session_token))
+    }
+}
+
 impl Credentials {
     /// Keys for S3 and Glue.
     pub fn aws(

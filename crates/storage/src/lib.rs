@@ -6,6 +6,8 @@
 //!
 //! A private `Backend` stands behind a `TableStore`: `local` for a file system, `webhdfs`, and
 //! `object` for any [`object_store::ObjectStore`], which `cloud` builds for S3, GCS and Azure.
+//! Options become `settings` by the `names` that they have, and `trust` says which host gets them.
+//! Every request goes through `http`.
 
 mod backend;
 #[cfg(feature = "cloud")]
@@ -14,19 +16,26 @@ mod context;
 mod credentials;
 mod detached;
 mod file;
+#[cfg(feature = "network")]
+pub mod http;
 mod local;
 mod location;
 mod mount;
+mod names;
 mod object;
 mod object_error;
 mod options;
+mod porting;
 mod service;
 #[cfg(feature = "network")]
 mod settings;
 mod table_store;
+#[cfg(feature = "network")]
+mod trust;
 mod upload;
 #[cfg(feature = "webhdfs")]
 mod webhdfs;
+mod xml;
 
 pub use backend::FileMeta;
 #[cfg(feature = "aws")]
@@ -36,8 +45,8 @@ pub use credentials::Credentials;
 pub use detached::detached;
 pub use file::{FileSource, RangeReader, StoredFile};
 pub use local::OpenFile;
+pub use names::has_own_credentials;
 pub use options::StorageOptions;
-pub use service::has_own_credentials;
 pub use table_store::TableStore;
 pub use upload::Upload;
 

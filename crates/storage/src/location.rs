@@ -13,12 +13,26 @@ pub(crate) fn parse(location: &str) -> Result<Url> {
     }
     let has_scheme = location.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'));
     if !has_scheme && !location.starts_with("file:/") {
+        if let Some((scheme, _)) = location.split_once(":/").filter(|(text, _)| is_scheme(text)) {
+            crate::service::Service::of_scheme(&scheme.to_ascii_lowercase())?;
+            bail!(
+                InvalidInput,
+                "a URL begins with `{scheme}://`, and a folder of that name with `./`"
+            );
+        }
         return local_url(Path::new(location));
     }
     // The text is not echoed: it may hold a password or a signature.
     let url = Url::parse(location)
         .map_err(|cause| err!(InvalidInput, "the table's location is not a valid URL: {cause}"))?;
     as_root(url)
+}
+
+/// One letter is a drive on Windows.
+fn is_scheme(text: &str) -> bool {
+    text.len() > 1
+        && text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric())
 }
 
 /// Checks that `url` holds no secret, and ends it with `/`.
@@ -76,6 +90,14 @@ pub(crate) fn bucket(url: &Url) -> String {
     let user =
         if url.username().is_empty() { String::new() } else { format!("{}@", url.username()) };
     format!("{scheme}://{user}{}", &url[Position::BeforeHost..Position::AfterPort])
+}
+
+/// The `http://host:port` behind a `webhdfs` or `swebhdfs` URL.
+#[cfg(feature = "network")]
+pub(crate) fn webhdfs_server(url: &Url) -> String {
+    let (scheme, port) = if url.scheme() == "swebhdfs" { ("https", 9871) } else { ("http", 9870) };
+    let host = url.host_str().unwrap_or_default().to_ascii_lowercase();
+    format!("{scheme}://{host}:{}", url.port().unwrap_or(port))
 }
 
 /// `url` without its password and query.

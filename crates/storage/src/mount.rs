@@ -18,9 +18,16 @@ pub(crate) struct Mount {
 }
 
 impl Mount {
+    /// The backend of `url`, for the table at `home`.
+    ///
     /// Makes no request, and for a local URL reads no setting and builds no HTTP client.
     #[cfg_attr(not(feature = "network"), allow(unused_variables, unreachable_code))]
-    pub fn open(url: &Url, options: &StorageOptions, context: &Context) -> Result<Self> {
+    pub fn open(
+        url: &Url,
+        home: &Url,
+        options: &StorageOptions,
+        context: &Context,
+    ) -> Result<Self> {
         let Some(service) = Service::of(url)? else {
             let backend = Arc::new(LocalBackend::new(context.clone()));
             return Ok(Self { backend, path_of: location::local_path });
@@ -29,8 +36,13 @@ impl Mount {
             bail!(InvalidInput, "`{}` names no bucket or host", location::unsigned(url));
         }
         #[cfg(feature = "network")]
-        let settings =
-            crate::settings::Settings::new(service, options, crate::settings::environment())?;
+        let settings = crate::trust::settings_for(
+            service,
+            url,
+            home,
+            options,
+            crate::settings::environment(),
+        )?;
         let backend: Arc<dyn Backend> = match service {
             #[cfg(feature = "aws")]
             Service::S3 => Arc::new(crate::cloud::aws::open(url, settings, context)?),

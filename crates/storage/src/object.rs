@@ -29,10 +29,19 @@ const MAX_PARTS: usize = 10_000;
 
 const PARTS_IN_FLIGHT: usize = 4;
 
+const DELETES_IN_FLIGHT: usize = 64;
+
+/// Deletes in place of a store's bulk request. A missing file is not an error.
+#[async_trait]
+pub(crate) trait DeleteOne: Send + Sync {
+    async fn delete(&self, path: &Path) -> object_store::Result<()>;
+}
+
 pub(crate) struct ObjectBackend {
     store: Arc<dyn ObjectStore>,
     /// The same store, if it can list from an offset without descending into directories.
     pages: Option<Arc<dyn PaginatedListStore>>,
+    deleter: Option<Box<dyn DeleteOne>>,
     reporter: Reporter,
     /// Set if the store has to prove that it honours conditional puts.
     probe: Option<(Context, OnceLock<()>)>,
@@ -40,13 +49,25 @@ pub(crate) struct ObjectBackend {
 
 impl ObjectBackend {
     pub fn new(store: Arc<dyn ObjectStore>, url: &Url) -> Self {
-        Self { store, pages: None, reporter: Reporter::new(url), probe: None }
+        Self { store, pages: None, deleter: None, reporter: Reporter::new(url), probe: None }
     }
 
     /// Lists through `pages`, so that staged commits and sidecars do not slow a look at the log.
     #[cfg(feature = "cloud")]
     pub fn with_pages(self, pages: Option<Arc<dyn PaginatedListStore>>) -> Self {
         Self { pages, ..self }
+    }
+
+    #[cfg(feature = "azure")]
+    pub fn with_deleter(self, deleter: impl DeleteOne + 'static) -> Self {
+        Self { deleter: Some(Box::new(deleter)), ..self }
+    }
+
+    /// Explains a denied write by a catalog's refusal, where there was one.
+    #[cfg(feature = "cloud")]
+    pub fn with_write_refusal(mut self, refusal: Option<crate::options::WriteRefusal>) -> Self {
+        self.reporter.write_refusal = refusal;
+        self
     }
 
     /// Tests the store before the first conditional put, since some ignore the condition.
@@ -180,7 +201,14 @@ impl Backend for ObjectBackend {
 
     async fn delete(&self, paths: Vec<String>) -> Result<()> {
         let locations = paths.iter().map(|path| parse(path)).collect::<Result<Vec<_>>>()?;
-        let mut results = self.store.delete_stream(stream::iter(locations).map(Ok).boxed());
+        let locations = stream::iter(locations);
+        let mut results = match &self.deleter {
+            Some(deleter) => locations
+                .map(|path| async move { deleter.delete(&path).await.map(|()| path) })
+                .buffer_unordered(DELETES_IN_FLIGHT)
+                .boxed(),
+            None => self.store.delete_stream(locations.map(Ok).boxed()),
+        };
         while let Some(result) = results.next().await {
             match result {
                 Ok(_) | Err(StoreError::NotFound { .. }) => {}
@@ -202,7 +230,7 @@ impl Backend for ObjectBackend {
 
     async fn start_parts(&self, path: &str) -> Result<Box<dyn Parts>> {
         let upload = self.store.put_multipart(&parse(path)?).await;
-        let upload = upload.map_err(|e| self.reporter.report(Operation::Write, path, &e))?;
+        let upload = upload.map_err(|e| self.reporter.report(Operation::Upload, path, &e))?;
         Ok(Box::new(ObjectParts {
             upload: Mutex::new(upload),
             in_flight: JoinSet::new(),
@@ -232,7 +260,7 @@ impl ObjectParts {
             let Some(joined) = self.in_flight.join_next().await else { break };
             joined
                 .map_err(|cause| err!(Internal, "a part of {} was not sent: {cause}", self.path))?
-                .map_err(|error| self.reporter.report(Operation::Write, &self.path, &error))?;
+                .map_err(|error| self.reporter.report(Operation::Upload, &self.path, &error))?;
         }
         Ok(())
     }
@@ -254,7 +282,7 @@ impl Parts for ObjectParts {
     async fn finish(&mut self) -> Result<()> {
         self.wait_until_at_most(0).await?;
         let completed = self.upload().complete().await;
-        completed.map(drop).map_err(|e| self.reporter.report(Operation::Write, &self.path, &e))
+        completed.map(drop).map_err(|e| self.reporter.report(Operation::Upload, &self.path, &e))
     }
 
     fn abort(mut self: Box<Self>) -> BoxFuture<'static, ()> {

@@ -4,11 +4,13 @@
 
 use std::sync::Arc;
 
-use deltaic_protocol::{Error, err};
+use deltaic_protocol::{Error, ErrorKind, err};
 use object_store::Error as StoreError;
 use url::Url;
 
 use crate::location;
+use crate::options::WriteRefusal;
+use crate::xml::element;
 
 const MAX_CAUSE_BYTES: usize = 600;
 
@@ -17,6 +19,8 @@ pub(crate) enum Operation {
     Read,
     Write,
     Create,
+    /// A write in parts.
+    Upload,
     List,
     Delete,
     Abort,
@@ -26,7 +30,7 @@ impl Operation {
     fn verb(self) -> &'static str {
         match self {
             Self::Read => "read",
-            Self::Write | Self::Create => "write",
+            Self::Write | Self::Create | Self::Upload => "write",
             Self::List => "list",
             Self::Delete => "delete",
             Self::Abort => "abort the upload of",
@@ -35,7 +39,16 @@ impl Operation {
 
     fn permission(self, scheme: &str) -> &'static str {
         let (s3, gcs, azure) = match self {
-            Self::Read => ("s3:GetObject", "storage.objects.get", "blobs/read (`r` in a SAS)"),
+            Self::Read => (
+                "s3:GetObject, and s3:ListBucket, without which a missing file is denied too",
+                "storage.objects.get",
+                "blobs/read (`r` in a SAS)",
+            ),
+            Self::Upload => (
+                "s3:PutObject",
+                "storage.multipartUploads.create, and storage.objects.create",
+                "blobs/write (`w` in a SAS)",
+            ),
             Self::Write | Self::Create => {
                 ("s3:PutObject", "storage.objects.create", "blobs/write (`w` in a SAS)")
             }
@@ -48,7 +61,7 @@ impl Operation {
             }
         };
         match scheme {
-            "s3" => s3,
+            "s3" | "r2" => s3,
             "gs" => gcs,
             "az" | "azure" | "abfs" | "wasb" | "wasbs" => azure,
             _ => self.verb(),
@@ -58,41 +71,46 @@ impl Operation {
 
 /// Reports the failures of one bucket.
 #[derive(Clone)]
-pub(crate) struct Reporter(Arc<str>);
+pub(crate) struct Reporter {
+    bucket: Arc<str>,
+    pub write_refusal: Option<WriteRefusal>,
+}
 
 impl Reporter {
     pub fn new(url: &Url) -> Self {
-        Self(location::bucket(url).into())
+        Self { bucket: location::bucket(url).into(), write_refusal: None }
     }
 
     pub fn bucket(&self) -> &str {
-        &self.0
+        &self.bucket
     }
 
     pub fn report(&self, operation: Operation, path: &str, error: &StoreError) -> Error {
-        let file = format!("{}/{path}", self.0);
+        let file = format!("{}/{path}", self.bucket);
         let verb = operation.verb();
-        let chain = || std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
-        // A credential provider's error travels through the store.
-        if let Some(ours) = chain().find_map(|cause| cause.downcast_ref::<Error>()) {
+        // The errors of a credential provider and of the HTTP layer travel through the store.
+        if let Some(ours) = causes(error).find_map(|cause| cause.downcast_ref::<Error>()) {
+            if operation == Operation::Create && ours.status() == Some(501) {
+                return no_conditional_put(&file, &ours.to_string());
+            }
             return ours.clone().context(format_args!("cannot {verb} {file}"));
         }
         let mut text = error.to_string();
-        let cause = chain().last().map(ToString::to_string).unwrap_or_default();
+        let cause = root_cause(error);
         if !text.contains(&cause) {
             text = format!("{text}: {cause}");
         }
-        // Listings and bulk deletes give no typed error.
+        // Listings and bulk deletes give no typed error. A key may hold any word, but not `<`.
         let status = |code: &str| text.contains(&format!("status code: {code}"));
+        let code = element(&text, "Code").unwrap_or_default();
         let denied = status("401")
             || status("403")
-            || ["code: AccessDenied", "ExpiredToken", "InvalidToken"]
-                .iter()
-                .any(|c| text.contains(c));
+            || text.contains("code: AccessDenied")
+            || matches!(code, "ExpiredToken" | "InvalidToken");
         let cause = summarize(&text);
         match error {
-            _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
-                err!(InvalidInput, "the bucket {} does not exist: create it first", self.0)
+            _ if matches!(code, "NoSuchBucket" | "ContainerNotFound") => {
+                err!(InvalidInput, "the bucket {} does not exist: create it first", self.bucket)
             }
             StoreError::NotFound { .. } if operation == Operation::Read => {
                 err!(NotFound, "the file {file} does not exist")
@@ -103,29 +121,50 @@ impl Reporter {
                     StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. }
                 ) =>
             {
-                let permission = operation.permission(self.0.split(':').next().unwrap_or_default());
-                err!(
-                    PermissionDenied,
-                    "cannot {verb} {file}: access denied ({cause}). The credentials must be valid \
-                     and have the permission {permission}"
-                )
+                self.denial(operation, &cause).context(format_args!("cannot {verb} {file}"))
             }
-            _ if operation == Operation::Create
-                && (status("501")
-                    || matches!(
-                        error,
-                        StoreError::NotImplemented { .. } | StoreError::NotSupported { .. }
-                    )) =>
+            StoreError::NotImplemented { .. } | StoreError::NotSupported { .. }
+                if operation == Operation::Create =>
             {
-                err!(
-                    Unsupported,
-                    "cannot write {file}: the store has no conditional put, and without it one \
-                     commit could overwrite another ({cause})"
-                )
+                no_conditional_put(&file, &cause)
             }
             _ => err!(Storage, "cannot {verb} {file}: {cause}"),
         }
     }
+
+    fn denial(&self, operation: Operation, cause: &str) -> Error {
+        if !matches!(operation, Operation::Read | Operation::List)
+            && let Some(refusal) = self.write_refusal.as_ref().and_then(|refusal| refusal())
+        {
+            let refusal = refusal.with_kind(ErrorKind::PermissionDenied);
+            return refusal.context("the catalog gave credentials only for reading");
+        }
+        let permission = operation.permission(self.bucket.split(':').next().unwrap_or_default());
+        err!(
+            PermissionDenied,
+            "access denied ({cause}). The credentials must be valid and have the permission \
+             {permission}"
+        )
+    }
+}
+
+fn no_conditional_put(file: &str, cause: &str) -> Error {
+    err!(
+        Unsupported,
+        "cannot write {file}: the store has no conditional put, and without it one commit could \
+         overwrite another ({cause})"
+    )
+}
+
+/// `error`, its source, and so on.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |cause| cause.source())
+}
+
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).last().map(ToString::to_string).unwrap_or_default()
 }
 
 /// The gist of a failure: the code and message of an XML reply, or else the text without queries.
@@ -144,10 +183,4 @@ pub(crate) fn summarize(text: &str) -> String {
     let mut summary = words.collect::<Vec<_>>().join(" ");
     summary.truncate(summary.floor_char_boundary(MAX_CAUSE_BYTES));
     summary.trim_end_matches([':', '.']).to_owned()
-}
-
-/// The text of the first `<name>` in `xml`.
-pub(crate) fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
-    let (_, rest) = xml.split_once(&format!("<{name}>"))?;
-    Some(rest.split_once(&format!("</{name}>"))?.0)
 }

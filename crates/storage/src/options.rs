@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use deltaic_protocol::Result;
+use deltaic_protocol::{Error, Result};
+use url::Url;
 
 use crate::Credentials;
 use crate::credentials::Provider;
@@ -17,7 +18,14 @@ use crate::credentials::Provider;
 pub struct StorageOptions {
     values: BTreeMap<String, String>,
     pub(crate) provider: Option<Provider>,
+    /// The table's location, if a catalog chose it and not the user.
+    pub(crate) catalog_location: Option<Url>,
+    /// Set if `provider` is a catalog's.
+    pub(crate) write_refusal: Option<WriteRefusal>,
 }
+
+/// Gives the reason if a catalog's credentials are only for reading.
+pub(crate) type WriteRefusal = Arc<dyn Fn() -> Option<Error> + Send + Sync>;
 
 impl StorageOptions {
     /// No settings: the environment decides.
@@ -46,7 +54,29 @@ impl StorageOptions {
         F: Future<Output = Result<Credentials>> + Send + 'static,
     {
         self.provider = Some(Arc::new(move || Box::pin(provider())));
+        self.write_refusal = None;
         self
+    }
+
+    /// Notes that a catalog named `location`, so that its host is not taken for the user's choice.
+    #[doc(hidden)]
+    pub fn for_catalog_location(self, location: &str) -> Result<Self> {
+        Ok(Self { catalog_location: Some(crate::location::parse(location)?), ..self })
+    }
+
+    /// Takes the credentials that a catalog vends for the location that it named. `write_refusal`
+    /// gives its reason if they are only for reading.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_vended_credentials<F>(
+        self,
+        provider: impl Fn() -> F + Send + Sync + 'static,
+        write_refusal: impl Fn() -> Option<Error> + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Credentials>> + Send + 'static,
+    {
+        Self { write_refusal: Some(Arc::new(write_refusal)), ..self.with_credentials(provider) }
     }
 
     /// Removes a setting, and returns its value.

@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use deltaic_protocol::{Result, bail, err};
+use deltaic_protocol::{Result, bail, err, remedy};
 
-use crate::StorageOptions;
 use crate::credentials::Provider;
+use crate::options::WriteRefusal;
 use crate::service::Service;
+use crate::{StorageOptions, names, porting};
 
-pub(crate) const DEFAULT_MAX_RETRIES: usize = 10;
-pub(crate) const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(180);
+/// A whole request may carry 16 MiB over a slow line. The other two are for a silent server.
+const TIME_LIMITS: [(&str, &str); 3] =
+    [("timeout", "5m"), ("connect_timeout", "5s"), ("read_timeout", "60s")];
 
-/// For a whole request, which may carry 16 MiB over a slow line.
-pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
-
-/// For a server that has gone silent.
-pub(crate) const DEFAULT_READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// The options that a catalog's requests share with the store's. A proxy, or leave to skip the
+/// check of certificates, is not among them: it was given for the store.
+const SHARED_WITH_CATALOGS: [&str; 3] = ["ca_bundle", "max_retries", "retry_timeout"];
 
 pub(crate) type Variables = BTreeMap<String, String>;
 
@@ -29,7 +29,7 @@ pub(crate) fn environment() -> Variables {
         .collect()
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 #[allow(dead_code, reason = "each store uses a part, and stores are features")]
 pub(crate) struct Settings {
     values: BTreeMap<String, String>,
@@ -37,6 +37,9 @@ pub(crate) struct Settings {
     explicit: Vec<String>,
     pub environment: Variables,
     pub provider: Option<Provider>,
+    pub write_refusal: Option<WriteRefusal>,
+    /// Whether the credentials were taken out, since they are for another host.
+    pub is_withheld: bool,
 }
 
 #[allow(dead_code, reason = "each store uses a part, and stores are features")]
@@ -44,9 +47,10 @@ impl Settings {
     /// Options win. If they hold any credential, the environment's are ignored as a whole: its
     /// session token does not go with their keys.
     pub fn new(service: Service, options: &StorageOptions, environment: Variables) -> Result<Self> {
+        let options = &porting::translated(options)?;
         let mut values = BTreeMap::new();
         for (name, value) in options.iter().filter(|(_, value)| !value.trim().is_empty()) {
-            let Some(name) = service.canonical(name) else { continue };
+            let Some(name) = names::canonical(service, name) else { continue };
             if values
                 .insert(name.clone(), value.trim().to_owned())
                 .is_some_and(|v| v != value.trim())
@@ -55,22 +59,22 @@ impl Settings {
             }
         }
         let explicit = values.keys().cloned().collect();
-        let own_credentials = service.has_credentials_in(options);
+        let own_credentials = names::has_credentials(service, options);
         for (variable, value) in &environment {
             let name = variable.to_ascii_lowercase();
             if name.starts_with(service.prefix())
-                && let Some(name) = service.canonical(&name)
-                && !(own_credentials && service.is_credential(&name))
+                && let Some(name) = names::canonical(service, &name)
+                && !(own_credentials && names::is_credential(&name))
             {
                 values.entry(name).or_insert_with(|| value.trim().to_owned());
             }
         }
-        // The error for a missing file would quote the key that was pasted in place of its path.
         for name in ["google_service_account", "google_application_credentials"] {
             if values.get(name).is_some_and(|value| value.starts_with('{')) {
                 bail!(
                     InvalidInput,
-                    "`{name}` is a file's path: give JSON as `google_service_account_key`"
+                    "`{name}` is a file's path: give JSON in {}",
+                    remedy!(option("google_service_account_key", ..))
                 );
             }
         }
@@ -83,7 +87,26 @@ impl Settings {
         {
             bail!(InvalidInput, "the value of `{name}` holds a line break or a control character");
         }
-        Ok(Self { values, explicit, environment, provider: options.provider.clone() })
+        for (name, limit) in TIME_LIMITS {
+            values.entry(name.to_owned()).or_insert_with(|| limit.to_owned());
+        }
+        let (provider, write_refusal) = (options.provider.clone(), options.write_refusal.clone());
+        Ok(Self { values, explicit, environment, provider, write_refusal, is_withheld: false })
+    }
+
+    pub fn for_catalog(options: &StorageOptions) -> Result<Self> {
+        let options = porting::translated(options)?;
+        let mut settings = Self::default();
+        for name in SHARED_WITH_CATALOGS {
+            if let Some(value) = options.get(name).map(str::trim).filter(|it| !it.is_empty()) {
+                settings.set(name, value);
+            }
+        }
+        for (name, limit) in TIME_LIMITS {
+            let value = options.get(name).map(str::trim).filter(|it| !it.is_empty());
+            settings.set(name, value.unwrap_or(limit));
+        }
+        Ok(settings)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -114,6 +137,15 @@ impl Settings {
         self.values.remove(name)
     }
 
+    pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.values.retain(|name, _| keep(name));
+    }
+
+    /// Whether a flag is true.
+    pub fn is_on(&self, name: &str) -> Result<bool> {
+        Ok(self.flag(name)? == Some(true))
+    }
+
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {
         self.read(name, "true or false", |text| match text.to_ascii_lowercase().as_str() {
             "true" | "1" | "yes" | "y" | "on" => Some(true),
@@ -126,11 +158,19 @@ impl Settings {
         self.read(name, "a duration such as 30s", |text| humantime::parse_duration(text).ok())
     }
 
-    /// How often, and for how long, a failed request is repeated.
-    pub fn retries(&self) -> Result<(usize, Duration)> {
-        let count = self.read("max_retries", "a whole number", |text| text.parse().ok())?;
-        let timeout = self.duration("retry_timeout")?;
-        Ok((count.unwrap_or(DEFAULT_MAX_RETRIES), timeout.unwrap_or(DEFAULT_RETRY_TIMEOUT)))
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        self.read(name, "a whole number", |text| text.parse().ok())
+    }
+
+    /// The file that a setting names. No error quotes the path: it may be a key, pasted in its place.
+    pub fn file(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let unreadable = |cause| {
+            err!(
+                InvalidInput,
+                "`{name}` must be the path of a file, and reading it failed: {cause}"
+            )
+        };
+        self.get(name).map(|path| std::fs::read(path).map_err(unreadable)).transpose()
     }
 
     /// The settings that a builder with keys of type `K` knows.

@@ -41,9 +41,9 @@ impl TableStore {
     /// Finds the store for a path or URL. Nothing is read or created.
     pub fn open(location: &str, options: &StorageOptions, context: &Context) -> Result<Self> {
         let url = location::parse(location)?;
-        crate::service::check_options(&url, options)?;
-        let home = Mount::open(&url, options, context)?;
-        Self::new(url, home, options.clone(), context)
+        let options = crate::names::checked(&url, options)?;
+        let home = Mount::open(&url, &url, &options, context)?;
+        Self::new(url, home, options, context)
     }
 
     /// Uses the caller's store, in which the path of `url` is the table's root.
@@ -242,8 +242,7 @@ impl TableStore {
         if let Some(mount) = others.get(&bucket) {
             return Ok(mount.clone());
         }
-        let options = crate::service::options_abroad(self.url(), url, &self.0.options);
-        let mount = Mount::open(url, &options, self.context())
+        let mount = Mount::open(url, self.url(), &self.0.options, self.context())
             .map_err(|error| error.context(location::unsigned(url)))?;
         Ok(others.entry(bucket).or_insert(mount).clone())
     }

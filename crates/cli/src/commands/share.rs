@@ -91,10 +91,11 @@ fn client(profile: &Path, session: &Session) -> Result<Client> {
             |hint: &str| Error::new(ErrorKind::InvalidInput, format!("the option `{name}` {hint}"));
         builder = match name {
             "timeout" => builder.timeout(deltaic::text::parse_duration(value)?),
+            "retry_timeout" => builder.retry_timeout(deltaic::text::parse_duration(value)?),
             "max_retries" => builder.retries(value.parse().map_err(|_| invalid("takes a number"))?),
             _ => {
                 return Err(invalid(
-                    "is not one of Delta Sharing's, which are timeout and max_retries",
+                    "is not one of Delta Sharing's, which are timeout, max_retries and retry_timeout",
                 ));
             }
         };

@@ -5,8 +5,8 @@ use std::fmt;
 
 use arrow::datatypes::SchemaRef;
 use deltaic_protocol::TableConfig;
-use deltaic_remote::http::public_url;
 use deltaic_remote::sharing::{self as remote, Moment, Query};
+use deltaic_storage::http::public_url;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::Serialize;

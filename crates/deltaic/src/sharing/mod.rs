@@ -27,8 +27,8 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use deltaic_remote::http::HttpOptions;
 use deltaic_remote::sharing::{self as remote, Listed, Profile, TableName};
+use deltaic_storage::http::HttpOptions;
 use object_store::client::HttpClient;
 
 pub use self::manifest::{FileAction, Manifest, ManifestQuery, SharedFile};
@@ -138,14 +138,25 @@ impl ClientBuilder {
         self
     }
 
-    /// Sets how often a request is repeated after a transport failure, 408, 429 or a passing 5xx:
-    /// five times by default, with back-off or as `Retry-After` asks. Zero turns retries off.
+    /// Sets how often a request is repeated at most after a transport failure, 408, 429 or a passing
+    /// 5xx, with back-off or as `Retry-After` asks. Zero turns retries off.
+    ///
+    /// By default a busy server is tried until the [time limit](Self::retry_timeout), and one that
+    /// seems broken five more times.
     pub fn retries(mut self, retries: u32) -> Self {
-        self.http.retries = retries;
+        self.http.max_retries = Some(retries as usize);
+        self
+    }
+
+    /// Sets the time after which a request is not repeated: three minutes by default.
+    pub fn retry_timeout(mut self, timeout: Duration) -> Self {
+        self.http.retry_timeout = Some(timeout);
         self
     }
 
     /// Sends every request through the caller's client, such as `HttpClient::new(reqwest_client)`.
+    ///
+    /// Turn its redirects off, or it decides where they take a token.
     pub fn http_client(mut self, client: HttpClient) -> Self {
         self.http.client = Some(client);
         self

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use deltaic_expr::Expr;
 use deltaic_protocol::{Add, LogPath};
-use deltaic_remote::http::public_url;
 use deltaic_remote::sharing::{self as remote, Moment, Query};
 use deltaic_scan::ScanOptions;
+use deltaic_storage::http::public_url;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 

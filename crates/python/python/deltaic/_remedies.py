@@ -18,6 +18,9 @@ _VALUES = {"": "True", "true": "True", "false": "False", "..": "..."}
 def keyword(name: str, argument: str) -> str:
     if exception := _EXCEPTIONS.get((name, argument)):
         return exception
+    if name == "option":
+        key, _, setting = (part.strip() for part in argument.partition(","))
+        return f"storage_options={{{key}: {_VALUES.get(setting, setting)}}}"
     value = _VALUES.get(argument, argument)
     kind, _, variant = argument.rpartition("::")
     if kind.isidentifier():

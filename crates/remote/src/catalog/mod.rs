@@ -11,9 +11,17 @@ use deltaic_commit::TableLog;
 use deltaic_protocol::{Result, bail};
 use deltaic_storage::{Context, StorageOptions, TableStore};
 
-/// The options that catalogs read, and that a store never sees.
-const OPTIONS: [&str; 5] =
-    ["unity_url", "unity_token", "unity_vend_credentials", "glue_endpoint", "glue_catalog_id"];
+/// The options that catalogs read, and that a store never sees: each with deltalake's names for it.
+const OPTIONS: [&[&str]; 8] = [
+    &["unity_url", "unity_workspace_url", "databricks_workspace_url", "databricks_host"],
+    &["unity_token", "unity_access_token", "databricks_access_token", "databricks_token"],
+    &["unity_client_id", "databricks_client_id"],
+    &["unity_client_secret", "databricks_client_secret"],
+    &["unity_oauth_url"],
+    &["unity_vend_credentials"],
+    &["glue_endpoint"],
+    &["glue_catalog_id"],
+];
 
 type MakeLog = Arc<dyn Fn(TableStore) -> TableLog + Send + Sync>;
 
@@ -31,10 +39,21 @@ pub struct Located {
 impl Located {
     fn at(location: &str, options: &StorageOptions) -> Self {
         let mut options = options.clone();
-        for name in OPTIONS {
+        for name in OPTIONS.concat() {
             options.remove(name);
         }
         Self { location: location.to_owned(), options, managed: None }
+    }
+
+    /// The location that a catalog gave. Only a URL or a whole path is one: anything else would be
+    /// taken for a folder below the working directory.
+    fn from_catalog(location: &str, options: &StorageOptions) -> Result<Self> {
+        let mut located = Self::at(location, options);
+        located.options = located.options.for_catalog_location(location)?;
+        if !location.contains(":/") && !std::path::Path::new(location).is_absolute() {
+            bail!(Unsupported, "the catalog's location `{location}` is not a URL");
+        }
+        Ok(located)
     }
 
     /// Whether commits must go through the catalog.

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use deltaic_protocol::{Result, Version, bail, err};
 use deltaic_storage::Context;
+use deltaic_storage::http::{Http, HttpOptions, Method, Reply, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use url::Url;
 
 use super::Profile;
-use super::auth::Tokens;
 use super::query::iso_time;
-use crate::http::{Http, HttpOptions, Method, Reply, Request};
+use crate::token::Tokens;
 
 /// What a name may not hold as it stands in a URL's path.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -157,19 +157,12 @@ impl Client {
         Ok(Request::new(method, url))
     }
 
-    /// Sends `request` with a token, and once more with a new one if that was refused.
     pub(super) async fn authorized<T, F: Future<Output = Result<T>>>(
         &self,
         request: &Request,
         send: impl Fn(Request) -> F,
     ) -> Result<T> {
-        let Inner { tokens, http, .. } = &*self.0;
-        match send(request.clone().bearer(&tokens.get(http).await?)).await {
-            Err(error) if error.status() == Some(401) && tokens.discard().await => {
-                send(request.clone().bearer(&tokens.get(http).await?)).await
-            }
-            answer => answer,
-        }
+        self.0.tokens.authorize(self.http(), request, send).await
     }
 }
 

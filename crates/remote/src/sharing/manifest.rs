@@ -7,11 +7,11 @@ use deltaic_protocol::{
     Action, Add, Cdc, DeletionVector, LogPath, Metadata, PartitionValues, Protocol, Remove, Result,
     TableConfig, Version, bail, err,
 };
+use deltaic_storage::http::public_url;
 use serde_json::Value;
 use url::Url;
 
 use super::wire::{FileLine, Line, MetadataLine, ProtocolLine};
-use crate::http::public_url;
 
 /// Everything that a server said in answer to one query.
 #[derive(Clone)]

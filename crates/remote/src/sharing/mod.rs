@@ -4,7 +4,6 @@
 //! [`Manifest`] of files at signed URLs, and [`SharedTable::read`] runs those through the same
 //! scanner as any table's, asking for new URLs when they expire.
 
-mod auth;
 mod client;
 mod hints;
 mod manifest;

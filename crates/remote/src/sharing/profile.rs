@@ -3,10 +3,11 @@
 use std::fmt;
 
 use deltaic_protocol::{Result, ResultExt, bail, err};
+use deltaic_storage::http::public_url;
 use serde_json::Value;
 use url::Url;
 
-use crate::http::public_url;
+use crate::token::Credentials;
 
 /// The newest `shareCredentialsVersion` that is understood.
 const NEWEST_VERSION: u64 = 2;
@@ -16,12 +17,6 @@ const NEWEST_VERSION: u64 = 2;
 pub struct Profile {
     pub(super) endpoint: Url,
     pub(super) credentials: Credentials,
-}
-
-#[derive(Clone)]
-pub(super) enum Credentials {
-    Bearer { token: String, expires_ms: Option<i64> },
-    OAuth { token_endpoint: Url, client_id: String, client_secret: String, scope: Option<String> },
 }
 
 impl Profile {

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, SecondsFormat};
 use deltaic_protocol::{Error, ErrorKind, Result, ResultExt, Version, err};
+use deltaic_storage::http::{BodyStream, Method, Reply, Request};
 use futures::StreamExt;
 use serde_json::{Map, Value, json};
 
@@ -10,7 +11,6 @@ use super::manifest::ManifestBuilder;
 use super::page::Page;
 use super::wire::EndStream;
 use super::{Manifest, SharedTable};
-use crate::http::{BodyStream, Method, Reply, Request};
 
 const CAPABILITIES_HEADER: &str = "delta-sharing-capabilities";
 const CAPABILITIES: &str = "responseformat=delta,parquet;readerfeatures=deletionvectors,\
@@ -121,14 +121,8 @@ impl SharedTable {
     /// One whole page. A reply that is cut short is dropped and asked for again.
     async fn page(&self, request: Request) -> Result<(ManifestBuilder, EndStream)> {
         let http = self.client.http();
-        let mut retries = http.retries(&request);
-        loop {
-            let reply = http.start(&request, &mut retries).await?;
-            match read_page(reply, &request).await {
-                Ok(page) => return Ok(page),
-                Err(error) => retries.wait_after(error, None).await?,
-            }
-        }
+        let attempt = || async { Ok(read_page(http.try_start(&request).await?, &request).await?) };
+        http.retry(attempt).await
     }
 }
 

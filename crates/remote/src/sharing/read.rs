@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use deltaic_expr::Expr;
-use deltaic_protocol::{Result, Version, bail};
+use deltaic_protocol::{Result, ResultExt, Version, bail};
 use deltaic_scan::{FileTask, ScanOptions, Scanner, change_tasks, check_columns_kept};
 use deltaic_stats::Pruner;
+use deltaic_storage::http::public_url;
 
 use super::hints::json_hint;
 use super::signed::SignedFiles;
@@ -32,6 +33,7 @@ impl SharedTable {
         query.limit_hint = options.limit.filter(|_| options.predicate.is_none());
         let predicate = options.predicate.as_ref().filter(|_| !options.changes);
         let (manifest, files_skipped) = self.matching_files(&mut query, predicate).await?;
+        check_partition_values(&manifest).context(|| self.name())?;
         let (tasks, version) = match options.changes {
             true => tasks_of_changes(&manifest)?,
             false => (manifest.files.iter().map(|f| f.to_add().into()).collect(), manifest.version),
@@ -78,6 +80,7 @@ impl SharedTable {
         let on_table = ScanOptions { predicate: predicate.cloned(), ..ScanOptions::default() };
         on_table.schema(&manifest.config)?;
         if let Some(condition) = on_table.condition_on(&manifest.config) {
+            check_partition_values(&manifest).context(|| self.name())?;
             let adds: Vec<_> = manifest.files.iter().map(|file| file.to_add()).collect();
             let keep = Pruner::new(&condition, &manifest.config)?.keep_files(&adds)?;
             let mut keep = keep.iter();
@@ -100,6 +103,19 @@ impl SharedTable {
             );
         }
         answer
+    }
+}
+
+/// Partition values are only in the answer, so a file without them would read as all null.
+fn check_partition_values(manifest: &Manifest) -> Result<()> {
+    let is_partitioned = !manifest.config.partition_columns().is_empty();
+    match manifest.files.iter().find(|file| is_partitioned && file.partition_values.is_none()) {
+        Some(file) => bail!(
+            Corrupt,
+            "the table is partitioned, but the server gives no `partitionValues` for the file {}",
+            public_url(&file.url)
+        ),
+        None => Ok(()),
     }
 }
 

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use deltaic_protocol::{LogPath, Result, Version, bail, err};
+use deltaic_protocol::{Error, LogPath, Result, Version, bail, err};
+use deltaic_storage::http::{MAX_REPLY_BYTES, Reply, Request, public_url};
 use deltaic_storage::{FileSource, RangeReader, StoredFile, detached};
 use tokio::sync::Mutex;
 
 use super::{Manifest, Moment, Query, SharedTable};
-use crate::http::{MAX_REPLY_BYTES, Reply, Request, public_url};
 
 /// A URL is renewed this long before its stated end.
 const RENEW_EARLY_MS: i64 = 30_000;
@@ -109,17 +109,26 @@ impl SignedFiles {
         Ok(current.clone())
     }
 
+    /// Asks by the refresh token, then by the version, then for the newest, until ours comes.
+    ///
+    /// A token may have expired with the URLs, or not hold its version. Without history sharing no
+    /// version can be named, but the newest may still be ours.
     async fn ask_again(&self, refresh_token: Option<String>) -> Result<Manifest> {
         let Inner { table, query, version, .. } = &*self.0;
+        let is_refusal = |error: &Error| matches!(error.status(), Some(400 | 403 | 404 | 410));
+        if refresh_token.is_some() && query.changes_from.is_none() {
+            match table.query(&Query { refresh_token, ..query.clone() }).await {
+                Ok(manifest) if manifest.version == *version => return Ok(manifest),
+                Err(error) if !is_refusal(&error) => return Err(error),
+                _ => {}
+            }
+        }
         let manifest = if query.changes_from.is_some() {
             table.query(query).await?
-        } else if refresh_token.is_some() {
-            table.query(&Query { refresh_token, ..query.clone() }).await?
         } else {
             match table.query(&Query { at: Some(Moment::Version(*version)), ..query.clone() }).await
             {
-                // Without history sharing no version can be named, but the newest may still be ours.
-                Err(error) if query.at.is_none() && matches!(error.status(), Some(400 | 403)) => {
+                Err(error) if query.at.is_none() && is_refusal(&error) => {
                     table.query(query).await?
                 }
                 answer => answer?,

@@ -1,75 +1,144 @@
-//! HTTP clients that load the system's TLS roots only when they first need them.
-//!
-//! Loading takes tens of milliseconds, and a store's builder asks for several clients.
+//! Puts `object_store`'s requests through our HTTP layer, so that its retries and redirects apply.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use deltaic_protocol::{Error, ErrorKind, Result, err};
+use http::{Method, StatusCode};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
-    ReqwestConnector,
 };
-use object_store::{ClientConfigKey, ClientOptions, Result};
+use object_store::{ClientConfigKey, ClientOptions, RetryConfig};
 
-#[derive(Debug)]
-pub(super) struct LazyConnector;
+use super::replies;
+use crate::Context;
+use crate::http::{
+    Connections, Failure, Http, MAX_REPLY_BYTES, Retry, RetryPolicy, Secrets, collect,
+};
+use crate::object_error::{root_cause, summarize};
+use crate::settings::Settings;
 
-impl HttpConnector for LazyConnector {
-    fn connect(&self, options: &ClientOptions) -> Result<HttpClient> {
-        let client = LazyClient { options: options.clone(), built: Mutex::default() };
-        // Cheap, and it reports a bad option now.
-        client.build(false)?;
-        Ok(HttpClient::new(client))
+/// The headers that make a put conditional, on S3 and Azure and on GCS.
+const CONDITIONS: [&str; 2] = ["if-none-match", "x-goog-if-generation-match"];
+
+#[derive(Clone, Debug)]
+pub(super) struct Connector {
+    http: Http,
+    downloads: Arc<RetryConfig>,
+    allows_http: bool,
+}
+
+impl Connector {
+    pub fn new(client: HttpClient, settings: &Settings, context: &Context) -> Result<Self> {
+        Self::with_policy(client, RetryPolicy::of(settings)?, settings, context)
+    }
+
+    /// Off a cloud machine there is no metadata service, and the user should hear so at once.
+    #[cfg(any(feature = "azure", feature = "gcp"))]
+    pub fn to_metadata(settings: &Settings, context: &Context) -> Result<Self> {
+        let policy = RetryPolicy { brief_retries: 1, ..RetryPolicy::of(settings)? };
+        Self::with_policy(Connections::to_metadata(settings, context), policy, settings, context)
+    }
+
+    fn with_policy(
+        client: HttpClient,
+        policy: RetryPolicy,
+        settings: &Settings,
+        context: &Context,
+    ) -> Result<Self> {
+        Ok(Self {
+            http: Http::for_store(client, policy, context),
+            downloads: Arc::new(policy.for_downloads()),
+            allows_http: settings.is_on("allow_http")?,
+        })
+    }
+
+    pub fn retry_config(&self) -> RetryConfig {
+        RetryConfig::clone(&self.downloads)
+    }
+
+    /// Whatever `object_store` would retry comes back as an error, which it does not.
+    pub async fn send(&self, request: HttpRequest) -> Result<HttpResponse> {
+        if request.uri().scheme_str() == Some("http") && !self.allows_http {
+            return Err(err!(
+                InvalidInput,
+                "the address is not HTTPS, and `allow_http` is not set"
+            ));
+        }
+        // After a conditional put that may have landed, the caller has to look before it goes on.
+        let is_conditional = request.method() == Method::PUT
+            && CONDITIONS.iter().any(|name| request.headers().contains_key(*name));
+        let attempt = || async {
+            let attempted = self.attempt(&request).await;
+            if is_conditional { attempted.map_err(Failure::at_most_once) } else { attempted }
+        };
+        self.http.retry(attempt).await.map_err(|error| match error.kind() {
+            ErrorKind::Transport | ErrorKind::Request => error.with_kind(ErrorKind::Storage),
+            _ => error,
+        })
+    }
+
+    async fn attempt(&self, request: &HttpRequest) -> Result<HttpResponse, Failure> {
+        let reply = self.http.call(request.clone()).await?;
+        let (method, status) = (request.method(), reply.status());
+        let is_listing = request.uri().query().is_some_and(is_listing);
+        if status.is_success() && !is_listing && method != Method::POST {
+            return Ok(reply);
+        }
+        let (head, body) = reply.into_parts();
+        let body = collect(body.bytes_stream(), &head.headers, MAX_REPLY_BYTES).await;
+        let body = body.map_err(|error| {
+            let error = err!(Storage, "the reply is cut short: {}", root_cause(&error));
+            Failure::new(error, Retry::Patiently)
+        })?;
+        let text = String::from_utf8_lossy(&body);
+        let mended = if !status.is_success() {
+            let text = Secrets::of(request).scrub(&text);
+            let failure =
+                self.http.refused(refusal(status, &text), status.as_u16(), &head.headers, &text);
+            if failure.retry != Retry::Never || status.is_server_error() {
+                return Err(failure);
+            }
+            Some(text)
+        } else if is_listing {
+            if !replies::is_whole_listing(&text) {
+                let error = err!(Storage, "the reply is not a whole listing");
+                return Err(Failure::new(error, Retry::Briefly));
+            }
+            replies::without_unusable_names(&text)
+        } else if replies::reports_passing_fault(&text) {
+            return Err(Failure::new(refusal(status, &text), Retry::Patiently));
+        } else {
+            replies::with_fault_words_escaped(&text)
+        };
+        let body = mended.map_or_else(|| body.clone(), Bytes::from);
+        Ok(HttpResponse::from_parts(head, body.into()))
     }
 }
 
-#[derive(Debug)]
-struct LazyClient {
-    options: ClientOptions,
-    /// The client, the process that built it, and whether it has the roots.
-    built: Mutex<Option<(HttpClient, u32, bool)>>,
+fn is_listing(query: &str) -> bool {
+    query.split('&').any(|pair| matches!(pair, "list-type=2" | "comp=list"))
 }
 
-impl LazyClient {
-    fn build(&self, with_roots: bool) -> Result<HttpClient> {
-        let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
-        let process = std::process::id();
-        match &*built {
-            // A forked child must not use, or close, its parent's connections.
-            Some((_, owner, _)) if *owner != process => std::mem::forget(built.take()),
-            Some((client, _, has_roots)) if *has_roots || !with_roots => return Ok(client.clone()),
-            _ => {}
-        }
-        let mut options = self.options.clone();
-        if !with_roots {
-            options = options.with_no_system_certificates(true);
-        }
-        let client = ReqwestConnector::default().connect(&options)?;
-        Ok(built.insert((client, process, with_roots)).0.clone())
+fn refusal(status: StatusCode, body: &str) -> Error {
+    let gist = summarize(body);
+    let separator = if gist.is_empty() { "" } else { ": " };
+    err!(Storage, "the store answers {status}{separator}{gist}").with_reply(status.as_u16(), gist)
+}
+
+impl HttpConnector for Connector {
+    /// Of `options`, only one is `object_store`'s own: it allows HTTP for emulators and metadata.
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        let allowed = options.get_config_value(&ClientConfigKey::AllowHttp);
+        let allows_http = self.allows_http || allowed.as_deref() == Some("true");
+        Ok(HttpClient::new(Self { allows_http, ..self.clone() }))
     }
 }
 
 #[async_trait]
-impl HttpService for LazyClient {
+impl HttpService for Connector {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let needs_roots = request.uri().scheme_str() != Some("http")
-            || self.options.get_config_value(&ClientConfigKey::ProxyUrl).is_some();
-        let client =
-            self.build(needs_roots).map_err(|e| HttpError::new(HttpErrorKind::Unknown, e))?;
-        let is_repeatable = request.uri().query().is_some_and(is_repeatable_post);
-        client.execute(request).await.map_err(|error| match error.kind() {
-            HttpErrorKind::Interrupted | HttpErrorKind::Timeout if is_repeatable => {
-                HttpError::new(HttpErrorKind::Request, error)
-            }
-            _ => error,
-        })
+        self.send(request).await.map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))
     }
-}
-
-/// Bulk deletes and the start of an upload. object_store does not repeat a POST whose connection
-/// was reset, and MinIO resets the connection that carried a refused put.
-fn is_repeatable_post(query: &str) -> bool {
-    query
-        .split('&')
-        .any(|pair| matches!(pair.trim_end_matches('='), "delete" | "uploads" | "comp=batch"))
 }

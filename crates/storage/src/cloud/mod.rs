@@ -7,6 +7,7 @@ pub(crate) mod azure;
 mod connector;
 #[cfg(feature = "gcp")]
 pub(crate) mod gcp;
+mod replies;
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,40 +16,16 @@ use async_trait::async_trait;
 use deltaic_protocol::{Error, Result, bail, err};
 use futures::future::BoxFuture;
 use object_store::list::PaginatedListStore;
-use object_store::{ClientOptions, CredentialProvider, ObjectStore, RetryConfig};
+use object_store::{CredentialProvider, ObjectStore};
 use url::Url;
 
-use self::connector::LazyConnector;
 use crate::credentials::{Provider, Renewing, Secret};
 use crate::object::ObjectBackend;
 use crate::object_error::summarize;
-use crate::settings::{DEFAULT_READ_TIMEOUT, DEFAULT_TIMEOUT, Settings};
+use crate::settings::Settings;
 use crate::{Context, location};
 
 type StoreCredentials<T> = Arc<dyn CredentialProvider<Credential = T>>;
-
-fn client_options(settings: &Settings) -> Result<ClientOptions> {
-    // Read here for an error that names the option.
-    settings.duration("connect_timeout")?;
-    let options = ClientOptions::new()
-        .with_user_agent(http::HeaderValue::from_static(concat!(
-            "deltaic/",
-            env!("CARGO_PKG_VERSION")
-        )))
-        .with_timeout(settings.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT))
-        .with_read_timeout(settings.duration("read_timeout")?.unwrap_or(DEFAULT_READ_TIMEOUT));
-    Ok(settings.known().fold(options, |options, (key, value)| options.with_config(key, value)))
-}
-
-fn retry_config(settings: &Settings) -> Result<RetryConfig> {
-    let (max_retries, retry_timeout) = settings.retries()?;
-    Ok(RetryConfig { max_retries, retry_timeout, ..RetryConfig::default() })
-}
-
-/// Off a cloud machine there is no metadata service, and the user should hear so at once.
-fn metadata_retry_config() -> RetryConfig {
-    RetryConfig { max_retries: 2, ..RetryConfig::default() }
-}
 
 /// Checks the endpoint in the setting `name`, if any. One that says `http://` allows HTTP.
 fn take_in_endpoint(settings: &mut Settings, name: &str) -> Result<Option<String>> {
@@ -94,10 +71,13 @@ fn backend(
     store: impl ObjectStore + PaginatedListStore,
     url: &Url,
     own_endpoint: bool,
+    settings: &Settings,
     context: &Context,
 ) -> ObjectBackend {
     let store = Arc::new(store);
-    let backend = ObjectBackend::new(store.clone(), url).with_pages(Some(store));
+    let backend = ObjectBackend::new(store.clone(), url)
+        .with_pages(Some(store))
+        .with_write_refusal(settings.write_refusal.clone());
     if own_endpoint { backend.distrusted(context) } else { backend }
 }
 
@@ -134,6 +114,7 @@ fn renewing<T: Send + Sync + 'static>(
 }
 
 /// The machine's own identity, whose absence is reported with the `advice`.
+#[cfg(any(feature = "azure", feature = "gcp"))]
 fn last_resort<T: Send + Sync + 'static>(
     machine: StoreCredentials<T>,
     advice: &'static str,
@@ -142,7 +123,7 @@ fn last_resort<T: Send + Sync + 'static>(
         let machine = machine.clone();
         Box::pin(async move {
             machine.get_credential().await.map_err(|error| {
-                let cause = summarize(&error.to_string());
+                let cause = summarize(&crate::object_error::root_cause(&error));
                 err!(
                     PermissionDenied,
                     "{advice}. The machine's metadata service gave none: {cause}"

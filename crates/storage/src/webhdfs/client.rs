@@ -1,23 +1,32 @@
-//! Requests to a name node: authentication, the redirect to a data node, retries and errors.
+//! Requests to a name node or to HttpFS: who we are, the step to a data node, and errors.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use deltaic_protocol::{Error, ErrorKind, Result, bail, err};
+use deltaic_protocol::{Error, ErrorKind, Result, bail, err, remedy};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use reqwest::{Method, Response, StatusCode, header};
 use serde_json::Value;
 use url::Url;
 
 use crate::credentials::{Renewing, Secret};
+use crate::http::{Connections, Failure, Http, Method, Reply, Request, Retry, RetryPolicy};
 use crate::object_error::summarize;
-use crate::settings::{DEFAULT_READ_TIMEOUT, DEFAULT_TIMEOUT, Settings};
+use crate::settings::Settings;
 use crate::{Context, location};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const LONGEST_BACKOFF_MS: u64 = 5_000;
+
+const ANOTHER_USER: &str = concat!(
+    ". For a user with this access, set ",
+    remedy!(option("webhdfs_user", ..)),
+    " or ",
+    remedy!(option("webhdfs_delegation_token", ..))
+);
+
+const NOT_TRUSTED: &str = concat!(
+    ". A log or a catalog named this host, so it gets a delegation token only if it is in ",
+    remedy!(option("trusted_hosts", ..))
+);
 
 /// One operation on one path.
 pub(super) struct Call<'a> {
@@ -40,11 +49,6 @@ impl<'a> Call<'a> {
     }
 }
 
-struct Failure {
-    error: Error,
-    retry: bool,
-}
-
 pub(super) struct Client {
     /// `http://host:port/webhdfs/v1`.
     base: String,
@@ -52,33 +56,24 @@ pub(super) struct Client {
     user: Option<String>,
     token: Option<String>,
     renewing: Option<Arc<Renewing>>,
-    timeouts: [Duration; 3],
-    retries: (usize, Duration),
-    /// Built on first use, and again in a forked child.
-    http: Mutex<Option<(u32, reqwest::Client)>>,
+    is_token_withheld: bool,
+    http: Http,
     pub context: Context,
 }
 
 impl Client {
     pub fn new(url: &Url, settings: &Settings, context: &Context) -> Result<Self> {
-        let (scheme, port) =
-            if url.scheme() == "swebhdfs" { ("https", 9871) } else { ("http", 9870) };
-        let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(port));
         let in_url = percent_decode_str(url.username()).decode_utf8_lossy();
         let user = Some(&*in_url).filter(|user| !user.is_empty()).or(settings.get("webhdfs_user"));
+        let connections = Connections::open(settings, context)?;
         Ok(Self {
-            base: format!("{scheme}://{host}:{port}/webhdfs/v1"),
+            base: format!("{}/webhdfs/v1", location::webhdfs_server(url)),
             name: location::bucket(url),
             user: user.or(settings.variable("HADOOP_USER_NAME")).map(str::to_owned),
             token: settings.get("webhdfs_delegation_token").map(str::to_owned),
             renewing: settings.provider.clone().map(|provider| Renewing::new(provider, context)),
-            timeouts: [
-                settings.duration("connect_timeout")?.unwrap_or(CONNECT_TIMEOUT),
-                settings.duration("read_timeout")?.unwrap_or(DEFAULT_READ_TIMEOUT),
-                settings.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT),
-            ],
-            retries: settings.retries()?,
-            http: Mutex::new(None),
+            is_token_withheld: settings.is_withheld,
+            http: Http::for_store(connections, RetryPolicy::of(settings)?, context),
             context: context.clone(),
         })
     }
@@ -90,22 +85,18 @@ impl Client {
 
     /// The body of the reply. A missing path is `NotFound`.
     pub async fn call(&self, call: Call<'_>) -> Result<Bytes> {
-        let (max_retries, patience) = self.retries;
-        let started = tokio::time::Instant::now();
-        let mut retries = 0;
-        loop {
+        let attempt = || async {
             let url = self.url(&call).await?;
-            let failure = match self.attempt(&call, url, self.http()?).await {
-                Ok(body) => return Ok(body),
-                Err(failure) => failure,
+            let attempted = match (call.op, &call.body) {
+                ("OPEN", _) | (_, Some(_)) => self.transfer(&call, url).await,
+                _ => self.send(&call, request(&call, url)).await,
             };
-            if !failure.retry || retries == max_retries || started.elapsed() > patience {
-                return Err(failure.error);
-            }
-            let longest = LONGEST_BACKOFF_MS.min(100 << retries.min(10));
-            self.context.sleep(Duration::from_millis(self.context.random_u64() % longest)).await;
-            retries += 1;
-        }
+            Ok(attempted?.body)
+        };
+        self.http.retry(attempt).await.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => error,
+            _ => error.context(format_args!("{} of {} failed", call.op, self.name(call.path))),
+        })
     }
 
     pub async fn json<T: serde::de::DeserializeOwned>(&self, call: Call<'_>) -> Result<T> {
@@ -137,119 +128,85 @@ impl Client {
         Url::parse(&url).map_err(|cause| err!(InvalidInput, "{} is not usable: {cause}", self.name))
     }
 
-    async fn attempt(
-        &self,
-        call: &Call<'_>,
-        url: Url,
-        http: reqwest::Client,
-    ) -> Result<Bytes, Failure> {
-        let lost = |error| self.lost(call, error);
-        let first =
-            http.request(call.method.clone(), url.clone()).header(header::CONTENT_LENGTH, 0);
-        let reply = first.send().await.map_err(lost)?;
-        if reply.status() != StatusCode::TEMPORARY_REDIRECT {
-            if reply.status().is_success() && (call.body.is_some() || call.op == "OPEN") {
-                // Whatever answered has not seen the data, or is not sending it.
-                return Err(self.failure(
-                    call,
-                    ErrorKind::Storage,
-                    "no redirect to a data node",
-                    false,
-                ));
+    /// Moves a file's bytes. The name node hands that to a data node, at an address into which it
+    /// puts the token itself: we use the address as it stands, and add nothing.
+    async fn transfer(&self, call: &Call<'_>, url: Url) -> Result<Reply, Failure> {
+        let reply = self.send(call, request(call, url.clone()).expecting_redirect()).await?;
+        if reply.status != 307 {
+            // HttpFS sends a file itself. A page is a gateway's, such as its form to sign in.
+            let is_page = reply.header("content-type").is_some_and(|it| it.contains("html"));
+            if call.body.is_some() || is_page {
+                return Err(err!(Storage, "no redirect to a data node").into());
             }
-            return self.body(call, reply).await;
+            return Ok(reply);
         }
-        let mut second = http.request(call.method.clone(), self.redirect(call, &url, &reply)?);
+        let node = reply.header("location").and_then(|location| url.join(location).ok());
+        let Some(node) = node.filter(|it| it.scheme() == "https" || it.scheme() == url.scheme())
+        else {
+            let error = err!(Storage, "the redirect has no address, or leads from HTTPS to HTTP");
+            return Err(error.into());
+        };
+        let mut second = request(call, node.clone());
         if let Some(body) = &call.body {
-            second = second
-                .header(header::CONTENT_TYPE, "application/octet-stream")
-                .header(header::CONTENT_LENGTH, body.len())
-                .body(body.clone());
+            second = Request::new(call.method.clone(), node)
+                .header("content-length", body.len().to_string())
+                .body("application/octet-stream", body.clone());
         }
-        let result = async { self.body(call, second.send().await.map_err(lost)?).await }.await;
         // An append that reaches the data node twice doubles its bytes.
-        result.map_err(|failure| Failure { retry: failure.retry && call.op != "APPEND", ..failure })
+        let sent = self.send(call, second).await;
+        if call.op == "APPEND" { sent.map_err(Failure::at_most_once) } else { sent }
     }
 
-    async fn body(&self, call: &Call<'_>, reply: Response) -> Result<Bytes, Failure> {
-        let status = reply.status();
-        let body = reply.bytes().await.map_err(|error| self.lost(call, error))?;
-        if status.is_success() { Ok(body) } else { Err(self.refusal(call, status, &body)) }
+    async fn send(&self, call: &Call<'_>, request: Request) -> Result<Reply, Failure> {
+        let failure = match self.http.try_fetch(&request).await {
+            Ok(reply) => return Ok(reply),
+            Err(failure) => failure,
+        };
+        let failure = match failure.error.status() {
+            Some(status @ 400..) => self.refusal(call, status, failure),
+            _ => Failure { error: failure.error.with_kind(ErrorKind::Storage), ..failure },
+        };
+        Err(if call.op == "CONCAT" { failure.at_most_once() } else { failure })
     }
 
-    fn redirect(&self, call: &Call<'_>, from: &Url, reply: &Response) -> Result<Url, Failure> {
-        let location = reply.headers().get(header::LOCATION).map(|value| value.as_bytes());
-        let to = location.and_then(|bytes| from.join(std::str::from_utf8(bytes).ok()?).ok());
-        to.filter(|to| to.scheme() == "https" || to.scheme() == from.scheme()).ok_or_else(|| {
-            let cause = "the redirect has no address, or leads from HTTPS to HTTP";
-            self.failure(call, ErrorKind::Storage, cause, false)
-        })
-    }
-
-    fn lost(&self, call: &Call<'_>, error: reqwest::Error) -> Failure {
-        // The host tells a name node from a data node. The rest of the URL holds the token.
-        let host = error.url().map(|url| url.authority().to_owned()).unwrap_or_default();
-        let error = error.without_url();
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |&e| e.source());
-        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        let retry = !cause.contains("certificate");
-        self.failure(call, ErrorKind::Storage, &format!("no reply from {host}: {cause}"), retry)
-    }
-
-    fn refusal(&self, call: &Call<'_>, status: StatusCode, body: &[u8]) -> Failure {
-        let reply: Value = serde_json::from_slice(body).unwrap_or_default();
+    /// The exception decides, since HttpFS sends most of them with the status 500.
+    fn refusal(&self, call: &Call<'_>, status: u16, failure: Failure) -> Failure {
+        let body = failure.error.body().unwrap_or_default();
+        let reply: Value = serde_json::from_str(body).unwrap_or_default();
         let field = |name: &str| reply["RemoteException"][name].as_str().unwrap_or_default();
-        let (exception, message) = (field("exception"), field("message").lines().next());
-        let cause = format!("{status} {exception} {}", message.unwrap_or_default());
-        let (kind, advice, retry) = match (exception, status.as_u16()) {
+        let (exception, message) = (field("exception"), field("message"));
+        let cause =
+            summarize(&format!("{status} {exception} {}", message.lines().next().unwrap_or("")));
+        let is_about_token = exception.contains("InvalidToken")
+            || (matches!(exception, "SecurityException" | "AuthenticationException")
+                && message.to_ascii_lowercase().contains("token"));
+        let advice = if self.is_token_withheld { NOT_TRUSTED } else { ANOTHER_USER };
+        let last = |error: Error| Failure::new(error, Retry::Never);
+        match (exception, status) {
             ("FileNotFoundException", _) => {
-                let error = err!(NotFound, "the file {} does not exist", self.name(call.path));
-                return Failure { error, retry: false };
+                last(err!(NotFound, "the file {} does not exist", self.name(call.path)))
             }
-            ("StandbyException", _) => (ErrorKind::Storage, ". Use the active name node", false),
-            ("RetriableException" | "SafeModeException", _) => (ErrorKind::Storage, "", true),
-            ("AccessControlException" | "SecurityException" | "InvalidToken", _)
-            | (_, 401)
-            | ("", 403) => (
-                ErrorKind::PermissionDenied,
-                ". Set `webhdfs_user` or `webhdfs_delegation_token` for a user with this access",
-                false,
-            ),
-            (_, 400) => (ErrorKind::InvalidInput, "", false),
-            (_, code) => (ErrorKind::Storage, "", code >= 500 || code == 429 || code == 408),
-        };
-        // The text of a rejected token is the secret's identifier, so it is left out.
-        let cause = if cause.to_ascii_lowercase().contains("token") {
-            format!("{status} {exception}: the delegation token is not accepted")
-        } else {
-            summarize(&cause)
-        };
-        self.failure(call, kind, &format!("{cause}{advice}"), retry)
-    }
-
-    fn failure(&self, call: &Call<'_>, kind: ErrorKind, cause: &str, retry: bool) -> Failure {
-        let message = format!("{} of {} failed: {cause}", call.op, self.name(call.path));
-        Failure { error: Error::new(kind, message), retry }
-    }
-
-    fn http(&self) -> Result<reqwest::Client> {
-        let mut slot = self.http.lock().unwrap_or_else(PoisonError::into_inner);
-        let process = std::process::id();
-        if let Some((_, client)) = slot.as_ref().filter(|(owner, _)| *owner == process) {
-            return Ok(client.clone());
+            // The message holds the secret's identifier, so it is left out.
+            _ if is_about_token => {
+                last(err!(PermissionDenied, "{exception}: the delegation token is not accepted"))
+            }
+            ("AccessControlException" | "SecurityException", _) | (_, 401) | ("", 403) => {
+                last(err!(PermissionDenied, "{cause}{advice}"))
+            }
+            ("StandbyException", _) => last(err!(Storage, "{cause}. Use the active name node")),
+            ("RetriableException" | "SafeModeException", _) => {
+                Failure::turned_away(err!(Storage, "{cause}"))
+            }
+            (_, 400) => last(err!(InvalidInput, "{cause}")),
+            ("EOFException", _) => last(err!(Storage, "{cause}")),
+            ("", _) | (_, ..500 | 501..) => Failure { error: err!(Storage, "{cause}"), ..failure },
+            // A named exception is seldom a passing one.
+            _ => Failure::new(err!(Storage, "{cause}"), Retry::Briefly),
         }
-        std::mem::forget(slot.take());
-        let [connect, read, whole] = self.timeouts;
-        let mut builder = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(connect)
-            .read_timeout(read)
-            .timeout(whole);
-        if self.base.starts_with("http:") {
-            builder = builder.tls_certs_only([]);
-        }
-        let client =
-            builder.build().map_err(|e| err!(Storage, "cannot make an HTTP client: {e}"))?;
-        Ok(slot.insert((process, client)).1.clone())
     }
+}
+
+/// A request without a body.
+fn request(call: &Call<'_>, url: Url) -> Request {
+    Request::new(call.method.clone(), url).header("content-length", "0").max_reply_bytes(usize::MAX)
 }

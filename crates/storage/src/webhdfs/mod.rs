@@ -14,7 +14,6 @@ use bytes::Bytes;
 use deltaic_protocol::{Error, ErrorKind, Result, err};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use reqwest::Method;
 use serde::Deserialize;
 use url::Url;
 
@@ -22,20 +21,12 @@ use self::client::{Call, Client};
 use self::publish::Staged;
 use crate::backend::{Backend, Parts, PutMode, is_staged};
 use crate::file::read_concurrently;
+use crate::http::Method;
 use crate::settings::Settings;
 use crate::{Context, FileMeta};
 
 const PART_SIZE: usize = 8 << 20;
 const CONCURRENT_DELETES: usize = 16;
-
-/// `name` comes without the prefix `webhdfs_`.
-pub(crate) fn canonical(name: &str) -> Option<String> {
-    match name {
-        "user" | "delegation_token" => Some(format!("webhdfs_{name}")),
-        "timeout" | "connect_timeout" | "read_timeout" => Some(name.to_owned()),
-        _ => None,
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct WebHdfs(Arc<Client>);
@@ -49,6 +40,9 @@ struct Status {
     length: u64,
     modification_time: i64,
     file_id: Option<u64>,
+    /// Whether it is erasure-coded.
+    #[serde(default)]
+    ec_bit: bool,
 }
 
 impl Status {
@@ -124,11 +118,23 @@ impl WebHdfs {
         Ok(files)
     }
 
+    async fn status(&self, path: &str) -> Result<Status> {
+        let call = Call::new(Method::GET, "GETFILESTATUS", path, &[]);
+        Ok(self.0.json::<InStatus<Status>>(call).await?.inner)
+    }
+
     async fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
         let (offset, length) = (range.start.to_string(), (range.end - range.start).to_string());
         let parameters = [("offset", offset.as_str()), ("length", length.as_str())];
         match self.0.call(Call::new(Method::GET, "OPEN", path, &parameters)).await {
-            Err(error) if error.to_string().contains("out of the range") => Ok(Bytes::new()),
+            // How a name node, and how HttpFS, refuse an offset past the end.
+            Err(error)
+                if ["out of the range", "EOFException"]
+                    .iter()
+                    .any(|it| error.to_string().contains(it)) =>
+            {
+                Ok(Bytes::new())
+            }
             result => result,
         }
     }
@@ -158,9 +164,7 @@ impl Backend for WebHdfs {
     }
 
     async fn head(&self, path: &str) -> Result<Option<FileMeta>> {
-        let reply =
-            self.0.json::<InStatus<Status>>(Call::new(Method::GET, "GETFILESTATUS", path, &[]));
-        Ok(if_present(reply.await)?.and_then(|status| status.inner.file(path.to_owned())))
+        Ok(if_present(self.status(path).await)?.and_then(|status| status.file(path.to_owned())))
     }
 
     async fn put(&self, path: &str, chunks: Vec<Bytes>, mode: PutMode) -> Result<bool> {

@@ -4,13 +4,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use deltaic_protocol::{ErrorKind, Result, bail, err};
 use futures::future::BoxFuture;
-use reqwest::Method;
 use serde_json::Value;
 use tokio::task::JoinHandle;
 
 use super::WebHdfs;
 use super::client::Call;
 use crate::backend::{Backend, Parts, PutMode};
+use crate::http::Method;
 
 pub(super) struct Staged {
     store: WebHdfs,
@@ -18,13 +18,22 @@ pub(super) struct Staged {
     target: String,
     /// The bytes sent so far, or `None` before the file is created.
     size: Option<u64>,
+    /// Known from the second part on.
+    is_erasure_coded: Option<bool>,
     in_flight: Option<JoinHandle<Result<()>>>,
 }
 
 impl Staged {
     pub fn new(store: &WebHdfs, target: &str) -> Self {
         let temporary = format!("{target}#{}", store.0.context.random_u64());
-        Self { store: store.clone(), temporary, target: target.into(), size: None, in_flight: None }
+        Self {
+            store: store.clone(),
+            temporary,
+            target: target.into(),
+            size: None,
+            is_erasure_coded: None,
+            in_flight: None,
+        }
     }
 
     /// Sends `chunks` in the background, once the part before them has arrived.
@@ -36,15 +45,18 @@ impl Staged {
         };
         let is_first = self.size.is_none();
         *self.size.get_or_insert(0) += body.len() as u64;
-        let (client, path) = (self.store.0.clone(), self.temporary.clone());
-        self.in_flight = Some(tokio::spawn(async move {
-            let call = match is_first {
-                // The name is ours alone, so a retry may overwrite.
-                true => Call::new(Method::PUT, "CREATE", &path, &[("overwrite", "true")]),
-                false => Call::new(Method::POST, "APPEND", &path, &[]),
-            };
-            client.call(Call { body: Some(body), ..call }).await.map(drop)
-        }));
+        if !is_first && self.is_erasure_coded.is_none() {
+            self.is_erasure_coded = Some(self.store.status(&self.temporary).await?.ec_bit);
+        }
+        let (store, path) = (self.store.clone(), self.temporary.clone());
+        self.in_flight = Some(match self.is_erasure_coded {
+            None => tokio::spawn(async move { create(&store, &path, body).await }),
+            Some(false) => tokio::spawn(async move {
+                let call = Call::new(Method::POST, "APPEND", &path, &[]);
+                store.0.call(Call { body: Some(body), ..call }).await.map(drop)
+            }),
+            Some(true) => tokio::spawn(async move { concatenate(&store, &path, body).await }),
+        });
         Ok(())
     }
 
@@ -103,6 +115,37 @@ impl Staged {
             .await
             .map_err(|cause| err!(Internal, "a part of {} was not sent: {cause}", self.target))?
     }
+}
+
+/// The name is ours alone, so a retry may overwrite.
+async fn create(store: &WebHdfs, path: &str, body: Bytes) -> Result<()> {
+    let call = Call::new(Method::PUT, "CREATE", path, &[("overwrite", "true")]);
+    store.0.call(Call { body: Some(body), ..call }).await.map(drop)
+}
+
+/// An erasure-coded file refuses APPEND, but takes over the blocks of another file in its folder.
+async fn concatenate(store: &WebHdfs, path: &str, body: Bytes) -> Result<()> {
+    if path.contains(',') {
+        bail!(
+            Unsupported,
+            "{} is erasure-coded and has a comma in its path, so WebHDFS cannot write more than \
+             8 MiB of it: set a smaller target file size, or have the folder replicated",
+            store.0.name(path)
+        );
+    }
+    let part = format!("{path}#{}", store.0.context.random_u64());
+    let source = format!("/{part}");
+    let mut joined = create(store, &part, body).await;
+    if joined.is_ok() {
+        let parameters = [("sources", source.as_str())];
+        joined = store.0.call(Call::new(Method::POST, "CONCAT", path, &parameters)).await.map(drop);
+    }
+    if joined.is_err()
+        && let Err(error) = store.remove(&part).await
+    {
+        tracing::debug!("a temporary file is left for vacuum: {error}");
+    }
+    joined
 }
 
 #[async_trait]

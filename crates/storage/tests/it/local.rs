@@ -41,11 +41,16 @@ fn a_bad_location_or_option_is_refused_without_repeating_a_secret() {
     let cases = [
         ("", None, "is empty"),
         ("ftp://host/t", None, "`ftp` URLs are not supported"),
+        ("dbfs:/mnt/t", None, "only Databricks can read"),
+        ("s3:/bucket/t", None, "a URL begins with `s3://`"),
         ("s3://key:hidden@bucket/t", None, "takes no password"),
         ("az://container/t?sig=hidden", None, "takes no password"),
         ("file://host/t", None, "not a local path"),
         ("t", Some("aws_regoin"), "`aws_regoin` is not a storage option"),
         ("s3://bucket/t", Some("account_key"), "`account_key` is not a storage option for `s3`"),
+        ("t", Some("AWS_S3_LOCKING_PROVIDER"), "cannot see a lock in DynamoDB"),
+        ("t", Some("DELTA_DYNAMO_TABLE_NAME"), "cannot see a lock in DynamoDB"),
+        ("t", Some("backoff_config.base"), "one policy for retries"),
     ];
     for (location, option, expected) in cases {
         let options: StorageOptions = option.map(|name| (name, "hidden")).into_iter().collect();

@@ -16,12 +16,21 @@ use crate::scan::sorted;
 
 const HOUR_MS: i64 = 3_600_000;
 
+#[derive(Clone, Copy, PartialEq)]
+enum TokenFlaw {
+    Expired,
+    Ignored,
+}
+
 /// What the mock shares, and how it behaves.
 struct Provider {
     folder: TempDir,
     version: u64,
     is_parquet_format: bool,
     gives_refresh_tokens: bool,
+    /// The reference server's token does not hold its version, and expires with the URLs.
+    token_flaw: Option<TokenFlaw>,
+    omits_partition_values: bool,
     shares_history: bool,
     /// URLs of an earlier generation have expired.
     generation: u64,
@@ -36,6 +45,10 @@ impl Provider {
         }
         let asked = body(request);
         let by_token = asked["refreshToken"].as_str().and_then(|token| token.parse().ok());
+        if by_token.is_some() && self.token_flaw == Some(TokenFlaw::Expired) {
+            return Reply::new(400, "The refresh token has expired. Please restart the query.");
+        }
+        let by_token = by_token.filter(|_| self.token_flaw.is_none());
         if asked["version"].is_u64() && !self.shares_history {
             return Reply::new(400, "history is not shared");
         }
@@ -79,6 +92,9 @@ impl Provider {
         let url =
             |path: &str| json!(format!("http://{host}/files/{path}?signature={}", self.generation));
         let id = action["path"].take();
+        if self.omits_partition_values {
+            action["partitionValues"].take();
+        }
         let mut line = json!({"id": id, "version": version, "timestamp": 1000 * version});
         line["expirationTimestamp"] = json!(HOUR_MS);
         if self.is_parquet_format {
@@ -152,6 +168,8 @@ impl Shared {
             version: 2,
             is_parquet_format,
             gives_refresh_tokens: true,
+            token_flaw: None,
+            omits_partition_values: false,
             shares_history: true,
             generation: 0,
             reads_until_expiry: None,
@@ -228,6 +246,39 @@ async fn urls_that_expire_in_mid_read_are_renewed_once_and_for_the_same_version(
         };
         let queries = Vec::from_iter(shared.server.requests("/query").iter().map(body));
         assert_eq!(queries, [json!({"includeRefreshToken": true}), renewal]);
+    }
+}
+
+/// As in the reference server's `DeltaSharedTableKernel.query` and `ServerConfig.refreshTokenTtlMs`.
+#[tokio::test]
+async fn a_refresh_token_that_fails_or_gives_a_newer_version_is_followed_by_the_version_itself() {
+    for flaw in [TokenFlaw::Expired, TokenFlaw::Ignored] {
+        let shared = Shared::new(false).await;
+        shared.provider().token_flaw = Some(flaw);
+        shared.provider().reads_until_expiry = Some(1);
+        assert_eq!(sorted(table_on(&shared.server).scan()).await, ROWS);
+        let queries = Vec::from_iter(shared.server.requests("/query").iter().map(body));
+        assert_eq!(queries[2..], [json!({"version": 2})]);
+    }
+}
+
+/// The protocol requires `partitionValues` of every kind of file.
+#[tokio::test]
+async fn a_file_without_partition_values_is_refused_and_not_read_as_nulls() {
+    for is_parquet_format in [true, false] {
+        let shared = Shared::new(is_parquet_format).await;
+        shared.provider().omits_partition_values = true;
+        let table = table_on(&shared.server);
+        let errors = [
+            table.scan().await.err(),
+            table.scan().filter("p = 'a'").await.err(),
+            table.changes(1..=3).await.err(),
+            table.files(Some("p = 'a'")).await.err(),
+        ];
+        for error in errors.map(Option::unwrap) {
+            assert_eq!(error.kind(), ErrorKind::Corrupt);
+            assert!(error.to_string().contains("no `partitionValues`"), "{error}");
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Commits to a catalog-managed table: stage a file, have it ratified, publish it.
 
+use std::future::ready;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,6 +10,7 @@ use deltaic_log::{
 };
 use deltaic_protocol::{Action, Error, Metadata, Result, Version, err};
 use deltaic_storage::TableStore;
+use deltaic_storage::http::{Failure, Retry};
 use serde_json::json;
 
 use super::client::Client;
@@ -73,10 +75,39 @@ impl UnityCommitter {
         }
         let Some(version) = published else { return Ok(()) };
         let update = json!({ "action": "set-latest-backfilled-version", "latest-published-version": version });
-        if let Err(error) = self.client.update(&self.table_id, &[update]).await {
+        // The commit has been made, and must not wait for this.
+        let no_retry = |failure: Failure| ready(Failure::new(failure.error, Retry::Never));
+        if let Err(error) = self.client.update(&self.table_id, &[update], no_retry).await {
             tracing::debug!("the next commit will report version {version} as published: {error}");
         }
         Ok(())
+    }
+
+    /// Whether a refused commit may be sent again, after doing what that takes.
+    async fn judge(&self, failure: Failure) -> Failure {
+        let says = |text: &str| failure.error.body().is_some_and(|body| body.contains(text));
+        let cleared = match failure.error.status() {
+            // Either another table has the name now, or the wait for the table's lock ran out.
+            Some(409) if says("UpdateRequirement") => self.ratified().await.map(drop),
+            // The catalog may hold as many unpublished commits as it will.
+            Some(429)
+                if ["ResourceExhausted", "RESOURCE_EXHAUSTED", "backfill"]
+                    .into_iter()
+                    .any(says) =>
+            {
+                self.publish_up_to(Version::MAX, None).await
+            }
+            Some(429) => Ok(()),
+            _ => return failure,
+        };
+        match cleared {
+            Ok(()) => {
+                // It has no status, by which it would pass for a lost race or an open outcome.
+                let error = err!(Request, "the catalog is too busy to commit: {}", failure.error);
+                Failure { asked_wait: failure.asked_wait, ..Failure::turned_away(error) }
+            }
+            Err(error) => Failure::new(error, Retry::Never),
+        }
     }
 }
 
@@ -101,17 +132,10 @@ impl Committer for UnityCommitter {
             },
         }));
         self.store.put(&format!("{STAGED_DIRECTORY}/{name}"), proposal.bytes.clone()).await?;
-        let Err(error) = self.client.update(&self.table_id, &updates).await else {
-            return Ok(true);
-        };
-        match error.status() {
-            Some(409) if error.body().is_some_and(|b| b.contains("UpdateRequirement")) => {
-                Err(replaced())
-            }
-            Some(409) => Ok(false),
-            // The catalog holds as many unpublished commits as it will. The caller sends again.
-            Some(429) => self.publish_up_to(Version::MAX, None).await.and(Err(error)),
-            _ => Err(error),
+        match self.client.update(&self.table_id, &updates, |failure| self.judge(failure)).await {
+            Ok(()) => Ok(true),
+            Err(error) if error.status() == Some(409) => Ok(false),
+            Err(error) => Err(error),
         }
     }
 

@@ -1,11 +1,14 @@
 //! Unity Catalog.
 //!
-//! `client` makes the calls, `committer` commits to a catalog-managed table, and `updates` tells
-//! the catalog what a commit changes about the table.
+//! `client` makes the calls to the `server`, and `vending` gets credentials for a table's storage.
+//! `committer` commits to a catalog-managed table, and `updates` tells the catalog what a commit
+//! changes about the table.
 
 mod client;
 mod committer;
+mod server;
 mod updates;
+mod vending;
 
 use std::sync::Arc;
 
@@ -15,6 +18,7 @@ use deltaic_storage::{Context, StorageOptions, has_own_credentials};
 
 use self::client::Client;
 use self::committer::UnityCommitter;
+use self::vending::Vendor;
 use super::{Located, name_parts};
 
 /// How the catalog's copy of the properties shows the table feature, by its two names.
@@ -26,7 +30,7 @@ pub(super) async fn locate(
     options: &StorageOptions,
     context: &Context,
 ) -> Result<Located> {
-    let vend = match options.get("unity_vend_credentials") {
+    let vend = match options.get("unity_vend_credentials").map(str::to_ascii_lowercase).as_deref() {
         None | Some("true") => true,
         Some("false") => false,
         Some(other) => {
@@ -44,13 +48,15 @@ pub(super) async fn locate(
             format.unwrap_or("a view")
         );
     };
-    let mut located = Located::at(location, options);
+    let mut located = Located::from_catalog(location, options)?;
     if vend && !has_own_credentials(location, &located.options)? {
-        let (client, id) = (client.clone(), table.table_id.clone());
-        located.options = located.options.with_credentials(move || {
-            let (client, id) = (client.clone(), id.clone());
-            async move { client.credentials(&id).await }
-        });
+        let vendor = Vendor {
+            client: client.clone(),
+            table_id: table.table_id.clone(),
+            location: location.clone(),
+            write_refusal: Default::default(),
+        };
+        located.options = vendor.add_to(located.options);
     }
     let properties = table.properties.unwrap_or_default();
     if MANAGED_PROPERTIES.iter().any(|name| properties.contains_key(*name)) {

@@ -1,60 +1,159 @@
-//! The profiles in `~/.aws/config` and `~/.aws/credentials`.
+//! The profiles in `~/.aws/config` and `~/.aws/credentials`, which the AWS SDK parses.
 
-use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use deltaic_protocol::{Result, bail};
+use aws_config::profile::{Profile, ProfileSet};
+use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
+use aws_runtime::env_config::property::PropertiesKey;
+use aws_types::os_shim_internal::{Env, Fs};
+use deltaic_protocol::{Result, bail, err};
+use futures::FutureExt;
 
+use crate::object_error::{root_cause, summarize};
 use crate::settings::Settings;
 
-pub(super) type Profile = BTreeMap<String, String>;
-pub(super) type Profiles = BTreeMap<String, Profile>;
-
-/// Reads both files, either of which may be missing. The credentials file wins.
-pub(super) fn load(settings: &Settings) -> Result<Profiles> {
-    let home = settings.variable("HOME").or_else(|| settings.variable("USERPROFILE"));
-    let mut profiles = Profiles::new();
-    for (setting, name) in
-        [("aws_config_file", "config"), ("aws_shared_credentials_file", "credentials")]
-    {
-        let usual = || Some(Path::new(home?).join(".aws").join(name));
-        let Some(path) = settings.get(setting).map(PathBuf::from).or_else(usual) else { continue };
-        match std::fs::read_to_string(&path) {
-            Ok(text) => parse(&text, &mut profiles),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
-            // A container often inherits a home that it may not read.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied && !settings.has(setting) => {
-            }
-            Err(error) => bail!(InvalidInput, "cannot read {}: {error}", path.display()),
-        }
-    }
-    Ok(profiles)
+pub(super) struct Profiles {
+    /// The one that is in use.
+    pub name: String,
+    config: String,
+    credentials: String,
+    parsed: ProfileSet,
 }
 
-fn parse(text: &str, profiles: &mut Profiles) {
-    let mut section = None;
-    // The indentation of a key without a value, such as `s3 =`, whose sub-keys are not ours.
-    let mut nested_under = None;
-    for raw in text.trim_start_matches('\u{feff}').lines() {
-        let line = raw.trim();
-        let indent = raw.len() - raw.trim_start().len();
-        if line.is_empty()
-            || line.starts_with(['#', ';'])
-            || nested_under.is_some_and(|n| indent > n)
-        {
-            continue;
-        }
-        nested_under = None;
-        if let Some((header, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            let name = header.trim().strip_prefix("profile ").unwrap_or(header).trim();
-            section = Some(profiles.entry(name.trim_matches('"').to_owned()).or_default());
-        } else if let (Some(profile), Some((key, value))) = (&mut section, line.split_once('=')) {
-            match value.trim() {
-                "" => nested_under = Some(indent),
-                value => drop(profile.insert(key.trim().to_ascii_lowercase(), value.to_owned())),
+impl Profiles {
+    /// Reads both files, either of which may be missing.
+    pub fn load(settings: &Settings) -> Result<Self> {
+        let name = settings.get("aws_profile").or(settings.variable("AWS_PROFILE"));
+        let name = name.unwrap_or("default").to_owned();
+        let config = read(settings, "aws_config_file", "config")?;
+        let credentials = read(settings, "aws_shared_credentials_file", "credentials")?;
+        let files = in_memory(&config, &credentials);
+        // With the texts in memory there is nothing to wait for.
+        let parsed = aws_config::profile::load(
+            &Fs::real(),
+            &Env::from_slice(&[]),
+            &files,
+            Some(name.clone().into()),
+        )
+        .now_or_never()
+        .ok_or_else(|| err!(Internal, "the AWS SDK did not parse the profiles at once"))?
+        .map_err(|error| {
+            let cause = summarize(&root_cause(&error));
+            err!(InvalidInput, "the AWS config or credentials file is not valid: {cause}")
+        })?;
+        Ok(Self { name, config, credentials, parsed })
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.parsed.get(key).filter(|value| !value.is_empty())
+    }
+
+    /// The endpoint that the profile's `services` section gives one service.
+    pub fn endpoint_of(&self, service: &str) -> Option<&str> {
+        let key = PropertiesKey::builder()
+            .section_key("services")
+            .section_name(self.get("services")?)
+            .property_name(service)
+            .sub_property_name("endpoint_url");
+        self.parsed.other_sections().get(&key.build().ok()?).map(String::as_str)
+    }
+
+    /// The profile in use and its `source_profile`s, in that order.
+    ///
+    /// Where one is missing, the SDK would go on and sign as the instance.
+    pub fn lineage(&self, is_named: bool) -> Result<Vec<&Profile>> {
+        let mut lineage: Vec<&Profile> = Vec::new();
+        let mut name = self.name.as_str();
+        loop {
+            let Some(profile) = self.parsed.get_profile(name) else {
+                if lineage.is_empty() && !is_named {
+                    return Ok(lineage);
+                }
+                bail!(
+                    InvalidInput,
+                    "the AWS profile `{name}` is in neither the config nor the credentials file"
+                );
+            };
+            if lineage.iter().any(|seen| seen.name() == name) {
+                bail!(
+                    InvalidInput,
+                    "the `source_profile`s of the AWS profile `{name}` form a loop"
+                );
+            }
+            let has_keys = profile.get("aws_access_key_id").is_some();
+            let is_root = profile.get("role_arn").is_none() || (has_keys && !lineage.is_empty());
+            lineage.push(profile);
+            match profile.get("source_profile") {
+                Some(source) if !is_root && source != name => name = source,
+                _ => return Ok(lineage),
             }
         }
     }
+
+    /// The files for the SDK, without the profile's `endpoint_url`: that is the store's address,
+    /// and the SDK would send it every token.
+    pub fn for_sdk(&self) -> EnvConfigFiles {
+        let credentials = format!("{}\n[{}]\nendpoint_url =\n", self.credentials, self.name);
+        in_memory(&self.config, &credentials)
+    }
+
+    /// Files that hold no profile.
+    pub fn none() -> EnvConfigFiles {
+        in_memory("", "")
+    }
+}
+
+fn in_memory(config: &str, credentials: &str) -> EnvConfigFiles {
+    EnvConfigFiles::builder()
+        .with_contents(EnvConfigFileKind::Config, config)
+        .with_contents(EnvConfigFileKind::Credentials, credentials)
+        .build()
+}
+
+fn read(settings: &Settings, setting: &str, usual_name: &str) -> Result<String> {
+    let home = settings.variable("HOME").or_else(|| settings.variable("USERPROFILE"));
+    let path = match (settings.get(setting), home) {
+        (Some(path), Some(home)) if path.starts_with("~/") => Path::new(home).join(&path[2..]),
+        (Some(path), _) => PathBuf::from(path),
+        (None, Some(home)) => Path::new(home).join(".aws").join(usual_name),
+        (None, None) => return Ok(String::new()),
+    };
+    match std::fs::read(&path) {
+        Ok(bytes) => Ok(tidied(&String::from_utf8_lossy(&bytes))),
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(String::new()),
+            // A container often inherits a home that it may not read.
+            ErrorKind::PermissionDenied if !settings.has(setting) => Ok(String::new()),
+            _ => bail!(InvalidInput, "cannot read the AWS {usual_name} file: {error}"),
+        },
+    }
+}
+
+/// The same lines without what the AWS CLI accepts and the SDK does not: a byte order mark, and
+/// settings that are indented under their section.
+fn tidied(text: &str) -> String {
+    let mut tidied = String::new();
+    let mut section_indent = None;
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let bare = line.trim();
+        let indent = line.len() - line.trim_start().len();
+        if bare.starts_with('[') {
+            section_indent = None;
+        } else if bare.is_empty() || bare.starts_with(['#', ';']) {
+            tidied.push('\n');
+            continue;
+        } else if indent > *section_indent.get_or_insert(indent) {
+            tidied.push(' ');
+        }
+        match bare.split_once('=') {
+            // The SDK lets the command read our standard input, which may be the rows to write.
+            Some((key, command)) if cfg!(unix) && key.trim() == "credential_process" => {
+                tidied.push_str(&format!("{key}= exec </dev/null && {}", command.trim()));
+            }
+            _ => tidied.push_str(bare),
+        }
+        tidied.push('\n');
+    }
+    tidied
 }

@@ -1,12 +1,16 @@
 //! Which identity wins. The environment is a map here, and no request is made.
 
+use deltaic_protocol::Result;
+
+use super::identity::Identity;
 use super::*;
 use crate::StorageOptions;
 use crate::credentials::Secret;
 use crate::service::Service;
+use crate::settings::Settings;
 
 const CONFIG: &str = "\
-# comment
+\u{feff}# comment
 [default]
 region = eu-west-1
 s3 =
@@ -14,15 +18,24 @@ s3 =
 [profile admin]
 role_arn = arn:admin
 source_profile = work
-[profile pod]
-role_arn = arn:pod
-web_identity_token_file = /token
-[profile tool]
-credential_process = helper --json
+[profile from-variables]
+  role_arn = arn:from-variables
+  credential_source = Environment
+[profile orphan]
+role_arn = arn:orphan
+source_profile = gone
+[profile local]
+services = minio
+[services minio]
+s3 =
+  endpoint_url = http://s3
 [profile browser]
 sso_session = corp
 [profile circle]
 role_arn = arn:circle
+source_profile = ring
+[profile ring]
+role_arn = arn:ring
 source_profile = circle
 ";
 
@@ -40,7 +53,7 @@ fn choose(options: Pairs, variables: Pairs) -> Result<(String, Settings)> {
     let variables = home.iter().chain(variables).map(|(k, v)| (k.to_string(), v.to_string()));
     let options: StorageOptions = options.iter().copied().collect();
     let mut settings = Settings::new(Service::S3, &options, variables.collect())?;
-    Ok((describe(&complete(&mut settings)?), settings))
+    Ok((describe(&Identity::choose(&mut settings)?), settings))
 }
 
 fn describe(identity: &Identity) -> String {
@@ -49,33 +62,52 @@ fn describe(identity: &Identity) -> String {
             Secret::Aws { key_id, session_token, .. } => format!("{key_id} {session_token:?}"),
             _ => unreachable!(),
         },
-        Identity::Assumed { source, .. } => format!("role from {}", describe(source)),
-        Identity::Web { token_file, .. } => format!("web {token_file}"),
-        Identity::Process(command) => command.clone(),
         Identity::Provider(_) => "provider".into(),
-        Identity::Machine => "machine".into(),
+        Identity::Fetched(chain) => {
+            let sources = ["aws_access_key_id", "aws_role_arn", "aws_profile"];
+            let source = sources.into_iter().find_map(|name| chain.get(name)).unwrap_or("machine");
+            let roles = chain.roles.iter().map(|role| format!(" > {}", role.arn));
+            let sts = chain.get(STS_ENDPOINT).map(|url| format!(" at {url}"));
+            [source.to_owned()].into_iter().chain(roles).chain(sts).collect()
+        }
+    }
+}
+
+const KEYS: Pairs =
+    &[("AWS_ACCESS_KEY_ID", "E"), ("AWS_SECRET_ACCESS_KEY", "s"), ("AWS_SESSION_TOKEN", "e")];
+const POD: Pairs = &[("AWS_ROLE_ARN", "arn:pod"), ("AWS_WEB_IDENTITY_TOKEN_FILE", "/eks")];
+
+#[test]
+fn options_win_over_variables_and_variables_over_profiles() {
+    let cases: [(Pairs, Pairs, &str); 11] = [
+        (&[], &[], "default"),
+        (&[], KEYS, "E Some(\"e\")"),
+        (&[], POD, "arn:pod"),
+        (&[("access_key_id", "O"), ("AWS_SECRET_ACCESS_KEY", "s")], KEYS, "O None"),
+        (&[("aws_profile", "work")], KEYS, "work"),
+        (&[("aws_profile", "from-variables")], KEYS, "E > arn:from-variables"),
+        (&[("container_credentials_full_uri", "http://localhost")], KEYS, "machine"),
+        (&[("aws_role_arn", "arn")], KEYS, "E > arn"),
+        (&[("AWS_S3_ASSUME_ROLE_ARN", "arn")], POD, "arn:pod > arn"),
+        (&[("aws_role_arn", "arn:pod")], POD, "arn:pod"),
+        (&[("aws_role_arn", "arn"), ("web_identity_token_file", "/own")], POD, "arn"),
+    ];
+    for (options, variables, expected) in cases {
+        assert_eq!(choose(options, variables).unwrap().0, expected, "{options:?} {variables:?}");
     }
 }
 
 #[test]
-fn options_win_over_variables_and_variables_over_profiles() {
-    let keys =
-        [("AWS_ACCESS_KEY_ID", "E"), ("AWS_SECRET_ACCESS_KEY", "s"), ("AWS_SESSION_TOKEN", "e")];
-    let web = [("AWS_ROLE_ARN", "arn"), ("AWS_WEB_IDENTITY_TOKEN_FILE", "/eks")];
-    let cases: [(Pairs, Pairs, &str); 10] = [
-        (&[], &[], "D None"),
-        (&[], &[("HOME", "/nowhere")], "machine"),
-        (&[], &keys, "E Some(\"e\")"),
-        (&[], &web, "web /eks"),
-        (&[("access_key_id", "O"), ("AWS_SECRET_ACCESS_KEY", "s")], &keys, "O None"),
-        (&[("aws_profile", "work")], &keys, "W Some(\"t=\")"),
-        (&[("aws_role_arn", "arn")], &keys, "role from E Some(\"e\")"),
-        (&[], &[("AWS_PROFILE", "admin")], "role from W Some(\"t=\")"),
-        (&[], &[("AWS_PROFILE", "pod")], "web /token"),
-        (&[], &[("AWS_PROFILE", "tool")], "helper --json"),
+fn the_stores_endpoint_is_asked_for_a_role_only_with_keys_that_it_would_see_anyway() {
+    let options = [("aws_endpoint", "http://store"), ("aws_role_arn", "arn")];
+    let cases: [(Pairs, &str); 4] = [
+        (KEYS, "E > arn at http://store"),
+        (&[("AWS_PROFILE", "admin")], "admin > arn at http://store"),
+        (POD, "arn:pod > arn"),
+        (&[("HOME", "/nowhere")], "default > arn"),
     ];
-    for (options, variables, expected) in cases {
-        assert_eq!(choose(options, variables).unwrap().0, expected, "{options:?} {variables:?}");
+    for (variables, expected) in cases {
+        assert_eq!(choose(&options, variables).unwrap().0, expected);
     }
 }
 
@@ -89,13 +121,15 @@ fn region_and_endpoint_follow_the_same_order() {
     let (option, variable) = (&[("endpoint", "http://o/")], &[("AWS_ENDPOINT_URL_S3", "http://v")]);
     assert_eq!(setting(ENDPOINT, option, variable).unwrap(), "http://o");
     assert_eq!(setting(S3_ENDPOINT, option, variable), None);
+    assert_eq!(setting(S3_ENDPOINT, &[("profile", "local")], &[]).unwrap(), "http://s3");
 }
 
 #[test]
 fn unusable_settings_are_refused_with_the_reason() {
-    let cases: [(Pairs, &str); 8] = [
+    let cases: [(Pairs, &str); 9] = [
         (&[("profile", "absent")], "`absent` is in neither"),
-        (&[("profile", "browser")], "export-credentials"),
+        (&[("profile", "orphan")], "`gone` is in neither"),
+        (&[("profile", "browser")], "needs `sso_account_id`"),
         (&[("profile", "circle")], "form a loop"),
         (&[("aws_access_key_id", "K")], "give both"),
         (&[("region", "a"), ("aws_region", "b")], "two values"),

@@ -1,12 +1,19 @@
-//! Azure Blob Storage and Data Lake Storage.
+//! Azure Blob Storage, Data Lake Storage and OneLake.
 
-use deltaic_protocol::{Result, bail, err};
-use object_store::azure::{AzureConfigKey, AzureCredential, MicrosoftAzureBuilder, split_sas};
+mod delete;
+
+use deltaic_protocol::{Result, bail, err, remedy};
+use object_store::ClientOptions;
+use object_store::azure::{AzureCredential, MicrosoftAzureBuilder, split_sas};
+use object_store::client::HttpConnector;
 use url::Url;
 
-use super::{LazyConnector, misconfigured, plain_name};
+use self::delete::Deleter;
+use super::connector::Connector;
+use super::{misconfigured, plain_name};
 use crate::Context;
 use crate::credentials::Secret;
+use crate::http::Connections;
 use crate::object::ObjectBackend;
 use crate::settings::Settings;
 
@@ -17,50 +24,102 @@ const SAS: &str = "azure_storage_sas_key";
 const ENDPOINT: &str = "azure_storage_endpoint";
 const EMULATOR: &str = "azure_storage_use_emulator";
 
-/// The only hosts that a URL can send our credentials to, since a table's log may supply the URL.
+/// What the host in a URL may end in: the three clouds, and OneLake.
 const SUFFIXES: [&str; 4] =
     ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.microsoft.com"];
 
-const ADVICE: &str = "no Azure credentials were found: set AZURE_STORAGE_CONNECTION_STRING, an \
-                      account key, a SAS token or a service principal, or `azure_use_azure_cli=true`";
-
-pub(crate) fn canonical(name: &str) -> Option<String> {
-    let name = match name {
-        CONNECTION_STRING | "azure_connection_string" | "connection_string" => CONNECTION_STRING,
-        // The names that the Azure CLI reads.
-        "azure_storage_account" => ACCOUNT,
-        "azure_storage_key" => KEY,
-        _ => return Some(name.parse::<AzureConfigKey>().ok()?.as_ref().to_owned()),
-    };
-    Some(name.to_owned())
-}
+const ADVICE: &str = concat!(
+    "no Azure credentials were found: set AZURE_STORAGE_CONNECTION_STRING, an account key, a SAS \
+     token or a service principal, or ",
+    remedy!(option("azure_use_azure_cli", "true"))
+);
 
 pub(crate) fn open(url: &Url, mut settings: Settings, context: &Context) -> Result<ObjectBackend> {
     expand_connection_string(&mut settings)?;
     let own_endpoint = super::take_in_endpoint(&mut settings, ENDPOINT)?.is_some();
     super::take_in_endpoint(&mut settings, "azure_storage_authority_host")?;
     let container = take_in_url(url, &mut settings)?;
+    let is_emulator = settings.is_on(EMULATOR)?;
+    if is_emulator {
+        settings.set("allow_http", "true");
+        settings.set_default(ACCOUNT, "devstoreaccount1");
+    }
     if let Some(endpoint) = settings.variable("IDENTITY_ENDPOINT").map(str::to_owned) {
         settings.set_default("azure_msi_endpoint", endpoint);
     }
-    let builder = MicrosoftAzureBuilder::new()
-        .with_client_options(super::client_options(&settings)?)
-        .with_retry(super::retry_config(&settings)?)
-        .with_http_connector(LazyConnector);
+    let connected = |builder: MicrosoftAzureBuilder, connector: Connector| {
+        builder.with_retry(connector.retry_config()).with_http_connector(connector)
+    };
     let mut builder = settings
         .known()
-        .fold(builder, |builder, (key, value)| builder.with_config(key, value))
+        .fold(MicrosoftAzureBuilder::new(), |builder, (key, value)| builder.with_config(key, value))
         .with_container_name(container);
     if let Some(provider) = settings.provider.clone() {
         builder = builder.with_credentials(super::renewing(provider, context, convert));
     } else if !has_credentials(&settings)? {
-        let machine = builder.clone().with_retry(super::metadata_retry_config()).build();
+        let machine =
+            connected(builder.clone(), Connector::to_metadata(&settings, context)?).build();
         let machine = machine.map_err(|error| misconfigured(url, &error))?.credentials().clone();
         builder = builder.with_credentials(super::last_resort(machine, ADVICE));
     }
-    let store = builder.build().map_err(|error| misconfigured(url, &error))?;
-    let backend = super::backend(store, url, own_endpoint, context);
-    Ok(if settings.flag(EMULATOR)? == Some(true) { backend.with_pages(None) } else { backend })
+    let unusable = |error| misconfigured(url, &error);
+    let connector = Connector::new(Connections::open(&settings, context)?, &settings, context)?;
+    let client = connector.connect(&ClientOptions::new()).map_err(unusable)?;
+    let store = connected(builder, connector).build().map_err(unusable)?;
+    let is_signed = !settings.is_on("azure_skip_signature")?;
+    let deleter = Deleter {
+        container: container_url(container, &settings)?,
+        account: settings.get(ACCOUNT).unwrap_or_default().to_owned(),
+        credentials: is_signed.then(|| store.credentials().clone()),
+        client,
+    };
+    let backend =
+        super::backend(store, url, own_endpoint, &settings, context).with_deleter(deleter);
+    Ok(if is_emulator { backend.with_pages(None) } else { backend })
+}
+
+/// Whether `settings` are for the account that `url` names, or have an endpoint to use in its place.
+pub(crate) fn is_for_account_in(url: &Url, mut settings: Settings) -> Result<bool> {
+    expand_connection_string(&mut settings)?;
+    let (account, suffix) = account_and_suffix(url)?;
+    let has_endpoint = settings.has(ENDPOINT) || settings.is_on(EMULATOR)?;
+    Ok(match settings.get(ACCOUNT) {
+        Some(given) => given == account && (has_endpoint || suffix == usual_suffix(&settings)?),
+        None => has_endpoint,
+    })
+}
+
+fn usual_suffix(settings: &Settings) -> Result<&'static str> {
+    Ok(if settings.is_on("azure_use_fabric_endpoint")? { SUFFIXES[3] } else { SUFFIXES[0] })
+}
+
+/// The same address that `object_store` works out for its own requests.
+fn container_url(container: &str, settings: &Settings) -> Result<Url> {
+    let account = settings.get(ACCOUNT).unwrap_or_default();
+    let endpoint = if settings.is_on(EMULATOR)? {
+        let server =
+            settings.variable("AZURITE_BLOB_STORAGE_URL").unwrap_or("http://127.0.0.1:10000");
+        format!("{}/{account}", server.trim_end_matches('/'))
+    } else if let Some(endpoint) = settings.get(ENDPOINT) {
+        endpoint.to_owned()
+    } else {
+        format!("https://{account}.blob.{}", usual_suffix(settings)?)
+    };
+    Url::parse(&format!("{endpoint}/{container}"))
+        .map_err(|cause| err!(InvalidInput, "the address of `{container}` is not a URL: {cause}"))
+}
+
+/// The two parts of `ACCOUNT.dfs.SUFFIX`.
+fn account_and_suffix(url: &Url) -> Result<(&str, &str)> {
+    let host = url.host_str().unwrap_or_default();
+    let parts = host.split_once(".dfs.").or_else(|| host.split_once(".blob."));
+    parts.filter(|(_, suffix)| SUFFIXES.contains(suffix)).ok_or_else(|| {
+        err!(
+            InvalidInput,
+            "`{host}` is not a host of Azure Storage: use an `az://` URL with {}",
+            remedy!(option("azure_storage_endpoint", ..))
+        )
+    })
 }
 
 /// Reads `az://container` or `abfss://container@account.dfs.SUFFIX`, and returns the container.
@@ -72,19 +131,14 @@ fn take_in_url<'a>(url: &'a Url, settings: &mut Settings) -> Result<&'a str> {
             None if settings.flag(EMULATOR)? == Some(true) => {}
             None => bail!(
                 InvalidInput,
-                "the storage account of the container `{host}` is not known: set `{ACCOUNT}`, or \
-                 write `abfss://{host}@ACCOUNT.dfs.core.windows.net/...`"
+                "the storage account of the container `{host}` is not known: set {}, or write \
+                 `abfss://{host}@ACCOUNT.dfs.core.windows.net/...`",
+                remedy!(option("azure_storage_account_name", ..))
             ),
         }
         return plain_name("container name", host);
     }
-    let (account, suffix) = host
-        .split_once(".dfs.")
-        .or_else(|| host.split_once(".blob."))
-        .filter(|(_, suffix)| SUFFIXES.contains(suffix))
-        .ok_or_else(|| {
-            err!(InvalidInput, "`{host}` is not a host of Azure Storage: set `{ENDPOINT}` instead")
-        })?;
+    let (account, suffix) = account_and_suffix(url)?;
     if let Some(other) = settings.get(ACCOUNT).filter(|other| *other != account)
         && [KEY, SAS, ENDPOINT].into_iter().any(|name| settings.has(name))
     {

@@ -1,4 +1,4 @@
-//! The bearer token of each request: the profile's own, or one from its OAuth server.
+//! The bearer token of each request: one that was given, or one from an OAuth server.
 
 use std::sync::Arc;
 
@@ -6,12 +6,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use deltaic_protocol::{Result, bail};
 use deltaic_storage::detached;
+use deltaic_storage::http::{Http, Request};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
-
-use super::profile::Credentials;
-use crate::http::{Http, Request};
 
 /// The life of a token whose server states none.
 const DEFAULT_LIFE_SECONDS: i64 = 300;
@@ -19,7 +17,21 @@ const DEFAULT_LIFE_SECONDS: i64 = 300;
 /// A token is replaced this long before its end, or at half its life if that is later.
 const RENEW_EARLY_MS: i64 = 600_000;
 
-pub(super) struct Tokens {
+#[derive(Clone)]
+pub(crate) enum Credentials {
+    Bearer {
+        token: String,
+        expires_ms: Option<i64>,
+    },
+    OAuth {
+        token_endpoint: url::Url,
+        client_id: String,
+        client_secret: String,
+        scope: Option<String>,
+    },
+}
+
+pub(crate) struct Tokens {
     credentials: Credentials,
     /// An OAuth token, and when to replace it.
     current: Mutex<Option<(String, i64)>>,
@@ -38,7 +50,22 @@ impl Tokens {
         Arc::new(Self { credentials, current: Mutex::default() })
     }
 
-    pub async fn get(self: &Arc<Self>, http: &Http) -> Result<String> {
+    /// Sends `request` with a token, and once more with a new one if that was refused.
+    pub async fn authorize<T, F: Future<Output = Result<T>>>(
+        self: &Arc<Self>,
+        http: &Http,
+        request: &Request,
+        send: impl Fn(Request) -> F,
+    ) -> Result<T> {
+        match send(request.clone().bearer(&self.get(http).await?)).await {
+            Err(error) if error.status() == Some(401) && self.discard().await => {
+                send(request.clone().bearer(&self.get(http).await?)).await
+            }
+            answer => answer,
+        }
+    }
+
+    async fn get(self: &Arc<Self>, http: &Http) -> Result<String> {
         detached(self.clone().held_or_renewed(http.clone())).await
     }
 
@@ -57,17 +84,14 @@ impl Tokens {
         if let Some((token, _)) = current.as_ref().filter(|(_, renew_at)| now < *renew_at) {
             return Ok(token.clone());
         }
-        let form = url::form_urlencoded::Serializer::new(String::new())
-            .append_pair("grant_type", "client_credentials")
-            .extend_pairs(scope.iter().map(|scope| ("scope", scope)))
-            .finish();
+        let mut form = vec![("grant_type", "client_credentials")];
+        form.extend(scope.as_deref().map(|scope| ("scope", scope)));
         let basic = STANDARD.encode(format!("{client_id}:{client_secret}"));
         let request = Request::post(token_endpoint.as_str())
             .header("authorization", format!("Basic {basic}"))
             .header("accept", "application/json")
-            .secret(&basic)
             .secret(client_secret)
-            .body("application/x-www-form-urlencoded", form);
+            .form(form);
         let Grant { access_token, expires_in } = http.fetch_json(&request).await?;
         let seconds = expires_in.as_i64().or_else(|| expires_in.as_str()?.parse().ok());
         let life_ms = seconds.unwrap_or(DEFAULT_LIFE_SECONDS).max(0).saturating_mul(1000);
@@ -77,7 +101,7 @@ impl Tokens {
     }
 
     /// Forgets a token that the server refused. Returns whether another can be had.
-    pub async fn discard(self: &Arc<Self>) -> bool {
+    async fn discard(self: &Arc<Self>) -> bool {
         let tokens = self.clone();
         let take = async move { Ok(tokens.current.lock().await.take()) };
         matches!(detached(take).await, Ok(Some(_)))
