@@ -202,9 +202,9 @@ impl Backend for ObjectBackend {
     async fn delete(&self, paths: Vec<String>) -> Result<()> {
         let locations = paths.iter().map(|path| parse(path)).collect::<Result<Vec<_>>>()?;
         let locations = stream::iter(locations);
-        let mut results = match &self.deleter {
+        let mut results = match self.deleter.as_deref() {
             Some(deleter) => locations
-                .map(|path| async move { deleter.delete(&path).await.map(|()| path) })
+                .map(move |path| async move { deleter.delete(&path).await.map(|()| path) })
                 .buffer_unordered(DELETES_IN_FLIGHT)
                 .boxed(),
             None => self.store.delete_stream(locations.map(Ok).boxed()),

@@ -54,3 +54,26 @@ def test_a_throttled_call_is_signed_and_sent_again(glue, minio, register, serve)
     table = register({"table_type": "DELTA"}, Location=minio.new_table())
     Deltaic(minio.options | {"glue_endpoint": serve(throttle)}).write(table, rows(1))
     assert len(calls) == 2 and all("/us-east-1/glue/aws4_request" in call for call in calls)
+
+
+@pytest.mark.parametrize("location", ["dbfs:/mnt/t", "hdfs:/t", "t", "{absent}", "file:{absent}"])
+def test_a_location_on_another_machine_is_not_made_here(
+    glue, minio, register, tmp_path, monkeypatch, location
+):
+    """Databricks registers `dbfs:` paths: see its "Use AWS Glue Data Catalog as a metastore"."""
+    monkeypatch.chdir(tmp_path)
+    table = register({"table_type": "DELTA"}, Location=location.format(absent=tmp_path / "t"))
+    assert "URL" in Deltaic(minio.options | {"glue_endpoint": glue}).refused_write(table)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_table_of_manifests_stands_for_the_table_that_they_list(glue, minio, register):
+    """See "Presto, Trino, and Athena to Delta Lake integration using manifests"."""
+    deltaic, location = Deltaic(minio.options | {"glue_endpoint": glue}), minio.new_table()
+    symlink = {"InputFormat": "org.apache.hadoop.hive.ql.io.SymlinkTextInputFormat"}
+    for id, parameters in enumerate([{}, {"table_type": "DELTA"}]):
+        table = register(parameters, Location=f"{location}/_symlink_format_manifest/", **symlink)
+        deltaic.write(table, rows(id))
+    assert deltaic.read(location) == rows(0, 1)
+    elsewhere = register({"table_type": "DELTA"}, Location=minio.new_table(), **symlink)
+    assert "only lists of this table's files" in deltaic.refused_write(elsewhere)

@@ -98,6 +98,81 @@ def test_a_reader_needs_a_token_and_no_right_to_write(unity, minio, serve):
     assert "unity_token" in message and "hidden" not in message
 
 
+def test_a_write_with_credentials_for_reading_gives_the_catalogs_reason(unity, minio, serve):
+    """See Databricks' "Credential vending for external system access" for the privilege."""
+    keys = temporary_keys(minio, ["s3:GetObject", "s3:ListBucket"])
+
+    def reader(request):
+        if b"READ_WRITE" in request.body:
+            return refusal(403, "User does not have MODIFY")
+        if "credentials" in request.path:
+            return json_reply({"aws_temp_credentials": {k[4:]: v for k, v in keys.items()}})
+        return forward(request, unity.endpoint)
+
+    deltaic = Deltaic(unity.options | {"unity_url": serve(reader)})
+    message = deltaic.refused_write(unity.external_table(minio.new_table()))
+    assert "does not have MODIFY" in message and "EXTERNAL USE SCHEMA" in message
+    assert "s3:PutObject" not in message
+
+
+def test_a_service_principals_token_is_renewed(unity, serve):
+    """See Databricks' "Authorize service principal access with OAuth"."""
+    issued, uses = [], []
+
+    def workspace(request):
+        sent = request.headers.pop("authorization")
+        if request.path == "/oidc/v1/token":
+            assert sent == "Basic aWQ6c2VjcmV0" and b"scope=all-apis" in request.body
+            issued.append(f"token-{len(issued)}")
+            return json_reply({"access_token": issued[-1], "expires_in": 3600})
+        uses.append(sent)
+        if uses.count(sent) > 2:
+            return refusal(401, "NotAuthorizedException")
+        return forward(request, unity.endpoint)
+
+    variables = {"DATABRICKS_HOST": serve(workspace)}
+    variables |= {"DATABRICKS_CLIENT_ID": "id", "DATABRICKS_CLIENT_SECRET": "secret"}
+    options = {name: value for name, value in unity.options.items() if name != "unity_url"}
+    deltaic, (table, _) = Deltaic(options, variables), unity.managed_table()
+    deltaic.write(table, rows(1))
+    assert len(issued) > 1 and deltaic.read(table) == rows(1)
+
+
+def test_a_server_that_vends_only_through_the_delta_api(unity, minio, serve):
+    """As the server's `TemporaryTableCredentialsService` and api/delta.yaml say."""
+    table, location = unity.managed_table()
+    names = ["s3.access-key-id", "s3.secret-access-key", "s3.session-token"]
+    keys = dict(zip(names, temporary_keys(minio).values(), strict=True))
+    entries = [
+        {"prefix": minio.root, "config": dict.fromkeys(names, "wrong")},
+        {"prefix": location, "config": keys},
+        {"prefix": f"{location}/other", "config": dict.fromkeys(names, "wrong")},
+    ]
+
+    def delta_only(request):
+        if request.path.endswith("/temporary-table-credentials"):
+            return refusal(400, "disabled when server.managed-table.use-delta-api-only=true")
+        if request.path.endswith("/credentials"):
+            assert request.query == {"operation": "READ_WRITE"}
+            return json_reply({"storage-credentials": entries})
+        return forward(request, unity.endpoint)
+
+    deltaic = Deltaic(unity.options | {"unity_url": serve(delta_only)})
+    deltaic.write(table, rows(1))
+    assert deltaic.read(table) == rows(1)
+
+
+def test_a_table_in_r2(minio, serve):
+    """See `r2_temp_credentials` in Databricks' "Generate a temporary table credential"."""
+    location = minio.new_table()
+    in_r2 = location.replace(minio.root, f"r2://{BUCKET}@account.r2.cloudflarestorage.com")
+    table = {"table_id": "1", "data_source_format": "DELTA", "storage_location": in_r2}
+    table["r2_temp_credentials"] = {k[4:]: v for k, v in temporary_keys(minio).items()}
+    options = {"unity_url": serve(lambda _: json_reply(table)), "aws_endpoint": minio.endpoint}
+    Deltaic(options).write("uc://a.b.c", rows(1))
+    assert Deltaic(minio.options).read(location) == rows(1)
+
+
 def test_a_wrong_name_says_what_is_wrong(unity):
     deltaic = Deltaic(unity.options)
     assert "no such table" in deltaic.refused_write("uc://main.shop.absent")
@@ -186,6 +261,25 @@ def test_a_misreported_commit_lands_once(unity, serve, lie):
     deltaic, (table, _) = Deltaic(unity.options | {"unity_url": serve(liar)}), unity.managed_table()
     assert deltaic.write(table, rows(1))["version"] == 1
     assert lied and (deltaic.version(table), deltaic.read(table)) == (1, rows(1))
+
+
+@pytest.mark.parametrize(
+    "busy", [(409, "UpdateRequirementConflictException"), (429, "TooManyRequestsException")]
+)
+def test_a_busy_catalog_is_waited_for_and_leaves_no_doubt(unity, serve, busy):
+    """The server's `DeltaCommitRepository` answers that 409 when a wait for a lock runs out."""
+    refusals = [busy] * 3
+
+    def busy_at_first(request):
+        if b"add-commit" in request.body and refusals:
+            return refusal(*refusals.pop())
+        return forward(request, unity.endpoint)
+
+    options, (table, _) = unity.options | {"unity_url": serve(busy_at_first)}, unity.managed_table()
+    assert Deltaic(options).write(table, rows(1))["version"] == 1
+    refusals.extend([busy] * 100)
+    message = Deltaic(options | {"retry_timeout": "1s"}).refused_write(table)
+    assert "too busy" in message and Deltaic(options).version(table) == 1
 
 
 def test_nothing_is_committed_to_another_table_that_took_the_name(unity, serve):

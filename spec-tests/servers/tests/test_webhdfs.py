@@ -1,13 +1,13 @@
 """What is special about WebHDFS. test_stores.py and test_racing.py have the rest."""
 
-import ssl
-import subprocess
+import base64
+import random
 from urllib.parse import quote, unquote, urlsplit
 
 import pytest
 from harness.command import Deltaic, rows
 from harness.hdfs import USER
-from harness.web import Reply, forward, json_reply, serving
+from harness.web import Reply, Request, forward, json_reply, self_signed, serving
 
 
 def via(table, gateway):
@@ -44,15 +44,53 @@ def test_a_misreported_rename_commits_once(hdfs, serve, lie):
     assert lied and (deltaic.version(table), deltaic.read(table)) == (1, rows(0, 1))
 
 
+def test_a_refusal_is_blamed_on_the_token_only_if_it_is_about_the_token(hdfs):
+    table = hdfs.new_table() + "/tokens"
+    Deltaic(hdfs.options).write(table, rows(1))
+    message = Deltaic({"webhdfs_user": "bob"}).refused_write(table)
+    assert "access=WRITE" in message and "not accepted" not in message
+
+
+def test_httpfs_sends_and_takes_the_bytes_itself(hdfs, serve):
+    """As Hadoop's `HttpFSServer` and `HttpFSExceptionProvider` do."""
+
+    def httpfs(request):
+        op = request.query["op"]
+        if op in ("CREATE", "APPEND") and "data" not in request.query:
+            return Reply(307, headers={"location": f"{request.target}&data=true"})
+        target = request.target.replace("&data=true", "").replace("&renameoptions=OVERWRITE", "")
+        reply = forward(Request(request.method, target), hdfs.endpoint)
+        if reply.status == 307:
+            node = reply.headers["location"]
+            request.target = "/" + node.split("/", 3)[3]
+            reply = forward(request, node)
+        reply.status = 500 if reply.status == 403 else reply.status
+        return reply
+
+    deltaic, table = Deltaic(hdfs.options), via(hdfs.new_table(), serve(httpfs))
+    for id in range(2):
+        deltaic.write(table, rows(id))
+        deltaic("checkpoint", table)
+    assert deltaic.read(table) == rows(0, 1)
+    assert "access=WRITE" in Deltaic({"webhdfs_user": "bob"}).refused_write(table)
+
+
+@pytest.mark.parametrize("folder", ["replicated", "erasure-coded"])
+def test_a_file_of_several_parts(hdfs, folder):
+    """See "Limitations" in "HDFS Erasure Coding": such a file refuses an append."""
+    noise, table = random.Random(1), hdfs.new_table().replace("/tables/", f"/tables/{folder}/")
+    data = [{"id": id, "s": base64.b64encode(noise.randbytes(9000)).decode()} for id in range(2000)]
+    deltaic = Deltaic(hdfs.options)
+    deltaic.write(table, data)
+    assert deltaic.read(table) == data
+    listing = f"/webhdfs/v1{urlsplit(table).path}?op=LISTSTATUS&user.name={USER}"
+    listed = forward(Request("GET", listing), hdfs.endpoint).body
+    assert b"#" not in listed and (b"XOR" in listed) == (folder == "erasure-coded")
+
+
 def test_https_with_a_delegation_token(hdfs, tmp_path):
     """The cluster has no Kerberos, so a gateway checks the token and ends TLS."""
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=gateway"
-    command += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
-    files = ["-out", certificate, "-keyout", key]
-    subprocess.run([*command.split(), *files], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    certificate, tls = self_signed(tmp_path)
     downgrade = False
 
     def gateway(request):

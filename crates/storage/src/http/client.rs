@@ -85,8 +85,11 @@ impl Http {
     }
 
     pub(crate) fn for_service(settings: &Settings, context: &Context) -> Result<Self> {
-        let client = Connections::open(settings, context)?;
-        Ok(Self::from_parts(client, None, false, RetryPolicy::of(settings)?, context))
+        Ok(Self::over(Connections::open(settings, context)?, RetryPolicy::of(settings)?, context))
+    }
+
+    pub(crate) fn over(client: HttpClient, policy: RetryPolicy, context: &Context) -> Self {
+        Self::from_parts(client, None, false, policy, context)
     }
 
     #[cfg(any(feature = "cloud", feature = "webhdfs"))]

@@ -199,9 +199,11 @@ impl Client {
             }
             (_, 400) => last(err!(InvalidInput, "{cause}")),
             ("EOFException", _) => last(err!(Storage, "{cause}")),
-            ("", _) | (_, ..500 | 501..) => Failure { error: err!(Storage, "{cause}"), ..failure },
             // A named exception is seldom a passing one.
-            _ => Failure::new(err!(Storage, "{cause}"), Retry::Briefly),
+            (_, 500) if !exception.is_empty() => {
+                Failure::new(err!(Storage, "{cause}"), Retry::Briefly)
+            }
+            _ => Failure { error: err!(Storage, "{cause}"), ..failure },
         }
     }
 }

@@ -92,3 +92,30 @@ fn the_log_of_a_remote_table_cannot_name_a_local_file() {
     let error = store.file(&LogPath::from_uri("file:///home/user/private"), None).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
 }
+
+/// A handle on a file makes no request, and `trust.rs` has the rules themselves.
+#[cfg(all(feature = "aws", feature = "azure"))]
+#[test]
+fn a_file_in_another_account_is_refused_until_its_host_is_trusted() {
+    let files = [
+        ("abfss://c@other.dfs.core.windows.net/f", "other.dfs.core.windows.net"),
+        ("r2://b@other.r2.cloudflarestorage.com/f", "other.r2.cloudflarestorage.com"),
+    ];
+    for (url, host) in files {
+        let file = |trusted| {
+            let options = [
+                ("azure_storage_token", "secret"),
+                ("aws_access_key_id", "id"),
+                ("aws_secret_access_key", "secret"),
+                ("trusted_hosts", trusted),
+            ];
+            let home = "abfss://c@home.dfs.core.windows.net/t";
+            let store = TableStore::open(home, &options.into_iter().collect(), &Context::default());
+            store.unwrap().file(&LogPath::from_uri(url), None)
+        };
+        let error = file("").unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::PermissionDenied);
+        assert!(error.to_string().ends_with(r#"`option("trusted_hosts", ..)`"#), "{error}");
+        file(host).unwrap();
+    }
+}

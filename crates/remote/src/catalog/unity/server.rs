@@ -9,6 +9,9 @@ use crate::token::Credentials;
 
 pub(super) const API: &str = "/api/2.1/unity-catalog";
 
+/// A place that may hold a setting, by its name without a prefix.
+type Source<'a> = &'a dyn Fn(&str) -> Option<String>;
+
 /// The server's address without the API's path, and the credentials for it.
 pub(super) fn choose(options: &StorageOptions) -> Result<(String, Option<Credentials>)> {
     let variable = |name: String| non_empty(&std::env::var(name.to_ascii_uppercase()).ok()?);
@@ -34,7 +37,7 @@ pub(super) fn choose(options: &StorageOptions) -> Result<(String, Option<Credent
         |name: &str| if is_workspaces { variable(format!("databricks_{name}")) } else { None };
     let setting = |name| option(name).or_else(|| unity(name)).or_else(|| workspace(name));
 
-    let sources: [&dyn Fn(&str) -> Option<String>; 3] = [&option, &unity, &workspace];
+    let sources: [Source; 3] = [&option, &unity, &workspace];
     for source in sources {
         if let Some(token) = source("token") {
             return Ok((server, Some(Credentials::Bearer { token, expires_ms: None })));

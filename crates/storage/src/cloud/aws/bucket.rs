@@ -67,7 +67,7 @@ fn take_in_url<'a>(url: &'a Url, settings: &mut Settings) -> Result<&'a str> {
     plain_name("bucket name", url.username())
 }
 
-fn choose_amazons_endpoint(bucket: &str, settings: &mut Settings) -> Result<()> {
+pub(super) fn choose_amazons_endpoint(bucket: &str, settings: &mut Settings) -> Result<()> {
     if bucket.ends_with("--x-s3") || bucket.ends_with("--xa-s3") {
         settings.set_default(EXPRESS, "true");
     }

@@ -168,7 +168,8 @@ fn use_profile(chain: &mut Chain, settings: &Settings, profiles: &Profiles) -> R
         );
     }
     if has("sso_session") || has("sso_start_url") {
-        if !has_own_keys && !(has("sso_account_id") && has("sso_role_name")) {
+        let names_role = has("sso_account_id") && has("sso_role_name");
+        if !has_own_keys && !names_role {
             bail!(
                 InvalidInput,
                 "the AWS profile `{name}` needs `sso_account_id` and `sso_role_name`"

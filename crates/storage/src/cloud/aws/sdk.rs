@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
@@ -20,6 +20,7 @@ use aws_smithy_types::body::SdkBody;
 use aws_smithy_types::byte_stream::ByteStream;
 use aws_types::os_shim_internal::Env;
 use deltaic_protocol::{Error, ErrorKind, Result, err};
+use object_store::client::HttpClient;
 
 use crate::credentials::Provider;
 use crate::http::{Connections, Http, Request, RetryPolicy};
@@ -59,7 +60,21 @@ impl Chain {
     }
 
     pub fn into_provider(self, settings: &Settings, context: &Context) -> Result<Provider> {
-        let (chain, client) = (Arc::new(self), http_client(settings, context)?);
+        let remote = Connections::open(settings, context)?;
+        self.through(remote, Connections::to_metadata(settings, context), settings, context)
+    }
+
+    /// A provider that reaches services through `remote`, and the machine's own through `local`.
+    pub fn through(
+        self,
+        remote: HttpClient,
+        local: HttpClient,
+        settings: &Settings,
+        context: &Context,
+    ) -> Result<Provider> {
+        let remote = Http::over(remote, RetryPolicy::of(settings)?, context);
+        let local = Http::over(local, RetryPolicy::new(Some(0), None), context);
+        let (chain, client) = (Arc::new(self), sdk_client(remote, local));
         Ok(Arc::new(move || {
             let (chain, client) = (chain.clone(), client.clone());
             Box::pin(
@@ -123,17 +138,13 @@ fn is_of_http(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Request | ErrorKind::Transport)
 }
 
-fn http_client(settings: &Settings, context: &Context) -> Result<SharedHttpClient> {
-    let remote = Connector { http: Http::for_service(settings, context)?, is_metadata: false };
-    let once = RetryPolicy::new(Some(0), Some(Duration::ZERO));
-    let http = Http::for_store(Connections::to_metadata(settings, context), once, context);
-    let local = Connector { http, is_metadata: true };
-    // Only the instance's and the container's providers ask for a time limit on reads.
-    Ok(http_client_fn(move |limits, _| {
-        SharedHttpConnector::new(
-            if limits.read_timeout().is_some() { &local } else { &remote }.clone(),
-        )
-    }))
+fn sdk_client(remote: Http, local: Http) -> SharedHttpClient {
+    http_client_fn(move |limits, _| {
+        // Only the instance's and the container's providers ask for a time limit on reads.
+        let is_metadata = limits.read_timeout().is_some();
+        let http = if is_metadata { local.clone() } else { remote.clone() };
+        SharedHttpConnector::new(Connector { http, is_metadata })
+    })
 }
 
 #[derive(Clone, Debug)]

@@ -1,13 +1,22 @@
-//! Which identity wins. The environment is a map here, and no request is made.
+//! Which identity wins, and where its requests would go. The environment is a map here, and
+//! nothing opens a socket.
 
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
 use deltaic_protocol::Result;
+use object_store::StaticCredentialProvider;
+use object_store::aws::{AwsAuthorizer, AwsCredential};
+use object_store::client::{HttpClient, HttpError, HttpRequest, HttpResponse, HttpService};
 
 use super::identity::Identity;
+use super::region::RegionFinder;
 use super::*;
-use crate::StorageOptions;
 use crate::credentials::Secret;
 use crate::service::Service;
 use crate::settings::Settings;
+use crate::{Context, StorageOptions};
 
 const CONFIG: &str = "\
 \u{feff}# comment
@@ -24,6 +33,10 @@ source_profile = work
 [profile orphan]
 role_arn = arn:orphan
 source_profile = gone
+[profile pod-and-store]
+role_arn = arn:pod
+web_identity_token_file = TOKEN
+endpoint_url = http://store
 [profile local]
 services = minio
 [services minio]
@@ -44,16 +57,38 @@ const CREDENTIALS: &str = "[default]\r\naws_access_key_id = D\r\naws_secret_acce
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
-fn choose(options: Pairs, variables: Pairs) -> Result<(String, Settings)> {
-    let home = tempfile::tempdir().unwrap();
-    std::fs::create_dir(home.path().join(".aws")).unwrap();
-    std::fs::write(home.path().join(".aws/config"), CONFIG).unwrap();
-    std::fs::write(home.path().join(".aws/credentials"), CREDENTIALS).unwrap();
-    let home = [("HOME", home.path().to_str().unwrap())];
-    let variables = home.iter().chain(variables).map(|(k, v)| (k.to_string(), v.to_string()));
+fn choose_in(home: &Path, options: Pairs, variables: Pairs) -> Result<(Identity, Settings)> {
+    let token = home.join("token");
+    std::fs::create_dir(home.join(".aws")).unwrap();
+    std::fs::write(&token, "the-token").unwrap();
+    std::fs::write(home.join(".aws/config"), CONFIG.replace("TOKEN", token.to_str().unwrap()))
+        .unwrap();
+    std::fs::write(home.join(".aws/credentials"), CREDENTIALS).unwrap();
+    let usual = [("HOME", home.to_str().unwrap()), ("AWS_EC2_METADATA_DISABLED", "true")];
+    let variables = usual.iter().chain(variables).map(|(k, v)| (k.to_string(), v.to_string()));
     let options: StorageOptions = options.iter().copied().collect();
     let mut settings = Settings::new(Service::S3, &options, variables.collect())?;
-    Ok((describe(&Identity::choose(&mut settings)?), settings))
+    Ok((Identity::choose(&mut settings)?, settings))
+}
+
+fn choose(options: Pairs, variables: Pairs) -> Result<(String, Settings)> {
+    let (identity, settings) = choose_in(tempfile::tempdir().unwrap().path(), options, variables)?;
+    Ok((describe(&identity), settings))
+}
+
+/// Stands in for the network. It says of every request that the bucket is in `eu-north-1`, unless it
+/// is signed for there.
+#[derive(Clone, Debug, Default)]
+struct Recorder(Arc<Mutex<Vec<String>>>);
+
+#[async_trait]
+impl HttpService for Recorder {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        self.0.lock().unwrap().push(request.uri().to_string());
+        let is_right = format!("{:?}", request.headers()).contains("/eu-north-1/s3/");
+        let reply = http::Response::builder().status(if is_right { 200 } else { 301 });
+        Ok(reply.header("x-amz-bucket-region", "eu-north-1").body(String::new().into()).unwrap())
+    }
 }
 
 fn describe(identity: &Identity) -> String {
@@ -141,4 +176,60 @@ fn unusable_settings_are_refused_with_the_reason() {
         let error = choose(options, &[]).err().unwrap().to_string();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_token_goes_to_amazon_and_not_to_the_stores_endpoint_wherever_that_is_set() {
+    let profile = ("AWS_PROFILE", "pod-and-store");
+    let cases: [(Pairs, Pairs, &str); 4] = [
+        (&[], &[profile], "https://sts.us-east-1.amazonaws.com/"),
+        (&[("aws_endpoint", "http://store")], &[profile], "https://sts.us-east-1.amazonaws.com/"),
+        (&[], &[profile, ("AWS_ENDPOINT_URL", "http://s")], "https://sts.us-east-1.amazonaws.com/"),
+        (
+            &[("aws_use_fips_endpoint", "1")],
+            &[profile],
+            "https://sts-fips.us-east-1.amazonaws.com/",
+        ),
+    ];
+    for (options, variables, expected) in cases {
+        let (home, recorder) = (tempfile::tempdir().unwrap(), Recorder::default());
+        let (identity, settings) = choose_in(home.path(), options, variables).unwrap();
+        let Identity::Fetched(chain) = identity else { panic!("{options:?}") };
+        let client = HttpClient::new(recorder.clone());
+        let provider = chain.through(client.clone(), client, &settings, &Context::default());
+        provider.unwrap()().await.unwrap_err();
+        assert_eq!(*recorder.0.lock().unwrap(), [expected]);
+    }
+}
+
+/// "Amazon S3 endpoints and quotas", and "Directory bucket naming rules".
+#[test]
+fn amazons_endpoint_follows_from_the_region_the_settings_and_the_buckets_name() {
+    let endpoint = |bucket, options, variables| {
+        let mut settings = choose(options, variables).unwrap().1;
+        bucket::choose_amazons_endpoint(bucket, &mut settings).unwrap();
+        settings.take(S3_ENDPOINT).or(settings.take("aws_s3_express")).unwrap()
+    };
+    let fips = [("AWS_USE_FIPS_ENDPOINT", "true"), ("AWS_REGION", "us-west-2")];
+    assert_eq!(endpoint("b", &[], &[]), "https://s3.eu-west-1.amazonaws.com");
+    assert_eq!(endpoint("b", &[], &fips), "https://b.s3-fips.us-west-2.amazonaws.com");
+    let options = [("region", "cn-north-1"), ("AWS_S3_ADDRESSING_STYLE", "virtual")];
+    assert_eq!(endpoint("b", &options, &[]), "https://b.s3.cn-north-1.amazonaws.com.cn");
+    assert_eq!(endpoint("b--euw1-az1--x-s3", &[], &[]), "true");
+}
+
+/// `x-amz-bucket-region`, in the S3 API's "HeadBucket".
+#[tokio::test]
+async fn a_bucket_in_another_region_costs_one_more_request_once() {
+    let keys = || AwsCredential { key_id: "id".into(), secret_key: "key".into(), token: None };
+    let recorder = Recorder::default();
+    let credentials = Arc::new(StaticCredentialProvider::new(keys()));
+    let client = RegionFinder::around(HttpClient::new(recorder.clone()), "us-east-1", credentials);
+    let url = |region| format!("https://s3.{region}.amazonaws.com/b/s3.us-east-1.amazonaws.com");
+    let mut request = http::Request::get(url("us-east-1")).body(Vec::new().into()).unwrap();
+    AwsAuthorizer::new(&keys(), "s3", "us-east-1").try_authorize(&mut request, None).unwrap();
+    for _ in 0..2 {
+        assert_eq!(client.execute(request.clone()).await.unwrap().status(), 200);
+    }
+    assert_eq!(*recorder.0.lock().unwrap(), ["us-east-1", "eu-north-1", "eu-north-1"].map(url));
 }

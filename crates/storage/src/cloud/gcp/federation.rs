@@ -150,7 +150,7 @@ impl Federation {
         // Without TLS it is a service of this machine.
         if url.starts_with("http:") {
             let client = Connections::to_metadata(&self.settings, http.context());
-            http = Http::for_store(client, RetryPolicy::of(&self.settings)?, http.context());
+            http = Http::over(client, RetryPolicy::of(&self.settings)?, http.context());
         }
         Ok(http.fetch(&request).await?.body.into())
     }
