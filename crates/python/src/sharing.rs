@@ -25,13 +25,16 @@ impl SharingClient {
         content: &str,
         timeout_ms: Option<u64>,
         retries: Option<u32>,
+        retry_timeout_ms: Option<u64>,
     ) -> PyResult<Self> {
         let builder = profile
             .map_or_else(|| Client::from_profile_json(content), Client::from_profile)
             .or_raise()?;
-        let builder = builder.set(timeout_ms.map(Duration::from_millis), ClientBuilder::timeout);
-        let builder =
-            builder.set(retries, ClientBuilder::retries).context(threads(py)?.context.clone());
+        let builder = builder
+            .set(timeout_ms.map(Duration::from_millis), ClientBuilder::timeout)
+            .set(retries, ClientBuilder::retries)
+            .set(retry_timeout_ms.map(Duration::from_millis), ClientBuilder::retry_timeout)
+            .context(threads(py)?.context.clone());
         Owned::new(py, builder.build()).map(Self)
     }
 

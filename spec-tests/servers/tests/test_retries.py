@@ -23,15 +23,16 @@ def is_commit(request):
     return request.method == "PUT" and re.search(r"/_delta_log/\d{20}\.json$", request.path)
 
 
-def test_throttling_is_endured_for_as_long_as_it_lasts(minio, serve):
-    """S3's "Best practices design patterns": 503 SlowDown lasts while a prefix scales up."""
+@pytest.mark.parametrize("code", ["SlowDown", "ServiceUnavailable"])
+def test_throttling_is_endured_for_as_long_as_it_lasts(minio, serve, code):
+    """S3's "Best practices design patterns": a 503 lasts while a prefix scales up."""
     until = []
 
     def scaling(request):
         if is_commit(request) and not until:
-            until.append(time.time() + 8)
+            until.append(time.time() + 6)
         if until and time.time() < until[0]:
-            return xml_error(503, "SlowDown")
+            return xml_error(503, code)
         return forward(request, minio.endpoint)
 
     deltaic, table = through(minio, serve(scaling))
@@ -40,7 +41,7 @@ def test_throttling_is_endured_for_as_long_as_it_lasts(minio, serve):
 
 
 def test_every_kind_of_request_is_sent_again(store, serve):
-    """See "Error responses" of S3, "Retry strategy" of GCS and "Common REST API error codes" of Azure."""
+    """See S3's "Error responses", GCS's "Retry strategy", Azure's "Common REST API error codes"."""
     seen = Counter()
     faults = [xml_error(400, "RequestTimeout"), Reply(429), xml_error(503, "ServerBusy")]
 
@@ -92,6 +93,29 @@ def test_a_commit_that_may_have_landed_is_read_back_before_it_is_sent_again(mini
     Deltaic(minio.options).write(table, rows(0))
     assert deltaic.write(table, rows(1))["version"] == 1
     assert steps[steps.index("PUT") :][:3] == ["PUT", "GET", "PUT"]
+
+
+@pytest.mark.parametrize("lands", ["at once", "late"])
+def test_a_refusal_after_a_503_does_not_prove_that_a_commit_failed(minio, serve, lands):
+    held = []
+
+    def busy_then_denying(request):
+        if not is_commit(request):
+            return forward(request, minio.endpoint)
+        if held:
+            return xml_error(403, "AccessDenied")
+        held.append(request)
+        if lands == "at once":
+            forward(request, minio.endpoint)
+        return Reply(503)
+
+    deltaic, table = through(minio, serve(busy_then_denying))
+    if lands == "at once":
+        deltaic.write(table, rows(-1))
+    else:
+        assert "may or may not" in deltaic.refused_write(table, status=4)
+        forward(held[0], minio.endpoint)
+    assert deltaic.read(table) == rows(-1)
 
 
 @pytest.fixture(params=["s3", "az", "gs", "webhdfs", "sts", "glue", "unity", "sharing"])

@@ -17,7 +17,7 @@ def large_rows():
 
 
 def test_a_key_may_hold_the_name_of_a_fault(minio, serve):
-    """See "CompleteMultipartUpload" and "DeleteObjects" repeat keys, and may put an error in a 200."""
+    """See "CompleteMultipartUpload" and "DeleteObjects": a 200 repeats keys, or holds an error."""
     failed = set()
 
     def fails_each_post_once(request):
@@ -64,7 +64,7 @@ def test_a_key_that_is_no_path_is_passed_over(request, serve, name):
 
 @pytest.mark.parametrize("status", [301, 307, 400])
 def test_the_region_of_a_bucket_is_discovered(minio, serve, status):
-    """See "Error responses": PermanentRedirect, TemporaryRedirect and AuthorizationHeaderMalformed."""
+    """See "Error responses": PermanentRedirect, TemporaryRedirect, AuthorizationHeaderMalformed."""
     misdirected = []
 
     def regional(request):
@@ -139,9 +139,8 @@ def test_a_read_follows_a_redirect_to_a_cache_without_credentials(minio, serve):
             return Reply(302, headers={"location": minio.endpoint + request.path})
         return forward(request, minio.endpoint)
 
-    assert Deltaic(minio.options | {"aws_endpoint": serve(gateway)}).read("s3://cached/t") == rows(
-        1
-    )
+    deltaic = Deltaic(minio.options | {"aws_endpoint": serve(gateway)})
+    assert deltaic.read("s3://cached/t") == rows(1)
 
 
 def test_the_options_of_a_program_that_was_written_for_deltalake(minio):

@@ -1,4 +1,4 @@
-"""A secret goes only to the host that it was given for, whatever a log, a catalog or a redirect says.
+"""A secret goes only to the host it was given for, whatever a log, a catalog or a redirect says.
 
 Two mocks stand for all hosts. Home is every store, catalog and issuer that the user named, and it
 plants the stranger's address. Every secret holds the word SECRET.
@@ -20,8 +20,9 @@ KEYS = {"aws_access_key_id": "id", "aws_secret_access_key": "SECRET", "aws_sessi
 COMMIT = f"t/_delta_log/{0:020}.json"
 DATE = "Wed, 01 Jan 2025 00:00:00 GMT"
 
-# The endpoint in the settings keeps even a failure of this test away from the host in the URL.
-OTHER_ACCOUNT = "abfss://c@stranger.dfs.core.windows.net/t"
+# Each way in which a URL names a host. Another account of a real cloud cannot be on loopback, so
+# those are in crates/storage/tests/it/object.rs, where nothing is sent.
+PLACES = ["webhdfs://{}/t", "abfss://c@{}/t", "r2://b@{}/t", "http://{}/t"]
 
 
 def commit(path):
@@ -146,7 +147,7 @@ def sources(home, folder):
         },
         "s3 instance": lambda: {
             "AWS_EC2_METADATA_DISABLED": "false",
-            "AWS_METADATA_ENDPOINT": home,
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT": home,
         },
         "az key": lambda: {"AZURE_STORAGE_ACCOUNT_KEY": key},
         "az sas": lambda: {"AZURE_STORAGE_SAS_TOKEN": "sv=1&sig=SECRET"},
@@ -168,9 +169,9 @@ def sources(home, folder):
     }
 
 
-SOURCES = """s3 keys, s3 customer key, s3 web identity, s3 process, s3 sso, s3 container, s3 instance,
-    az key, az sas, az connection string, az token, az principal, az workload, az managed, az cli,
-    gs token, gs service account, gs federation, gs instance, webhdfs token"""
+SOURCES = """s3 keys, s3 customer key, s3 web identity, s3 process, s3 sso, s3 container,
+    s3 instance, az key, az sas, az connection string, az token, az principal, az workload,
+    az managed, az cli, gs token, gs service account, gs federation, gs instance, webhdfs token"""
 
 
 @pytest.mark.parametrize("source", [name.strip() for name in SOURCES.split(",")])
@@ -203,12 +204,14 @@ def test_no_secret_reaches_a_host_that_a_log_a_catalog_or_a_redirect_names(serve
     assert has_secret([request for request in home.requests if role_of(request) == "store"][0])
 
     own = Deltaic(deltaic.options | {"unity_vend_credentials": "false"}, variables)
-    for place in (f"webhdfs://{urlsplit(stranger).netloc}/t", OTHER_ACCOUNT):
+    for form in PLACES:
+        place = form.format(urlsplit(stranger).netloc)
         home.data_file, home.location = f"{place}/f", place
         for name in (table, "glue://db.t", "uc://a.b.c"):
             count = len(arrived)
             said = fails_and_leaks_nothing(own, "read", name)
-            assert len(arrived) > count or "--option trusted_hosts=" in said, said
+            # HDFS is read without the token. The others are refused for their host or scheme.
+            assert (len(arrived) > count) == form.startswith("webhdfs"), said
 
     home.data_file, home.location = "f", table
     for role in ("store", "issuer", "catalog"):

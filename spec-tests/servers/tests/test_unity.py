@@ -246,7 +246,9 @@ def test_a_managed_table_refuses_its_path_and_forbidden_maintenance(unity, minio
     assert (deltaic.version(table), deltaic.read(table)) == (2, rows(0, 1))
 
 
-@pytest.mark.parametrize("lie", ["ratifies then 500", "ratifies then drops", "500", "429"])
+@pytest.mark.parametrize(
+    "lie", ["ratifies then 500", "ratifies then 503", "ratifies then drops", "500", "503", "429"]
+)
 def test_a_misreported_commit_lands_once(unity, serve, lie):
     lied = []
 

@@ -11,8 +11,27 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::Serialize;
 
-use super::SharedTable;
+use super::table::SharedTable;
 use crate::{Protocol, Result, Version};
+
+impl SharedTable {
+    /// The protocol and the metadata, in a manifest without files.
+    pub async fn metadata(&self) -> Result<Manifest> {
+        let mut manifest = match self.at {
+            None => self.remote.metadata().await?,
+            // The call for metadata knows only the newest version.
+            at => self.remote.query(&Query { at, limit_hint: Some(0), ..Query::default() }).await?,
+        };
+        manifest.files.clear();
+        Ok(Manifest::new(manifest))
+    }
+
+    /// Asks for the table's files.
+    pub fn manifest(&self) -> ManifestQuery {
+        let query = Query { at: self.at, ..Query::default() };
+        ManifestQuery { table: self.clone(), query, filter: None }
+    }
+}
 
 /// A request for a [`Manifest`], which is sent when it is awaited.
 #[derive(Clone)]
@@ -24,10 +43,6 @@ pub struct ManifestQuery {
 }
 
 impl ManifestQuery {
-    pub(super) fn new(table: SharedTable, query: Query) -> Self {
-        Self { table, query, filter: None }
-    }
-
     /// Keeps only the files that may hold a row of which a Spark SQL condition is true, by their
     /// partition values and statistics. What the server can use of it is sent as a hint.
     pub fn filter(self, condition: impl Into<String>) -> Self {
@@ -154,7 +169,7 @@ pub struct SharedFile {
 }
 
 impl Manifest {
-    pub(super) fn new(manifest: remote::Manifest) -> Self {
+    fn new(manifest: remote::Manifest) -> Self {
         let (config, metadata) = (&manifest.config, manifest.config.metadata());
         Self {
             version: manifest.version,

@@ -12,16 +12,15 @@ use deltaic_storage::http::public_url;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::{Manifest, ManifestQuery};
 use crate::scan::VersionRange;
 use crate::{Batches, Context, DataFile, Description, Result, Scan, Version};
 
 /// A table on a Sharing server. It displays as `share.schema.table`.
 #[derive(Clone)]
 pub struct SharedTable {
-    remote: remote::SharedTable,
+    pub(super) remote: remote::SharedTable,
     context: Context,
-    at: Option<Moment>,
+    pub(super) at: Option<Moment>,
 }
 
 impl SharedTable {
@@ -63,22 +62,6 @@ impl SharedTable {
     /// The first version made at or after a time, in milliseconds since the Unix epoch.
     pub async fn version_since(&self, timestamp_ms: i64) -> Result<Version> {
         self.remote.version(Some(timestamp_ms)).await
-    }
-
-    /// The protocol and the metadata, in a manifest without files.
-    pub async fn metadata(&self) -> Result<Manifest> {
-        let mut manifest = match self.at {
-            None => self.remote.metadata().await?,
-            // The call for metadata knows only the newest version.
-            at => self.remote.query(&Query { at, limit_hint: Some(0), ..Query::default() }).await?,
-        };
-        manifest.files.clear();
-        Ok(Manifest::new(manifest))
-    }
-
-    /// Asks for the table's files.
-    pub fn manifest(&self) -> ManifestQuery {
-        ManifestQuery::new(self.clone(), Query { at: self.at, ..Query::default() })
     }
 
     /// Sums up the table from the list of its files.

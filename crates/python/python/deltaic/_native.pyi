@@ -138,7 +138,11 @@ class Steps:
 class SharingClient:
     @staticmethod
     def connect(
-        profile: _Path | None, content: str, timeout_ms: int | None, retries: int | None
+        profile: _Path | None,
+        content: str,
+        timeout_ms: int | None,
+        retries: int | None,
+        retry_timeout_ms: int | None,
     ) -> SharingClient: ...
     def shares(self) -> list[str]: ...
     def schemas(self, share: str) -> list[str]: ...

@@ -22,13 +22,16 @@ class SharingClient:
         token: str | None = None,
         timeout: timedelta | None = None,
         retries: int | None = None,
+        retry_timeout: timedelta | None = None,
     ) -> None:
         if profile is None and endpoint and token:
             profile = {"shareCredentialsVersion": 1, "endpoint": endpoint, "bearerToken": token}
         elif profile is None or endpoint or token:
             raise InvalidInputError("give either a profile, or both an endpoint and a token")
         path, content = (None, pack(**profile)) if isinstance(profile, Mapping) else (profile, "")
-        self._handle = _native.SharingClient.connect(path, content, length_ms(timeout), retries)
+        self._handle = _native.SharingClient.connect(
+            path, content, length_ms(timeout), retries, length_ms(retry_timeout)
+        )
 
     def shares(self) -> list[str]:
         """The names of the shares."""

@@ -14,7 +14,8 @@ use object_store::{ClientConfigKey, ClientOptions, RetryConfig};
 use super::replies;
 use crate::Context;
 use crate::http::{
-    Connections, Failure, Http, MAX_REPLY_BYTES, Retry, RetryPolicy, Secrets, collect,
+    ConditionalWrite, Connections, Failure, Http, MAX_REPLY_BYTES, Retry, RetryPolicy, Secrets,
+    collect,
 };
 use crate::object_error::{root_cause, summarize};
 use crate::settings::Settings;
@@ -66,17 +67,29 @@ impl Connector {
                 "the address is not HTTPS, and `allow_http` is not set"
             ));
         }
-        // After a conditional put that may have landed, the caller has to look before it goes on.
         let is_conditional = request.method() == Method::PUT
             && CONDITIONS.iter().any(|name| request.headers().contains_key(*name));
-        let attempt = || async {
-            let attempted = self.attempt(&request).await;
-            if is_conditional { attempted.map_err(Failure::at_most_once) } else { attempted }
+        let reply = if is_conditional {
+            self.send_conditional(&request).await
+        } else {
+            self.http.retry(|| self.attempt(&request)).await
         };
-        self.http.retry(attempt).await.map_err(|error| match error.kind() {
+        reply.map_err(|error| match error.kind() {
             ErrorKind::Transport | ErrorKind::Request => error.with_kind(ErrorKind::Storage),
             _ => error,
         })
+    }
+
+    async fn send_conditional(&self, request: &HttpRequest) -> Result<HttpResponse> {
+        let write = ConditionalWrite::default();
+        let attempt = || async { self.attempt(request).await.map_err(|it| write.judge(it)) };
+        let reply = self.http.retry(attempt).await.map_err(|error| write.conclude(error))?;
+        let status = reply.status();
+        let is_taken = matches!(status, StatusCode::CONFLICT | StatusCode::PRECONDITION_FAILED);
+        if write.may_have_landed() && !status.is_success() && !is_taken {
+            return Err(refusal(status, ""));
+        }
+        Ok(reply)
     }
 
     async fn attempt(&self, request: &HttpRequest) -> Result<HttpResponse, Failure> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use deltaic_protocol::{Error, ErrorKind, Result, Version, remedy};
-use deltaic_storage::http::{Failure, Http, Request};
+use deltaic_storage::http::{ConditionalWrite, Failure, Http, Request};
 use deltaic_storage::{Context, StorageOptions};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -87,8 +87,8 @@ impl Client {
         self.fetch(Request::get(self.delta_url())).await
     }
 
-    /// Sends `updates`, and again for as long as the catalog certainly did not take them. Whether
-    /// it did, and what must happen first, is for `judge` to say of each failure.
+    /// Sends `updates`, and again for as long as the catalog is busy. Whether it is, and what must
+    /// happen first, is for `judge` to say of each failure.
     pub async fn update<F: Future<Output = Failure>>(
         &self,
         table_id: &str,
@@ -98,16 +98,18 @@ impl Client {
         let requirements = [json!({ "type": "assert-table-uuid", "uuid": table_id })];
         let body = json!({ "requirements": requirements, "updates": updates });
         let judge = &judge;
+        let write = &ConditionalWrite::default();
         let send = |request: Request| async move {
             let attempt = || async {
                 match self.http.try_fetch(&request).await {
                     Ok(_) => Ok(()),
-                    Err(failure) => Err(judge(failure).await.at_most_once()),
+                    Err(failure) => Err(write.judge(judge(failure).await)),
                 }
             };
             self.http.retry(attempt).await
         };
-        self.authorized(Request::post(self.delta_url()).json(&body)?, send).await
+        let answer = self.authorized(Request::post(self.delta_url()).json(&body)?, send).await;
+        answer.map_err(|error| write.conclude(error))
     }
 
     fn delta_url(&self) -> String {
