@@ -1,9 +1,10 @@
-"""One Spark session, one Trino server and one deltaic binary serve the whole run."""
+"""One process of each peer and one deltaic binary serve the whole run."""
 
 from pathlib import Path
 
 import pytest
 
+from peers.apart import Apart, SqlPeer, running
 from peers.deltaic import Deltaic
 from peers.readers import READERS
 from peers.spark import Spark
@@ -19,6 +20,24 @@ def spark():
 def trino(tmp_path_factory):
     with running_trino(tmp_path_factory.mktemp("trino")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def old_spark(tmp_path_factory):
+    with running("old_spark", tmp_path_factory.getbasetemp()) as process:
+        yield SqlPeer(process)
+
+
+@pytest.fixture(scope="session")
+def clickhouse(tmp_path_factory):
+    with running("clickhouse", tmp_path_factory.getbasetemp()) as process:
+        yield SqlPeer(process)
+
+
+@pytest.fixture(scope="session")
+def fastparquet(tmp_path_factory):
+    with running("fastparquet", tmp_path_factory.getbasetemp()) as process:
+        yield Apart(process)
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,24 @@
 """Seeded random tables, and operations on them."""
 
+from datetime import UTC, datetime
 from random import Random
 
 import pyarrow as pa
 
 import operations as op
 from operations import Operation
-from samples import EVERY_TYPE, NESTED, PRIMITIVES, Columns, ddl, rows_of
+from samples import EVERY_TYPE, NESTED, PRIMITIVES, TIMESTAMP, Columns, ddl, rows_of
 
 KEYS = range(24)
-VALUES = rows_of(EVERY_TYPE)
 PARTITIONABLE = ("i8", "i64", "flag", "day", "ts", "d9")
+
+ZONES = ["America/Los_Angeles", "Asia/Kolkata", "Australia/Lord_Howe"]
+GENERATED = {"DATE": "CAST(seen AS DATE)", "INT": "hour(seen)", "STRING": "date_format(seen, 'yyyy-MM')"}
+
+# Each is in another day or month in some of the zones. The third is when a clock is put back.
+MOMENTS = [datetime(2024, 1, 1, 4), datetime(2024, 6, 30, 20), datetime(2024, 11, 3, 9, 30)]
+SEEN = ("TIMESTAMP", TIMESTAMP, [moment.replace(tzinfo=UTC) for moment in MOMENTS])
+VALUES = rows_of(EVERY_TYPE | {"seen": SEEN})
 
 OPTIONAL_PROPERTIES = {
     "delta.enableDeletionVectors": ["true"],
@@ -25,9 +33,12 @@ OPTIONAL_PROPERTIES = {
 
 
 class RandomTable:
-    """Has `id`, a counter `n` and a few columns of any type."""
+    """Has `id`, a counter `n` and a few columns of any type.
 
-    def __init__(self, seed: int) -> None:
+    A `foreign` one is in a zone other than UTC, with a partition that is generated from a time.
+    """
+
+    def __init__(self, seed: int, foreign: bool = False) -> None:
         self.random = random = Random(seed)
         names = random.sample(list(EVERY_TYPE), 4)
         self._columns: Columns = {name: EVERY_TYPE[name] for name in names[:3]}
@@ -44,9 +55,20 @@ class RandomTable:
             n for n in self._columns if n in PARTITIONABLE and random.random() < 0.6
         ]
         self._restorable_from = 1
+        self.zone, self._generated = "UTC", ""
+        if foreign:
+            self.zone = self._properties["deltaic.timeZone"] = random.choice(ZONES)
+            data_type, sql = random.choice(list(GENERATED.items()))
+            self._generated = f", part {data_type} GENERATED ALWAYS AS ({sql})"
+            self._columns["seen"] = SEEN
+            self._partitions.append("part")
+
+    def pin(self, version: int) -> None:
+        """Rules out restores to before `version`, whose schema is not the earlier ones'."""
+        self._restorable_from = version
 
     def create(self) -> Operation:
-        columns = ddl({"n": EVERY_TYPE["i32"]} | self._columns)
+        columns = ddl({"n": EVERY_TYPE["i32"]} | self._columns) + self._generated
         return op.create(columns, self._properties, ",".join(self._partitions))
 
     def rows(self, keys: list[int] | None = None) -> pa.Table:
@@ -54,12 +76,15 @@ class RandomTable:
         counters = [self.random.choice([None, *range(5)]) for _ in keys]
         columns = {"id": pa.array(keys, pa.int32()), "n": pa.array(counters, pa.int32())}
         for name in self._columns:
-            columns[name] = VALUES[name].take(self.random.choices(range(len(VALUES)), k=len(keys)))
+            values = VALUES[name]
+            columns[name] = values.take(self.random.choices(range(len(values)), k=len(keys)))
         return pa.table(columns)
 
     def operation(self, version: int) -> Operation:
         """Something to do to the table, which is at `version`."""
         kinds = {"merge": 6, "update": 3, "delete": 3, "append": 1, "replace": 1, "optimize": 1}
+        # Spark replaces rows only from a source that has every column.
+        kinds["replace"] = int(not self._generated)
         kinds |= {"restore": int(version > self._restorable_from), "evolve": len(self._spare)}
         match self.random.choices(list(kinds), list(kinds.values()))[0]:
             case "merge":
@@ -147,4 +172,4 @@ class RandomTable:
         if isinstance(value, bytes):
             return f"X'{value.hex()}'"
         text = str(value).replace("\\", "\\\\").replace("\0", "\\0")
-        return f"CAST('{text}' AS {EVERY_TYPE[name][0]})"
+        return f"CAST('{text}' AS {self._columns[name][0]})"

@@ -13,6 +13,7 @@ import operations as op
 from features import FEATURES, FIRST_ROWS, plain_rows
 from operations import enabled
 from peers import Refused
+from peers.readers import READERS
 from rows import assert_same_records, assert_same_rows, ids, parsed
 
 LEGACY_WRITER_VERSIONS = {
@@ -292,3 +293,32 @@ def test_spark_replays_our_log_compaction(deltaic, spark, table):
     assert "compacted" in spark.snapshot(table).logSegment().deltas().toString()
     spark.assert_accepts_checksum(table)
     assert ids(spark.read(table)) == [3, 4, 6]
+
+
+def test_our_manifests_are_those_that_spark_generates(deltaic, spark, table):
+    def manifests():
+        files = (table / "_symlink_format_manifest").rglob("manifest")
+        return {file: sorted(file.read_text().splitlines()) for file in files}
+
+    rows = pa.table({"id": [1, 2, 3, 4], "part": ["a b", "a b", "k=v:%é", None]})
+    property = enabled("compatibility.symlinkFormatManifest.enabled")
+    deltaic.apply(table, op.create("id BIGINT, part STRING", property, partition_by="part"))
+    deltaic.apply(table, op.append(rows), op.append(rows), op.delete("id = 1"))
+    ours = manifests()
+    spark.run(table, "GENERATE symlink_format_manifest FOR TABLE {t}")
+    assert len(ours) == 3
+    assert ours == manifests()
+
+
+def test_an_old_engine_is_told_that_a_cleaned_v2_log_is_too_new(deltaic, spark, old_spark, table):
+    properties = {"delta.checkpointPolicy": "v2", "delta.logRetentionDuration": "0 seconds"}
+    deltaic.apply(table, op.create("id BIGINT", properties), op.append(pa.table({"id": [1]})))
+    deltaic.checkpoint(table)
+    delta_log.drop_checksums(table)
+    (table / "_delta_log/_last_checkpoint").unlink()
+    with pytest.raises(Refused, match="protocol version"):
+        old_spark.read(table)
+    for named_by_uuid in (table / "_delta_log").glob("*.checkpoint.*.json"):
+        named_by_uuid.unlink()
+    for read in (spark.read, READERS["deltalake"], READERS["duckdb"]):
+        assert ids(read(table)) == [1]

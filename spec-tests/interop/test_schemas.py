@@ -134,3 +134,54 @@ def test_supplied_and_generated_identities_mix(engines, table):
     serials = second.read(table).sort_by("id")["serial"].to_pylist()
     assert serials[0] == 500
     assert 0 < serials[1] < serials[2] < 500
+
+
+def test_spark_reads_a_restore_to_before_it_dropped_features(deltaic, spark, table):
+    features = enabled("enableDeletionVectors", "enableTypeWidening")
+    rows = pa.table({"id": pa.array([1, 2, 3], pa.int32())})
+    deltaic.apply(table, op.create("id INT", features), op.append(rows), op.delete("id = 1"))
+    deltaic.apply(table, op.alter("ALTER COLUMN id TYPE BIGINT"))
+    deltaic.apply(table, op.set_properties(dict.fromkeys(features, "false")))
+    before = delta_log.latest_version(table)
+    for feature in ("deletionVectors", "typeWidening"):
+        spark.apply(table, op.alter(f"DROP FEATURE {feature}"))
+    deltaic.apply(table, op.restore(before))
+    assert ids(spark.read(table)) == [2, 3]
+    deltaic.verify(table)
+
+
+def test_spark_alters_and_writes_the_tables_that_we_make(deltaic, spark, tmp_path):
+    required = pa.struct([pa.field("a", pa.int32(), nullable=False)])
+    columns = {
+        "id": pa.array([1, 2]),
+        "items": pa.array([[{"a": 1}], None], pa.list_(required)),
+        "grid": pa.array([[[1]], None], pa.list_(pa.list_(pa.field("n", pa.int32(), False)))),
+        "by_name": pa.array([[("k", {"a": 1})], None], pa.map_(pa.string(), required)),
+        "one": pa.array([{"a": 1}, None], required),
+    }
+    deltaic.write(tmp_path / "arrow", pa.table(columns))
+    deltaic.apply(
+        tmp_path / "generated",
+        op.create(
+            "id BIGINT, day DATE, year BIGINT GENERATED ALWAYS AS (year(day))",
+            {"delta.parquet.format.version": "2.12.0"},
+        ),
+    )
+    deltaic.write(tmp_path / "spaces", pa.table({"id": [1], "Order Date": ["x"]}))
+    mapping = op.set_properties({"delta.columnMapping.mode": "name"})
+    with pytest.raises(Refused, match="INVALID_CHARACTERS"):
+        spark.apply(tmp_path / "spaces", op.alter("ADD COLUMNS (extra INT)"))
+    deltaic.apply(tmp_path / "spaces", mapping)
+    for table in (tmp_path / name for name in ("arrow", "generated", "spaces")):
+        spark.apply(table, op.alter("ADD COLUMNS (extra INT)"))
+        spark.run(table, "INSERT INTO {t} BY NAME SELECT * FROM {t}")
+        deltaic.verify(table)
+
+
+def test_a_char_column_is_compared_as_spark_compares_it(deltaic, spark, table):
+    spark.run(table, "CREATE TABLE {t} (id BIGINT, code CHAR(3)) USING delta")
+    spark.run(table, "INSERT INTO {t} VALUES (1, 'a'), (2, 'ab')")
+    deltaic.write(table, pa.table({"id": [3], "code": ["a"]}))
+    for where in ("code = 'a'", "code IN ('ab ', 'x')", "code <= 'a'", "code <> 'a    '"):
+        expected = spark.query(f"SELECT id FROM {{t}} WHERE {where}", table)
+        assert ids(deltaic.read(table, "--where", where)) == ids(expected), where

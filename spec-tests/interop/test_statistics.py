@@ -2,6 +2,8 @@
 
 from datetime import date
 
+import deltalake
+import pyarrow as pa
 import pytest
 
 import delta_log
@@ -70,3 +72,16 @@ def test_we_find_rows_on_the_edges_of_sparks_bounds(deltaic, spark, tmp_path):
         where: ids(deltaic.read(table, "--where", where)) for where in EDGE_PREDICATES
     } == EDGE_PREDICATES
     assert len(deltaic.run("files", table, "--where", "id = 3").splitlines()) == 1
+
+
+def test_sparks_minimum_has_the_sign_of_our_zero(deltaic, spark, table):
+    deltaic.write(table, pa.table({"x": [0.0, 1.0], "y": [-1.0, -0.0]}))
+    answer = spark.query("SELECT min(x), max(y) FROM {t}", table)
+    assert [repr(column[0].as_py()) for column in answer] == ["0.0", "-0.0"]
+
+
+def test_we_find_the_nan_that_deltalake_leaves_out_of_its_maximum(deltaic, table):
+    deltalake.write_deltalake(table, pa.table({"id": [1, 2], "x": [1.0, float("nan")]}))
+    assert ids(deltaic.read(table, "--where", "x > 5")) == [2]
+    deltaic.apply(table, op.delete("x > 5"))
+    assert ids(deltaic.read(table)) == [1]

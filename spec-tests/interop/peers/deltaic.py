@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -63,6 +64,10 @@ class Deltaic:
 
     def describe(self, table: Path) -> Any:
         return json.loads(self.run("describe", table, "--json"))
+
+    def files(self, table: Path) -> list[Path]:
+        lines = self.run("files", table, "--json").splitlines()
+        return [table / unquote(json.loads(line)["path"]) for line in lines]
 
     def checkpoint(self, table: Path) -> None:
         self.run("checkpoint", table)

@@ -21,6 +21,11 @@ def read_with_deltalake(table: Path) -> pa.Table:
     return pa.table(query.execute("SELECT * FROM t").read_all())
 
 
+def read_with_pyarrow_engine(table: Path) -> pa.Table:
+    """deltalake's older engine, which hands the files and their bounds to pyarrow."""
+    return deltalake.DeltaTable(table).to_pyarrow_dataset().to_table()
+
+
 @cache
 def duckdb_connection() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})

@@ -13,10 +13,11 @@ import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.logger import PySparkLogger
+from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.functions import col, to_json
+from pyspark.sql.functions import array, col, lit, to_json, unwrap_udt
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import VariantType
+from pyspark.sql.types import UserDefinedType, VariantType
 
 from operations import Operation
 from peers import Refused, installed
@@ -85,7 +86,10 @@ def refusals() -> Iterator[None]:
 
 
 def collect(frame: DataFrame) -> pa.Table:
-    """The rows, with variant columns as JSON text."""
+    """The rows, with variant columns as JSON text and user-defined types as they are stored."""
+    for field in frame.schema:
+        if isinstance(field.dataType, UserDefinedType):
+            frame = frame.withColumn(field.name, unwrap_udt(field.name))
     variants = [field.name for field in frame.schema if field.dataType == VariantType()]
     if variants:
         frame = frame.withColumns({name: to_json(col(name)) for name in variants})
@@ -114,14 +118,17 @@ class Spark:
 
     @contextmanager
     def configured(self, settings: dict[str, str]) -> Iterator[None]:
-        """Holds settings that are otherwise at their defaults."""
+        """Holds settings for a while."""
         for key, value in settings.items():
             self.session.conf.set(key, value)
         try:
             yield
         finally:
             for key in settings:
-                self.session.conf.unset(key)
+                if key in SETTINGS:
+                    self.session.conf.set(key, SETTINGS[key])
+                else:
+                    self.session.conf.unset(key)
 
     def frame(self, rows: pa.Table) -> DataFrame:
         file = Path(tempfile.mkdtemp(dir=self._scratch.name)) / "rows.parquet"
@@ -139,6 +146,13 @@ class Spark:
             if operation.source is not None:
                 self.frame(operation.source).createOrReplaceTempView("source")
             self.run(table, operation.sql)
+
+    def add_vectors(self, table: Path, name: str) -> None:
+        """Adds a column of ML vectors, the commonest user-defined type, and one row that has one."""
+        column = array_to_vector(array(lit(1.0), lit(2.5))).alias(name)
+        row = self.session.range(1).select(lit(-1).alias("id"), column)
+        with refusals():
+            row.write.format("delta").mode("append").option("mergeSchema", True).save(str(table))
 
     def query(self, sql: str, table: Path | None = None) -> pa.Table:
         if table:

@@ -68,13 +68,16 @@ impl<'a> Document<'a> {
     }
 }
 
-/// The JSON of a bound, or `None` for one that not every reader could parse: an infinity, or a year
-/// that has not four digits.
+/// The JSON of a bound, or `None` for one that not every reader could parse: NaN, or a year that
+/// has not four digits.
 pub(crate) fn render(bound: &Extreme, data_type: &DataType) -> Option<String> {
     let date =
         |days: i64| Some(Date::from_days(days)).filter(|_| (-719_162..=2_932_896).contains(&days));
     Some(match (bound, data_type) {
         (Extreme::Text(text), DataType::String) => Value::from(text.as_str()).to_string(),
+        // JSON has no number for these. Spark spells them out.
+        (Extreme::Float(f64::INFINITY), _) => r#""Infinity""#.to_owned(),
+        (Extreme::Float(f64::NEG_INFINITY), _) => r#""-Infinity""#.to_owned(),
         // A float is written as the double that it equals, which stays right if the column is widened.
         (Extreme::Float(value), _) => serde_json::Number::from_f64(*value)?.to_string(),
         (Extreme::Integer(unscaled), DataType::Decimal { scale, .. }) => {
