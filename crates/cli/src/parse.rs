@@ -38,6 +38,11 @@ pub fn duration(text: &str) -> deltaic::Result<Duration> {
     deltaic::text::parse_duration(text)
 }
 
+/// One name of a list, without the spaces and backticks around it.
+pub fn column_name(text: &str) -> &str {
+    text.trim().trim_matches('`')
+}
+
 /// `1 row`, `1,200 rows`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })

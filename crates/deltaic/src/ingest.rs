@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, future};
 
 use crate::setters::{commit_setters, table_setters, write_setters};
-use crate::{Data, Result, Table};
+use crate::{Changelog, Data, Result, Table};
 
 impl Table {
     /// Appends the records of `data` in batches, each a commit.
@@ -45,6 +45,7 @@ impl Table {
                 max_wait: Some(Duration::from_secs(10)),
                 ..TailOptions::default()
             },
+            changelog: None,
             compact: false,
             stop: future::pending().boxed(),
         }
@@ -60,6 +61,7 @@ pub struct Ingest {
     landing: Landing,
     writer_id: Option<String>,
     options: TailOptions,
+    changelog: Option<Changelog>,
     compact: bool,
     stop: BoxFuture<'static, ()>,
 }
@@ -95,6 +97,11 @@ impl Ingest {
         self
     }
 
+    /// Takes the records as inserts, updates and deletes rather than as new rows.
+    pub fn changelog(self, changelog: Changelog) -> Self {
+        Self { changelog: Some(changelog), ..self }
+    }
+
     /// Merges small files now and then after a commit, as `delta.autoOptimize.autoCompact` also
     /// asks. A failure to do so is only a warning.
     pub fn compact(self, compact: bool) -> Self {
@@ -111,9 +118,11 @@ impl Ingest {
     commit_setters!();
 
     async fn run(self) -> Result<IngestReport> {
-        let Self { table, data, settings, landing, writer_id, options, compact, stop } = self;
+        let Self { table, data, settings, landing, writer_id, options, changelog, compact, stop } =
+            self;
+        let changelog = changelog.map(|changelog| changelog.inner);
         let destination =
-            Destination::new(table.log().clone(), settings, None, landing.options, compact)?;
+            Destination::new(table.log().clone(), settings, changelog, landing.options, compact)?;
         deltaic_load::Ingest { data: data.into_records(), writer_id, options, stop }
             .run(&destination)
             .await

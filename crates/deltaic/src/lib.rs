@@ -29,8 +29,6 @@ pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
 pub use deltaic_load::{IngestReport, WriteMode, WriteReport};
 pub use deltaic_maintain::verify::{Finding, Rule, Verification};
 pub use deltaic_protocol::{Error, ErrorKind, Remedy, Result, Version};
-#[doc(hidden)]
-pub use deltaic_records::TypeHints;
 pub use ingest::Ingest;
 pub use inspect::{
     Checkpoint, CheckpointReport, ColumnDescription, Commit, CommitInfo, DataFile, Description,

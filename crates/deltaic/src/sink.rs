@@ -6,7 +6,6 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use deltaic_land::Landing;
 use deltaic_load::{Destination, Limits, Settings, WriteReport};
-use deltaic_protocol::bail;
 use serde::{Deserialize, Serialize};
 
 use crate::setters::{commit_setters, table_setters, write_setters};
@@ -198,17 +197,7 @@ impl SinkBuilder {
     pub async fn open(self) -> Result<Sink> {
         let Self { table, writer_id, settings, landing, options, limits, changelog, compact } =
             self;
-        let mut changelog = changelog.map(|changelog| changelog.inner);
-        if let Some(changelog) = &mut changelog {
-            changelog.evolve |= settings.evolve;
-            let sizes_files = settings.target_file_size.or(settings.max_rows_per_file).is_some();
-            if sizes_files || settings.no_statistics {
-                bail!(
-                    InvalidInput,
-                    "a sink of changes takes no file settings; set them on the table"
-                );
-            }
-        }
+        let changelog = changelog.map(|changelog| changelog.inner);
         let options = options.map(DataOptions::into_inner).transpose()?;
         let destination =
             Destination::new(table.log().clone(), settings, changelog, landing.options, compact)?;

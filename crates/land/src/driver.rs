@@ -100,6 +100,14 @@ impl<'a> Driver<'a> {
             base = Some(self.log.at(*version).await?);
             self.check_is_table(base.as_ref(), table_id)?;
         }
+        if matches!(self.landing.start, Start::Missing) && base.is_some() {
+            bail!(
+                Conflict,
+                "the change would create {}, which another writer has done since; nothing was \
+                 committed, so make it again",
+                self.log.store()
+            );
+        }
         if base.is_none() {
             warn_of_data_files(self.log.store()).await;
         }

@@ -74,6 +74,8 @@ pub enum Start {
     Latest,
     /// The newest that the handle has seen, which costs no request.
     Known,
+    /// None: the work was done elsewhere, and creates the table.
+    Missing,
     /// The one that the work was done on, elsewhere.
     At {
         /// The table that it was done for.

@@ -65,7 +65,7 @@ impl Staged {
             epochs: epochs.clone(),
             start: match self.base.clone() {
                 Some((table_id, version)) => Start::At { table_id, version },
-                None => Start::Latest,
+                None => Start::Missing,
             },
             files: self.files.clone().shared(),
             ..Landing::default()

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use deltaic_changelog::Changelog;
 use deltaic_land::{CommitOptions, Epoch, Landing, Start, TableLog};
-use deltaic_mutate::Changelog;
 use deltaic_protocol::{Result, Txn};
 use deltaic_records::{Data, Source};
 
-use crate::merge::Merging;
+use crate::changes::{Applying, ChangeStream};
 use crate::write::{Draft, Settings, WriteReport, Writing};
 
 /// A table, and how a stream writes to it.
@@ -15,7 +15,7 @@ pub struct Destination {
     pub(crate) log: TableLog,
     pub(crate) settings: Settings,
     /// Without one, the records are new rows.
-    pub(crate) changelog: Option<Changelog>,
+    pub(crate) changelog: Option<ChangeStream>,
     options: CommitOptions,
     compact: bool,
     has_committed: AtomicBool,
@@ -25,7 +25,7 @@ pub struct Destination {
 pub(crate) enum Batch {
     /// They are in data files. The source can make others, should those not fit the table.
     Rows(Box<Draft>, Option<Source>),
-    Changes(Box<Merging>),
+    Changes(Box<Applying>),
 }
 
 impl Destination {
@@ -39,6 +39,7 @@ impl Destination {
         compact: bool,
     ) -> Result<Self> {
         options.check()?;
+        let changelog = changelog.map(|own| ChangeStream::new(own, &settings)).transpose()?;
         Ok(Self { log, settings, changelog, options, compact, has_committed: false.into() })
     }
 
@@ -46,8 +47,7 @@ impl Destination {
     pub(crate) async fn read(&self, data: Data) -> Result<Batch> {
         if let Some(changelog) = &self.changelog {
             let base = self.log.try_latest().await?;
-            let read =
-                Merging::of_changes(&self.log, base.as_ref(), &self.settings, data, changelog);
+            let read = changelog.read(&self.log, base.as_ref(), &self.settings, data);
             return Ok(Batch::Changes(Box::new(read.await?)));
         }
         let mut source = Source::new(data, self.log.store().context())?;
@@ -76,7 +76,7 @@ impl Destination {
                 let landing = Landing { start: Start::Known, files: draft.files(), ..landing };
                 Writing::of_draft(&self.log, *draft, source).land(landing).await
             }
-            Batch::Changes(merging) => Ok(merging.land(landing).await?.write_report()),
+            Batch::Changes(changes) => Ok(changes.land(landing).await?.write_report()),
         }
     }
 
@@ -114,7 +114,7 @@ impl Batch {
     pub(crate) fn leaves_table_as_it_is(&self) -> bool {
         match self {
             Self::Rows(draft, _) => !draft.changes_config(),
-            Self::Changes(_) => false,
+            Self::Changes(changes) => changes.lets_next_be_read(),
         }
     }
 }

@@ -33,8 +33,12 @@ pub struct IngestReport {
     pub version: Option<Version>,
     /// The versions that it made, not counting compactions.
     pub commits: u64,
-    /// The rows that it added.
+    /// The rows that it added, or in a changelog added or updated.
     pub rows_written: u64,
+    /// The rows that a changelog deleted.
+    pub rows_deleted: u64,
+    /// The changes that were older than one of an earlier commit, or repeated it.
+    pub changes_ignored: u64,
     /// The records that went to the rejects file instead.
     pub rows_rejected: u64,
     /// The records that it passed over, because the writer's position was beyond them.
@@ -78,6 +82,8 @@ impl IngestReport {
     fn add(&mut self, written: &WriteReport) {
         self.commits += u64::from(written.committed);
         self.rows_written += written.rows_written;
+        self.rows_deleted += written.rows_deleted;
+        self.changes_ignored += written.changes_ignored;
         self.rows_rejected += written.rows_rejected;
     }
 }

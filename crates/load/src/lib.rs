@@ -7,6 +7,7 @@
 //! A [`Sink`] and an [`Ingest`] differ only in where their batches come from. Both hand them to a
 //! [`Destination`].
 
+mod changes;
 mod destination;
 mod ingest;
 mod input;
@@ -15,8 +16,9 @@ mod resume;
 mod sink;
 mod write;
 
+pub use changes::apply;
 pub use destination::Destination;
 pub use ingest::{Ingest, IngestReport};
-pub use merge::{Merged, apply, change, merge, stage_merge_part};
+pub use merge::{Merged, change, merge, stage_merge_part};
 pub use sink::{Limits, Prepared, Sink};
 pub use write::{Settings, WriteMode, WritePlan, WriteReport, WriteResult, write};

@@ -1,14 +1,13 @@
-//! Merges and changelogs: their source is read once, and a missing table is made of its columns.
+//! Merges, deletes and updates. A source is read once, and a missing table is made of its columns.
 
 use async_trait::async_trait;
 use deltaic_expr::When;
 use deltaic_land::{
-    Landing, NewFiles, Operation, Outcome, Overtaken, Rebase, Staged, TableLog, Transaction,
-    existing,
+    Landing, NewFiles, Operation, Outcome, Overtaken, Rebase, TableLog, Transaction, existing,
 };
 use deltaic_log::Snapshot;
 use deltaic_maintain::optimize::auto_compact;
-use deltaic_mutate::{Changelog, Merge, Metrics, Mutation, Reach, StagedPart, Statement};
+use deltaic_mutate::{Merge, Metrics, Mutation, Reach, StagedPart, Statement};
 use deltaic_protocol::{Result, Schema};
 use deltaic_records::{Data, Input, Source, Target};
 use futures::FutureExt;
@@ -25,6 +24,8 @@ pub struct Merged {
     pub metrics: Metrics,
     /// The records of its source that went to the rejects file.
     pub rejected: u64,
+    /// The changes that were older than one of an earlier commit, or repeated it.
+    pub ignored: u64,
 }
 
 /// Merges `data` into the table. If there is none, `settings` shape the one that it makes.
@@ -39,31 +40,13 @@ pub async fn merge(
     if let Some(skipped) = landing.replayed_in(base.as_ref())? {
         return Ok(Merged::nothing(skipped));
     }
-    Merging::of_rows(log, base.as_ref(), settings, data, merge).await?.land_alone(landing).await
-}
-
-/// Applies the inserts, updates and deletes of `data`.
-pub async fn apply(
-    log: &TableLog,
-    settings: &Settings,
-    data: Data,
-    changelog: &Changelog,
-    landing: Landing,
-) -> Result<Merged> {
-    let base = log.try_latest().await?;
-    if let Some(skipped) = landing.replayed_in(base.as_ref())? {
-        return Ok(Merged::nothing(skipped));
-    }
-    Merging::of_changes(log, base.as_ref(), settings, data, changelog)
-        .await?
-        .land_alone(landing)
-        .await
+    Merging::of_rows(log, base.as_ref(), settings, data, merge).await?.land(landing).await
 }
 
 /// Carries out a statement that has no source.
 pub async fn change(log: &TableLog, statement: Statement, landing: Landing) -> Result<Merged> {
     let mutation = Mutation::new(log.store(), statement, deltaic_mutate::Source::none());
-    Merging::new(log, &Settings::default(), mutation).land_alone(landing).await
+    Merging::new(log, &Settings::default(), mutation).land(landing).await
 }
 
 /// Puts a part of a distributed merge's source in the table's store.
@@ -79,7 +62,7 @@ pub async fn stage_merge_part(log: &TableLog, data: Data, merge: &Merge) -> Resu
 }
 
 /// A statement whose source has been read, and which can therefore run any number of times.
-pub(crate) struct Merging {
+struct Merging {
     log: TableLog,
     settings: Settings,
     mutation: Mutation,
@@ -122,53 +105,22 @@ impl Merging {
         })
     }
 
-    /// Reads the changes, typed as the table of `base` has its columns.
-    pub async fn of_changes(
-        log: &TableLog,
-        base: Option<&Snapshot>,
-        settings: &Settings,
-        data: Data,
-        changelog: &Changelog,
-    ) -> Result<Self> {
-        let store = log.store();
-        let config = existing(base, store)?.config();
-        settings.check(config, store.context())?;
-        let target = Target::new(Some(config.schema()), changelog.evolve).with_envelope();
-        let mut source = Source::new(data, store.context())?;
-        let stage =
-            |input: Input| changelog.stage(store, config, input.schema, input.batches).boxed();
-        let (merge, rows) = source.consume(&target, stage).await?;
-        let mutation = Mutation::new(store, Statement::Merge(merge), rows);
-        Ok(Self { rejected: source.rejected(), ..Self::new(log, settings, mutation) })
-    }
-
-    pub async fn land(mut self, landing: Landing) -> Result<Merged> {
+    async fn land(mut self, landing: Landing) -> Result<Merged> {
         self.has_epoch = !landing.epochs.is_empty();
         let landing = Landing { rejected: self.rejected, ..landing };
         let outcome = landing.run(&self.log.clone(), &mut self).await?;
         if outcome.is_skipped() {
             return Ok(Merged::nothing(outcome));
         }
-        Ok(Merged { outcome, metrics: self.mutation.metrics(), rejected: self.rejected })
-    }
-
-    /// [`land`](Self::land) for a change that is no part of a stream, which compacts by itself.
-    async fn land_alone(self, landing: Landing) -> Result<Merged> {
-        let log = self.log.clone();
-        let merged = self.land(landing).await?;
-        if merged.outcome.is_committed() {
-            auto_compact(&log).await;
+        if outcome.is_committed() {
+            auto_compact(&self.log).await;
         }
-        Ok(merged)
-    }
-
-    /// Writes the files, and returns the change that would commit them, with its report.
-    pub async fn prepare(mut self, landing: Landing) -> Result<(Staged, WriteReport)> {
-        self.has_epoch = !landing.epochs.is_empty();
-        let log = self.log.clone();
-        let landing = Landing { rejected: self.rejected, ..landing };
-        let staged = landing.prepare(&log, log.known().as_ref(), &mut self).await?;
-        Ok((staged, counts(&self.mutation.metrics(), self.rejected)))
+        Ok(Merged {
+            outcome,
+            metrics: self.mutation.metrics(),
+            rejected: self.rejected,
+            ignored: 0,
+        })
     }
 }
 
@@ -202,24 +154,13 @@ impl Operation for Merging {
 }
 
 impl Merged {
-    fn nothing(outcome: Outcome) -> Self {
-        Self { outcome, metrics: Metrics::default(), rejected: 0 }
+    pub(crate) fn nothing(outcome: Outcome) -> Self {
+        Self { outcome, metrics: Metrics::default(), rejected: 0, ignored: 0 }
     }
 
     /// The report of a stream's batch.
     pub(crate) fn write_report(&self) -> WriteReport {
-        counts(&self.metrics, self.rejected).after(&self.outcome)
-    }
-}
-
-fn counts(metrics: &Metrics, rejected: u64) -> WriteReport {
-    WriteReport {
-        rows_written: metrics.rows_inserted + metrics.rows_updated,
-        rows_deleted: metrics.rows_deleted,
-        rows_rejected: rejected,
-        files_added: metrics.files_added,
-        files_removed: metrics.files_removed,
-        ..WriteReport::default()
+        WriteReport::of_changes(&self.metrics, self.rejected, self.ignored).after(&self.outcome)
     }
 }
 

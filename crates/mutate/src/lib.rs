@@ -1,4 +1,4 @@
-//! Merge, changelog, delete and update on Delta Lake tables.
+//! Merge, delete and update on Delta Lake tables.
 //!
 //! Every [`Statement`] takes the same steps:
 //!
@@ -14,7 +14,6 @@ mod apply;
 mod bind;
 mod budget;
 mod candidates;
-mod changelog;
 mod columns;
 mod job;
 mod metrics;
@@ -26,11 +25,11 @@ mod source;
 mod statement;
 mod time_zone;
 
-pub use changelog::Changelog;
 pub use metrics::Metrics;
 pub use mutation::Mutation;
 pub use partitions::removal_writes_change_data;
 pub use plan::{MergePlan, MergeResult, MergeTask, StagedPart};
-pub use source::{Reach, Source};
+pub use search::covering;
+pub use source::{Block, BlockWriter, Reach, Source, SourceWriter};
 pub use statement::{Merge, Statement};
 pub use time_zone::{ZoneCheck, check_time_zone};

@@ -4,81 +4,22 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use deltaic::arrow::array::{RecordBatch, RecordBatchReader};
-use deltaic::{Data, DataOptions, DateOrder, DecimalMark, Error, ErrorKind, Format, Result};
+use deltaic::{Data, Error, ErrorKind, Result};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::sync::mpsc;
 
 use crate::capsule::{Imported, arrow_exception, import_rows};
 use crate::errors::OrRaise;
-use crate::json::{Json, Set, to_json};
+use crate::json::{Json, to_json};
+use crate::options::Options;
 use crate::runtime::wait_feeding;
 use crate::scan::{self, Scan};
 
 /// Batches that are produced ahead of the work.
 const BATCHES_AHEAD: usize = 2;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Options {
-    schema: Option<String>,
-    rejects: Option<PathBuf>,
-    timezone: Option<String>,
-    #[serde(default)]
-    truncate_nanos: bool,
-    format: Option<FormatName>,
-    #[serde(default)]
-    null: Vec<String>,
-    delimiter: Option<char>,
-    encoding: Option<String>,
-    header: Option<Vec<String>>,
-    skip_lines: Option<usize>,
-    day_first: Option<bool>,
-    decimal_comma: Option<bool>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum FormatName {
-    #[serde(alias = "ndjson")]
-    Json,
-    Csv,
-    Tsv,
-    Parquet,
-    Arrow,
-}
-
-impl From<Options> for DataOptions {
-    fn from(options: Options) -> Self {
-        let format = options.format.map(|name| match name {
-            FormatName::Json => Format::Json,
-            FormatName::Csv => Format::Csv,
-            FormatName::Tsv => Format::Tsv,
-            FormatName::Parquet => Format::Parquet,
-            FormatName::Arrow => Format::Arrow,
-        });
-        let order = options
-            .day_first
-            .map(|day| if day { DateOrder::DayFirst } else { DateOrder::MonthFirst });
-        let mark = options
-            .decimal_comma
-            .map(|comma| if comma { DecimalMark::Comma } else { DecimalMark::Point });
-        (options.null.into_iter().fold(Self::new(), Self::null))
-            .set(options.schema, Self::schema)
-            .set(options.rejects, Self::rejects)
-            .set(options.timezone, Self::timezone)
-            .truncate_nanos(options.truncate_nanos)
-            .set(format, Self::format)
-            .set(options.delimiter, Self::delimiter)
-            .set(options.encoding, Self::encoding)
-            .set(options.header, Self::header)
-            .set(options.skip_lines, Self::skip_lines)
-            .set(order, Self::date_order)
-            .set(mark, Self::decimal_mark)
-    }
-}
 
 /// Rows for one call.
 #[pyclass(frozen, module = "deltaic._native")]

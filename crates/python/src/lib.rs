@@ -10,6 +10,7 @@ mod errors;
 mod input;
 mod json;
 mod objects;
+mod options;
 mod runtime;
 mod scan;
 mod sharing;

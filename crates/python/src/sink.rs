@@ -10,6 +10,7 @@ use crate::capsule::import_rows;
 use crate::commit::{Commit, with_commit};
 use crate::errors::OrRaise;
 use crate::json::{Json, Set};
+use crate::options::Options;
 use crate::runtime::{Owned, report, wait};
 use crate::write::{ChangelogArguments, Layout, with_layout};
 
@@ -22,6 +23,7 @@ pub struct Arguments {
     flush_bytes: usize,
     flush_interval_ms: Option<u64>,
     changelog: Option<ChangelogArguments>,
+    options: Options,
     compact: bool,
     commit: Commit,
 }
@@ -40,6 +42,7 @@ impl Sink {
                 SinkBuilder::flush_interval,
             )
             .set(arguments.changelog.map(Into::into), SinkBuilder::changelog)
+            .options(arguments.options.into())
             .compact(arguments.compact);
         Owned::new(py, wait(py, builder.open())?).map(Self)
     }

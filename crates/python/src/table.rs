@@ -56,6 +56,7 @@ struct IngestArguments {
     position_column: Option<String>,
     follow: bool,
     interval_ms: Option<u64>,
+    changelog: Option<ChangelogArguments>,
     compact: bool,
     commit: Commit,
 }
@@ -230,6 +231,7 @@ impl Table {
                 .set(arguments.writer_id, Ingest::writer_id)
                 .set(arguments.position_column, Ingest::position_column)
                 .set(arguments.interval_ms.map(Duration::from_millis), Ingest::interval)
+                .set(arguments.changelog.map(Into::into), Ingest::changelog)
                 .follow(arguments.follow)
                 .rows_per_commit(arguments.rows_per_commit)
                 .compact(arguments.compact)

@@ -1,6 +1,7 @@
 //! The arguments of the calls that write rows.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use deltaic::{Change, ChangeReport, Changelog, Data, Merge, Result, Table, Write, WriteMode};
 use serde::Deserialize;
@@ -111,15 +112,25 @@ impl From<MergeArguments> for Merge {
 pub struct ChangelogArguments {
     keys: Vec<String>,
     op_column: Option<String>,
-    order_by: Option<String>,
+    order_by: Vec<String>,
+    order_retention_ms: Option<u64>,
+    stream: Option<String>,
+    source_tables: Vec<String>,
+    soft_delete: Option<String>,
+    keep_history: bool,
     evolve: bool,
 }
 
 impl From<ChangelogArguments> for Changelog {
     fn from(arguments: ChangelogArguments) -> Self {
-        Self::new(arguments.keys)
+        let ordered =
+            arguments.order_by.into_iter().fold(Self::new(arguments.keys), Self::order_by);
+        (arguments.source_tables.into_iter().fold(ordered, Self::source_table))
             .set(arguments.op_column, Self::op_column)
-            .set(arguments.order_by, Self::order_by)
+            .set(arguments.order_retention_ms.map(Duration::from_millis), Self::order_retention)
+            .set(arguments.stream, Self::stream)
+            .set(arguments.soft_delete, Self::soft_delete)
+            .keep_history(arguments.keep_history)
             .evolve(arguments.evolve)
     }
 }

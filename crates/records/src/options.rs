@@ -9,8 +9,6 @@ use deltaic_protocol::{Result, Schema, bail, err, remedy, same_name};
 use deltaic_storage::StorageOptions;
 use encoding_rs::Encoding;
 
-use crate::hints::TypeHints;
-
 /// The format of an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -80,8 +78,6 @@ pub struct Options {
     pub no_quotes: bool,
     /// Whether folders named `name=value` are folders like any other.
     pub no_folder_columns: bool,
-    /// The types that new columns had before they became JSON.
-    pub hints: TypeHints,
     /// The columns whose types are declared rather than inferred.
     pub schema: Option<Schema>,
     /// The file, or the URL of the folder, that takes the records that do not fit.

@@ -19,7 +19,6 @@ pub(crate) enum Purpose {
     Rows,
     Append,
     Source,
-    Envelope,
 }
 
 impl Target {
@@ -44,12 +43,5 @@ impl Target {
     /// never rescued, and other extra columns are. Without this, a source cannot have a rescue column.
     pub fn reading(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { read: Some(columns.into_iter().map(Into::into).collect()), ..self }
-    }
-
-    /// As [`with_extra_columns`](Self::with_extra_columns), and the JSON objects `before` and
-    /// `after`, also within `payload`, are structs of those of the table's columns that occur in
-    /// them. One that is always null is left out. The table's schema is reported unchanged.
-    pub fn with_envelope(self) -> Self {
-        Self { purpose: Purpose::Envelope, ..self }
     }
 }

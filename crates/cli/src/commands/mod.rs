@@ -1,14 +1,14 @@
 //! The subcommands. Each module has a group of them, with their flags and their `run`.
 
+mod changelog;
 mod commit;
 pub mod inspect;
 mod maintain;
 mod mutate;
+mod optimize;
 mod read;
 pub mod share;
 mod write;
-
-mod optimize;
 
 use clap::{CommandFactory, Subcommand};
 use deltaic::Result;

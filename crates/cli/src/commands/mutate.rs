@@ -1,11 +1,13 @@
 //! `merge`, `apply`, `delete` and `update`.
 
 use clap::{Args, Subcommand};
-use deltaic::{ChangeReport, Changelog, Merge, Result};
+use deltaic::{ChangeReport, Merge, Result};
 
+use super::changelog::ChangelogArgs;
 use super::commit::{CommitArgs, NewTableArgs, with_commit, with_new_table};
 use crate::Session;
 use crate::input::InputArgs;
+use crate::parse::column_name;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -28,20 +30,13 @@ pub enum Command {
         #[command(flatten)]
         input: InputArgs,
     },
-    /// Apply a changelog of inserts, updates and deletes; the last change of each key counts
+    /// Apply a database's inserts, updates and deletes, creating the table if there is none
+    #[command(mut_arg("key", |key| key.required(true)))]
     Apply {
         #[command(flatten)]
         target: Target,
-        /// The columns that identify a row
-        #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
-        key: Vec<String>,
-        /// The column of I/U/D, insert/update/delete or c/r/u/d [default: that of a Debezium
-        /// envelope or a change feed, or else every change is an upsert]
-        #[arg(long, value_name = "COLUMN")]
-        op_column: Option<String>,
-        /// The column that orders the changes of a key [default: their arrival]
-        #[arg(long, value_name = "COLUMN")]
-        order_by: Option<String>,
+        #[command(flatten)]
+        changelog: ChangelogArgs,
         /// Add the columns that the table lacks
         #[arg(long)]
         evolve: bool,
@@ -97,21 +92,16 @@ impl Command {
                 let merge = if is_condition(on) {
                     Merge::on(on)
                 } else {
-                    Merge::on_keys(on.split(',').map(name))
+                    Merge::on_keys(on.split(',').map(column_name))
                 };
                 table.merge(
                     input.data(session)?,
                     when.iter().fold(merge, Merge::when).evolve(*evolve),
                 )
             }
-            Self::Apply { key, op_column, order_by, evolve, input, .. } => {
-                let changelog = op_column
-                    .iter()
-                    .fold(Changelog::new(key.iter().map(|key| name(key))), Changelog::op_column);
-                table.apply(
-                    input.data(session)?,
-                    order_by.iter().fold(changelog, Changelog::order_by).evolve(*evolve),
-                )
+            Self::Apply { changelog, evolve, input, .. } => {
+                let changelog = changelog.changelog().expect("apply requires a key");
+                table.apply(input.data(session)?, changelog.evolve(*evolve))
             }
             Self::Delete { predicate, .. } => table.delete(predicate),
             Self::Update { set, predicate, .. } => table.update(set, predicate),
@@ -138,22 +128,25 @@ fn is_condition(on: &str) -> bool {
         || matches!(unquoted.trim(), "true" | "false")
 }
 
-fn name(text: &str) -> &str {
-    text.trim().trim_matches('`')
-}
-
 fn summary(report: &ChangeReport) -> String {
-    let ChangeReport { version, rows_inserted, rows_updated, rows_deleted, rows_rejected, .. } =
-        report;
-    let rejected =
-        if *rows_rejected > 0 { format!(", {rows_rejected} rejected") } else { String::new() };
-    match (report.committed, report.skipped) {
-        (true, _) => format!(
-            "version {version}: {rows_inserted} inserted, {rows_updated} updated, {rows_deleted} deleted{rejected}"
-        ),
-        (_, true) => format!(
+    let ChangeReport { version, rows_inserted, rows_updated, rows_deleted, .. } = report;
+    let mut others = String::new();
+    for (count, fate) in
+        [(report.changes_ignored, "ignored as old"), (report.rows_rejected, "rejected")]
+    {
+        if count > 0 {
+            others += &format!(", {count} {fate}");
+        }
+    }
+    if report.committed {
+        format!(
+            "version {version}: {rows_inserted} inserted, {rows_updated} updated, {rows_deleted} deleted{others}"
+        )
+    } else if report.skipped {
+        format!(
             "skipped: this writer has already reached the epoch; the table is at version {version}"
-        ),
-        _ => format!("no row changed{rejected}; the table stays at version {version}"),
+        )
+    } else {
+        format!("no row changed{others}; the table stays at version {version}")
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 use deltaic::{IngestReport, Result, WriteMode, WriteReport};
 
+use super::changelog::ChangelogArgs;
 use super::commit::{CommitArgs, NewTableArgs, with_commit, with_new_table};
 use crate::input::InputArgs;
 use crate::parse::{self, count};
@@ -91,6 +92,8 @@ pub struct Ingest {
     /// Merge small files now and then
     #[arg(long)]
     compact: bool,
+    #[command(flatten)]
+    changelog: ChangelogArgs,
     #[command(flatten)]
     layout: Layout,
     #[command(flatten)]
@@ -216,6 +219,7 @@ impl Ingest {
         ingest = set(ingest, self.writer_id, |ingest, id| ingest.writer_id(id));
         ingest =
             set(ingest, self.rows_per_commit, |ingest, rows| ingest.rows_per_commit(rows.get()));
+        ingest = set(ingest, self.changelog.changelog(), deltaic::Ingest::changelog);
         ingest = set(ingest, self.interval, deltaic::Ingest::interval);
         ingest = set(ingest, self.position_column, |ingest, column| ingest.position_column(column));
         let report = session.working("ingesting", ingest).await?;
@@ -236,6 +240,12 @@ fn ingest_summary(report: &IngestReport) -> String {
         Some(version) => format!("no new records; the table is at version {version}"),
         None => "no records, so there is no table yet".into(),
     };
+    if report.rows_deleted > 0 {
+        summary += &format!("; deleted {}", count(report.rows_deleted, "row"));
+    }
+    if report.changes_ignored > 0 {
+        summary += &format!("; ignored {}", count(report.changes_ignored, "old change"));
+    }
     if let Some(position) = report.resumed_after {
         summary += &format!("; resumed after position {position}");
     }

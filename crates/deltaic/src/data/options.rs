@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use arrow::datatypes::TimeUnit;
 use deltaic_protocol::ResultExt;
-use deltaic_records::{DateOrder, DecimalMark, Format, Options, Storage, TypeHints};
+use deltaic_records::{DateOrder, DecimalMark, Format, Options, Storage};
 
 use crate::{Result, StorageOptions};
 
@@ -91,13 +91,6 @@ impl DataOptions {
     /// as they do by default.
     pub fn folder_columns(mut self, columns: bool) -> Self {
         self.inner.no_folder_columns = !columns;
-        self
-    }
-
-    /// For a binding that sends its language's values as JSON.
-    #[doc(hidden)]
-    pub fn hints(mut self, hints: TypeHints) -> Self {
-        self.inner.hints = hints;
         self
     }
 

@@ -8,9 +8,10 @@ use deltaic_load::{Merged, Settings};
 use deltaic_mutate::Statement;
 use futures::future::BoxFuture;
 
+use super::changelog::Changelog;
 use super::plan::{MergePlan, MergeResult};
 use super::report::ChangeReport;
-use super::spec::{Changelog, Merge};
+use super::spec::Merge;
 use crate::setters::{commit_setters, table_setters};
 use crate::{Data, Result, Table};
 
@@ -60,7 +61,8 @@ impl Table {
         self.merge(rows, Merge::on_keys(keys).when("MATCHED THEN DELETE"))
     }
 
-    /// Applies inserts, updates and deletes, of which the last for each key counts.
+    /// Applies inserts, updates and deletes, as if one by one in their order. If there is no table,
+    /// it makes one with their columns.
     pub fn apply(&self, changes: impl Into<Data>, changelog: Changelog) -> Change {
         self.change(Work::Apply(changes.into(), changelog))
     }
@@ -136,7 +138,7 @@ impl Change {
                     .await?
             }
             Work::Apply(data, changelog) => {
-                deltaic_load::apply(log, &settings, data.into_records(), &changelog.inner, landing)
+                deltaic_load::apply(log, &settings, data.into_records(), changelog.inner, landing)
                     .await?
             }
             Work::Delete(predicate) => {
@@ -154,7 +156,7 @@ impl Change {
             Work::Planned(plan, results) => {
                 let (outcome, metrics) = plan.commit(log, &results, landing).await?;
                 let rejected = if outcome.is_skipped() { 0 } else { plan.rejected() };
-                Merged { outcome, metrics, rejected }
+                Merged { outcome, metrics, rejected, ignored: 0 }
             }
         };
         Ok(ChangeReport::new(&merged))

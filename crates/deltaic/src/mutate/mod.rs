@@ -7,11 +7,13 @@
 //! [`MergePlan`] spreads one merge over several processes.
 
 mod change;
+mod changelog;
 mod plan;
 mod report;
 mod spec;
 
 pub use self::change::Change;
+pub use self::changelog::Changelog;
 pub use self::plan::{MergePart, MergePlan, MergeResult, MergeTask};
 pub use self::report::ChangeReport;
-pub use self::spec::{Changelog, Merge};
+pub use self::spec::Merge;

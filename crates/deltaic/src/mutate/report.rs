@@ -14,10 +14,12 @@ pub struct ChangeReport {
     pub committed: bool,
     /// Whether the writer had already reached the epoch, so that nothing was done.
     pub skipped: bool,
-    /// Rows in the source; of a changelog, the last change of each key.
+    /// Rows in the source; of a changelog, the rows that its changes come to.
     pub source_rows: u64,
     /// Records of the source that went to the rejects file.
     pub rows_rejected: u64,
+    /// Changes that were older than one of an earlier commit, or repeated it.
+    pub changes_ignored: u64,
     /// Rows that are new.
     pub rows_inserted: u64,
     /// Rows that were updated.
@@ -37,13 +39,14 @@ pub struct ChangeReport {
 }
 
 impl ChangeReport {
-    pub(super) fn new(Merged { outcome, metrics, rejected }: &Merged) -> Self {
+    pub(super) fn new(Merged { outcome, metrics, rejected, ignored }: &Merged) -> Self {
         Self {
             version: outcome.version(),
             committed: outcome.is_committed(),
             skipped: outcome.is_skipped(),
             source_rows: metrics.source_rows,
             rows_rejected: *rejected,
+            changes_ignored: *ignored,
             rows_inserted: metrics.rows_inserted,
             rows_updated: metrics.rows_updated,
             rows_deleted: metrics.rows_deleted,

@@ -1,4 +1,4 @@
-//! How a source changes a table. Both values can be built once and used for every batch.
+//! How a source changes a table. It can be built once and used for every batch.
 
 use deltaic_expr::{Comparison, Expr, MergeClause};
 use deltaic_protocol::{ResultExt, bail};
@@ -64,49 +64,5 @@ impl Merge {
             clauses => clauses.iter().map(|sql| MergeClause::parse(sql)).collect::<Result<_>>()?,
         };
         Ok(deltaic_mutate::Merge { on, clauses, evolve: self.evolve })
-    }
-}
-
-/// How to read a list of inserts, updates and deletes.
-///
-/// Debezium's envelope and another table's change feed are recognised by their columns.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Changelog {
-    pub(crate) inner: deltaic_mutate::Changelog,
-}
-
-impl Changelog {
-    /// Changes of rows that these columns identify. A null equals a null.
-    pub fn new(keys: impl IntoIterator<Item: Into<String>>) -> Self {
-        let keys = keys.into_iter().map(Into::into).collect();
-        Self {
-            inner: deltaic_mutate::Changelog {
-                keys,
-                op_column: None,
-                order_by: None,
-                evolve: false,
-            },
-        }
-    }
-
-    /// The column that says what each change is: `I`, `U` or `D`; `insert`, `update` or `delete`; or
-    /// Debezium's `c`, `r`, `u` or `d`. It is not stored. Without one, every change is an upsert.
-    pub fn op_column(mut self, column: impl Into<String>) -> Self {
-        self.inner.op_column = Some(column.into());
-        self
-    }
-
-    /// The column that orders the changes of a key, in place of their arrival. If the table has it
-    /// too, an older change never overwrites or deletes a newer row.
-    pub fn order_by(mut self, column: impl Into<String>) -> Self {
-        self.inner.order_by = Some(column.into());
-        self
-    }
-
-    /// Whether the table gains the columns of the changes that it lacks.
-    pub fn evolve(mut self, evolve: bool) -> Self {
-        self.inner.evolve = evolve;
-        self
     }
 }

@@ -1,10 +1,12 @@
 //! The library, used as a program would use it.
 
+mod changelog;
 mod commits;
 mod common;
 #[cfg(unix)]
 mod cuts;
 mod drift;
+mod fixture;
 mod format_1;
 mod ingest;
 mod inspect;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, BinaryArray};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Error, ErrorKind, Result, Txn, err};
+use deltaic_storage::TableStore;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -19,7 +20,9 @@ use crate::state_name::{self, file_key, is_state_id};
 /// A writer's map of keys to values. It never changes, and clones are cheap.
 #[derive(Clone, Debug)]
 pub struct State {
-    table: Snapshot,
+    store: TableStore,
+    /// `None` until the table is created.
+    table: Option<Snapshot>,
     app_id: String,
     /// The number of its newest file, unless it has never been written.
     number: Option<i64>,
@@ -46,10 +49,17 @@ impl State {
         Self::open_by_id(table, state_name::app_id(name), cached).await
     }
 
+    /// The state of this name in a table that is yet to be created in `store`.
+    pub fn first(store: &TableStore, name: &str) -> Self {
+        let (app_id, manifest) = (state_name::app_id(name), Arc::new(Manifest::empty()));
+        Self { store: store.clone(), table: None, app_id, number: None, manifest }
+    }
+
     async fn open_by_id(table: &Snapshot, app_id: String, cached: Option<&State>) -> Result<Self> {
         let number = table.txn(&app_id).map(|txn| txn.version);
         let manifest = Arc::new(Manifest::empty());
-        let mut state = Self { table: table.clone(), app_id, number, manifest };
+        let store = table.store().clone();
+        let mut state = Self { store, table: Some(table.clone()), app_id, number, manifest };
         if let Some(cached) = cached.filter(|cached| cached.number == number) {
             state.manifest = cached.manifest.clone();
         } else if let Some(number) = number {
@@ -80,7 +90,7 @@ impl State {
     /// A file whose values are all below `from_value` is not read, which is right where a key's
     /// value only grows and lesser ones are of no interest.
     pub async fn get(&self, keys: &BinaryArray, from_value: Option<&[u8]>) -> Result<BinaryArray> {
-        let context = self.table.store().context();
+        let context = self.store.context();
         let is_of_interest = |part: &&Part| Some(&part.greatest_value.0[..]) >= from_value;
         let parts: Vec<_> = self.manifest.parts.iter().rev().filter(is_of_interest).collect();
         if parts.is_empty() {
@@ -132,7 +142,7 @@ impl State {
     /// Another commit to the same state conflicts with that action.
     pub async fn update(&self, update: Update, files: &mut NewFiles) -> Result<(Txn, State)> {
         let Update { keys, values, header, forget_before_ms } = update;
-        let store = self.table.store();
+        let store = &self.store;
         let now_ms = store.context().now_ms();
         let entries = store.context().cpu(move || Entries::new(keys, values, now_ms)).await??;
 
@@ -163,7 +173,7 @@ impl State {
     }
 
     async fn open_file(&self, number: i64) -> Result<StateFile> {
-        match StateFile::open(self.table.store(), number).await {
+        match StateFile::open(&self.store, number).await {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(self.explain_loss(number).await)
             }
@@ -173,9 +183,12 @@ impl State {
 
     /// Vacuum takes a file once another commit has superseded it, and a reset takes them all.
     async fn explain_loss(&self, number: i64) -> Error {
-        let (store, app_id) = (self.table.store(), &self.app_id);
-        match self.table.refresh().await {
-            Ok(newest) if newest.txn(app_id) == self.table.txn(app_id) => err!(
+        let (store, app_id) = (&self.store, &self.app_id);
+        let Some(table) = &self.table else {
+            return err!(Internal, "the writer state `{app_id}` was read before its commit");
+        };
+        match table.refresh().await {
+            Ok(newest) if newest.txn(app_id) == table.txn(app_id) => err!(
                 Corrupt,
                 "{store}/{} holds the writer state `{app_id}` and is gone; restore it, since \
                  without it records could land twice",

@@ -83,8 +83,8 @@ impl Stage {
                 }
                 PreparedEpoch::of_draft(&self.destination.log, *draft, landing).await
             }
-            Batch::Changes(merging) => {
-                let (change, report) = merging.prepare(landing).await?;
+            Batch::Changes(changes) => {
+                let (change, report) = changes.prepare(landing).await?;
                 Ok(PreparedEpoch { change, report, written_for: None })
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use deltaic_land::{Outcome, REJECTS_METRIC};
+use deltaic_mutate::Metrics;
 use deltaic_protocol::Version;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,8 @@ pub struct WriteReport {
     pub rows_deleted: u64,
     /// The records that went to the rejects file instead.
     pub rows_rejected: u64,
+    /// In a changelog, the changes that were older than one of an earlier commit, or repeated it.
+    pub changes_ignored: u64,
     /// The data files that it added.
     pub files_added: u64,
     /// The data files that it removed.
@@ -34,6 +37,19 @@ pub struct WriteReport {
 }
 
 impl WriteReport {
+    /// The counts of a batch of changes.
+    pub(crate) fn of_changes(metrics: &Metrics, rejected: u64, ignored: u64) -> Self {
+        Self {
+            rows_written: metrics.rows_inserted + metrics.rows_updated,
+            rows_deleted: metrics.rows_deleted,
+            rows_rejected: rejected,
+            changes_ignored: ignored,
+            files_added: metrics.files_added,
+            files_removed: metrics.files_removed,
+            ..Self::default()
+        }
+    }
+
     /// The report of work with these counts, which has ended in `outcome`.
     pub(crate) fn after(self, outcome: &Outcome) -> Self {
         let version = outcome.version();
@@ -41,7 +57,8 @@ impl WriteReport {
             Outcome::Committed(_) => Self { version, committed: true, ..self },
             Outcome::Skipped(_) => Self { version, skipped: true, ..Self::default() },
             Outcome::Unchanged(_) => {
-                Self { version, rows_rejected: self.rows_rejected, ..Self::default() }
+                let Self { rows_rejected, changes_ignored, .. } = self;
+                Self { version, rows_rejected, changes_ignored, ..Self::default() }
             }
         }
     }

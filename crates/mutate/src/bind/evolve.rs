@@ -10,7 +10,6 @@ use deltaic_storage::Context;
 
 use super::projection::assigned_path;
 use super::scope::{Scope, Sees};
-use crate::changelog::DELETES;
 use crate::statement::{Merge, SOURCE};
 
 /// The table as the merge leaves it: `config` itself unless the merge evolves it.
@@ -32,9 +31,7 @@ pub(crate) fn evolve(
         return Ok(config.clone());
     }
     if copies_all {
-        schema = schema.merge(&Schema::new(
-            source.fields.iter().filter(|field| field.name != DELETES).cloned(),
-        ));
+        schema = schema.merge(source);
     }
     for clause in &merge.clauses {
         let (MergeAction::Update(assignments) | MergeAction::Insert(assignments)) = &clause.action
@@ -88,11 +85,8 @@ fn check_ignored(target: &Schema, merge: &Merge, source: &Schema) -> Result<()> 
             parts => source.field(parts.first()?),
         });
     let named: Vec<_> = named.map(|field| &field.name).collect();
-    let is_ignored = |field: &&Field| {
-        target.field(&field.name).is_none()
-            && !named.contains(&&field.name)
-            && field.name != DELETES
-    };
+    let is_ignored =
+        |field: &&Field| target.field(&field.name).is_none() && !named.contains(&&field.name);
     let Some(ignored) = source.fields.iter().find(is_ignored) else { return Ok(()) };
     let fills_itself =
         |field: &Field| field.generation_expression().is_some() || field.identity().is_some();

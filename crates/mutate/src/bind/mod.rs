@@ -17,7 +17,7 @@ use deltaic_write::{Conformer, IdentityMarks, Origin};
 
 pub(crate) use self::evolve::evolve;
 use self::projection::Projection;
-pub(crate) use self::scope::{Rows, Term, Uses, names};
+pub(crate) use self::scope::{Rows, Term, Uses};
 use self::scope::{Scope, Sees, unqualified};
 use crate::statement::{Merge, Statement};
 

@@ -1,5 +1,6 @@
 //! The span of a source's keys, as a condition that rules out files.
 
+use arrow::array::ArrayRef;
 use deltaic_expr::Expr;
 use deltaic_protocol::{DataType, Result, Scalar};
 use serde::{Deserialize, Serialize};
@@ -85,22 +86,12 @@ impl Cover {
     pub fn conditions<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = Expr> + 'a {
         program.keys.iter().zip(&self.0).filter_map(|(key, cover)| {
             let (column, cover) = (key.column.as_ref()?, cover.as_ref()?);
-            let within = |(low, high): &(Scalar, Scalar)| {
-                column.clone().between(Expr::literal(low.clone()), Expr::literal(high.clone()))
-            };
-            let null = (key.null_safe && cover.has_null).then(|| column.clone().is_null());
-            Some(Expr::any(cover.ranges.iter().map(within).chain(null)))
+            Some(cover.condition(column, key.null_safe))
         })
     }
 
     fn from_ranges(program: &Program, all: Vec<Option<KeyRanges>>) -> Result<Self> {
-        let cover = |key: &Key, ranges: KeyRanges| {
-            let (lows, highs) = ranges.ends()?;
-            let range = |at| Ok((Scalar::from_array(&lows, at)?, Scalar::from_array(&highs, at)?));
-            let (has_null, ranges) =
-                (ranges.has_null, (0..lows.len()).map(range).collect::<Result<_>>()?);
-            Ok(KeyCover { data_type: key.source.data_type().clone(), ranges, has_null })
-        };
+        let cover = |key: &Key, ranges| KeyCover::new(key.source.data_type().clone(), &ranges);
         let covers = program
             .keys
             .iter()
@@ -108,6 +99,34 @@ impl Cover {
             .map(|(key, ranges)| ranges.map(|ranges| cover(key, ranges)).transpose());
         covers.collect::<Result<_>>().map(Self)
     }
+}
+
+impl KeyCover {
+    fn new(data_type: DataType, ranges: &KeyRanges) -> Result<Self> {
+        let (lows, highs) = ranges.ends()?;
+        let range = |at| Ok((Scalar::from_array(&lows, at)?, Scalar::from_array(&highs, at)?));
+        let has_null = ranges.has_null;
+        Ok(Self { data_type, ranges: (0..lows.len()).map(range).collect::<Result<_>>()?, has_null })
+    }
+
+    fn condition(&self, column: &Expr, null_safe: bool) -> Expr {
+        let within = |(low, high): &(Scalar, Scalar)| {
+            column.clone().between(Expr::literal(low.clone()), Expr::literal(high.clone()))
+        };
+        let null = (null_safe && self.has_null).then(|| column.clone().is_null());
+        Expr::any(self.ranges.iter().map(within).chain(null))
+    }
+}
+
+/// A condition that holds where `column` has one of `values`, if statistics can judge their type.
+pub fn covering(column: &Expr, values: &ArrayRef) -> Result<Option<Expr>> {
+    if !KeyRanges::supports(values.data_type()) {
+        return Ok(None);
+    }
+    let mut ranges = KeyRanges::new(values.data_type().clone(), MAX_RANGES)?;
+    ranges.add(values)?;
+    let cover = KeyCover::new(DataType::from_arrow(values.data_type())?, &ranges)?;
+    Ok(Some(cover.condition(column, true)))
 }
 
 fn ranges_for(key: &Key) -> Result<Option<KeyRanges>> {

@@ -20,9 +20,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 pub(crate) use self::cover::Cover;
+pub use self::cover::covering;
 use self::gather::Gather;
 pub(crate) use self::gather::Piece;
-pub(crate) use self::hash::hash_rows;
 use self::index::KeyIndex;
 use self::probe::{Hits, Probe};
 use crate::budget::groups;

@@ -28,7 +28,8 @@ pub enum Reach {
 
 /// One batch that was put aside.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Block {
+pub struct Block {
+    /// How many rows it has.
     pub rows: usize,
     /// Its size in memory.
     pub bytes: u64,
@@ -49,6 +50,7 @@ enum Place {
 }
 
 impl Block {
+    /// The batch again.
     pub async fn read(&self, store: &TableStore) -> Result<RecordBatch> {
         match &self.place {
             Place::Memory(batch) => Ok(batch.clone()),
@@ -80,7 +82,7 @@ impl Block {
 }
 
 /// Puts batches aside. Blocks can be read once [`finish`](Self::finish) has returned.
-pub(crate) struct BlockWriter {
+pub struct BlockWriter {
     store: TableStore,
     length: u64,
     output: Output,
@@ -104,6 +106,7 @@ impl BlockWriter {
         Self { store: store.clone(), length: 0, output }
     }
 
+    /// Puts one batch aside.
     pub async fn write(&mut self, batch: RecordBatch) -> Result<Block> {
         let (rows, bytes) = (batch.num_rows(), size_of_rows(&batch));
         if let Output::Local { memory_left, .. } = &mut self.output
@@ -141,6 +144,7 @@ impl BlockWriter {
         Ok(Block { rows, bytes, place })
     }
 
+    /// Makes the blocks readable.
     pub async fn finish(self) -> Result<()> {
         if let Output::Staged { upload: Some(upload), .. } = self.output {
             upload.finish().await?;

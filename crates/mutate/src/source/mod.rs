@@ -15,8 +15,8 @@ use futures::TryStreamExt;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-pub use self::block::Reach;
-pub(crate) use self::block::{Block, BlockWriter, size_of_rows};
+pub(crate) use self::block::size_of_rows;
+pub use self::block::{Block, BlockWriter, Reach};
 use crate::budget::Budget;
 use crate::columns::batch_of;
 use crate::job::compute;
@@ -61,12 +61,6 @@ impl Source {
     /// How many rows there are.
     pub fn rows(&self) -> u64 {
         self.blocks.iter().map(|block| block.rows as u64).sum()
-    }
-
-    /// Forgets the columns that `keep` turns down.
-    pub(crate) fn retain_columns(&mut self, keep: &dyn Fn(&str) -> bool) {
-        self.schema.fields.retain(|field| keep(&field.name));
-        self.blocks.iter_mut().for_each(|block| block.columns.retain(|(name, _)| keep(name)));
     }
 
     /// The rows of all `parts`, in order. Those that have rows must have the same columns.
@@ -155,7 +149,7 @@ pub(crate) async fn read_together(
 }
 
 /// Collects batches into a [`Source`].
-pub(crate) struct SourceWriter {
+pub struct SourceWriter {
     store: TableStore,
     source: Source,
     blocks: BlockWriter,

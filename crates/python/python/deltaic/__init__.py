@@ -16,6 +16,7 @@ from deltaic._arguments import Changelog, CommitOptions, Credentials
 from deltaic._data import Source
 from deltaic._native import VERSION as __version__
 from deltaic._native import Rows
+from deltaic._options import DataOptions
 from deltaic._scan import Scan
 from deltaic._schema import Column, Schema
 from deltaic._sharing import SharedTable, SharingClient
@@ -45,6 +46,7 @@ __all__ = [
     "ConflictError",
     "CorruptTableError",
     "Credentials",
+    "DataOptions",
     "DeltaError",
     "InvalidDataError",
     "InvalidInputError",

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
@@ -36,13 +36,22 @@ class CommitOptions(TypedDict, total=False):
 class Changelog:
     """How records describe inserts, updates and deletes.
 
-    Of several changes to one `key` the last counts: by `order_by`, or else by arrival.
-    `op_column` holds I/U/D, insert/update/delete, Debezium's c/r/u/d or a change feed's types.
+    Changes to one `key` count in the order of `order_by`, also across commits, or else of arrival.
+    Positions are remembered for `order_retention`, a week by default, under the name `stream`.
+    `op_column` holds I/U/D, insert/update/delete or c/r/u/d; Debezium, AWS DMS and change feeds
+    need none. `source_table` chooses among the tables of a mixed stream. Deleted rows stay, marked
+    in the column `soft_delete`, or with `keep_history` every version of a row does.
     """
 
     key: Names
     op_column: str | None = None
-    order_by: str | None = None
+    order_by: Names | None = None
+    _: KW_ONLY
+    order_retention: timedelta | None = None
+    stream: str | None = None
+    source_table: Names | None = None
+    soft_delete: str | None = None
+    keep_history: bool = False
 
 
 @dataclass(frozen=True)
@@ -241,7 +250,12 @@ def changelog(changes: Changelog, schema_mode: SchemaMode | None) -> dict[str, A
     return {
         "keys": names(changes.key),
         "op_column": changes.op_column,
-        "order_by": changes.order_by,
+        "order_by": names(changes.order_by) or [],
+        "order_retention_ms": length_ms(changes.order_retention),
+        "stream": changes.stream,
+        "source_tables": names(changes.source_table) or [],
+        "soft_delete": changes.soft_delete,
+        "keep_history": changes.keep_history,
         "evolve": evolves(schema_mode),
     }
 

@@ -6,14 +6,18 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
-from typing import IO, Any, Literal, Protocol
+from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from deltaic import _native
+from deltaic._arguments import Properties
 from deltaic._frames import exportable, is_a
+from deltaic._options import DataOptions, plain
 from deltaic._records import json_lines, refuse_columns
 from deltaic._scan import Scan
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 BYTES_IN_MEMORY = 32 << 20
 COPIED_AT_ONCE = 1 << 20
@@ -43,34 +47,12 @@ InMemory = Arrow | Iterable[Arrow] | Mapping[str, Any] | Iterable[Mapping[str, A
 Files = FilePath | Sequence[FilePath] | bytes | IO[bytes] | IO[str]
 
 
-@dataclass(frozen=True)
 class Source:
-    """Rows, or the files that hold them, with options for reading them.
+    """Rows, or the files that hold them, with `DataOptions` for reading them."""
 
-    `schema` is DDL for some or all columns. Records that do not fit the table go to the file
-    `rejects` instead of failing the write. `timezone` is that of times without one. The other
-    options concern text files, whose format and dialect are otherwise detected.
-    """
-
-    data: InMemory | Files
-    _: KW_ONLY
-    schema: str | None = None
-    rejects: FilePath | None = None
-    timezone: str | None = None
-    truncate_nanos: bool = False
-    format: Literal["ndjson", "json", "csv", "tsv", "parquet", "arrow"] | None = None
-    null: Sequence[str] = ()
-    delimiter: str | None = None
-    encoding: str | None = None
-    header: Sequence[str] | None = None
-    skip_lines: int | None = None
-    day_first: bool | None = None
-    decimal_comma: bool | None = None
-
-    def _options(self) -> str:
-        given = {option.name: getattr(self, option.name) for option in fields(Source)[1:]}
-        given["null"] = [self.null] if isinstance(self.null, str) else self.null
-        return json.dumps(given, default=os.fspath)
+    def __init__(self, data: InMemory | Files, **options: "Unpack[DataOptions]") -> None:
+        plain(options)
+        self.data, self.options = data, options
 
 
 Data = InMemory | Files | Source
@@ -124,9 +106,9 @@ def items(data: Any) -> tuple[Any, Iterator[Any]]:
 
 
 @contextmanager
-def opened(data: Data) -> Iterator[_native.Input]:
+def opened(data: Data, storage_options: Properties | None = None) -> Iterator[_native.Input]:
     source = data if isinstance(data, Source) else Source(data)
-    options = source._options()
+    options = json.dumps(plain(source.options, storage_options))
     if _is_content(source.data):
         with _temporary_file(*_content(source.data)) as path:
             yield _native.Input.files([path], options)

@@ -2,7 +2,8 @@
 
 from dataclasses import fields
 
-from deltaic._data import Source
+from deltaic import _options
+from deltaic._arguments import Changelog
 
 # A keyword is named as the Rust method is, and takes a variant's name in lower case, but for these.
 _EXCEPTIONS = {
@@ -11,6 +12,8 @@ _EXCEPTIONS = {
     ("date_order", "DateOrder::MonthFirst"): "Source(day_first=False)",
     ("decimal_mark", "DecimalMark::Comma"): "Source(decimal_comma=True)",
     ("decimal_mark", "DecimalMark::Point"): "Source(decimal_comma=False)",
+    ("epoch_unit_of", ".."): "Source(epoch_unit={column: unit})",
+    ("mode", "WriteMode::OverwriteSchema"): 'schema_mode="overwrite"',
 }
 _VALUES = {"": "True", "true": "True", "false": "False", "..": "..."}
 
@@ -25,5 +28,8 @@ def keyword(name: str, argument: str) -> str:
     kind, _, variant = argument.rpartition("::")
     if kind.isidentifier():
         value = f'"{variant.lower()}"'
-    reads_data = any(option.name == name for option in fields(Source))
-    return f"Source({name}={value})" if reads_data else f"{name}={value}"
+    if name in _options.NAMES:
+        return f"Source({name}={value})"
+    if any(option.name == name for option in fields(Changelog)):
+        return f"Changelog({name}={value})"
+    return f"{name}={value}"

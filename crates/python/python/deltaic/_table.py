@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
-from deltaic import _arguments, _native, reports
+from deltaic import _arguments, _native, _options, reports
 from deltaic._arguments import (
     Changelog,
     CommitOptions,
@@ -23,6 +23,7 @@ from deltaic._arguments import (
     unpack,
 )
 from deltaic._data import ArrowSchema, Data, opened
+from deltaic._options import SinkOptions
 from deltaic._scan import Scan
 from deltaic._schema import Column, Schema
 from deltaic._sink import Sink
@@ -230,7 +231,7 @@ class Table:
             statistics=statistics,
             **commit,
         )
-        with opened(data) as rows:
+        with opened(data, self._options) as rows:
             return cast(reports.WriteReport, unpack(self._newest.write(rows, arguments)))
 
     def ingest(
@@ -243,6 +244,7 @@ class Table:
         partition_by: Names | None = None,
         schema_mode: SchemaMode | None = None,
         configuration: Properties | None = None,
+        changelog: Changelog | None = None,
         compact: bool = False,
         follow: bool = False,
         interval: timedelta | None = None,
@@ -251,19 +253,20 @@ class Table:
         """Appends files a commit a batch. With a `writer_id`, a rerun adds only what is missing.
 
         With `follow` it waits for more until it is interrupted. No record waits longer than
-        `interval` for its commit.
+        `interval` for its commit. With a `changelog`, the records are changes to apply.
         """
         arguments = pack(
             layout=_arguments.layout(partition_by, configuration, _arguments.evolves(schema_mode)),
             writer_id=writer_id,
             rows_per_commit=rows_per_commit,
             position_column=position_column,
+            changelog=changelog and _arguments.changelog(changelog, schema_mode),
             follow=follow,
             interval_ms=length_ms(interval),
             compact=compact,
             commit=commit_options(commit),
         )
-        with opened(data) as rows:
+        with opened(data, self._options) as rows:
             return cast(reports.IngestReport, unpack(self._newest.ingest(rows, arguments)))
 
     def sink(
@@ -278,13 +281,19 @@ class Table:
         flush_bytes: int = 64 << 20,
         flush_interval: timedelta | None = None,
         compact: bool = False,
-        **commit: "Unpack[CommitOptions]",
+        **options: "Unpack[SinkOptions]",
     ) -> Sink:
-        """Opens an exactly-once sink. `writer_id` should stay the same across restarts."""
+        """Opens an exactly-once sink. `writer_id` should stay the same across restarts.
+
+        It takes the keywords of `DataOptions`, such as `schema` and `rejects`.
+        """
+        reading = {name: value for name, value in options.items() if name in _options.NAMES}
+        commit = cast(CommitOptions, {k: v for k, v in options.items() if k not in reading})
         arguments = pack(
             writer_id=writer_id,
             layout=_arguments.layout(partition_by, configuration, _arguments.evolves(schema_mode)),
             changelog=changelog and _arguments.changelog(changelog, schema_mode),
+            options=_options.plain(reading, self._options),
             flush_rows=flush_rows,
             flush_bytes=flush_bytes,
             flush_interval_ms=length_ms(flush_interval),
@@ -315,7 +324,7 @@ class Table:
         """
         merge = _arguments.merge(on, predicate, when, schema_mode)
         change = _arguments.change(writer_id, epoch, commit, partition_by, configuration)
-        with opened(source) as rows:
+        with opened(source, self._options) as rows:
             return cast(reports.ChangeReport, unpack(self._newest.merge(rows, merge, change)))
 
     def apply(
@@ -330,10 +339,10 @@ class Table:
         epoch: int | None = None,
         **commit: "Unpack[CommitOptions]",
     ) -> reports.ChangeReport:
-        """Applies inserts, updates and deletes in one commit."""
+        """Applies inserts, updates and deletes in one commit. A missing table is created."""
         how = pack(**_arguments.changelog(changelog, schema_mode))
         change = _arguments.change(writer_id, epoch, commit, partition_by, configuration)
-        with opened(changes) as rows:
+        with opened(changes, self._options) as rows:
             return cast(reports.ChangeReport, unpack(self._newest.apply(rows, how, change)))
 
     def delete(

@@ -53,6 +53,7 @@ class WriteReport(TypedDict):
     rows_written: int
     rows_deleted: int
     rows_rejected: int
+    changes_ignored: int
     files_added: int
     files_removed: int
     bytes_written: int
@@ -65,6 +66,8 @@ class IngestReport(TypedDict):
     version: int | None
     commits: int
     rows_written: int
+    rows_deleted: int
+    changes_ignored: int
     rows_rejected: int
     rows_skipped: int
     resumed_after: int | None
@@ -79,6 +82,7 @@ class ChangeReport(TypedDict):
     skipped: bool
     source_rows: int
     rows_rejected: int
+    changes_ignored: int
     rows_inserted: int
     rows_updated: int
     rows_deleted: int

@@ -19,10 +19,6 @@ use crate::split::{by_name, folded};
 use crate::target::Purpose;
 use crate::{DateOrder, DecimalMark, Target};
 
-/// The fields of Debezium's envelope that hold a row, and the one that may wrap them.
-pub(super) const IMAGES: [&str; 2] = ["before", "after"];
-pub(super) const PAYLOAD: &str = "payload";
-
 /// How the values of one type are read.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Node {
@@ -124,8 +120,6 @@ pub(crate) struct Planner {
     target: Target,
     /// The table's columns and the declared ones.
     settled: Schema,
-    /// The same, with the fields of an envelope.
-    enveloped: Option<Schema>,
     rescue: Option<Rescue>,
     /// Takes the place of all evidence when records land whole.
     whole_records: Option<Evidence>,
@@ -143,26 +137,16 @@ impl Planner {
         if let Some(rescue) = &rescue {
             settled.fields.retain(|field| !same_name(&field.name, &rescue.field.name));
         }
-        let changes = matches!(target.purpose, Purpose::Source | Purpose::Envelope);
-        if changes {
+        if target.purpose == Purpose::Source {
             settled.fields.iter_mut().for_each(|field| field.nullable = true);
         }
-        let enveloped =
-            (target.purpose == Purpose::Envelope && target.table.is_some()).then(|| {
-                let wrap = |name, schema| Field::new(name, DataType::Struct(schema), true);
-                let images = Schema::new(IMAGES.map(|name| wrap(name, settled.clone())));
-                let payload = wrap(PAYLOAD, images.clone());
-                let added = images.fields.into_iter().chain([payload]);
-                let added = added.filter(|field| settled.field(&field.name).is_none());
-                Schema::new(settled.fields.iter().cloned().chain(added))
-            });
-        Ok(Self { settings, target: target.clone(), settled, enveloped, rescue, whole_records })
+        Ok(Self { settings, target: target.clone(), settled, rescue, whole_records })
     }
 
     /// What is known before the input is seen.
     pub fn guide(&self) -> Guide<'_> {
         Guide {
-            schema: self.enveloped.as_ref().unwrap_or(&self.settled),
+            schema: &self.settled,
             rescues_others: self.fixed().is_some()
                 && self.rescue.as_ref().is_some_and(|rescue| rescue.read.is_empty()),
         }
@@ -213,8 +197,7 @@ impl Planner {
     fn plan_columns(&self, evidence: &Evidence, whole: bool) -> Result<Plan> {
         let Target { table, evolve, purpose, .. } = &self.target;
         let text = &evidence.text;
-        let open =
-            *evolve || table.is_none() || matches!(purpose, Purpose::Source | Purpose::Envelope);
+        let open = *evolve || table.is_none() || *purpose == Purpose::Source;
         let untyped = if open && !*evolve { Untyped::String } else { Untyped::LeftOut };
         let (arrow, warnings) = batches::schema(evidence, &self.settled, untyped)?;
         let known = self.with_arrow(&arrow, open)?;
@@ -228,7 +211,6 @@ impl Planner {
             evolve: *evolve,
             quiet: table.is_some() && !*evolve,
             input: numbers.fold(0, |facts, (_, shape)| facts | shape.facts),
-            image: self.enveloped.as_ref().map(|_| &self.settled),
             warnings: if table.is_none() || *evolve { warnings } else { Vec::new() },
             undecided: false,
         };
@@ -249,7 +231,7 @@ impl Planner {
         }
 
         let table_schema = match table {
-            Some(table) if !*evolve || *purpose == Purpose::Envelope => Schema::clone(table),
+            Some(table) if !*evolve => Schema::clone(table),
             Some(table) => table.merge(&schema).merge(&self.settled),
             None => self.new_table(&schema, text, &arrow, &mut walk.warnings),
         };
@@ -340,7 +322,7 @@ fn with_declared(table: &Schema, declared: &Schema, target: &Target) -> Result<S
                 own.data_type,
                 remedy!(schema(..))
             ),
-            None if matches!(target.purpose, Purpose::Source | Purpose::Envelope) => {
+            None if target.purpose == Purpose::Source => {
                 settled.fields.push(field.clone());
             }
             _ => {}

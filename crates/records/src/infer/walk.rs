@@ -1,8 +1,8 @@
 //! Gives each column, at any depth, its type and the way its values are read.
 
-use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema, remedy, same_name};
+use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema, remedy};
 
-use super::plan::{Basis, IMAGES, Leaf, Node, PAYLOAD};
+use super::plan::{Basis, Leaf, Node};
 use super::scalar::{self, Facts};
 use super::shape::Shape;
 use crate::rejects::excerpt;
@@ -24,8 +24,6 @@ pub(super) struct Walk<'a> {
     pub quiet: bool,
     /// The facts of all the input's columns of numbers.
     pub input: Facts,
-    /// The columns of the rows in an envelope.
-    pub image: Option<&'a Schema>,
     pub warnings: Vec<String>,
     pub undecided: bool,
 }
@@ -65,34 +63,13 @@ impl Walk<'_> {
             for (name, seen) in
                 shape.fields().iter().filter(|(name, _)| !is_known.contains_key(&*folded(name)))
             {
-                if let Some((data_type, node)) = self.new_field(name, seen, path)? {
+                if let Some((data_type, node)) = self.new_type(seen, &path.child(name))? {
                     fields.push(Field::new(name, data_type, true));
                     nodes.push(node);
                 }
             }
         }
         Ok((Schema { fields }, nodes))
-    }
-
-    fn new_field(
-        &mut self,
-        name: &str,
-        shape: &Shape,
-        parent: &ColumnPath,
-    ) -> Result<Option<(DataType, Node)>> {
-        let path = parent.child(name);
-        let in_envelope = match parent.parts() {
-            [] => true,
-            [only] => same_name(only, PAYLOAD),
-            _ => false,
-        };
-        match self.image {
-            Some(image) if in_envelope && IMAGES.iter().any(|known| same_name(known, name)) => {
-                let (schema, nodes) = self.row(shape, image, self.evolve, &|_| false, &path)?;
-                Ok((!nodes.is_empty()).then_some((DataType::Struct(schema), Node::Struct(nodes))))
-            }
-            _ => self.new_type(shape, &path),
-        }
     }
 
     fn known(
@@ -166,9 +143,6 @@ impl Walk<'_> {
     }
 
     fn new_scalar(&mut self, shape: &Shape, path: &ColumnPath) -> (DataType, Node) {
-        if let Some(hinted) = self.options.hints.get(path.parts()) {
-            return self.leaf(shape.facts, hinted, Basis::Settled, path);
-        }
         let mark = scalar::decimal_mark(shape.facts, self.input, self.options);
         let data_type = scalar::data_type(shape.facts, shape.digits, mark, self.options);
         match (&data_type, &shape.first_text) {

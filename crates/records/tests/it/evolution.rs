@@ -50,26 +50,3 @@ fn a_source_keeps_its_extra_columns() {
     assert_eq!(read.schema, "id integer, op string, seq long");
     assert_eq!(read.table_schema, "id integer NOT NULL, v date NOT NULL");
 }
-
-#[test]
-fn the_images_of_an_envelope_are_typed_as_the_table() {
-    let target =
-        table("id integer NOT NULL, price decimal(5,2) NOT NULL, note string").with_envelope();
-    let changes = [
-        r#"{"op":"c","before":null,"after":{"ID":1,"price":"1.5"}}"#,
-        r#"{"op":"d","before":{"id":1},"after":null}"#,
-    ];
-    let bare = read(json(changes.join("\nnull\n")), &target).unwrap();
-    assert_eq!(
-        bare.schema,
-        "op string, before struct<id: integer>, after struct<id: integer, price: decimal(5,2)>"
-    );
-    assert_eq!(bare.rows, ["c|~|{id: 1, price: 1.50}", "d|{id: 1}|~"]);
-
-    let wrapped = read(json(format!("{{\"payload\":{}}}", changes[0])), &target).unwrap();
-    assert_eq!(wrapped.rows, ["{op: c, after: {id: 1, price: 1.50}}"]);
-    assert_has(
-        &error(json(r#"{"after":{"id":1,"x":2}}"#), &target),
-        &["`after.x`", "evolve(true)"],
-    );
-}

@@ -4,7 +4,7 @@ use deltaic::object_store::ObjectStoreExt;
 use deltaic::{Changelog, Data, Merge, WriteMode};
 use serde_json::{Value, json};
 
-use super::fixture::{BOTH_WAYS, FEED, Fixture, VECTORS, csv, refusal};
+use crate::fixture::{BOTH_WAYS, FEED, Fixture, VECTORS, csv, refusal};
 use crate::scan::sorted;
 
 const COLUMNS: &str = "id BIGINT, v STRING";

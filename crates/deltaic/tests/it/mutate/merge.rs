@@ -2,7 +2,7 @@
 
 use deltaic::{Data, ErrorKind, Merge};
 
-use super::fixture::{BOTH_WAYS, FEED, Fixture, csv, refusal};
+use crate::fixture::{BOTH_WAYS, FEED, Fixture, csv, refusal};
 
 const COLUMNS: &str = "id BIGINT, v STRING";
 

@@ -1,8 +1,6 @@
-//! Merge, changelog, delete and update.
+//! Merge, delete and update.
 
-mod changelog;
 mod features;
-mod fixture;
 mod merge;
 mod model;
 mod predicate;

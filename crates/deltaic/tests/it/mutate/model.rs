@@ -9,7 +9,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use deltaic::{ChangeReport, Changelog, Context, ErrorKind, Merge, Result};
 use deltaic_testkit::model::{Action, Clause, Dice, Effect, Model, Operation, Row};
 
-use super::fixture::{FEED, Fixture, VECTORS, run_tasks, shipped};
+use crate::fixture::{FEED, Fixture, VECTORS, run_tasks, shipped};
 use crate::common::scaled;
 
 const HOUR_MS: i64 = 3_600_000;

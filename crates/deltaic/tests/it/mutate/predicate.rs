@@ -2,7 +2,7 @@
 
 use deltaic::{Data, ErrorKind, Merge};
 
-use super::fixture::{BOTH_WAYS, FEED, Fixture, csv, refusal};
+use crate::fixture::{BOTH_WAYS, FEED, Fixture, csv, refusal};
 
 #[tokio::test]
 async fn a_row_stays_unless_the_predicate_is_true() {

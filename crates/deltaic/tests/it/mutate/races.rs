@@ -7,7 +7,7 @@ use deltaic::{Changelog, Data, ErrorKind, Merge, WriteMode};
 use deltaic_testkit::store::{Fault, Op};
 use futures::future::try_join_all;
 
-use super::fixture::{BOTH_WAYS, FEED, Fixture, csv, refusal, run_tasks, shipped};
+use crate::fixture::{BOTH_WAYS, FEED, Fixture, csv, refusal, run_tasks, shipped};
 
 const COLUMNS: &str = "id BIGINT, v STRING";
 

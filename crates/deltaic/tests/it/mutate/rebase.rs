@@ -5,7 +5,7 @@ use deltaic_testkit::store::Op;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::fixture::{FEED, Fixture, VECTORS, csv};
+use crate::fixture::{FEED, Fixture, VECTORS, csv};
 use crate::common::{overtaken, scaled};
 
 const COLUMNS: &str = "id BIGINT, v BIGINT, p BIGINT";

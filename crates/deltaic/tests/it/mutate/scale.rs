@@ -9,7 +9,7 @@ use deltaic::object_store::ObjectStoreExt;
 use deltaic::{Changelog, Context, Data, Merge};
 use parquet::file::metadata::ParquetMetaDataReader;
 
-use super::fixture::{BOTH_WAYS, Fixture, VECTORS, csv};
+use crate::fixture::{BOTH_WAYS, Fixture, VECTORS, csv};
 use crate::common::scaled;
 
 const COLUMNS: &str = "id BIGINT, n BIGINT, text STRING";

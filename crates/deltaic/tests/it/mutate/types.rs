@@ -9,7 +9,7 @@ use deltaic::{Merge, Table};
 use deltaic_protocol::{DataType, Field, Schema};
 use deltaic_testkit::generate::{Generator, cases, every_type};
 
-use super::fixture::{FEED, VECTORS, run_tasks, shipped};
+use crate::fixture::{FEED, VECTORS, run_tasks, shipped};
 use crate::common::new_table;
 
 /// `rows` behind a column `n` that numbers them.

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::util::display::array_value_to_string;
@@ -52,16 +53,39 @@ impl Fixture {
         by: &str,
         properties: &[Property<'_>],
     ) -> Self {
-        let faults = FaultyStore::in_memory();
-        let store = CountingStore::new(faults.clone());
-        let table = connect(&store, context).await;
-        let create = table.create(columns).partition_by(by.split_terminator(','));
+        let fixture = Self::missing_in(context).await;
+        let create = fixture.table.create(columns).partition_by(by.split_terminator(','));
         properties
             .iter()
             .fold(create, |create, (key, value)| create.property(*key, *value))
             .await
             .unwrap();
-        Self { table, store, faults }
+        fixture
+    }
+
+    /// A place for a table that is yet to be made.
+    pub async fn missing() -> Self {
+        Self::missing_in(&Context::builder().inline_cpu(true).build()).await
+    }
+
+    pub async fn missing_in(context: &Context) -> Self {
+        let faults = FaultyStore::in_memory();
+        let store = CountingStore::new(faults.clone());
+        Self { table: connect(&store, context).await, store, faults }
+    }
+
+    /// The names and types of the columns, as Spark's DDL has them.
+    pub async fn ddl(&self) -> String {
+        let columns = self.table.snapshot().await.unwrap().describe().await.unwrap().columns;
+        let columns = columns.iter().map(|column| format!("{} {}", column.name, column.data_type));
+        columns.collect::<Vec<_>>().join(", ")
+    }
+
+    /// Optimizes, writes a checkpoint, and vacuums all that the newest version does not need.
+    pub async fn tidy(&self) {
+        self.table.optimize().await.unwrap();
+        self.table.checkpoint().await.unwrap();
+        self.table.vacuum().retain(Duration::ZERO).force(true).await.unwrap();
     }
 
     /// Another handle, as another process would have.

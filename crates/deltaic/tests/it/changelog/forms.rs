@@ -3,7 +3,7 @@
 use deltaic::{Changelog, Data, ErrorKind};
 use serde_json::{Value, json};
 
-use super::fixture::{BOTH_WAYS, FEED, Fixture, csv, refusal};
+use crate::fixture::{BOTH_WAYS, FEED, Fixture, csv, refusal};
 
 const COLUMNS: &str = "id BIGINT NOT NULL, v STRING";
 

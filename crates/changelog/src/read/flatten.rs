@@ -1,0 +1,440 @@
+//! Makes changes of typed records: each gets its key and position as bytes, and its shape.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, Int32Array, Int64Array,
+    Int64Builder, RecordBatch, UInt32Array, new_null_array,
+};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{cast, interleave, is_not_null, nullif, take};
+use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema, SchemaRef};
+use deltaic_protocol::columns::COMMIT_VERSION;
+use deltaic_protocol::{Result, remedy, same_name};
+use deltaic_records::Misfit;
+use deltaic_write::cast_lossless;
+use hashbrown::HashSet;
+
+use super::pass::Pass;
+use super::shape::{FLAT_LSN, Kind, Producer, Shape};
+use super::tabular;
+use crate::columns::{self, KEY, LINK, ORDINAL, POSITION, SHAPE, batch_of, find, is_hidden, named};
+use crate::key;
+use crate::position::{self, Moments, Tie};
+
+/// The records that are refused for what came to light after they were read, by their ordinals.
+pub(crate) type Refused = BTreeMap<u64, Arc<Misfit>>;
+
+/// A change that takes away all rows.
+#[derive(Clone, Debug)]
+pub(crate) struct Truncate {
+    pub position: Vec<u8>,
+    pub ordinal: u64,
+    /// The values of its ordering columns.
+    pub bound: Vec<ArrayRef>,
+}
+
+/// What is known of all the changes so far.
+#[derive(Default)]
+pub(crate) struct Summary {
+    /// The records that were read.
+    pub records: u64,
+    /// By their numbers. Some may belong to records that were rejected.
+    pub shapes: Vec<Arc<Shape>>,
+    /// The numbers of those that changes have, as first seen.
+    pub used_shapes: Vec<usize>,
+    pub truncates: Vec<Truncate>,
+    /// The least position, if the changes have any.
+    pub least: Option<Vec<u8>>,
+    /// The links of the changes that take cells from the row of another key.
+    pub wanted_links: HashSet<i64>,
+    /// The link of the last change, if that is a delete and may be half of a key change.
+    pub last_delete: Option<i64>,
+    /// Whether row history has only the count of changes for their positions.
+    pub counts_arrivals: bool,
+    /// With row history, the type of each ordering column.
+    pub order_types: Vec<DataType>,
+    is_used: HashSet<usize>,
+}
+
+pub(super) struct Flattener {
+    pub pass: Arc<Pass>,
+    pub refused: Arc<Refused>,
+    /// The keys that are also partition columns.
+    pub partition_keys: Vec<String>,
+    /// The columns that a whole row has.
+    pub whole_row: Vec<String>,
+    /// The changes that earlier commits have counted.
+    pub arrivals: u64,
+    pub summary: Summary,
+}
+
+/// What the rows of one batch say, apart from their values.
+struct Records {
+    shapes: Vec<Option<i32>>,
+    keys: Vec<ArrayRef>,
+    /// Null where the key stays, or the change does not say what it was.
+    old_keys: Option<Vec<ArrayRef>>,
+    orders: Vec<ArrayRef>,
+    /// Whether the first ordering column is one of the row's.
+    orders_by_row: bool,
+    versions: Option<Int64Array>,
+    links: Option<Int64Array>,
+    /// The NOT NULL columns that have nulls.
+    broken: Vec<(String, ArrayRef)>,
+}
+
+/// The hidden columns of a batch of changes.
+#[derive(Default)]
+struct Built {
+    /// For each change, whether it has its record's old key, and the record.
+    picks: Vec<(usize, usize)>,
+    keys: BinaryBuilder,
+    positions: BinaryBuilder,
+    shapes: Vec<i32>,
+    links: Int64Builder,
+}
+
+impl Flattener {
+    /// `names` are the columns of the batch's file, unless that is JSON.
+    pub fn flatten(
+        &mut self,
+        batch: &RecordBatch,
+        names: Option<&[String]>,
+    ) -> Result<(RecordBatch, Vec<(usize, Misfit)>)> {
+        let mut misfits = Vec::new();
+        let records = self.records(batch, names, &mut misfits)?;
+        let moved_out = self.pass.shapes.number(Shape {
+            kind: Kind::Delete,
+            producer: Producer::Other,
+            columns: Vec::new(),
+            has_old_row: true,
+        });
+        self.pass.shapes.catch_up(&mut self.summary.shapes);
+        if self.pass.changelog.keep_history {
+            self.summary.counts_arrivals =
+                self.pass.changelog.order_by.is_empty() && records.versions.is_none();
+            self.summary.see_orders(&records.orders);
+        }
+        let moments = Moments::new(&records.orders)?;
+        let keys = key::encode(&records.keys)?;
+        let old_keys = records.old_keys.as_deref().map(key::encode).transpose()?;
+
+        let (mut built, mut position) = (Built::default(), Vec::new());
+        for (row, number) in records.shapes.iter().enumerate() {
+            let Some(number) = *number else { continue };
+            let ordinal = self.summary.records + row as u64;
+            let shape = &*self.summary.shapes[number as usize].clone();
+            let checked = match self.refused.get(&ordinal) {
+                Some(misfit) => Err(Misfit::clone(misfit)),
+                None => records.check(row, shape),
+            };
+            position.clear();
+            let mut placed = || self.push_position(&records, &moments, row, shape, &mut position);
+            if let Err(misfit) = checked.and_then(|()| placed()) {
+                misfits.push((row, misfit));
+                continue;
+            }
+            self.summary.see(number, &position);
+            if shape.kind == Kind::Truncate {
+                let at = UInt32Array::from(vec![row as u32]);
+                let bound = records.orders.iter().map(|own| take(own, &at, None));
+                let bound = bound.collect::<Result<_, _>>()?;
+                self.summary.truncates.push(Truncate {
+                    position: position.clone(),
+                    ordinal,
+                    bound,
+                });
+                self.summary.last_delete = None;
+                continue;
+            }
+            let key = keys.value(row);
+            let old_key = records.old_key(old_keys.as_ref(), row).filter(|old| *old != key);
+            let mut link = value_at(records.links.as_ref(), row);
+            if let Some(old_key) = old_key {
+                // No LSN is negative.
+                link = Some(-1 - ordinal as i64);
+                self.summary.see(moved_out, &position);
+                built.push((1, row), old_key, &position, moved_out, link);
+            }
+            if shape.kind == Kind::Delete {
+                self.summary.last_delete = link;
+            } else {
+                link = link.filter(|_| self.inherits(shape, old_key.is_some()));
+                self.summary.wanted_links.extend(link);
+                self.summary.last_delete = None;
+            }
+            built.push((0, row), key, &position, number, link);
+        }
+        let changes = self.assemble(batch, &records, built)?;
+        self.summary.records += batch.num_rows() as u64;
+        Ok((changes, misfits))
+    }
+
+    fn records(
+        &self,
+        batch: &RecordBatch,
+        names: Option<&[String]>,
+        misfits: &mut Vec<(usize, Misfit)>,
+    ) -> Result<Records> {
+        let changelog = &self.pass.changelog;
+        let nulls = || new_null_array(&DataType::Null, batch.num_rows());
+        let integers = |name| -> Result<_> {
+            let values = find(batch, name).map(|own| cast(own, &DataType::Int64)).transpose()?;
+            Ok(values.map(|values| values.as_primitive::<Int64Type>().clone()))
+        };
+        let shapes = match names {
+            Some(names) => tabular::shapes(batch, names, &self.pass, misfits)?,
+            None => columns::require(batch, SHAPE)?.as_primitive::<Int32Type>().iter().collect(),
+        };
+        let (mut keys, mut old_keys) = (Vec::new(), Vec::new());
+        for (number, name) in changelog.keys.iter().enumerate() {
+            let values = find(batch, name).cloned().unwrap_or_else(nulls);
+            if let Some(old) = find(batch, &columns::old_key(number)) {
+                let data_type = deltaic_protocol::DataType::from_arrow(values.data_type())?;
+                old_keys.push(self.as_stored(name, cast_lossless(old, &data_type)?)?);
+            }
+            keys.push(self.as_stored(name, values)?);
+        }
+        let mut orders = Vec::new();
+        for (number, name) in changelog.order_by.iter().enumerate() {
+            orders.push(match (find(batch, &columns::order(number)), find(batch, name)) {
+                (Some(outside), Some(own)) => {
+                    let as_text = |values| cast(values, &DataType::Utf8);
+                    zip(&is_not_null(outside)?, &as_text(outside)?, &as_text(own)?)?
+                }
+                (outside, own) => outside.or(own).map(position::readable).unwrap_or_else(nulls),
+            });
+        }
+        let versions = integers(COMMIT_VERSION)?;
+        if orders.is_empty() {
+            orders.extend(versions.clone().map(|versions| Arc::new(versions) as ArrayRef));
+        }
+        if orders.is_empty() && changelog.keep_history {
+            let first = (self.arrivals + self.summary.records + 1) as i64;
+            orders.push(Arc::new(Int64Array::from_iter_values((first..).take(batch.num_rows()))));
+        }
+        let is_broken = |(name, values): &(String, ArrayRef)| {
+            values.null_count() > 0 && self.pass.given.field(name).is_some_and(|own| !own.nullable)
+        };
+        Ok(Records {
+            shapes,
+            old_keys: (old_keys.len() == keys.len()).then_some(old_keys),
+            keys,
+            orders,
+            orders_by_row: find(batch, &columns::order(0)).is_none()
+                && changelog.order_by.first().is_some_and(|name| !Producer::Debezium.adds(name)),
+            versions,
+            links: integers(if names.is_some() { FLAT_LSN } else { LINK })?,
+            broken: named(batch).filter(is_broken).collect(),
+        })
+    }
+
+    /// An empty partition value is stored as null, so that is the key under which its row is found.
+    fn as_stored(&self, name: &str, values: ArrayRef) -> Result<ArrayRef> {
+        if !self.partition_keys.iter().any(|key| same_name(key, name)) {
+            return Ok(values);
+        }
+        let empty = match values.data_type() {
+            DataType::Utf8 => BooleanArray::from_unary(values.as_string::<i32>(), str::is_empty),
+            DataType::Binary => {
+                BooleanArray::from_unary(values.as_binary::<i32>(), <[u8]>::is_empty)
+            }
+            _ => return Ok(values),
+        };
+        Ok(nullif(&values, &empty)?)
+    }
+
+    fn push_position(
+        &self,
+        records: &Records,
+        moments: &Moments,
+        row: usize,
+        shape: &Shape,
+        position: &mut Vec<u8>,
+    ) -> Result<(), Misfit> {
+        let is_feed = shape.producer == Producer::Feed;
+        let version = value_at(records.versions.as_ref(), row).filter(|_| is_feed);
+        let column = match self.pass.changelog.order_by.first() {
+            Some(column) => column,
+            None if version.is_some() || self.pass.changelog.keep_history => COMMIT_VERSION,
+            None => return Ok(()),
+        };
+        if !moments.has(row) {
+            return Err(unordered(column, "has no value"));
+        }
+        moments.push(row, position);
+        // Such a delete has the position of the row that it deletes, if it has one at all.
+        let repeats_row =
+            shape.kind == Kind::Delete && shape.producer.is_debezium() && records.orders_by_row;
+        if repeats_row && !shape.has_old_row && position::is_filler(position) {
+            return Err(unordered(column, "is a delete that has only a filler"));
+        }
+        let tie = match shape.kind {
+            // A feed lists a commit's rows in no order. A key that was taken out and put in stays.
+            kind if version.is_some() && kind.sets() => Tie::Last,
+            Kind::Snapshot => Tie::First,
+            _ if repeats_row => Tie::Last,
+            _ => Tie::Usual,
+        };
+        position::push_tie(tie, version.filter(|_| column != COMMIT_VERSION), position);
+        Ok(())
+    }
+
+    /// Whether a change takes cells from the row that it replaces, if that has another key.
+    fn inherits(&self, shape: &Shape, has_moved: bool) -> bool {
+        let mentions = |name: &String| shape.columns.iter().any(|own| same_name(&own.name, name));
+        let has_unchanged = || shape.columns.iter().any(|column| column.is_unchanged);
+        if has_moved {
+            has_unchanged() || !self.whole_row.iter().all(mentions)
+        } else {
+            shape.kind == Kind::Create && has_unchanged()
+        }
+    }
+
+    fn assemble(
+        &self,
+        batch: &RecordBatch,
+        records: &Records,
+        mut built: Built,
+    ) -> Result<RecordBatch> {
+        let picks = &built.picks;
+        let is_whole = picks.iter().copied().eq((0..batch.num_rows()).map(|row| (0, row)));
+        let rows = UInt32Array::from_iter_values(picks.iter().map(|pick| pick.1 as u32));
+        let picked = |values: &ArrayRef| {
+            if is_whole { Ok(values.clone()) } else { take(values, &rows, None) }
+        };
+        let mut columns = Vec::new();
+        for (name, values) in named(batch).filter(|(name, _)| !is_hidden(name)) {
+            let values = match (self.pass.changelog.key_number(&name), &records.old_keys) {
+                (Some(key), Some(old)) => interleave(&[&records.keys[key], &old[key]], picks)?,
+                (Some(key), None) => picked(&records.keys[key])?,
+                (None, _) => picked(&values)?,
+            };
+            columns.push((name, values));
+        }
+        if self.pass.changelog.keep_history || records.orders_by_row {
+            for (number, values) in records.orders.iter().enumerate() {
+                columns.push((columns::order(number), picked(values)?));
+            }
+        }
+        let first = self.summary.records as i64;
+        let ordinals = Int64Array::from_iter_values(picks.iter().map(|pick| first + pick.1 as i64));
+        let hidden: [(&str, ArrayRef); 5] = [
+            (KEY, Arc::new(built.keys.finish())),
+            (POSITION, Arc::new(built.positions.finish())),
+            (SHAPE, Arc::new(Int32Array::from(built.shapes))),
+            (LINK, Arc::new(built.links.finish())),
+            (ORDINAL, Arc::new(ordinals)),
+        ];
+        columns.extend(hidden.map(|(name, values)| (name.to_owned(), values)));
+        batch_of(columns, rows.len())
+    }
+}
+
+impl Records {
+    fn check(&self, row: usize, shape: &Shape) -> Result<(), Misfit> {
+        let is_null = |values: &ArrayRef| values.data_type().is_null() || values.is_null(row);
+        if shape.producer.is_debezium()
+            && shape.kind != Kind::Truncate
+            && self.keys.iter().all(is_null)
+        {
+            let reason = "the change has no value in its key, so it names no row; use the columns \
+                          of the source table's replica identity";
+            return Err(Misfit { column: None, reason: reason.to_owned() });
+        }
+        let gives =
+            |name| shape.columns.iter().any(|own| !own.is_unchanged && same_name(&own.name, name));
+        match self
+            .broken
+            .iter()
+            .find(|(name, values)| shape.kind.sets() && is_null(values) && gives(name))
+        {
+            Some((name, _)) => Err(Misfit {
+                column: Some(name.clone()),
+                reason: "the value is null, but the column is NOT NULL".to_owned(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    fn old_key<'k>(&self, encoded: Option<&'k BinaryArray>, row: usize) -> Option<&'k [u8]> {
+        let is_whole = self.old_keys.as_ref()?.iter().all(|values| values.is_valid(row));
+        is_whole.then_some(encoded?.value(row))
+    }
+}
+
+impl Summary {
+    fn see(&mut self, shape: i32, position: &[u8]) {
+        if self.is_used.insert(shape as usize) {
+            self.used_shapes.push(shape as usize);
+        }
+        if !position.is_empty() && self.least.as_deref().is_none_or(|least| position < least) {
+            self.least = Some(position.to_vec());
+        }
+    }
+
+    /// Text that only ever holds integers counts as those.
+    fn see_orders(&mut self, orders: &[ArrayRef]) {
+        self.order_types.resize(orders.len(), DataType::Int64);
+        for (known, values) in self.order_types.iter_mut().zip(orders) {
+            let is_integer =
+                |text: &str| text.parse::<i64>().is_ok_and(|own| own.to_string() == text);
+            let texts = values.as_string_opt::<i32>();
+            if !values.data_type().is_null()
+                && !texts.is_some_and(|own| own.iter().flatten().all(is_integer))
+            {
+                *known = values.data_type().clone();
+            }
+        }
+    }
+
+    /// Whether this producer wrote any change.
+    pub fn has(&self, producer: Producer) -> bool {
+        self.shapes().any(|shape| shape.producer == producer)
+    }
+
+    /// The shapes that changes have, as first seen.
+    pub fn shapes(&self) -> impl Iterator<Item = &Shape> {
+        self.used_shapes.iter().map(|&number| &*self.shapes[number])
+    }
+}
+
+impl Built {
+    fn push(
+        &mut self,
+        pick: (usize, usize),
+        key: &[u8],
+        position: &[u8],
+        shape: i32,
+        link: Option<i64>,
+    ) {
+        self.picks.push(pick);
+        self.keys.append_value(key);
+        self.positions.append_value(position);
+        self.shapes.push(shape);
+        self.links.append_option(link);
+    }
+}
+
+/// The columns of an input without changes.
+pub(super) fn hidden_columns() -> SchemaRef {
+    use DataType::{Binary, Int32, Int64};
+    let columns =
+        [(KEY, Binary), (POSITION, Binary), (SHAPE, Int32), (LINK, Int64), (ORDINAL, Int64)];
+    Arc::new(Schema::new(columns.map(|(name, own)| Field::new(name, own, true)).to_vec()))
+}
+
+fn value_at(values: Option<&Int64Array>, row: usize) -> Option<i64> {
+    values.filter(|values| values.is_valid(row)).map(|values| values.value(row))
+}
+
+fn unordered(column: &str, fault: &str) -> Misfit {
+    let reason = format!(
+        "the change {fault} in the ordering column `{column}`; give {} a column that every change \
+         has, deletes too, such as Debezium's `source.lsn`",
+        remedy!(order_by(..))
+    );
+    Misfit { column: None, reason }
+}

@@ -1,0 +1,8 @@
+//! Following a database.
+
+mod debezium;
+mod forms;
+mod model;
+mod order;
+mod streams;
+mod types;
