@@ -28,13 +28,19 @@ impl Candidates {
         program: &Program,
         cover: Option<&Cover>,
     ) -> Result<Self> {
+        // A column that the statement itself adds has no statistics, so it rules no file out.
+        let schema = snapshot.config().schema();
+        let is_stored = |condition: &Expr| {
+            condition.columns().into_iter().all(|column| schema.walk(column).is_ok())
+        };
         let may_match = cover.map(|cover| {
-            Expr::all(program.on_target.iter().cloned().chain(cover.conditions(program)))
+            let conditions = program.on_target.iter().cloned().chain(cover.conditions(program));
+            Expr::all(conditions.filter(is_stored))
         });
         let unmatched = program
             .unmatched
             .iter()
-            .map(|clause| clause.on_target.clone().unwrap_or_else(|| Expr::all([])));
+            .map(|clause| Expr::all(clause.on_target.clone().filter(is_stored)));
         let reasons: Vec<_> = may_match.into_iter().chain(unmatched).collect();
         if reasons.is_empty() {
             return Ok(Self { skipped: snapshot.count().await?.files, ..Self::default() });

@@ -74,7 +74,7 @@ impl Fixture {
         Self { table: connect(&store, context).await, store, faults }
     }
 
-    /// The names and types of the columns, as Spark's DDL has them.
+    /// The names and types of the columns.
     pub async fn ddl(&self) -> String {
         let columns = self.table.snapshot().await.unwrap().describe().await.unwrap().columns;
         let columns = columns.iter().map(|column| format!("{} {}", column.name, column.data_type));

@@ -15,9 +15,9 @@ use crate::fixture::{BOTH_WAYS, Fixture, refusal};
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/debezium");
 const FORMS: [&str; 4] = ["schema", "plain", "tuned", "flat"];
 
-const ORDERS: &str = "id BIGINT, customer STRING, amount DECIMAL(12,2), ratio STRING, \
-    ordered_on DATE, created_ms TIMESTAMP_NTZ, updated_us TIMESTAMP_NTZ, paid_at TIMESTAMP, \
-    slot STRING, tags ARRAY<STRING>, attrs STRING, uid STRING, blob BINARY, active BOOLEAN";
+const ORDERS: &str = "id long, customer string, amount decimal(12,2), ratio string, \
+    ordered_on date, created_ms timestamp_ntz, updated_us timestamp_ntz, paid_at timestamp, \
+    slot string, tags array<string>, attrs string, uid string, blob binary, active boolean";
 
 const ORDERS_ROWS: &str = "1,Ann,20.49,0.125,2024-01-31,2024-01-31T10:30:00.123,\
     2025-07-01T01:02:03.000004,2024-01-31T09:30:00.123456Z,10:30:00,[a, b],{\"k\": 1},\

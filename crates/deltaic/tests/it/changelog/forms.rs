@@ -68,7 +68,7 @@ async fn debezium_envelopes_are_opened() {
         assert!(
             refusal(t.table.apply(Data::values(nameless), by_op()).await)
                 .1
-                .contains("change 2 has no `before`")
+                .contains("record 2: the change has no `before`")
         );
         assert_eq!(t.rows().await, "1,late");
     }
@@ -98,19 +98,19 @@ async fn a_change_that_cannot_be_understood_is_named() {
             "op,id,v I,2,b t,1,",
             by_op(),
             ErrorKind::InvalidData,
-            "change 2 has \"t\" in the op column `op`",
+            "line 3: the change has \"t\" in the op column `op`",
         ),
         (
             "op,id,v I,2,b ,1,",
             by_op(),
             ErrorKind::InvalidData,
-            "change 2 has no value in the op column",
+            "line 3: the change has no value in the op column",
         ),
         (
             "op,id,at I,2,1 D,1,",
             by_op().order_by("at"),
             ErrorKind::InvalidData,
-            "change 2 has no value in the ordering",
+            "line 3: the change has no value in the ordering",
         ),
         ("id,v 2,b", by_op(), ErrorKind::InvalidInput, "no op column `op`; they have `id`, `v`"),
         ("op,v I,b", by_op(), ErrorKind::InvalidInput, "no key column `id`"),

@@ -22,29 +22,29 @@ async fn each_logical_type_lands_as_what_it_means() {
     let mut decimal = connect("bytes", "Decimal");
     decimal["parameters"] = json!({"scale": "4", "connect.decimal.precision": "19"});
     for (field, value, expected) in [
-        (decimal, json!("/2kZ"), "DECIMAL(19,4) -3.8631"),
-        (connect("int32", "Date"), json!(-1), "DATE 1969-12-31"),
-        (connect("int32", "Time"), json!(1500), "STRING 00:00:01.5"),
-        (connect("int64", "Timestamp"), json!(-1), "TIMESTAMP_NTZ 1969-12-31T23:59:59.999"),
-        (debezium("int64", "time.MicroTime"), json!(-3_020_399_000_000_i64), "STRING -838:59:59"),
-        (debezium("int64", "time.NanoTime"), json!(100), "STRING 00:00:00.0000001"),
-        (debezium("int64", "time.NanoTimestamp"), json!(1000), "TIMESTAMP_NTZ 1970-01-01T00:00:00.000001"),
-        (debezium("string", "time.ZonedTimestamp"), json!("2024-01-31T10:30:00+01:00"), "TIMESTAMP 2024-01-31T09:30:00Z"),
-        (debezium("string", "time.ZonedTime"), json!("08:30:00Z"), "STRING 08:30:00Z"),
-        (debezium("string", "time.IsoDate"), json!("2024-01-31Z"), "DATE 2024-01-31"),
-        (debezium("int32", "time.Year"), json!(2024), "INT 2024"),
-        (debezium("int64", "time.MicroDuration"), json!(5), "BIGINT 5"),
-        (debezium("bytes", "data.Bits"), json!("AwI="), "BINARY 0302"),
-        (debezium("string", "data.EnumSet"), json!("a,b"), "STRING a,b"),
-        (debezium("string", "data.Json"), json!("[1, 2]"), "STRING [1, 2]"),
-        (json!({"type": "int16"}), json!(-7), "SMALLINT -7"),
-        (json!({"type": "float"}), json!("NaN"), "FLOAT NaN"),
-        (json!({"type": "array", "items": debezium("int32", "time.Date")}), json!([0, null]), "ARRAY<DATE> [1970-01-01, ]"),
+        (decimal, json!("/2kZ"), "decimal(19,4) -3.8631"),
+        (connect("int32", "Date"), json!(-1), "date 1969-12-31"),
+        (connect("int32", "Time"), json!(1500), "string 00:00:01.5"),
+        (connect("int64", "Timestamp"), json!(-1), "timestamp_ntz 1969-12-31T23:59:59.999"),
+        (debezium("int64", "time.MicroTime"), json!(-3_020_399_000_000_i64), "string -838:59:59"),
+        (debezium("int64", "time.NanoTime"), json!(100), "string 00:00:00.0000001"),
+        (debezium("int64", "time.NanoTimestamp"), json!(1000), "timestamp_ntz 1970-01-01T00:00:00.000001"),
+        (debezium("string", "time.ZonedTimestamp"), json!("2024-01-31T10:30:00+01:00"), "timestamp 2024-01-31T09:30:00Z"),
+        (debezium("string", "time.ZonedTime"), json!("08:30:00Z"), "string 08:30:00Z"),
+        (debezium("string", "time.IsoDate"), json!("2024-01-31Z"), "date 2024-01-31"),
+        (debezium("int32", "time.Year"), json!(2024), "integer 2024"),
+        (debezium("int64", "time.MicroDuration"), json!(5), "long 5"),
+        (debezium("bytes", "data.Bits"), json!("AwI="), "binary 0302"),
+        (debezium("string", "data.EnumSet"), json!("a,b"), "string a,b"),
+        (debezium("string", "data.Json"), json!("[1, 2]"), "string [1, 2]"),
+        (json!({"type": "int16"}), json!(-7), "short -7"),
+        (json!({"type": "float"}), json!("NaN"), "float NaN"),
+        (json!({"type": "array", "items": debezium("int32", "time.Date")}), json!([0, null]), "array<date> [1970-01-01, ]"),
     ] {
         let t = Fixture::missing().await;
         t.table.apply(with_schema(field, value), Changelog::new(["id"])).await.unwrap();
         let found = format!("{} {}", t.ddl().await, t.columns(&["v"]).await);
-        assert_eq!(found, format!("id INT, v {expected}"));
+        assert_eq!(found, format!("id integer, v {expected}"));
     }
 }
 
