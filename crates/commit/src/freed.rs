@@ -3,7 +3,7 @@
 //! A conditional put proves that no file has the name, and log clean-up and reset both free names. A
 //! commit under such a name would be reported as won and never be read.
 
-use deltaic_log::{Listing, LoadOptions, Snapshot, commit_key};
+use deltaic_log::{Listing, LoadOptions, Snapshot, commit_key, retirement_key};
 use deltaic_protocol::{Error, Result, Version, err};
 
 use crate::committer::Proposal;
@@ -15,7 +15,8 @@ use crate::table_log::TableLog;
 pub(crate) async fn confirm_won(log: &TableLog, parent: &Snapshot, won: &Proposal) -> Result<()> {
     let (store, version) = (log.store(), won.commit.version);
     // The same checks passed a moment ago, so a failed request is no reason to doubt the commit.
-    if parent.is_anchored().await.unwrap_or(true) {
+    let (is_anchored, is_replaced) = futures::join!(parent.is_anchored(), is_replaced(parent));
+    if is_anchored.unwrap_or(true) && !is_replaced.unwrap_or(false) {
         if may_have_expired(parent) && is_overtaken(log, version).await.unwrap_or(false) {
             return Err(cleaned_up(log, version));
         }
@@ -31,6 +32,18 @@ pub(crate) async fn confirm_won(log: &TableLog, parent: &Snapshot, won: &Proposa
     }
     remove_strays(&standing).await;
     Err(log.replaced())
+}
+
+/// A request that was sent twice can bring the parent's commit back after a reset has deleted it, so
+/// in a remote store that file alone proves nothing.
+async fn is_replaced(parent: &Snapshot) -> Result<bool> {
+    let store = parent.store();
+    if store.is_local() || store.head(&retirement_key(parent.table_id())).await?.is_none() {
+        return Ok(false);
+    }
+    // The marker may be that of a reset which has not got further.
+    let standing = Snapshot::load(store.clone(), LoadOptions::default()).await;
+    Ok(!standing.is_ok_and(|standing| standing.table_id() == parent.table_id()))
 }
 
 /// After a long stall, the file that was read back may have taken the name once ours was cleaned up.

@@ -8,7 +8,7 @@ use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::FileReader;
 use deltaic_format::reader::ParquetFile;
-use deltaic_protocol::{Error, Result, bail, remedy};
+use deltaic_protocol::{Error, ErrorKind, Result, bail, remedy};
 use deltaic_storage::{BatchStream, StoredFile};
 use futures::stream::{self, StreamExt, TryStreamExt};
 
@@ -62,7 +62,11 @@ pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Piec
         Ok::<_, Error>(numbered(Some(name), schema, batches))
     };
     let pieces = stream::once(open).try_flatten();
-    pieces.map_err(move |error| copy_of.iter().fold(error, Error::context)).boxed()
+    let blame_input = move |error: Error| match copy_of.iter().fold(error, Error::context) {
+        error if error.kind() == ErrorKind::Corrupt => error.with_kind(ErrorKind::InvalidData),
+        error => error,
+    };
+    pieces.map_err(blame_input).boxed()
 }
 
 pub(super) fn ipc(

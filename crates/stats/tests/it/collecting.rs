@@ -24,7 +24,7 @@ fn timestamps_are_cut_down_to_milliseconds() {
 }
 
 #[test]
-fn nan_infinities_and_far_years_log_no_bound() {
+fn nan_and_far_years_log_no_bound_and_infinity_is_spelled_out() {
     let config = table("x DOUBLE, y FLOAT, d DATE", &[]);
     let stats = parsed(&collect(
         &config,
@@ -32,7 +32,7 @@ fn nan_infinities_and_far_years_log_no_bound() {
     ));
     assert_eq!(
         (&stats["minValues"], &stats["maxValues"]),
-        (&json!({"y": 1.0, "d": "2024-01-01"}), &json!({}))
+        (&json!({"y": 1.0, "d": "2024-01-01"}), &json!({"y": "Infinity"}))
     );
 }
 

@@ -59,7 +59,7 @@ fn compacts(table: &Table) -> bool {
 }
 
 fn has_bounds_of_s(table: &Table) -> bool {
-    logs(table, "abd")
+    logs(table, r#"abd\""#)
 }
 
 fn case(key: &str) -> Case {

@@ -126,7 +126,8 @@ impl Database {
             }
             Keeps::History => {
                 let version = |key, row: &Row| format!("{},{},", cells(key, row), row.since);
-                let ended = self.ended.iter().map(|(key, row, end)| format!("{}{end}", version(key, row)));
+                let ended =
+                    self.ended.iter().map(|(key, row, end)| format!("{}{end}", version(key, row)));
                 ended.chain(live.map(|(key, row)| version(key, row))).collect()
             }
         };
@@ -179,7 +180,8 @@ async fn check(seed: u64) {
         Keeps::History => changelog.keep_history(true),
     };
     let context = Context::builder().inline_cpu(true).build();
-    let (columns, way) = ("id BIGINT, small BIGINT, large STRING", BOTH_WAYS[random.random_range(0..2)]);
+    let (columns, way) =
+        ("id BIGINT, small BIGINT, large STRING", BOTH_WAYS[random.random_range(0..2)]);
     let t = Fixture::in_context(&context, columns, "", way).await;
 
     let mut story = format!("seed {seed}, {keeps:?}");

@@ -15,9 +15,11 @@ fn by_seq() -> Changelog {
 
 #[tokio::test]
 async fn a_cell_that_is_absent_stays_and_a_null_is_stored() {
-    let changes = [json!({"id": 1, "a": "A"}), json!({"id": 2, "b": "B"}), json!({"id": 3, "a": null})];
+    let changes =
+        [json!({"id": 1, "a": "A"}), json!({"id": 2, "b": "B"}), json!({"id": 3, "a": null})];
     for size in [1, 3] {
-        let t = Fixture::with_rows("id BIGINT, a STRING, b STRING", &[], &["1,a,b 2,a,b 3,a,b"]).await;
+        let t =
+            Fixture::with_rows("id BIGINT, a STRING, b STRING", &[], &["1,a,b 2,a,b 3,a,b"]).await;
         for batch in changes.chunks(size) {
             t.table.apply(Data::values(batch), Changelog::new(["id"])).await.unwrap();
         }
@@ -36,9 +38,7 @@ async fn an_old_change_does_not_bring_back_what_a_delete_or_a_truncate_took() {
 
 #[tokio::test]
 async fn quoted_positions_are_numbers_and_several_columns_count_in_turn() {
-    let change = |file: &str, offset: &str, v: &str| {
-        json!({"op": "u", "after": {"id": 1, "v": v}, "source": {"file": file, "pos": offset}})
-    };
+    let change = |file: &str, offset: &str, v: &str| json!({"op": "u", "after": {"id": 1, "v": v}, "source": {"file": file, "pos": offset}});
     let changelog = Changelog::new(["id"]).order_by("source.file").order_by("source.pos");
     let changes = [
         change("bin.1000000", "1000", "last"),
@@ -67,7 +67,10 @@ async fn a_change_older_than_what_is_remembered_is_refused() {
     let t = Fixture::new(COLUMNS, &[]).await;
     let changelog = by_seq().order_retention(Duration::ZERO);
     for seq in 10..40 {
-        t.table.apply(csv(&format!("op,seq,id,v D,{seq},{seq},")), changelog.clone()).await.unwrap();
+        t.table
+            .apply(csv(&format!("op,seq,id,v D,{seq},{seq},")), changelog.clone())
+            .await
+            .unwrap();
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
     let late = || csv("op,seq,id,v I,9,10,back");

@@ -37,7 +37,8 @@ async fn changes_in_order_read_no_state() {
 #[tokio::test]
 async fn a_sink_sets_a_bad_change_aside() {
     let directory = tempfile::tempdir().unwrap();
-    let options = DataOptions::new().schema("id BIGINT, n INT").rejects(directory.path().join("bad"));
+    let options =
+        DataOptions::new().schema("id BIGINT, n INT").rejects(directory.path().join("bad"));
     let t = Fixture::missing().await;
     let sink = t.table.sink("w").changelog(by_seq()).options(options).open().await.unwrap();
     for (seq, op, n) in [(1, "I", json!(1)), (2, "I", json!("many")), (3, "what", json!(3))] {

@@ -55,7 +55,8 @@ async fn rows_outside_the_range_of_the_source_are_not_matched_by_it() {
     let merge = Merge::on_keys(["id"]).when("NOT MATCHED BY SOURCE THEN DELETE");
     t.table.merge(csv("id 1"), merge.clone()).await.unwrap();
     assert_eq!(t.rows().await, "1,a");
-    t.table.merge(Data::ndjson(""), merge).await.unwrap();
+    let nothing = Data::ndjson("").options(deltaic::DataOptions::new().allow_empty(true));
+    t.table.merge(nothing, merge).await.unwrap();
     assert_eq!(t.rows().await, "");
 }
 

@@ -9,8 +9,8 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use deltaic::{ChangeReport, Changelog, Context, ErrorKind, Merge, Result};
 use deltaic_testkit::model::{Action, Clause, Dice, Effect, Model, Operation, Row};
 
-use crate::fixture::{FEED, Fixture, VECTORS, run_tasks, shipped};
 use crate::common::scaled;
+use crate::fixture::{FEED, Fixture, VECTORS, run_tasks, shipped};
 
 const HOUR_MS: i64 = 3_600_000;
 /// Each step takes an hour.
@@ -105,7 +105,8 @@ impl Run {
             let expected = [effect.inserted.len(), effect.updated.len(), effect.deleted.len()]
                 .map(|rows| rows as u64);
             assert_eq!([report.rows_inserted, report.rows_updated, report.rows_deleted], expected);
-            assert_eq!(report.committed, effect != Effect::default());
+            let remembers = matches!(&operation, Operation::Changelog { changes, ordered: true } if !changes.is_empty());
+            assert_eq!(report.committed, remembers || effect != Effect::default());
         }
         self.observe(Some(&effect)).await;
     }
@@ -132,7 +133,9 @@ impl Run {
                     .map(|field| field.name().as_str())
                     .chain(["op"]);
                 let columns = rows.columns().iter().cloned().chain([Arc::new(ops) as ArrayRef]);
-                let changelog = Changelog::new(["id"]).op_column("op");
+                // The model knows only the rows, so no positions are remembered from the step before.
+                let stream = self.clock.load(Ordering::Relaxed).to_string();
+                let changelog = Changelog::new(["id"]).op_column("op").stream(stream);
                 let changes = RecordBatch::try_from_iter(names.zip(columns)).unwrap();
                 table.apply(changes, if *ordered { changelog.order_by("n") } else { changelog })
             }

@@ -5,8 +5,8 @@ use deltaic_testkit::store::Op;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::fixture::{FEED, Fixture, VECTORS, csv};
 use crate::common::{overtaken, scaled};
+use crate::fixture::{FEED, Fixture, VECTORS, csv};
 
 const COLUMNS: &str = "id BIGINT, v BIGINT, p BIGINT";
 const STATEMENTS: u32 = 9;

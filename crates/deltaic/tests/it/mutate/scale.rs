@@ -9,8 +9,8 @@ use deltaic::object_store::ObjectStoreExt;
 use deltaic::{Changelog, Context, Data, Merge};
 use parquet::file::metadata::ParquetMetaDataReader;
 
-use crate::fixture::{BOTH_WAYS, Fixture, VECTORS, csv};
 use crate::common::scaled;
+use crate::fixture::{BOTH_WAYS, Fixture, VECTORS, csv};
 
 const COLUMNS: &str = "id BIGINT, n BIGINT, text STRING";
 

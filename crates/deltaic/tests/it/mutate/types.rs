@@ -9,8 +9,8 @@ use deltaic::{Merge, Table};
 use deltaic_protocol::{DataType, Field, Schema};
 use deltaic_testkit::generate::{Generator, cases, every_type};
 
-use crate::fixture::{FEED, VECTORS, run_tasks, shipped};
 use crate::common::new_table;
+use crate::fixture::{FEED, VECTORS, run_tasks, shipped};
 
 /// `rows` behind a column `n` that numbers them.
 fn numbered(rows: &RecordBatch, numbers: impl Iterator<Item = i64>) -> RecordBatch {
