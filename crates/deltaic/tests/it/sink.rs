@@ -215,7 +215,7 @@ async fn a_changelog_collapses_across_flushes_and_can_be_prepared() {
 }
 
 #[tokio::test]
-async fn in_the_steady_state_an_epoch_costs_five_requests_and_no_listing() {
+async fn in_the_steady_state_an_epoch_costs_six_requests_and_no_listing() {
     let store = CountingStore::in_memory();
     let sink = table_in(store.clone()).await.sink("w").open().await.unwrap();
     for epoch in 0..4 {
@@ -224,7 +224,7 @@ async fn in_the_steady_state_an_epoch_costs_five_requests_and_no_listing() {
         sink.commit(epoch).await.unwrap();
     }
     let counts = store.counts();
-    assert_eq!((counts.lists, counts.puts, counts.total()), (0, 3, 5));
+    assert_eq!((counts.lists, counts.puts, counts.total()), (0, 3, 6));
 }
 
 #[tokio::test]

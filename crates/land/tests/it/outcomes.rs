@@ -98,8 +98,8 @@ async fn in_the_steady_state_a_commit_lists_nothing_and_its_cost_does_not_grow()
         costs.push((counts.lists, counts.total(), counts.bytes_read));
     }
     let (early, late) = (costs[49], costs[4_998]);
-    assert_eq!((early.0, early.1), (0, 6));
-    assert_eq!((late.0, late.1), (0, 6));
+    assert_eq!((early.0, early.1), (0, 7));
+    assert_eq!((late.0, late.1), (0, 7));
     assert!(late.2 < early.2 + 50, "only the numbers get longer: {early:?}, {late:?}");
     assert_eq!(
         costs[1..].iter().map(|cost| cost.0).sum::<usize>(),

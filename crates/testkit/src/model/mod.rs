@@ -186,8 +186,10 @@ impl Model {
             if targets.is_empty() && !change.delete {
                 effect.inserted.push(change.row.clone());
             }
-            for target in targets.into_iter().filter(|target| !ordered || change.row.n >= target.n)
-            {
+            if ordered && targets.iter().any(|target| target.n > change.row.n) {
+                continue;
+            }
+            for target in targets {
                 if change.delete {
                     effect.deleted.push(target.clone());
                 } else {

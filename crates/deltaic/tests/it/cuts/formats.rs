@@ -68,6 +68,10 @@ impl Saved {
     }
 
     pub fn cut_at(&self, length: usize) -> Cut {
+        let is_in_wide_character = self.bytes.starts_with(&[0xff, 0xfe]) && length % 2 == 1;
+        if is_in_wide_character {
+            return Cut::Shows;
+        }
         let Some(lines) = &self.lines else { return Cut::Shows };
         // The first is the header.
         for (rows, line) in lines.iter().enumerate() {
