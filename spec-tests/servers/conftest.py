@@ -8,13 +8,13 @@ from harness import azurite as azurite_server
 from harness import gcs as gcs_server
 from harness import glue as glue_server
 from harness import hdfs as hdfs_server
+from harness import kafka as kafka_server
 from harness import minio as minio_server
 from harness import unity as unity_server
+from harness.command import Deltaic
 from harness.process import isolate_environment
 from harness.store import Store
 from harness.web import Handler, serving
-
-pytest.register_assert_rewrite("harness.command")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -56,6 +56,14 @@ def glue(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 def unity(tmp_path_factory: pytest.TempPathFactory, minio: Store) -> Iterator[unity_server.Unity]:
     with unity_server.start(tmp_path_factory.mktemp("unity"), minio) as catalog:
         yield catalog
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[kafka_server.Kafka]:
+    if "no Kafka client" in Deltaic().refusal("ingest", "unused", "kafka://"):
+        pytest.skip("the command was built without the feature `kafka`")
+    with kafka_server.start(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
 
 
 @pytest.fixture(params=["minio", "azurite", "gcs", "hdfs"])

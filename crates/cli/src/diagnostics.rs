@@ -4,6 +4,7 @@ use std::fmt::{self, Write as _};
 use std::io::Write;
 
 use deltaic::Error;
+use serde_json::json;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
@@ -11,8 +12,13 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use crate::progress::Progress;
 use crate::remedies::flag;
 
-pub fn print_error(error: &Error) {
-    print(format_args!("error: {}", error.worded(flag)));
+pub fn print_error(error: &Error, is_json: bool) {
+    let message = error.worded(flag);
+    if is_json {
+        print(format_args!("{}", json!({"error": message, "kind": format!("{:?}", error.kind())})));
+    } else {
+        print(format_args!("error: {message}"));
+    }
 }
 
 /// Unlike `eprintln!`, does not panic when standard error is closed.
@@ -20,15 +26,16 @@ fn print(line: fmt::Arguments) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
-pub fn log_to_stderr(verbose: bool, progress: Progress) {
+pub fn log_to_stderr(verbose: bool, is_json: bool, progress: Progress) {
     let level = if verbose { Level::DEBUG } else { Level::WARN };
-    let subscriber = tracing_subscriber::registry().with(Lines { level, progress });
+    let subscriber = tracing_subscriber::registry().with(Lines { level, is_json, progress });
     // A host program may have set its own.
     let _ = tracing::subscriber::set_global_default(subscriber);
 }
 
 struct Lines {
     level: Level,
+    is_json: bool,
     progress: Progress,
 }
 
@@ -40,9 +47,15 @@ impl<S: Subscriber> Layer<S> for Lines {
 
     fn on_event(&self, event: &Event, _: Context<S>) {
         let is_warning = *event.metadata().level() <= Level::WARN;
-        let mut line = Line(String::from(if is_warning { "warning:" } else { "debug:" }));
+        let (label, mut line) = (if is_warning { "warning" } else { "debug" }, Line(String::new()));
         event.record(&mut line);
-        self.progress.suspend(|| print(format_args!("{}", line.0)));
+        let text = line.0.trim_start();
+        let text = if self.is_json {
+            json!({label: text}).to_string()
+        } else {
+            format!("{label}: {text}")
+        };
+        self.progress.suspend(|| print(format_args!("{text}")));
     }
 }
 

@@ -13,8 +13,9 @@ const HEADING: &str = "Reading the input";
 /// The files to read, and how.
 #[derive(Args)]
 pub struct InputArgs {
-    /// NDJSON, a JSON array, CSV, TSV, Parquet or Arrow IPC; plain, .gz or .zst; - is standard input
-    #[arg(value_name = "FILE", required = true)]
+    /// Files, folders, globs or URLs of NDJSON, a JSON array, CSV, TSV, Parquet or Arrow IPC; plain, .gz
+    /// or .zst; - is standard input
+    #[arg(value_name = "SOURCE", required = true)]
     files: Vec<PathBuf>,
 
     /// The files' format, where neither their content nor their extension tells it; 'lines' is a plain log
@@ -52,6 +53,10 @@ pub struct InputArgs {
     /// Take no columns from folders named like country=NO
     #[arg(long, help_heading = HEADING)]
     no_folder_columns: bool,
+
+    /// Put the path or URL of each record's file in this column
+    #[arg(long, value_name = "COLUMN", help_heading = HEADING)]
+    file_column: Option<String>,
 
     /// A text that means null in any column; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = HEADING)]
@@ -157,17 +162,32 @@ impl InputArgs {
                 "standard input (-) can be read only once",
             ));
         }
+        if self.kafka_address()?.is_some() {
+            let message = "Kafka is a source only for `ingest`, which records its offsets";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
         let files = self
             .files
             .iter()
             .map(|path| if is_stdin(path) { Data::stdin() } else { Data::file(path) });
         Ok(files
             .fold(Data::empty(), Data::chain)
-            .options(self.options().storage(session.options().clone()))
+            .options(self.options(session))
             .on_progress(session.byte_progress()))
     }
 
-    fn options(&self) -> DataOptions {
+    /// The address of the topics, if the input is Kafka.
+    pub fn kafka_address(&self) -> Result<Option<&str>> {
+        let mut texts = self.files.iter().filter_map(|path| path.to_str());
+        let address = texts.find(|text| text.starts_with("kafka://"));
+        if address.is_some() && self.files.len() > 1 {
+            let message = "Kafka must be the only source; put commas between its topics";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(address)
+    }
+
+    pub fn options(&self, session: &Session) -> DataOptions {
         let format = self.format.map(|format| match format {
             FormatArg::Ndjson | FormatArg::Json => Format::Json,
             FormatArg::Csv => Format::Csv,
@@ -185,6 +205,7 @@ impl InputArgs {
             MarkArg::Comma => DecimalMark::Comma,
         });
         let mut options = DataOptions::new()
+            .storage(session.options().clone())
             .truncate_nanos(self.truncate_nanos)
             .quotes(!self.no_quotes)
             .folder_columns(!self.no_folder_columns)
@@ -197,6 +218,7 @@ impl InputArgs {
             };
         }
         options = self.max_rejects.into_iter().fold(options, DataOptions::max_rejects);
+        options = self.file_column.iter().fold(options, DataOptions::file_column);
         options = self.rescue.iter().fold(options, DataOptions::rescue);
         options = self.record_column.iter().fold(options, DataOptions::record_column);
         options = format.into_iter().fold(options, DataOptions::format);

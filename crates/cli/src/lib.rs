@@ -6,6 +6,7 @@
 mod commands;
 mod diagnostics;
 mod input;
+mod metrics;
 mod output;
 mod parse;
 mod progress;
@@ -58,8 +59,9 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> u8 {
             return if usage.use_stderr() { 2 } else { 0 };
         }
     };
+    let is_json = arguments.session.json;
     let Err(error) = execute(arguments) else { return 0 };
-    diagnostics::print_error(&error);
+    diagnostics::print_error(&error, is_json);
     match error.kind() {
         ErrorKind::Conflict => 3,
         ErrorKind::CommitUnknown => 4,

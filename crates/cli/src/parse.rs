@@ -52,3 +52,8 @@ pub fn count(number: u64, noun: &str) -> String {
 pub fn bytes(number: u64) -> impl std::fmt::Display {
     indicatif::HumanBytes(number)
 }
+
+/// `; rejected 2 records`, or nothing.
+pub fn rejected(records: u64) -> String {
+    if records == 0 { String::new() } else { format!("; rejected {}", count(records, "record")) }
+}

@@ -17,9 +17,9 @@ pub struct SessionArgs {
     /// A storage option, such as aws_region=eu-west-1; may be repeated
     #[arg(long = "option", value_name = "K=V", global = true, value_parser = parse::KeyValue)]
     options: Vec<(String, String)>,
-    /// Report as JSON
+    /// Give reports, warnings and errors as JSON
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
     /// Threads that parse, encode and decode [default: one a core]
     #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
@@ -42,7 +42,7 @@ pub struct Session {
 impl Session {
     pub fn new(args: SessionArgs) -> Self {
         let progress = Progress::default();
-        diagnostics::log_to_stderr(args.verbose, progress.clone());
+        diagnostics::log_to_stderr(args.verbose, args.json, progress.clone());
         let mut context = Context::builder();
         if let Some(threads) = args.threads {
             context = context.threads(threads.into());

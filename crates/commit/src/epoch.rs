@@ -1,7 +1,7 @@
 //! A writer's position, which makes a replay of the same work harmless.
 
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Result, bail};
+use deltaic_protocol::{Result, Txn, bail};
 use serde::{Deserialize, Serialize};
 
 /// The position that a commit takes one writer to. A commit may carry any number of them.
@@ -66,6 +66,15 @@ impl Epoch {
             );
         }
         Ok(reached.is_some())
+    }
+
+    /// The action that records it. A source would start over if its position expired.
+    pub(crate) fn txn(&self, now_ms: i64) -> Txn {
+        let lasting = Txn::lasting(&self.writer_id, self.epoch);
+        match self.follows {
+            Follows::Exactly(_) => lasting,
+            _ => Txn { last_updated: Some(now_ms), ..lasting },
+        }
     }
 
     fn is_reached(&self, table: Option<&Snapshot>) -> Result<bool> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use deltaic_log::{Commit, Snapshot, TABLE_ID_FIELD, commit_key};
 use deltaic_protocol::{
-    Action, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Txn, Version, bail, domains,
+    Action, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Version, bail, domains,
     err, keys,
 };
 use deltaic_storage::TableStore;
@@ -69,8 +69,7 @@ pub(crate) async fn stamp(
         info["tags"] = json!({"delta.rowTracking.preserved": preserved.to_string()});
     }
     for epoch in &transaction.epochs {
-        let app_id = epoch.writer_id.clone();
-        actions.push(Txn { app_id, version: epoch.epoch, last_updated: Some(now_ms) }.into());
+        actions.push(epoch.txn(now_ms).into());
     }
     actions.insert(0, CommitInfo(info).into());
 

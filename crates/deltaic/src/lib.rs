@@ -24,9 +24,12 @@ pub mod text;
 mod write;
 
 pub use arrow;
+pub use async_trait::async_trait;
 pub use catalog::{ResolvedTable, resolve_table};
-pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format};
-pub use deltaic_load::{IngestReport, WriteMode, WriteReport};
+pub use data::{Data, DataOptions, DateOrder, DecimalMark, Format, Messages};
+pub use deltaic_load::{
+    Delivery, IngestCommit, IngestEvent, IngestReport, Run, Source, StartAt, WriteMode, WriteReport,
+};
 pub use deltaic_maintain::verify::{Finding, Rule, Verification};
 pub use deltaic_protocol::{Error, ErrorKind, Remedy, Result, Version};
 pub use ingest::Ingest;

@@ -93,6 +93,21 @@ impl Table {
         self.snapshot_at(version).await
     }
 
+    /// The first version that was committed at or after a time, in milliseconds since the Unix
+    /// epoch. If there is none yet, it is the next one.
+    ///
+    /// # Errors
+    /// If the log no longer has the versions of that time.
+    pub async fn first_version_since(&self, timestamp_ms: i64) -> Result<Version> {
+        let newest = self.log.latest().await?;
+        match newest.version_at(timestamp_ms.saturating_sub(1)).await {
+            Ok(before) => Ok(before + 1),
+            Err(error) if error.kind() != crate::ErrorKind::NotFound => Err(error),
+            Err(_) if *newest.versions().await?.start() == 0 => Ok(0),
+            Err(cleaned_up) => Err(cleaned_up),
+        }
+    }
+
     /// The last epoch that a writer committed, from which it should go on.
     ///
     /// `None` if it has committed none, or the table does not exist yet.

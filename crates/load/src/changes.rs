@@ -63,6 +63,10 @@ impl ChangeStream {
         Ok(Self { changelog: Arc::new(changelog), memory: Memory::default() })
     }
 
+    pub fn is_ordered(&self) -> bool {
+        !self.changelog.order_by.is_empty()
+    }
+
     /// Reads the changes, typed as the table of `base` has its columns.
     pub async fn read(
         &self,

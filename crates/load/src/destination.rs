@@ -3,9 +3,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use deltaic_changelog::Changelog;
-use deltaic_land::{CommitOptions, Epoch, Landing, Start, TableLog};
-use deltaic_protocol::{Result, Txn};
+use deltaic_land::{CommitOptions, Landing, Start, TableLog};
+use deltaic_maintain::optimize::{compact_if_due, is_compaction_due};
+use deltaic_protocol::Result;
 use deltaic_records::{Data, Source};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use crate::changes::{Applying, ChangeStream};
 use crate::write::{Draft, Settings, WriteReport, Writing};
@@ -56,13 +59,8 @@ impl Destination {
     }
 
     /// Commits a batch with its positions, or deletes its files if it surely does not.
-    pub(crate) async fn commit(
-        &self,
-        batch: Batch,
-        epochs: Vec<Epoch>,
-        companions: Vec<Txn>,
-    ) -> Result<WriteReport> {
-        let landing = Landing { epochs, companions, ..Landing::new(self.options()) };
+    pub(crate) async fn commit(&self, batch: Batch, positions: Landing) -> Result<WriteReport> {
+        let mut landing = Landing { options: self.options(), ..positions };
         match batch {
             // Rejects alone make no table, but the batches after them may.
             Batch::Rows(draft, _)
@@ -73,7 +71,9 @@ impl Destination {
                 Ok(WriteReport { rows_rejected: draft.rejected, ..WriteReport::default() })
             }
             Batch::Rows(draft, source) => {
-                let landing = Landing { start: Start::Known, files: draft.files(), ..landing };
+                let mut files = draft.files();
+                files.add_keys(landing.files.keys().map(str::to_owned));
+                (landing.start, landing.files) = (Start::Known, files);
                 Writing::of_draft(&self.log, *draft, source).land(landing).await
             }
             Batch::Changes(changes) => Ok(changes.land(landing).await?.write_report()),
@@ -96,16 +96,16 @@ impl Destination {
         options
     }
 
-    /// Follows each commit. It merges small files now and then, if the writer or the table asks.
-    pub(crate) async fn after(&self, report: &WriteReport) {
+    /// Follows each commit. Returns the merging of small files, if that is asked for and due.
+    pub(crate) fn after(&self, report: &WriteReport) -> Option<BoxFuture<'static, ()>> {
         if !report.committed {
-            return;
+            return None;
         }
         self.has_committed.store(true, Ordering::Relaxed);
-        let Some(snapshot) = self.log.known() else { return };
-        if self.compact || snapshot.config().properties().auto_compacts() {
-            deltaic_maintain::optimize::compact_if_due(&self.log, &snapshot).await;
-        }
+        let (log, table) = (self.log.clone(), self.log.known()?);
+        let is_wanted = self.compact || table.config().properties().auto_compacts();
+        let is_due = is_wanted && is_compaction_due(&table);
+        is_due.then(|| async move { drop(compact_if_due(&log, &table).await) }.boxed())
     }
 }
 

@@ -12,13 +12,15 @@ mod destination;
 mod ingest;
 mod input;
 mod merge;
-mod resume;
 mod sink;
 mod write;
 
 pub use changes::apply;
 pub use destination::Destination;
-pub use ingest::{Ingest, IngestReport};
+pub use ingest::{
+    Delivery, IngestCommit, IngestEvent, IngestReport, Limits as IngestLimits, Listener, Run,
+    Source, StartAt, delivery, ingest, source_of,
+};
 pub use merge::{Merged, change, merge, stage_merge_part};
 pub use sink::{Limits, Prepared, Sink};
 pub use write::{Settings, WriteMode, WritePlan, WriteReport, WriteResult, write};

@@ -36,6 +36,13 @@ impl Input {
         )
     }
 
+    /// A temporary file, whose name means nothing.
+    #[staticmethod]
+    fn pipe(path: PathBuf, options: Json<Options>) -> PyResult<Self> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Self::new(Data::pipe(&name, std::fs::File::open(&path)?), options, None))
+    }
+
     #[staticmethod]
     fn ndjson(text: &[u8], options: Json<Options>) -> Self {
         Self::new(Data::ndjson(text), options, None)

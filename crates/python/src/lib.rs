@@ -7,6 +7,7 @@ mod capsule;
 mod commit;
 mod distributed;
 mod errors;
+mod ingest;
 mod input;
 mod json;
 mod objects;

@@ -17,6 +17,7 @@ pub struct Options {
     max_rejects: Option<u64>,
     rescue: Option<String>,
     record_column: Option<String>,
+    file_column: Option<String>,
     finished: bool,
     allow_empty: bool,
     folder_columns: Option<bool>,
@@ -113,6 +114,7 @@ impl From<Options> for DataOptions {
             .set(options.max_rejects, Self::max_rejects)
             .set(options.rescue, Self::rescue)
             .set(options.record_column, Self::record_column)
+            .set(options.file_column, Self::file_column)
             .finished(options.finished)
             .allow_empty(options.allow_empty)
             .set(options.folder_columns, Self::folder_columns)

@@ -5,8 +5,8 @@ use std::ops::Bound::{Included, Unbounded};
 use std::time::Duration;
 
 use deltaic::{
-    Columns, Context, ContextBuilder, Create, Credentials, Error, ErrorKind, Ingest, Optimize,
-    Result, StorageOptions, TableBuilder, Vacuum,
+    Columns, Context, ContextBuilder, Create, Credentials, Error, ErrorKind, Optimize, Result,
+    StorageOptions, TableBuilder, Vacuum,
 };
 use futures::{StreamExt, TryStreamExt};
 use pyo3::prelude::*;
@@ -17,15 +17,14 @@ use crate::capsule::import_schema;
 use crate::commit::{Commit, with_commit};
 use crate::distributed::Steps;
 use crate::errors::OrRaise;
+use crate::ingest;
 use crate::input::Input;
-use crate::json::{Json, Set};
+use crate::json::{Json, Set, to_json};
 use crate::runtime::{Owned, report, threads, wait};
 use crate::scan::Scan;
 use crate::sink::{self, Sink};
 use crate::snapshot::Snapshot;
-use crate::write::{
-    ChangeArguments, ChangelogArguments, Layout, MergeArguments, WriteArguments, with_layout,
-};
+use crate::write::{ChangeArguments, ChangelogArguments, MergeArguments, WriteArguments};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,20 +43,6 @@ struct CreateArguments {
     name: Option<String>,
     comment: Option<String>,
     exist_ok: bool,
-    commit: Commit,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct IngestArguments {
-    layout: Layout,
-    writer_id: Option<String>,
-    rows_per_commit: usize,
-    position_column: Option<String>,
-    follow: bool,
-    interval_ms: Option<u64>,
-    changelog: Option<ChangelogArguments>,
-    compact: bool,
     commit: Commit,
 }
 
@@ -221,22 +206,24 @@ impl Table {
     fn ingest(
         &self,
         py: Python<'_>,
-        input: &Input,
-        arguments: Json<IngestArguments>,
+        source: ingest::Origin<'_>,
+        arguments: Json<ingest::Arguments>,
+        on_commit: Option<Py<PyAny>>,
     ) -> PyResult<String> {
-        let (table, arguments) = (self.inner()?, arguments.0);
-        input.run(py, |data| {
-            let ingest = with_commit!(table.ingest(data), arguments.commit);
-            with_layout!(ingest, arguments.layout)
-                .set(arguments.writer_id, Ingest::writer_id)
-                .set(arguments.position_column, Ingest::position_column)
-                .set(arguments.interval_ms.map(Duration::from_millis), Ingest::interval)
-                .set(arguments.changelog.map(Into::into), Ingest::changelog)
-                .follow(arguments.follow)
-                .rows_per_commit(arguments.rows_per_commit)
-                .compact(arguments.compact)
-                .into_future()
-        })
+        let table = self.inner()?;
+        let finish = |ingest| arguments.0.apply_to(ingest, on_commit).into_future();
+        let ingest = match source {
+            ingest::Origin::Rows(input) => return input.run(py, |data| finish(table.ingest(data))),
+            ingest::Origin::Table(other) => {
+                table.ingest_from(other.extract::<PyRef<'_, Self>>()?.inner()?.as_source())
+            }
+            ingest::Origin::Kafka(topics) => topics.0.ingest(&table).or_raise()?,
+        };
+        to_json(&wait(py, finish(ingest))?).or_raise()
+    }
+
+    fn first_version_since(&self, py: Python<'_>, timestamp_ms: i64) -> PyResult<u64> {
+        wait(py, self.inner()?.first_version_since(timestamp_ms))
     }
 
     fn sink(&self, py: Python<'_>, arguments: Json<sink::Arguments>) -> PyResult<Sink> {

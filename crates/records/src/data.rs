@@ -1,20 +1,23 @@
 //! An input that has not been read yet.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use deltaic_protocol::{Error, Result, ResultExt, bail, err};
-use deltaic_storage::BatchStream;
+use deltaic_protocol::{Error, Result, ResultExt, bail, err, remedy};
+use deltaic_storage::{BatchStream, Context, StorageOptions};
 use futures::stream::{self, StreamExt};
 
 use crate::folders::Folders;
 use crate::options::Settings;
+use crate::place::{InputFile, Place};
 use crate::read::bytes::{Pipe, Progress, io_error};
+use crate::read::object::Object;
 use crate::read::{Piece, Rows, on_thread};
+use crate::rejects::Reject;
 use crate::spill::Spilled;
 use crate::{Format, Options};
 
@@ -24,6 +27,8 @@ pub struct Data {
     pub(crate) parts: Vec<Part>,
     pub(crate) settings: Option<Arc<Settings>>,
     pub(crate) progress: Option<Progress>,
+    /// Messages that could not be made records.
+    pub(crate) refused: Vec<Reject>,
 }
 
 /// One of the inputs that follow each other in a [`Data`].
@@ -32,6 +37,9 @@ pub(crate) enum Part {
     Piece(Piece),
     Bytes(Bytes, Format),
     File(PathBuf, Folders),
+    Object(Object, Folders),
+    /// A folder, a glob or a URL, until it is listed.
+    Place(PathBuf),
     Pipe(Pipe),
     Stream(OnceStream),
     Spilled(Arc<Spilled>),
@@ -100,7 +108,7 @@ impl Data {
         Self::of(Part::Bytes(bytes, format))
     }
 
-    /// A local file or a named pipe.
+    /// A file, a named pipe, a folder, a glob or a URL.
     pub fn file(path: PathBuf) -> Self {
         Self::of(Part::File(path, Folders::default()))
     }
@@ -113,6 +121,7 @@ impl Data {
     /// These records, then those of `next`. Options hold for the whole chain.
     pub fn chain(mut self, next: Self) -> Self {
         match (&self.settings, next.settings) {
+            (Some(own), Some(other)) if Arc::ptr_eq(own, &other) => {}
             (Some(own), Some(other)) if own.options != other.options => {
                 let message =
                     "chained inputs have different options: set them once, on the whole chain";
@@ -122,6 +131,7 @@ impl Data {
             _ => {}
         }
         self.parts.extend(next.parts);
+        self.refused.extend(next.refused);
         self.progress = self.progress.or(next.progress);
         self
     }
@@ -140,6 +150,73 @@ impl Data {
         Self { progress: Some(progress), ..self }
     }
 
+    /// These records, read with the options of `other`. The two share one count of rejects.
+    pub fn read_like(self, other: &Self) -> Self {
+        let settings = other.settings.clone().or(self.settings);
+        let failures = other.parts.iter().filter(|part| matches!(part, Part::Failed(_))).cloned();
+        Self { settings, parts: failures.chain(self.parts).collect(), ..self }
+    }
+
+    /// Files that a listing has found, read with the same options.
+    pub fn of_files<'a>(&self, files: impl IntoIterator<Item = &'a InputFile>) -> Self {
+        let parts = files.into_iter().map(InputFile::part).collect();
+        Self { parts, settings: self.settings.clone(), ..Self::default() }
+    }
+
+    /// How its URLs are reached.
+    pub fn storage(&self) -> StorageOptions {
+        self.settings
+            .as_ref()
+            .map(|settings| settings.options.storage.0.clone())
+            .unwrap_or_default()
+    }
+
+    /// Where its files are, unless some of it is no file or can be read only once.
+    pub async fn places(&mut self, ctx: &Context) -> Result<Option<Vec<Place>>> {
+        let (settings, _) = self.check()?;
+        self.settings = Some(settings);
+        let mut places = Vec::new();
+        for part in &self.parts {
+            // A link such as /dev/stdin leads to another file each time.
+            let is_own = |path: &PathBuf| !path.starts_with("/dev/fd") && *path != *"/dev/stdin";
+            match part {
+                Part::File(path, _) | Part::Place(path) if is_own(path) => {
+                    places.push(Place::open(path, &self.storage(), ctx).await?);
+                }
+                _ => return Ok(None),
+            }
+        }
+        Ok(Some(places).filter(|places| !places.is_empty()))
+    }
+
+    /// Replaces folders, globs and URLs by their files. Returns whether there were any such.
+    pub async fn list(&mut self, ctx: &Context) -> Result<bool> {
+        let (settings, _) = self.check()?;
+        if !self.parts.iter().any(|part| matches!(part, Part::Place(_))) {
+            return Ok(false);
+        }
+        let mut parts = Vec::new();
+        for part in &self.parts {
+            let Part::Place(path) = part else {
+                parts.push(part.clone());
+                continue;
+            };
+            let files = Place::open(path, &settings.options.storage.0, ctx).await?.files().await?;
+            if files.is_empty() && !settings.options.allow_empty {
+                bail!(
+                    NotFound,
+                    "{} has no files, apart from any with hidden or temporary names. If that is \
+                     right, pass {}",
+                    path.display(),
+                    remedy!(allow_empty(true))
+                );
+            }
+            parts.extend(files.iter().map(InputFile::part));
+        }
+        self.parts = parts;
+        Ok(true)
+    }
+
     /// Checks what can be checked before anything is read. Returns the settings, and the size of
     /// the files if they have one.
     pub(crate) fn check(&mut self) -> Result<(Arc<Settings>, Option<u64>)> {
@@ -147,45 +224,58 @@ impl Data {
             Some(settings) => settings.clone(),
             None => Arc::new(Settings::new(Options::default())?),
         };
-        let rejects = settings
-            .options
-            .rejects
-            .as_ref()
-            .filter(|_| self.parts.iter().any(|part| matches!(part, Part::File(..))));
-        let rejects = rejects.and_then(|path| path.canonicalize().ok());
         let mut total = Some(0);
-        let paths = self.parts.iter().map(|part| match part {
-            Part::File(path, _) => path,
-            _ => Path::new(""),
-        });
-        let folders = Folders::of_files(&paths.collect::<Vec<_>>(), &settings)?;
-        for (part, found) in self.parts.iter_mut().zip(folders) {
-            let size = match part {
-                Part::Failed(error) => return Err(error.clone()),
-                Part::Piece(_) | Part::Spilled(_) => Some(0),
-                Part::Bytes(bytes, _) => Some(bytes.len() as u64),
-                Part::Pipe(_) | Part::Stream(_) => None,
-                Part::File(path, folders) => {
-                    *folders = found;
-                    let metadata = path.metadata().map_err(io_error).context(|| path.display())?;
-                    if metadata.is_dir() {
-                        bail!(InvalidInput, "{} is a folder: name the files in it", path.display());
-                    }
-                    if rejects.is_some() && rejects == path.canonicalize().ok() {
-                        bail!(
-                            InvalidInput,
-                            "{} is both an input and the rejects file: choose another",
-                            path.display()
-                        );
-                    }
-                    if !metadata.is_file() {
-                        *part = Part::Pipe(Pipe::named(path.clone()));
-                    }
-                    metadata.is_file().then_some(metadata.len())
-                }
-            };
+        for part in &mut self.parts {
+            let size = part.check(&settings)?;
             total = total.zip(size).map(|(total, size)| total + size);
         }
+        let names: Vec<_> = self.parts.iter().map(Part::file_name).collect();
+        for (part, found) in self.parts.iter_mut().zip(Folders::of_files(&names, &settings)?) {
+            if let Part::File(_, folders) | Part::Object(_, folders) = part {
+                *folders = found;
+            }
+        }
         Ok((settings, total))
+    }
+}
+
+impl Part {
+    /// Finds out what a path is. Returns the size, if there is one.
+    fn check(&mut self, settings: &Settings) -> Result<Option<u64>> {
+        Ok(match self {
+            Self::Failed(error) => return Err(error.clone()),
+            Self::Piece(_) | Self::Spilled(_) | Self::Place(_) => Some(0),
+            Self::Bytes(bytes, _) => Some(bytes.len() as u64),
+            Self::Object(object, _) => Some(object.size),
+            Self::Pipe(_) | Self::Stream(_) => None,
+            Self::File(path, _) if Place::needs_listing(path) => {
+                *self = Self::Place(path.clone());
+                Some(0)
+            }
+            Self::File(path, _) => {
+                let metadata = path.metadata().map_err(io_error).context(|| path.display())?;
+                let rejects = settings.options.rejects.as_ref();
+                let rejects = rejects.and_then(|rejects| rejects.canonicalize().ok());
+                if rejects.is_some() && rejects == path.canonicalize().ok() {
+                    bail!(
+                        InvalidInput,
+                        "{} is both an input and the rejects file: choose another",
+                        path.display()
+                    );
+                }
+                if !metadata.is_file() {
+                    *self = Self::Pipe(Pipe::named(path.clone()));
+                }
+                metadata.is_file().then_some(metadata.len())
+            }
+        })
+    }
+
+    fn file_name(&self) -> Option<PathBuf> {
+        match self {
+            Self::File(path, _) => Some(path.clone()),
+            Self::Object(object, _) => Some(object.name().into()),
+            _ => None,
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Folders named `name=value`. Spark, Hive, DuckDB and pyarrow keep a partition's columns there,
 //! and leave them out of its files.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -12,7 +12,7 @@ use crate::options::Settings;
 use crate::value::number::plain_integer;
 use crate::value::time::{instant, plain_date, plain_timestamp};
 
-/// The columns that the folders of one file give its rows.
+/// The columns that the path of one file gives its rows.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Folders(Option<Arc<[Folder]>>);
 
@@ -38,13 +38,13 @@ const READERS: [Reader; 4] = [
 ];
 
 impl Folders {
-    /// The folders of each of an input's files. An input that is no file has an empty path.
-    pub fn of_files(paths: &[&Path], settings: &Settings) -> Result<Vec<Self>> {
-        if settings.options.no_folder_columns {
-            return Ok(vec![Self::default(); paths.len()]);
-        }
-        let files = paths.iter().map(|path| in_path(path, settings));
-        let mut files = files.collect::<Result<Vec<_>>>()?;
+    /// The folders of each of an input's parts, of which the files have a path.
+    pub fn of_files(paths: &[Option<PathBuf>], settings: &Settings) -> Result<Vec<Self>> {
+        let of_file = |path: &Option<PathBuf>| match path {
+            Some(path) if !settings.options.no_folder_columns => in_path(path, settings),
+            _ => Ok(Vec::new()),
+        };
+        let mut files = paths.iter().map(of_file).collect::<Result<Vec<_>>>()?;
         let mut all: Vec<&mut Folder> = files.iter_mut().flatten().collect();
         all.sort_by_cached_key(|folder| folder.name.to_lowercase());
         for column in all.chunk_by_mut(|one, next| one.is_named(&next.name)) {
@@ -60,6 +60,13 @@ impl Folders {
             });
             for (folder, value) in column.iter_mut().zip(values.unwrap_or_default()) {
                 folder.value = value;
+            }
+        }
+        for (folders, path) in files.iter_mut().zip(paths) {
+            if let (Some(name), Some(path)) = (&settings.options.file_column, path) {
+                let text = path.to_string_lossy().into_owned();
+                let value = Scalar::String(text.clone());
+                folders.push(Folder { name: name.clone(), text: Some(text), value });
             }
         }
         let shared = |folders: Vec<Folder>| Self((!folders.is_empty()).then(|| folders.into()));

@@ -7,6 +7,7 @@
 //!
 //! | step | module | runs |
 //! | --- | --- | --- |
+//! | list folders, globs and URLs | `place` | once, before the first pass |
 //! | open, decompress, cut into blocks of whole records | `read` | in order, on a thread of its own |
 //! | split a block into columns of cells | `split` | on all cores |
 //! | gather evidence, and make a plan of it | `infer` | on the first block; on others if they look irregular |
@@ -19,8 +20,10 @@ mod ending;
 mod folders;
 mod infer;
 mod limits;
+mod messages;
 mod options;
 mod pass;
+mod place;
 mod read;
 mod rejects;
 mod reshape;
@@ -35,11 +38,14 @@ mod value;
 pub use self::buffer::Buffer;
 pub use self::data::Data;
 pub use self::ending::Ending;
+pub use self::messages::Messages;
 pub use self::options::{DateOrder, DecimalMark, Format, Options, Storage};
 pub use self::pass::Trace;
+pub use self::place::{InputFile, Place};
 pub use self::read::bytes::Progress;
+pub use self::read::object::Ahead;
 pub use self::reshape::{JsonBlock, Misfit, Reshape};
 pub use self::source::{Input, Source, Traced};
 pub use self::split::value::{Json, Members};
-pub use self::tail::{Chunk, Position, Tail, TailOptions};
+pub use self::tail::{Chunk, Passed, Position, Tail, TailOptions};
 pub use self::target::Target;

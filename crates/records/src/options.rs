@@ -78,6 +78,8 @@ pub struct Options {
     pub no_quotes: bool,
     /// Whether folders named `name=value` are folders like any other.
     pub no_folder_columns: bool,
+    /// The column that takes the path or URL of each record's file.
+    pub file_column: Option<String>,
     /// The columns whose types are declared rather than inferred.
     pub schema: Option<Schema>,
     /// The file, or the URL of the folder, that takes the records that do not fit.
@@ -153,6 +155,14 @@ impl Settings {
                 "with {} every record lands whole, so there is nothing for {}: leave one out",
                 remedy!(record_column(..)),
                 remedy!(rescue(..))
+            );
+        }
+        if options.file_column.is_some() && options.record_column.is_some() {
+            bail!(
+                InvalidInput,
+                "with {} a row has only that column, so there is no room for {}: leave one out",
+                remedy!(record_column(..)),
+                remedy!(file_column(..))
             );
         }
         Ok(Self { options, zone, encoding, delimiter, rejected: AtomicU64::new(0) })

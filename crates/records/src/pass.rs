@@ -16,7 +16,7 @@ use crate::infer::plan::{Plan, Planner};
 use crate::infer::shape::{Place, Shape};
 use crate::limits::INLINE_BYTES;
 use crate::read::{Piece, Pieces};
-use crate::rejects::{Keeper, Reject};
+use crate::rejects::{Keeper, Reject, set_aside};
 use crate::reshape::{Misfit, Reshape, Reshaped};
 use crate::split::decoded::Decoded;
 
@@ -164,11 +164,7 @@ impl Pass {
     }
 
     async fn set_aside(&self, rejects: Vec<Reject>) -> Result<()> {
-        match &self.rejects {
-            _ if rejects.is_empty() => Ok(()),
-            Some(keeper) => keeper.add(&rejects).await,
-            None => rejects.into_iter().next().map_or(Ok(()), |first| Err(first.into_error())),
-        }
+        set_aside(self.rejects.as_deref(), rejects).await
     }
 
     async fn finish(&self) -> Result<()> {

@@ -10,6 +10,7 @@ use arrow::array::RecordBatch;
 use deltaic_protocol::Result;
 
 use crate::build::rows::shown;
+use crate::folders::Folders;
 use crate::infer::plan::Planner;
 use crate::infer::shape::Place;
 use crate::options::Settings;
@@ -111,7 +112,7 @@ impl Reshaped {
                 if let Some(reshape) = reshape {
                     batch = reshape.rows(&batch)?;
                 }
-                Piece::Rows(Rows::new(rows.name.clone(), batch, rows.first_row))
+                Piece::Rows(Rows { batch, folders: Folders::default(), ..rows.clone() })
             }
             (Piece::Text(block), Some(reshape))
                 if matches!(block.origin.layout, Layout::JsonLines | Layout::Document) =>

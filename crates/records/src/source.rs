@@ -18,7 +18,7 @@ use crate::options::Settings;
 use crate::pass::{Pass, Trace, run};
 use crate::read::bytes::Meter;
 use crate::read::{Piece, Pieces, Reading};
-use crate::rejects::Keeper;
+use crate::rejects::{Keeper, set_aside};
 use crate::reshape::{Reshape, Reshaped};
 use crate::{Data, Options, Target};
 
@@ -152,6 +152,10 @@ impl Source {
         if let Some(rejects) = &self.rejects {
             rejects.rewind().await?;
         }
+        if self.data.list(&self.ctx).await? {
+            self.total_bytes = self.data.check()?.1;
+        }
+        set_aside(self.rejects.as_deref(), self.data.refused.clone()).await?;
         let planner = Arc::new(Planner::new(target, self.settings.clone())?);
         let (mut evidence, mut pieces, mut whole) = self.look(&planner, self.thorough).await?;
         let mut plan = planner.plan(&evidence, whole)?;

@@ -79,6 +79,11 @@ impl TableStore {
         &self.0.url
     }
 
+    /// The decoded root, ending in `/`, which is the same for all spellings of its URL.
+    pub fn canonical_root(&self) -> String {
+        format!("{}/{}", location::bucket(self.url()), self.0.root.trim_start_matches('/'))
+    }
+
     /// The context that work on this table runs in.
     pub fn context(&self) -> &Context {
         &self.0.context

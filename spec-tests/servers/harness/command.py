@@ -3,8 +3,10 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,10 +24,36 @@ class Deltaic:
     options: dict[str, str] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
 
-    def attempt(self, *arguments: str, input: Rows = ()) -> subprocess.CompletedProcess[str]:
+    def command(self, *arguments: str) -> list[str]:
         options = [f"--option={name}={value}" for name, value in self.options.items()]
+        return [os.environ["DELTAIC"], *arguments, *options]
+
+    @contextmanager
+    def running(self, *arguments: str) -> Iterator[subprocess.Popen[str]]:
+        """The command in the background. It is killed when the block ends."""
+        pipes: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen(self.command(*arguments), text=True, **pipes) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def ids(self, table: str) -> list[int]:
+        """Empty if there is no table yet."""
+        done = self.attempt("read", table, "--columns=id", "--format=csv")
+        return sorted(map(int, done.stdout.split()[1:]))
+
+    def wait_for_rows(self, table: str, count: int, *running: subprocess.Popen[str]) -> None:
+        deadline = time.monotonic() + 120
+        while len(self.ids(table)) < count:
+            for process in running:
+                assert process.poll() is None, process.communicate()[1]
+            assert time.monotonic() < deadline, f"{len(self.ids(table))} rows of {count}"
+            time.sleep(0.1)
+
+    def attempt(self, *arguments: str, input: Rows = ()) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            [os.environ["DELTAIC"], *arguments, *options],
+            self.command(*arguments),
             input="".join(json.dumps(row) + "\n" for row in input),
             env=os.environ | self.variables,
             capture_output=True,
@@ -45,7 +73,7 @@ class Deltaic:
         return done.stderr
 
     def report(self, *arguments: str, input: Rows = ()) -> Any:
-        return json.loads(self(*arguments, "--json", input=input))
+        return json.loads(self(*arguments, "--json", input=input).splitlines()[-1])
 
     def write(self, table: str, input: Rows, *arguments: str) -> Any:
         return self.report("write", table, "-", "--format=ndjson", *arguments, input=input)

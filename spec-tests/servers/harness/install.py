@@ -35,6 +35,7 @@ RECIPES: dict[str, tuple[str, list[str]]] = {
         maven("hadoop") + ' && javac -proc:none -cp "lib/*" -d lib "$HERE"/jvm/hadoop/*.java',
         ["jvm/hadoop/pom.xml", "jvm/hadoop/MiniCluster.java"],
     ),
+    "kafka": (maven("kafka"), ["jvm/kafka/pom.xml"]),
     "postgres": ('micromamba create -q -y -p "$PWD/env" -c conda-forge postgresql=18', []),
     "debezium": (
         maven("debezium") + ' && javac -proc:none -cp "lib/*" -d lib "$HERE"/jvm/debezium/*.java',

@@ -2,7 +2,10 @@
 
 mod changelog;
 mod commit;
-pub mod inspect;
+pub mod ingest;
+mod inspect;
+mod kafka;
+mod layout;
 mod maintain;
 mod mutate;
 mod optimize;

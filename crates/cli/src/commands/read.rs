@@ -2,13 +2,17 @@
 
 use std::io::Write;
 use std::ops::Bound;
+use std::pin::pin;
+use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
-use deltaic::{Result, Scan, ScanReport, Version};
+use deltaic::{Error, ErrorKind, Result, Scan, ScanReport, Table, Version};
 
 use super::share;
 use crate::output::{self, Format};
 use crate::{Session, parse};
+
+const FOLLOW_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -36,11 +40,17 @@ pub enum Command {
         /// The table
         table: String,
         /// The first version
-        #[arg(long, value_name = "N")]
-        from: Version,
+        #[arg(long, value_name = "N", required_unless_present = "since")]
+        from: Option<Version>,
+        /// Begin with the first version at or after this time
+        #[arg(long, value_name = "T", value_parser = deltaic::text::parse_timestamp, conflicts_with = "from")]
+        since: Option<i64>,
         /// The last version [default: the newest]
         #[arg(long, value_name = "N")]
         to: Option<Version>,
+        /// Go on to print the changes of each new version, as NDJSON or CSV
+        #[arg(long, conflicts_with_all = ["to", "limit", "stats"])]
+        follow: bool,
         #[command(flatten)]
         rows: Rows,
     },
@@ -91,7 +101,17 @@ impl Command {
                 };
                 rows.print(scan, session).await
             }
-            Self::Changes { table, from, to, rows } => {
+            Self::Changes { table, from, since, to, follow, rows } => {
+                let from = match since {
+                    Some(time) => session.table(&table).await?.first_version_since(time).await?,
+                    None => from.unwrap_or_default(),
+                };
+                if follow {
+                    return rows.follow(&session.table(&table).await?, from, session).await;
+                }
+                if since.is_some() && from > session.table(&table).await?.version().await? {
+                    return Ok(());
+                }
                 let versions =
                     (Bound::Included(from), to.map_or(Bound::Unbounded, Bound::Included));
                 let scan = match share::table_at(&table, None, None, session)? {
@@ -105,22 +125,52 @@ impl Command {
 }
 
 impl Rows {
-    async fn print(self, scan: Scan, session: &Session) -> Result<()> {
-        let format =
-            self.format.unwrap_or(if session.json() { Format::Ndjson } else { Format::Table });
-        format.check_destination()?;
+    fn shaped(&self, scan: Scan, format: Format) -> Scan {
         // Printing needs no NOT NULL, and some writers leave files that break theirs.
         let as_json = format.is_text() || self.variant == VariantForm::Json;
         let mut scan = scan.all_nullable(true).variants_as_json(as_json);
         if let Some(columns) = &self.columns {
             scan = scan.columns(column_names(columns));
         }
-        if let Some(condition) = self.condition {
+        if let Some(condition) = &self.condition {
             scan = scan.filter(condition);
         }
         if let Some(limit) = self.limit {
             scan = scan.limit(limit);
         }
+        scan
+    }
+
+    /// Prints the changes from version `first` on, until a signal comes or nobody reads them.
+    async fn follow(self, table: &Table, mut first: Version, session: &Session) -> Result<()> {
+        let format = self.format.unwrap_or(Format::Ndjson);
+        if !matches!(format, Format::Ndjson | Format::Csv) {
+            let message = "--follow prints lines as they come, so it needs --format ndjson or csv";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        let (mut stop, mut columns) = (pin!(crate::signals::stop_requested()?), None);
+        loop {
+            let newest = table.version().await?;
+            if newest >= first {
+                let mut batches = self.shaped(table.changes(first..=newest), format).await?;
+                // CSV gets another header when the columns change.
+                let is_new = columns.replace(batches.schema()) != Some(batches.schema());
+                if !output::print_more(&mut batches, format, is_new, session).await? {
+                    return Ok(());
+                }
+                first = newest + 1;
+            }
+            if tokio::time::timeout(FOLLOW_PAUSE, &mut stop).await.is_ok() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn print(self, scan: Scan, session: &Session) -> Result<()> {
+        let format =
+            self.format.unwrap_or(if session.json() { Format::Ndjson } else { Format::Table });
+        format.check_destination()?;
+        let scan = self.shaped(scan, format);
         let report = session.working("reading", async {
             let mut batches = scan.await?;
             output::print(&mut batches, format, session).await.map(|()| batches.report())

@@ -49,11 +49,23 @@ pub async fn print(batches: &mut Batches, format: Format, session: &Session) -> 
     let out = Output { session, is_closed: Cell::new(false) };
     let printed = match format {
         Format::Table => table::print(batches, &out).await,
-        Format::Ndjson | Format::Csv => print_lines(batches, format, &out).await,
+        Format::Ndjson | Format::Csv => print_lines(batches, format, true, &out).await,
         Format::Parquet => batches.write_parquet(|bytes| out.send(bytes)).await,
         Format::Arrow => print_arrow(batches, &out).await,
     };
     if out.is_closed.get() { Ok(()) } else { printed }
+}
+
+/// Prints further lines of NDJSON or CSV. Returns false once nobody reads them.
+pub async fn print_more(
+    batches: &mut Batches,
+    format: Format,
+    with_header: bool,
+    session: &Session,
+) -> Result<bool> {
+    let out = Output { session, is_closed: Cell::new(false) };
+    let printed = print_lines(batches, format, with_header, &out).await;
+    if out.is_closed.get() { Ok(false) } else { printed.map(|()| true) }
 }
 
 /// Standard output. Once its reader has gone, writing fails, so that the scan stops.
@@ -91,9 +103,14 @@ async fn print_arrow(batches: &mut Batches, out: &Output<'_>) -> Result<()> {
     Ok(writer.flush()?)
 }
 
-async fn print_lines(batches: &mut Batches, format: Format, out: &Output<'_>) -> Result<()> {
+async fn print_lines(
+    batches: &mut Batches,
+    format: Format,
+    with_header: bool,
+    out: &Output<'_>,
+) -> Result<()> {
     let encode = if format == Format::Csv { lines::csv } else { lines::ndjson };
-    if format == Format::Csv {
+    if format == Format::Csv && with_header {
         out.send(&lines::csv_header(&batches.schema()))?;
     }
     let context = out.session.context();

@@ -11,12 +11,12 @@ use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use deltaic_land::Scanned;
 use deltaic_records::{self as records, Buffer};
-pub use deltaic_records::{DateOrder, DecimalMark, Format};
+pub use deltaic_records::{DateOrder, DecimalMark, Format, Messages};
 use futures::{Stream, StreamExt};
 use serde::Serialize;
 
 pub use self::options::DataOptions;
-use crate::{Batches, Result};
+use crate::{Batches, Delivery, Result};
 
 /// Records to write or merge: values, text, files or Arrow batches.
 ///
@@ -75,8 +75,9 @@ impl Data {
         Self::new(records::Data::bytes(content.into().into(), format))
     }
 
-    /// A local file. Its format is known by its content and its extension, and gzip and zstd are
-    /// undone.
+    /// A file, a folder, a glob such as `logs/**/*.json`, or the URL of one in any store. A file's
+    /// format is known by its content and its extension, and gzip and zstd are undone. Hidden and
+    /// temporary names in a folder are passed over.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self::new(records::Data::file(path.into()))
     }
@@ -84,7 +85,13 @@ impl Data {
     /// Standard input, read as a file is. Text may be needed twice, so a copy of it is kept in a
     /// temporary file while it is written.
     pub fn stdin() -> Self {
-        Self::new(records::Data::pipe("standard input", Box::new(std::io::stdin())))
+        Self::pipe("standard input", std::io::stdin())
+    }
+
+    /// Like [`stdin`](Self::stdin), for any reader. Errors use `name`, and its extension may tell
+    /// the format.
+    pub fn pipe(name: &str, reader: impl std::io::Read + Send + 'static) -> Self {
+        Self::new(records::Data::pipe(name, Box::new(reader)))
     }
 
     /// Arrow batches in memory. The schema gives the columns even when there is no batch.
@@ -118,11 +125,7 @@ impl Data {
 
     /// Says how to read the records.
     pub fn options(self, options: DataOptions) -> Self {
-        let records = match options.into_inner() {
-            Ok(options) => self.records.with_options(options),
-            Err(error) => error.into(),
-        };
-        Self { records, ..self }
+        Self { records: options.apply_to(self.records), ..self }
     }
 
     /// Calls `report`, from any thread, with the bytes read so far and their total if it is known.
@@ -137,6 +140,11 @@ impl Data {
     pub fn derived_from(mut self, scan: &Batches) -> Self {
         self.scans.extend(scan.scanned.clone());
         self
+    }
+
+    /// These records as the next that a [`Source`](crate::Source) delivers.
+    pub fn delivered(self) -> Delivery {
+        deltaic_load::delivery(self.records)
     }
 
     fn new(records: records::Data) -> Self {
@@ -155,6 +163,12 @@ impl Data {
 impl From<Batches> for Data {
     fn from(scan: Batches) -> Self {
         Self::stream(scan.schema(), scan)
+    }
+}
+
+impl From<Messages> for Data {
+    fn from(messages: Messages) -> Self {
+        Self::new(messages.into())
     }
 }
 

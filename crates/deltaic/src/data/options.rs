@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use arrow::datatypes::TimeUnit;
 use deltaic_protocol::ResultExt;
-use deltaic_records::{DateOrder, DecimalMark, Format, Options, Storage};
+use deltaic_records::{Data, DateOrder, DecimalMark, Format, Options, Storage};
 
 use crate::{Result, StorageOptions};
 
@@ -52,7 +52,7 @@ impl DataOptions {
         self
     }
 
-    /// How to reach the URL for [rejects](Self::rejects), where the environment does not say.
+    /// How to reach the URLs of files and of [rejects](Self::rejects), where the environment does not say.
     pub fn storage(mut self, options: StorageOptions) -> Self {
         self.inner.storage = Storage(options);
         self
@@ -167,6 +167,19 @@ impl DataOptions {
     pub fn encoding(mut self, label: impl Into<String>) -> Self {
         self.inner.encoding = Some(label.into());
         self
+    }
+
+    /// The column that takes the path or URL of each record's file.
+    pub fn file_column(mut self, column: impl Into<String>) -> Self {
+        self.inner.file_column = Some(column.into());
+        self
+    }
+
+    pub(crate) fn apply_to(self, data: Data) -> Data {
+        match self.into_inner() {
+            Ok(options) => data.with_options(options),
+            Err(error) => error.into(),
+        }
     }
 
     pub(crate) fn into_inner(self) -> Result<Options> {

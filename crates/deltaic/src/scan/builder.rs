@@ -1,7 +1,7 @@
 //! Says what a scan reads, and starts it.
 
 use std::fmt;
-use std::ops::RangeBounds;
+use std::ops::{RangeBounds, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -46,6 +46,8 @@ enum Source {
     Latest(Table),
     Snapshot(Snapshot),
     Changes(Table, VersionRange),
+    /// The files that some versions added.
+    Appends(Table, RangeInclusive<Version>),
     #[cfg(feature = "sharing")]
     Shared(Context, ReadShared),
 }
@@ -71,6 +73,11 @@ impl Table {
     /// or a column of one of them is dropped later in the range.
     pub fn changes(&self, versions: impl RangeBounds<Version>) -> Scan {
         Scan::new(Source::Changes(self.clone(), VersionRange::new(versions)))
+    }
+
+    /// Reads the rows that versions added which removed none.
+    pub(crate) fn appends(&self, versions: RangeInclusive<Version>) -> Scan {
+        Scan::new(Source::Appends(self.clone(), versions))
     }
 }
 
@@ -156,11 +163,15 @@ impl Scan {
     }
 
     pub(super) async fn list(&self) -> Result<Listing> {
-        let (snapshot, changes) = match &self.source {
+        let (snapshot, tasks) = match &self.source {
             Source::Latest(table) => (table.log().latest().await?, None),
             Source::Snapshot(snapshot) => (snapshot.inner().clone(), None),
             Source::Changes(table, versions) => {
                 let (last, tasks) = changes::list(table.log(), *versions).await?;
+                (last, Some(tasks))
+            }
+            Source::Appends(table, versions) => {
+                let (last, tasks) = changes::list_appends(table.log(), versions.clone()).await?;
                 (last, Some(tasks))
             }
             #[cfg(feature = "sharing")]
@@ -170,9 +181,9 @@ impl Scan {
             ),
         };
         let mut options = self.resolved_options(snapshot.store().context())?;
-        options.changes = changes.is_some();
+        options.changes = matches!(self.source, Source::Changes(..));
         let skipped = Arc::<AtomicU64>::default();
-        let files = match changes {
+        let files = match tasks {
             Some(tasks) => stream::iter(tasks).map(Ok).boxed(),
             None => {
                 let adds = match options.condition_on(snapshot.config()) {

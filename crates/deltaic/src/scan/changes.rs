@@ -1,5 +1,6 @@
 //! Lists the files of a range of the change feed.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use deltaic_commit::TableLog;
@@ -9,7 +10,7 @@ use deltaic_scan::{FileTask, change_tasks, check_changes_readable, check_removed
 use futures::TryStreamExt;
 
 use super::range::VersionRange;
-use crate::Result;
+use crate::{Result, Version};
 
 /// The last version of the range, and the tasks of all its commits. Every commit is checked
 /// before any row is read, so that no caller acts on a part of the answer.
@@ -46,6 +47,25 @@ pub(super) async fn list(
         tasks.extend(change_tasks(commit.version, commit.timestamp_ms, &commit.actions, &config)?);
     }
     Ok((end, tasks))
+}
+
+/// The last of `versions`, and the files that they added.
+pub(super) async fn list_appends(
+    log: &TableLog,
+    versions: RangeInclusive<Version>,
+) -> Result<(Snapshot, Vec<FileTask>)> {
+    let last = match log.known().filter(|known| known.version() == *versions.end()) {
+        Some(known) => known,
+        None => log.at(*versions.end()).await?,
+    };
+    let (mut tasks, mut commits) = (Vec::new(), last.commits(versions));
+    while let Some(commit) = commits.try_next().await? {
+        tasks.extend(commit.actions.iter().filter_map(|action| match action {
+            Action::Add(add) if add.data_change => Some(FileTask::from(add)),
+            _ => None,
+        }));
+    }
+    Ok((last, tasks))
 }
 
 /// Whether the commit's deleted rows are read from the files that it removed.

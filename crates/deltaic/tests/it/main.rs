@@ -19,6 +19,7 @@ mod scan;
 #[cfg(feature = "sharing")]
 mod sharing;
 mod sink;
+mod sources;
 mod strays;
 mod verify;
 mod write;

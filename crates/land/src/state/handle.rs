@@ -162,8 +162,7 @@ impl State {
         files.add_keys([file_key(number)]);
         let mut manifest = file::write(store, number, inputs, forget_before_ms, manifest).await?;
         manifest.name_own_part(number);
-        // Without a time it never expires.
-        let txn = Txn { app_id: self.app_id.clone(), version: number, last_updated: None };
+        let txn = Txn::lasting(&self.app_id, number);
         Ok((txn, Self { number: Some(number), manifest: Arc::new(manifest), ..self.clone() }))
     }
 

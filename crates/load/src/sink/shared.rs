@@ -8,6 +8,7 @@ use deltaic_land::{Epoch, Follows, Outcome};
 use deltaic_protocol::Result;
 use deltaic_records::{Buffer, Options};
 use deltaic_storage::Context;
+use futures::future::OptionFuture;
 use tokio::sync::OwnedMutexGuard;
 
 use super::ledger::{Epochs, Fill, Limits, Turn};
@@ -85,7 +86,7 @@ impl Sink {
         let report = stage.end(committed)?;
         self.note_table(&mut stage);
         drop(stage);
-        self.0.destination.after(&report).await;
+        OptionFuture::from(self.0.destination.after(&report)).await;
         Ok(report)
     }
 
@@ -114,7 +115,7 @@ impl Sink {
         let destination = &self.0.destination;
         let report = prepared.epoch.commit(&destination.log, destination.options()).await?;
         self.note_table(&mut *self.stage().await);
-        destination.after(&report).await;
+        OptionFuture::from(destination.after(&report)).await;
         Ok(report)
     }
 

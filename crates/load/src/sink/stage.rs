@@ -102,7 +102,7 @@ impl Stage {
 
     pub async fn commit(&mut self, rest: Buffer, epoch: Epoch) -> Result<WriteReport> {
         let batch = self.take_batch(rest).await?;
-        self.destination.commit(batch, vec![epoch], Vec::new()).await
+        self.destination.commit(batch, Landing { epochs: vec![epoch], ..Landing::default() }).await
     }
 
     fn landing(&self, epoch: Epoch) -> Landing {

@@ -51,14 +51,17 @@ pub async fn auto_compact(log: &TableLog) {
     }
 }
 
+/// Whether [`compact_if_due`] would look for small files after this version.
+pub fn is_compaction_due(committed: &Snapshot) -> bool {
+    (committed.version() + 1).is_multiple_of(COMPACTION_INTERVAL) && !committed.is_catalog_managed()
+}
+
 /// Compacts small files if the version just `committed` is one after which that is due.
 ///
 /// Otherwise it makes no request. Only files of like size are joined, so a row is rewritten a few
 /// times in all. A failure is only logged: the caller's commit stands, and the next look mends it.
 pub async fn compact_if_due(log: &TableLog, committed: &Snapshot) -> Option<OptimizeReport> {
-    if !(committed.version() + 1).is_multiple_of(COMPACTION_INTERVAL)
-        || committed.is_catalog_managed()
-    {
+    if !is_compaction_due(committed) {
         return None;
     }
     let landing = Landing { start: Start::Known, ..Landing::default() };

@@ -99,6 +99,14 @@ pub struct Txn {
     pub last_updated: Option<i64>,
 }
 
+impl Txn {
+    /// A position that outlasts any `delta.setTransactionRetentionDuration`. It is dated at the end
+    /// of the year 9999, since Spark would drop one that has no time.
+    pub fn lasting(app_id: impl Into<String>, version: i64) -> Self {
+        Self { app_id: app_id.into(), version, last_updated: Some(253_402_300_799_999) }
+    }
+}
+
 /// A named piece of configuration that lives in the log.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DomainMetadata {

@@ -14,6 +14,7 @@ work, and none is required. Warnings go to the `deltaic` logger.
 from deltaic import reports
 from deltaic._arguments import Changelog, CommitOptions, Credentials
 from deltaic._data import Source
+from deltaic._kafka import Kafka
 from deltaic._native import VERSION as __version__
 from deltaic._native import Rows
 from deltaic._options import DataOptions
@@ -50,6 +51,7 @@ __all__ = [
     "DeltaError",
     "InvalidDataError",
     "InvalidInputError",
+    "Kafka",
     "NotFoundError",
     "PermissionDeniedError",
     "RequestError",

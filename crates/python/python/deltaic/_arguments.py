@@ -133,6 +133,12 @@ def length_ms(length: timedelta | None) -> int | None:
     return None if length is None else length // timedelta(milliseconds=1)
 
 
+def start(where: str | int | datetime) -> str | dict[str, int | None]:
+    if isinstance(where, datetime):
+        return {"time": moment_ms(where)}
+    return {"position": where} if isinstance(where, int) else where
+
+
 def position(writer_id: str | None, epoch: int | None) -> tuple[str, int] | None:
     if writer_id is None and epoch is None:
         return None

@@ -106,12 +106,15 @@ def items(data: Any) -> tuple[Any, Iterator[Any]]:
 
 
 @contextmanager
-def opened(data: Data, storage_options: Properties | None = None) -> Iterator[_native.Input]:
+def opened(
+    data: Data, storage_options: Properties | None = None, *, read_once: bool = False
+) -> Iterator[_native.Input]:
+    """With `read_once`, a temporary copy is a pipe, so that an ingest does not remember its name."""
     source = data if isinstance(data, Source) else Source(data)
     options = json.dumps(plain(source.options, storage_options))
     if _is_content(source.data):
         with _temporary_file(*_content(source.data)) as path:
-            yield _native.Input.files([path], options)
+            yield _copy(path, options, read_once)
         return
 
     if scans := _scans(source.data):
@@ -126,7 +129,7 @@ def opened(data: Data, storage_options: Properties | None = None) -> Iterator[_n
     elif is_path(first):
         yield _native.Input.files(list(everything), options)
     else:
-        with _spooled(json_lines(everything), options) as records:
+        with _spooled(json_lines(everything), options, read_once) as records:
             yield records
 
 
@@ -156,7 +159,7 @@ def _content(data: Any) -> tuple[str, Iterable[bytes]]:
 
 
 @contextmanager
-def _spooled(chunks: Iterator[bytes], options: str) -> Iterator[_native.Input]:
+def _spooled(chunks: Iterator[bytes], options: str, read_once: bool) -> Iterator[_native.Input]:
     """Inference may need records twice, so those that outgrow memory go to a temporary file."""
     held = bytearray()
     for chunk in chunks:
@@ -172,7 +175,11 @@ def _spooled(chunks: Iterator[bytes], options: str) -> Iterator[_native.Input]:
         return
     with _temporary_file("records.ndjson", itertools.chain([held], chunks)) as path:
         held.clear()
-        yield _native.Input.files([path], options)
+        yield _copy(path, options, read_once)
+
+
+def _copy(path: Path, options: str, read_once: bool) -> _native.Input:
+    return _native.Input.pipe(path, options) if read_once else _native.Input.files([path], options)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ class DataOptions(TypedDict, total=False):
     max_rejects: int | None
     rescue: str | None
     record_column: str | None
+    file_column: str | None
     finished: bool
     allow_empty: bool
     folder_columns: bool

@@ -13,6 +13,8 @@ _EXCEPTIONS = {
     ("decimal_mark", "DecimalMark::Comma"): "Source(decimal_comma=True)",
     ("decimal_mark", "DecimalMark::Point"): "Source(decimal_comma=False)",
     ("epoch_unit_of", ".."): "Source(epoch_unit={column: unit})",
+    ("kafka", ".."): "Kafka(config=...)",
+    ("registry", ".."): "Kafka(registry=...)",
     ("mode", "WriteMode::OverwriteSchema"): 'schema_mode="overwrite"',
 }
 _VALUES = {"": "True", "true": "True", "false": "False", "..": "..."}

@@ -22,6 +22,7 @@ from deltaic._arguments import (
     texts,
     unpack,
 )
+from deltaic._kafka import Kafka
 from deltaic._data import ArrowSchema, Data, opened
 from deltaic._options import SinkOptions
 from deltaic._scan import Scan
@@ -157,14 +158,16 @@ class Table:
 
     def changes(
         self,
-        starting_version: int,
+        starting_version: int | datetime,
         ending_version: int | None = None,
         *,
         columns: Names | None = None,
         filter: str | None = None,
         variants_as_json: bool = False,
     ) -> Scan:
-        """The change data feed of these versions, both included."""
+        """The change data feed of these versions, both included. The first may be given by a time."""
+        if isinstance(starting_version, datetime):
+            starting_version = self._handle.first_version_since(moment_ms(starting_version) or 0)
         last = self.version() if ending_version is None else ending_version
         origin = self._handle.changes(starting_version, last)
         return Scan(origin, names(columns), filter, None, variants_as_json)
@@ -236,7 +239,7 @@ class Table:
 
     def ingest(
         self,
-        data: Data,
+        data: "Data | Kafka | Table",
         *,
         writer_id: str | None = None,
         rows_per_commit: int = 50_000,
@@ -248,12 +251,15 @@ class Table:
         compact: bool = False,
         follow: bool = False,
         interval: timedelta | None = None,
+        start: Literal["earliest", "latest"] | int | datetime = "earliest",
+        on_commit: Callable[[reports.IngestCommit], object] | None = None,
         **commit: "Unpack[CommitOptions]",
     ) -> reports.IngestReport:
-        """Appends files a commit a batch. With a `writer_id`, a rerun adds only what is missing.
+        """Lands files, Kafka or another table, a commit a batch, and calls `on_commit` after each.
 
-        With `follow` it waits for more until it is interrupted. No record waits longer than
-        `interval` for its commit. With a `changelog`, the records are changes to apply.
+        With a `writer_id`, a rerun adds only what is missing; a new one begins a topic or a table
+        at `start`. With `follow` it waits for more until it is interrupted. No record waits longer
+        than `interval` for its commit. With a `changelog`, the records are changes to apply.
         """
         arguments = pack(
             layout=_arguments.layout(partition_by, configuration, _arguments.evolves(schema_mode)),
@@ -262,12 +268,22 @@ class Table:
             position_column=position_column,
             changelog=changelog and _arguments.changelog(changelog, schema_mode),
             follow=follow,
+            start=_arguments.start(start),
             interval_ms=length_ms(interval),
             compact=compact,
             commit=commit_options(commit),
         )
-        with opened(data, self._options) as rows:
-            return cast(reports.IngestReport, unpack(self._newest.ingest(rows, arguments)))
+        tell = on_commit and (lambda commit: on_commit(cast(reports.IngestCommit, unpack(commit))))
+        if isinstance(data, str) and data.startswith("kafka://"):
+            data = Kafka(data)
+        if isinstance(data, Kafka):
+            report = self._newest.ingest(data._packed(self._options), arguments, tell)
+        elif isinstance(data, Table):
+            report = self._newest.ingest(data._newest, arguments, tell)
+        else:
+            with opened(data, self._options, read_once=True) as rows:
+                report = self._newest.ingest(rows, arguments, tell)
+        return cast(reports.IngestReport, unpack(report))
 
     def sink(
         self,

@@ -60,6 +60,17 @@ class WriteReport(TypedDict):
     new_columns: list[str]
 
 
+class IngestCommit(TypedDict):
+    """One commit of `Table.ingest`."""
+
+    version: int
+    rows_written: int
+    rows_deleted: int
+    changes_ignored: int
+    rows_rejected: int
+    duration_ms: int
+
+
 class IngestReport(TypedDict):
     """What `ingest` did."""
 

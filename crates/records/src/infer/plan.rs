@@ -163,6 +163,16 @@ impl Planner {
         let fixed = self.fixed().filter(|_| only_fills_table && self.rescue.is_none());
         for Folder { name, .. } in folders.iter() {
             let obstacle = match fixed {
+                Some(table)
+                    if self.settings.options.file_column.as_ref() == Some(name)
+                        && table.field(name).is_none() =>
+                {
+                    bail!(
+                        InvalidInput,
+                        "the table has no column `{name}` for the files' names; pass {} to add it",
+                        remedy!(evolve(true))
+                    )
+                }
                 _ if self.whole_records.is_some() => {
                     concat!("for which ", remedy!(record_column(..)), " has no room. Pass")
                 }

@@ -54,7 +54,7 @@ impl Blocks {
             None if looks_like_json(&mut window)? => json_layout(&mut window)?,
             _ => delimited_layout(&mut window, format, settings, &name)?,
         };
-        let origin = Origin { name: Some(name), layout, encoding, finished };
+        let origin = Origin { name: Some(name), layout, encoding, finished, offsets: None };
         Ok(Self { window, origin: Arc::new(origin), framer: Framer::default(), started: false })
     }
 

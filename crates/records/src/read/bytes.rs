@@ -63,6 +63,9 @@ impl<R: Seek> Seek for Metered<R> {
 }
 
 pub(crate) fn io_error(error: io::Error) -> Error {
+    if let Some(ours) = carried(&error) {
+        return ours.clone();
+    }
     let kind = match error.kind() {
         io::ErrorKind::NotFound => ErrorKind::NotFound,
         io::ErrorKind::PermissionDenied => ErrorKind::PermissionDenied,
@@ -71,6 +74,11 @@ pub(crate) fn io_error(error: io::Error) -> Error {
         _ => ErrorKind::Storage,
     };
     Error::new(kind, error.to_string())
+}
+
+/// One of our errors that has travelled through a reader.
+fn carried(error: &io::Error) -> Option<&Error> {
+    error.get_ref()?.downcast_ref()
 }
 
 /// An input at its first byte.
@@ -165,6 +173,7 @@ impl Read for Decompressing {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).map_err(|error| match error.raw_os_error() {
             Some(_) => error,
+            None if carried(&error).is_some() => error,
             None => io::Error::new(
                 io::ErrorKind::InvalidData,
                 format!("the compressed data is damaged or cut short: {error}"),

@@ -15,6 +15,7 @@ pub(crate) mod encoding;
 pub(crate) mod frame;
 mod header;
 pub(crate) mod lines;
+pub(crate) mod object;
 mod pandas;
 mod samples;
 mod window;
@@ -35,11 +36,12 @@ use tokio::sync::mpsc;
 use self::blocks::Blocks;
 use self::bytes::{Meter, Opened, Seekable};
 pub(crate) use self::dialect::{Dialect, Heading, Quoting};
+use self::object::Ahead;
 use crate::Format;
 use crate::data::Part;
 use crate::folders::Folders;
 use crate::options::Settings;
-use crate::rejects::Location;
+use crate::rejects::{Location, Offsets};
 
 /// How the records of a text are laid out.
 #[derive(Debug)]
@@ -63,12 +65,14 @@ pub(crate) struct Origin {
     pub encoding: &'static Encoding,
     /// Its last record is complete even without a line end, by its nature or the caller's word.
     pub finished: bool,
+    /// Of messages from a queue, the offset of each line.
+    pub offsets: Option<Offsets>,
 }
 
 impl Origin {
     /// Of JSON lines that were made in this process.
     pub fn of_lines(name: Option<Arc<str>>) -> Self {
-        Self { name, layout: Layout::JsonLines, encoding: UTF_8, finished: true }
+        Self { name, layout: Layout::JsonLines, encoding: UTF_8, finished: true, offsets: None }
     }
 }
 
@@ -96,7 +100,8 @@ impl TextBlock {
 
     pub fn location(&self, line: u64) -> Location {
         let unit = if self.origin.name.is_some() { "line" } else { "record" };
-        Location { name: self.origin.name.clone(), unit, number: line }
+        let Origin { name, offsets, .. } = &*self.origin;
+        Location { name: name.clone(), unit, number: line, offsets: offsets.clone() }
     }
 }
 
@@ -108,15 +113,18 @@ pub(crate) struct Rows {
     /// The number of the first row in its input, from 1.
     pub first_row: u64,
     pub folders: Folders,
+    /// Of messages from a queue, the offset of each row.
+    pub offsets: Option<Offsets>,
 }
 
 impl Rows {
     pub fn new(name: Option<Arc<str>>, batch: RecordBatch, first_row: u64) -> Self {
-        Self { name, batch, first_row, folders: Folders::default() }
+        Self { name, batch, first_row, folders: Folders::default(), offsets: None }
     }
 
     pub fn location(&self, index: usize) -> Location {
-        Location { name: self.name.clone(), unit: "row", number: self.first_row + index as u64 }
+        let (name, offsets) = (self.name.clone(), self.offsets.clone());
+        Location { name, unit: "row", number: self.first_row + index as u64, offsets }
     }
 }
 
@@ -160,10 +168,14 @@ enum Found {
 type Finds = Box<dyn Iterator<Item = Result<Found>> + Send>;
 
 impl Reading {
-    /// The pieces of all the parts, in order. Nothing is opened before its turn.
+    /// The pieces of all the parts, in order. Only small objects are read before their turn.
     pub fn pieces(self, parts: Vec<Part>) -> Pieces {
         let last = parts.len().saturating_sub(1);
-        let parts = parts.into_iter().enumerate().map(move |(index, part)| {
+        let start = |part: &mut Part| match part {
+            Part::Object(object, _) => object.fetch_early(),
+            _ => 0,
+        };
+        let parts = Ahead::new(parts, start).enumerate().map(move |(index, part)| {
             Self { follow: self.follow && index == last, ..self.clone() }.part(part)
         });
         stream::iter(parts).flatten().boxed()
@@ -191,6 +203,19 @@ impl Reading {
                 on_thread(move |gone| {
                     reading.finds(bytes::file(&path, reading.follow.then_some(gone))?, None)
                 })
+            }
+            Part::Object(object, own) => {
+                folders = own;
+                let reading = Self { follow: false, ..self.clone() };
+                let read = move |opened| {
+                    let reading = reading.clone();
+                    on_thread(move |_| reading.finds(opened, None))
+                };
+                stream::once(object.open()).map_ok(read).try_flatten().boxed()
+            }
+            Part::Place(path) => {
+                let unlisted = err!(Internal, "{} was not listed", path.display());
+                return stream::iter([Err(unlisted)]).boxed();
             }
             Part::Pipe(pipe) => {
                 let reading = self.clone();

@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 
 use super::Reject;
 use crate::options::Settings;
+use crate::place::is_url;
 use crate::read::bytes::io_error;
 
 /// Keeps the rejects of one source. It only ever adds, except that a pass that is done over takes
@@ -49,9 +50,7 @@ impl Keeper {
     /// `None` if the settings name no place for rejects.
     pub fn new(settings: &Arc<Settings>, ctx: &Context) -> Result<Option<Self>> {
         let Some(path) = &settings.options.rejects else { return Ok(None) };
-        let is_url =
-            |text: &&str| text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'));
-        let place = match path.to_str().filter(is_url) {
+        let place = match path.to_str().filter(|text| is_url(text)) {
             Some(url) => {
                 let store = TableStore::open(url, &settings.options.storage.0, ctx);
                 let store = store.context(|| "the URL for rejects")?;

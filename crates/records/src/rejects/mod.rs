@@ -26,13 +26,33 @@ pub(crate) fn excerpt(text: &str) -> String {
     }
 }
 
+/// Gives rejects to their keeper, or without one fails on the first.
+pub(crate) async fn set_aside(keeper: Option<&Keeper>, rejects: Vec<Reject>) -> Result<()> {
+    match keeper {
+        _ if rejects.is_empty() => Ok(()),
+        Some(keeper) => keeper.add(&rejects).await,
+        None => rejects.into_iter().next().map_or(Ok(()), |first| Err(first.into_error())),
+    }
+}
+
+/// The offsets of consecutive messages.
+pub(crate) type Offsets = Arc<[i64]>;
+
 /// Where a record is.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Location {
     pub name: Option<Arc<str>>,
     /// What `number` counts.
     pub unit: &'static str,
     pub number: u64,
+    /// Those that `number` chooses among, from 1.
+    pub offsets: Option<Offsets>,
+}
+
+impl Location {
+    fn offset(&self) -> Option<i64> {
+        self.offsets.as_ref()?.get(self.number.checked_sub(1)? as usize).copied()
+    }
 }
 
 impl fmt::Display for Location {
@@ -40,12 +60,15 @@ impl fmt::Display for Location {
         if let Some(name) = &self.name {
             write!(f, "{name}, ")?;
         }
-        write!(f, "{} {}", self.unit, self.number)
+        match self.offset() {
+            Some(offset) => write!(f, "offset {offset}"),
+            None => write!(f, "{} {}", self.unit, self.number),
+        }
     }
 }
 
 /// A record that does not fit.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Reject {
     pub at: Location,
     pub column: Option<String>,
@@ -93,7 +116,8 @@ impl Reject {
         let encode = |bytes| base64::engine::general_purpose::STANDARD.encode(bytes);
         let line = Line {
             file: self.at.name.as_deref(),
-            line: self.at.number,
+            line: self.at.offsets.is_none().then_some(self.at.number),
+            offset: self.at.offset(),
             column: self.column.as_deref(),
             reason: &word_remedies(&self.reason, |remedy| remedy.to_string()),
             record: &self.record,
@@ -120,7 +144,10 @@ impl fmt::Display for Reject {
 #[derive(Serialize)]
 struct Line<'a> {
     file: Option<&'a str>,
-    line: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    offset: Option<i64>,
     column: Option<&'a str>,
     reason: &'a str,
     record: &'a str,

@@ -8,6 +8,7 @@
 
 mod gather;
 mod index;
+mod search;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,12 +20,13 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use self::index::{Indexed, Record};
+pub use self::search::Passed;
 use crate::Data;
 use crate::data::Part;
 use crate::ending::{Ending, Watch};
 use crate::options::Settings;
 use crate::read::bytes::Meter;
-use crate::read::{Pieces, Reading};
+use crate::read::{Layout, Piece, Pieces, Reading};
 
 /// A place between two records of an input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +90,8 @@ pub struct Chunk {
     pub data: Data,
     /// How many there are, counting those that will prove malformed.
     pub records: u64,
+    /// About how much memory they take.
+    pub bytes: usize,
     /// The position after the last.
     pub position: Position,
     /// The greatest value of the position column so far. Malformed records have none.
@@ -115,6 +119,10 @@ pub struct Tail {
     previous_value: Option<i64>,
     gathered: Gathered,
     watch: Watch,
+    /// The last piece was of lines that a writer can add to.
+    can_grow: bool,
+    /// It ended in a record that may be incomplete.
+    is_cut: bool,
     /// Said once the records before it have been handed out.
     failure: Option<Error>,
 }
@@ -162,6 +170,8 @@ impl Tail {
             previous_value: None,
             gathered: Gathered::default(),
             watch: Watch::default(),
+            can_grow: false,
+            is_cut: false,
             failure: None,
             options,
         })
@@ -178,6 +188,21 @@ impl Tail {
     /// How many records have been left out so far because they have landed before.
     pub fn passed_over(&self) -> u64 {
         self.passed_over
+    }
+
+    /// Sets the most records and bytes of the next chunk.
+    pub fn set_room(&mut self, records: usize, bytes: usize) {
+        (self.options.max_records, self.options.max_bytes) = (records.max(1), bytes);
+    }
+
+    /// Whether what it has read is plain lines, which can be followed as a writer adds to them.
+    pub fn can_grow(&self) -> bool {
+        self.can_grow
+    }
+
+    /// Whether its error is that the last record may be incomplete.
+    pub fn is_cut(&self) -> bool {
+        self.is_cut
     }
 
     /// How the input ended, once [`next`](Self::next) has no more. `None` if it was stopped before.
@@ -199,15 +224,16 @@ impl Tail {
                 Err(error) => (self.failure, self.pieces) = (Some(error), None),
             }
         }
-        let Gathered { parts, records, .. } = std::mem::take(&mut self.gathered);
+        let Gathered { parts, records, bytes, .. } = std::mem::take(&mut self.gathered);
         if records == 0 {
             return self.failure.take().map_or(Ok(None), Err);
         }
-        let data =
-            Data { parts: parts.finish(), settings: Some(self.settings.clone()), progress: None };
+        let settings = Some(self.settings.clone());
+        let data = Data { parts: parts.finish(), settings, ..Data::default() };
         Ok(Some(Chunk {
             data,
             records: records as u64,
+            bytes,
             position: self.position,
             last_value: self.last_value,
         }))
@@ -246,6 +272,8 @@ impl Tail {
                 let piece = piece?;
                 let indexed = Indexed::new(piece.clone(), column, &self.settings)?;
                 self.watch.pass(&piece, !indexed.rest().is_empty());
+                self.can_grow = matches!(&piece, Piece::Text(block)
+                    if !block.origin.finished && !matches!(block.origin.layout, Layout::Document));
                 self.current = Some(indexed);
             }
             None if self.position.records < resume.records && !self.stopped => bail!(
@@ -265,19 +293,11 @@ impl Tail {
     /// Passes over the records of a piece that are before the position to resume from.
     fn pass_landed(&mut self, piece: &mut Indexed) -> Result<()> {
         let resume = self.options.resume.unwrap_or_default();
-        let to_go = resume.records.saturating_sub(self.position.records);
-        let landed = to_go.min(piece.rest().len() as u64) as usize;
-        if landed == 0 {
-            return Ok(());
-        }
-        piece.rest()[..landed].iter().for_each(|record| self.position.pass(record));
-        let saved = piece.saved_hashes(landed).into_iter().flatten();
-        self.saved_fingerprint = saved.fold(self.saved_fingerprint, chained);
-        self.passed_over += landed as u64;
-        piece.take(landed);
-        let is_same =
-            [self.position.fingerprint, self.saved_fingerprint].contains(&resume.fingerprint);
-        if self.position.records == resume.records && !is_same {
+        let has_passed = self.pass_up_to(piece, resume.records);
+        if has_passed
+            && self.position.records == resume.records
+            && !self.has_fingerprint(resume.fingerprint)
+        {
             bail!(
                 InvalidInput,
                 "the first {} records of the input are not the ones that this writer has landed, {ANOTHER_INPUT}",
@@ -285,6 +305,25 @@ impl Tail {
             );
         }
         Ok(())
+    }
+
+    /// Passes over the records of a piece that are among the first `count`, if there are any.
+    fn pass_up_to(&mut self, piece: &mut Indexed, count: u64) -> bool {
+        let to_go = count.saturating_sub(self.position.records);
+        let passed = to_go.min(piece.rest().len() as u64) as usize;
+        if passed == 0 {
+            return false;
+        }
+        piece.rest()[..passed].iter().for_each(|record| self.position.pass(record));
+        let saved = piece.saved_hashes(passed).into_iter().flatten();
+        self.saved_fingerprint = saved.fold(self.saved_fingerprint, chained);
+        self.passed_over += passed as u64;
+        piece.take(passed);
+        true
+    }
+
+    fn has_fingerprint(&self, fingerprint: u64) -> bool {
+        [self.position.fingerprint, self.saved_fingerprint].contains(&fingerprint)
     }
 
     /// Whether the position column shows that a record has landed before.
@@ -300,6 +339,7 @@ impl Tail {
             && !(self.is_old(last) && last.value > self.previous_value)
         {
             if piece.may_grow() {
+                self.is_cut = true;
                 bail!(
                     InvalidData,
                     "{}: the last record may be incomplete, since it has no line end or leaves a \

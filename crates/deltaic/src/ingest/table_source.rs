@@ -1,0 +1,171 @@
+//! Another table as a source.
+//!
+//! The writer's epoch is the last version that has landed, and `<writer id>#table` a hash of that
+//! table's id.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use deltaic_protocol::keys::ENABLE_CHANGE_DATA_FEED;
+use deltaic_protocol::{Action, ResultExt, bail, remedy};
+use futures::TryStreamExt;
+use twox_hash::XxHash3_64;
+
+use crate::{Data, Delivery, IngestEvent, Result, Run, Snapshot, Source, StartAt, Table, Version};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+
+pub(super) struct TableSource {
+    table: Table,
+    /// `None` until the first delivery.
+    progress: Option<Progress>,
+}
+
+struct Progress {
+    /// The writer's epoch once the deliveries so far have landed.
+    epoch: Option<i64>,
+    /// The first version that has not been read.
+    next: Version,
+    /// The newest when the run began.
+    end: Version,
+}
+
+impl TableSource {
+    pub fn new(table: Table) -> Self {
+        Self { table, progress: None }
+    }
+
+    /// Finds the writer's position. A new writer's first delivery fixes it.
+    async fn begin(&mut self, run: &Run) -> Result<Option<Delivery>> {
+        let (table, writer_id) = (&self.table, run.writer_id()?);
+        if table.url() == run.table_url() {
+            bail!(InvalidInput, "{table} cannot be its own source");
+        }
+        let newest = table.snapshot().await?;
+        let (end, epoch) = (newest.version(), run.position(writer_id));
+        let table_key = format!("{writer_id}#table");
+        let table_hash = (XxHash3_64::oneshot(newest.table_id().as_bytes()) >> 1).cast_signed();
+        if let Some(epoch) = epoch {
+            if run.position(&table_key) != Some(table_hash) || epoch > end.cast_signed() {
+                bail!(
+                    InvalidInput,
+                    "the writer `{writer_id}` has followed something other than {table}, which may \
+                     have been reset since; use a new writer id"
+                );
+            }
+            let next = (epoch + 1).cast_unsigned();
+            self.progress = Some(Progress { epoch: Some(epoch), next, end });
+            return Ok(None);
+        }
+        if run.applies_changes()
+            && !newest.inner().config().properties().is_true(ENABLE_CHANGE_DATA_FEED)
+        {
+            bail!(
+                InvalidInput,
+                "{table} has no change feed to apply; set {ENABLE_CHANGE_DATA_FEED}=true on it"
+            );
+        }
+        let first = match run.start() {
+            StartAt::Position(version) => version.max(0).cast_unsigned(),
+            StartAt::Time(time_ms) => table.first_version_since(time_ms).await?,
+            _ => end + 1,
+        };
+        let rows = match run.start() {
+            StartAt::Earliest => newest.scan().await?.into(),
+            _ => no_rows(&newest),
+        };
+        let epoch = first.cast_signed() - 1;
+        self.progress = Some(Progress { epoch: Some(epoch), next: first, end });
+        Ok(Some(
+            rows.delivered()
+                .advancing(writer_id, None, epoch)
+                .advancing(table_key, None, table_hash),
+        ))
+    }
+}
+
+#[async_trait]
+impl Source for TableSource {
+    async fn next(&mut self, run: &Run) -> Result<Option<Delivery>> {
+        if self.progress.is_none()
+            && let Some(first) = self.begin(run).await?
+        {
+            return Ok(Some(first));
+        }
+        let Self { table, progress: Some(progress) } = self else { return Ok(None) };
+        while !run.is_stopped() {
+            let newest = table.snapshot().await?;
+            let end = if run.follows() { newest.version() } else { progress.end };
+            run.report(&IngestEvent::Behind((end + 1).saturating_sub(progress.next)));
+            if progress.next > end {
+                if !run.follows() {
+                    break;
+                }
+                run.pause(run.interval().clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+                continue;
+            }
+            let first = progress.next;
+            let (last, has_rows) =
+                next_versions(&newest, first, end, run).await.context(|| &table)?;
+            progress.next = last + 1;
+            // A position that falls behind versions without rows would be lost when they are cleaned up.
+            let rows = match (has_rows, run.applies_changes()) {
+                (false, _) => Data::empty(),
+                (true, true) => table.changes(first..=last).await.context(|| &table)?.into(),
+                (true, false) => table.appends(first..=last).await.context(|| &table)?.into(),
+            };
+            let last = last.cast_signed();
+            let from = progress.epoch.replace(last);
+            return Ok(Some(rows.delivered().advancing(run.writer_id()?, from, last)));
+        }
+        Ok(None)
+    }
+}
+
+fn no_rows(table: &Snapshot) -> Data {
+    Data::batches(table.schema(), [])
+}
+
+/// The last of the versions that make the next delivery, and whether any of them has rows.
+async fn next_versions(
+    newest: &Snapshot,
+    first: Version,
+    end: Version,
+    run: &Run,
+) -> Result<(Version, bool)> {
+    let (mut bytes, mut has_rows, mut last) = (0, false, first);
+    let mut commits = newest.inner().commits(first..=end);
+    while let Some(commit) = commits.try_next().await? {
+        let is_removal =
+            |action: &Action| matches!(action, Action::Remove(file) if file.data_change);
+        let removes = commit.actions.iter().any(is_removal);
+        let changes_columns =
+            commit.actions.iter().any(|action| matches!(action, Action::Metadata(_)));
+        let is_refused = removes && !run.applies_changes();
+        if commit.version > first
+            && (is_refused || changes_columns || bytes >= run.max_bytes() as u64)
+        {
+            break;
+        }
+        if is_refused {
+            bail!(
+                InvalidData,
+                "version {first} changes or deletes rows, which an append cannot follow. Apply its \
+                 change feed, by naming the columns that identify a row; or leave the version out, \
+                 with a new writer id and {}",
+                remedy!(start(..))
+            );
+        }
+        for action in &commit.actions {
+            let size = match action {
+                Action::Add(file) if file.data_change => file.size,
+                Action::Cdc(file) => file.size,
+                _ => continue,
+            };
+            (bytes, has_rows) = (bytes + size, true);
+        }
+        (last, has_rows) = (commit.version, has_rows || removes);
+    }
+    Ok((last, has_rows))
+}

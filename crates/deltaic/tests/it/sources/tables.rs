@@ -1,0 +1,60 @@
+//! Another table as a source.
+
+use deltaic::{Changelog, Data, StartAt, Table, WriteMode};
+
+use super::{Folder, ids, records, up_to};
+use crate::common::new_table;
+
+async fn origin(folder: &Folder, has_feed: bool) -> Table {
+    let table = Table::connect(folder.path("origin").to_str().unwrap()).await.unwrap();
+    let write = table.write(Data::ndjson(records(0..3)));
+    write.property("delta.enableChangeDataFeed", has_feed.to_string()).await.unwrap();
+    table
+}
+
+#[tokio::test]
+async fn appends_are_followed_up_to_a_version_that_deletes() {
+    let (folder, copy) = (Folder::new(), new_table().await);
+    let origin = origin(&folder, false).await;
+    let follow = || copy.ingest(Data::file(folder.path("origin"))).writer_id("w");
+    for end in 4..7 {
+        origin.write(Data::ndjson(records(end - 1..end))).await.unwrap();
+        origin.optimize().await.unwrap();
+        follow().await.unwrap();
+        assert_eq!(ids(&copy).await, up_to(end));
+    }
+    origin.write(Data::ndjson(records(6..7))).await.unwrap();
+    let deleted = origin.delete("id = 1").await.unwrap().version;
+    let error = follow().await.unwrap_err().to_string();
+    assert!(error.contains(&format!("version {deleted} changes or deletes rows")), "{error}");
+    assert_eq!(ids(&copy).await, up_to(7));
+
+    origin.write(Data::ndjson(records(0..9))).mode(WriteMode::Reset).await.unwrap();
+    assert!(follow().await.unwrap_err().to_string().contains("may have been reset"));
+}
+
+#[tokio::test]
+async fn a_change_feed_keeps_a_copy_in_step() {
+    let (folder, copy) = (Folder::new(), new_table().await);
+    let origin = origin(&folder, true).await;
+    for step in 0..3 {
+        origin.update(["id = id + 10"], format!("id = {step}")).await.unwrap();
+        origin.delete(format!("id = {}", step + 9)).await.unwrap();
+        origin.write(Data::ndjson(records(100 + step..101 + step))).await.unwrap();
+        let follow = copy.ingest_from(origin.as_source()).writer_id("w");
+        follow.changelog(Changelog::new(["id"])).await.unwrap();
+        assert_eq!(ids(&copy).await, ids(&origin).await);
+    }
+    assert_eq!(copy.snapshot().await.unwrap().schema().fields().len(), 1);
+}
+
+#[tokio::test]
+async fn the_latest_start_is_that_of_the_first_run() {
+    let (folder, copy) = (Folder::new(), new_table().await);
+    let origin = origin(&folder, false).await;
+    for id in 3..6 {
+        copy.ingest_from(origin.as_source()).writer_id("w").start(StartAt::Latest).await.unwrap();
+        origin.write(Data::ndjson(records(id..id + 1))).await.unwrap();
+    }
+    assert_eq!(ids(&copy).await, [3, 4]);
+}

@@ -1,0 +1,84 @@
+//! Makes records of messages: JSON stays text, and Avro and Protobuf become Arrow.
+
+mod avro;
+mod columns;
+mod partition;
+mod protobuf;
+mod schemas;
+
+use std::sync::Arc;
+
+use deltaic::{Data, Result, Run};
+use deltaic_protocol::ResultExt;
+
+pub use self::columns::Column;
+use self::partition::{Decoding, Tombstones};
+use self::schemas::{Schema, Schemas, schema_id};
+use crate::fetched::{Fetched, Partition};
+use crate::registry::Registry;
+use crate::settings::Settings;
+use crate::waiting::patiently;
+
+pub(crate) struct Decoder {
+    settings: Arc<Settings>,
+    registry: Option<Registry>,
+    schemas: Arc<Schemas>,
+    tombstones: Tombstones,
+}
+
+impl Decoder {
+    pub fn new(settings: &Arc<Settings>, run: &Run) -> Result<Self> {
+        let registry =
+            settings.registry.as_ref().map(|url| Registry::new(url, settings, run.context()));
+        let of_file = settings.schema_file.as_deref().map(Schema::of_file).transpose()?;
+        Ok(Self {
+            settings: settings.clone(),
+            schemas: Arc::new(Schemas::new(of_file, registry.is_some())),
+            registry: registry.transpose()?,
+            tombstones: Tombstones::of(run),
+        })
+    }
+
+    /// `None` if the ingest is stopped while the registry is down.
+    pub async fn decode(
+        &mut self,
+        fetched: Vec<(Partition, Fetched)>,
+        run: &Run,
+    ) -> Result<Option<Data>> {
+        for id in self.new_ids(&fetched, run) {
+            let Some(registry) = &self.registry else { break };
+            let Some(found) = patiently(run, || registry.schema(id)).await? else {
+                return Ok(None);
+            };
+            let schema = found.map(Schema::registered).transpose();
+            Arc::make_mut(&mut self.schemas)
+                .add(id, schema.context(|| format!("schema {id} of the registry"))?);
+        }
+        let tombstones = self.tombstones;
+        let start = |(partition, fetched): (Partition, Fetched)| {
+            let (settings, schemas) = (self.settings.clone(), self.schemas.clone());
+            run.context().cpu(move || {
+                Decoding::new(&settings, &schemas, partition, tombstones).run(&fetched)
+            })
+        };
+        let started: Vec<_> = fetched.into_iter().map(start).collect();
+        let mut data = Data::empty();
+        for decoding in started {
+            let (messages, seen) = decoding.await??;
+            data = data.chain(messages);
+            self.tombstones = if seen == tombstones { self.tombstones } else { seen };
+        }
+        Ok(Some(data))
+    }
+
+    /// The schemas that messages name and that have not been fetched.
+    fn new_ids(&self, fetched: &[(Partition, Fetched)], run: &Run) -> Vec<u32> {
+        let reads_keys = run.applies_changes() || self.settings.columns.contains(&Column::Key);
+        let mut ids = std::collections::BTreeSet::new();
+        for message in fetched.iter().flat_map(|(_, fetched)| fetched.messages()) {
+            let framed = message.value.into_iter().chain(message.key.filter(|_| reads_keys));
+            ids.extend(framed.filter_map(schema_id).filter(|id| !self.schemas.has(*id)));
+        }
+        ids.into_iter().collect()
+    }
+}

@@ -1,0 +1,215 @@
+//! Decodes the messages of one partition, in their order.
+
+use arrow::json::LineDelimitedWriter;
+use deltaic::{Messages, Result, Run};
+use memchr::memmem;
+
+use super::columns::{Column, Facts, extend_batch};
+use super::schemas::{Schemas, Typed};
+use crate::fetched::{Fetched, Message, Partition, as_text};
+use crate::settings::Settings;
+
+/// The most rows that are decoded together.
+const RUN_ROWS: usize = 8192;
+
+/// What a message without a value does.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tombstones {
+    /// Nothing, since the records are new rows.
+    Ignored,
+    /// Nothing, since the changes say themselves when they are deletes.
+    Redundant,
+    /// It deletes the row of its key.
+    Delete,
+}
+
+impl Tombstones {
+    /// Until a change has shown its form. A delete has no position, so it cannot be put in order.
+    pub fn of(run: &Run) -> Self {
+        match (run.applies_changes(), run.orders_changes()) {
+            (false, _) => Self::Ignored,
+            (true, true) => Self::Redundant,
+            (true, false) => Self::Delete,
+        }
+    }
+
+    /// After a change of which `has` tells the fields.
+    fn after(self, has: impl Fn(&str) -> bool) -> Self {
+        match self {
+            Self::Ignored => self,
+            _ if has("__deleted") || (has("op") && (has("before") || has("after"))) => {
+                Self::Redundant
+            }
+            _ => Self::Delete,
+        }
+    }
+}
+
+pub(super) struct Decoding<'a> {
+    settings: &'a Settings,
+    schemas: &'a Schemas,
+    partition: Partition,
+    tombstones: Tombstones,
+    messages: Messages,
+    /// Messages of one type that wait to be decoded together.
+    run: Option<(Typed, Vec<Waiting<'a>>)>,
+    /// The last JSON message, until it has been asked for its form.
+    last_json: Option<&'a [u8]>,
+    scratch: Vec<u8>,
+}
+
+struct Waiting<'a> {
+    facts: Facts<'a>,
+    value: &'a [u8],
+    body: &'a [u8],
+}
+
+impl<'a> Decoding<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        schemas: &'a Schemas,
+        partition: Partition,
+        tombstones: Tombstones,
+    ) -> Self {
+        let messages =
+            Messages::new(&format!("{}-{}", settings.topics[partition.topic], partition.number));
+        Self {
+            settings,
+            schemas,
+            partition,
+            tombstones,
+            messages,
+            run: None,
+            last_json: None,
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Also returns what it has learnt of tombstones.
+    pub fn run(mut self, fetched: &'a Fetched) -> Result<(Messages, Tombstones)> {
+        for message in fetched.messages() {
+            let Some(value) = message.value else {
+                self.push_tombstone(message)?;
+                continue;
+            };
+            match self.schemas.of_value(value) {
+                Ok((Some(typed), body)) => {
+                    self.push_typed(typed, Waiting { facts: self.facts(message), value, body })?
+                }
+                Ok((None, json)) => {
+                    self.last_json = Some(json);
+                    self.push_json(message, json)?;
+                }
+                Err(reason) => self.messages.reject(message.offset, value, reason),
+            }
+        }
+        self.learn_form()?;
+        Ok((self.messages, self.tombstones))
+    }
+
+    fn facts(&self, message: Message<'a>) -> Facts<'a> {
+        let key = message.key.filter(|_| self.settings.columns.contains(&Column::Key));
+        Facts {
+            topic: &self.settings.topics[self.partition.topic],
+            partition: self.partition.number,
+            offset: message.offset,
+            time_ms: message.time_ms,
+            key: key.map(|key| self.key_text(key)),
+            headers: message.headers,
+        }
+    }
+
+    fn key_text(&self, key: &[u8]) -> String {
+        let decoded = self.schemas.of_framed(key).and_then(Result::ok).and_then(|(typed, body)| {
+            let Some(typed) = typed else { return Some(body.to_vec()) };
+            let mut writer = LineDelimitedWriter::new(Vec::new());
+            writer.write(&typed.decode(&[body]).ok()?).ok()?;
+            Some(writer.into_inner().trim_ascii().to_vec())
+        });
+        as_text(decoded.as_deref().unwrap_or(key))
+    }
+
+    fn push_json(&mut self, message: Message<'a>, json: &[u8]) -> Result<()> {
+        self.end_run()?;
+        if self.settings.columns.is_empty() {
+            self.messages.push_json(message.offset, json);
+        } else {
+            self.scratch.clear();
+            self.facts(message).extend_json(json, &self.settings.columns, &mut self.scratch);
+            self.messages.push_json(message.offset, &self.scratch);
+        }
+        Ok(())
+    }
+
+    fn push_tombstone(&mut self, message: Message<'a>) -> Result<()> {
+        if self.tombstones != Tombstones::Ignored {
+            self.learn_form()?;
+        }
+        if self.tombstones != Tombstones::Delete {
+            return Ok(());
+        }
+        let key = message.key.unwrap_or_default();
+        let Ok(serde_json::Value::Object(mut row)) = serde_json::from_str(&self.key_text(key))
+        else {
+            let reason =
+                "the tombstone's key is not a record, so it does not say which row to delete";
+            self.messages.reject(message.offset, key, reason);
+            return Ok(());
+        };
+        // Kafka Connect may wrap a key with its schema.
+        if let (true, Some(serde_json::Value::Object(inner))) =
+            (row.contains_key("schema"), row.get("payload"))
+        {
+            row = inner.clone();
+        }
+        row.insert("__deleted".to_owned(), "true".into());
+        self.push_json(message, serde_json::Value::Object(row).to_string().as_bytes())
+    }
+
+    fn learn_form(&mut self) -> Result<()> {
+        if let Some(json) = self.last_json.take() {
+            let has = |name: &str| memmem::find(json, format!("\"{name}\"").as_bytes()).is_some();
+            self.tombstones = self.tombstones.after(has);
+        }
+        self.end_run()
+    }
+
+    fn push_typed(&mut self, typed: Typed, waiting: Waiting<'a>) -> Result<()> {
+        if !self.run.as_ref().is_some_and(|(own, run)| own.is_same(&typed) && run.len() < RUN_ROWS)
+        {
+            self.end_run()?;
+        }
+        self.run.get_or_insert_with(|| (typed, Vec::new())).1.push(waiting);
+        Ok(())
+    }
+
+    fn end_run(&mut self) -> Result<()> {
+        match self.run.take() {
+            Some((typed, run)) => self.decode(&typed, &run),
+            None => Ok(()),
+        }
+    }
+
+    /// A bad message spoils all that are decoded with it, so it is found by halving.
+    fn decode(&mut self, typed: &Typed, run: &[Waiting<'a>]) -> Result<()> {
+        match (typed.decode(&run.iter().map(|own| own.body).collect::<Vec<_>>()), run) {
+            (Ok(batch), _) => {
+                self.tombstones =
+                    self.tombstones.after(|name| batch.column_by_name(name).is_some());
+                let facts: Vec<_> = run.iter().map(|own| &own.facts).collect();
+                let offsets: Vec<_> = facts.iter().map(|own| own.offset).collect();
+                self.messages
+                    .push_batch(&offsets, extend_batch(batch, &self.settings.columns, &facts)?)
+            }
+            (Err(reason), [only]) => {
+                self.messages.reject(only.facts.offset, only.value, reason);
+                Ok(())
+            }
+            (Err(_), _) => {
+                let (first, second) = run.split_at(run.len() / 2);
+                self.decode(typed, first)?;
+                self.decode(typed, second)
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The partitions that a consumer holds, and the messages that it has gathered from them.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use deltaic::Result;
+use rdkafka::Message;
+
+use crate::client::{Client, Offsets, Polled};
+use crate::decode::Column;
+use crate::fetched::{Fetched, Partition};
+use crate::settings::Settings;
+
+/// The clock is read after so many messages.
+const MESSAGES_PER_LOOK: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Held {
+    partitions: BTreeMap<Partition, Progress>,
+    /// The last offsets of its deliveries, which the table may not have yet.
+    delivered: Offsets,
+    /// Where to stop, unless it follows.
+    pub ends: Option<Offsets>,
+    pub records: usize,
+    bytes: usize,
+    keeps_headers: bool,
+    has_one_topic: bool,
+}
+
+struct Progress {
+    /// The table's offset once the deliveries so far have landed.
+    last: Option<i64>,
+    next: i64,
+    /// A message has come since it was assigned, so the client's position is not an older one's.
+    is_flowing: bool,
+    is_at_end: bool,
+    fetched: Fetched,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub records: usize,
+    pub bytes: usize,
+}
+
+/// A partition, and its last offset before and after some messages.
+pub(super) type Advance = (Partition, Option<i64>, i64);
+
+impl Held {
+    pub fn new(settings: &Settings) -> Self {
+        let keeps_headers = settings.columns.contains(&Column::Headers);
+        Self { keeps_headers, has_one_topic: settings.topics.len() == 1, ..Self::default() }
+    }
+
+    pub fn hold(&mut self, partition: Partition, last: Option<i64>, next: i64) {
+        let is_at_end = next >= end_of(self.ends.as_ref(), partition);
+        let progress =
+            Progress { last, next, is_flowing: false, is_at_end, fetched: Fetched::default() };
+        self.partitions.insert(partition, progress);
+    }
+
+    /// Lets go of the partitions and of what has been gathered.
+    pub fn release(&mut self) {
+        self.partitions.clear();
+        (self.records, self.bytes) = (0, 0);
+    }
+
+    /// The same when its last deliveries have not landed. Returns the partitions.
+    pub fn forget(&mut self) -> impl Iterator<Item = Partition> + use<> {
+        let partitions = std::mem::take(&mut self.partitions);
+        self.release();
+        self.delivered.clear();
+        partitions.into_keys()
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = Partition> {
+        self.partitions.keys().copied()
+    }
+
+    /// The partitions that have more to read, each with its next offset.
+    pub fn wanted(&self) -> impl Iterator<Item = (Partition, i64)> {
+        let open = self.partitions.iter().filter(|(_, own)| !own.is_at_end);
+        open.map(|(partition, own)| (*partition, own.next))
+    }
+
+    pub fn delivered(&self, partition: Partition) -> Option<i64> {
+        self.delivered.get(&partition).copied()
+    }
+
+    pub fn note_delivered(&mut self, partition: Partition, last: i64) {
+        self.delivered.insert(partition, last);
+    }
+
+    pub fn is_full(&self, room: Room) -> bool {
+        self.records >= room.records || self.bytes >= room.bytes
+    }
+
+    pub fn is_at_end(&self) -> bool {
+        self.ends.is_some() && self.partitions.values().all(|own| own.is_at_end)
+    }
+
+    /// How many offsets lie before `ends`.
+    pub fn behind(&self, ends: &Offsets) -> u64 {
+        let behind = |(partition, next): (Partition, i64)| Some((ends.get(&partition)? - next).max(0));
+        self.wanted().filter_map(behind).sum::<i64>().cast_unsigned()
+    }
+
+    /// Gathers messages for one turn. Returns false if an offset is out of range.
+    pub fn poll(&mut self, client: &Client, room: Room, turn: Duration) -> Result<bool> {
+        let deadline = Instant::now() + turn;
+        let mut left = turn;
+        for count in 1_usize.. {
+            let is_message = match client.poll(left)? {
+                Polled::Message(partition, message) => {
+                    let end = end_of(self.ends.as_ref(), partition);
+                    let open = self.partitions.get_mut(&partition).filter(|own| !own.is_at_end);
+                    if let Some(own) = open {
+                        if (own.next..end).contains(&message.offset()) {
+                            self.bytes += own.fetched.push(&message, self.keeps_headers);
+                            self.records += 1;
+                            (own.next, own.is_flowing) = (message.offset() + 1, true);
+                        }
+                        if message.offset() + 1 >= end {
+                            own.is_at_end = true;
+                            client.pause(partition)?;
+                        }
+                    }
+                    true
+                }
+                Polled::End(number) if self.has_one_topic && self.ends.is_some() => {
+                    let own = self.partitions.get_mut(&Partition { topic: 0, number });
+                    own.into_iter().for_each(|own| own.is_at_end = true);
+                    false
+                }
+                Polled::OutOfRange => return Ok(false),
+                Polled::End(_) | Polled::Nothing => false,
+            };
+            if !is_message || count % MESSAGES_PER_LOOK == 0 {
+                left = deadline.saturating_duration_since(Instant::now());
+            }
+            let is_over = left.is_zero() || self.is_full(room) || client.has_rebalanced();
+            if is_over || (!is_message && self.is_at_end()) {
+                break;
+            }
+        }
+        if !client.has_rebalanced() {
+            self.pass_markers(&client.positions()?);
+        }
+        Ok(true)
+    }
+
+    /// The markers of transactions take offsets too, and would otherwise seem to have been lost
+    /// once they expire.
+    fn pass_markers(&mut self, positions: &Offsets) {
+        for (partition, own) in &mut self.partitions {
+            let Some(position) = positions.get(partition) else { continue };
+            let end = end_of(self.ends.as_ref(), *partition);
+            if own.is_flowing {
+                own.next = own.next.max(end.min(*position));
+            }
+            own.is_at_end |= *position >= end;
+        }
+    }
+
+    /// What has been gathered, and how it moves the offsets.
+    pub fn take(&mut self) -> (Vec<(Partition, Fetched)>, Vec<Advance>) {
+        let (mut fetched, mut advances) = (Vec::new(), Vec::new());
+        for (partition, own) in &mut self.partitions {
+            let last = own.next - 1;
+            if own.is_flowing && Some(last) > own.last {
+                advances.push((*partition, own.last.replace(last), last));
+                self.delivered.insert(*partition, last);
+            }
+            if !own.fetched.is_empty() {
+                fetched.push((*partition, std::mem::take(&mut own.fetched)));
+            }
+        }
+        (self.records, self.bytes) = (0, 0);
+        (fetched, advances)
+    }
+}
+
+fn end_of(ends: Option<&Offsets>, partition: Partition) -> i64 {
+    ends.and_then(|ends| ends.get(&partition)).copied().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,77 @@
+//! Where input files are: a file, a folder or a glob, on disk or in any store.
+
+mod choice;
+mod file;
+mod local;
+mod remote;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use deltaic_protocol::Result;
+use deltaic_storage::{Context, StorageOptions};
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+
+use self::choice::Choice;
+pub use self::file::InputFile;
+use self::file::Root;
+
+/// What one path or URL of an input stands for. It can be listed any number of times.
+#[derive(Clone)]
+pub struct Place {
+    root: Arc<Root>,
+    choice: Choice,
+    /// As the user gave it.
+    text: PathBuf,
+}
+
+impl Place {
+    /// Whether `path` stands for anything but one local file or pipe.
+    pub(crate) fn needs_listing(path: &Path) -> bool {
+        match path.metadata() {
+            Ok(metadata) => metadata.is_dir(),
+            Err(_) => path.to_str().is_some_and(|text| is_url(text) || choice::is_glob(text)),
+        }
+    }
+
+    pub(crate) async fn open(path: &Path, options: &StorageOptions, ctx: &Context) -> Result<Self> {
+        let (root, choice) = match path.to_str().filter(|text| is_url(text)) {
+            Some(url) => remote::open(url, options, ctx).await?,
+            None => local::open(path)?,
+        };
+        Ok(Self { root: Arc::new(root), choice, text: path.to_owned() })
+    }
+
+    /// The path or URL of the folder, if it stands for all files of one.
+    pub fn folder(&self) -> Option<&str> {
+        self.text.to_str().filter(|_| matches!(self.choice, Choice::All))
+    }
+
+    /// Whether it is one file that the user named.
+    pub fn is_one_file(&self) -> bool {
+        matches!(self.choice, Choice::One(_))
+    }
+
+    /// Whether a listing costs no request.
+    pub fn is_local(&self) -> bool {
+        self.root.is_local()
+    }
+
+    /// The files that are there now, some at a time and in no order.
+    pub fn list(&self) -> BoxStream<'static, Result<Vec<InputFile>>> {
+        let (root, choice) = (self.root.clone(), self.choice.clone());
+        if self.is_local() { local::list(root, choice) } else { remote::list(root, choice) }
+    }
+
+    /// All of its files, by name.
+    pub async fn files(&self) -> Result<Vec<InputFile>> {
+        let mut files = self.list().try_concat().await?;
+        files.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        Ok(files)
+    }
+}
+
+pub(crate) fn is_url(text: &str) -> bool {
+    text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'))
+}
