@@ -82,7 +82,7 @@ def merge_beside_appender(
         finally:
             stop.set()
             feeder.join()
-        commits = json.load(appender.stdout)["commits"]
+        commits = json.loads(appender.stdout.read().splitlines()[-1])["commits"]
     return seconds, commits / (time.perf_counter() - start)
 
 

@@ -13,7 +13,11 @@ KEYS = range(24)
 PARTITIONABLE = ("i8", "i64", "flag", "day", "ts", "d9")
 
 ZONES = ["America/Los_Angeles", "Asia/Kolkata", "Australia/Lord_Howe"]
-GENERATED = {"DATE": "CAST(seen AS DATE)", "INT": "hour(seen)", "STRING": "date_format(seen, 'yyyy-MM')"}
+GENERATED = {
+    "DATE": "CAST(seen AS DATE)",
+    "INT": "hour(seen)",
+    "STRING": "date_format(seen, 'yyyy-MM')",
+}
 
 # Each is in another day or month in some of the zones. The third is when a clock is put back.
 MOMENTS = [datetime(2024, 1, 1, 4), datetime(2024, 6, 30, 20), datetime(2024, 11, 3, 9, 30)]

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use deltaic_log::{Commit, Snapshot, TABLE_ID_FIELD, commit_key};
 use deltaic_protocol::{
-    Action, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Version, bail, domains,
-    err, keys,
+    Action, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Version, bail, domains, err,
+    keys,
 };
 use deltaic_storage::TableStore;
 use serde_json::{Value, json};

@@ -262,8 +262,9 @@ impl<'a> Driver<'a> {
 
     /// Goes on with `transaction` in place of the one before, which has surely not landed.
     async fn adopt(&mut self, transaction: Transaction) -> Transaction {
+        let transaction = self.landing.complete(transaction);
         self.landing.files.discard_unless_named(self.log.store(), &transaction.actions).await;
-        self.landing.complete(transaction)
+        transaction
     }
 
     /// Makes `transaction` safe from vacuum, and returns the time by which it must be sent.

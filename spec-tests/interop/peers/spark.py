@@ -150,7 +150,9 @@ class Spark:
     def add_vectors(self, table: Path, name: str) -> None:
         """Adds a column of ML vectors, the commonest user-defined type, and one row that has one."""
         column = array_to_vector(array(lit(1.0), lit(2.5))).alias(name)
-        row = self.session.range(1).select(lit(-1).alias("id"), column)
+        # Generated columns need the one that they are made from.
+        others = [lit(None).cast("timestamp").alias("seen")]
+        row = self.session.range(1).select(lit(-1).alias("id"), *others, column)
         with refusals():
             row.write.format("delta").mode("append").option("mergeSchema", True).save(str(table))
 

@@ -74,7 +74,9 @@ def fastparquet() -> Answer:
         is_null = values.isna().tolist()
         if values.dtype.kind == "M":
             values = values.dt.as_unit("us").astype("int64")
-        return [None if null else value for value, null in zip(values.tolist(), is_null, strict=True)]
+        return [
+            None if null else value for value, null in zip(values.tolist(), is_null, strict=True)
+        ]
 
     return answer
 

@@ -59,7 +59,9 @@ class Kafka:
 
     def start(self) -> None:
         command = java(self.directory, JARS, "kafka.Kafka", "kafka.properties")
-        self.server.enter_context(running(command, self.directory, lambda _: is_listening(self.port)))
+        self.server.enter_context(
+            running(command, self.directory, lambda _: is_listening(self.port))
+        )
         self.admin = AdminClient({"bootstrap.servers": self.brokers, "log_level": 0})
 
     def kill(self) -> None:

@@ -20,7 +20,9 @@ class Registry:
         schema: dict[str, Any] = {"schema": text} | ({} if kind == "AVRO" else {"schemaType": kind})
         for name, other in (references or {}).items():
             self.subjects[name] = {"schema": other}
-            schema.setdefault("references", []).append({"name": name, "subject": name, "version": 1})
+            schema.setdefault("references", []).append(
+                {"name": name, "subject": name, "version": 1}
+            )
         self.schemas.append(schema)
         return b"\0" + len(self.schemas).to_bytes(4, "big")
 

@@ -19,7 +19,9 @@ def test_a_glob_or_an_object_of_any_store_is_an_input(store, tmp_path):
     assert "is a Delta table" in deltaic.refusal("write", table, source)
     deltaic("write", table, f"{source}/day=1")
     deltaic("write", table, f"{source}/day=2/*.parquet")
-    first = min(json.loads(line)["path"] for line in deltaic("files", source, "--json").splitlines())
+    first = min(
+        json.loads(line)["path"] for line in deltaic("files", source, "--json").splitlines()
+    )
     deltaic("write", table, f"{source}/{first}")
     assert deltaic.read(table) == deltaic.read(source)
     assert "has no files" in deltaic.refusal("write", table, f"{source}/day=9")
@@ -44,7 +46,9 @@ def test_objects_in_any_order_land_once_through_a_hundred_kills(minio):
     for number in range(100):
         put(random.getrandbits(32), text(number * 10, number * 10 + 10))
         put("growing", text(1000, 1001 + number))
-        with deltaic.running(*ingest, "--follow", f"--rows-per-commit={random.randint(1, 7)}") as run:
+        with deltaic.running(
+            *ingest, "--follow", f"--rows-per-commit={random.randint(1, 7)}"
+        ) as run:
             time.sleep(random.uniform(0.02, 0.4))
             assert run.poll() is None, run.communicate()[1]
     assert deltaic.version(table) > 20

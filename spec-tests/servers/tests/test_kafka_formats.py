@@ -88,7 +88,9 @@ def test_avro_by_a_registry_that_is_down_at_first(land, serve):
     named = json.dumps(record("Order", **ORDER, place=["null", "Place"]))
     second = registry.add(named, references={"shop.Place": json.dumps(PLACE)})
     old = avro(record("Order", **ORDER), ROW)
-    new = avro(record("Order", **ORDER, place=["null", PLACE]), ROW | {"id": 2, "place": {"city": "Oslo"}})
+    new = avro(
+        record("Order", **ORDER, place=["null", PLACE]), ROW | {"id": 2, "place": {"city": "Oslo"}}
+    )
     messages = [first + old, first + old[:-2], second + new, b"\0\0\0\0\x09" + old]
     url = serve(registry).replace("//", "//me:pw@")
     rows, rejects = land(messages, f"--registry={url}")

@@ -66,7 +66,8 @@ impl Sandbox {
     /// The report of a run with `--json`.
     #[track_caller]
     pub fn json(&self, arguments: &[&str]) -> Value {
-        serde_json::from_str(&self.ok(&[arguments, &["--json"]].concat())).unwrap()
+        let lines = self.ok(&[arguments, &["--json"]].concat());
+        serde_json::from_str(lines.lines().last().unwrap()).unwrap()
     }
 
     /// A table's rows as sorted lines of CSV, without the header.

@@ -1,7 +1,7 @@
 //! `ingest` as a process: killed, signalled, and following.
 #![cfg(unix)]
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -103,4 +103,34 @@ fn follow_commits_new_records_by_the_interval_and_leaves_a_half_written_line() {
     growing.write_all(b":3}\n").unwrap();
     sandbox.ok(&["ingest", "t", file, "--writer-id", "w"]);
     assert_eq!(sandbox.rows("t"), ids(0..4));
+}
+
+#[test]
+fn json_gives_a_line_for_each_commit_and_for_the_error() {
+    let sandbox = Sandbox::new();
+    let input = sandbox.file("in.ndjson", records(0..4) + "{\"id\":\"x\"}\n");
+    let done = sandbox.run(&["ingest", "t", input, "--rows-per-commit", "2", "--json"]);
+    let lines = |bytes: Vec<u8>| -> Vec<serde_json::Value> {
+        String::from_utf8(bytes).unwrap().lines().map(|line| line.parse().unwrap()).collect()
+    };
+    let versions: Vec<_> = lines(done.stdout).iter().map(|line| line["version"].clone()).collect();
+    assert_eq!(versions, [0, 1]);
+    assert_eq!(lines(done.stderr)[0]["kind"], "InvalidData");
+}
+
+#[test]
+fn changes_are_followed_from_a_time_on() {
+    let sandbox = Sandbox::new();
+    let write = ["write", "t", sandbox.file("in.ndjson", records(0..1))];
+    sandbox.ok(&[&write[..], &["--property", "delta.enableChangeDataFeed=true"]].concat());
+    assert_eq!(sandbox.ok(&["changes", "t", "--since", "2999-01-01"]), "");
+    let follow = ["changes", "t", "--since", "2000-01-01", "--follow", "--format", "csv"];
+    let mut command = sandbox.command(&[&follow[..], &["--columns", "_commit_version"]].concat());
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.by_ref().take(2).collect::<Vec<_>>(), ["_commit_version", "0"]);
+    sandbox.ok(&write);
+    assert_eq!(lines.next().unwrap(), "1");
+    signal(&child, "TERM");
+    assert!(child.wait().unwrap().success());
 }

@@ -111,7 +111,7 @@ async fn two_processes_with_one_id_and_different_batches_double_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_position_that_has_expired_is_an_error_and_not_a_fresh_start() {
+async fn a_position_outlasts_the_retention_of_epochs() {
     let (store, context) = (Arc::new(InMemory::new()), Context::simulated(1));
     let connect =
         || Table::at("memory:///table").store(store.clone()).context(context.clone()).connect();
@@ -122,7 +122,6 @@ async fn a_position_that_has_expired_is_an_error_and_not_a_fresh_start() {
     table.write(csv("id 2")).await.unwrap();
 
     let table = connect().await.unwrap();
-    let error = table.ingest(csv("id 1")).writer_id("w").await.unwrap_err();
-    assert!(error.to_string().contains("has expired"), "{error}");
+    assert_eq!(table.ingest(csv("id 1")).writer_id("w").await.unwrap().rows_skipped, 1);
     assert_eq!(rows(&table).await, "1 2");
 }

@@ -168,7 +168,8 @@ fn take_unit(name: &str, args: &mut Vec<Node>) -> Result<(i64, i64)> {
 fn timestamp_add(name: &str, mut args: Vec<Node>) -> Result<Node> {
     let (months, micros) = take_unit(name, &mut args)?;
     let mut args = conform(name, args, &[Int, Time])?;
-    let zone = zone_of(&mut args[1]);
+    // Hours and less are elapsed time, however many there are.
+    let zone = if months != 0 || micros >= DAY { zone_of(&mut args[1]) } else { Zone::UTC };
     let data_type = args[1].data_type().clone();
     Node::by_row(name, args, data_type, move |row| {
         let amounts = months.checked_mul(row.int(0)).zip(micros.checked_mul(row.int(0)));
@@ -298,8 +299,9 @@ fn pattern(name: &str, arg: Option<&Node>) -> Result<Pattern> {
 
 fn format(name: &str, value: Node, pattern_arg: Option<&Node>) -> Result<Node> {
     let pattern = pattern(name, pattern_arg)?;
-    // A day prints as its own midnight, whatever the zone.
-    let is_date = *value.data_type() == DataType::Date;
+    // A day prints as its own midnight whatever the zone, unless the zone is printed too.
+    let text = pattern_arg.and_then(Node::constant_text).unwrap_or_default();
+    let is_date = *value.data_type() == DataType::Date && !text.contains(['X', 'x', 'Z']);
     let value = if is_date { value.widen(&DataType::TimestampNtz)? } else { value };
     let mut value = conform(name, vec![value], &[Time])?.remove(0);
     let zone = zone_of(&mut value);

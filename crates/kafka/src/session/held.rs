@@ -101,7 +101,8 @@ impl Held {
 
     /// How many offsets lie before `ends`.
     pub fn behind(&self, ends: &Offsets) -> u64 {
-        let behind = |(partition, next): (Partition, i64)| Some((ends.get(&partition)? - next).max(0));
+        let behind =
+            |(partition, next): (Partition, i64)| Some((ends.get(&partition)? - next).max(0));
         self.wanted().filter_map(behind).sum::<i64>().cast_unsigned()
     }
 

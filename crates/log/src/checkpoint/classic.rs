@@ -33,8 +33,8 @@ pub(crate) async fn keep_one_classic(
             // Its files are not in sidecars, as those of Spark's and ours are.
             return Ok(());
         }
-        let columns =
-            Arc::new(Schema::new([schema::header_fields(), schema::v2_fields()].concat()));
+        let columns = [schema::header_fields(), schema::v2_fields(), schema::bare_file_fields()];
+        let columns = Arc::new(Schema::new(columns.concat()));
         let rows = schema::from_actions(&columns, &actions)?;
         bytes = encode_file(columns, &[rows], &EncodeOptions::default())?;
     }

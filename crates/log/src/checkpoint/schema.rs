@@ -66,6 +66,20 @@ pub(super) fn v2_fields() -> Vec<Field> {
     vec![group("checkpointMetadata", metadata), group("sidecar", sidecar)]
 }
 
+/// The columns of file actions in a checkpoint that has none. Spark cannot do without them.
+pub(super) fn bare_file_fields() -> Vec<Field> {
+    let add = vec![
+        field("path", Utf8),
+        string_map("partitionValues"),
+        field("size", Int64),
+        field("modificationTime", Int64),
+        field("dataChange", Boolean),
+    ];
+    let remove =
+        vec![field("path", Utf8), field("deletionTimestamp", Int64), field("dataChange", Boolean)];
+    vec![group("add", add), group("remove", remove)]
+}
+
 /// The actions in a batch of [`header_fields`] and [`v2_fields`].
 pub(super) fn to_actions(batch: &RecordBatch) -> Result<Vec<Action>> {
     let mut actions = Vec::new();

@@ -22,8 +22,8 @@ from deltaic._arguments import (
     texts,
     unpack,
 )
-from deltaic._kafka import Kafka
 from deltaic._data import ArrowSchema, Data, opened
+from deltaic._kafka import Kafka
 from deltaic._options import SinkOptions
 from deltaic._scan import Scan
 from deltaic._schema import Column, Schema

@@ -190,7 +190,7 @@ fn damage_is_named() {
         assert_has(&error(piped(bytes), &new_table()), parts);
     }
     assert_has(&error(Data::file("no-such.csv".into()), &new_table()), &["no-such.csv"]);
-    assert_has(&error(Data::file(".".into()), &new_table()), &["folder"]);
+    assert_has(&error(Data::file("src/*.csv".into()), &new_table()), &["has no files"]);
 }
 
 #[test]
