@@ -109,7 +109,7 @@ def items(data: Any) -> tuple[Any, Iterator[Any]]:
 def opened(
     data: Data, storage_options: Properties | None = None, *, read_once: bool = False
 ) -> Iterator[_native.Input]:
-    """With `read_once`, a temporary copy is a pipe, so that an ingest does not remember its name."""
+    """With `read_once`, a temporary copy is a pipe, so an ingest does not remember its name."""
     source = data if isinstance(data, Source) else Source(data)
     options = json.dumps(plain(source.options, storage_options))
     if _is_content(source.data):

@@ -165,7 +165,7 @@ class Table:
         filter: str | None = None,
         variants_as_json: bool = False,
     ) -> Scan:
-        """The change data feed of these versions, both included. The first may be given by a time."""
+        """The change data feed of these versions, both included. The first may be a time."""
         if isinstance(starting_version, datetime):
             starting_version = self._handle.first_version_since(moment_ms(starting_version) or 0)
         last = self.version() if ending_version is None else ending_version
