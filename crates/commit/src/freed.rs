@@ -11,12 +11,25 @@ use crate::expiry::{may_have_expired, safe_age_ms};
 use crate::strays::remove_strays;
 use crate::table_log::TableLog;
 
-/// Makes sure, after the put, that the log was not deleted just before it.
-pub(crate) async fn confirm_won(log: &TableLog, parent: &Snapshot, won: &Proposal) -> Result<()> {
+/// Whether the log that `parent` came from is still there, unless a request fails.
+pub(crate) async fn is_standing(parent: &Snapshot) -> Option<bool> {
+    match futures::join!(parent.is_anchored(), is_replaced(parent)) {
+        (Ok(false), _) | (_, Ok(true)) => Some(false),
+        (Ok(true), Ok(false)) => Some(true),
+        _ => None,
+    }
+}
+
+/// Makes sure, by what [`is_standing`] said after the put, that the log was not deleted just before it.
+pub(crate) async fn confirm_won(
+    log: &TableLog,
+    parent: &Snapshot,
+    won: &Proposal,
+    is_standing: Option<bool>,
+) -> Result<()> {
     let (store, version) = (log.store(), won.commit.version);
     // The same checks passed a moment ago, so a failed request is no reason to doubt the commit.
-    let (is_anchored, is_replaced) = futures::join!(parent.is_anchored(), is_replaced(parent));
-    if is_anchored.unwrap_or(true) && !is_replaced.unwrap_or(false) {
+    if is_standing.unwrap_or(true) {
         if may_have_expired(parent) && is_overtaken(log, version).await.unwrap_or(false) {
             return Err(cleaned_up(log, version));
         }

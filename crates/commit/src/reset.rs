@@ -131,7 +131,7 @@ impl Reset {
         // An empty directory does no harm.
         let _ = store.remove_empty_dirs("").await;
         self.log.start_over(&snapshot);
-        Ok(Some(Won { proposal, snapshot }))
+        Ok(Some(Won { proposal, snapshot, has_checksum: false }))
     }
 
     /// The fences that stop the old table. `None` if another commit has taken the version.

@@ -1,18 +1,22 @@
 //! A handle on one table's log, which remembers the newest snapshot that it has seen.
 
 use std::fmt;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use deltaic_log::{CatalogTail, LoadOptions, Snapshot, commit_key};
+use deltaic_log::{CatalogTail, LOG_DIRECTORY, LoadOptions, Snapshot, commit_key};
 use deltaic_protocol::{Error, ErrorKind, Result, Version, err};
 use deltaic_storage::TableStore;
 
 use crate::committer::{Committer, Proposal, StoreCommitter};
-use crate::expiry::has_its_successor;
+use crate::expiry::{has_its_successor, may_have_expired};
 use crate::fence;
 
 const DEFAULT_CONFLICT_TIMEOUT: Duration = Duration::from_mins(10);
+
+/// A look at the log that began this recently is as good as a new one that is slow to be answered.
+const FRESH_MS: i64 = 2000;
 
 /// Loads a table's snapshots, and knows who decides its commits. Clones are cheap and share what they have seen.
 ///
@@ -22,6 +26,8 @@ pub struct TableLog {
     store: TableStore,
     pub(crate) committer: Arc<dyn Committer>,
     known: Arc<Mutex<Option<Snapshot>>>,
+    /// When the last look began that found the known snapshot to be part of the table.
+    confirmed_ms: Arc<AtomicI64>,
     conflict_timeout: Duration,
 }
 
@@ -33,7 +39,8 @@ impl TableLog {
 
     /// The log of a table whose catalog decides.
     pub fn with_committer(store: TableStore, committer: Arc<dyn Committer>) -> Self {
-        Self { store, committer, known: Arc::default(), conflict_timeout: DEFAULT_CONFLICT_TIMEOUT }
+        let (known, confirmed_ms) = (Arc::default(), Arc::new(i64::MIN.into()));
+        Self { store, committer, known, confirmed_ms, conflict_timeout: DEFAULT_CONFLICT_TIMEOUT }
     }
 
     /// Sets how long an operation is run again after conflicts. Zero reports the first.
@@ -92,17 +99,61 @@ impl TableLog {
         if snapshot.is_catalog_managed() {
             return Ok(false);
         }
-        let next = self.store.head(&commit_key(snapshot.version() + 1)).await?;
-        Ok(next.is_none() && has_its_successor(snapshot).await?)
+        let (began_ms, next_key) =
+            (self.store.context().now_ms(), commit_key(snapshot.version() + 1));
+        let (next, has_successor) =
+            futures::try_join!(self.store.head(&next_key), has_its_successor(snapshot))?;
+        if has_successor {
+            self.confirm(began_ms);
+        }
+        Ok(next.is_none() && has_successor)
+    }
+
+    /// Notes that a look which began at this time found the known snapshot in the table.
+    pub(crate) fn confirm(&self, began_ms: i64) {
+        self.confirmed_ms.fetch_max(began_ms, Ordering::Relaxed);
+    }
+
+    /// Whether a look beside the work that began at `since_ms` can stand for one just before its commit.
+    fn is_confirmed(&self, snapshot: &Snapshot, since_ms: i64) -> bool {
+        let earliest_ms = since_ms.max(self.store.context().now_ms() - FRESH_MS);
+        !self.store.is_local()
+            && self.confirmed_ms.load(Ordering::Relaxed) >= earliest_ms
+            && self.known().is_some_and(|known| continues(snapshot, &known))
+            && !may_have_expired(snapshot)
+    }
+
+    /// Runs `work`, and beside it the look that a commit on the known snapshot needs.
+    pub async fn while_confirming<T>(&self, work: impl Future<Output = T>) -> T {
+        let confirm = async {
+            let began_ms = self.store.context().now_ms();
+            let known = self.known().filter(|_| !self.store.is_local());
+            if let Some(known) = known
+                && has_its_successor(&known).await.unwrap_or(false)
+            {
+                self.confirm(began_ms);
+            }
+        };
+        futures::join!(work, confirm).0
+    }
+
+    /// Runs `work`, and beside it the test of the store that the first commit needs.
+    pub async fn while_preparing<T>(&self, work: impl Future<Output = T>) -> T {
+        self.store.while_preparing(LOG_DIRECTORY, work).await
     }
 
     /// A later snapshot, if the next version after `base` is known not to be the one to try.
-    pub async fn newer_than(&self, base: Option<&Snapshot>) -> Result<Option<Snapshot>> {
+    /// The work to be committed began at `since_ms`.
+    pub async fn newer_than(
+        &self,
+        base: Option<&Snapshot>,
+        since_ms: i64,
+    ) -> Result<Option<Snapshot>> {
         let Some(base) = base else { return self.try_latest().await };
         let known =
             self.known().filter(|known| known.version() > base.version() && continues(base, known));
         let newest = known.as_ref().unwrap_or(base);
-        if has_its_successor(newest).await? {
+        if self.is_confirmed(newest, since_ms) || has_its_successor(newest).await? {
             return Ok(known);
         }
         self.load_after(Some(newest)).await.map(Some)
@@ -115,6 +166,7 @@ impl TableLog {
 
     /// Lists the log for the newest snapshot, which must be of the same table as `older`.
     pub async fn load_after(&self, older: Option<&Snapshot>) -> Result<Snapshot> {
+        let began_ms = self.store.context().now_ms();
         let catalog_tail = self.committer.tail().await?;
         let newest = match older {
             Some(older) => older.refresh_with(catalog_tail).await,
@@ -133,6 +185,7 @@ impl TableLog {
             return Err(self.replaced());
         }
         self.remember(&newest);
+        self.confirm(began_ms);
         Ok(newest)
     }
 

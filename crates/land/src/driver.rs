@@ -3,7 +3,7 @@
 use deltaic_commit::{
     Conflict, Reset, TableLog, Transaction, Winners, Won, attempt, remove_strays,
 };
-use deltaic_log::{Snapshot, after_commit};
+use deltaic_log::{Snapshot, after_commit, write_checksum_of};
 use deltaic_protocol::{Action, Error, ErrorKind, Result, bail, err};
 
 use crate::admission::{Admission, PLAN_PARAMETER};
@@ -60,6 +60,8 @@ struct Driver<'a> {
     operation: &'a mut dyn Operation,
     admission: Admission,
     patience: Patience,
+    /// When the work began.
+    since_ms: i64,
     /// The actions of the attempt that won, or may have.
     sent: Vec<Action>,
 }
@@ -74,9 +76,10 @@ impl<'a> Driver<'a> {
     fn new(log: &'a TableLog, mut landing: Landing, operation: &'a mut dyn Operation) -> Self {
         let context = log.store().context();
         let timeout = landing.options.conflict_timeout.unwrap_or(log.conflict_timeout());
-        landing.files.since_ms.get_or_insert(context.now_ms());
+        let since_ms = *landing.files.since_ms.get_or_insert(context.now_ms());
         Self {
             log,
+            since_ms,
             admission: Admission::new(log, &landing),
             patience: Patience::new(context, timeout),
             landing,
@@ -136,7 +139,7 @@ impl<'a> Driver<'a> {
         }
         let mut began_ms = self.now_ms();
         let mut read_version = base.as_ref().map(Snapshot::version);
-        let mut newer = self.log.newer_than(base.as_ref()).await?;
+        let mut newer = self.log.newer_than(base.as_ref(), self.since_ms).await?;
         let mut parent = base;
         let mut winners = Winners::default();
         loop {
@@ -296,11 +299,14 @@ impl<'a> Driver<'a> {
     }
 
     /// Nothing here can fail a commit that has won.
-    async fn follow_up(&mut self, Won { proposal, snapshot }: Won) -> Outcome {
+    async fn follow_up(&mut self, Won { proposal, snapshot, has_checksum }: Won) -> Outcome {
         if let Err(error) = self.log.publish(&proposal).await {
             let version = snapshot.version();
             tracing::warn!("version {version} is committed but not yet published: {error}");
             return Outcome::Committed(snapshot);
+        }
+        if !has_checksum {
+            write_checksum_of(&snapshot, &proposal.commit).await;
         }
         let snapshot = after_commit(&snapshot, &proposal.commit).await;
         self.log.remember(&snapshot);

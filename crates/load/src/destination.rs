@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use deltaic_changelog::Changelog;
-use deltaic_land::{CommitOptions, Landing, Start, TableLog};
+use deltaic_land::{CommitOptions, Landing, NewFiles, Start, TableLog};
 use deltaic_maintain::optimize::{compact_if_due, is_compaction_due};
 use deltaic_protocol::Result;
 use deltaic_records::{Data, Source};
@@ -58,8 +58,14 @@ impl Destination {
         Ok(Batch::Rows(Box::new(draft), Some(source)))
     }
 
-    /// Commits a batch with its positions, or deletes its files if it surely does not.
-    pub(crate) async fn commit(&self, batch: Batch, positions: Landing) -> Result<WriteReport> {
+    /// Commits a batch with its positions, or deletes its files if it surely does not. The work on
+    /// it went on from `began_ms`, if not from before.
+    pub(crate) async fn commit(
+        &self,
+        batch: Batch,
+        positions: Landing,
+        began_ms: i64,
+    ) -> Result<WriteReport> {
         let mut landing = Landing { options: self.options(), ..positions };
         match batch {
             // Rejects alone make no table, but the batches after them may.
@@ -71,7 +77,8 @@ impl Destination {
                 Ok(WriteReport { rows_rejected: draft.rejected, ..WriteReport::default() })
             }
             Batch::Rows(draft, source) => {
-                let mut files = draft.files();
+                let mut files = NewFiles::stored_since(began_ms.min(draft.since_ms));
+                draft.note_in(&mut files);
                 files.add_keys(landing.files.keys().map(str::to_owned));
                 (landing.start, landing.files) = (Start::Known, files);
                 Writing::of_draft(&self.log, *draft, source).land(landing).await

@@ -36,11 +36,14 @@ pub async fn merge(
     merge: Merge,
     landing: Landing,
 ) -> Result<Merged> {
-    let base = log.try_latest().await?;
-    if let Some(skipped) = landing.replayed_in(base.as_ref())? {
-        return Ok(Merged::nothing(skipped));
-    }
-    Merging::of_rows(log, base.as_ref(), settings, data, merge).await?.land(landing).await
+    let merge = async {
+        let base = log.try_latest().await?;
+        if let Some(skipped) = landing.replayed_in(base.as_ref())? {
+            return Ok(Merged::nothing(skipped));
+        }
+        Merging::of_rows(log, base.as_ref(), settings, data, merge).await?.land(landing).await
+    };
+    log.while_preparing(merge).await
 }
 
 /// Carries out a statement that has no source.

@@ -9,15 +9,19 @@ use crate::commit::Commit;
 use crate::manifests;
 use crate::snapshot::Snapshot;
 
-/// Writes the checksum and the manifests of a commit that we won, and when they are due a checkpoint
+/// Writes the checksum of a commit that we won. `snapshot` is the commit's own. A failure is only a warning.
+pub async fn write_checksum_of(snapshot: &Snapshot, commit: &Commit) {
+    if let Err(error) = write_checksum(snapshot, commit.info().and_then(CommitInfo::txn_id)).await {
+        tracing::warn!("version {} is committed, but has no checksum: {error}", snapshot.version());
+    }
+}
+
+/// Writes the manifests of a commit that we won, and when they are due a checkpoint
 /// and the log's clean-up. `snapshot` is the commit's own. A failure is only a warning.
 ///
 /// Go on from the returned snapshot: after a checkpoint it has let go of the older commits.
 pub async fn after_commit(snapshot: &Snapshot, commit: &Commit) -> Snapshot {
     let version = snapshot.version();
-    if let Err(error) = write_checksum(snapshot, commit.info().and_then(CommitInfo::txn_id)).await {
-        tracing::warn!("version {version} is committed, but has no checksum: {error}");
-    }
     if let Err(error) = Box::pin(manifests::update(snapshot, commit)).await {
         tracing::warn!(
             "version {version} is committed, but its manifests are out of date: {error}"

@@ -17,7 +17,7 @@ use crate::snapshot::Snapshot;
 
 /// Commits that are read ahead add up to about this many bytes.
 const READ_AHEAD_BYTES: u64 = 32 << 20;
-const READ_AHEAD_COMMITS: u64 = 16;
+const READ_AHEAD_COMMITS: u64 = 256;
 
 /// How many commits before a range are looked at to make its times increase.
 const CLOCK_SKEW_COMMITS: Version = 100;
@@ -56,14 +56,17 @@ impl Snapshot {
         stream::once(open).try_flatten().boxed()
     }
 
-    /// The commits up to this version that the log still has, newest first, each read on demand.
-    pub fn history(&self) -> BoxStream<'static, Result<HistoryEntry>> {
+    /// The commits up to this version that the log still has, newest first. No more than `most`
+    /// are read.
+    pub fn history(&self, most: usize) -> BoxStream<'static, Result<HistoryEntry>> {
         let snapshot = self.clone();
         let open = async move {
             let listed = snapshot.listed(&snapshot.listing(0).await?);
             let (store, ahead) = (snapshot.store().clone(), read_ahead(&listed));
             let read = move |listed: Listed| listed.entry(store.clone());
-            Result::<_>::Ok(stream::iter(listed.into_iter().rev()).map(read).buffered(ahead))
+            Result::<_>::Ok(
+                stream::iter(listed.into_iter().rev().take(most)).map(read).buffered(ahead),
+            )
         };
         stream::once(open).try_flatten().boxed()
     }

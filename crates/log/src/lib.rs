@@ -31,7 +31,7 @@ mod segment;
 mod snapshot;
 mod strays;
 
-pub use after_commit::after_commit;
+pub use after_commit::{after_commit, write_checksum_of};
 pub use checkpoint::{Checkpoint, CheckpointReader, Hint, WrittenCheckpoint, write_checkpoint};
 pub use checksum::{Checksum, Totals, same_metadata, same_protocol};
 pub use clean_up::{Cleaned, clean_up};

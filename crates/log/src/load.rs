@@ -149,7 +149,10 @@ pub(crate) struct Detour {
 impl Detour {
     /// Notes damage that other files can stand in for, and returns any other as an error.
     pub fn around(&mut self, damage: Damage) -> Result<()> {
-        let Some(key) = damage.shortcut else { return Err(damage.error) };
+        // A commit that is still listed, and still cannot be read, has nothing to stand in for it.
+        let Some(key) = damage.shortcut.filter(|key| !self.broken.contains(key)) else {
+            return Err(damage.error);
+        };
         self.broken.push(key);
         self.errors.push(damage.error);
         Ok(())

@@ -6,6 +6,10 @@ use deltaic_storage::Context;
 
 const MEGABYTE: u64 = 1 << 20;
 
+/// How many times its stored size a file may take once it is decoded and encoded again.
+const DECODED_TIMES: u64 = 64;
+const MAX_FILES: u64 = 64;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
     bytes: u64,
@@ -46,6 +50,13 @@ impl Budget {
     /// Files that are searched or marked at once: more than the threads, to cover the store's latency.
     pub fn files(self) -> usize {
         (self.threads * 2).min((self.bytes / (32 * MEGABYTE)) as usize).max(1)
+    }
+
+    /// The same for files of these sizes. Small ones hold little, and mostly wait for the store.
+    pub fn files_like(self, sizes: impl IntoIterator<Item = u64>) -> usize {
+        let decoded =
+            sizes.into_iter().max().unwrap_or(0).saturating_mul(DECODED_TIMES).max(MEGABYTE);
+        self.files().max((self.bytes / 4 / decoded).min(MAX_FILES) as usize)
     }
 
     /// Files that are rewritten at once, each holding a row group that is read and one that is written.

@@ -161,7 +161,7 @@ impl Table {
     fn history(&self, py: Python<'_>, limit: Option<usize>) -> PyResult<String> {
         report(
             py,
-            self.inner()?.history().take(limit.unwrap_or(usize::MAX)).try_collect::<Vec<_>>(),
+            self.inner()?.recent_history(limit.unwrap_or(usize::MAX)).try_collect::<Vec<_>>(),
         )
     }
 

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use deltaic_expr::Expr;
 use deltaic_format::reader::{ParquetFile, Piece, decode_in_order};
 use deltaic_protocol::{ColumnPath, Result, TableConfig};
-use deltaic_storage::{BatchStream, Context, FileSource};
+use deltaic_storage::{BatchStream, Context, FileSource, in_flight};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -17,8 +17,11 @@ use crate::metrics::{Metrics, SharedMetrics};
 use crate::shape::Shape;
 use crate::task::FileTask;
 
-/// How many footers are read ahead of the decoding.
-const OPEN_AHEAD: usize = 16;
+/// Files are opened ahead of the decoding until they hold about this much.
+const OPEN_AHEAD_BYTES: u64 = 16 << 20;
+
+/// An open file holds some times its own size if it is small, and otherwise its footer.
+const OPEN_FILE_BYTES: u64 = 1 << 20;
 
 /// A limit up to this is likely to be met by the first file, so none is opened ahead.
 const SMALL_LIMIT: u64 = 1000;
@@ -151,11 +154,16 @@ impl Scanner {
         // With a predicate, a part's rows are not known before it is read.
         let is_counted = plan.shape.filter.is_none() && plan.shape.skipper.is_none();
         let mut remaining = plan.limit;
-        let ahead =
-            if is_counted && remaining.is_some_and(|n| n <= SMALL_LIMIT) { 1 } else { OPEN_AHEAD };
-        let mut parts = tasks
-            .map(move |task| open(plan.clone(), task))
-            .buffered(ahead)
+        let ahead = if is_counted && remaining.is_some_and(|n| n <= SMALL_LIMIT) {
+            0
+        } else {
+            OPEN_AHEAD_BYTES
+        };
+        let opening = tasks.map(move |task| {
+            let size = task.as_ref().ok().and_then(|task| task.size).unwrap_or(u64::MAX);
+            (size.saturating_mul(4).min(OPEN_FILE_BYTES), open(plan.clone(), task))
+        });
+        let mut parts = in_flight(opening, ahead)
             .map_ok(|parts| stream::iter(parts).map(Ok))
             .try_flatten()
             .boxed();

@@ -11,7 +11,7 @@ use futures::stream::{self, BoxStream};
 
 use crate::OpenFile;
 
-const GETS_IN_FLIGHT: usize = 32;
+const GETS_IN_FLIGHT: usize = 64;
 
 /// What a store knows of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -76,6 +76,11 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Reads ranges that are not empty. A range may come back short at the end of the file.
     async fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
+
+    /// Does early what the first conditional put beside this path would do first.
+    async fn prepare_to_create(&self, _beside: &str) -> Result<()> {
+        Ok(())
+    }
 
     /// Opens a file, on a store that is read without requests.
     async fn open(&self, _path: &str) -> Result<Option<OpenFile>> {

@@ -18,6 +18,7 @@ mod detached;
 mod file;
 #[cfg(feature = "network")]
 pub mod http;
+mod in_flight;
 mod local;
 mod location;
 mod mount;
@@ -44,6 +45,7 @@ pub use context::{Context, ContextBuilder};
 pub use credentials::Credentials;
 pub use detached::detached;
 pub use file::{FileSource, RangeReader, StoredFile};
+pub use in_flight::in_flight;
 pub use local::OpenFile;
 pub use names::has_own_credentials;
 pub use options::StorageOptions;

@@ -1,7 +1,7 @@
 //! Tables in any [`ObjectStore`].
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,6 +14,7 @@ use object_store::path::Path;
 use object_store::{
     Error as StoreError, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload,
 };
+use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 use url::Url;
 
@@ -44,7 +45,7 @@ pub(crate) struct ObjectBackend {
     deleter: Option<Box<dyn DeleteOne>>,
     reporter: Reporter,
     /// Set if the store has to prove that it honours conditional puts.
-    probe: Option<(Context, OnceLock<()>)>,
+    probe: Option<(Context, OnceCell<()>)>,
 }
 
 impl ObjectBackend {
@@ -72,7 +73,7 @@ impl ObjectBackend {
 
     /// Tests the store before the first conditional put, since some ignore the condition.
     pub fn distrusted(self, context: &Context) -> Self {
-        Self { probe: Some((context.clone(), OnceLock::new())), ..self }
+        Self { probe: Some((context.clone(), OnceCell::new())), ..self }
     }
 
     async fn send(&self, path: &str, payload: PutPayload, mode: PutMode) -> Result<bool> {
@@ -166,13 +167,15 @@ impl Backend for ObjectBackend {
     }
 
     async fn put(&self, path: &str, chunks: Vec<Bytes>, mode: PutMode) -> Result<bool> {
-        if let (PutMode::Create, Some((context, passed))) = (mode, &self.probe)
-            && passed.get().is_none()
-        {
-            self.check_conditional_put(path, context).await?;
-            _ = passed.set(());
+        if matches!(mode, PutMode::Create) {
+            self.prepare_to_create(path).await?;
         }
         self.send(path, payload(chunks), mode).await
+    }
+
+    async fn prepare_to_create(&self, beside: &str) -> Result<()> {
+        let Some((context, passed)) = &self.probe else { return Ok(()) };
+        passed.get_or_try_init(|| self.check_conditional_put(beside, context)).await.copied()
     }
 
     async fn list_dir_after(&self, dir: &str, offset: &str) -> Result<Vec<FileMeta>> {

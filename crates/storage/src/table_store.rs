@@ -144,6 +144,13 @@ impl TableStore {
         self.backend().put(&self.path(key)?, vec![bytes], PutMode::Create).await
     }
 
+    /// Runs `work`, and beside it the test that a store gets before its first conditional put
+    /// into `dir`. If that fails, the put makes it again and says why.
+    pub async fn while_preparing<T>(&self, dir: &str, work: impl Future<Output = T>) -> T {
+        let prepare = async { self.backend().prepare_to_create(&self.dir(dir)?).await };
+        futures::join!(work, prepare).0
+    }
+
     /// The files directly in `dir` whose name sorts after `offset`, sorted.
     ///
     /// `offset` is a name or a key, and empty for all files. A missing directory is empty.

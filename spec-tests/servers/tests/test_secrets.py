@@ -7,7 +7,7 @@ plants the stranger's address. Every secret holds the word SECRET.
 import json
 import os
 from base64 import b64encode
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -56,7 +56,7 @@ def store_reply(request, log):
     if query.get("op") == "LISTSTATUS_BATCH":
         page = {"partialListing": {"FileStatuses": {"FileStatus": [status]}}, "remainingEntries": 0}
         return json_reply({"DirectoryListing": page})
-    if not request.path.endswith(".json"):
+    if not unquote(request.path).endswith(".json"):
         return json_reply({"RemoteException": {"exception": "FileNotFoundException"}}, 404)
     if query.get("op") == "GETFILESTATUS":
         return json_reply({"FileStatus": status})

@@ -114,7 +114,7 @@ impl Command {
             }
             Self::History { table, limit } => {
                 let history =
-                    session.table(&table).await?.history().take(limit.unwrap_or(usize::MAX));
+                    session.table(&table).await?.recent_history(limit.unwrap_or(usize::MAX));
                 let commits: Vec<_> =
                     session.working("Reading the log", history.try_collect()).await?;
                 print(session, &commits, |out| {

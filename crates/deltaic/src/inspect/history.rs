@@ -41,17 +41,25 @@ impl Table {
         self.log().latest().await?.versions().await
     }
 
-    /// The commits that the log still has, newest first. Only those that are taken are read.
+    /// The commits that the log still has, newest first. They are read some hundreds at a time.
+    pub fn history(&self) -> impl Stream<Item = Result<CommitInfo>> + Send + Unpin + use<> {
+        self.recent_history(usize::MAX)
+    }
+
+    /// The newest `count` of those. No others are read.
     ///
     /// ```no_run
-    /// # use futures::{StreamExt, TryStreamExt};
+    /// # use futures::TryStreamExt;
     /// # async fn example(table: deltaic::Table) -> deltaic::Result<()> {
-    /// let latest_ten: Vec<_> = table.history().take(10).try_collect().await?;
+    /// let latest_ten: Vec<_> = table.recent_history(10).try_collect().await?;
     /// # Ok(()) }
     /// ```
-    pub fn history(&self) -> impl Stream<Item = Result<CommitInfo>> + Send + Unpin + use<> {
+    pub fn recent_history(
+        &self,
+        count: usize,
+    ) -> impl Stream<Item = Result<CommitInfo>> + Send + Unpin + use<> {
         let log = self.log().clone();
-        let entries = async move { log.latest().await.map(|snapshot| snapshot.history()) };
+        let entries = async move { log.latest().await.map(|snapshot| snapshot.history(count)) };
         stream::once(entries).try_flatten().map_ok(CommitInfo).boxed()
     }
 

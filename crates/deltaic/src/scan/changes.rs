@@ -19,14 +19,19 @@ pub(super) async fn list(
     versions: VersionRange,
 ) -> Result<(Snapshot, Vec<FileTask>)> {
     let (first, last) = versions.inclusive()?;
-    let mut end = log.latest().await?;
+    let (end, start) = futures::join!(log.latest(), log.at(first));
+    let mut end = end?;
     if first > end.version() {
         bail!(NotFound, "there is no version {first}: the newest is {}", end.version());
     }
     if let Some(last) = last.filter(|last| *last < end.version()) {
         end = log.at(last).await?;
     }
-    let start = if first == end.version() { end.clone() } else { log.at(first).await? };
+    let start = match start {
+        Ok(start) if start.table_id() == end.table_id() => start,
+        // The version may have been made, or the table reset, between the two looks.
+        _ => log.at(first).await?,
+    };
     let mut config = start.config().clone();
     check_changes_readable(first, &config, end.config())?;
 

@@ -67,6 +67,7 @@ async fn a_writer_that_slept_through_a_clean_up_does_not_take_a_freed_version() 
         table.commit(append(name)).await.unwrap();
     }
     sleeper.store().delete((0..3).map(commit_key)).await.unwrap();
+    tokio::time::advance(std::time::Duration::from_millis(1)).await;
     assert_eq!(sleeper.commit(Some(&base), append("late")).await.unwrap().version(), 4);
     assert_eq!(table.names().await, ["a", "b", "c", "d", "e", "late"]);
 }
@@ -98,8 +99,8 @@ async fn in_the_steady_state_a_commit_lists_nothing_and_its_cost_does_not_grow()
         costs.push((counts.lists, counts.total(), counts.bytes_read));
     }
     let (early, late) = (costs[49], costs[4_998]);
-    assert_eq!((early.0, early.1), (0, 7));
-    assert_eq!((late.0, late.1), (0, 7));
+    assert_eq!((early.0, early.1), (0, 6));
+    assert_eq!((late.0, late.1), (0, 6));
     assert!(late.2 < early.2 + 50, "only the numbers get longer: {early:?}, {late:?}");
     assert_eq!(
         costs[1..].iter().map(|cost| cost.0).sum::<usize>(),

@@ -25,7 +25,7 @@ pub async fn ingest(
         bail!(InvalidInput, "the rows in a commit must be above 0");
     }
     let run = Run::new(limits, destination);
-    run.refresh().await?;
+    run.log.while_preparing(run.refresh()).await?;
     let report = IngestReport { resumed_after: run.own_position(), ..IngestReport::default() };
     let mut reader = Reader { destination, run: &run, source, options };
     let mut committer = Committer { destination, run: &run, report, compaction: None };
@@ -107,7 +107,8 @@ impl Reader<'_> {
         let delivered_ms = self.run.context().now_ms();
         let mut files = NewFiles::stored_since(delivered_ms);
         files.add_keys(state_files);
-        match self.destination.read(data.read_like(&self.options)).await {
+        let read = self.destination.read(data.read_like(&self.options));
+        match self.run.log.while_confirming(read).await {
             Ok(batch) => {
                 let landing = Landing { epochs, companions, files, ..Landing::default() };
                 Ok(Some(Waiting { batch, landing, delivered_ms }))
@@ -129,7 +130,7 @@ struct Committer<'a> {
 
 impl Committer<'_> {
     async fn commit(&mut self, Waiting { batch, landing, delivered_ms }: Waiting) -> Result<()> {
-        let written = self.destination.commit(batch, landing).await?;
+        let written = self.destination.commit(batch, landing, delivered_ms).await?;
         if !written.committed {
             self.report.rows_rejected += written.rows_rejected;
             self.report.changes_ignored += written.changes_ignored;

@@ -101,8 +101,11 @@ impl Stage {
     }
 
     pub async fn commit(&mut self, rest: Buffer, epoch: Epoch) -> Result<WriteReport> {
-        let batch = self.take_batch(rest).await?;
-        self.destination.commit(batch, Landing { epochs: vec![epoch], ..Landing::default() }).await
+        let log = self.destination.log.clone();
+        let began_ms = log.store().context().now_ms();
+        let batch = log.while_confirming(self.take_batch(rest)).await?;
+        let positions = Landing { epochs: vec![epoch], ..Landing::default() };
+        self.destination.commit(batch, positions, began_ms).await
     }
 
     fn landing(&self, epoch: Epoch) -> Landing {

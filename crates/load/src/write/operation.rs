@@ -26,7 +26,8 @@ pub async fn write(
     landing: Landing,
 ) -> Result<WriteReport> {
     let source = Some(Source::new(data, log.store().context())?);
-    let report = Writing::new(log, settings, None, source).land(landing).await?;
+    let report =
+        log.while_preparing(Writing::new(log, settings, None, source).land(landing)).await?;
     if report.committed {
         auto_compact(log).await;
     }

@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use deltaic_protocol::{Error, Result, bail, err};
 use deltaic_stats::Pruner;
 use foldhash::HashSet;
+use futures::future::OptionFuture;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
@@ -136,7 +137,11 @@ impl Replay {
     }
 
     async fn start(&mut self) -> Result<Attempt, Damage> {
-        let tail = Tail::read(self.snapshot.store(), &self.index, &self.request).await?;
+        // The checkpoint is opened meanwhile. Any damage to it is met again below.
+        let opening = OptionFuture::from(self.index.checkpoint().map(|reader| reader.table_id()));
+        let (tail, _) =
+            futures::join!(Tail::read(self.snapshot.store(), &self.index, &self.request), opening);
+        let tail = tail?;
         self.check_table_ids(&tail).await?;
         let config = self.snapshot.config();
         let differs =

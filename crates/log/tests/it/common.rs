@@ -63,6 +63,7 @@ impl Log {
             Some(known) => known.advance(&commit).unwrap(),
             None => Snapshot::first(self.store.clone(), &commit).unwrap(),
         };
+        deltaic_log::write_checksum_of(&snapshot, &commit).await;
         self.known.insert(after_commit(&snapshot, &commit).await).clone()
     }
 

@@ -225,7 +225,8 @@ async fn a_failing_store_is_not_taken_for_damage_and_fails_no_commit() {
     assert_eq!(log.commit(vec![add(8).into()]).await.version(), 8);
     assert!(!log.names().await.iter().any(|name| name.starts_with("8.checkpoint")));
 
-    faulty.fail_next(Op::Get, "checkpoint.parquet", 1, Fault::Fail);
+    // The first request only reads ahead.
+    faulty.fail_next(Op::Get, "checkpoint.parquet", 2, Fault::Fail);
     assert_eq!(log.numbers().await.unwrap_err().kind(), Storage);
     assert_eq!(log.numbers().await.unwrap().len(), 8);
 }

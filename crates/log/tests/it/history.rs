@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::common::*;
 
 async fn times(snapshot: &Snapshot) -> Vec<(u64, i64)> {
-    let history = snapshot.history().map_ok(|entry| (entry.version, entry.timestamp_ms));
+    let history = snapshot.history(usize::MAX).map_ok(|entry| (entry.version, entry.timestamp_ms));
     history.try_collect().await.unwrap()
 }
 

@@ -240,7 +240,7 @@ async fn the_catalog_decides_which_commits_a_managed_table_has() {
     assert_eq!(numbers(&first, None).await.unwrap(), [1]);
     let second = first.refresh_with(tail(2)).await.unwrap();
     assert_eq!(numbers(&second, None).await.unwrap(), [1, 2]);
-    assert_eq!(second.history().try_collect::<Vec<_>>().await.unwrap().len(), 3);
+    assert_eq!(second.history(usize::MAX).try_collect::<Vec<_>>().await.unwrap().len(), 3);
     assert_error(second.refresh().await, Unsupported, "catalog");
     assert_error(write_checkpoint(&second).await, Conflict, "not published");
     assert_error(deltaic_log::clean_up(&second).await, Unsupported, "catalog");

@@ -37,7 +37,8 @@ pub(crate) async fn change_files(
     check_not_append_only(&job.program.config)?;
     let marks = job.program.config.is_active(Feature::DeletionVectors);
     let light = marks || files.iter().all(|changes| changes.file.size < SMALL_FILE_BYTES);
-    let at_once = if light { job.budget.files() } else { job.budget.rewrites() };
+    let sizes = files.iter().map(|changes| changes.file.size);
+    let at_once = if light { job.budget.files_like(sizes) } else { job.budget.rewrites() };
     let changer = &Changer::new(job, output, marks, at_once)?;
     // After a failure the files under way are finished, so that each one written is known and removed.
     let failed = &OnceLock::new();

@@ -63,7 +63,8 @@ pub(crate) async fn by_predicate(
     predicate: &Expr,
 ) -> Result<Vec<FileChanges>> {
     let options = ScanOptions { predicate: Some(predicate.clone()), ..with_positions(Vec::new()) };
-    let scanner = &job.scanner(options, job.budget.files())?;
+    let at_once = job.budget.files_like(files.iter().map(|file| file.size));
+    let scanner = &job.scanner(options, at_once)?;
     let search = |file: Add| async move {
         let mut chosen = RoaringTreemap::new();
         let mut batches = scanner.read_file(file.clone().into());
@@ -72,7 +73,7 @@ pub(crate) async fn by_predicate(
         }
         Ok(FileChanges { file, by_clause: vec![chosen], partners: Vec::new() })
     };
-    let found = stream::iter(files).map(search).buffered(job.budget.files());
+    let found = stream::iter(files).map(search).buffered(at_once);
     found.try_filter(|changes| std::future::ready(!changes.is_empty())).try_collect().await
 }
 
@@ -83,7 +84,8 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
     }
     let uses = &job.program.search_uses;
     let options = ScanOptions { skip: filter.cloned(), ..with_positions(uses.target()) };
-    let scanner = job.scanner(options, job.budget.files())?;
+    let at_once = job.budget.files_like(files.iter().map(|file| file.size));
+    let scanner = job.scanner(options, at_once)?;
     let key_columns = uses.source();
     let indexed_size = |block: &SourceBlock| {
         2 * block.bytes(&key_columns) + block.rows as u64 * KeyIndex::BYTES_PER_ROW
@@ -108,7 +110,7 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
         let searches: Vec<_> = (files.iter().zip(std::mem::take(&mut hits)))
             .map(|(file, hits)| search_file(job, &scanner, &probe, file, hits))
             .collect();
-        let mut searches = stream::iter(searches).buffered(job.budget.files());
+        let mut searches = stream::iter(searches).buffered(at_once);
         let mut found = RoaringBitmap::new();
         while let Some(mut file_hits) = searches.try_next().await? {
             has_match[hits.len()] |= !file_hits.source_rows.is_empty();

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+    import pyarrow.dataset
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,9 @@ class Scan:
         from deltaic._polars import lazy_frame
 
         return lazy_frame(self)
+
+    def to_pyarrow_dataset(self) -> "pyarrow.dataset.Dataset":
+        """A dataset that reads only the columns and files that a query, such as DuckDB's, needs."""
+        from deltaic._dataset import Dataset
+
+        return Dataset(self)

@@ -31,6 +31,7 @@ from deltaic._sink import Sink
 from deltaic.errors import InvalidInputError
 
 if TYPE_CHECKING:
+    import pyarrow.dataset
     from typing_extensions import Unpack
 
 
@@ -155,6 +156,10 @@ class Table:
     ) -> Scan:
         """The rows of the version that is current now. `filter` is Spark SQL."""
         return Scan(self._snapshot().scan(), names(columns), filter, limit, variants_as_json)
+
+    def to_pyarrow_dataset(self) -> "pyarrow.dataset.Dataset":
+        """The table's rows as they are now, for DuckDB and others that push filters into a dataset."""
+        return self.scan().to_pyarrow_dataset()
 
     def changes(
         self,

@@ -13,6 +13,7 @@ use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequest, Ht
 use serde::de::DeserializeOwned;
 
 use super::connections::Connections;
+use super::pace::Pace;
 use super::redirect;
 use super::request::{BodyStream, Reply, Request};
 use super::retry::{Failure, Retrier, Retry, RetryPolicy};
@@ -65,6 +66,7 @@ struct Inner {
     /// A store is known to recover from its faults, so more of them are endured.
     is_store: bool,
     retrier: Retrier,
+    pace: Pace,
     /// The hosts that have answered. One that never has is more likely misspelt than down.
     answered: Mutex<HashSet<String>>,
     context: Context,
@@ -106,7 +108,15 @@ impl Http {
     ) -> Self {
         let (retrier, context) = (Retrier::new(policy), context.clone());
         let answered = Mutex::default();
-        Self(Arc::new(Inner { client, silence, is_store, retrier, answered, context }))
+        Self(Arc::new(Inner {
+            client,
+            silence,
+            is_store,
+            retrier,
+            pace: Pace::default(),
+            answered,
+            context,
+        }))
     }
 
     /// The context, whose clock and randomness pace the retries.
@@ -204,10 +214,22 @@ impl Http {
         failure
     }
 
+    /// A store's read that is slow to begin is sent again, and the first reply counts.
+    async fn execute(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let Inner { client, pace, context, .. } = &*self.0;
+        // A listing's time says little of any other's.
+        let is_read = request.method() == http::Method::GET
+            && request.headers().contains_key(http::header::RANGE);
+        if !self.0.is_store || !is_read {
+            return client.execute(request).await;
+        }
+        pace.hedged(context, || client.execute(request.clone())).await
+    }
+
     async fn send(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
         let host = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let secrets = Secrets::of(&request);
-        let error = match self.unless_silent(self.0.client.execute(request)).await? {
+        let error = match self.unless_silent(self.execute(request)).await? {
             Ok(reply) => {
                 self.answered().insert(host);
                 return Ok(reply);

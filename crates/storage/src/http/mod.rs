@@ -10,6 +10,7 @@
 mod client;
 mod conditional;
 mod connections;
+mod pace;
 mod redirect;
 mod request;
 mod retry;

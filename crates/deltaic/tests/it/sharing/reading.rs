@@ -319,11 +319,11 @@ async fn the_failure_of_a_file_names_it_without_its_signature() {
 #[tokio::test]
 async fn the_first_rows_come_before_the_last_files_are_fetched() {
     let shared = Shared::new(true).await;
-    let rows = String::from_iter((0..100).map(|id| format!("{id},p{id}\n")));
+    let rows = String::from_iter((0..400).map(|id| format!("{id},p{id}\n")));
     let version = shared.table.write(Data::csv(format!("id,p\n{rows}"))).await.unwrap().version;
     shared.provider().version = version;
     let mut batches = table_on(&shared.server).scan().await.unwrap();
     let first = batches.next_batch().await.unwrap().unwrap();
-    assert!(shared.server.requests("/files/").len() < 100);
-    assert_eq!(first.num_rows() + crate::scan::lines(batches).await.len(), 100);
+    assert!(shared.server.requests("/files/").len() < 400);
+    assert_eq!(first.num_rows() + crate::scan::lines(batches).await.len(), 400);
 }
