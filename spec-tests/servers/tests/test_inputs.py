@@ -17,14 +17,14 @@ def test_a_glob_or_an_object_of_any_store_is_an_input(store, tmp_path):
     deltaic, source, table = Deltaic(store.options), store.new_table(), str(tmp_path / "t")
     deltaic.write(source, [{"id": id, "day": id // 2} for id in range(6)], "--partition-by=day")
     assert "is a Delta table" in deltaic.refusal("write", table, source)
-    deltaic("write", table, f"{source}/day=1")
-    deltaic("write", table, f"{source}/day=2/*.parquet")
+    deltaic("write", table, f"{source}/data/day=1")
+    deltaic("write", table, f"{source}/data/day=2/*.parquet")
     first = min(
         json.loads(line)["path"] for line in deltaic("files", source, "--json").splitlines()
     )
     deltaic("write", table, f"{source}/{first}")
     assert deltaic.read(table) == deltaic.read(source)
-    assert "has no files" in deltaic.refusal("write", table, f"{source}/day=9")
+    assert "has no files" in deltaic.refusal("write", table, f"{source}/data/day=9")
 
 
 def test_a_large_object_is_read_in_ranges(minio, tmp_path):

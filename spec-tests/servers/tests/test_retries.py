@@ -49,7 +49,8 @@ def test_every_kind_of_request_is_sent_again(store, serve):
         key = (request.method, request.target)
         seen[key] += 1
         if seen[key] == 1 and ("webhdfs" not in request.path or len(seen) % 3):
-            return faults[len(seen) % 3]
+            # The reply to a HEAD has no body, in which a 400 could say that it will pass.
+            return faults[1] if request.method == "HEAD" else faults[len(seen) % 3]
         return forward(request, store.endpoint)
 
     deltaic, table = through(store, serve(every_other))

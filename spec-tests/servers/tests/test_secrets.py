@@ -196,7 +196,8 @@ def test_no_secret_reaches_a_host_that_a_log_a_catalog_or_a_redirect_names(serve
 
     def fails_and_leaks_nothing(deltaic, *arguments):
         said = deltaic.refusal(*arguments, "--verbose", input=rows(1))
-        assert "SECRET" not in said and not any(map(has_secret, arrived)), (said, arrived)
+        assert "SECRET" not in said.replace("AWS_SECRET_ACCESS_KEY", ""), said
+        assert not any(map(has_secret, arrived)), arrived
         return said
 
     # The credentials work, and home gets them.

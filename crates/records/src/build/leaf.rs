@@ -75,10 +75,11 @@ impl Builder<'_> {
             }
             DataType::Float => {
                 let plain = |kind, text: &[u8]| {
-                    number::to_float(number::plain_double(text).filter(|_| is_number(kind))?)
+                    number::to_float(number::plain_double(text).filter(|_| is_number(kind))?, text)
                 };
-                let other =
-                    |kind, text: &str| number::to_float(double(kind, text, leaf)?).ok_or(LOSSY);
+                let other = |kind, text: &str| {
+                    number::to_float(double(kind, text, leaf)?, text.as_bytes()).ok_or(LOSSY)
+                };
                 primitive::<Float32Type>(arrow, self.values(cells, leaf, plain, &other))
             }
             DataType::Decimal { precision, scale } => {

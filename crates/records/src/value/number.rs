@@ -234,12 +234,14 @@ fn ungroup(integer: &str, gap: char) -> Option<String> {
     })
 }
 
-/// The float that is this double, or that is written with the same digits.
-pub(crate) fn to_float(double: f64) -> Option<f32> {
+/// The float that is this double, or that is written with the same digits. An integer that is
+/// written as one must be kept whole: `83726250` is no float, though `8.372625E7` spells one.
+pub(crate) fn to_float(double: f64, text: &[u8]) -> Option<f32> {
     let float = double as f32;
+    let is_integer = double.fract() == 0.0 && !text.iter().any(|byte| b".eE".contains(byte));
     let same = f64::from(float) == double
         || double.is_nan()
-        || (double.fract() != 0.0 || double.abs() >= 2f64.powi(64))
+        || (!is_integer || double.abs() >= 2f64.powi(64))
             && float.to_string().parse() == Ok(double);
     same.then_some(float)
 }

@@ -131,12 +131,14 @@ fn a_double_never_rounds_an_integer() {
 
 #[test]
 fn a_float_takes_only_what_it_can_give_back() {
-    assert_eq!(to_float(0.1), Some(0.1));
-    assert_eq!(to_float(f64::from(0.1f32)), Some(0.1));
-    assert_eq!(to_float(3.4028235e38), Some(f32::MAX));
-    assert_eq!(to_float(16_777_217.0), None);
-    assert_eq!(to_float(0.123456789012), None);
-    assert_eq!(to_float(1e300), None);
+    let float = |text: &str| to_float(text.parse().unwrap(), text.as_bytes());
+    assert_eq!(float("0.1"), Some(0.1));
+    assert_eq!(float("0.10000000149011612"), Some(0.1));
+    assert_eq!(float("3.4028235e38"), Some(f32::MAX));
+    assert_eq!(float("-8.372625E7"), Some(-83_726_248.0));
+    for lossy in ["16777217", "16777217.0", "83726250", "0.123456789012", "1e300"] {
+        assert_eq!(float(lossy), None, "{lossy}");
+    }
 }
 
 #[test]

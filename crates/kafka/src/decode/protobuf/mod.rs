@@ -3,7 +3,7 @@
 mod arrays;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
@@ -33,29 +33,37 @@ impl FileResolver for Texts {
     }
 }
 
+/// Files by their names below a folder.
+struct Folder(PathBuf);
+
+impl FileResolver for Folder {
+    fn open_file(&self, name: &str) -> Result<File, protox::Error> {
+        File::open(name, &self.0.join(name))
+    }
+}
+
 impl Protobuf {
     pub fn of_text(text: String, mut references: BTreeMap<String, String>) -> Result<Self> {
         references.insert(REGISTERED_NAME.to_owned(), text);
         let mut files = ChainFileResolver::new();
         files.add(Texts(references));
         files.add(GoogleFileResolver::new());
-        Self::compile(Ok(Compiler::with_file_resolver(files)), REGISTERED_NAME, None)
+        Self::compile(Compiler::with_file_resolver(files), REGISTERED_NAME, None)
     }
 
     /// Its imports are looked for beside it, and from the working directory.
     pub fn of_file(path: &Path, message: Option<&str>) -> Result<Self> {
         let folder = Path::new(".").join(path.parent().unwrap_or(path));
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Self::compile(Compiler::new([folder.as_path(), Path::new(".")]), &name, message)
+        let mut files = ChainFileResolver::new();
+        files.add(Folder(folder));
+        files.add(Folder(".".into()));
+        files.add(GoogleFileResolver::new());
+        Self::compile(Compiler::with_file_resolver(files), &name, message)
     }
 
-    fn compile(
-        compiler: Result<Compiler, protox::Error>,
-        name: &str,
-        message: Option<&str>,
-    ) -> Result<Self> {
-        let pool =
-            compiler.and_then(|mut compiler| Ok(compiler.open_file(name)?.descriptor_pool()));
+    fn compile(mut compiler: Compiler, name: &str, message: Option<&str>) -> Result<Self> {
+        let pool = compiler.open_file(name).map(|compiler| compiler.descriptor_pool());
         let pool =
             pool.map_err(|cause| err!(InvalidInput, "it is not a Protobuf schema: {cause:?}"))?;
         let file =

@@ -19,6 +19,7 @@ use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use aws_smithy_types::byte_stream::ByteStream;
 use aws_types::os_shim_internal::Env;
+use bytes::Bytes;
 use deltaic_protocol::{Error, ErrorKind, Result, err};
 use object_store::client::HttpClient;
 
@@ -27,6 +28,9 @@ use crate::http::{Connections, Http, Request, RetryPolicy};
 use crate::object_error::{causes, summarize};
 use crate::settings::Settings;
 use crate::{Context, Credentials};
+
+/// The one header of a reply that the SDK needs: how long an instance's token lasts.
+const TOKEN_LIFETIME: &str = "x-aws-ec2-metadata-token-ttl-seconds";
 
 pub(super) struct Role {
     pub arn: String,
@@ -182,18 +186,37 @@ impl Connector {
             body.truncate(body.len() - "%0A".len());
         }
         let request = request.header("content-length", body.len().to_string()).bytes(body.clone());
-        let (status, reply) = match self.http.fetch(&request).await {
-            Ok(reply) => (reply.status, reply.body),
+        let (status, reply, lifetime) = match self.http.fetch(&request).await {
+            Ok(reply) => {
+                let lifetime = reply.header(TOKEN_LIFETIME).map(str::to_owned);
+                (reply.status, without_role_user(reply.body), lifetime)
+            }
             Err(error) => match error.status() {
                 Some(status) if self.is_metadata && status >= 400 => {
-                    (status, error.body().unwrap_or_default().to_owned().into())
+                    (status, error.body().unwrap_or_default().to_owned().into(), None)
                 }
                 _ => return Err(about_role(error, &body)),
             },
         };
         let status = status.try_into().map_err(|cause| unusable(&cause))?;
-        Ok(HttpResponse::new(status, SdkBody::from(reply)))
+        let mut response = HttpResponse::new(status, SdkBody::from(reply));
+        if let Some(seconds) = lifetime {
+            response
+                .headers_mut()
+                .try_insert(TOKEN_LIFETIME, seconds)
+                .map_err(|cause| unusable(&cause))?;
+        }
+        Ok(response)
     }
+}
+
+/// MinIO's STS gives that user an empty ARN, which the SDK refuses. We have no use for it.
+fn without_role_user(reply: Bytes) -> Bytes {
+    let parts = str::from_utf8(&reply).ok().and_then(|text| {
+        let (before, rest) = text.split_once("<AssumedRoleUser>")?;
+        Some([before, rest.split_once("</AssumedRoleUser>")?.1].concat())
+    });
+    parts.map_or(reply, Bytes::from)
 }
 
 /// Names the role and the permission, if `form` is a call to STS that it refused.
