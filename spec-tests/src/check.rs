@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::path::Path;
 
-use arrow::array::RecordBatchReader;
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::{Schema, SchemaRef};
 use deltaic::{Context, ErrorKind, Snapshot, Table, Version};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
@@ -74,6 +75,11 @@ pub async fn all(case: &Case, expected: &Path, context: &Context) -> Vec<Outcome
     }
     if expected.join("table_content").exists() {
         outcomes.push(outcome("rows", check.rows().await));
+        // A case's conditions and names of columns are in Spark's SQL.
+        #[cfg(feature = "sql")]
+        if check.question.condition.is_none() && check.question.columns.is_none() {
+            outcomes.push(outcome("rows in DataFusion", check.provided_rows().await));
+        }
     }
     if outcomes.is_empty() {
         outcomes.push(outcome("layout", Err("the folder expects nothing".into())));
@@ -97,9 +103,7 @@ impl Check<'_> {
         }
     }
 
-    async fn read(
-        &self,
-    ) -> deltaic::Result<(arrow::datatypes::SchemaRef, Vec<arrow::array::RecordBatch>)> {
+    async fn read(&self) -> deltaic::Result<(SchemaRef, Vec<RecordBatch>)> {
         let mut scan = match self.question.changes {
             Some((from, to)) => self.table().await?.changes(from..=to),
             None => self.snapshot().await?.scan(),
@@ -125,6 +129,29 @@ impl Check<'_> {
 
     async fn rows(&self) -> Result<()> {
         let (schema, batches) = self.read().await?;
+        self.compare(&schema, &batches)
+    }
+
+    #[cfg(feature = "sql")]
+    async fn provided_rows(&self) -> Result<()> {
+        use deltaic_datafusion::DeltaTable;
+        use deltaic_datafusion::datafusion::prelude::SessionContext;
+
+        let table = self.table().await?;
+        let provider = match self.question.changes {
+            Some((from, to)) => DeltaTable::changes(table, from, Some(to)).await?,
+            None => DeltaTable::at(table, self.snapshot().await?)?,
+        };
+        let rows = SessionContext::new().read_table(provider.into())?;
+        let (schema, counted) = (rows.schema().inner().clone(), rows.clone().count().await?);
+        let batches = rows.collect().await?;
+        if counted != batches.iter().map(RecordBatch::num_rows).sum::<usize>() {
+            return Err(format!("count(*) gives {counted}, which is not the number of rows").into());
+        }
+        self.compare(&schema, &batches)
+    }
+
+    fn compare(&self, schema: &Schema, batches: &[RecordBatch]) -> Result<()> {
         let (mut expected_schema, mut expected) = (None, Vec::new());
         for path in entries(&self.expected.join("table_content"))? {
             if path.extension().is_some_and(|extension| extension == "parquet") {
@@ -135,7 +162,7 @@ impl Check<'_> {
             }
         }
         let expected_schema = expected_schema.ok_or("table_content holds no Parquet file")?;
-        let rows = |schema: &arrow::datatypes::Schema, batches| {
+        let rows = |schema: &Schema, batches| {
             let mut columns: Vec<_> =
                 schema.fields().iter().map(|field| field.name().as_str()).collect();
             if self.question.changes.is_some() {
@@ -144,7 +171,7 @@ impl Check<'_> {
             }
             Rows::new(schema, batches, &columns, &self.case.json_columns)
         };
-        rows(&schema, &batches)?.must_equal(&rows(&expected_schema, &expected)?)
+        rows(schema, batches)?.must_equal(&rows(&expected_schema, &expected)?)
     }
 
     async fn metadata(&self) -> Result<()> {

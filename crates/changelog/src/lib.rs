@@ -11,6 +11,7 @@
 
 mod apply;
 mod columns;
+mod forget;
 mod header;
 mod key;
 mod layout;
@@ -25,5 +26,6 @@ mod stored;
 mod types;
 
 pub use apply::{Apply, Configure};
+pub use forget::forget_keys;
 pub use memory::Memory;
 pub use spec::Changelog;

@@ -12,6 +12,9 @@ use deltaic_storage::TableStore;
 use crate::header::Header;
 use crate::spec::Changelog;
 
+/// Followed by a stream's name, names its state.
+pub(crate) const STATE_PREFIX: &str = "changes#";
+
 const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The state as a stream last saw it, so that its next commit need not read it. Clones share it.
@@ -33,7 +36,7 @@ impl Memory {
         base: Option<&Snapshot>,
         changelog: &Changelog,
     ) -> Result<(State, Header)> {
-        let name = format!("changes#{}", changelog.stream.as_deref().unwrap_or_default());
+        let name = format!("{STATE_PREFIX}{}", changelog.stream.as_deref().unwrap_or_default());
         let Some(base) = base else { return Ok((State::first(store, &name), Header::default())) };
         let cached = {
             let seen = self.lock();
@@ -44,9 +47,8 @@ impl Memory {
         };
         let state = State::open(base, &name, cached.as_ref()).await?;
         self.lock().opened = Some(state.clone());
-        let header = serde_json::from_value::<Option<Header>>(state.header().clone())
-            .map_err(|cause| err!(Corrupt, "the changes' writer state in {store}: {cause}"))?;
-        Ok((state, header.unwrap_or_default()))
+        let header = header_of(&state, store)?;
+        Ok((state, header))
     }
 
     /// Stores the marks and the header, and returns the action that commits them.
@@ -64,6 +66,12 @@ impl Memory {
     fn lock(&self) -> MutexGuard<'_, Seen> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub(crate) fn header_of(state: &State, store: &TableStore) -> Result<Header> {
+    let header = serde_json::from_value::<Option<Header>>(state.header().clone())
+        .map_err(|cause| err!(Corrupt, "the changes' writer state in {store}: {cause}"))?;
+    Ok(header.unwrap_or_default())
 }
 
 pub(crate) fn update_of(

@@ -72,8 +72,11 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> u8 {
 fn execute(arguments: Arguments) -> Result<()> {
     let session = Session::new(arguments.session);
     // Encoding and decoding have their own threads, so one is enough to wait for I/O.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime
+    let mut runtime = match arguments.command.needs_runtime_threads() {
+        true => tokio::runtime::Builder::new_multi_thread(),
+        false => tokio::runtime::Builder::new_current_thread(),
+    };
+    let runtime = (runtime.worker_threads(session.context().threads()).enable_all().build())
         .map_err(|cause| Error::new(ErrorKind::Storage, format!("cannot start: {cause}")))?;
     let result = runtime.block_on(arguments.command.run(&session));
     // A thread may still be waiting for standard input.

@@ -34,6 +34,8 @@ pub struct SessionArgs {
 pub struct Session {
     options: StorageOptions,
     context: Context,
+    #[cfg(feature = "sql")]
+    memory_limit: Option<usize>,
     json: bool,
     progress: Progress,
     raw_stdout: Option<File>,
@@ -54,6 +56,8 @@ impl Session {
         Self {
             options,
             context: context.build(),
+            #[cfg(feature = "sql")]
+            memory_limit: args.memory.and_then(|bytes| bytes.try_into().ok()),
             json: args.json,
             progress,
             raw_stdout: raw_stdout(),
@@ -76,6 +80,12 @@ impl Session {
 
     pub fn context(&self) -> &Context {
         &self.context
+    }
+
+    /// What `--memory` gave.
+    #[cfg(feature = "sql")]
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.memory_limit
     }
 
     /// Whether `--json` was given.

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use deltaic_log::{Commit, Snapshot};
+use deltaic_log::{Commit, PURGE_FENCE, Snapshot};
 use deltaic_protocol::{Action, Add, Error, FileKey, Result, domains, err};
 use deltaic_stats::Pruner;
 use futures::TryStreamExt;
@@ -102,6 +102,11 @@ impl Winners {
             }
             Action::Txn(txn) if claims.writer_ids.contains(&&*txn.app_id) => {
                 Some(format!("has the same writer id `{}`", txn.app_id))
+            }
+            Action::Txn(txn)
+                if txn.app_id == PURGE_FENCE && claims.transaction.reads.whole_table =>
+            {
+                Some("erased the earlier versions".into())
             }
             Action::DomainMetadata(d) if claims.domains.contains(&&*d.domain) => {
                 Some(format!("also wrote the metadata domain `{}`", d.domain))

@@ -242,18 +242,15 @@ fn assign_row_ids(
     parent: Option<&Snapshot>,
     version: Version,
 ) -> Result<()> {
-    actions
-        .retain(|a| !matches!(a, Action::DomainMetadata(d) if d.domain == domains::ROW_TRACKING));
-    let before = match parent.and_then(|parent| parent.domain(domains::ROW_TRACKING)) {
-        None => -1,
-        Some(domain) => serde_json::from_str::<Value>(&domain.configuration)
-            .ok()
-            .and_then(|configuration| configuration[HIGH_WATER_MARK].as_i64())
-            .ok_or_else(|| {
-                err!(Corrupt, "the domain {} has no {HIGH_WATER_MARK}", domain.domain)
-            })?,
-    };
+    let before = high_water_mark(parent.and_then(|parent| parent.domain(domains::ROW_TRACKING)))?;
+    // A clone brings the mark of the table whose ids its files have.
     let mut highest = before;
+    let is_mark = |a: &mut Action| matches!(a, Action::DomainMetadata(d) if d.domain == domains::ROW_TRACKING);
+    for action in actions.extract_if(.., is_mark) {
+        if let Action::DomainMetadata(brought) = action {
+            highest = highest.max(high_water_mark(Some(&brought))?);
+        }
+    }
     for action in actions.iter_mut() {
         let Action::Add(add) = action else { continue };
         add.default_row_commit_version.get_or_insert(version as i64);
@@ -283,4 +280,12 @@ fn assign_row_ids(
         );
     }
     Ok(())
+}
+
+fn high_water_mark(domain: Option<&DomainMetadata>) -> Result<i64> {
+    let Some(domain) = domain else { return Ok(-1) };
+    serde_json::from_str::<Value>(&domain.configuration)
+        .ok()
+        .and_then(|configuration| configuration[HIGH_WATER_MARK].as_i64())
+        .ok_or_else(|| err!(Corrupt, "the domain {} has no {HIGH_WATER_MARK}", domain.domain))
 }

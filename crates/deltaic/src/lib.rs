@@ -12,6 +12,7 @@ mod inspect;
 mod maintain;
 mod mutate;
 mod optimize;
+mod output;
 mod scan;
 mod setters;
 #[cfg(feature = "sharing")]
@@ -38,12 +39,15 @@ pub use inspect::{
     LogCleanup, Verify,
 };
 pub use maintain::{
-    Alter, AlterReport, Columns, Create, CreateReport, Restore, RestoreReport, Vacuum, VacuumReport,
+    AddFiles, Alter, AlterReport, CloneReport, CloneTo, Columns, Convert, ConvertReport, Create,
+    CreateReport, LostFile, Purge, PurgeReport, Repair, RepairReport, Restore, RestoreReport,
+    Vacuum, VacuumReport,
 };
 pub use mutate::{Change, ChangeReport, Changelog, Merge};
 pub use object_store;
 pub use optimize::{Optimize, OptimizeReport};
-pub use scan::{Batches, Scan, ScanReport};
+pub use output::OutputFile;
+pub use scan::{Batches, Comparison, Predicate, Scan, ScanReport};
 pub use sink::{Prepared, Sink, SinkBuilder};
 pub use snapshot::{Protocol, Snapshot};
 pub use storage::{Context, ContextBuilder, Credentials, StorageOptions};

@@ -60,3 +60,18 @@ pub fn display_timestamp(micros: i64) -> impl fmt::Display {
         }
     })
 }
+
+/// A name as Spark SQL spells it, in backticks, so that no character of it is taken for SQL.
+pub fn sql_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// The one value of an array, as a constant of Spark SQL.
+pub fn sql_literal(value: &arrow::array::ArrayRef) -> Result<String> {
+    Ok(crate::scan::literal(value)?.to_string())
+}
+
+/// Spark SQL's name of the type that holds the values of an Arrow type.
+pub fn sql_type(data_type: &arrow::datatypes::DataType) -> Result<String> {
+    Ok(deltaic_protocol::DataType::from_arrow(data_type)?.to_string())
+}

@@ -54,6 +54,7 @@ pub(crate) fn check(from: &DataType, to: &DataType, mode: Mode) -> Result<()> {
     use DataType::*;
     let possible = match (from, to) {
         (Void, _) | (Variant, Variant) => true,
+        (Variant, to) if !is_nested(to) && *to != Void => mode != Mode::Store,
         (Struct(from), Struct(to)) => {
             for (source, target) in pair_fields(from, to, mode)? {
                 source
@@ -114,7 +115,9 @@ pub(crate) fn keeps_order(from: &DataType, to: &DataType) -> bool {
 pub(crate) fn reads_zone(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (from, to) {
-        (Timestamp, other) | (other, Timestamp) => matches!(other, Date | TimestampNtz | String),
+        (Timestamp, other) | (other, Timestamp) => {
+            matches!(other, Date | TimestampNtz | String | Variant)
+        }
         _ => from.children().into_iter().zip(to.children()).any(|(from, to)| reads_zone(from, to)),
     }
 }
@@ -134,6 +137,7 @@ pub(crate) fn convert(
     }
     Ok(match (from, to, &target) {
         (Void, ..) => new_null_array(&target, array.len()),
+        (Variant, ..) => crate::variant::cast(array, to, mode, zone)?,
         (Struct(from), Struct(to), ArrowType::Struct(fields)) => {
             let column = |(source, target): (Option<&Field>, &Field)| match source {
                 Some(source) => {

@@ -19,7 +19,7 @@ use deltaic_protocol::{DataType, Error, Result, bail, err};
 use crate::decimal;
 
 /// The most bytes of text or binary data in one array: Arrow's offsets have 32 bits.
-pub(crate) const MAX_ARRAY_BYTES: usize = i32::MAX as usize;
+const MAX_ARRAY_BYTES: usize = i32::MAX as usize;
 
 /// One value. Dates, timestamps and booleans are integers; decimals are unscaled.
 #[derive(Debug, Clone, PartialEq)]

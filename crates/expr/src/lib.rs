@@ -22,6 +22,7 @@ mod quotes;
 mod sql;
 mod tree;
 mod validate;
+pub mod variant;
 mod zone;
 
 pub use bind::Bound;

@@ -1,6 +1,8 @@
 //! Checks the SQL that a table's definition holds, before it goes into the log.
 
-use deltaic_protocol::{DataType, ErrorKind, Field, Result, ResultExt, Schema, TableConfig, bail};
+use deltaic_protocol::{
+    DataType, ErrorKind, Feature, Field, Result, ResultExt, Schema, TableConfig, bail,
+};
 
 use crate::Expr;
 
@@ -22,6 +24,9 @@ pub fn validate_changes(previous: Option<&TableConfig>, config: &TableConfig) ->
             validate_column(field, config).context(|| format!("column `{}`", field.name))?;
         }
     }
+    if config.is_active(Feature::IcebergCompatV3) {
+        schema.fields.iter().try_for_each(check_default_is_literal)?;
+    }
     for (name, sql) in config.properties().constraints() {
         if previous.is_none_or(|previous| {
             !previous.properties().constraints().any(|old| old == (name, sql))
@@ -30,6 +35,18 @@ pub fn validate_changes(previous: Option<&TableConfig>, config: &TableConfig) ->
                 .and_then(|check| check.at_time(0).bind_predicate(schema))
                 .context(|| format!("constraint {name}"))?;
         }
+    }
+    Ok(())
+}
+
+fn check_default_is_literal(field: &Field) -> Result<()> {
+    let Some(sql) = field.default_expression() else { return Ok(()) };
+    if !matches!(Expr::parse(sql)?, Expr::Literal(_) | Expr::DoubleQuoted(_)) {
+        let name = &field.name;
+        bail!(
+            InvalidInput,
+            "icebergCompatV3 allows only a literal as the default of `{name}`, not {sql}"
+        );
     }
     Ok(())
 }

@@ -4,4 +4,5 @@ pub mod writer;
 
 pub mod deletion_vector;
 pub mod reader;
+pub mod shredding;
 pub mod variant;

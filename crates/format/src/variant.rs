@@ -4,7 +4,6 @@
 //! extension name `arrow.parquet.variant`.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -14,10 +13,11 @@ use arrow::array::{
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use arrow::error::ArrowError;
+use deltaic_expr::variant::{parse, write_json};
 use deltaic_protocol::{Error, Result, bail, err, is_variant};
-use parquet_variant::{MAX_NESTING_DEPTH, Variant, VariantBuilder};
+use parquet_variant::VariantBuilder;
 use parquet_variant_compute::{VariantArray, unshred_variant};
-use parquet_variant_json::{JsonToVariant, VariantToJson};
+use parquet_variant_json::JsonToVariant;
 
 use crate::reader::guarded;
 
@@ -129,60 +129,6 @@ pub fn to_json(variants: &dyn Array) -> Result<StringArray> {
         }
         Ok(texts.finish())
     })
-}
-
-/// Spark orders an object's keys by UTF-16, which the check of their order takes for damage. Such
-/// a value is checked only as it is walked.
-fn parse<'a>(metadata: &'a [u8], value: &'a [u8]) -> Result<Variant<'a, 'a>, ArrowError> {
-    match Variant::try_new(metadata, value) {
-        Err(error) if error.to_string().contains("not sorted") => Ok(Variant::new(metadata, value)),
-        checked => checked,
-    }
-}
-
-/// Values that JSON cannot express become strings, spelled as Spark spells them.
-fn write_json(variant: &Variant, depth: usize, out: &mut Vec<u8>) -> Result<(), ArrowError> {
-    if depth > MAX_NESTING_DEPTH || out.len() > i32::MAX as usize {
-        return Err(ArrowError::JsonError("it is too deep or too long".into()));
-    }
-    match variant {
-        Variant::Object(object) => {
-            out.push(b'{');
-            for (place, (name, value)) in object.iter().enumerate() {
-                out.extend((place > 0).then_some(b','));
-                Variant::String(name).to_json(out)?;
-                out.push(b':');
-                write_json(&value, depth + 1, out)?;
-            }
-            out.push(b'}');
-        }
-        Variant::List(list) => {
-            out.push(b'[');
-            for (place, value) in list.iter().enumerate() {
-                out.extend((place > 0).then_some(b','));
-                write_json(&value, depth + 1, out)?;
-            }
-            out.push(b']');
-        }
-        Variant::Float(x) if !x.is_finite() => {
-            write_json(&Variant::Double((*x).into()), depth, out)?
-        }
-        Variant::Double(x) if x.is_nan() => out.extend(b"\"NaN\""),
-        Variant::Double(f64::INFINITY) => out.extend(b"\"Infinity\""),
-        Variant::Double(f64::NEG_INFINITY) => out.extend(b"\"-Infinity\""),
-        Variant::TimestampMicros(at) | Variant::TimestampNanos(at) => {
-            write!(out, "\"{}+00:00\"", without_trailing_zeros(&at.naive_utc().to_string()))?;
-        }
-        Variant::TimestampNtzMicros(at) | Variant::TimestampNtzNanos(at) => {
-            write!(out, "\"{}\"", without_trailing_zeros(&at.to_string()))?;
-        }
-        other => other.to_json(out)?,
-    }
-    Ok(())
-}
-
-fn without_trailing_zeros(time: &str) -> &str {
-    if time.contains('.') { time.trim_end_matches('0') } else { time }
 }
 
 /// The field with JSON text in place of every variant, at any depth, marked `delta.type = variant`.

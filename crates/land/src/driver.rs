@@ -111,7 +111,7 @@ impl<'a> Driver<'a> {
                 self.log.store()
             );
         }
-        if base.is_none() {
+        if base.is_none() && !self.operation.adopts_files() {
             warn_of_data_files(self.log.store()).await;
         }
         loop {
@@ -193,7 +193,7 @@ impl<'a> Driver<'a> {
             let Some(first) = &mut first else {
                 match &reset {
                     Some(reset) => reset.check_may_delete().await?,
-                    None => check_holds_nothing_else(self.log.store()).await?,
+                    None => check_holds_nothing_else(self.log.store(), "reset").await?,
                 }
                 first = Some(self.stage(None).await?);
                 // That may have taken long, so the table is looked at again.

@@ -68,13 +68,13 @@ pub(crate) async fn warn_of_data_files(store: &TableStore) {
     }
 }
 
-/// Refuses to reset a folder that has files and no log.
-pub async fn check_holds_nothing_else(store: &TableStore) -> Result<()> {
+/// Refuses to `verb` a folder that has files and no log.
+pub async fn check_holds_nothing_else(store: &TableStore, verb: &str) -> Result<()> {
     let mut foreign = store.list_all("").try_filter(|file| future::ready(is_foreign(&file.key)));
     if let Some(file) = foreign.try_next().await? {
         bail!(
             InvalidInput,
-            "{store} is not a Delta table, and holds other files such as {}; reset only replaces \
+            "{store} is not a Delta table, and holds other files such as {}; {verb} only replaces \
              a table or fills an empty folder",
             file.key
         );

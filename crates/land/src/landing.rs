@@ -117,6 +117,11 @@ impl Landing {
         Self { options, ..Self::default() }
     }
 
+    /// For the commits that follow this one in an operation of several.
+    pub fn for_later_commits(&self) -> Self {
+        Self::new(CommitOptions { if_version: None, ..self.options.clone() })
+    }
+
     /// Adds a writer's position, in place of any that it has for that writer.
     pub fn set_epoch(&mut self, epoch: Epoch) {
         self.epochs.retain(|other| other.writer_id != epoch.writer_id);

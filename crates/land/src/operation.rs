@@ -26,6 +26,11 @@ pub trait Operation: Send {
     ) -> Result<Rebase> {
         Ok(Rebase::Redo)
     }
+
+    /// Whether a table that it creates has the data files that are in the folder already.
+    fn adopts_files(&self) -> bool {
+        false
+    }
 }
 
 /// The snapshot for an operation that needs a table, which deltaic must be able to write.

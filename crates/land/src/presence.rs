@@ -2,6 +2,7 @@
 //!
 //! Vacuum deletes a file that no version names once it is as old as the table's retention, and it
 //! may have decided so a while ago. Seeing such a file proves nothing, so the commit names a copy.
+//! The same goes for a file that was there when a purge began.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -17,7 +18,9 @@ use crate::files::{NewFiles, key_of, vector_key_of};
 use crate::state_name::{self, state_file_named_by};
 
 const LOOKS_IN_FLIGHT: usize = 32;
-const COPY_CHUNK_BYTES: u64 = 8 << 20;
+
+/// How far the clocks of a writer and of a purge may differ.
+const CLOCK_SKEW_MS: i64 = 60 * 60 * 1000;
 
 /// A table that keeps files for less than this has given up on vacuum beside writers: a copy would
 /// be no safer than its original.
@@ -73,11 +76,16 @@ pub(crate) async fn secure(
     let is_of_unknown_age = oldest_ms == i64::MIN;
     let guarded = retention.filter(|retention| *retention >= SHORTEST_SAFE_RETENTION);
 
-    if is_of_unknown_age || retention.is_some_and(|retention| age >= retention / 2) {
+    let purged_ms = table.and_then(Snapshot::purged_until_ms);
+    let may_be_purged = purged_ms.is_some_and(|time_ms| oldest_ms <= time_ms + CLOCK_SKEW_MS);
+
+    if is_of_unknown_age || may_be_purged || retention.is_some_and(|retention| age >= retention / 2)
+    {
         let mut expiring = Vec::new();
         oldest_ms = now_ms;
         for file in look_at(store, files.named_by(&transaction.actions)).await? {
             match guarded {
+                _ if Some(file.modified_ms) <= purged_ms => expiring.push(file),
                 Some(retention) if safe_until_ms(file.modified_ms, retention) <= now_ms => {
                     expiring.push(file);
                 }
@@ -100,7 +108,7 @@ async fn look_at(store: &TableStore, keys: BTreeSet<String>) -> Result<Vec<FileM
 fn gone(store: &TableStore, key: &str) -> Error {
     err!(
         NotFound,
-        "{store}/{key} was written for this commit and is gone, perhaps vacuumed; nothing was \
+        "{store}/{key} was written for this commit and is gone, perhaps vacuumed or purged; nothing was \
          committed, so write the rows again"
     )
 }
@@ -123,11 +131,11 @@ async fn name_copies(
     files.add_keys(copy_keys.values().cloned());
     for original in &originals {
         let Some(key) = copy_keys.get(&original.key) else { continue };
-        match copy(store, original, key).await {
+        match store.copy_from(&store.file_at(&original.key, Some(original.size))?, key).await {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Err(gone(store, &original.key));
             }
-            copied => copied?,
+            copied => _ = copied?,
         }
     }
     Ok(())
@@ -170,21 +178,4 @@ fn parquet_key_beside(key: &str, id: Uuid) -> String {
     let kind = name.split('-').next().unwrap_or_default();
     let extensions = name.split_once('.').map_or("parquet", |(_, extensions)| extensions);
     format!("{directory}{kind}-{id}.{extensions}")
-}
-
-async fn copy(store: &TableStore, original: &FileMeta, key: &str) -> Result<()> {
-    let source = store.file_at(&original.key, Some(original.size))?;
-    let mut upload = store.upload(key);
-    let fill = async {
-        for start in (0..original.size).step_by(COPY_CHUNK_BYTES as usize) {
-            let end = original.size.min(start + COPY_CHUNK_BYTES);
-            upload.write(source.get_range(start..end).await?).await?;
-        }
-        Ok(())
-    };
-    if let Err(error) = fill.await {
-        upload.abort().await;
-        return Err(error);
-    }
-    upload.finish().await.map(drop)
 }

@@ -10,6 +10,10 @@ pub(crate) fn app_id(state_name: &str) -> String {
     format!("{APP_ID_PREFIX}{state_name}")
 }
 
+pub(crate) fn name_in(app_id: &str) -> Option<&str> {
+    app_id.strip_prefix(APP_ID_PREFIX)
+}
+
 /// A number for a new file. It is never negative, which not every engine would take in a `txn`.
 pub(crate) fn file_number(random: u64) -> i64 {
     (random >> 1).cast_signed()

@@ -50,14 +50,34 @@ pub(crate) async fn clean_up_if_due(snapshot: &Snapshot) -> Result<Snapshot> {
 
 /// Deletes expired commits, checksums, checkpoints, compaction files and sidecars.
 pub async fn clean_up(snapshot: &Snapshot) -> Result<Cleaned> {
-    let (store, config) = (snapshot.store(), snapshot.config());
-    config.check_writable()?;
+    let properties = snapshot.config().properties();
+    let for_checkpoints = properties.interval(keys::CHECKPOINT_RETENTION)?;
+    let retention = properties.log_retention()?.max(for_checkpoints.unwrap_or_default());
+    clean_up_older_than(snapshot, retention).await
+}
+
+/// [`clean_up`], with another retention than the table's.
+pub async fn clean_up_older_than(snapshot: &Snapshot, retention: Duration) -> Result<Cleaned> {
+    delete_before(snapshot, snapshot.ms_ago(retention), snapshot.ms_ago(2 * DAY)).await
+}
+
+/// Deletes all of the log before the checkpoint of `snapshot`, whatever its age.
+pub async fn delete_history(snapshot: &Snapshot) -> Result<Cleaned> {
+    let purged_ms = snapshot.purged_until_ms().map_or(i64::MIN, |time_ms| time_ms + 1);
+    let cleaned = delete_before(snapshot, i64::MAX, purged_ms).await?;
+    if *snapshot.versions().await?.start() < snapshot.version() {
+        bail!(Corrupt, "the checkpoint of version {} cannot be read", snapshot.version());
+    }
+    Ok(cleaned)
+}
+
+/// A sidecar that is older than `settled_ms` belongs to no checkpoint that is being written.
+async fn delete_before(snapshot: &Snapshot, cut_off_ms: i64, settled_ms: i64) -> Result<Cleaned> {
+    let store = snapshot.store();
+    snapshot.config().check_writable()?;
     if snapshot.is_catalog_managed() {
         bail!(Unsupported, "only its catalog may clean up the log of a catalog-managed table");
     }
-    let for_checkpoints = config.properties().interval(keys::CHECKPOINT_RETENTION)?;
-    let retention = config.properties().log_retention()?.max(for_checkpoints.unwrap_or_default());
-    let cut_off_ms = snapshot.ms_ago(retention);
     let listing = Listing::read_sifted(store, 0, None, Needed::AllCheckpoints).await?;
     if listing.retired.contains(snapshot.table_id()) {
         bail!(Conflict, "the table was reset after version {} was read", snapshot.version());
@@ -84,7 +104,7 @@ pub async fn clean_up(snapshot: &Snapshot) -> Result<Cleaned> {
     others.extend(staged.iter().filter(is_covered));
     cleaned.delete(snapshot, others).await?;
 
-    let sidecars = unused_sidecars(snapshot, remaining).await?;
+    let sidecars = unused_sidecars(snapshot, remaining, settled_ms).await?;
     cleaned.delete(snapshot, sidecars.iter().collect()).await?;
     Ok(cleaned)
 }
@@ -123,9 +143,12 @@ async fn first_kept_version(
 }
 
 /// Sidecars that no checkpoint names, and that are too old to belong to one being written.
-async fn unused_sidecars(snapshot: &Snapshot, kept: Vec<&Checkpoint>) -> Result<Vec<FileMeta>> {
+async fn unused_sidecars(
+    snapshot: &Snapshot,
+    kept: Vec<&Checkpoint>,
+    settled_ms: i64,
+) -> Result<Vec<FileMeta>> {
     let mut sidecars = snapshot.store().list_dir_after(SIDECAR_DIRECTORY, "").await?;
-    let settled_ms = snapshot.ms_ago(2 * DAY);
     sidecars.retain(|file| file.modified_ms < settled_ms);
     for checkpoint in kept {
         if sidecars.is_empty() {

@@ -19,6 +19,9 @@ use crate::listing::CatalogTail;
 use crate::name::commit_key;
 use crate::retired::Retired;
 
+/// The application id whose version is [`Snapshot::purged_until_ms`].
+pub const PURGE_FENCE: &str = "deltaic#purge";
+
 /// A commit of up to this size is recognised by its bytes, a larger one by its size.
 const MAX_COMPARED_BYTES: u64 = 256 << 10;
 
@@ -123,6 +126,11 @@ impl Snapshot {
     /// The time that its commit states, on a table with in-commit timestamps.
     pub fn in_commit_timestamp(&self) -> Option<i64> {
         self.0.header.in_commit_timestamp
+    }
+
+    /// The last purge has erased, or is erasing, every unused file of this time or before.
+    pub fn purged_until_ms(&self) -> Option<i64> {
+        self.txn(PURGE_FENCE).map(|txn| txn.version)
     }
 
     /// The newest transaction of an application, unless the table's retention has expired it.

@@ -17,6 +17,7 @@ use deltaic_protocol::{
     ResultExt, Schema, TableConfig, Version, bail, keys, remedy,
 };
 use futures::TryStreamExt;
+use twox_hash::XxHash3_128;
 
 use crate::clustering;
 use crate::row_counts::with_row_counts;
@@ -80,6 +81,9 @@ async fn transaction(
     target: &Snapshot,
     force: bool,
 ) -> Result<(Transaction, Restored, Option<i64>)> {
+    if current.purged_until_ms() != target.purged_until_ms() {
+        bail!(NotFound, "a purge has erased it, or is doing so; choose a later version");
+    }
     let config = restored_config(current, target)?;
     let mut transaction = Transaction::new("RESTORE");
     transaction.parameters.insert("version".into(), target.version().to_string());
@@ -91,32 +95,8 @@ async fn transaction(
         transaction.actions.push(clustering::domain(&clustered).into());
     }
 
-    let (mut leaving, mut batches) = (HashMap::new(), current.files(None));
-    while let Some(files) = batches.try_next().await? {
-        leaving.extend(files.into_iter().map(|file| (file.key(), file)));
-    }
-    let (mut returning, mut files_after, mut bytes_after) = (Vec::new(), 0, 0);
-    let mut batches = target.files(None);
-    while let Some(files) = batches.try_next().await? {
-        for file in files {
-            (files_after, bytes_after) = (files_after + 1, bytes_after + file.size);
-            match leaving.remove(&file.key()) {
-                None => returning.push(Add { data_change: true, ..file }),
-                // The file lost its ids while row tracking was suspended.
-                Some(live)
-                    if live.base_row_id.is_none() && config.is_active(Feature::RowTracking) =>
-                {
-                    bail!(
-                        InvalidInput,
-                        "it tracks rows, and {} has no row ids now; set {} to true first",
-                        file.path,
-                        keys::ENABLE_ROW_TRACKING
-                    );
-                }
-                Some(_) => {}
-            }
-        }
-    }
+    let Difference { leaving, mut returning, files_after, bytes_after } =
+        Difference::between(current, target, &config).await?;
     check_present(current, &returning).await?;
     let safe_until_ms = if force { None } else { check_kept(current, &returning).await? };
     if config.assigns_row_ids() && returning.iter().any(|file| file.base_row_id.is_none()) {
@@ -145,6 +125,62 @@ async fn transaction(
     transaction.actions.extend(leaving.iter().map(|file| file.to_remove(now_ms, true).into()));
     transaction.actions.extend(returning.into_iter().map(Into::into));
     Ok((transaction, restored, safe_until_ms))
+}
+
+/// What takes the files of one version to those of another.
+#[derive(Default)]
+struct Difference {
+    leaving: HashMap<FileKey, Add>,
+    returning: Vec<Add>,
+    files_after: u64,
+    bytes_after: u64,
+}
+
+impl Difference {
+    /// Of the files that stay, only a hash is held.
+    async fn between(current: &Snapshot, target: &Snapshot, config: &TableConfig) -> Result<Self> {
+        let mut difference = Self::default();
+        // By the hash of each live file that the target is not seen to have, whether it has row ids.
+        let mut unmatched = HashMap::new();
+        let mut batches = current.files(None);
+        while let Some(files) = batches.try_next().await? {
+            unmatched.extend(files.iter().map(|file| (hash_of(file), file.base_row_id.is_some())));
+        }
+
+        let mut batches = target.files(None);
+        while let Some(files) = batches.try_next().await? {
+            for file in files {
+                difference.files_after += 1;
+                difference.bytes_after += file.size;
+                match unmatched.remove(&hash_of(&file)) {
+                    None => difference.returning.push(Add { data_change: true, ..file }),
+                    // The file lost its ids while row tracking was suspended.
+                    Some(false) if config.is_active(Feature::RowTracking) => bail!(
+                        InvalidInput,
+                        "it tracks rows, and {} has no row ids now; set {} to true first",
+                        file.path,
+                        keys::ENABLE_ROW_TRACKING
+                    ),
+                    Some(_) => {}
+                }
+            }
+        }
+
+        let mut batches = current.files(None);
+        while difference.leaving.len() < unmatched.len()
+            && let Some(files) = batches.try_next().await?
+        {
+            let leaving = files.into_iter().filter(|file| unmatched.contains_key(&hash_of(file)));
+            difference.leaving.extend(leaving.map(|file| (file.key(), file)));
+        }
+        Ok(difference)
+    }
+}
+
+fn hash_of(file: &Add) -> [u8; 16] {
+    let FileKey { path, deletion_vector } = file.key();
+    let text = format!("{path}\0{}", deletion_vector.unwrap_or_default());
+    XxHash3_128::oneshot(text.as_bytes()).to_le_bytes()
 }
 
 fn restored_config(current: &Snapshot, target: &Snapshot) -> Result<TableConfig> {
@@ -210,7 +246,7 @@ fn paths_of(path: &LogPath, vector: Option<&DeletionVector>) -> Result<Vec<LogPa
 async fn check_present(snapshot: &Snapshot, files: &[Add]) -> Result<()> {
     let mut paths = Vec::new();
     for file in files {
-        paths.extend(paths_of(&file.path, file.deletion_vector.as_ref())?);
+        paths.extend(file.paths()?);
     }
     paths.sort_by(|a, b| a.as_uri().cmp(b.as_uri()));
     paths.dedup();
@@ -228,7 +264,7 @@ async fn check_kept(current: &Snapshot, files: &[Add]) -> Result<Option<i64>> {
     // For each file inside the table, when it was last in use. Vacuum takes no other.
     let mut used_ms = HashMap::new();
     for file in files {
-        for path in paths_of(&file.path, file.deletion_vector.as_ref())? {
+        for path in file.paths()? {
             used_ms.extend(store.key_of(&path)?.map(|key| (key, i64::MIN)));
         }
     }

@@ -1,9 +1,9 @@
-//! Row counts for files whose statistics lack them, which row tracking cannot do without.
+//! The row counts of files, which row tracking cannot do without and a rewrite must keep.
 
 use std::sync::Arc;
 
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Add, Result};
+use deltaic_protocol::{Add, Result, bail, remedy};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -30,4 +30,20 @@ pub(crate) async fn with_row_counts(snapshot: &Snapshot, files: Vec<Add>) -> Res
         }
     };
     stream::iter(files).map(count).buffered(CONCURRENT_REQUESTS).try_collect().await
+}
+
+/// A rewrite must hold exactly the rows that the log says its files have.
+pub(crate) fn check_rewritten_rows(files: &[Add], written: u64) -> Result<()> {
+    let live = |file: &Add| file.num_records()?.checked_sub(file.deleted_records());
+    match files.iter().map(live).sum::<Option<u64>>() {
+        Some(logged) if logged != written => bail!(
+            Corrupt,
+            "{} and {} more files hold {written} rows where the log says {logged}; nothing was \
+             changed, and verifying the table with {} shows which file is at fault",
+            files[0].path,
+            files.len() - 1,
+            remedy!(data(true))
+        ),
+        _ => Ok(()),
+    }
 }

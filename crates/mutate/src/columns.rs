@@ -38,8 +38,13 @@ pub(crate) fn column<'a>(batch: &'a RecordBatch, name: &str) -> Result<&'a Array
 
 /// The named columns, in that order.
 pub(crate) fn select(batch: &RecordBatch, names: &[String]) -> Result<RecordBatch> {
-    let columns: Result<Vec<_>> =
-        names.iter().map(|name| Ok((name.clone(), column(batch, name)?.clone()))).collect();
+    let find = |(place, name): (usize, &String)| {
+        let is_in_place =
+            batch.schema_ref().fields().get(place).is_some_and(|it| it.name() == name);
+        let found = if is_in_place { batch.column(place) } else { column(batch, name)? };
+        Ok((name.clone(), found.clone()))
+    };
+    let columns: Result<Vec<_>> = names.iter().enumerate().map(find).collect();
     batch_of(columns?, batch.num_rows())
 }
 

@@ -33,8 +33,8 @@ pub struct FeatureInfo {
     pub legacy_writer: Option<i32>,
     /// The boolean property that turns it on.
     pub property: Option<&'static str>,
-    /// The feature that it builds on.
-    pub requires: Option<Feature>,
+    /// The features that it builds on.
+    pub requires: &'static [Feature],
     /// How far deltaic supports it.
     pub support: Support,
 }
@@ -65,7 +65,7 @@ const WRITER_ONLY: FeatureInfo = FeatureInfo {
     reader: false,
     legacy_writer: None,
     property: None,
-    requires: None,
+    requires: &[],
     support: Support::Full,
 };
 
@@ -80,21 +80,23 @@ features! {
     AllowColumnDefaults ["allowColumnDefaults"] {}
     DeletionVectors ["deletionVectors"] { reader: true, property: Some(keys::ENABLE_DELETION_VECTORS) }
     DomainMetadata ["domainMetadata"] {}
-    RowTracking ["rowTracking"] { property: Some(keys::ENABLE_ROW_TRACKING), requires: Some(Feature::DomainMetadata) }
+    RowTracking ["rowTracking"] { property: Some(keys::ENABLE_ROW_TRACKING), requires: &[Feature::DomainMetadata] }
     TimestampNtz ["timestampNtz"] { reader: true }
     V2Checkpoint ["v2Checkpoint"] { reader: true }
-    Clustering ["clustering"] { requires: Some(Feature::DomainMetadata) }
+    Clustering ["clustering"] { requires: &[Feature::DomainMetadata] }
     VacuumProtocolCheck ["vacuumProtocolCheck"] { reader: true }
     InCommitTimestamp ["inCommitTimestamp"] { property: Some(keys::ENABLE_IN_COMMIT_TIMESTAMPS) }
     TypeWidening ["typeWidening", "typeWidening-preview"] { reader: true, property: Some(keys::ENABLE_TYPE_WIDENING) }
     VariantType ["variantType", "variantType-preview"] { reader: true }
-    VariantShredding ["variantShredding", "variantShredding-preview"] { reader: true, property: Some(keys::ENABLE_VARIANT_SHREDDING), requires: Some(Feature::VariantType) }
-    IcebergCompatV1 ["icebergCompatV1"] { property: Some(keys::ENABLE_ICEBERG_COMPAT_V1), requires: Some(Feature::ColumnMapping) }
-    IcebergCompatV2 ["icebergCompatV2"] { property: Some(keys::ENABLE_ICEBERG_COMPAT_V2), requires: Some(Feature::ColumnMapping) }
+    VariantShredding ["variantShredding", "variantShredding-preview"] { reader: true, property: Some(keys::ENABLE_VARIANT_SHREDDING), requires: &[Feature::VariantType] }
+    IcebergCompatV1 ["icebergCompatV1"] { property: Some(keys::ENABLE_ICEBERG_COMPAT_V1), requires: &[Feature::ColumnMapping] }
+    IcebergCompatV2 ["icebergCompatV2"] { property: Some(keys::ENABLE_ICEBERG_COMPAT_V2), requires: &[Feature::ColumnMapping] }
+    IcebergCompatV3 ["icebergCompatV3"] { property: Some(keys::ENABLE_ICEBERG_COMPAT_V3), requires: &[Feature::ColumnMapping, Feature::RowTracking] }
+    Geospatial ["geospatial", "geospatial-dev"] { reader: true }
     MaterializePartitionColumns ["materializePartitionColumns"] { property: Some(keys::ENABLE_MATERIALIZE_PARTITION_COLUMNS) }
     CheckpointProtection ["checkpointProtection"] {}
-    CatalogManaged ["catalogManaged", "catalogOwned-preview"] { reader: true, requires: Some(Feature::InCommitTimestamp) }
-    Collations ["collations", "collations-preview"] { requires: Some(Feature::DomainMetadata), support: Support::ReadOnly }
+    CatalogManaged ["catalogManaged", "catalogOwned-preview"] { reader: true, requires: &[Feature::InCommitTimestamp] }
+    Collations ["collations", "collations-preview"] { requires: &[Feature::DomainMetadata], support: Support::ReadOnly }
 }
 
 impl Feature {
@@ -187,9 +189,7 @@ impl Protocol {
     /// Adds a feature and what it builds on, by the least change that keeps all the others.
     pub fn add_feature(&mut self, feature: Feature) {
         let info = feature.info();
-        if let Some(required) = info.requires {
-            self.add_feature(required);
-        }
+        info.requires.iter().for_each(|required| self.add_feature(*required));
         if self.supports(feature) {
             return;
         }
@@ -208,6 +208,32 @@ impl Protocol {
                 None => self.raise_to(info.legacy_writer.map_or(READER_LISTS, |_| 2), 1),
             }
         }
+    }
+
+    /// Takes a feature out, and lowers the versions as far as the others allow.
+    pub fn remove_feature(&mut self, feature: Feature) {
+        let mut names = self.feature_names();
+        names.retain(|name| Feature::from_name(name) != Some(feature));
+        let is_for_readers = |name: &String| match Feature::from_name(name) {
+            Some(known) => known.info().reader,
+            None => self.reader_features.iter().flatten().any(|listed| listed == name),
+        };
+        let for_readers: Vec<_> =
+            names.iter().filter(|name| is_for_readers(name)).cloned().collect();
+        self.min_reader_version = match &for_readers[..] {
+            [] => 1,
+            [only] if only == Feature::ColumnMapping.name() => 2,
+            _ => READER_LISTS,
+        };
+        self.reader_features = (self.min_reader_version == READER_LISTS).then_some(for_readers);
+        self.writer_features = None;
+        for version in 1..WRITER_LISTS {
+            self.min_writer_version = version;
+            if self.reader_features.is_none() && self.feature_names() == names {
+                return;
+            }
+        }
+        (self.min_writer_version, self.writer_features) = (WRITER_LISTS, Some(names));
     }
 
     /// Raises the versions to at least these, spelling out the features once a version lists them.

@@ -34,7 +34,7 @@ pub use remedy::{Remedy, word_remedies};
 pub use scalar::Scalar;
 pub use schema::{
     ColumnPath, DataType, Extension, FIELD_ID_KEY, Field, Identity, MAX_COLUMNS, MAX_SCHEMA_DEPTH,
-    Schema, field_keys, is_variant, same_name,
+    Schema, Spatial, field_keys, is_variant, same_name,
 };
 pub use stored::FormatVersion;
 

@@ -72,6 +72,7 @@ properties! {
     ENABLE_FULL_RETENTION_ROLLBACK = "delta.enableFullRetentionRollback": Kind::Flag;
     ENABLE_ICEBERG_COMPAT_V1 = "delta.enableIcebergCompatV1": Kind::Flag;
     ENABLE_ICEBERG_COMPAT_V2 = "delta.enableIcebergCompatV2": Kind::Flag;
+    ENABLE_ICEBERG_COMPAT_V3 = "delta.enableIcebergCompatV3": Kind::Flag;
     ENABLE_IN_COMMIT_TIMESTAMPS = "delta.enableInCommitTimestamps": Kind::Flag;
     ENABLE_MATERIALIZE_PARTITION_COLUMNS = "delta.enableMaterializePartitionColumnsFeature": Kind::Flag;
     ENABLE_ROW_TRACKING = "delta.enableRowTracking": Kind::Flag;

@@ -24,6 +24,8 @@ pub struct Options {
     filter: Option<String>,
     limit: Option<u64>,
     variants_as_json: bool,
+    #[serde(default)]
+    string_views: bool,
 }
 
 /// What can be scanned any number of times: a snapshot, a range of changes, a shared table.
@@ -47,6 +49,7 @@ impl Scan {
             .set(options.columns, deltaic::Scan::columns)
             .set(options.filter, deltaic::Scan::filter)
             .set(options.limit, deltaic::Scan::limit)
+            .string_views(options.string_views)
             .variants_as_json(options.variants_as_json))
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Bound::{Included, Unbounded};
 use std::time::Duration;
 
 use deltaic::{
-    Columns, Context, ContextBuilder, Create, Credentials, Error, ErrorKind, Optimize, Result,
-    StorageOptions, TableBuilder, Vacuum,
+    CloneTo, Columns, Context, ContextBuilder, Convert, Create, Credentials, Error, ErrorKind,
+    Optimize, Result, StorageOptions, TableBuilder, Vacuum,
 };
 use futures::{StreamExt, TryStreamExt};
 use pyo3::prelude::*;
@@ -307,6 +307,41 @@ impl Table {
     ) -> PyResult<String> {
         let restore = self.inner()?.restore(version).force(force);
         report(py, with_commit!(restore, commit.0).into_future())
+    }
+
+    fn convert(
+        &self,
+        py: Python<'_>,
+        partition_schema: Option<String>,
+        properties: BTreeMap<String, String>,
+        commit: Json<Commit>,
+    ) -> PyResult<String> {
+        let mut convert = self.inner()?.convert().set(partition_schema, Convert::partition_schema);
+        for (key, value) in properties {
+            convert = convert.property(key, value);
+        }
+        report(py, with_commit!(convert, commit.0).into_future())
+    }
+
+    fn clone_to(
+        &self,
+        py: Python<'_>,
+        target: &Self,
+        version: Option<u64>,
+        shallow: bool,
+        force: bool,
+        commit: Json<Commit>,
+    ) -> PyResult<String> {
+        let clone = self.inner()?.clone_to(target.inner()?).set(version, CloneTo::version);
+        report(py, with_commit!(clone.shallow(shallow).force(force), commit.0).into_future())
+    }
+
+    fn purge(&self, py: Python<'_>, force: bool, commit: Json<Commit>) -> PyResult<String> {
+        report(py, with_commit!(self.inner()?.purge().force(force), commit.0).into_future())
+    }
+
+    fn repair(&self, py: Python<'_>, force: bool, commit: Json<Commit>) -> PyResult<String> {
+        report(py, with_commit!(self.inner()?.repair().force(force), commit.0).into_future())
     }
 
     fn alter(

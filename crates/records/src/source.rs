@@ -81,6 +81,11 @@ impl Source {
         })
     }
 
+    /// Has the first pass look at every record that can be read twice, so that it needs no restart.
+    pub fn thorough(self) -> Self {
+        Self { thorough: self.is_replayable(), ..self }
+    }
+
     /// How the input is to be read.
     pub fn options(&self) -> &Options {
         &self.settings.options

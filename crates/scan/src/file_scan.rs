@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter_record_batch;
+use arrow::compute::{cast, filter_record_batch};
+use arrow::datatypes::DataType;
 use deltaic_format::reader::{Decoding, Leaf, ParquetFile, Piece, Projection, Window};
 use deltaic_format::{deletion_vector, variant};
 use deltaic_protocol::{DeletionVector, Result, ResultExt, bail};
@@ -254,14 +255,23 @@ impl Part {
     }
 }
 
-/// Drops the columns that only the predicate named, filters, and turns variants into JSON.
+/// Drops the columns that only the predicate named, filters, computes paths, and turns variants into JSON.
 fn finish(plan: &Plan, batch: RecordBatch, must_filter: bool) -> Result<RecordBatch> {
-    let mut output = batch.project(&Vec::from_iter(0..plan.shape.schema.fields().len()))?;
+    let mut output = batch.project(&Vec::from_iter(0..plan.shape.output.schema.fields().len()))?;
     if let Some(filter) = plan.shape.filter.as_ref().filter(|_| must_filter) {
         output = filter_record_batch(&output, &filter.predicate.matches(&batch)?)?;
     }
-    let columns = output.columns().iter().zip(plan.shape.schema.fields());
-    let columns = columns.map(|(column, field)| variant::json_column(column, field.data_type()));
+    let columns = match &plan.shape.selection {
+        Some(selection) => {
+            selection.iter().map(|values| values.evaluate(&output)).collect::<Result<_>>()?
+        }
+        None => output.columns().to_vec(),
+    };
+    let columns = columns.iter().zip(plan.shape.schema.fields());
+    let columns = columns.map(|(column, field)| match field.data_type() {
+        DataType::Utf8View => Ok(cast(column, &DataType::Utf8View)?),
+        wanted => variant::json_column(column, wanted),
+    });
     let options = RecordBatchOptions::new().with_row_count(Some(output.num_rows()));
     Ok(RecordBatch::try_new_with_options(
         plan.shape.schema.clone(),

@@ -122,6 +122,25 @@ impl Layout {
         })
     }
 
+    /// Has the stored strings decoded as views, but for those of the columns in `kept`.
+    pub fn with_views_except(mut self, kept: &[String]) -> Self {
+        let owned = |schema: &SchemaRef| schema.fields().to_vec();
+        let (mut fields, mut physical, mut logical) =
+            (owned(&self.schema), owned(&self.physical), owned(&self.logical));
+        for (field, origin) in fields.iter_mut().zip(&self.origins) {
+            if let Origin::Stored(place) = *origin
+                && !kept.contains(field.name())
+            {
+                *field = as_view(field);
+                physical[place] = as_view(&physical[place]);
+                logical[place] = as_view(&logical[place]);
+            }
+        }
+        [self.schema, self.physical, self.logical] =
+            [fields, physical, logical].map(|fields| Arc::new(ArrowSchema::new(fields)));
+        self
+    }
+
     /// The stored columns of `file`, under their logical names.
     pub fn project(&self, file: &ParquetFile) -> Result<Projection> {
         Ok(file.project(self.physical.clone(), self.match_by)?.renamed(self.logical.clone()))
@@ -137,6 +156,14 @@ impl Layout {
         let target = ArrowSchema::new(vec![field.as_ref().clone().with_data_type(keyed)]);
         (field.data_type() == &ArrowType::Utf8)
             .then(|| file.project(Arc::new(target), self.match_by).ok())?
+    }
+}
+
+/// The field with views in place of strings, if it is one of strings.
+pub(crate) fn as_view(field: &FieldRef) -> FieldRef {
+    match field.data_type() {
+        ArrowType::Utf8 => Arc::new(field.as_ref().clone().with_data_type(ArrowType::Utf8View)),
+        _ => field.clone(),
     }
 }
 

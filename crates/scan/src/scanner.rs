@@ -30,7 +30,8 @@ const SMALL_LIMIT: u64 = 1000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ScanOptions {
-    /// Top-level columns in any letter case, and any of the protocol's `columns`. `None` is the table's.
+    /// Columns in any letter case, any of the protocol's `columns`, and expressions such as paths.
+    /// `None` is the table's columns.
     pub columns: Option<Vec<String>>,
     /// Return only the rows of which this is true.
     pub predicate: Option<Expr>,
@@ -40,6 +41,8 @@ pub struct ScanOptions {
     pub limit: Option<u64>,
     /// Return variants as JSON text.
     pub variant_json: bool,
+    /// Return top-level strings as views.
+    pub string_views: bool,
     /// Make every column nullable, so that files that break a NOT NULL can be read.
     pub all_nullable: bool,
     /// The tasks are those of the change feed, whose three columns follow the table's.

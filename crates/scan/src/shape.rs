@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
-use deltaic_expr::Expr;
+use deltaic_expr::{Bound, Expr};
 use deltaic_format::variant;
-use deltaic_protocol::{Result, Schema, TableConfig};
+use deltaic_protocol::{ColumnPath, Field, Result, Schema, TableConfig};
 use deltaic_stats::Pruner;
 
 use crate::ScanOptions;
 use crate::filter::Filter;
-use crate::layout::{Layout, change_columns, row_columns};
+use crate::layout::{Layout, as_view, change_columns, row_columns};
 use crate::prune::Skipper;
 
 /// The columns that a scan reads and returns, and its tests on rows and statistics.
 pub(crate) struct Shape {
-    /// The schema of the result: that of `output`, but for variants as JSON.
+    /// The schema of the result: that of `output` or of the `selection`, but for variants as JSON.
     pub schema: SchemaRef,
+    /// How the result's columns are computed from the output's, unless they are those.
+    pub selection: Option<Vec<Bound>>,
     pub output: Arc<Layout>,
     /// The output's columns, then those that only the predicate names.
     pub working: Arc<Layout>,
@@ -40,9 +42,32 @@ impl Shape {
         let asked = row_columns().into_iter().filter(|field| named.contains(&&field.name));
         available.fields.extend(asked.filter(|field| config.schema().field(&field.name).is_none()));
 
+        let selected = selection(&names, &available)?;
+        let mut result_schema = None;
+        if let Some(selected) = &selected {
+            let fields = names.iter().zip(selected).map(|(name, (_, values))| {
+                let name = available.field(name).map_or(name, |field| &field.name);
+                Field::new(name, values.data_type().to_nullable(), true)
+            });
+            result_schema = Some(Schema::new(fields).to_arrow());
+            names = top_level_names(
+                &Expr::And(selected.iter().map(|(e, _)| e.clone()).collect()),
+                &available,
+            )?;
+        }
+
         let layout =
             |names: &[String]| Layout::new(config, &available, names, options.all_nullable);
-        let output = Arc::new(layout(&names)?);
+        // Expressions take plain strings.
+        let computed_from = match &options.predicate {
+            Some(predicate) => top_level_names(predicate, &available)?,
+            None => Vec::new(),
+        };
+        let returned = |names: &[String]| match options.string_views && selected.is_none() {
+            true => Result::<_>::Ok(layout(names)?.with_views_except(&computed_from)),
+            false => layout(names),
+        };
+        let output = Arc::new(returned(&names)?);
         let mut filter = None;
         if let Some(predicate) = &options.predicate {
             let bound = predicate.bind_predicate(&available)?;
@@ -56,13 +81,42 @@ impl Shape {
             let layout = layout(&top_level_names(&condition, &available)?)?;
             skipper = Some(Skipper { pruner: Pruner::new(&condition, config)?, layout });
         }
-        let mut schema = output.schema.clone();
+        let mut schema = result_schema.unwrap_or_else(|| output.schema.clone());
+        if options.string_views {
+            schema =
+                Arc::new(ArrowSchema::new(schema.fields().iter().map(as_view).collect::<Vec<_>>()));
+        }
         if options.variant_json {
             let fields: Vec<_> = schema.fields().iter().map(variant::json_field).collect();
             schema = Arc::new(ArrowSchema::new(fields));
         }
-        Ok(Self { schema, output, working: Arc::new(layout(&names)?), filter, skipper })
+        let working = Arc::new(returned(&names)?);
+        let selection = selected.map(|all| all.into_iter().map(|(_, values)| values).collect());
+        Ok(Self { schema, selection, output, working, filter, skipper })
     }
+}
+
+/// What each of `names` stands for, if any is not the name of a column.
+fn selection(names: &[String], schema: &Schema) -> Result<Option<Vec<(Expr, Bound)>>> {
+    let is_in_place = |(place, name): (usize, &String)| {
+        schema.fields.get(place).is_some_and(|field| field.name == *name)
+            || schema.field(name).is_some()
+    };
+    if names.iter().enumerate().all(is_in_place) {
+        return Ok(None);
+    }
+    let select = |name: &String| {
+        let expression = match (schema.require(name), Expr::parse(name)) {
+            (Ok(_), _) => Expr::column(ColumnPath::new([name])),
+            // Another dialect's quoted name, or a number, is a mistake and no constant.
+            (Err(_), Ok(expression)) if !expression.columns().is_empty() => expression,
+            (Err(unknown), _) => return Err(unknown),
+        };
+        let values = expression.bind(schema)?;
+        let nullable = values.data_type().to_nullable();
+        Ok((expression, values.cast_to(&nullable)?))
+    };
+    names.iter().map(select).collect::<Result<_>>().map(Some)
 }
 
 /// The distinct columns that hold what `expr` names, as the schema spells them.

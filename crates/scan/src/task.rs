@@ -25,6 +25,9 @@ pub struct FileTask {
     pub rows: Option<RoaringTreemap>,
     /// Set for a task of the change feed.
     pub change: Option<Change>,
+    /// The file's statistics, for whoever plans the scan. They do not travel.
+    #[serde(skip)]
+    pub stats: Option<String>,
 }
 
 /// What a task of the change feed says of its rows.
@@ -78,13 +81,14 @@ impl From<&Add> for FileTask {
             default_row_commit_version: add.default_row_commit_version,
             rows: None,
             change: None,
+            stats: None,
         }
     }
 }
 
 impl From<Add> for FileTask {
-    fn from(add: Add) -> Self {
-        Self::from(&add)
+    fn from(mut add: Add) -> Self {
+        Self { stats: add.stats.take(), ..Self::from(&add) }
     }
 }
 

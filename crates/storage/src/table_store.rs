@@ -20,6 +20,8 @@ use crate::{
     Context, FileMeta, FileSource, RangeReader, StorageOptions, StoredFile, Upload, location,
 };
 
+const COPY_CHUNK_BYTES: u64 = 8 << 20;
+
 /// The files of one table. Keys are decoded paths relative to its root. Clones are cheap.
 ///
 /// Every write is atomic, and all but [`TableStore::put_hint`] are durable when they return.
@@ -195,6 +197,35 @@ impl TableStore {
     /// Starts a file that is written in pieces. A small one takes a single request.
     pub fn upload(&self, key: &str) -> Upload {
         Upload::new(self.path(key).map(|path| (self.backend().clone(), path)))
+    }
+
+    /// Stores the bytes of `source`, which may be in another store, at `key`. Returns their number.
+    pub async fn copy_from(&self, source: &StoredFile, key: &str) -> Result<u64> {
+        let size = source.size().await?;
+        let mut upload = self.upload(key);
+        let fill = async {
+            for start in (0..size).step_by(COPY_CHUNK_BYTES as usize) {
+                let end = size.min(start + COPY_CHUNK_BYTES);
+                upload.write(source.get_range(start..end).await?).await?;
+            }
+            Ok(())
+        };
+        if let Err(error) = fill.await {
+            upload.abort().await;
+            return Err(error);
+        }
+        upload.finish().await
+    }
+
+    /// How the log of another table names the file that this one calls `path`.
+    pub fn absolute(&self, path: &LogPath) -> Result<LogPath> {
+        Ok(LogPath::from_uri(match self.resolve(path)? {
+            Resolved::Relative(key) => {
+                let root = location::unsigned(self.url());
+                format!("{}/{}", root.trim_end_matches('/'), LogPath::from_relative(&key).as_uri())
+            }
+            Resolved::Absolute(url) => url.into(),
+        }))
     }
 
     /// A handle on the file that the log calls `path`, which may lie outside the table.

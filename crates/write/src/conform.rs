@@ -11,15 +11,15 @@ use arrow::datatypes::{
 };
 use deltaic_expr::{Bound, Comparison, Expr};
 use deltaic_protocol::{
-    ColumnPath, DataType, Field, Result, ResultExt, Schema, TableConfig, bail, columns,
+    ColumnPath, DataType, Feature, Field, Result, ResultExt, Schema, TableConfig, bail, columns,
 };
 
-use crate::Origin;
 use crate::cast::{cast_lossless, cast_to, position, require_values, unknown_column};
 use crate::identity::{IdentityMarks, Sequence};
 use crate::lengths::LengthLimit;
 use crate::rules::Rule;
 use crate::validate::{needs_validation, validate};
+use crate::{Origin, spatial};
 
 /// The columns that travel with a row but are not the table's.
 const HIDDEN: [(&str, DataType); 3] = [
@@ -69,6 +69,7 @@ impl Conformer {
         let looks_at_values = !rules.is_empty()
             || !lengths.is_empty()
             || fillers.iter().any(|filler| matches!(filler, Filler::Generated(_)))
+            || (origin != Origin::Table && config.supports(Feature::Geospatial))
             || (origin != Origin::Table
                 && fields.iter().any(|field| needs_validation(&field.data_type)));
         Ok(Self { config, origin, now_ms, fillers, rules, lengths, looks_at_values })
@@ -175,7 +176,7 @@ impl Conformer {
                     cast_to(array, &field.data_type, arrow)
                 }
                 (Some(array), _) => cast_to(array, &field.data_type, arrow)
-                    .and_then(|array| validate(&array, &field.data_type).map(|()| array)),
+                    .and_then(|array| self.validate(index, &array).map(|()| array)),
                 (None, Filler::Default(sql)) => self.default_values(sql, field, rows),
                 (None, _) => Ok(new_null_array(arrow, rows)),
             };
@@ -216,6 +217,13 @@ impl Conformer {
         self.rules.iter().try_for_each(|rule| rule.enforce(&batch))?;
         self.lengths.iter().try_for_each(|limit| limit.enforce(&batch))?;
         Ok(batch)
+    }
+
+    fn validate(&self, index: usize, array: &ArrayRef) -> Result<()> {
+        if self.config.supports(Feature::Geospatial) {
+            spatial::validate(self.config.physical_schema().field(index), array)?;
+        }
+        validate(array, &self.config.schema().fields[index].data_type)
     }
 
     /// A default is bound only when it is needed, so one that we cannot evaluate blocks no other write.

@@ -51,10 +51,14 @@ impl Engine {
         options: &WriteOptions,
         conformer: &Arc<Conformer>,
         row_ids: bool,
+        sample: Option<&RecordBatch>,
     ) -> Result<Self> {
         let memory = options.memory.unwrap_or(store.context().memory_budget());
-        let layout = Layout::new(config, options.change_data, row_ids)?;
-        let encoding = EncodeOptions::for_table(config)?;
+        let layout = Layout::new(config, options.change_data, row_ids, sample)?;
+        let encoding = EncodeOptions {
+            mark_variants: layout.is_shredded(),
+            ..EncodeOptions::for_table(config)?
+        };
         let encoding = if options.favours_size { encoding.favouring_size() } else { encoding };
         let encoder = Encoder::new(layout.schema.clone(), &encoding)?;
         let target_size = match options.target_file_size {
@@ -147,7 +151,10 @@ impl Engine {
             (std::mem::take(&mut self.staged), std::mem::take(&mut self.staged_bytes));
         let is_free = match staged.as_slice() {
             [] => return,
-            [only] => !self.destination.layout.is_partitioned() && self.conformer.is_free(only),
+            [only] => {
+                let layout = &self.destination.layout;
+                !layout.is_partitioned() && !layout.is_shredded() && self.conformer.is_free(only)
+            }
             _ => false,
         };
         let (conformer, destination) = (self.conformer.clone(), self.destination.clone());

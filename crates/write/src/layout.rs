@@ -1,18 +1,27 @@
 //! Which columns a file has, under which names, and how a table's batch becomes them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array,
 };
 use arrow::datatypes::{DataType as Arrow, Field, FieldRef, Schema, SchemaRef};
-use deltaic_protocol::{Result, ResultExt, TableConfig, bail, columns, keys};
+use deltaic_format::shredding::Shredding;
+use deltaic_protocol::{
+    DataType, FIELD_ID_KEY, Feature, Result, ResultExt, TableConfig, bail, columns, keys,
+};
 
+use crate::cast::{cast_lossless, position};
 use crate::conform::batch_of;
+
+/// The first rows of a writer, which decide how its variants are shredded.
+const SAMPLED_ROWS: usize = 4096;
 
 /// Where a file's column comes from.
 enum Source {
     Table(usize),
+    Shredded(usize, Shredding),
     Hidden(&'static str),
 }
 
@@ -30,7 +39,13 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub fn new(config: &TableConfig, change_data: bool, row_ids: bool) -> Result<Self> {
+    /// Where the table shreds variants, `sample` decides how.
+    pub fn new(
+        config: &TableConfig,
+        change_data: bool,
+        row_ids: bool,
+        sample: Option<&RecordBatch>,
+    ) -> Result<Self> {
         let (logical, physical) = (&config.schema().fields, config.physical_schema());
         let partition_columns: Vec<_> = config
             .partition_indices()
@@ -51,7 +66,12 @@ impl Layout {
         let (mut fields, mut sources) = (Vec::new(), Vec::new());
         for index in stored {
             let place = || format!("column `{}`", logical[index].name);
-            if let Some(field) = without_void(&physical.fields()[index]).context(place)? {
+            let sample = sample.filter(|_| !change_data && shreds_variants(config));
+            if let Some(shredding) = shredding_of(&logical[index], sample).context(place)? {
+                let field = physical.field(index).clone().with_data_type(shredding.stored_type());
+                fields.push(Arc::new(field));
+                sources.push(Source::Shredded(index, shredding));
+            } else if let Some(field) = without_void(&physical.fields()[index]).context(place)? {
                 fields.push(field);
                 sources.push(Source::Table(index));
             }
@@ -63,7 +83,10 @@ impl Layout {
             );
         }
         let mut add = |source, name: &str, data_type| {
-            fields.push(Arc::new(Field::new(name, data_type, true)));
+            let id = iceberg_field_id(config, source);
+            let metadata =
+                HashMap::from_iter(id.map(|id| (FIELD_ID_KEY.to_owned(), id.to_string())));
+            fields.push(Arc::new(Field::new(name, data_type, true).with_metadata(metadata)));
             sources.push(Source::Hidden(source));
         };
         if change_data {
@@ -80,11 +103,16 @@ impl Layout {
         !self.partition_columns.is_empty()
     }
 
-    /// The file's columns of a conformed batch. Nothing is copied.
+    pub fn is_shredded(&self) -> bool {
+        self.sources.iter().any(|source| matches!(source, Source::Shredded(..)))
+    }
+
+    /// The file's columns of a conformed batch. Only shredding copies any.
     pub fn project(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let columns =
             self.sources.iter().zip(self.schema.fields()).map(|(source, field)| match source {
                 Source::Table(index) => relabel(batch.column(*index), field.data_type()),
+                Source::Shredded(index, shredding) => shredding.apply(batch.column(*index)),
                 Source::Hidden(name) => match batch.column_by_name(name) {
                     Some(array) => Ok(array.clone()),
                     None if *name == columns::CHANGE_TYPE => {
@@ -94,6 +122,34 @@ impl Layout {
                 },
             });
         batch_of(self.schema.clone(), columns.collect::<Result<_>>()?, batch.num_rows())
+    }
+}
+
+pub(crate) fn shreds_variants(config: &TableConfig) -> bool {
+    config.is_active(Feature::VariantShredding)
+}
+
+fn shredding_of(
+    column: &deltaic_protocol::Field,
+    sample: Option<&RecordBatch>,
+) -> Result<Option<Shredding>> {
+    let Some(sample) = sample.filter(|_| column.data_type == DataType::Variant) else {
+        return Ok(None);
+    };
+    let Some(place) = position(sample.schema_ref().fields(), &column.name)? else {
+        return Ok(None);
+    };
+    let values = sample.column(place).slice(0, sample.num_rows().min(SAMPLED_ROWS));
+    Ok(Shredding::for_sample(&cast_lossless(&values, &DataType::Variant)?))
+}
+
+/// The ids that Iceberg reserves for the lineage of rows.
+fn iceberg_field_id(config: &TableConfig, hidden_column: &str) -> Option<i32> {
+    match hidden_column {
+        _ if !config.is_active(Feature::IcebergCompatV3) => None,
+        columns::ROW_ID => Some(2_147_483_540),
+        columns::ROW_COMMIT_VERSION => Some(2_147_483_539),
+        _ => None,
     }
 }
 

@@ -22,6 +22,7 @@ mod partitions;
 mod route;
 mod rules;
 mod sort;
+mod spatial;
 mod spelling;
 mod spill;
 mod statistics;

@@ -17,6 +17,9 @@ use crate::spill::{Segment, Spill};
 const SEGMENTS_IN_MEMORY: usize = 1024;
 const MIN_SEGMENT_BYTES: usize = 16 << 10;
 
+/// Each column of a segment costs about as much to store and read as this many bytes of values.
+const MIN_SEGMENT_BYTES_PER_COLUMN: usize = 1 << 10;
+
 const OUTPUT_BYTES: usize = 4 << 20;
 
 /// A row's key, its batch and its place in that.
@@ -86,7 +89,9 @@ impl Sorter {
             None => self.spill.insert(Spill::new(&self.context).await?),
         };
         self.bytes = 0;
-        let segment_bytes = (self.memory / SEGMENTS_IN_MEMORY).max(MIN_SEGMENT_BYTES);
+        let columns = self.batches.first().map_or(0, RecordBatch::num_columns);
+        let least_bytes = MIN_SEGMENT_BYTES.max(columns * MIN_SEGMENT_BYTES_PER_COLUMN);
+        let segment_bytes = (self.memory / SEGMENTS_IN_MEMORY).max(least_bytes);
         let rows = sorted(&self.context, std::mem::take(&mut self.batches), segment_bytes).await?;
         let written = rows
             .map_ok(|batch| spill.write(vec![vec![batch]]))

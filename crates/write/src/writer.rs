@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use deltaic_format::reader::ParquetFile;
-use deltaic_protocol::{Add, Cdc, Error, Feature, PartitionValues, Result, TableConfig, bail, err};
+use deltaic_protocol::{Add, Cdc, Error, PartitionValues, Result, TableConfig, bail, err};
 use deltaic_storage::{BatchStream, TableStore};
 use futures::TryStreamExt;
 
 use crate::engine::Engine;
 use crate::files::{DataFile, Destination, Stored};
-use crate::layout::row_tracking_columns;
+use crate::layout::{row_tracking_columns, shreds_variants};
 use crate::spelling::Spelling;
 use crate::written::delete_unused;
 use crate::{Conformer, Origin, WriteOptions, Written};
@@ -98,10 +98,13 @@ impl Writer {
         let only_moves = (!data_change || origin == Origin::Table)
             && !change_data
             && max_rows_per_file.is_none();
-        if !only_moves || row_tracking_columns(&self.config).next().is_some() {
+        if !only_moves
+            || shreds_variants(&self.config)
+            || row_tracking_columns(&self.config).next().is_some()
+        {
             return Ok(false);
         }
-        let Destination { encoder, statistics, .. } = &*self.engine(false)?.destination;
+        let Destination { encoder, statistics, .. } = &*self.engine(false, None)?.destination;
         let has_statistics = |group| statistics.stored_null_counts(group).is_some();
         Ok(encoder.can_copy(file.metadata())
             && file.metadata().row_groups().iter().all(has_statistics))
@@ -118,7 +121,8 @@ impl Writer {
             bail!(Internal, "{file} cannot be copied");
         }
         self.begin().await?;
-        let outcome = async { self.engine(false)?.copy(file, row_groups, partition).await }.await;
+        let outcome =
+            async { self.engine(false, None)?.copy(file, row_groups, partition).await }.await;
         self.end(outcome).await
     }
 
@@ -151,15 +155,20 @@ impl Writer {
             self.complete_files().await?;
         }
         let spelling = self.spelling.clone();
-        self.engine(row_ids)?.push(&batch, &spelling).await
+        self.engine(row_ids, Some(&batch))?.push(&batch, &spelling).await
     }
 
-    fn engine(&mut self, row_ids: bool) -> Result<&mut Engine> {
+    fn engine(&mut self, row_ids: bool, sample: Option<&RecordBatch>) -> Result<&mut Engine> {
         let engine = match self.engine.take() {
             Some(engine) => engine,
-            None => {
-                Engine::new(&self.store, &self.config, &self.options, &self.conformer, row_ids)?
-            }
+            None => Engine::new(
+                &self.store,
+                &self.config,
+                &self.options,
+                &self.conformer,
+                row_ids,
+                sample,
+            )?,
         };
         Ok(self.engine.insert(engine))
     }
@@ -213,10 +222,9 @@ impl Writer {
             return;
         }
         // Spark's REORG rewrites every file without this tag.
-        let iceberg = [(Feature::IcebergCompatV1, "1"), (Feature::IcebergCompatV2, "2")];
-        let iceberg = iceberg.into_iter().find(|(feature, _)| self.config.is_active(*feature));
+        let iceberg = self.config.iceberg_compatibility();
         let tags =
-            iceberg.map(|(_, version)| ("ICEBERG_COMPAT_VERSION".into(), Some(version.into())));
+            iceberg.map(|version| ("ICEBERG_COMPAT_VERSION".into(), Some(version.to_string())));
         written.rows += rows;
         written.bytes += size;
         written.adds.push(Add {

@@ -14,7 +14,7 @@ use crate::parse::{self, bytes, count};
 pub enum Command {
     /// Create an empty table
     Create(Create),
-    /// Change a table's columns, constraints, clustering or properties
+    /// Change a table's columns, constraints, clustering, properties or features
     Alter(Alter),
     /// Delete the files that no version within the retention needs
     Vacuum(Vacuum),
@@ -58,12 +58,14 @@ pub struct Create {
   RENAME COLUMN a TO b
   ALTER COLUMN a TYPE t | COMMENT 'text' | FIRST | AFTER b
   ALTER COLUMN a SET NOT NULL | DROP NOT NULL | SET DEFAULT sql | DROP DEFAULT
+  ALTER COLUMN a SYNC IDENTITY
   ADD CONSTRAINT name CHECK (sql)
   DROP CONSTRAINT [IF EXISTS] name
   SET TBLPROPERTIES ('key' = 'value', ...)
   UNSET TBLPROPERTIES [IF EXISTS] ('key', ...)
   CLUSTER BY (a, ...) | NONE
-  COMMENT 'text'")]
+  COMMENT 'text'
+  DROP FEATURE name")]
 pub struct Alter {
     /// The table's path or URL
     table: String,

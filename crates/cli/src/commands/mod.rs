@@ -6,11 +6,13 @@ pub mod ingest;
 mod inspect;
 mod kafka;
 mod layout;
+mod life;
 mod maintain;
 mod mutate;
 mod optimize;
 mod read;
 pub mod share;
+mod sql;
 mod write;
 
 use clap::{CommandFactory, Subcommand};
@@ -24,6 +26,8 @@ pub enum Command {
     Write(write::Command),
     #[command(flatten)]
     Read(read::Command),
+    /// Query and change tables with SQL
+    Sql(sql::Sql),
     #[command(flatten)]
     Share(share::Command),
     #[command(flatten)]
@@ -34,6 +38,8 @@ pub enum Command {
     Inspect(inspect::Command),
     #[command(flatten)]
     Maintain(maintain::Command),
+    #[command(flatten)]
+    Life(life::Command),
     /// Print the script that completes this command in a shell
     Completions {
         /// The shell
@@ -50,6 +56,11 @@ impl Command {
         }
     }
 
+    /// Whether it computes on the runtime's threads, and not only on the context's.
+    pub fn needs_runtime_threads(&self) -> bool {
+        matches!(self, Self::Sql(_))
+    }
+
     pub async fn run(self, session: &Session) -> Result<()> {
         match self {
             Self::Write(command) => command.run(session).await,
@@ -59,6 +70,8 @@ impl Command {
             Self::Mutate(command) => command.run(session).await,
             Self::Inspect(command) => command.run(session).await,
             Self::Maintain(command) => command.run(session).await,
+            Self::Life(command) => command.run(session).await,
+            Self::Sql(command) => command.run(session).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "deltaic", &mut script);

@@ -1,4 +1,4 @@
-//! `read` and `changes`: a table's rows, on standard output.
+//! `read` and `changes`: a table's rows, on standard output or in a file.
 
 use std::io::Write;
 use std::ops::Bound;
@@ -9,7 +9,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use deltaic::{Error, ErrorKind, Result, Scan, ScanReport, Table, Version};
 
 use super::share;
-use crate::output::{self, Format};
+use crate::output::{self, Format, OutputArgs};
 use crate::{Session, parse};
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(500);
@@ -49,7 +49,7 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         to: Option<Version>,
         /// Go on to print the changes of each new version, as NDJSON or CSV
-        #[arg(long, conflicts_with_all = ["to", "limit", "stats"])]
+        #[arg(long, conflicts_with_all = ["to", "limit", "stats", "output"])]
         follow: bool,
         #[command(flatten)]
         rows: Rows,
@@ -58,7 +58,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Rows {
-    /// Only these columns, in this order; put a name that holds a comma in `backticks`
+    /// Only these columns or paths, such as id,address.city,payload:kind; put a name that holds a comma in `backticks`
     #[arg(long, value_name = "A,B")]
     columns: Option<String>,
     /// Only rows of which this Spark SQL condition is true
@@ -67,9 +67,8 @@ pub struct Rows {
     /// At most this many rows
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
-    /// How to print the rows [default: table, or ndjson under --json]
-    #[arg(long, value_name = "F")]
-    format: Option<Format>,
+    #[command(flatten)]
+    output: OutputArgs,
     /// The form of variants in Arrow and Parquet; the other formats always have JSON
     #[arg(long, value_name = "FORM", default_value = "binary")]
     variant: VariantForm,
@@ -143,7 +142,7 @@ impl Rows {
 
     /// Prints the changes from version `first` on, until a signal comes or nobody reads them.
     async fn follow(self, table: &Table, mut first: Version, session: &Session) -> Result<()> {
-        let format = self.format.unwrap_or(Format::Ndjson);
+        let format = self.output.format.unwrap_or(Format::Ndjson);
         if !matches!(format, Format::Ndjson | Format::Csv) {
             let message = "--follow prints lines as they come, so it needs --format ndjson or csv";
             return Err(Error::new(ErrorKind::InvalidInput, message));
@@ -167,13 +166,10 @@ impl Rows {
     }
 
     async fn print(self, scan: Scan, session: &Session) -> Result<()> {
-        let format =
-            self.format.unwrap_or(if session.json() { Format::Ndjson } else { Format::Table });
-        format.check_destination()?;
-        let scan = self.shaped(scan, format);
+        let scan = self.shaped(scan, self.output.format(session)?);
         let report = session.working("reading", async {
             let mut batches = scan.await?;
-            output::print(&mut batches, format, session).await.map(|()| batches.report())
+            self.output.write(&mut batches, session).await.map(|()| batches.report())
         });
         let report = report.await?;
         if self.stats {
@@ -184,17 +180,25 @@ impl Rows {
     }
 }
 
-/// Splits at the commas outside backticks. Inside them, two backticks stand for one.
+/// Splits at the commas outside quotes and brackets. In a whole name in backticks, two stand for one.
 fn column_names(list: &str) -> Vec<String> {
-    let mut is_quoted = false;
-    let names = list.split(|c| {
-        is_quoted ^= c == '`';
-        c == ',' && !is_quoted
+    let (mut quote, mut depth) = (None, 0usize);
+    let names = list.split(|character| {
+        match (quote, character) {
+            (Some(open), _) if open == character => quote = None,
+            (None, '`') => quote = Some(character),
+            // Elsewhere an apostrophe is part of a name.
+            (None, '\'') if depth > 0 => quote = Some(character),
+            (None, '(' | '[') => depth += 1,
+            (None, ')' | ']') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        character == ',' && quote.is_none() && depth == 0
     });
-    let unquoted = |name: &str| match name.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'))
-    {
-        Some(quoted) => quoted.replace("``", "`"),
-        None => name.to_owned(),
+    let unquoted = |name: &str| {
+        let quoted = name.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
+        let whole = quoted.filter(|quoted| !quoted.replace("``", "").contains('`'));
+        whole.map_or_else(|| name.to_owned(), |whole| whole.replace("``", "`"))
     };
     names.map(str::trim).map(unquoted).collect()
 }

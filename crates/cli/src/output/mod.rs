@@ -1,15 +1,14 @@
-//! Prints the batches of a scan as they arrive, in one of five formats.
+//! Writes batches as they arrive, in one of five formats, to standard output or to a file.
 
 mod cells;
 mod lines;
 mod table;
 
-use std::cell::Cell;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use arrow::ipc::writer::StreamWriter;
-use clap::ValueEnum;
-use deltaic::{Batches, Error, ErrorKind, Result};
+use clap::{Args, ValueEnum};
+use deltaic::{Batches, Error, ErrorKind, OutputFile, Result};
 use futures::{StreamExt, TryStreamExt};
 
 pub use self::table::printable;
@@ -35,25 +34,69 @@ impl Format {
         !matches!(self, Self::Parquet | Self::Arrow)
     }
 
-    pub fn check_destination(self) -> Result<()> {
-        if !self.is_text() && io::stdout().is_terminal() {
-            let message = "this format is not text; redirect it to a file or a pipe";
-            return Err(Error::new(ErrorKind::InvalidInput, message));
-        }
-        Ok(())
+    fn of_file(location: &str) -> Option<Self> {
+        let name = location.split('?').next()?.to_lowercase();
+        Some(match name.rsplit_once('.')?.1 {
+            "ndjson" | "jsonl" | "json" => Self::Ndjson,
+            "csv" => Self::Csv,
+            "parquet" => Self::Parquet,
+            "arrow" | "arrows" => Self::Arrow,
+            _ => return None,
+        })
     }
 }
 
-/// Prints all batches, or as many as the reader of standard output takes.
-pub async fn print(batches: &mut Batches, format: Format, session: &Session) -> Result<()> {
-    let out = Output { session, is_closed: Cell::new(false) };
-    let printed = match format {
-        Format::Table => table::print(batches, &out).await,
-        Format::Ndjson | Format::Csv => print_lines(batches, format, true, &out).await,
-        Format::Parquet => batches.write_parquet(|bytes| out.send(bytes)).await,
-        Format::Arrow => print_arrow(batches, &out).await,
-    };
-    if out.is_closed.get() { Ok(()) } else { printed }
+#[derive(Args)]
+pub struct OutputArgs {
+    /// How to write the rows [default: by the name of --output; else table, or ndjson under --json]
+    #[arg(long, value_name = "F")]
+    pub format: Option<Format>,
+    /// Write the rows to this file or URL, which appears only once it is whole
+    #[arg(long, short, value_name = "PATH_OR_URL")]
+    pub output: Option<String>,
+}
+
+impl OutputArgs {
+    pub fn format(&self, session: &Session) -> Result<Format> {
+        let refusal = |message: &str| Error::new(ErrorKind::InvalidInput, message);
+        if let Some(location) = self.file() {
+            let unknown = || refusal("the name of --output does not tell a format; pass --format");
+            return self.format.or_else(|| Format::of_file(location)).ok_or_else(unknown);
+        }
+        let format =
+            self.format.unwrap_or(if session.json() { Format::Ndjson } else { Format::Table });
+        if !format.is_text() && io::stdout().is_terminal() {
+            return Err(refusal("this format is not text; redirect it, or pass --output"));
+        }
+        Ok(format)
+    }
+
+    fn file(&self) -> Option<&str> {
+        self.output.as_deref().filter(|location| *location != "-")
+    }
+
+    /// Writes all batches, or as many as the reader of standard output takes.
+    pub async fn write(&self, batches: &mut Batches, session: &Session) -> Result<()> {
+        let format = self.format(session)?;
+        let create = |location| OutputFile::create(location, session.options(), session.context());
+        let mut out =
+            Output { session, file: self.file().map(create).transpose()?, is_closed: false };
+        let written = match format {
+            Format::Table => table::print(batches, &mut out).await,
+            Format::Ndjson | Format::Csv => write_lines(batches, format, true, &mut out).await,
+            Format::Parquet => write_parquet(batches, &mut out).await,
+            Format::Arrow => write_arrow(batches, &mut out).await,
+        };
+        match (out.file, written) {
+            (Some(file), Ok(())) => file.finish().await.map(drop),
+            (Some(file), Err(error)) => {
+                file.abort().await;
+                Err(error)
+            }
+            (None, _) if out.is_closed => Ok(()),
+            (None, written) => written,
+        }
+    }
 }
 
 /// Prints further lines of NDJSON or CSV. Returns false once nobody reads them.
@@ -63,62 +106,64 @@ pub async fn print_more(
     with_header: bool,
     session: &Session,
 ) -> Result<bool> {
-    let out = Output { session, is_closed: Cell::new(false) };
-    let printed = print_lines(batches, format, with_header, &out).await;
-    if out.is_closed.get() { Ok(false) } else { printed.map(|()| true) }
+    let mut out = Output { session, file: None, is_closed: false };
+    let printed = write_lines(batches, format, with_header, &mut out).await;
+    if out.is_closed { Ok(false) } else { printed.map(|()| true) }
 }
 
-/// Standard output. Once its reader has gone, writing fails, so that the scan stops.
+/// A file, or standard output. Once the reader of that has gone, writing fails, so that the scan stops.
 struct Output<'a> {
     session: &'a Session,
-    is_closed: Cell<bool>,
+    file: Option<OutputFile>,
+    is_closed: bool,
 }
 
 impl Output<'_> {
-    fn send(&self, bytes: &[u8]) -> Result<()> {
-        self.is_closed.set(!self.session.print(|out| out.write_all(bytes))?);
-        match self.is_closed.get() {
+    async fn send(&mut self, bytes: Vec<u8>) -> Result<()> {
+        if let Some(file) = &mut self.file {
+            return file.write(bytes).await;
+        }
+        self.is_closed = !self.session.print(|out| out.write_all(&bytes))?;
+        match self.is_closed {
             true => Err(Error::new(ErrorKind::Storage, "the output is closed")),
             false => Ok(()),
         }
     }
 }
 
-impl Write for &Output<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.send(bytes).map(|()| bytes.len()).map_err(io::Error::other)
+async fn write_parquet(batches: &mut Batches, out: &mut Output<'_>) -> Result<()> {
+    let mut parts = batches.parquet_parts();
+    while let Some(part) = parts.try_next().await? {
+        out.send(part).await?;
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    Ok(())
 }
 
-async fn print_arrow(batches: &mut Batches, out: &Output<'_>) -> Result<()> {
-    let mut writer = StreamWriter::try_new_buffered(out, &batches.schema())?;
+async fn write_arrow(batches: &mut Batches, out: &mut Output<'_>) -> Result<()> {
+    let mut writer = StreamWriter::try_new(Vec::new(), &batches.schema())?;
     while let Some(batch) = batches.next_batch().await? {
         writer.write(&batch)?;
+        out.send(std::mem::take(writer.get_mut())).await?;
     }
-    writer.finish()?;
-    Ok(writer.flush()?)
+    out.send(writer.into_inner()?).await
 }
 
-async fn print_lines(
+async fn write_lines(
     batches: &mut Batches,
     format: Format,
     with_header: bool,
-    out: &Output<'_>,
+    out: &mut Output<'_>,
 ) -> Result<()> {
     let encode = if format == Format::Csv { lines::csv } else { lines::ndjson };
     if format == Format::Csv && with_header {
-        out.send(&lines::csv_header(&batches.schema()))?;
+        out.send(lines::csv_header(&batches.schema())).await?;
     }
     let context = out.session.context();
     let mut texts = batches
         .map(|batch| async move { context.cpu(move || encode(&batch?)).await? })
         .buffered(context.threads() + 1);
     while let Some(text) = texts.try_next().await? {
-        out.send(&text)?;
+        out.send(text).await?;
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ const MEASURED_ROWS: usize = 1000;
 /// A longer value is printed whole, and pushes the rest of its own row to the right.
 const MAX_WIDTH: usize = 60;
 
-pub async fn print(batches: &mut Batches, out: &Output<'_>) -> Result<()> {
+pub async fn print(batches: &mut Batches, out: &mut Output<'_>) -> Result<()> {
     let schema = batches.schema();
     let header: Vec<_> =
         schema.fields().iter().map(|field| printable(field.name()).into_owned()).collect();
@@ -32,7 +32,7 @@ pub async fn print(batches: &mut Batches, out: &Output<'_>) -> Result<()> {
     let columns: Vec<_> = schema.fields().iter().enumerate().map(column).collect();
     rows.insert(1, columns.iter().map(|column| "-".repeat(column.width)).collect());
     loop {
-        out.send(aligned(&rows, &columns).as_bytes())?;
+        out.send(aligned(&rows, &columns).into_bytes()).await?;
         match batches.next_batch().await? {
             Some(batch) => rows = texts(&batch)?,
             None => return Ok(()),

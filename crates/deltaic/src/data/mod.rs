@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Fields, Schema, SchemaRef};
+use deltaic_format::variant::{json_column, json_field};
 use deltaic_land::Scanned;
 use deltaic_records::{self as records, Buffer};
 pub use deltaic_records::{DateOrder, DecimalMark, Format, Messages};
@@ -16,7 +17,7 @@ use futures::{Stream, StreamExt};
 use serde::Serialize;
 
 pub use self::options::DataOptions;
-use crate::{Batches, Delivery, Result};
+use crate::{Batches, Context, Delivery, Result};
 
 /// Records to write or merge: values, text, files or Arrow batches.
 ///
@@ -145,6 +146,23 @@ impl Data {
     /// These records as the next that a [`Source`](crate::Source) delivers.
     pub fn delivered(self) -> Delivery {
         deltaic_load::delivery(self.records)
+    }
+
+    /// The rows that writing it to a new table would give, with variants as JSON text. Files of text
+    /// are read through once beforehand, for their types.
+    pub async fn read(self, context: &Context) -> Result<Batches> {
+        let mut source = records::Source::new(self.records, context)?.thorough();
+        let input = source.open(&records::Target::new(None, false)).await?;
+        let fields: Fields = input.schema.to_arrow().fields().iter().map(json_field).collect();
+        let schema = Arc::new(Schema::new(fields));
+        let with_json = schema.clone();
+        let batches = input.batches.map(move |batch| {
+            let batch = batch?;
+            let columns = batch.columns().iter().zip(with_json.fields());
+            let columns = columns.map(|(column, field)| json_column(column, field.data_type()));
+            Ok(RecordBatch::try_new(with_json.clone(), columns.collect::<Result<_>>()?)?)
+        });
+        Ok(Batches::from_stream(context, schema, batches))
     }
 
     fn new(records: records::Data) -> Self {

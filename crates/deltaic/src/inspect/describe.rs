@@ -231,7 +231,9 @@ impl ColumnDescription {
     fn new(field: &deltaic_protocol::Field) -> Self {
         Self {
             name: field.name.clone(),
-            data_type: field.data_type.to_string(),
+            data_type: field
+                .spatial("")
+                .map_or_else(|| field.data_type.to_string(), |it| it.to_string()),
             nullable: field.nullable,
             generated: field.generation_expression().map(str::to_owned),
             default: field.default_expression().map(str::to_owned),

@@ -102,7 +102,7 @@ impl DataFile {
     }
 }
 
-pub(super) fn display_path(path: &deltaic_protocol::LogPath) -> String {
+pub(crate) fn display_path(path: &deltaic_protocol::LogPath) -> String {
     match path.resolve() {
         Ok(Resolved::Relative(key)) => key,
         _ => path.to_string(),

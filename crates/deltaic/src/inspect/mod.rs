@@ -8,6 +8,7 @@ mod verify;
 
 pub use describe::{ColumnDescription, Description};
 pub use files::DataFile;
+pub(crate) use files::display_path;
 pub use history::{Commit, CommitInfo};
 pub use upkeep::{Checkpoint, CheckpointReport, LogCleanup};
 pub use verify::Verify;

@@ -12,17 +12,20 @@ use deltaic_format::writer::{EncodeOptions, ParquetWriter};
 use deltaic_scan::{FileTask, Scanner};
 use deltaic_storage::BatchStream;
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-use crate::{Result, Version};
+use crate::{Context, Result, Version};
 
 /// The rows of a scan, as a stream of Arrow batches.
 ///
 /// Files are read and decoded a little ahead, on all of the context's threads and within its memory
 /// budget. Dropping the stream stops that. No batch is empty, and the stream ends after an error.
 pub struct Batches {
-    scanner: Scanner,
+    context: Context,
+    schema: SchemaRef,
+    /// `None` if the rows are not those of a table.
+    scanner: Option<Scanner>,
     batches: BatchStream,
     version: Version,
     skipped_by_log: Arc<AtomicU64>,
@@ -61,17 +64,36 @@ impl Batches {
         version: Version,
         skipped_by_log: Arc<AtomicU64>,
     ) -> Self {
-        Self { batches: scanner.read(files), scanner, version, skipped_by_log, scanned: None }
+        let (context, schema) = (scanner.context().clone(), scanner.schema().clone());
+        let (batches, scanner) = (scanner.read(files), Some(scanner));
+        Self { context, schema, scanner, batches, version, skipped_by_log, scanned: None }
+    }
+
+    /// Rows from elsewhere, for code that takes a scan's. Their report counts nothing.
+    pub fn from_stream(
+        context: &Context,
+        schema: SchemaRef,
+        batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        Self {
+            context: context.clone(),
+            schema,
+            scanner: None,
+            batches: batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed(),
+            version: 0,
+            skipped_by_log: Arc::default(),
+            scanned: None,
+        }
     }
 
     /// The schema of every batch.
     pub fn schema(&self) -> SchemaRef {
-        self.scanner.schema().clone()
+        self.schema.clone()
     }
 
     /// The counts so far. They are final once the stream has ended.
     pub fn report(&self) -> ScanReport {
-        let metrics = self.scanner.metrics();
+        let metrics = self.scanner.as_ref().map(Scanner::metrics).unwrap_or_default();
         ScanReport {
             version: self.version,
             rows: metrics.rows_returned,
@@ -100,12 +122,25 @@ impl Batches {
         &mut self,
         mut write: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let options = EncodeOptions { mark_variants: true, ..EncodeOptions::default() };
-        let mut writer = ParquetWriter::new(self.scanner.context(), self.schema(), &options)?;
-        while let Some(batch) = self.next_batch().await? {
-            writer.write(batch).await?.iter().try_for_each(|part| write(part))?;
+        let mut parts = self.parquet_parts();
+        while let Some(part) = parts.try_next().await? {
+            write(&part)?;
         }
-        writer.finish().await?.iter().try_for_each(|part| write(part))
+        Ok(())
+    }
+
+    /// The bytes of [`write_parquet`](Self::write_parquet), as a stream.
+    pub fn parquet_parts(&mut self) -> BoxStream<'_, Result<Vec<u8>>> {
+        let options = EncodeOptions { mark_variants: true, ..EncodeOptions::default() };
+        let writer = ParquetWriter::new(&self.context, self.schema(), &options);
+        let parts = stream::try_unfold((self, Some(writer)), |(rows, writer)| async move {
+            let Some(mut writer) = writer.transpose()? else { return Ok(None) };
+            Ok(Some(match rows.next_batch().await? {
+                Some(batch) => (writer.write(batch).await?.concat(), (rows, Some(Ok(writer)))),
+                None => (writer.finish().await?.concat(), (rows, None)),
+            }))
+        });
+        parts.boxed()
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::{RangeBounds, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use arrow::datatypes::SchemaRef;
 use deltaic_expr::Expr;
 use deltaic_land::Scanned;
 use deltaic_protocol::TableConfig;
@@ -17,7 +18,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::batches::Batches;
 use super::changes;
 use super::range::VersionRange;
-use crate::{Context, Result, Snapshot, Table, Version};
+use crate::{Context, Predicate, Result, Snapshot, Table, Version};
 
 /// A read of rows, which starts when it is awaited and gives [`Batches`].
 ///
@@ -119,8 +120,11 @@ impl Scan {
         Self { source, options: ScanOptions::default(), filters: Vec::new() }
     }
 
-    /// Returns only these top-level columns, in this order. Names may be in any letter case. With
-    /// none, the batches only count rows.
+    /// Returns only these columns, in this order. Names may be in any letter case. With none, the
+    /// batches only count rows.
+    ///
+    /// What is not the name of a column is SQL, such as `address.city` or `payload:kind::string`,
+    /// and gives a column that is named as it is written.
     pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.options.columns = Some(names.into_iter().map(Into::into).collect());
         self
@@ -132,6 +136,21 @@ impl Scan {
     pub fn filter(mut self, condition: impl Into<String>) -> Self {
         self.filters.push(condition.into());
         self
+    }
+
+    /// Like [`filter`](Self::filter), for a condition that is made of values.
+    pub fn matching(mut self, predicate: Predicate) -> Self {
+        let earlier = self.options.predicate.take().into_iter();
+        self.options.predicate = earlier.chain([predicate.0]).reduce(Expr::and);
+        self
+    }
+
+    /// The schema of its batches if it reads `snapshot`. It takes no request.
+    pub fn schema_at(&self, snapshot: &Snapshot) -> Result<SchemaRef> {
+        let snapshot = snapshot.inner();
+        let mut options = self.resolved_options(snapshot.store().context())?;
+        options.changes = matches!(self.source, Source::Changes(..));
+        options.schema(snapshot.config())
     }
 
     /// Stops after this many rows.
@@ -147,6 +166,12 @@ impl Scan {
         self
     }
 
+    /// Returns columns of strings as views (`Utf8View`), which are faster to decode.
+    pub fn string_views(mut self, as_views: bool) -> Self {
+        self.options.string_views = as_views;
+        self
+    }
+
     /// Makes every column nullable, so that files which break a NOT NULL can still be read.
     pub fn all_nullable(mut self, nullable: bool) -> Self {
         self.options.all_nullable = nullable;
@@ -157,8 +182,11 @@ impl Scan {
     fn resolved_options(&self, context: &Context) -> Result<ScanOptions> {
         let filters =
             self.filters.iter().map(|sql| Expr::parse(sql)).collect::<Result<Vec<_>>>()?;
-        let predicate =
-            filters.into_iter().reduce(Expr::and).map(|all| all.at_time(context.now_ms()));
+        let predicate = filters
+            .into_iter()
+            .chain(self.options.predicate.clone())
+            .reduce(Expr::and)
+            .map(|all| all.at_time(context.now_ms()));
         Ok(ScanOptions { predicate, ..self.options.clone() })
     }
 

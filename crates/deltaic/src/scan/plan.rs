@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use deltaic_protocol::{FormatVersion, TableConfig};
 use deltaic_scan::{FileTask, ScanOptions};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::batches::Batches;
 use super::builder::{Listing, Scan};
+use super::summary::Summary;
 use crate::{Result, Table, Version};
 
 /// The files that a scan must read, fixed at one version. It holds no credentials.
@@ -42,6 +45,8 @@ pub struct ScanTask {
     config: Arc<TableConfig>,
     options: ScanOptions,
     files: Vec<FileTask>,
+    #[serde(skip)]
+    summary: Summary,
 }
 
 impl Scan {
@@ -55,8 +60,35 @@ impl Scan {
             version,
             config,
             options,
-            files: files.try_collect().await?,
+            files: files.map_ok(|file| FileTask { stats: None, ..file }).try_collect().await?,
+            summary: Summary::default(),
         }))
+    }
+
+    /// The tasks of [`plan`](Self::plan) as the log is read, each of about `target_bytes` of files,
+    /// and with its [row count](ScanTask::num_rows) and [bounds](ScanTask::bounds).
+    pub async fn tasks(self, target_bytes: u64) -> Result<BoxStream<'static, Result<ScanTask>>> {
+        let Listing { config, version, options, files, .. } = self.list().await?;
+        options.schema(&config)?;
+        let target_bytes = if options.limit.is_some() { u64::MAX } else { target_bytes };
+        let groups = stream::try_unfold(files.fuse(), move |mut files| async move {
+            let (mut group, mut bytes) = (Vec::<FileTask>::new(), 0u64);
+            while (group.is_empty() || bytes < target_bytes)
+                && let Some(file) = files.try_next().await?
+            {
+                bytes = bytes.saturating_add(file.size.unwrap_or(0));
+                group.push(file);
+            }
+            Result::<_>::Ok((!group.is_empty()).then_some((group, files)))
+        });
+        let task = move |files: Result<Vec<FileTask>>| {
+            let (mut files, config, options) = (files?, config.clone(), options.clone());
+            let summary = Summary::take(&mut files, &config)?;
+            // The change feed reads only some rows of its files.
+            let summary = if options.changes { Summary::default() } else { summary };
+            Ok(ScanTask { format: FormatVersion, version, config, options, files, summary })
+        };
+        Ok(groups.map(task).boxed())
     }
 }
 
@@ -74,13 +106,14 @@ impl ScanPlan {
     /// Cuts the plan into tasks of about `target_bytes` of files each. Their rows, in order, are
     /// the scan's. A scan with a limit is one task, and one without files none.
     pub fn tasks(&self, target_bytes: u64) -> Vec<ScanTask> {
-        let ScanTask { format, version, config, options, files } = &self.0;
+        let ScanTask { format, version, config, options, files, .. } = &self.0;
         let task = |files| ScanTask {
             format: *format,
             version: *version,
             config: config.clone(),
             options: options.clone(),
             files,
+            summary: Summary::default(),
         };
         let (mut tasks, mut bytes) = (Vec::<ScanTask>::new(), 0u64);
         for file in files {
@@ -111,7 +144,17 @@ impl ScanTask {
         self.files.len()
     }
 
-    /// Their size in bytes.
+    /// The rows of those files before any filter, if the task is from [`Scan::tasks`] and the log says.
+    pub fn num_rows(&self) -> Option<u64> {
+        self.summary.rows
+    }
+
+    /// Likewise, a value that none of a column's is below, and one that none is above.
+    pub fn bounds(&self, column: &str) -> Option<(ArrayRef, ArrayRef)> {
+        self.summary.bounds.get(column).cloned()
+    }
+
+    /// The size of its files in bytes.
     pub fn size(&self) -> u64 {
         self.files.iter().filter_map(|file| file.size).fold(0, u64::saturating_add)
     }

@@ -6,6 +6,7 @@ mod hash;
 mod java_regex;
 mod math;
 mod nested;
+mod paths;
 mod pattern;
 mod text;
 mod time;
@@ -30,6 +31,7 @@ const FAMILIES: &[&[Definition]] = &[
     hash::FUNCTIONS,
     math::FUNCTIONS,
     nested::FUNCTIONS,
+    paths::FUNCTIONS,
     pattern::FUNCTIONS,
     text::FUNCTIONS,
     time::FUNCTIONS,

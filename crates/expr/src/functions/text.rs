@@ -4,9 +4,12 @@ use deltaic_protocol::{DataType, Result, bail};
 
 use super::Param::{Bytes, Int, Text};
 use super::{ANY, Definition, Returns, conform, custom, rows};
-use crate::cells::{Cell, MAX_ARRAY_BYTES, Row, map_all_rows};
+use crate::cells::{Cell, Row, map_all_rows};
 use crate::coerce::is_numeric;
 use crate::node::Node;
+
+/// As long as a record of an input may be.
+const MAX_REPEATED_BYTES: usize = 64 << 20;
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     rows("upper ucase", &[Text], Returns::Text, |row| Ok(row.text(0).to_uppercase().into())),
@@ -177,8 +180,11 @@ fn concat_with_separator(name: &str, args: Vec<Node>) -> Result<Node> {
 /// Refuses a count that would make a string too long to hold, before any memory is asked for.
 fn repetitions(count: i64, bytes_each: usize) -> Result<usize> {
     let count = usize::try_from(count).unwrap_or(0);
-    if count.saturating_mul(bytes_each) > MAX_ARRAY_BYTES {
-        bail!(LimitExceeded, "repeating text {count} times would make a string of more than 2 GiB");
+    if count.saturating_mul(bytes_each) > MAX_REPEATED_BYTES {
+        bail!(
+            LimitExceeded,
+            "repeating text {count} times would make a string of more than 64 MiB"
+        );
     }
     Ok(count)
 }

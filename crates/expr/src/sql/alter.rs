@@ -29,6 +29,10 @@ pub enum AlterClause {
     ClusterBy(Vec<ColumnPath>),
     /// `COMMENT 'text'` or `COMMENT NULL`, on the table itself.
     Comment(Option<String>),
+    /// `ALTER COLUMN column SYNC IDENTITY`
+    SyncIdentity(ColumnPath),
+    /// `DROP FEATURE name [TRUNCATE HISTORY]`
+    DropFeature { name: String, truncate_history: bool },
 }
 
 /// A column or nested field to add.
@@ -93,7 +97,14 @@ impl Parser<'_> {
             self.expect("TO")?;
             AlterClause::RenameColumn { column, name: self.name()? }
         } else if self.eat_any(&["ALTER COLUMN", "CHANGE COLUMN", "ALTER", "CHANGE"]) {
-            AlterClause::AlterColumn { column: self.path()?, change: self.column_change()? }
+            let column = self.path()?;
+            match self.eat("SYNC IDENTITY") {
+                true => AlterClause::SyncIdentity(column),
+                false => AlterClause::AlterColumn { column, change: self.column_change()? },
+            }
+        } else if self.eat("DROP FEATURE") {
+            let name = self.property_key()?;
+            AlterClause::DropFeature { name, truncate_history: self.eat("TRUNCATE HISTORY") }
         } else if self.eat("ADD CONSTRAINT") {
             let name = self.name()?;
             self.expect("CHECK (")?;
@@ -121,7 +132,7 @@ impl Parser<'_> {
         } else {
             return Err(self.expected(
                 "ADD, DROP, RENAME or ALTER COLUMN, ADD or DROP CONSTRAINT, SET or UNSET TBLPROPERTIES, \
-                 CLUSTER BY or COMMENT",
+                 CLUSTER BY, COMMENT or DROP FEATURE",
             ));
         })
     }
@@ -156,7 +167,7 @@ impl Parser<'_> {
             ColumnChange::Move(position)
         } else {
             return Err(self.expected(
-                "TYPE, COMMENT, SET or DROP NOT NULL, SET or DROP DEFAULT, FIRST or AFTER",
+                "TYPE, COMMENT, SET or DROP NOT NULL, SET or DROP DEFAULT, SYNC IDENTITY, FIRST or AFTER",
             ));
         })
     }

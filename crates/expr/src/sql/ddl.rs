@@ -1,7 +1,7 @@
 //! Types and column definitions, as in Spark's CREATE TABLE.
 
 use deltaic_protocol::{
-    DataType, ErrorKind, Field, Identity, MAX_SCHEMA_DEPTH, Result, Schema, field_keys,
+    DataType, ErrorKind, Field, Identity, MAX_SCHEMA_DEPTH, Result, Schema, Spatial, field_keys,
 };
 
 use super::Parser;
@@ -81,6 +81,13 @@ impl Parser<'_> {
                     .push((place.iter().map(|step| step.to_string()).collect(), length));
                 DataType::String
             }
+            kind @ ("geometry" | "geography") => {
+                let srid = self.expect("(").and_then(|()| self.length())?;
+                self.expect(")")?;
+                let place = place.iter().map(|step| format!(".{step}")).collect();
+                self.spatial_types.push((place, Spatial::of_srid(srid, kind == "geography")));
+                DataType::Binary
+            }
             "struct" if self.eat("<>") => DataType::Struct(Schema::default()),
             nested @ ("array" | "map" | "struct") => {
                 self.expect("<")?;
@@ -123,7 +130,12 @@ impl Parser<'_> {
     fn typed_field(&mut self, name: &str, place: &[&str]) -> Result<Field> {
         self.eat(":");
         let declared = self.declared_length();
+        let outer_types = self.spatial_types.len();
         let mut field = Field::new(name, self.type_at(place)?, true);
+        let own_place: String = place.iter().map(|step| format!(".{step}")).collect();
+        for (place, spatial) in self.spatial_types.drain(outer_types..) {
+            field.set_spatial(&place[own_place.len()..], &spatial);
+        }
         field.metadata.extend(declared.map(|text| (field_keys::CHAR_VARCHAR.into(), text.into())));
         Ok(field)
     }

@@ -121,7 +121,7 @@ impl Parser<'_> {
             _ => false,
         };
         match self.peek() {
-            Token::Symbol("[" | "." | "::") => Some(Precedence::Postfix),
+            Token::Symbol("[" | "." | ":" | "::") => Some(Precedence::Postfix),
             Token::Symbol(symbol) if COMPARISONS.iter().any(|(known, _)| known == symbol) => {
                 Some(Precedence::Comparison)
             }
@@ -157,6 +157,10 @@ impl Parser<'_> {
         if self.eat("::") {
             return Ok(value.cast(self.data_type()?));
         }
+        if self.eat(":") {
+            let path = Expr::Literal(Scalar::String(self.json_path()?));
+            return Ok(Expr::call("extract_path", vec![value, path]));
+        }
         let key = if self.eat(".") {
             Expr::Literal(Scalar::String(self.name()?))
         } else {
@@ -164,6 +168,28 @@ impl Parser<'_> {
             self.expression_before("]")?
         };
         Ok(Expr::call("[]", vec![value, key]))
+    }
+
+    /// What follows the colon in `payload:items[0].name`, as the path that functions take.
+    fn json_path(&mut self) -> Result<String> {
+        let mut path = "$".to_owned();
+        let field = |name: String| match name.contains("']") {
+            true => format!("[\"{name}\"]"),
+            false => format!("['{name}']"),
+        };
+        loop {
+            if self.eat("[") {
+                path += &match self.peek() {
+                    Token::Text(_) => field(self.text()?),
+                    _ => format!("[{}]", self.integer()?),
+                };
+                self.expect("]")?;
+            } else if path == "$" || self.eat(".") {
+                path += &field(self.name()?);
+            } else {
+                return Ok(path);
+            }
+        }
     }
 
     fn expression_before(&mut self, phrase: &str) -> Result<Expr> {

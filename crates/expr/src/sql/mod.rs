@@ -26,6 +26,8 @@ struct Parser<'a> {
     recursion: usize,
     /// Each CHAR or VARCHAR so far: the way to it inside its type, and its length.
     text_limits: Vec<(Vec<String>, u64)>,
+    /// The geometries and geographies that no field has taken yet, each with its place.
+    spatial_types: Vec<(String, deltaic_protocol::Spatial)>,
 }
 
 impl<'a> Parser<'a> {
@@ -37,6 +39,7 @@ impl<'a> Parser<'a> {
             at: 0,
             recursion: 0,
             text_limits: Vec::new(),
+            spatial_types: Vec::new(),
         };
         let parsed = rule(&mut parser)?;
         parser.eat(";");

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
-use deltaic_protocol::{Extension, Result, bail};
+use deltaic_protocol::{Extension, Result, Spatial, bail};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{ConvertedType, LogicalType};
 use parquet::file::metadata::FileMetaData;
@@ -85,8 +85,6 @@ fn marked_groups<'a>(node: &'a Type, leaf: &mut usize, found: &mut Vec<Group<'a>
 
 fn foreign(logical: &LogicalType) -> Extension<'static> {
     Extension::Foreign(match logical {
-        LogicalType::Geometry(_) => "Parquet's GEOMETRY",
-        LogicalType::Geography(_) => "Parquet's GEOGRAPHY",
         LogicalType::File => "Parquet's FILE",
         _ => "a Parquet type that is newer than deltaic",
     })
@@ -98,9 +96,18 @@ fn leaf_extension(column: &ColumnDescriptor) -> Option<Extension<'static>> {
     }
     match column.logical_type_ref()? {
         LogicalType::Uuid => Some(Extension::Uuid),
-        other @ (LogicalType::Geometry(_)
-        | LogicalType::Geography(_)
-        | LogicalType::_Unknown { .. }) => Some(foreign(other)),
+        other @ LogicalType::_Unknown { .. } => Some(foreign(other)),
+        _ => None,
+    }
+}
+
+fn spatial(column: &ColumnDescriptor) -> Option<Spatial> {
+    match column.logical_type_ref()? {
+        LogicalType::Geometry(geometry) => Some(Spatial::new(geometry.crs.as_deref(), None)),
+        LogicalType::Geography(geography) => {
+            let edges = geography.algorithm.unwrap_or_default().to_string();
+            Some(Spatial::new(geography.crs.as_deref(), Some(&edges)))
+        }
         _ => None,
     }
 }
@@ -138,6 +145,9 @@ impl Walk<'_> {
             other => {
                 let column = self.footer.schema_descr().column(first_leaf);
                 self.leaf += 1;
+                if let Some(spatial) = spatial(&column).or_else(|| Spatial::of(written?)) {
+                    return Arc::new(spatial.mark(stored.clone()));
+                }
                 let is_text = column.converted_type() == ConvertedType::ENUM;
                 (if is_text { DataType::Utf8 } else { other.clone() }, leaf_extension(&column))
             }

@@ -31,6 +31,11 @@ const BATCH_ROWS: u64 = 16 << 10;
 /// The size that a batch of wide rows aims at.
 const BATCH_BYTES: u64 = 4 << 20;
 
+/// A column that outweighs the budget and has long values may have its weight in a few rows, and a
+/// footer does not say. It is decoded in small batches.
+const LONG_VALUE_BYTES: u64 = 256;
+const CAUTIOUS_BATCH_ROWS: u64 = 64;
+
 /// A row group with fewer stored bytes is decoded by one thread.
 const SPLIT_BYTES: u64 = 1 << 20;
 
@@ -156,6 +161,11 @@ impl ParquetFile {
             .map(|column| saturating_sum(column.leaves.iter().map(|l| weight(group.column(*l)))))
             .collect();
         let row_bytes = (saturating_sum(weights.iter().copied()) / all_rows as u64).max(1);
+        let is_heavy = |weight: &u64| {
+            *weight > self.context().memory_budget() as u64
+                && *weight / all_rows as u64 > LONG_VALUE_BYTES
+        };
+        let most_rows = if weights.iter().any(is_heavy) { CAUTIOUS_BATCH_ROWS } else { BATCH_ROWS };
         let source = Arc::new(Source {
             file: self.clone(),
             projection: projection.clone(),
@@ -164,7 +174,7 @@ impl ParquetFile {
             row_group: place,
             selection,
             policy,
-            batch_rows: (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize,
+            batch_rows: (BATCH_BYTES / row_bytes).clamp(1, most_rows) as usize,
             rows,
         });
         let threads = self.context().threads();

@@ -14,7 +14,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
 use super::column::{Chunk, Column};
-use super::{INLINE_BYTES, Rows, encoding_failed, variant_mark};
+use super::{INLINE_BYTES, Rows, encoding_failed, logical_types};
 
 /// A row group aims at this much memory for each leaf column, which keeps ranged reads efficient.
 const BYTES_PER_LEAF: usize = 2 << 20;
@@ -144,10 +144,10 @@ impl Encoder {
     /// An encoder of batches with exactly the types of `schema`; field ids come from its metadata.
     pub fn new(schema: SchemaRef, options: &EncodeOptions) -> Result<Self> {
         let converter = ArrowSchemaConverter::new().schema_root("schema");
-        let mut parquet = converter.convert(&schema).map_err(encoding_failed)?;
-        if options.mark_variants {
-            parquet = variant_mark::marked(&parquet, &schema).map_err(encoding_failed)?;
-        }
+        let parquet = converter
+            .convert(&schema)
+            .and_then(|plain| logical_types::marked(plain, &schema, options.mark_variants))
+            .map_err(encoding_failed)?;
         let columns = (schema.fields().iter().zip(parquet.root_schema().get_fields()))
             .map(|(field, parquet_type)| Column::new(field.clone(), parquet_type.clone()))
             .collect::<Result<_, _>>()

@@ -9,9 +9,9 @@ mod column;
 mod encoder;
 mod flat;
 mod grouper;
+mod logical_types;
 mod sample;
 mod upload;
-mod variant_mark;
 mod weight;
 
 use std::collections::VecDeque;

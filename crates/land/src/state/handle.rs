@@ -215,3 +215,8 @@ pub async fn live_state_files(table: &Snapshot) -> Result<HashSet<String>> {
     }
     Ok(keys)
 }
+
+/// The names of the states that `table` has.
+pub fn state_names(table: &Snapshot) -> Vec<String> {
+    table.txns().filter_map(|txn| state_name::name_in(&txn.app_id)).map(str::to_owned).collect()
+}

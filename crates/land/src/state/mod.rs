@@ -11,4 +11,4 @@ mod handle;
 mod lookup;
 mod manifest;
 
-pub use self::handle::{State, Update, live_state_files};
+pub use self::handle::{State, Update, live_state_files, state_names};

@@ -60,6 +60,8 @@ fn fits(old: &TableConfig, new: &TableConfig) -> bool {
     let shape_files = [
         Feature::IcebergCompatV1,
         Feature::IcebergCompatV2,
+        Feature::IcebergCompatV3,
+        Feature::VariantShredding,
         Feature::Clustering,
         Feature::MaterializePartitionColumns,
     ];

@@ -158,7 +158,7 @@ impl WritePlan {
 /// The table that a reset would replace. It goes ahead even where that is damaged or half deleted.
 async fn before_reset(log: &TableLog) -> Result<Option<Snapshot>> {
     let Some(reset) = Reset::begin(log).await? else {
-        return check_holds_nothing_else(log.store()).await.map(|()| None);
+        return check_holds_nothing_else(log.store(), "reset").await.map(|()| None);
     };
     reset.check_may_delete().await?;
     Ok(reset.old().cloned())

@@ -49,7 +49,8 @@ impl Layout {
             fields.extend(schema::header_fields());
         }
         Ok(Self {
-            expired_ms: snapshot.ms_ago(properties.deleted_file_retention()?),
+            expired_ms: (snapshot.ms_ago(properties.deleted_file_retention()?))
+                .max(snapshot.purged_until_ms().unwrap_or(i64::MIN)),
             schema: Arc::new(Schema::new(fields)),
             add_fields: add_fields.into(),
             config,

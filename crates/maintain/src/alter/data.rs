@@ -39,7 +39,7 @@ pub(super) async fn prepare(
 ) -> Result<()> {
     let before = snapshot.config();
     transaction.reads = ReadSet::default();
-    for (rule, violation) in new_rules(before, config, snapshot.store().context().now_ms())? {
+    for (rule, violation) in new_rules(Some(before), config, snapshot.store().context().now_ms())? {
         let found = find_row(snapshot.store(), config, files.of(snapshot), &violation).await;
         if let Some(row) = found.context(|| &rule)? {
             bail!(
@@ -57,7 +57,8 @@ pub(super) async fn prepare(
         transaction.reads.predicates.push(violation);
     }
     let turned_on = |feature| config.is_active(feature) && !before.is_active(feature);
-    if turned_on(Feature::IcebergCompatV1) || turned_on(Feature::IcebergCompatV2) {
+    let iceberg = config.iceberg_compatibility();
+    if iceberg.is_some() && iceberg != before.iceberg_compatibility() {
         check_iceberg_files(snapshot, files, config).await?;
         transaction.reads = ReadSet::whole_table();
     }
@@ -81,15 +82,27 @@ pub(super) async fn prepare(
     Ok(())
 }
 
+/// Holds files that are yet to join the table to its constraints and NOT NULL.
+pub(crate) async fn check_all_rules(snapshot: &Snapshot, files: &[Add]) -> Result<()> {
+    let (store, config) = (snapshot.store(), snapshot.config());
+    for (rule, violation) in new_rules(None, config, store.context().now_ms())? {
+        let found = find_row(store, config, Files::Only(files).of(snapshot), &violation).await;
+        if let Some(row) = found.context(|| &rule)? {
+            bail!(InvalidData, "{rule} is violated by the row with {row}; nothing was committed");
+        }
+    }
+    Ok(())
+}
+
 /// The name of each constraint and NOT NULL that is new, and what a row that breaks it satisfies.
 fn new_rules(
-    before: &TableConfig,
+    before: Option<&TableConfig>,
     config: &TableConfig,
     now_ms: i64,
 ) -> Result<Vec<(String, Expr)>> {
     let mut rules = Vec::new();
     for (name, sql) in config.properties().constraints() {
-        if !before.properties().constraints().any(|old| old == (name, sql)) {
+        if !before.is_some_and(|old| old.properties().constraints().any(|old| old == (name, sql))) {
             let holds = Expr::of_table(sql, config, now_ms)?;
             rules.push((
                 format!("the constraint `{name}` ({sql})"),
@@ -98,10 +111,9 @@ fn new_rules(
         }
     }
     for path in required_fields(config.schema(), &ColumnPath::default()) {
-        if before
-            .resolve_physical(&config.resolve(&path)?.physical)
-            .is_none_or(|old| old.field.nullable)
-        {
+        let physical = config.resolve(&path)?.physical;
+        let old = before.and_then(|before| before.resolve_physical(&physical));
+        if old.is_none_or(|old| old.field.nullable) {
             rules.push((format!("NOT NULL on {path}"), Expr::column(path).is_null()));
         }
     }
@@ -150,7 +162,9 @@ async fn check_iceberg_files(
     while let Some(files) = batches.try_next().await? {
         for file in files {
             let (problem, remedy) = match file {
-                _ if file.deletion_vector.is_some() => {
+                _ if file.deletion_vector.is_some()
+                    && !config.is_active(Feature::IcebergCompatV3) =>
+                {
                     ("has a deletion vector", "turn those off and optimize the table first")
                 }
                 _ if file.num_records().is_none() => {

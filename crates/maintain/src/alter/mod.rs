@@ -7,6 +7,7 @@
 mod columns;
 mod data;
 mod dependents;
+mod identity;
 
 use std::sync::Arc;
 
@@ -20,10 +21,15 @@ use deltaic_protocol::{ColumnPath, ConfigEditor, Feature, Result, TableConfig, b
 use serde_json::{Map, Value, json};
 
 use self::data::Files;
+pub(crate) use self::data::check_all_rules;
 use crate::clustering;
+use crate::drop_feature::drop_feature;
 
 /// Applies the clauses in order, all or none. When they change nothing, nothing is committed.
 pub async fn alter(log: &TableLog, clauses: &[AlterClause], landing: Landing) -> Result<Outcome> {
+    if let [AlterClause::DropFeature { name, truncate_history }] = clauses {
+        return Box::pin(drop_feature(log, name, *truncate_history, landing)).await;
+    }
     landing.run(log, &mut Alter { log, clauses, config: None }).await
 }
 
@@ -34,20 +40,28 @@ struct Alter<'a> {
     config: Option<Arc<TableConfig>>,
 }
 
+impl Alter<'_> {
+    fn syncs_identity(&self) -> bool {
+        self.clauses.iter().any(|clause| matches!(clause, AlterClause::SyncIdentity(_)))
+    }
+}
+
 #[async_trait]
 impl Operation for Alter<'_> {
     async fn stage(&mut self, base: Option<&Snapshot>, _: &mut NewFiles) -> Result<Transaction> {
         let snapshot = existing(base, self.log.store())?;
-        let (mut transaction, config) = edit(snapshot, self.clauses)?;
+        let (mut transaction, config) = edit(snapshot, self.clauses).await?;
         let config = self.config.insert(Arc::new(config));
         if !transaction.actions.is_empty() {
             data::prepare(snapshot, Files::All, config, &mut transaction).await?;
         }
+        transaction.reads.whole_table |= self.syncs_identity();
         Ok(transaction)
     }
 
     async fn rebase(&mut self, overtaken: &Overtaken<'_>, _: &mut NewFiles) -> Result<Rebase> {
-        let (Some(added), Some(config)) = (overtaken.added, &self.config) else {
+        let added = overtaken.added.filter(|_| !self.syncs_identity());
+        let (Some(added), Some(config)) = (added, &self.config) else {
             return Ok(Rebase::Redo);
         };
         let mut transaction = overtaken.transaction.clone();
@@ -57,12 +71,12 @@ impl Operation for Alter<'_> {
 }
 
 /// The configuration that the clauses make of the table's, and the transaction that logs it.
-fn edit(snapshot: &Snapshot, clauses: &[AlterClause]) -> Result<(Transaction, TableConfig)> {
+async fn edit(snapshot: &Snapshot, clauses: &[AlterClause]) -> Result<(Transaction, TableConfig)> {
     let (before, clustered_before) = (snapshot.config(), snapshot.clustering_columns()?);
     let (mut config, mut clustered) = (TableConfig::clone(before), clustered_before.clone());
     for clause in clauses {
         let mut editor = ConfigEditor::edit(&config);
-        apply(clause, &config, &clustered, &mut editor)?;
+        apply(clause, snapshot, &config, &clustered, &mut editor).await?;
         config = editor.finish(&mut || snapshot.store().context().random_uuid())?;
         if let AlterClause::ClusterBy(columns) = clause {
             clustered = clustering::choose(&config, columns)?;
@@ -81,11 +95,12 @@ fn edit(snapshot: &Snapshot, clauses: &[AlterClause]) -> Result<(Transaction, Ta
     Ok((transaction, config))
 }
 
-fn apply(
+async fn apply(
     clause: &AlterClause,
+    snapshot: &Snapshot,
     config: &TableConfig,
     clustered: &[ColumnPath],
-    editor: &mut ConfigEditor,
+    editor: &mut ConfigEditor<'_>,
 ) -> Result<()> {
     match clause {
         AlterClause::AddColumns(columns) => {
@@ -138,6 +153,12 @@ fn apply(
         AlterClause::ClusterBy(columns) if columns.is_empty() => {}
         AlterClause::ClusterBy(_) => editor.add_feature(Feature::Clustering),
         AlterClause::Comment(comment) => editor.set_description(comment.clone()),
+        AlterClause::SyncIdentity(column) => {
+            identity::sync(editor, config, snapshot, column).await?
+        }
+        AlterClause::DropFeature { .. } => {
+            bail!(InvalidInput, "DROP FEATURE takes several commits; give it as the only clause")
+        }
     }
     Ok(())
 }
@@ -158,7 +179,8 @@ fn describe(clauses: &[AlterClause]) -> Transaction {
         AlterClause::RenameColumn { column, name } => {
             ("RENAME COLUMN", json!({"oldColumnPath": column.to_string(), "newColumnPath": name}))
         }
-        AlterClause::AlterColumn { column, .. } => {
+        AlterClause::DropFeature { name, .. } => ("DROP FEATURE", json!({"featureName": name})),
+        AlterClause::AlterColumn { column, .. } | AlterClause::SyncIdentity(column) => {
             ("CHANGE COLUMN", json!({"column": column.to_string()}))
         }
         AlterClause::AddConstraint { name, sql } => {

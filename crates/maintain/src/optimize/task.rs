@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deltaic_format::reader::ParquetFile;
 use deltaic_land::NewFiles;
-use deltaic_protocol::{Add, Feature, FormatVersion, Result, bail, columns, remedy};
+use deltaic_protocol::{Add, Feature, FormatVersion, Result, columns};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_storage::{BatchStream, Context, TableStore};
 use deltaic_write::{Sorter, WriteOptions, Writer, Written};
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::curve::{Curve, Sample};
 use super::plan::{Job, Order};
 use super::select::{COLUMNS_TAG, CUBE_TAG, CURVE_TAG, PROVIDER, TARGET_TAG};
+use crate::row_counts::check_rewritten_rows;
 
 /// A smaller file is decoded without a look at whether it could be copied: the look costs as much.
 const MIN_COPIED_BYTES: u64 = 2 << 20;
@@ -81,7 +82,7 @@ impl Task {
             return Err(error);
         }
         let mut written = writer.finish().await?;
-        if let Err(error) = self.check_rows(written.rows) {
+        if let Err(error) = check_rewritten_rows(&self.files, written.rows) {
             let mut unused = NewFiles::default();
             unused.add_data(&written.adds);
             unused.discard(store).await;
@@ -176,25 +177,6 @@ impl Task {
             sorter.push(batch, keys).await?;
         }
         sorter.finish().await
-    }
-
-    /// A rewrite must hold exactly the rows that the log says its files have.
-    fn check_rows(&self, written: u64) -> Result<()> {
-        let live = |file: &Add| {
-            file.num_records()?
-                .checked_sub(file.deletion_vector.as_ref().map_or(0, |vector| vector.cardinality))
-        };
-        match self.files.iter().map(live).sum::<Option<u64>>() {
-            Some(logged) if logged != written => bail!(
-                Corrupt,
-                "{} and {} more files hold {written} rows where the log says {logged}; nothing was \
-                 changed, and verifying the table with {} shows which file is at fault",
-                self.files[0].path,
-                self.files.len() - 1,
-                remedy!(data(true))
-            ),
-            _ => Ok(()),
-        }
     }
 
     fn label(&self, add: &mut Add, cube: &str) {

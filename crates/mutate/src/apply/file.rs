@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use deltaic_format::reader::ParquetFile;
+use deltaic_format::writer::batch_weight;
 use deltaic_protocol::columns::{ROW_ID, ROW_INDEX};
 use deltaic_protocol::{Add, PartitionValues, Result};
 use deltaic_scan::{FileTask, Scanner};
@@ -13,7 +14,7 @@ use deltaic_write::Writer;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringTreemap;
 
-use super::edit::Editor;
+use super::edit::{Edited, Editor};
 use super::partners::{Partners, in_order};
 use super::{Output, SMALL_FILE_BYTES};
 use crate::columns::{batch_of, positions};
@@ -21,6 +22,12 @@ use crate::job::{Job, with_positions};
 use crate::search::FileChanges;
 
 const POSITIONS_PER_BATCH: usize = 16_384;
+
+/// New values may be far larger than the old. So only a few rows are changed at first, and then
+/// as many at a time as make about this many bytes.
+const EDITED_BYTES: usize = 4 << 20;
+const FIRST_STEP: usize = 64;
+const STEP_GROWTH: usize = 16;
 
 pub(super) struct Changer<'a> {
     job: &'a Job,
@@ -37,6 +44,29 @@ struct Editing {
     editor: Arc<Editor>,
     partners: Partners,
     partition: PartitionValues,
+    changed: RoaringTreemap,
+    /// How many rows to change at a time.
+    step: usize,
+}
+
+impl Editing {
+    /// Takes from the start of `batch` the rows up to the last of the next step.
+    fn next_slice(&self, batch: &mut RecordBatch) -> Result<RecordBatch> {
+        let positions = positions(batch)?;
+        let mut changed = self.changed.iter();
+        changed.advance_to(positions.first().map_or(0, |first| first.cast_unsigned()));
+        let end = changed.nth(self.step).unwrap_or(u64::MAX);
+        let rows = positions.partition_point(|position| position.cast_unsigned() < end);
+        let slice = batch.slice(0, rows);
+        *batch = batch.slice(rows, batch.num_rows() - rows);
+        Ok(slice)
+    }
+
+    fn adapt_step(&mut self, old_bytes: usize, edited: &Edited) {
+        let new_bytes: usize = edited.stored.iter().map(batch_weight).sum();
+        let bytes_per_row = (new_bytes.saturating_sub(old_bytes) / self.step).max(1);
+        self.step = (EDITED_BYTES / bytes_per_row).clamp(1, self.step * STEP_GROWTH);
+    }
 }
 
 impl<'a> Changer<'a> {
@@ -72,6 +102,8 @@ impl<'a> Changer<'a> {
             editor,
             partners: Partners::new(partners),
             partition: file.partition_values.clone(),
+            changed: changed.clone(),
+            step: FIRST_STEP,
         };
 
         if copies {
@@ -174,18 +206,25 @@ impl<'a> Changer<'a> {
         editing: &mut Editing,
         mut own: Option<&mut Writer>,
     ) -> Result<()> {
-        while let Some(batch) = old.try_next().await? {
-            let Some(&last) = positions(&batch)?.last() else { continue };
-            let due = editing.partners.up_to(&self.job.store, last).await?;
-            let editor = editing.editor.clone();
-            let mut edited =
-                self.job.compute(move || editor.edit(&batch, in_order(&due)?.as_ref())).await?;
-            if let Some(writer) = &mut own {
-                for rows in edited.stored.drain(..) {
-                    writer.write(rows).await?;
+        while let Some(mut rest) = old.try_next().await? {
+            while rest.num_rows() > 0 {
+                let batch = editing.next_slice(&mut rest)?;
+                let Some(&last) = positions(&batch)?.last() else { break };
+                let due = editing.partners.up_to(&self.job.store, last).await?;
+                let (editor, old_bytes) = (editing.editor.clone(), batch_weight(&batch));
+                let edit = move || editor.edit(&batch, in_order(&due)?.as_ref());
+                let mut edited = self.job.compute(edit).await?;
+                // The end of a batch may have had fewer rows to change than a step.
+                if rest.num_rows() > 0 {
+                    editing.adapt_step(old_bytes, &edited);
                 }
+                if let Some(writer) = &mut own {
+                    for rows in edited.stored.drain(..) {
+                        writer.write(rows).await?;
+                    }
+                }
+                self.output.write(edited, Some(&editing.partition)).await?;
             }
-            self.output.write(edited, Some(&editing.partition)).await?;
         }
         Ok(())
     }

@@ -201,6 +201,8 @@ impl Program {
         let on = empty_keys::as_stored(scope, &self.config, &scope.resolve(on, Sees::Both)?)?;
         self.on = scope.condition(&on)?;
         for conjunct in on.conjuncts() {
+            let null_safe = as_null_safe_equality(conjunct);
+            let conjunct = null_safe.as_ref().unwrap_or(conjunct);
             if Uses::of(conjunct).source().is_empty() {
                 self.on_target.push(unqualified(conjunct));
             } else if let Expr::Compare {
@@ -334,4 +336,17 @@ pub(crate) fn first_that_holds(clauses: &[Clause], rows: &Rows) -> Result<Vec<UI
         left = rest;
     }
     Ok(chosen)
+}
+
+/// `a <=> b`, if `condition` is `a = b OR (a IS NULL AND b IS NULL)`, which is true of the same rows.
+fn as_null_safe_equality(condition: &Expr) -> Option<Expr> {
+    let Expr::Or(alternatives) = condition else { return None };
+    let ([Expr::Compare { op: Comparison::Eq, left, right }, Expr::And(nulls)]
+    | [Expr::And(nulls), Expr::Compare { op: Comparison::Eq, left, right }]) = &alternatives[..]
+    else {
+        return None;
+    };
+    let tests = |value: &Expr| nulls.contains(&value.clone().is_null());
+    let is_it = nulls.len() == 2 && tests(left) && tests(right);
+    is_it.then(|| Expr::clone(left).compare(Comparison::NullSafeEq, Expr::clone(right)))
 }

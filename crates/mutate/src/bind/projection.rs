@@ -3,6 +3,7 @@
 //! A projection leaves out the columns that the writer fills in: generated ones whose inputs may
 //! change, and those that take their default or an identity value.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StructArray};
@@ -79,8 +80,12 @@ impl Projection {
 
     fn build(scope: &Scope, assigned: &[Assigned], keeps_old: bool) -> Result<Self> {
         let (mut columns, mut kept) = (Vec::new(), Vec::new());
+        let mut by_column: HashMap<_, Vec<_>> = HashMap::new();
+        for assigned in assigned {
+            by_column.entry(assigned.path[0].to_lowercase()).or_default().push(assigned);
+        }
         for (place, field) in scope.target.fields.iter().enumerate() {
-            let own = below(assigned.iter(), field, 0);
+            let own = by_column.remove(&field.name.to_lowercase()).unwrap_or_default();
             let filled_in = match own[..] {
                 [] if !keeps_old => true,
                 [] => match field.generation_expression() {

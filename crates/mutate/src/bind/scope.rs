@@ -2,7 +2,7 @@
 //!
 //! Both sides then share one flat namespace, in which the target's `id` is the column named `t.id`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use deltaic_expr::{Bound, Expr};
@@ -24,7 +24,8 @@ pub(super) enum Sees {
 pub(super) struct Scope<'a> {
     pub target: &'a Schema,
     pub source: &'a Schema,
-    flat: Schema,
+    /// The columns of both sides, by their flat names.
+    flat: HashMap<String, Field>,
     now_ms: i64,
 }
 
@@ -37,7 +38,8 @@ impl<'a> Scope<'a> {
                 ..field.clone()
             })
         };
-        let flat = Schema::new(flatten(TARGET, target).chain(flatten(SOURCE, source)));
+        let fields = flatten(TARGET, target).chain(flatten(SOURCE, source));
+        let flat = fields.map(|field| (field.name.clone(), field)).collect();
         Self { target, source, flat, now_ms }
     }
 
@@ -57,17 +59,24 @@ impl<'a> Scope<'a> {
 
     /// Binds a resolved expression, to give values of `data_type` or else of its own type.
     pub fn value(&self, resolved: &Expr, data_type: Option<&DataType>) -> Result<Term> {
-        let bound = resolved.bind(&self.flat)?;
+        let uses = Uses::of(resolved);
+        let bound = resolved.bind(&self.columns_of(&uses))?;
         let bound = match data_type {
             Some(data_type) => bound.cast_to(data_type)?,
             None => bound,
         };
-        Ok(Term { bound, uses: Uses::of(resolved) })
+        Ok(Term { bound, uses })
     }
 
     /// Binds a resolved condition.
     pub fn condition(&self, resolved: &Expr) -> Result<Term> {
-        Ok(Term { bound: resolved.bind_predicate(&self.flat)?, uses: Uses::of(resolved) })
+        let uses = Uses::of(resolved);
+        Ok(Term { bound: resolved.bind_predicate(&self.columns_of(&uses))?, uses })
+    }
+
+    /// Binding searches its schema, and a wide table has an expression for each column.
+    fn columns_of(&self, uses: &Uses) -> Schema {
+        Schema::new(uses.0.iter().filter_map(|name| self.flat.get(name)).cloned())
     }
 
     fn resolve_column(&self, path: &ColumnPath, sees: Sees) -> Result<ColumnPath> {

@@ -70,6 +70,11 @@ impl DeletionVector {
         }
     }
 
+    /// The same vector as `other`, in the file at the absolute `path`.
+    pub fn absolute(path: &LogPath, other: &Self) -> Self {
+        Self { storage_type: "p".into(), path_or_inline_dv: path.as_uri().into(), ..other.clone() }
+    }
+
     /// The file that holds the vector, or `None` if it is inline.
     pub fn path(&self) -> Result<Option<LogPath>> {
         let text = &self.path_or_inline_dv;

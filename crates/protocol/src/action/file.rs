@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lenient::{nullable_text_map, optional_text_map, or_default};
 use super::{DeletionVector, Extra, PartitionValues, Tags};
-use crate::LogPath;
+use crate::{LogPath, Result};
 
 /// What identifies a logical file: its path and its deletion vector.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -78,6 +78,12 @@ impl Add {
     /// The rows in the physical file, deleted ones included, if the statistics say.
     pub fn num_records(&self) -> Option<u64> {
         num_records(self.stats.as_deref()?)
+    }
+
+    /// Its path, and that of its deletion vector's file.
+    pub fn paths(&self) -> Result<Vec<LogPath>> {
+        let vector = self.deletion_vector.as_ref().map(DeletionVector::path).transpose()?;
+        Ok([self.path.clone()].into_iter().chain(vector.flatten()).collect())
     }
 
     /// The rows that the deletion vector hides.

@@ -149,8 +149,14 @@ impl<'a> ConfigEditor<'a> {
     }
 
     fn map_columns(&mut self, random: &mut dyn FnMut() -> Uuid) -> Result<()> {
-        let iceberg_v2 = self.properties().is_true(keys::ENABLE_ICEBERG_COMPAT_V2);
-        if iceberg_v2 || self.properties().is_true(keys::ENABLE_ICEBERG_COMPAT_V1) {
+        let iceberg_v3 = self.properties().is_true(keys::ENABLE_ICEBERG_COMPAT_V3);
+        if iceberg_v3 {
+            let tracking = self.metadata.configuration.entry(keys::ENABLE_ROW_TRACKING.into());
+            tracking.or_insert_with(|| "true".into());
+        }
+        let numbers_elements =
+            iceberg_v3 || self.properties().is_true(keys::ENABLE_ICEBERG_COMPAT_V2);
+        if numbers_elements || self.properties().is_true(keys::ENABLE_ICEBERG_COMPAT_V1) {
             let mode = self.metadata.configuration.entry(keys::COLUMN_MAPPING_MODE.into());
             mode.or_insert_with(|| "name".into());
         }
@@ -172,7 +178,7 @@ impl<'a> ConfigEditor<'a> {
             true => field.name.clone(),
             false => format!("col-{}", random()),
         });
-        if iceberg_v2 {
+        if numbers_elements {
             mapping::assign_nested(&mut self.schema, &mut last_id);
         }
         self.metadata.configuration.insert(keys::MAX_COLUMN_ID.into(), last_id.to_string());

@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub use self::editor::ConfigEditor;
 pub use self::stats_columns::StatsColumn;
 use crate::calendar::Zone;
-use crate::schema::{Naming, to_arrow_field};
+use crate::schema::{Naming, to_arrow_field, without_metadata};
 use crate::{
     ColumnPath, Feature, Field, Metadata, PartitionValues, Properties, Protocol, Result, ResultExt,
     Scalar, Schema, bail, err, keys,
@@ -186,11 +186,30 @@ impl TableConfig {
         Ok(Zone::UTC)
     }
 
+    /// The version of compatibility with Iceberg that is turned on, if any.
+    pub fn iceberg_compatibility(&self) -> Option<u8> {
+        let mut versions = (1..).zip(rules::ICEBERG_FEATURES);
+        versions.find(|(_, feature)| self.is_active(*feature)).map(|(version, _)| version)
+    }
+
+    /// The same table with its columns stored under their logical names.
+    pub fn without_mapping(&self) -> Result<Self> {
+        let mut metadata = self.metadata.clone();
+        metadata.configuration.remove(keys::COLUMN_MAPPING_MODE);
+        metadata.configuration.remove(keys::MAX_COLUMN_ID);
+        Self::new(self.protocol.clone(), metadata)?.without_field_metadata("delta.columnMapping.")
+    }
+
+    /// The same table without the entries of its fields' metadata whose keys begin with `prefix`.
+    pub fn without_field_metadata(&self, prefix: &str) -> Result<Self> {
+        let schema_string = without_metadata(&self.metadata.schema_string, prefix)?;
+        Self::new(self.protocol.clone(), Metadata { schema_string, ..self.metadata.clone() })
+    }
+
     /// Whether data files hold the partition columns too.
     pub fn stores_partition_columns(&self) -> bool {
         self.supports(Feature::MaterializePartitionColumns)
-            || self.is_active(Feature::IcebergCompatV1)
-            || self.is_active(Feature::IcebergCompatV2)
+            || self.iceberg_compatibility().is_some()
             || self.properties().is_true(keys::WRITE_PARTITION_COLUMNS)
     }
 

@@ -6,6 +6,10 @@ use crate::{
     err, field_keys, keys,
 };
 
+/// The versions of compatibility with Iceberg, from the first.
+pub(super) const ICEBERG_FEATURES: [Feature; 3] =
+    [Feature::IcebergCompatV1, Feature::IcebergCompatV2, Feature::IcebergCompatV3];
+
 /// Whether the schema or the properties call for the feature; `None` if only the protocol can say.
 pub(super) fn is_used(feature: Feature, schema: &Schema, properties: Properties) -> Option<bool> {
     let has_key = |key: &str| schema.any_field(&mut |field| field.metadata.contains_key(key));
@@ -21,6 +25,7 @@ pub(super) fn is_used(feature: Feature, schema: &Schema, properties: Properties)
         Feature::ColumnMapping => properties.mapping_mode().ok() != Some(MappingMode::None),
         Feature::TimestampNtz => schema.any_type(&|t| *t == DataType::TimestampNtz),
         Feature::VariantType => schema.any_type(&|t| *t == DataType::Variant),
+        Feature::Geospatial => schema.any_field(&mut |field| field.has_spatial()),
         Feature::V2Checkpoint => {
             properties.get(keys::CHECKPOINT_POLICY).is_some_and(|p| p.eq_ignore_ascii_case("v2"))
         }
@@ -163,6 +168,9 @@ fn check_partitioning(config: &TableConfig) -> Result<()> {
         if data_type.is_nested() || matches!(data_type, DataType::Variant | DataType::Void) {
             bail!(InvalidInput, "cannot partition by `{name}`, whose type is {data_type}");
         }
+        if fields[position].has_spatial() {
+            bail!(InvalidInput, "cannot partition by `{name}`, which is a geometry or geography");
+        }
         if fields[..position].iter().any(|earlier| earlier.name == *name) {
             bail!(InvalidInput, "the partition column `{name}` is given twice");
         }
@@ -177,14 +185,12 @@ fn check_partitioning(config: &TableConfig) -> Result<()> {
 }
 
 fn check_iceberg(config: &TableConfig, previous: Option<&TableConfig>) -> Result<()> {
-    let feature =
-        match [Feature::IcebergCompatV1, Feature::IcebergCompatV2].map(|f| config.is_active(f)) {
-            [false, false] => return Ok(()),
-            [true, false] => Feature::IcebergCompatV1,
-            [false, true] => Feature::IcebergCompatV2,
-            [true, true] => bail!(InvalidInput, "icebergCompatV1 and V2 cannot both be enabled"),
-        };
-    let v1 = feature == Feature::IcebergCompatV1;
+    let mut active = ICEBERG_FEATURES.into_iter().filter(|feature| config.is_active(*feature));
+    let Some(feature) = active.next() else { return Ok(()) };
+    if let Some(other) = active.next() {
+        bail!(InvalidInput, "{feature} and {other} cannot both be enabled");
+    }
+    let (v1, v3) = (feature == Feature::IcebergCompatV1, feature == Feature::IcebergCompatV3);
     let forbid = |broken: bool, what: &str| match broken {
         true => Err(err!(InvalidInput, "{feature} does not allow {what}")),
         false => Ok(()),
@@ -192,11 +198,17 @@ fn check_iceberg(config: &TableConfig, previous: Option<&TableConfig>) -> Result
     let has_type = |test: fn(&DataType) -> bool| config.schema.any_type(&test);
     let vectors = Feature::DeletionVectors;
     forbid(config.mapping_mode == MappingMode::None, "turning column mapping off")?;
-    forbid(config.is_active(vectors) || v1 && config.supports(vectors), "deletion vectors")?;
-    forbid(
-        has_type(|t| matches!(t, DataType::Void | DataType::Variant)),
-        "void or variant columns",
-    )?;
+    if v3 {
+        forbid(!config.is_active(Feature::RowTracking), "turning row tracking off")?;
+        forbid(has_type(|t| *t == DataType::Void), "void columns")?;
+    } else {
+        forbid(config.is_active(vectors) || v1 && config.supports(vectors), "deletion vectors")?;
+        forbid(
+            has_type(|t| matches!(t, DataType::Void | DataType::Variant)),
+            "void or variant columns",
+        )?;
+        forbid(config.is_active(Feature::Geospatial), "spatial columns; use icebergCompatV3")?;
+    }
     let collections = has_type(|t| matches!(t, DataType::Array { .. } | DataType::Map { .. }));
     forbid(v1 && collections, "arrays or maps; use icebergCompatV2")?;
     let partitioning = |config: &TableConfig| -> Vec<String> {

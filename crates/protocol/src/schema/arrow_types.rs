@@ -9,8 +9,9 @@ use std::sync::Arc;
 use arrow::datatypes::{
     DataType as Arrow, Field as ArrowField, Fields, Schema as ArrowSchema, SchemaRef, TimeUnit,
 };
+use serde_json::Value;
 
-use super::{DataType, Extension, Field, MAX_SCHEMA_DEPTH, Schema, field_keys};
+use super::{DataType, Extension, Field, MAX_SCHEMA_DEPTH, Schema, Spatial, field_keys};
 use crate::{Result, ResultExt, bail, remedy};
 
 /// The key of an Arrow field's metadata that holds its Parquet field id.
@@ -36,7 +37,26 @@ pub(crate) fn to_arrow_field(field: &Field, naming: Naming) -> ArrowField {
         Naming::Physical => (field.physical_name(), field.column_id().map(i64::from)),
     };
     let data_type = Conversion { naming, owner: Some(field) }.data_type(&field.data_type, name);
-    annotated(ArrowField::new(name, data_type, field.nullable), &field.data_type, id)
+    let arrow = annotated(ArrowField::new(name, data_type, field.nullable), &field.data_type, id);
+    match field.metadata.get(field_keys::SPATIAL).filter(|_| field.data_type.is_nested()) {
+        // A type does not know its field, so in the logical one the elements have no mark.
+        Some(places) => {
+            arrow.with_metadata(arrow_metadata_with(field_keys::SPATIAL, places.to_string(), id))
+        }
+        None => with_spatial_mark(arrow, field.spatial("")),
+    }
+}
+
+fn arrow_metadata_with(key: &str, value: String, id: Option<i64>) -> HashMap<String, String> {
+    let id = id.map(|id| (FIELD_ID_KEY.to_owned(), id.to_string()));
+    id.into_iter().chain([(key.to_owned(), value)]).collect()
+}
+
+fn with_spatial_mark(field: ArrowField, spatial: Option<Spatial>) -> ArrowField {
+    match spatial {
+        Some(spatial) => spatial.mark(field),
+        None => field,
+    }
 }
 
 fn annotated(field: ArrowField, data_type: &DataType, id: Option<i64>) -> ArrowField {
@@ -89,7 +109,10 @@ impl Conversion<'_> {
             .owner
             .filter(|_| self.naming == Naming::Physical)
             .and_then(|owner| owner.metadata.get(field_keys::NESTED_IDS)?.get(&path)?.as_i64());
-        annotated(ArrowField::new(name, self.data_type(data_type, &path), nullable), data_type, id)
+        let field = ArrowField::new(name, self.data_type(data_type, &path), nullable);
+        let owner = self.owner.filter(|_| self.naming == Naming::Physical);
+        let spatial = owner.and_then(|it| it.spatial(path.strip_prefix(it.physical_name())?));
+        with_spatial_mark(annotated(field, data_type, id), spatial)
     }
 }
 
@@ -156,17 +179,41 @@ fn relax(field: &mut Field) {
 
 fn field_from_arrow(field: &ArrowField, depth: usize) -> Result<Field> {
     let data_type = match Extension::of(field) {
-        None | Some(Extension::Json) => type_from_arrow(field.data_type(), depth)?,
+        None | Some(Extension::Json | Extension::Wkb) => type_from_arrow(field.data_type(), depth)?,
         Some(Extension::Variant) => DataType::Variant,
         Some(Extension::Uuid) => DataType::String,
         Some(Extension::Bool8) => DataType::Boolean,
         Some(foreign @ Extension::Foreign(_)) => return Err(foreign.refusal(field.data_type())),
     };
-    let converted = Field::new(field.name(), data_type, field.is_nullable());
+    let mut converted = Field::new(field.name(), data_type, field.is_nullable());
+    let places = field.metadata().get(field_keys::SPATIAL);
+    if let Some(places @ Value::Object(_)) = places.and_then(|text| serde_json::from_str(text).ok())
+    {
+        converted.metadata.insert(field_keys::SPATIAL.into(), places);
+    }
+    note_spatial(&mut converted, field, "");
     Ok(match field.metadata().get(field_keys::COMMENT) {
         Some(comment) => converted.with_metadata(field_keys::COMMENT, comment.as_str()),
         None => converted,
     })
+}
+
+fn note_spatial(owner: &mut Field, arrow: &ArrowField, place: &str) {
+    if let Some(spatial) = Spatial::of(arrow) {
+        owner.set_spatial(place, &spatial);
+    }
+    match arrow.data_type() {
+        Arrow::List(element) | Arrow::LargeList(element) => {
+            note_spatial(owner, element, &format!("{place}.element"));
+        }
+        Arrow::Map(entries, _) => {
+            let Arrow::Struct(pair) = entries.data_type() else { return };
+            for (step, field) in ["key", "value"].into_iter().zip(pair) {
+                note_spatial(owner, field, &format!("{place}.{step}"));
+            }
+        }
+        _ => {}
+    }
 }
 
 fn type_from_arrow(data_type: &Arrow, depth: usize) -> Result<DataType> {

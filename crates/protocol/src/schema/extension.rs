@@ -17,6 +17,8 @@ pub enum Extension<'a> {
     Uuid,
     /// Booleans of one byte each.
     Bool8,
+    /// Geometries or geographies, as well-known binary.
+    Wkb,
     /// Something for which Delta has no type, by its name.
     Foreign(&'a str),
 }
@@ -29,6 +31,7 @@ impl<'a> Extension<'a> {
             ("arrow.json", _) => Self::Json,
             ("arrow.uuid", Arrow::FixedSizeBinary(16)) => Self::Uuid,
             ("arrow.bool8", Arrow::Int8) => Self::Bool8,
+            ("geoarrow.wkb", _) => Self::Wkb,
             (name, _) => Self::Foreign(name),
         })
     }
@@ -40,6 +43,7 @@ impl<'a> Extension<'a> {
             Self::Json => "arrow.json",
             Self::Uuid => "arrow.uuid",
             Self::Bool8 => "arrow.bool8",
+            Self::Wkb => "geoarrow.wkb",
             Self::Foreign(name) => name,
         }
     }

@@ -37,6 +37,8 @@ pub mod field_keys {
     pub const COLLATIONS: &str = "__COLLATIONS";
     /// Marks, in memory only, a field of the type in which a user-defined type is stored.
     pub(crate) const IN_USER_TYPE: &str = "deltaic.inUserDefinedType";
+    /// Says, in memory only, which of a field's bytes are geometries or geographies.
+    pub(crate) const SPATIAL: &str = "deltaic.spatial";
 }
 
 use field_keys::*;

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, json};
 
-use super::field_keys::IN_USER_TYPE;
-use super::{DataType, Field, MAX_SCHEMA_DEPTH, Schema};
+use super::field_keys::{IN_USER_TYPE, SPATIAL};
+use super::{DataType, Field, MAX_SCHEMA_DEPTH, Schema, Spatial};
 use crate::{Result, ResultExt, bail, err};
 
 impl Schema {
@@ -45,28 +45,37 @@ impl Field {
         let Some(name) = json["name"].as_str() else {
             bail!(Corrupt, "a field in the schema has no name");
         };
-        Ok(Self {
+        let mut field = Self {
             name: name.to_owned(),
             data_type: DataType::from_json(&json["type"]).context(|| format!("column `{name}`"))?,
             nullable: json["nullable"].as_bool().unwrap_or(true),
             metadata: json["metadata"].as_object().cloned().unwrap_or_default(),
-        })
+        };
+        field.note_spatial(&json["type"], "");
+        Ok(field)
     }
 
     pub(super) fn to_json(&self) -> Value {
-        let Self { name, data_type, nullable, metadata } = self;
-        let mut metadata = metadata.clone();
-        metadata.remove(IN_USER_TYPE);
-        let mut json = json!({"name": name, "nullable": nullable, "metadata": metadata});
-        json["type"] = data_type.to_json();
+        let metadata = self.logged_metadata();
+        let mut json = json!({"name": self.name, "nullable": self.nullable, "metadata": metadata});
+        json["type"] = self.data_type.to_json();
+        self.spell_spatial(&mut json["type"], "");
         json
+    }
+
+    /// Its metadata, less what is only in memory.
+    pub(super) fn logged_metadata(&self) -> Value {
+        let mut metadata = self.metadata.clone();
+        metadata.retain(|key, _| key != IN_USER_TYPE && key != SPATIAL);
+        metadata.into()
     }
 }
 
 impl DataType {
     pub(super) fn from_json(json: &Value) -> Result<Self> {
         if let Some(name) = json.as_str() {
-            return Self::from_name(name);
+            return Spatial::from_name(name)
+                .map_or_else(|| Self::from_name(name), |_| Ok(Self::Binary));
         }
         let inner = |key: &str| Self::from_json(&json[key]).map(Box::new);
         let flag = |key: &str| json[key].as_bool().unwrap_or(true);

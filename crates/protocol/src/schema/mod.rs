@@ -8,6 +8,7 @@ mod field;
 mod json;
 mod merge;
 mod revise;
+mod spatial;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,8 @@ pub use self::column_path::ColumnPath;
 pub use self::data_type::DataType;
 pub use self::extension::{Extension, is_variant};
 pub use self::field::{Field, Identity, field_keys};
+pub(crate) use self::revise::without_metadata;
+pub use self::spatial::Spatial;
 use crate::{Result, bail, err};
 
 /// How deep structs, arrays and maps may nest in the schema of a table.

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{DataType, Field, Schema};
-use crate::{Result, ResultExt, bail};
+use crate::{Result, ResultExt, bail, err};
 
 impl Schema {
     /// The schema string of `self`, which was made by editing `old`, whose string is `logged`.
@@ -18,6 +18,28 @@ impl Schema {
             Err(_) => Ok(self.to_schema_string()),
         }
     }
+}
+
+/// A schema string without the entries of its fields' metadata whose keys begin with `prefix`.
+pub(crate) fn without_metadata(logged: &str, prefix: &str) -> Result<String> {
+    fn strip(json: &mut Value, prefix: &str) {
+        match json {
+            Value::Array(fields) => fields.iter_mut().for_each(|field| strip(field, prefix)),
+            Value::Object(members) => {
+                for (key, member) in members {
+                    match member.as_object_mut().filter(|_| key == "metadata") {
+                        Some(metadata) => metadata.retain(|key, _| !key.starts_with(prefix)),
+                        None => strip(member, prefix),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut json = serde_json::from_str(logged)
+        .map_err(|cause| err!(Corrupt, "the schema is not valid JSON: {cause}"))?;
+    strip(&mut json, prefix);
+    Ok(json.to_string())
 }
 
 fn revise_struct(new: &Schema, old: &Schema, mut logged: Value) -> Result<Value> {
@@ -43,7 +65,7 @@ fn revise_field(new: &Field, old: &Field, mut logged: Value) -> Result<Value> {
     logged["type"] = revise_type(&new.data_type, &old.data_type, logged["type"].take())?;
     logged["name"] = new.name.as_str().into();
     logged["nullable"] = new.nullable.into();
-    logged["metadata"] = new.metadata.clone().into();
+    logged["metadata"] = new.logged_metadata();
     Ok(logged)
 }
 

@@ -1,7 +1,7 @@
 """Reading rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from deltaic import _frames, _native
@@ -27,6 +27,7 @@ class Scan:
     _filter: str | None
     _limit: int | None
     _variants_as_json: bool
+    _string_views: bool = False
 
     def __repr__(self) -> str:
         return f"Scan(columns={self._columns!r}, filter={self._filter!r}, limit={self._limit!r})"
@@ -37,6 +38,7 @@ class Scan:
             filter=self._filter,
             limit=self._limit,
             variants_as_json=self._variants_as_json,
+            string_views=self._string_views,
         )
 
     def _open(self) -> _native.Reader:
@@ -72,7 +74,8 @@ class Scan:
         """All rows as a Polars data frame."""
         import polars
 
-        return polars.DataFrame(self._open().rest())
+        # Polars keeps its strings as views.
+        return polars.DataFrame(replace(self, _string_views=True)._open().rest())
 
     def to_polars_lazy(self) -> "polars.LazyFrame":
         """A Polars lazy frame that reads only the columns and files that its query needs."""

@@ -69,7 +69,7 @@ class Translation:
     def of(cls, filter: Any, schema: pa.Schema) -> "Translation":
         columns = [column for column in schema if not pa.types.is_nested(column.type)]
         try:
-            whole = _parse(filter.to_substrait(pa.schema(columns)).to_pybytes())
+            whole = _parse(bytes(filter.to_substrait(pa.schema(columns))))
         except (pa.ArrowException, ImportError):
             return cls(is_exact=False)
         translation = cls(_columns=columns)

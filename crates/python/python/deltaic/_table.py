@@ -452,6 +452,61 @@ class Table:
         report = self._newest.restore(target, force, _arguments.commit(commit))
         return cast(reports.RestoreReport, unpack(report))
 
+    def convert(
+        self,
+        *,
+        partition_schema: str | None = None,
+        properties: Properties | None = None,
+        **commit: "Unpack[CommitOptions]",
+    ) -> reports.ConvertReport:
+        """Makes the Parquet files at this location a table, in place.
+
+        `partition_schema` is DDL such as `"year INT"`. Without it, the folders' types are inferred.
+        """
+        options = _arguments.commit(commit)
+        report = self._newest.convert(partition_schema, texts(properties or {}), options)
+        return cast(reports.ConvertReport, unpack(report))
+
+    def clone(
+        self,
+        target: "Table | str | os.PathLike[str]",
+        *,
+        version: int | None = None,
+        shallow: bool = False,
+        force: bool = False,
+        **commit: "Unpack[CommitOptions]",
+    ) -> reports.CloneReport:
+        """Copies the table, or brings an earlier copy up to date. `shallow` copies no file.
+
+        If the rows of that copy were changed meanwhile, add `force`. A target that needs other
+        storage options is given as a `Table` with `must_exist=False`.
+        """
+        if not isinstance(target, Table):
+            target = Table(
+                target,
+                storage_options=self._options,
+                credentials=self._credentials,
+                must_exist=False,
+            )
+        version = self._pinned if version is None else version
+        options = _arguments.commit(commit)
+        report = self._handle.clone_to(target._newest, version, shallow, force, options)
+        return cast(reports.CloneReport, unpack(report))
+
+    def purge(
+        self, *, force: bool = False, **commit: "Unpack[CommitOptions]"
+    ) -> reports.PurgeReport:
+        """Erases deleted rows, dropped columns and history. Without `force`, says what that costs."""
+        report = self._newest.purge(force, _arguments.commit(commit))
+        return cast(reports.PurgeReport, unpack(report))
+
+    def repair(
+        self, *, force: bool = False, **commit: "Unpack[CommitOptions]"
+    ) -> reports.RepairReport:
+        """Lists the files that the table has lost, and with `force` gives up their rows."""
+        report = self._newest.repair(force, _arguments.commit(commit))
+        return cast(reports.RepairReport, unpack(report))
+
     def alter(self, *clauses: str, **commit: "Unpack[CommitOptions]") -> reports.AlterReport:
         """Runs clauses of Spark's ALTER TABLE, such as `"DROP COLUMN note"`, in one commit."""
         report = self._newest.alter(list(clauses), _arguments.commit(commit))

@@ -138,6 +138,56 @@ class VacuumReport(TypedDict):
     paths: list[str]
 
 
+class ConvertReport(TypedDict):
+    """What `convert` did."""
+
+    version: int
+    committed: bool
+    files_added: int
+    rows_added: int
+    bytes_added: int
+
+
+class CloneReport(TypedDict):
+    """What `clone` did."""
+
+    version: int
+    committed: bool
+    source_version: int
+    files_added: int
+    files_removed: int
+    files_copied: int
+    bytes_copied: int
+
+
+class PurgeReport(TypedDict):
+    """What `purge` did, or would do."""
+
+    version: int
+    committed: bool
+    versions_lost: int
+    files_rewritten: int
+    files_deleted: int
+    bytes_deleted: int
+
+
+class LostFile(TypedDict):
+    """A data file that cannot be read, as it or its deletion vector is `missing`."""
+
+    path: str
+    missing: str
+    rows: int | None
+
+
+class RepairReport(TypedDict):
+    """What `repair` found."""
+
+    version: int
+    committed: bool
+    rows_lost: int | None
+    files: list[LostFile]
+
+
 class RestoreReport(TypedDict):
     """What `restore` did."""
 

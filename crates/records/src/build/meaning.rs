@@ -8,21 +8,34 @@ use arrow::datatypes::{
     DataType as Arrow, Field as ArrowField, FieldRef, TimeUnit, TimestampMicrosecondType,
     TimestampNanosecondType,
 };
-use deltaic_protocol::{DataType, Extension, Result, ResultExt};
+use deltaic_protocol::{DataType, Extension, Field, Result, ResultExt, Spatial, bail, remedy};
 use uuid::Uuid;
 
 use crate::Options;
 
-/// The values of the input's column `field`, for a column of the type `target`.
+/// The values of the input's column `field`, for the column `target`.
 pub(super) fn interpreted(
     field: &ArrowField,
     array: &ArrayRef,
-    target: &DataType,
+    target: &Field,
     options: &Options,
 ) -> Result<ArrayRef> {
     let is_declared = options.schema.as_ref().is_some_and(|it| it.field(field.name()).is_some());
+    if let Some((given, wanted)) = Spatial::of(field).zip(target.spatial(""))
+        && given != wanted
+        && !is_declared
+    {
+        bail!(
+            InvalidInput,
+            "column `{}` is {given}, and the table's is {wanted}; transform its coordinates, or say \
+             that they are the table's with {}",
+            field.name(),
+            remedy!(schema(..))
+        );
+    }
     let walk = Walk { options, is_declared };
-    walk.values(field, array.clone(), target).context(|| format!("column `{}`", field.name()))
+    walk.values(field, array.clone(), &target.data_type)
+        .context(|| format!("column `{}`", field.name()))
 }
 
 struct Walk<'a> {

@@ -35,7 +35,7 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Bui
     let column = |field: &Field| match positions.get(&*folded(&field.name)) {
         Some(&position) => {
             let (own, array) = (batch.schema_ref().field(position), batch.column(position));
-            interpreted(own, array, &field.data_type, &settings.options)
+            interpreted(own, array, field, &settings.options)
         }
         None => Ok(new_null_array(&field.data_type.to_arrow(), batch.num_rows())),
     };

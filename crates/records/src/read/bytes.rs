@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use deltaic_protocol::{Error, ErrorKind, Result, ResultExt};
-use tempfile::{SpooledTempFile, TempPath};
+use tempfile::{NamedTempFile, SpooledTempFile};
 
 use super::Gone;
 
@@ -160,8 +160,16 @@ impl Opened {
             return Ok(Seekable::Original(path));
         }
         let mut copy = tempfile::NamedTempFile::new().map_err(io_error).context(|| NO_ROOM)?;
+        // Where an open file can be reached without a name, a killed process leaves nothing behind.
+        #[cfg(target_os = "linux")]
+        let path = {
+            std::fs::remove_file(copy.path()).map_err(io_error)?;
+            format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&copy)).into()
+        };
+        #[cfg(not(target_os = "linux"))]
+        let path = copy.path().to_owned();
         io::copy(&mut self.into_reader(), &mut copy).map_err(io_error)?;
-        Ok(Seekable::Copy(copy.into_temp_path()))
+        Ok(Seekable::Copy { path, _file: copy })
     }
 }
 
@@ -186,14 +194,16 @@ impl Read for Decompressing {
 pub(crate) enum Seekable {
     Original(PathBuf),
     /// Deleted when dropped. Its bytes have been counted.
-    Copy(TempPath),
+    Copy {
+        path: PathBuf,
+        _file: NamedTempFile,
+    },
 }
 
 impl Seekable {
     pub fn path(&self) -> &Path {
         match self {
-            Self::Original(path) => path,
-            Self::Copy(path) => path,
+            Self::Original(path) | Self::Copy { path, .. } => path,
         }
     }
 }

@@ -8,6 +8,7 @@ use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::FileReader;
 use deltaic_format::reader::ParquetFile;
+use deltaic_format::writer::split_by_weight;
 use deltaic_protocol::{Error, ErrorKind, Result, bail, remedy};
 use deltaic_storage::{BatchStream, StoredFile};
 use futures::stream::{self, StreamExt, TryStreamExt};
@@ -17,29 +18,40 @@ use super::bytes::{Meter, Metered, Opened, Seekable, io_error};
 use super::pandas::with_range_index;
 use super::{Piece, Pieces, Reading, Rows, detect};
 
+/// A batch is cut to this size before its dictionaries are spelled out, which may make it far larger.
+const PIECE_BYTES: usize = 8 << 20;
+
 /// Makes pieces of the batches of one input, numbering their rows.
-fn numbering(name: Option<Arc<str>>) -> impl FnMut(RecordBatch) -> Piece + Send {
+fn numbering(name: Option<Arc<str>>) -> impl FnMut(RecordBatch) -> Vec<Result<Piece>> + Send {
     let mut next_row = 1;
     move |batch| {
-        let first_row = next_row;
-        next_row += batch.num_rows() as u64;
-        Piece::Rows(Rows::new(name.clone(), batch, first_row))
+        let slices = match batch.num_rows() {
+            0 => vec![batch],
+            _ => split_by_weight(&batch, usize::MAX, PIECE_BYTES),
+        };
+        let piece = |slice: RecordBatch| {
+            let first_row = next_row;
+            next_row += slice.num_rows() as u64;
+            Ok(Piece::Rows(Rows::new(name.clone(), slice, first_row)))
+        };
+        slices.into_iter().map(piece).collect()
     }
 }
 
 /// The pieces of a stream, after an empty one that tells its columns.
 pub(super) fn numbered(name: Option<Arc<str>>, schema: SchemaRef, batches: BatchStream) -> Pieces {
     let columns = stream::iter([Ok(RecordBatch::new_empty(schema))]);
-    columns.chain(batches).map_ok(numbering(name)).boxed()
+    columns.chain(batches).map_ok(numbering(name)).map_ok(stream::iter).try_flatten().boxed()
 }
 
 pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Pieces {
     let Reading { ctx, meter, settings, .. } = reading.clone();
     // Errors name the file that is read, which is not the user's if it is a copy.
-    let copy_of = matches!(file, Seekable::Copy(_)).then(|| name.clone());
+    let copy_of = matches!(file, Seekable::Copy { .. }).then(|| name.clone());
     let open = async move {
         let stored = StoredFile::local(file.path(), &ctx);
-        let uncounted = if matches!(file, Seekable::Copy(_)) { 0 } else { stored.size().await? };
+        let uncounted =
+            if matches!(file, Seekable::Copy { .. }) { 0 } else { stored.size().await? };
         let parquet = ParquetFile::open(stored, &ctx).await?;
         let rows = (parquet.num_rows() as f64).max(1.0);
         if !settings.options.truncate_nanos
@@ -78,7 +90,7 @@ pub(super) fn ipc(
     let reader: Box<dyn RecordBatchReader + Send> = if opened.starts_with(detect::ARROW_FILE)? {
         let seekable = seekable.insert(opened.seekable()?);
         let file = File::open(seekable.path()).map_err(io_error)?;
-        let copied = matches!(seekable, Seekable::Copy(_));
+        let copied = matches!(seekable, Seekable::Copy { .. });
         let file = Metered(file, if copied { Meter::new(None, None) } else { meter });
         Box::new(FileReader::try_new(BufReader::new(file), None).map_err(damaged)?)
     } else {
@@ -87,8 +99,8 @@ pub(super) fn ipc(
         Box::new(WholeStream::open(BufReader::new(opened.into_reader()))?)
     };
     let columns = RecordBatch::new_empty(reader.schema());
-    Ok([Ok(columns)].into_iter().chain(reader).map(move |batch| {
+    Ok([Ok(columns)].into_iter().chain(reader).flat_map(move |batch| {
         let _held = &seekable;
-        batch.map(&mut number).map_err(damaged)
+        batch.map_or_else(|error| vec![Err(damaged(error))], &mut number)
     }))
 }

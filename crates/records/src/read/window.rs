@@ -55,6 +55,7 @@ impl Window {
         }
         // Growing by what is there keeps the search for the end of a huge record linear.
         let wanted = self.block_bytes.max(self.bytes.len());
+        let wanted = wanted.min(MAX_RECORD_BYTES + 1 - self.bytes.len());
         if self.prompt {
             self.scratch.resize(wanted, 0);
             let count = read_some(&mut self.reader, &mut self.scratch)?;

@@ -463,6 +463,7 @@ impl<'a> Columns<'a> {
                     cells.resize(self.rows, Cell::NULL);
                     cells.push(value);
                 }
+                Ordering::Greater if expected == MAX_COLUMNS => {}
                 Ordering::Greater => self.repeated = Some(repeated_key(&slot.column.name)),
             }
             (previous, expected) = (Some(expected), slot.next);
@@ -476,6 +477,10 @@ impl<'a> Columns<'a> {
     fn look_up(&mut self, parser: &mut Parser<'_>, previous: Option<usize>) -> Parsed<usize> {
         let start = parser.at;
         let name: Cow<'a, str> = parser.key()?.text(self.text);
+        if self.slots.len() > MAX_COLUMNS {
+            // `end_row` is about to refuse this many.
+            return Ok(MAX_COLUMNS);
+        }
         let index = *self.by_name.entry_ref(&*folded(&name)).or_insert(self.slots.len());
         if index == self.slots.len() {
             // Only the first object's keys are likely to be in every row, where each takes bytes.

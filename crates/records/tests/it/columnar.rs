@@ -210,10 +210,10 @@ fn annotated(column: &str) -> Data {
 fn logical_types_of_parquet_land_as_what_they_mean_or_are_refused_by_name() {
     let read = infer(annotated("binary x (ENUM)"));
     assert_eq!((read.schema.as_str(), read.rows[0].as_str()), ("x string", "red"));
-    for name in ["BSON", "GEOMETRY"] {
-        let data = || annotated(&format!("binary x ({name})"));
-        assert_has(&error(data(), &new_table()), &["`x`", name, "schema(..)"]);
-        assert_has(&error(data(), &table("x binary")), &["`x`", name]);
-        assert_eq!(infer(with(data(), |it| it.schema = Some(ddl("x binary")))).rows, ["726564"]);
-    }
+    let bson = || annotated("binary x (BSON)");
+    assert_has(&error(bson(), &new_table()), &["`x`", "BSON", "schema(..)"]);
+    assert_has(&error(bson(), &table("x binary")), &["`x`", "BSON"]);
+    assert_eq!(infer(with(bson(), |it| it.schema = Some(ddl("x binary")))).rows, ["726564"]);
+    let other_system = error(annotated("binary x (GEOMETRY)"), &table("x geometry(3857)"));
+    assert_has(&other_system, &["`x`", "OGC:CRS84", "EPSG:3857"]);
 }

@@ -95,9 +95,9 @@ fn case(key: &str) -> Case {
             Changes("true", |t| delete_a_row(t).contains("\"deletionVector\""))
         }
         keys::ENABLE_EXPIRED_LOG_CLEANUP => ChangesWith("false", NO_LOG, keeps_history),
-        keys::ENABLE_ICEBERG_COMPAT_V1 | keys::ENABLE_ICEBERG_COMPAT_V2 => {
-            Changes("true", |t| logs(t, "ICEBERG_COMPAT_VERSION"))
-        }
+        keys::ENABLE_ICEBERG_COMPAT_V1
+        | keys::ENABLE_ICEBERG_COMPAT_V2
+        | keys::ENABLE_ICEBERG_COMPAT_V3 => Changes("true", |t| logs(t, "ICEBERG_COMPAT_VERSION")),
         keys::ENABLE_IN_COMMIT_TIMESTAMPS => Changes("true", |t| logs(t, "\"inCommitTimestamp\":")),
         keys::ENABLE_MATERIALIZE_PARTITION_COLUMNS | keys::WRITE_PARTITION_COLUMNS => {
             Changes("true", stores_partitions)

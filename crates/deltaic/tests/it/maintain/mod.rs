@@ -1,8 +1,14 @@
 //! Create, alter, domains, restore and vacuum, on a local table whose clock the test can move.
 
 mod alter;
+mod clone;
+mod convert;
 mod create;
+mod drop_feature;
 mod expiry;
+mod newer_features;
+mod purge;
+mod repair;
 mod restore;
 mod vacuum;
 
@@ -96,6 +102,41 @@ impl Fixture {
             .lines()
             .filter_map(|line| serde_json::from_str::<Value>(line).unwrap().get(kind).cloned())
             .collect()
+    }
+
+    /// The keys of all files in the folder, sorted.
+    fn keys(&self) -> Vec<String> {
+        let (mut keys, mut folders) = (Vec::new(), vec![self.path("")]);
+        while let Some(folder) = folders.pop() {
+            for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                match path.is_dir() {
+                    true => folders.push(path),
+                    false => {
+                        keys.push(path.strip_prefix(self.path("")).unwrap().display().to_string())
+                    }
+                }
+            }
+        }
+        keys.sort();
+        keys
+    }
+
+    /// Stores the rows of CSV, in the types of `ddl`, as a plain Parquet file.
+    async fn put_parquet(&self, key: &str, ddl: &str, csv: &str) {
+        let data =
+            Data::csv(csv.replace(' ', "\n")).options(deltaic::DataOptions::new().schema(ddl));
+        let (mut rows, mut bytes) = (data.read(self.table.context()).await.unwrap(), Vec::new());
+        let keep = |part: &[u8]| {
+            bytes.extend(part);
+            Ok(())
+        };
+        rows.write_parquet(keep).await.unwrap();
+        self.put(key, &bytes);
+    }
+
+    fn put(&self, key: &str, bytes: &[u8]) {
+        std::fs::create_dir_all(self.path(key).parent().unwrap()).unwrap();
+        std::fs::write(self.path(key), bytes).unwrap();
     }
 
     async fn assert_sound(&self) {

@@ -46,7 +46,10 @@ pub(super) fn encode(
         DataType::Float32 => numbers::<Float32Type>,
         DataType::Float64 => numbers::<Float64Type>,
         DataType::Utf8 => strings::<arrow::datatypes::Utf8Type>,
-        DataType::Binary => strings::<arrow::datatypes::BinaryType>,
+        // Geometries have no order, and so no bounds.
+        DataType::Binary if leaf.logical_type_ref().is_none() => {
+            strings::<arrow::datatypes::BinaryType>
+        }
         _ => return Ok(None),
     };
     let fits = leaf.max_def_level() > 0 || pieces.iter().all(|piece| piece.null_count() == 0);

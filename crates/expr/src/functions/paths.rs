@@ -1,0 +1,187 @@
+//! Paths into variants and into JSON text, such as `$.items[0].name`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BinaryBuilder, BooleanArray, StringArray, StructArray};
+use arrow::datatypes::DataType as ArrowType;
+use deltaic_protocol::{DataType, Result, bail, err};
+use parquet_variant::{Variant, VariantBuilder};
+use parquet_variant_json::JsonToVariant;
+use serde_json::value::RawValue;
+
+use super::{Definition, custom, not_constant, wrong_type};
+use crate::cast::Mode;
+use crate::node::Node;
+use crate::variant;
+
+pub(super) const FUNCTIONS: &[Definition] = &[
+    custom("variant_get try_variant_get", 2..=3, variant_get),
+    custom("get_json_object", 2..=2, get_json_object),
+    // What `value:path` stands for.
+    custom("extract_path", 2..=2, |name, args| match args[0].data_type() {
+        DataType::Variant => variant_get(name, args),
+        _ => get_json_object(name, args),
+    }),
+    custom("parse_json try_parse_json", 1..=1, parse_json),
+    custom("to_json", 1..=1, |name, args| {
+        check_is(name, &args[0], &DataType::Variant)?;
+        Node::call(name, args, DataType::String, |args| {
+            let text =
+                |value: Result<Option<Variant>>| value?.map(|it| variant::json(&it)).transpose();
+            Ok(Arc::new(variant::values(&args[0]).map(text).collect::<Result<StringArray>>()?))
+        })
+    }),
+    custom("is_variant_null", 1..=1, |name, args| {
+        check_is(name, &args[0], &DataType::Variant)?;
+        Node::call(name, args, DataType::Boolean, |args| {
+            let is_null =
+                |value: Result<Option<Variant>>| Ok(Some(matches!(value?, Some(Variant::Null))));
+            Ok(Arc::new(variant::values(&args[0]).map(is_null).collect::<Result<BooleanArray>>()?))
+        })
+    }),
+];
+
+enum Step {
+    Field(String),
+    Element(usize),
+}
+
+fn check_is(name: &str, value: &Node, data_type: &DataType) -> Result<()> {
+    if value.data_type() == data_type { Ok(()) } else { Err(wrong_type(name, value.data_type())) }
+}
+
+fn steps(name: &str, path: &Node) -> Result<Vec<Step>> {
+    let path = path.constant_text().ok_or_else(|| not_constant(name, "path"))?;
+    parse_path(&path).ok_or_else(|| {
+        err!(InvalidInput, "`{path}` is not a path; write it like $.items[0]['unit price']")
+    })
+}
+
+fn parse_path(path: &str) -> Option<Vec<Step>> {
+    let (mut rest, mut steps) = (path.strip_prefix('$')?, Vec::new());
+    while !rest.is_empty() {
+        let (step, after) = if let Some(name) = rest.strip_prefix('.') {
+            let (name, after) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
+            (Step::Field(Some(name).filter(|name| !["", "*"].contains(name))?.to_owned()), after)
+        } else if let Some(quote) = ["['", "[\""].iter().find(|quote| rest.starts_with(**quote)) {
+            let (name, after) = rest[2..].split_once(&format!("{}]", &quote[1..]))?;
+            (Step::Field(name.to_owned()), after)
+        } else {
+            let (index, after) = rest.strip_prefix('[')?.split_once(']')?;
+            (Step::Element(index.parse().ok()?), after)
+        };
+        steps.push(step);
+        rest = after;
+    }
+    Some(steps)
+}
+
+fn variant_get(name: &str, mut args: Vec<Node>) -> Result<Node> {
+    check_is(name, &args[0], &DataType::Variant)?;
+    let steps = steps(name, &args[1])?;
+    let wanted =
+        args.get(2).map(|text| text.constant_text().ok_or_else(|| not_constant(name, "type")));
+    let wanted = wanted.transpose()?.map(|text| crate::parse_type(&text)).transpose()?;
+    args.truncate(2);
+    let found = Node::call(name, args, DataType::Variant, move |args| {
+        variant_column(variant::values(&args[0]).map(|value| {
+            let mut builder = VariantBuilder::new();
+            let Some(found) = value?.and_then(|value| follow(value, &steps)) else {
+                return Ok(None);
+            };
+            builder.try_append_value(found)?;
+            Ok(Some(builder))
+        }))
+    })?;
+    match wanted {
+        Some(to) => {
+            found.cast(&to, if name.starts_with("try") { Mode::Try } else { Mode::Explicit })
+        }
+        None => Ok(found),
+    }
+}
+
+/// Fields are not searched by their order, which writers disagree on.
+fn follow<'m, 'v>(value: Variant<'m, 'v>, steps: &[Step]) -> Option<Variant<'m, 'v>> {
+    steps.iter().try_fold(value, |value, step| match (value, step) {
+        (Variant::Object(object), Step::Field(wanted)) => {
+            object.iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
+        }
+        (Variant::List(list), Step::Element(index)) => list.get(*index),
+        _ => None,
+    })
+}
+
+fn parse_json(name: &str, args: Vec<Node>) -> Result<Node> {
+    check_is(name, &args[0], &DataType::String)?;
+    let is_lenient = name.starts_with("try");
+    Node::call(name, args, DataType::Variant, move |args| {
+        variant_column(args[0].as_string::<i32>().iter().map(|text| {
+            let mut builder = VariantBuilder::new();
+            match text.map(|text| builder.append_json(text)) {
+                Some(Ok(())) => Ok(Some(builder)),
+                Some(Err(cause)) if !is_lenient => {
+                    bail!(InvalidData, "a text is not valid JSON: {cause}")
+                }
+                _ => Ok(None),
+            }
+        }))
+    })
+}
+
+fn variant_column(rows: impl Iterator<Item = Result<Option<VariantBuilder>>>) -> Result<ArrayRef> {
+    let (mut metadata, mut values, mut valid) =
+        (BinaryBuilder::new(), BinaryBuilder::new(), Vec::new());
+    for row in rows {
+        let parts = row?.map(VariantBuilder::finish);
+        valid.push(parts.is_some());
+        let (own_metadata, value) = parts.unwrap_or_default();
+        metadata.append_value(own_metadata);
+        values.append_value(value);
+    }
+    let ArrowType::Struct(fields) = DataType::Variant.to_arrow() else {
+        bail!(Internal, "a variant is not a struct");
+    };
+    let parts: Vec<ArrayRef> = vec![Arc::new(metadata.finish()), Arc::new(values.finish())];
+    Ok(Arc::new(StructArray::try_new(fields, parts, Some(valid.into()))?))
+}
+
+/// As in Spark, text that is not JSON has nothing at any path.
+fn get_json_object(name: &str, args: Vec<Node>) -> Result<Node> {
+    check_is(name, &args[0], &DataType::String)?;
+    let steps = steps(name, &args[1])?;
+    Node::call(name, args, DataType::String, move |args| {
+        let texts = args[0].as_string::<i32>().iter();
+        Ok(Arc::new(texts.map(|text| json_at(text?, &steps)).collect::<StringArray>()))
+    })
+}
+
+fn json_at(text: &str, steps: &[Step]) -> Option<String> {
+    let mut value: &RawValue = serde_json::from_str(text).ok()?;
+    for step in steps {
+        value = match step {
+            Step::Field(name) => {
+                *serde_json::from_str::<HashMap<String, _>>(value.get()).ok()?.get(name)?
+            }
+            Step::Element(index) => {
+                *serde_json::from_str::<Vec<_>>(value.get()).ok()?.get(*index)?
+            }
+        };
+    }
+    match value.get() {
+        "null" => None,
+        string if string.starts_with('"') => serde_json::from_str(string).ok(),
+        other => Some(without_spaces(other)),
+    }
+}
+
+fn without_spaces(json: &str) -> String {
+    let (mut in_string, mut is_escaped) = (false, false);
+    let is_kept = |character: &char| {
+        in_string ^= *character == '"' && !is_escaped;
+        is_escaped = *character == '\\' && !is_escaped;
+        in_string || !character.is_ascii_whitespace()
+    };
+    json.chars().filter(is_kept).collect()
+}

@@ -1,0 +1,160 @@
+//! Makes a folder of Parquet files a table, where it is. No data file is written or changed.
+//!
+//! [`folder`] finds the files and their [`partitions`]. Each [`footer`] gives a file's columns and
+//! statistics, and [`columns`] joins those into one schema.
+
+mod add_files;
+mod columns;
+mod folder;
+mod footer;
+mod partitions;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use deltaic_land::{Landing, NewFiles, Operation, Outcome, TableLog, Transaction};
+use deltaic_log::Snapshot;
+use deltaic_protocol::{Add, ConfigEditor, Feature, LogPath, Result, Schema, TableConfig, bail};
+use deltaic_storage::{FileMeta, TableStore};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
+
+pub use self::add_files::add_files;
+use self::columns::Columns;
+use self::footer::Footer;
+use self::partitions::Partitions;
+
+const FOOTERS_IN_FLIGHT: usize = 64;
+
+/// How to convert.
+#[derive(Clone, Debug, Default)]
+pub struct ConvertOptions {
+    /// The partition columns. Without them, their types are inferred from the folders.
+    pub partition_schema: Option<Schema>,
+    /// The table's properties.
+    pub properties: Vec<(String, String)>,
+}
+
+/// The files that joined a table.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Converted {
+    /// Their number.
+    pub files: u64,
+    /// Their rows.
+    pub rows: u64,
+    /// Their size.
+    pub bytes: u64,
+}
+
+impl Converted {
+    fn count(&mut self, file: &FileMeta, footer: &Footer) {
+        self.files += 1;
+        self.rows += footer.rows;
+        self.bytes += file.size;
+    }
+}
+
+/// Commits version 0 with every Parquet file of the folder. A table is left as it is.
+pub async fn convert(
+    log: &TableLog,
+    options: ConvertOptions,
+    mut landing: Landing,
+) -> Result<(Outcome, Converted)> {
+    // Losing to another creator has an answer of its own.
+    landing.options.conflict_timeout = Some(Duration::MAX);
+    let mut convert = Convert { store: log.store(), options, converted: Converted::default() };
+    Ok((landing.run(log, &mut convert).await?, convert.converted))
+}
+
+struct Convert<'a> {
+    store: &'a TableStore,
+    options: ConvertOptions,
+    converted: Converted,
+}
+
+#[async_trait]
+impl Operation for Convert<'_> {
+    async fn stage(&mut self, base: Option<&Snapshot>, _: &mut NewFiles) -> Result<Transaction> {
+        self.converted = Converted::default();
+        if base.is_some() {
+            return Ok(Transaction::default());
+        }
+        let store = self.store;
+        let files = folder::data_files(store).await?;
+        let mut partitions = Partitions::of(&files, self.options.partition_schema.as_ref())?;
+        let mut columns = Columns::new(self.asks_for_widening());
+        let mut adds = Vec::with_capacity(files.len());
+
+        let names = partitions.names();
+        let read = |index: usize| Footer::read(store, &files[index], &names);
+        let mut footers =
+            stream::iter(0..files.len()).map(read).buffered(FOOTERS_IN_FLIGHT).boxed();
+        while let Some(footer) = footers.try_next().await? {
+            let file = &files[adds.len()];
+            columns.join(&footer.columns, &file.key)?;
+            partitions.check_stored(&footer.stored_partitions, &file.key)?;
+            self.converted.count(file, &footer);
+            adds.push(Add {
+                path: LogPath::from_relative(&file.key),
+                size: file.size,
+                modification_time: file.modified_ms,
+                data_change: true,
+                stats: Some(footer.stats),
+                ..Add::default()
+            });
+        }
+
+        let partition_fields = partitions.fields();
+        for (add, file) in adds.iter_mut().zip(&files) {
+            add.partition_values = partitions::values(&file.key, &partition_fields)?;
+        }
+        let mut schema = columns.into_schema();
+        schema.fields.extend(partition_fields);
+        let config = self.config(schema, names.clone())?;
+
+        let mut transaction = Transaction::new("CONVERT");
+        transaction.parameters.insert("numFiles".into(), adds.len().to_string());
+        transaction.parameters.insert("partitionedBy".into(), json!(names).to_string());
+        transaction.parameters.insert("sourceFormat".into(), "parquet".into());
+        transaction.metrics.insert("numConvertedFiles".into(), self.converted.files);
+        transaction.actions = adds.into_iter().map(Into::into).collect();
+        transaction.set_config(None, &config);
+        Ok(transaction)
+    }
+
+    fn adopts_files(&self) -> bool {
+        true
+    }
+}
+
+impl Convert<'_> {
+    fn asks_for_widening(&self) -> bool {
+        self.options.properties.iter().any(|(key, value)| {
+            key.eq_ignore_ascii_case(deltaic_protocol::keys::ENABLE_TYPE_WIDENING)
+                && value.eq_ignore_ascii_case("true")
+        })
+    }
+
+    /// The properties are set on a table that exists, so that mapped columns keep the files' names.
+    fn config(&self, schema: Schema, partition_by: Vec<String>) -> Result<TableConfig> {
+        let context = self.store.context();
+        let mut random = || context.random_uuid();
+        let mut editor = ConfigEditor::new_table(random(), context.now_ms(), schema);
+        editor.set_partition_columns(partition_by);
+        let plain = editor.finish(&mut random)?;
+
+        let mut editor = ConfigEditor::edit(&plain);
+        for (key, value) in &self.options.properties {
+            editor.set_property(key, value)?;
+        }
+        let config = editor.finish(&mut random)?;
+        if config.is_active(Feature::CheckConstraints) || config.iceberg_compatibility().is_some() {
+            bail!(
+                InvalidInput,
+                "constraints and Iceberg compatibility are checked against a table's files; convert \
+                 the folder without them, then alter the table"
+            );
+        }
+        Ok(config)
+    }
+}
