@@ -20,9 +20,14 @@ impl Expr {
 
     /// Refuses text in double quotes that is the name of one of these columns. Binding does so too.
     pub fn refuse_quoted_names(&self, schema: &Schema) -> Result<()> {
+        self.refuse_quoted(|text| schema.field(text).is_some())
+    }
+
+    /// Refuses text in double quotes that `is_column` takes for a name.
+    pub fn refuse_quoted(&self, is_column: impl Fn(&str) -> bool) -> Result<()> {
         let mut found = None;
         self.visit(&mut |expr| match expr {
-            Self::DoubleQuoted(text) if schema.field(text).is_some() => found = Some(text),
+            Self::DoubleQuoted(text) if is_column(text) => found = Some(text),
             _ => {}
         });
         let Some(name) = found else { return Ok(()) };

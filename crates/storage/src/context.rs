@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use deltaic_protocol::{Error, Result, err};
-use rand::rngs::{StdRng, SysRng};
+use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng, TryRng};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -179,6 +179,7 @@ impl Context {
 
     /// Milliseconds since 1970.
     #[doc(hidden)]
+    #[expect(clippy::disallowed_methods, reason = "this is the clock")]
     pub fn now_ms(&self) -> i64 {
         match &self.0.clock {
             Some(clock) => clock(),
@@ -204,12 +205,15 @@ impl Context {
         u64::from_le_bytes(self.random_bytes())
     }
 
+    #[allow(clippy::disallowed_types, reason = "this is the source of randomness")]
     fn random_bytes<const N: usize>(&self) -> [u8; N] {
         let mut bytes = [0; N];
         match &self.0.seeded {
             Some(rng) => rng.lock().unwrap_or_else(PoisonError::into_inner).fill_bytes(&mut bytes),
             // A generator kept in memory would give a forked child its parent's file names.
-            None => SysRng.try_fill_bytes(&mut bytes).expect("the system has random numbers"),
+            None => rand::rngs::SysRng
+                .try_fill_bytes(&mut bytes)
+                .expect("the system has random numbers"),
         }
         bytes
     }

@@ -1,4 +1,5 @@
 //! The command, run as a process.
+#![allow(clippy::disallowed_methods, reason = "files and servers keep the true time")]
 
 mod commits;
 mod common;
@@ -17,5 +18,7 @@ mod read;
 mod roots;
 mod round_trip;
 mod spellings;
+mod sql;
+mod table_life;
 mod usage;
 mod write;

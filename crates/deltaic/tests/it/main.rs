@@ -1,4 +1,5 @@
 //! The library, used as a program would use it.
+#![allow(clippy::disallowed_methods, reason = "files and servers keep the true time")]
 
 mod changelog;
 mod commits;

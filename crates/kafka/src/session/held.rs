@@ -107,6 +107,7 @@ impl Held {
     }
 
     /// Gathers messages for one turn. Returns false if an offset is out of range.
+    #[expect(clippy::disallowed_methods, reason = "librdkafka blocks for real time")]
     pub fn poll(&mut self, client: &Client, room: Room, turn: Duration) -> Result<bool> {
         let deadline = Instant::now() + turn;
         let mut left = turn;

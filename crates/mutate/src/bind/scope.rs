@@ -45,8 +45,10 @@ impl<'a> Scope<'a> {
 
     /// The expression over flat names.
     pub fn resolve(&self, expr: &Expr, sees: Sees) -> Result<Expr> {
-        expr.refuse_quoted_names(self.target)?;
-        expr.refuse_quoted_names(self.source)?;
+        expr.refuse_quoted(|text| {
+            let is_column = |schema: &Schema| schema.field(text).is_some();
+            is_column(self.target) || is_column(self.source) || self.is_qualified_column(text)
+        })?;
         let mut failure = None;
         let resolved = expr.clone().at_time(self.now_ms).map_columns(|path| {
             Expr::column(self.resolve_column(path, sees).unwrap_or_else(|error| {
@@ -72,6 +74,13 @@ impl<'a> Scope<'a> {
     pub fn condition(&self, resolved: &Expr) -> Result<Term> {
         let uses = Uses::of(resolved);
         Ok(Term { bound: resolved.bind_predicate(&self.columns_of(&uses))?, uses })
+    }
+
+    fn is_qualified_column(&self, text: &str) -> bool {
+        let Some((qualifier, name)) = text.split_once('.') else { return false };
+        [(TARGET, self.target), (SOURCE, self.source)].iter().any(|(side, schema)| {
+            qualifier.eq_ignore_ascii_case(side) && schema.field(name).is_some()
+        })
     }
 
     /// Binding searches its schema, and a wide table has an expression for each column.

@@ -527,7 +527,8 @@ pub(crate) fn repeated_key(key: &str) -> String {
 #[cold]
 pub(crate) fn too_many_keys(count: usize) -> String {
     format!(
-        "the objects have {count} different keys, too many for columns. If the keys are data, \
+        "the objects have {count} different keys, too many for columns: the limit is {MAX_COLUMNS}, \
+         and lower where most records lack most of them. If the keys are data, \
          declare the column that holds them as MAP or VARIANT with {}",
         remedy!(schema(..))
     )

@@ -42,8 +42,7 @@ impl Staged {
         let mut attempt = 0;
         loop {
             attempt += 1;
-            // Not from the context: this name never outlives the call, and must differ between
-            // processes even if they share a seed.
+            #[expect(clippy::disallowed_methods, reason = "processes may share a seed")]
             let unique = RandomState::new().hash_one(std::process::id()) >> 24;
             let temporary = format!("{target}#{unique}");
             match OpenOptions::new().write(true).create_new(true).open(&temporary) {

@@ -43,6 +43,7 @@ impl Signer {
     }
 
     /// The `headers` of a POST, with those that sign it.
+    #[expect(clippy::disallowed_methods, reason = "AWS compares with the true time")]
     pub async fn signed_headers(
         &self,
         service: &str,
@@ -60,7 +61,6 @@ impl Signer {
             .identity(&identity)
             .region(&self.region)
             .name(service)
-            // AWS compares it with the true time, whatever the context's clock says.
             .time(SystemTime::now())
             .settings(SigningSettings::default())
             .build()
