@@ -16,6 +16,9 @@ use deltaic_storage::{Context, StoredFile};
 use divan::Bencher;
 use divan::counter::ItemsCount;
 use futures::TryStreamExt;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -91,6 +94,19 @@ fn infer_and_parse_records(bencher: Bencher, format: Format) {
 fn encode_parquet(bencher: Bencher) {
     LazyLock::force(&ROWS);
     bencher.bench(encode);
+}
+
+/// What [`encode_parquet`] would be without the encoder of flat columns.
+#[divan::bench]
+fn encode_parquet_by_the_crate(bencher: Bencher) {
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    LazyLock::force(&ROWS);
+    bencher.bench(|| {
+        let properties = Some(properties.clone());
+        let mut writer = ArrowWriter::try_new(Vec::new(), ROWS.schema(), properties).unwrap();
+        writer.write(&ROWS).unwrap();
+        writer.into_inner().unwrap()
+    });
 }
 
 #[divan::bench]

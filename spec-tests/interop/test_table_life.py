@@ -64,7 +64,11 @@ def test_convert(engines, deltaic, spark, table):
 @pytest.mark.parametrize("kind", ["deep", "shallow", "shallow by spark"])
 def test_clone(deltaic, spark, table, tmp_path, kind):
     source = tmp_path / "the source"
-    fill(spark, source, DROPPED["deletionVectors"] | DROPPED["columnMapping"] | DROPPED["rowTracking"])
+    fill(
+        spark,
+        source,
+        DROPPED["deletionVectors"] | DROPPED["columnMapping"] | DROPPED["rowTracking"],
+    )
     if kind == "shallow by spark":
         spark.run(table, f"CREATE TABLE {{t}} SHALLOW CLONE delta.`{source}`")
     else:
@@ -117,7 +121,9 @@ def test_iceberg_v3(engines, deltaic, spark, table):
 
 
 def test_shredded_variants(engines, deltaic, spark, table):
-    engines[0].apply(table, op.create("id INT, v VARIANT", properties=enabled("enableVariantShredding")))
+    engines[0].apply(
+        table, op.create("id INT, v VARIANT", properties=enabled("enableVariantShredding"))
+    )
     texts = ['{"n":1,"o":{"s":"x"},"l":[1]}', '{"n":"many","o":null}', "7", None]
     deltaic.write(table, pa.table({"id": range(4), "v": texts}))
     assert "typed_value" in str(pq.read_metadata(deltaic.files(table)[0]).schema)
@@ -126,7 +132,11 @@ def test_shredded_variants(engines, deltaic, spark, table):
         found = engine.read(table).sort_by("id")["v"].to_pylist()
         assert list(map(parsed, found)) == list(map(parsed, texts * 2))
 
-    paths = ["v:o.s::string", "try_variant_get(v, '$.n', 'int')", "get_json_object(to_json(v), '$.l')"]
+    paths = [
+        "v:o.s::string",
+        "try_variant_get(v, '$.n', 'int')",
+        "get_json_object(to_json(v), '$.l')",
+    ]
     names = ["id", *map(str, range(len(paths)))]
     ours = deltaic.read(table, "--columns", ",".join(["id", *paths])).rename_columns(names)
     theirs = spark.query(f"SELECT id, {', '.join(paths)} FROM {{t}}", table).rename_columns(names)
@@ -140,7 +150,9 @@ def test_geometries_and_geographies(engines, deltaic, spark, table):
         deltaic.write(table, pa.table({"id": [1], "a": [point], "b": [point]}))
         spark.run(table, "INSERT INTO {t} SELECT 2, a, b FROM {t}")
         deltaic.apply(table, op.optimize())
-        found = spark.query("SELECT st_asbinary(a) a, st_asbinary(b) b, st_srid(a) n FROM {t}", table)
+        found = spark.query(
+            "SELECT st_asbinary(a) a, st_asbinary(b) b, st_srid(a) n FROM {t}", table
+        )
     assert found.to_pylist() == [{"a": point, "b": point, "n": 3857}] * 2
     assert deltaic.read(table, "--columns", "a,b").to_pylist() == [{"a": point, "b": point}] * 2
     deltaic.verify(table)

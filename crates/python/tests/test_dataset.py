@@ -71,4 +71,7 @@ def test_duckdb_gets_the_rows_of_the_version_that_was_opened(table, rows, where)
     dataset = table.to_pyarrow_dataset()  # noqa: F841 - DuckDB finds it by its name
     table.delete("id < 50")
     query = f"SELECT count(*), sum(id) FROM {{}} WHERE {where}"
-    assert duckdb.sql(query.format("dataset")).fetchall() == duckdb.sql(query.format("rows")).fetchall()
+    assert (
+        duckdb.sql(query.format("dataset")).fetchall()
+        == duckdb.sql(query.format("rows")).fetchall()
+    )

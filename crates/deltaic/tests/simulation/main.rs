@@ -1,5 +1,20 @@
 //! A deterministic simulation: the real library, several processes, a faulty store and a fake clock.
 //!
+//! Two or three writers append, overwrite, merge, delete, restore and update writer state; one
+//! prepares an epoch that another commits hours later; one resets the table; one or two maintainers
+//! alter, optimize, checkpoint, clean the log and vacuum; one or two readers read. Each does up to
+//! four operations, at the same moments as the others, and those moments fall just where the files
+//! of earlier ones expire. The store fails before or after the effect, loses replies, lies about
+//! conditional puts, stops answering after a commit, and lands requests after their time-out.
+//! Processes crash at any request, have skewed clocks, stand still while the log is cleaned, and
+//! run beside a twin with the same writer id.
+//!
+//! Everything that a process was told or read is then held to a model that runs the commits one
+//! after another. No data file or deletion vector may be deleted while the newest version lists it,
+//! and no error may call the table damaged. At the end the rows and the writer state are read
+//! whole, and `verify --data` must be clean, but for a replaced table's checksum or checkpoint that
+//! only time travel would meet.
+//!
 //! `disk` is the store and `connection` the way to it, `world` sets a seed up and judges it, `actors`
 //! are the processes, and `history` holds what they were told to a model.
 //!

@@ -56,7 +56,9 @@ class Dataset(ds.Dataset):  # type: ignore[misc]
         return ds.dataset(self.to_table()).join_asof(*arguments, **options)
 
     def get_fragments(self, *_: Any, **__: Any) -> NoReturn:
-        raise UnsupportedError("a table's dataset is read through its scanner, and has no fragments")
+        raise UnsupportedError(
+            "a table's dataset is read through its scanner, and has no fragments"
+        )
 
     def replace_schema(self, *_: Any, **__: Any) -> NoReturn:
         raise UnsupportedError("a table's dataset has the table's schema")

@@ -158,7 +158,7 @@ class Table:
         return Scan(self._snapshot().scan(), names(columns), filter, limit, variants_as_json)
 
     def to_pyarrow_dataset(self) -> "pyarrow.dataset.Dataset":
-        """The table's rows as they are now, for DuckDB and others that push filters into a dataset."""
+        """The table's rows as they are now, for DuckDB and others that push filters down."""
         return self.scan().to_pyarrow_dataset()
 
     def changes(
@@ -496,7 +496,7 @@ class Table:
     def purge(
         self, *, force: bool = False, **commit: "Unpack[CommitOptions]"
     ) -> reports.PurgeReport:
-        """Erases deleted rows, dropped columns and history. Without `force`, says what that costs."""
+        """Erases deleted rows, dropped columns and history. Without `force`, says the cost."""
         report = self._newest.purge(force, _arguments.commit(commit))
         return cast(reports.PurgeReport, unpack(report))
 
