@@ -112,7 +112,10 @@ impl Destination {
         let (log, table) = (self.log.clone(), self.log.known()?);
         let is_wanted = self.compact || table.config().properties().auto_compacts();
         let is_due = is_wanted && is_compaction_due(&table);
-        is_due.then(|| async move { drop(compact_if_due(&log, &table).await) }.boxed())
+        let compaction = async move {
+            compact_if_due(&log, &table).await;
+        };
+        is_due.then(|| compaction.boxed())
     }
 }
 

@@ -17,6 +17,7 @@ use crate::write::{ChangelogArguments, Layout, with_layout};
 
 /// Where the records come from.
 #[derive(FromPyObject)]
+#[allow(clippy::large_enum_variant, reason = "a call has one")]
 pub enum Origin<'py> {
     Rows(PyRef<'py, Input>),
     Kafka(Json<Topics>),

@@ -8,7 +8,7 @@ use deltaic::{
     CloneTo, Columns, Context, ContextBuilder, Convert, Create, Credentials, Error, ErrorKind,
     Optimize, Result, StorageOptions, TableBuilder, Vacuum,
 };
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::json;
@@ -217,7 +217,7 @@ impl Table {
             ingest::Origin::Table(other) => {
                 table.ingest_from(other.extract::<PyRef<'_, Self>>()?.inner()?.as_source())
             }
-            ingest::Origin::Kafka(topics) => topics.0.ingest(&table).or_raise()?,
+            ingest::Origin::Kafka(topics) => topics.0.ingest(table).or_raise()?,
         };
         to_json(&wait(py, finish(ingest))?).or_raise()
     }

@@ -21,6 +21,7 @@ use deltaic::Result;
 use crate::{Arguments, Session};
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "a process has one")]
 pub enum Command {
     #[command(flatten)]
     Write(write::Command),

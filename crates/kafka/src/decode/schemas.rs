@@ -16,6 +16,9 @@ use super::avro::Avro;
 use super::protobuf::{self, Protobuf};
 use crate::registry::Registered;
 
+/// The type of a message, unless it is JSON, and its body.
+type Unframed<'a> = (Option<Typed>, &'a [u8]);
+
 const FRAME_BYTES: usize = 5;
 
 #[derive(Clone)]
@@ -108,10 +111,7 @@ impl Schemas {
     }
 
     /// `None` unless it names a schema that the registry has.
-    pub fn of_framed<'a>(
-        &self,
-        message: &'a [u8],
-    ) -> Option<Result<(Option<Typed>, &'a [u8]), String>> {
+    pub fn of_framed<'a>(&self, message: &'a [u8]) -> Option<Result<Unframed<'a>, String>> {
         let schema = self.by_id.as_ref()?.get(&schema_id(message)?)?.as_ref()?;
         let body = &message[FRAME_BYTES..];
         Some(match schema {

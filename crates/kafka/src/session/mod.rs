@@ -102,7 +102,10 @@ impl Session {
     /// Leaves the group, so that the others need not wait for its time-out.
     pub async fn close(self, run: &Run) {
         let (closed, has_closed) = tokio::sync::oneshot::channel();
-        let close = move || closed.send(drop(self.client));
+        let close = move || {
+            drop(self.client);
+            closed.send(())
+        };
         if std::thread::Builder::new().spawn(close).is_ok() {
             tokio::select! {
                 _ = has_closed => {}

@@ -159,7 +159,7 @@ async fn check(seed: u64) {
     let random = &mut StdRng::seed_from_u64(seed);
     let keeps = [Keeps::LiveRows, Keeps::DeletedRows, Keeps::History][seed as usize % 3];
     let form = [Form::Debezium, Form::Partial][seed as usize / 3 % 2];
-    let is_in_order = seed / 6 % 3 == 0;
+    let is_in_order = (seed / 6).is_multiple_of(3);
     let mut database = Database {
         form,
         moves_by_reference: form == Form::Debezium && is_in_order,
