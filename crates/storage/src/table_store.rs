@@ -219,12 +219,17 @@ impl TableStore {
 
     /// How the log of another table names the file that this one calls `path`.
     pub fn absolute(&self, path: &LogPath) -> Result<LogPath> {
-        Ok(LogPath::from_uri(match self.resolve(path)? {
+        let uri: String = match self.resolve(path)? {
             Resolved::Relative(key) => {
                 let root = location::unsigned(self.url());
                 format!("{}/{}", root.trim_end_matches('/'), LogPath::from_relative(&key).as_uri())
             }
             Resolved::Absolute(url) => url.into(),
+        };
+        // Spark changes rows only in local files that are spelt as Hadoop spells them.
+        Ok(LogPath::from_uri(match uri.strip_prefix("file:///") {
+            Some(local) => format!("file:/{local}"),
+            None => uri,
         }))
     }
 
