@@ -7,6 +7,7 @@ use arrow::array::{Array, BinaryArray};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Error, ErrorKind, Result, Txn, err};
 use deltaic_storage::TableStore;
+use futures::future::try_join_all;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -150,9 +151,10 @@ impl State {
         if let Some(time_ms) = forget_before_ms {
             manifest.forget_before(time_ms);
         }
+        let parts = manifest.take_parts_to_merge(entries.len() as u64);
         let mut inputs = Vec::new();
-        for part in manifest.take_parts_to_merge(entries.len() as u64) {
-            inputs.push(self.open_part(&part).await?.read(|_, _| true)?);
+        for file in try_join_all(parts.iter().map(|part| self.open_part(part))).await? {
+            inputs.push(file.read(|_, _| true)?);
         }
         inputs.push(stream::iter([Ok(entries)]).boxed());
         // An entry must stay for as long as an older file may have its key.
