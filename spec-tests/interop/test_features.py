@@ -205,7 +205,10 @@ def test_variants_go_both_ways(engines, deltaic, spark, table, tmp_path, shreddi
     }
     for reader in engines:
         assert {row["id"]: parsed(row["v"]) for row in reader.read(table).to_pylist()} == expected
-    by_key = spark.query("SELECT id FROM {t} WHERE try_variant_get(v, '$.a', 'long') > 5", table)
+    with spark.generating_code():
+        by_key = spark.query(
+            "SELECT id FROM {t} WHERE try_variant_get(v, '$.a', 'long') > 5", table
+        )
     assert ids(by_key) == [4]
     deltaic.verify(table)
 

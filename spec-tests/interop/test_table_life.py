@@ -139,8 +139,7 @@ def test_shredded_variants(engines, deltaic, spark, table):
     ]
     names = ["id", *map(str, range(len(paths)))]
     ours = deltaic.read(table, "--columns", ",".join(["id", *paths])).rename_columns(names)
-    # Spark's scan extracts paths only with generated code, which these sessions do without.
-    with spark.configured({"spark.sql.variant.pushVariantIntoScan": "false"}):
+    with spark.generating_code():
         theirs = spark.query(f"SELECT id, {', '.join(paths)} FROM {{t}}", table)
     assert_same_rows(ours, theirs.rename_columns(names))
 

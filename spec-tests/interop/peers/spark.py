@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,9 @@ def collect(frame: DataFrame) -> pa.Table:
     """The rows, with variant columns as JSON text and user-defined types as they are stored."""
     for field in frame.schema:
         if isinstance(field.dataType, UserDefinedType):
-            frame = frame.withColumn(field.name, unwrap_udt(field.name))
+            # pyarrow takes no null struct whose fields are required.
+            nullable = field.dataType.sqlType().simpleString()
+            frame = frame.withColumn(field.name, unwrap_udt(field.name).cast(nullable))
     variants = [field.name for field in frame.schema if field.dataType == VariantType()]
     if variants:
         frame = frame.withColumns({name: to_json(col(name)) for name in variants})
@@ -130,6 +132,10 @@ class Spark:
                 else:
                     self.session.conf.unset(key)
 
+    def generating_code(self) -> AbstractContextManager[None]:
+        """Spark's scan takes paths out of shredded variants only with generated code."""
+        return self.configured({"spark.sql.codegen.factoryMode": "FALLBACK"})
+
     def frame(self, rows: pa.Table) -> DataFrame:
         file = Path(tempfile.mkdtemp(dir=self._scratch.name)) / "rows.parquet"
         pq.write_table(rows, file)
@@ -150,8 +156,13 @@ class Spark:
     def add_vectors(self, table: Path, name: str) -> None:
         """Adds a column of ML vectors, the commonest user-defined type, and one row that has one."""
         column = array_to_vector(array(lit(1.0), lit(2.5))).alias(name)
-        # Generated columns need the one that they are made from.
-        others = [lit(None).cast("timestamp").alias("seen")]
+        # Spark fills in no column that it partitions by, or that the generated `part` reads.
+        fields = self.session.read.format("delta").load(str(table)).schema
+        others = [
+            lit(None).cast(field.dataType).alias(field.name)
+            for field in fields
+            if field.name not in ("id", "part")
+        ]
         row = self.session.range(1).select(lit(-1).alias("id"), *others, column)
         with refusals():
             row.write.format("delta").mode("append").option("mergeSchema", True).save(str(table))

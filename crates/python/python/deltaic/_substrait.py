@@ -140,7 +140,9 @@ def _name(column: pa.Field) -> str:
 def _literal(node: Message, column: pa.Field) -> str | None:
     """Only for a value of the column's own kind, where both engines surely compare alike."""
     literal, kind = _within(node, 1), column.type
-    number, (value, *_) = next(iter(literal.items()), (0, [None]))
+    if not literal:
+        return None
+    number, (value, *_) = next(iter(literal.items()))
     try:
         if number == 1 and pa.types.is_boolean(kind):
             return str(bool(value))

@@ -278,7 +278,12 @@ class Table:
             compact=compact,
             commit=commit_options(commit),
         )
-        tell = on_commit and (lambda commit: on_commit(cast(reports.IngestCommit, unpack(commit))))
+
+        def report_commit(packed: str) -> None:
+            if on_commit:
+                on_commit(cast(reports.IngestCommit, unpack(packed)))
+
+        tell = report_commit if on_commit else None
         if isinstance(data, str) and data.startswith("kafka://"):
             data = Kafka(data)
         if isinstance(data, Kafka):
