@@ -91,6 +91,8 @@ class Translation:
             column = self._column(_within(choice, 1))
             options = [column and _literal(_parse(own), column) for own in choice.get(2, [])]
             known = [option for option in options if option]
+            # Arrow's sets tell -0.0 from 0.0.
+            self.is_exact &= not (column and pa.types.is_floating(column.type))
             is_known = column and known and known == options
             return f"{_name(column)} IN ({', '.join(known)})" if is_known else None
         if 3 not in node:
