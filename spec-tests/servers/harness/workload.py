@@ -69,7 +69,7 @@ COLUMNS = [
     Column("dual", "float8", "DOUBLE", lambda r: r.uniform(-1, 1) * 10 ** r.randint(-9, 30), float),
     Column("price", "numeric(12,2)", "DECIMAL(12,2)", number(10, 2), Decimal),
     Column("wide", "numeric(38,10)", "DECIMAL(38,10)", number(28, 10), Decimal),
-    Column("ratio", "numeric", "STRING", number(25, 25), lambda value: f"{Decimal(value):f}"),
+    Column("ratio", "numeric", "STRING", number(25, 25), Decimal),
     Column("name", "varchar(20)", "STRING", text),
     Column("day", "date", "DATE", lambda r: moment(r).date(), date.fromisoformat),
     Column("milli", "timestamp(3)", "TIMESTAMP_NTZ", moment, datetime.fromisoformat),

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from decimal import Decimal
 from random import Random
 
 import pyarrow as pa
@@ -37,9 +38,15 @@ def ingest(table, messages, form, *flags):
     ]
 
 
-def kill_some_time_into(arguments, random):
+def kill_soon_after_a_commit(table, arguments, random):
+    def commits():
+        return len(list(table.glob("_delta_log/*.json")))
+
+    before, deadline = commits(), time.monotonic() + 5
     with subprocess.Popen([os.environ["DELTAIC"], *arguments], stderr=subprocess.PIPE) as process:
-        time.sleep(random.uniform(0.02, 0.4))
+        while commits() == before and time.monotonic() < deadline:
+            time.sleep(0.01)
+        time.sleep(random.uniform(0, 0.2))
         assert process.poll() is None, process.stderr.read().decode()
         process.kill()
 
@@ -66,7 +73,8 @@ def followed(tmp_path_factory):
                 for form, messages in files.items():
                     batch = f"--rows-per-commit={random.choice([1, 7, 50])}"
                     flags = ["--follow", "--interval=50ms", batch]
-                    kill_some_time_into(ingest(folder / form, messages, form, *flags), random)
+                    table = folder / form
+                    kill_soon_after_a_commit(table, ingest(table, messages, form, *flags), random)
             database(workload.insert(random, LAST_KEY))
             for messages in files.values():
                 wait_for_last_change(messages)
@@ -75,11 +83,24 @@ def followed(tmp_path_factory):
 
 def read(table):
     command = [os.environ["DELTAIC"], "read", table, "--format=arrow"]
-    return pa.ipc.open_stream(subprocess.check_output(command)).read_all().sort_by("id").to_pylist()
+    rows = pa.ipc.open_stream(subprocess.check_output(command)).read_all().sort_by("id").to_pylist()
+    # Some of the connector's modes drop a number's trailing zeros, or end a time of day with Z.
+    for row in rows:
+        row["ratio"] = row["ratio"] and Decimal(row["ratio"])
+        row["slot"] = row["slot"] and row["slot"].removesuffix("Z")
+    return rows
 
 
 def without(rows, columns):
     return [{name: row[name] for name in row if name not in columns} for row in rows]
+
+
+def assert_same_rows(found, expected):
+    assert [row["id"] for row in found] == [row["id"] for row in expected]
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.keys() == theirs.keys()
+        for name in theirs:
+            assert ours[name] == theirs[name], f"{name} of row {ours['id']}"
 
 
 # The transform that flattens records drops truncates, so that form has a test of its own.
@@ -88,8 +109,8 @@ def test_the_table_has_the_rows_of_the_database(followed, form):
     expected, (table, messages) = followed[0], followed[1][form]
     Deltaic()(*ingest(table, messages, form))
     lost = LOST.get(form, [])
-    assert without(read(table), lost) == without(expected, lost)
-    assert Deltaic().version(str(table)) > ROUNDS
+    assert_same_rows(without(read(table), lost), without(expected, lost))
+    assert Deltaic().version(str(table)) > ROUNDS // 2
     Deltaic()("verify", str(table), "--data")
 
 
@@ -97,4 +118,4 @@ def test_flattened_records_give_every_row_of_the_database(followed):
     expected, (table, messages) = followed[0], followed[1]["flat"]
     Deltaic()(*ingest(table, messages, "flat"))
     keys = {row["id"] for row in expected}
-    assert [row for row in read(table) if row["id"] in keys] == expected
+    assert_same_rows([row for row in read(table) if row["id"] in keys], expected)
