@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use deltaic::object_store::memory::InMemory;
 use deltaic::object_store::{ObjectStore, ObjectStoreExt};
-use deltaic::{Changelog, Context, ErrorKind, Prepared, Sink, Table};
+use deltaic::{Changelog, Context, ErrorKind, Prepared, Sink, Table, WriteMode};
 use deltaic_testkit::store::{CountingStore, Fault, FaultyStore, Op};
 use serde_json::json;
 
@@ -179,6 +179,21 @@ async fn a_prepared_epoch_whose_files_were_vacuumed_is_refused() {
     let prepared = sink.prepare(1).await.unwrap();
     store.delete(&keys_with(&*store, "data/").await[0].as_str().into()).await.unwrap();
     assert_eq!(sink.commit_prepared(&prepared).await.unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[tokio::test]
+async fn a_prepared_epoch_conflicts_with_a_table_that_lost_its_partitions() {
+    for mode in [WriteMode::Reset, WriteMode::OverwriteSchema] {
+        let table = new_table().await;
+        table.write(csv("id,p\n1,a\n")).partition_by(["p"]).await.unwrap();
+        let sink = table.sink("w").open().await.unwrap();
+        sink.push(&json!({"id": 2, "p": "a"})).await.unwrap();
+        let prepared = sink.prepare(1).await.unwrap();
+
+        table.write(csv("id,p\n3,a\n")).mode(mode).partition_by([""; 0]).await.unwrap();
+        let sink = table.sink("w").open().await.unwrap();
+        assert_eq!(sink.commit_prepared(&prepared).await.unwrap_err().kind(), ErrorKind::Conflict);
+    }
 }
 
 #[tokio::test]

@@ -22,15 +22,20 @@ impl Draft {
             return Ok(Some(self.config.clone()));
         }
         let Some(current) = current else { return Ok(None) };
+        let was_replaced = self.base.as_ref().is_some_and(|base| {
+            base.metadata().id != current.metadata().id
+                || base.partition_columns() != current.partition_columns()
+        });
+        if was_replaced {
+            return Ok(None);
+        }
         self.settings.check(current, context)?;
-        let same_table =
-            self.base.as_ref().is_none_or(|base| base.metadata().id == current.metadata().id);
         let plain = matches!(
             self.settings.mode,
             WriteMode::Append | WriteMode::Overwrite | WriteMode::OverwritePartitions
         );
         // Another writer may have given out the same identity values.
-        if !same_table || !plain || self.gave_out_identities() {
+        if !plain || self.gave_out_identities() {
             return Ok(None);
         }
         // Under column mapping, it may have given our new columns' ids to its own.
