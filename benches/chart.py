@@ -1,4 +1,4 @@
-"""Draws docs/benchmarks.svg from the first table of docs/benchmarks.md."""
+"""Draws docs/benchmarks.svg from the table of `side_by_side.py` in docs/benchmarks.md."""
 
 import math
 import re
