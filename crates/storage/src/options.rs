@@ -19,6 +19,7 @@ pub struct StorageOptions {
     values: BTreeMap<String, String>,
     pub(crate) provider: Option<Provider>,
     /// The table's location, if a catalog chose it and not the user.
+    #[cfg_attr(not(feature = "network"), allow(dead_code))]
     pub(crate) catalog_location: Option<Url>,
     /// Set if `provider` is a catalog's.
     pub(crate) write_refusal: Option<WriteRefusal>,
