@@ -159,7 +159,6 @@ impl Shortfall {
     ) -> Error {
         let version = wanted.or(listing.latest()).unwrap_or(0);
         let ratified = catalog.is_some_and(|catalog| version <= catalog.latest);
-        let cleaned = |missing| listing.commits.range(..missing).next().is_none();
         match (self, listing.earliest()) {
             (_, None) if !listing.strays.is_empty() => err!(
                 Corrupt,
@@ -175,13 +174,13 @@ impl Shortfall {
             (Self::TooNew { latest }, _) => {
                 err!(NotFound, "version {version} does not exist: the newest is {latest}")
             }
-            (Self::Missing(missing), Some(earliest)) if version < earliest && cleaned(missing) => {
-                err!(
-                    NotFound,
-                    "version {version} is no longer in the log: the oldest that can be read is \
-                     {earliest}"
-                )
-            }
+            // A clean-up that was interrupted leaves some of the older commits, in no order.
+            (Self::Missing(missing), Some(earliest)) if version < earliest => err!(
+                NotFound,
+                "version {version} is no longer in the log, as {} is gone: the oldest that can be \
+                 read is {earliest}",
+                commit_key(missing)
+            ),
             (Self::Missing(missing), _) => missing_commit(missing, version),
         }
     }
