@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use deltaic_protocol::{Result, Version};
+use deltaic_protocol::{Error, Result, Version};
 use deltaic_storage::{FileMeta, TableStore};
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +49,8 @@ pub struct Listing {
     pub(crate) retired: Retired,
     /// The keys of those tables' files that have been taken out of this listing.
     pub(crate) strays: Vec<String>,
+    /// What the fence of a reset says, if one is among those.
+    pub(crate) fenced: Option<Error>,
 }
 
 impl Listing {

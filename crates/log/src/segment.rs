@@ -160,6 +160,7 @@ impl Shortfall {
         let version = wanted.or(listing.latest()).unwrap_or(0);
         let ratified = catalog.is_some_and(|catalog| version <= catalog.latest);
         match (self, listing.earliest()) {
+            (_, None) if let Some(fenced) = &listing.fenced => fenced.clone(),
             (_, None) if !listing.strays.is_empty() => err!(
                 Corrupt,
                 "the log of {store} holds only a table that a reset has replaced; run the reset \

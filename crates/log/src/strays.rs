@@ -6,7 +6,7 @@
 //! Whoever wrote a sound checksum or checkpoint had checked the commits up to its version, and a
 //! commit cannot be overwritten. So only the commits after the newest of those are looked at.
 
-use deltaic_protocol::{ErrorKind, Result, Version};
+use deltaic_protocol::{Action, Error, ErrorKind, Result, Version};
 use deltaic_storage::TableStore;
 use futures::future::join_all;
 
@@ -159,9 +159,11 @@ impl Sieve<'_> {
             let keys: Vec<_> = commits.iter().map(|(_, key)| key.as_str()).collect();
             for ((version, key), bytes) in commits.iter().zip(self.store.get_many(&keys).await?) {
                 let actions = bytes.and_then(|bytes| parse_wanted(key, &bytes, Wanted::NoFiles));
+                let fenced = actions.iter().flatten().find_map(refusal_of_fence);
                 let table_id = actions.map(|actions| table_id_in(&actions).map(str::to_owned));
                 match self.owner(table_id)? {
                     Owner::ReplacedTable => {
+                        self.listing.fenced = self.listing.fenced.take().or(fenced);
                         self.listing.commits.remove(version);
                         self.listing.strays.push(key.clone());
                     }
@@ -202,5 +204,12 @@ impl Sieve<'_> {
                 _ => Ok(Owner::Unknown),
             },
         }
+    }
+}
+
+fn refusal_of_fence(action: &Action) -> Option<Error> {
+    match action {
+        Action::Protocol(protocol) => protocol.check_is_no_fence().err(),
+        _ => None,
     }
 }

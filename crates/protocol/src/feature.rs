@@ -163,13 +163,19 @@ impl Protocol {
         if version == READER_LISTS && self.reader_features.is_none() {
             bail!(Corrupt, "the protocol has reader version {version} but no readerFeatures");
         }
+        self.check_is_no_fence()?;
+        refuse("read", &self.reader_features, |_| true)
+    }
+
+    /// Refuses the protocol by which a reset locks the table that it is deleting.
+    pub fn check_is_no_fence(&self) -> Result<()> {
         if self.listed().any(|name| name == RESET_FENCE) {
             bail!(
                 Unsupported,
                 "the table is being reset; if that reset was interrupted, run it again to finish it"
             );
         }
-        refuse("read", &self.reader_features, |_| true)
+        Ok(())
     }
 
     /// Refuses a table that deltaic would damage by writing or vacuuming it.

@@ -181,3 +181,16 @@ async fn a_rerun_goes_on_behind_the_fence_that_is_there() {
     reset(&table).await.unwrap();
     assert_eq!(rows(&table).await, "new");
 }
+
+#[tokio::test]
+async fn half_way_through_no_version_is_called_damaged() {
+    let store = FaultyStore::in_memory();
+    let table = old_table(store.clone()).await;
+    let earlier = Table::at("memory:///table").store(store.clone()).open().await.unwrap();
+    store.fail_next(Op::Delete, "01.json", 1, Fault::Fail);
+    reset(&table).await.unwrap_err();
+    for version in 0..2 {
+        let error = earlier.restore(version).await.unwrap_err();
+        assert!(error.to_string().contains("being reset"), "{error}");
+    }
+}
