@@ -1,7 +1,7 @@
 """Runs a command beside one store: `run --with STORE COMMAND...`.
 
 The command finds the store's root in DELTAIC_TEST_URL, and its options, as JSON, in
-DELTAIC_TEST_OPTIONS.
+DELTAIC_TEST_OPTIONS. For `kafka`, the root is an empty topic.
 """
 
 import os
@@ -11,7 +11,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness import azurite, gcs, hdfs, minio
+from harness import azurite, gcs, hdfs, kafka, minio
 from harness.process import isolate_environment
 from harness.store import Store
 
@@ -19,6 +19,9 @@ from harness.store import Store
 def start(name: str, stack: ExitStack, directory: Path) -> Store:
     if name == "gcs":
         return stack.enter_context(gcs.start(start("minio", stack, directory)))
+    if name == "kafka":
+        broker = stack.enter_context(kafka.start(directory))
+        return Store(broker.address(broker.new_topic(partitions=4)), broker.brokers, {})
     starters = {"minio": minio.start, "azurite": azurite.start, "hdfs": hdfs.start}
     return stack.enter_context(starters[name](directory))
 
