@@ -44,7 +44,7 @@ impl Fence {
     pub async fn find(store: &TableStore, listing: &Listing) -> Result<Vec<Self>> {
         let mut fences = Vec::new();
         for &version in listing.commits.keys().rev().take(SEARCHED_COMMITS) {
-            let commit = unless_damaged(read_commit(store, version).await)?.flatten();
+            let commit = if_readable(read_commit(store, version).await)?.flatten();
             if let Some(Commit { actions, .. }) = commit
                 && actions.contains(&protocol().into())
             {
@@ -79,10 +79,11 @@ pub(crate) async fn look_past(store: &TableStore, damaged: Error) -> Result<Snap
     Snapshot::load(store.clone(), LoadOptions::default()).await
 }
 
-/// A reset is also how a damaged table is given up.
-pub(crate) fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
+/// A reset is also how a damaged table is given up, and it meets its own fence when it is run again.
+pub(crate) fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
+    use ErrorKind::{Corrupt, NotFound, Unsupported};
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => Ok(None),
+        Err(error) if matches!(error.kind(), Corrupt | NotFound | Unsupported) => Ok(None),
         other => other.map(Some),
     }
 }

@@ -7,7 +7,7 @@ use deltaic_protocol::{Action, DeletionVector, LogPath, Result, Version};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::fence::unless_damaged;
+use crate::fence::if_readable;
 
 const COMMITS_IN_FLIGHT: usize = 16;
 
@@ -23,13 +23,13 @@ pub(crate) async fn named_files(store: &TableStore, listing: &Listing) -> Result
     let oldest_and_newest: BTreeSet<_> =
         after_gap.first().into_iter().chain(after_gap.last()).copied().collect();
     for version in oldest_and_newest {
-        unless_damaged(named.add_version(version).await)?;
+        if_readable(named.add_version(version).await)?;
     }
     let mut commits = stream::iter(commits)
         .map(|version| read_commit(store, version))
         .buffered(COMMITS_IN_FLIGHT);
     while let Some(commit) = commits.next().await {
-        if let Some(commit) = unless_damaged(commit)?.flatten() {
+        if let Some(commit) = if_readable(commit)?.flatten() {
             named.add_commit(&commit);
         }
     }

@@ -193,4 +193,5 @@ async fn half_way_through_no_version_is_called_damaged() {
         let error = earlier.restore(version).await.unwrap_err();
         assert!(error.to_string().contains("being reset"), "{error}");
     }
+    reset(&table).await.unwrap();
 }
