@@ -36,7 +36,7 @@ impl Operation for Forget<'_> {
                 header: serde_json::to_value(header).map_err(|cause| err!(Internal, "{cause}"))?,
                 forget_before_ms: Some(i64::MAX),
             };
-            transaction.actions.push(state.update(update, new).await?.0.into());
+            transaction.actions.push(state.update(update, new).await?.0);
         }
         Ok(transaction)
     }

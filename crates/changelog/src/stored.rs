@@ -13,13 +13,11 @@ use deltaic_log::Snapshot;
 use deltaic_protocol::columns::ROW_INDEX;
 use deltaic_protocol::{Add, ColumnPath, Result, TableConfig};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
+use deltaic_storage::Share;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::columns::{batch_of, require};
 use crate::key::{self, Distinct};
-
-/// The part of the memory budget that the files which are being read share.
-const READING_SHARE: usize = 4;
 
 /// Up to this many keys are cheaper to compare with than to hash.
 const FEW_KEYS: usize = 4;
@@ -141,7 +139,7 @@ impl Stored<'_> {
 
     fn scanner(&self, base: &Snapshot, options: ScanOptions, at_once: usize) -> Result<Scanner> {
         let context = base.store().context();
-        let context = context.with_memory_budget(context.memory_budget() / READING_SHARE / at_once);
+        let context = context.with_memory(context.memory().share(Share::Reading).split(at_once));
         let options = ScanOptions { all_nullable: true, ..options };
         Scanner::new(Arc::new(base.store().clone()), context, self.config.clone(), options)
     }

@@ -1,12 +1,13 @@
 //! One try at the version after a snapshot.
 
-use deltaic_log::{Snapshot, write_checksum_of};
-use deltaic_protocol::{Result, Version};
+use deltaic_log::{Snapshot, needs_upkeep, write_checksum_of};
+use deltaic_protocol::{Result, Version, bail};
 use futures::future::OptionFuture;
 
 use crate::committer::Proposal;
 use crate::freed;
 use crate::put::{Verdict, put};
+use crate::relay::Relay;
 use crate::stamp::stamp;
 use crate::table_log::TableLog;
 use crate::transaction::Transaction;
@@ -33,30 +34,54 @@ pub async fn attempt(
     read_version: Option<Version>,
     parent: Option<&Snapshot>,
     send_by_ms: Option<i64>,
+    relay: &Relay,
 ) -> Result<Option<Won>> {
     let (proposal, snapshot) = stamp(log.store(), transaction, read_version, parent).await?;
     let sent_ms = log.store().context().now_ms();
-    let verdict = put(log, &proposal, send_by_ms).await?;
+    match (put(log, &proposal, send_by_ms).await?, parent) {
+        (Verdict::Won, _) => {}
+        (Verdict::Lost, Some(parent)) => {
+            return freed::confirm_lost(log, parent, sent_ms).map(|()| None);
+        }
+        (Verdict::Lost | Verdict::NotSent, _) => return Ok(None),
+    }
     // A catalog's commit gets its checksum once it is published.
     let has_checksum =
         parent.is_some() && !log.store().is_local() && !snapshot.is_catalog_managed();
-    match (verdict, parent) {
-        (Verdict::Won, Some(parent)) => {
-            let began_ms = log.store().context().now_ms();
-            let checksum = has_checksum.then(|| write_checksum_of(&snapshot, &proposal.commit));
-            let (is_standing, _) =
-                futures::join!(freed::is_standing(parent), OptionFuture::from(checksum));
-            freed::confirm_won(log, parent, &proposal, is_standing).await?;
-            if is_standing == Some(true) {
-                log.confirm(began_ms);
-            }
+    let won = Won { proposal, snapshot, has_checksum };
+    if let Some(parent) = parent {
+        confirm(log, parent, &won, relay).await?;
+    }
+    log.remember(&won.snapshot);
+    relay.note_landed();
+    Ok(Some(won))
+}
+
+/// Makes sure that a commit which the store has taken is part of the table. Its checksum, and the
+/// writer's next commit, are sent meanwhile.
+async fn confirm(log: &TableLog, parent: &Snapshot, won: &Won, relay: &Relay) -> Result<()> {
+    let began_ms = log.store().context().now_ms();
+    let checksum = won.has_checksum.then(|| write_checksum_of(&won.snapshot, &won.proposal.commit));
+    let pass_on = async {
+        let parent_has_landed = relay.ahead_has_landed().await;
+        if parent_has_landed && won.has_checksum && !needs_upkeep(&won.snapshot) {
+            relay.let_next_follow(&won.snapshot);
         }
-        (Verdict::Lost, Some(parent)) => freed::confirm_lost(log, parent, sent_ms)?,
-        (Verdict::NotSent, _) | (_, None) => {}
+        parent_has_landed
+    };
+    let (is_standing, _, parent_has_landed) =
+        futures::join!(freed::is_standing(parent), OptionFuture::from(checksum), pass_on);
+    freed::confirm_won(log, parent, &won.proposal, is_standing).await?;
+    if !parent_has_landed {
+        bail!(
+            CommitUnknown,
+            "version {} of {} follows one that may not be part of the table",
+            won.snapshot.version(),
+            log.store()
+        );
     }
-    if verdict != Verdict::Won {
-        return Ok(None);
+    if is_standing == Some(true) {
+        log.confirm(began_ms);
     }
-    log.remember(&snapshot);
-    Ok(Some(Won { proposal, snapshot, has_checksum }))
+    Ok(())
 }

@@ -11,10 +11,15 @@ use deltaic_storage::TableStore;
 pub struct Proposal {
     /// Its version, time and actions.
     pub commit: Commit,
-    /// The commit file.
-    pub bytes: Bytes,
     /// Its `commitInfo.txnId`, a UUID.
     pub txn_id: String,
+}
+
+impl Proposal {
+    /// The commit file.
+    pub fn bytes(&self) -> Bytes {
+        self.commit.actions.lines().collect::<Vec<_>>().concat().into()
+    }
 }
 
 /// Decides which commit gets a version.
@@ -46,6 +51,7 @@ impl Committer for StoreCommitter {
     }
 
     async fn put(&self, proposal: &Proposal) -> Result<bool> {
-        self.0.put_if_absent(&commit_key(proposal.commit.version), proposal.bytes.clone()).await
+        let Commit { version, actions, .. } = &proposal.commit;
+        self.0.put_chunks_if_absent(&commit_key(*version), actions.lines().map(Bytes::from)).await
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use deltaic_log::{Commit, PURGE_FENCE, Snapshot};
-use deltaic_protocol::{Action, Add, Error, FileKey, Result, domains, err};
+use deltaic_protocol::{Action, Add, Error, FileId, FileKey, Result, domains, err};
 use deltaic_stats::Pruner;
 use futures::TryStreamExt;
 
@@ -93,7 +93,7 @@ impl Winners {
             let reads = &claims.transaction.reads;
             reads.files.contains(key) || (reads.whole_table && !self.added.contains_key(key))
         };
-        winner.actions.iter().find_map(|action| match action {
+        winner.actions.iter().find_map(|action| match &*action {
             Action::Protocol(protocol) if protocol != config.protocol() => {
                 Some("changed the protocol".into())
             }
@@ -111,7 +111,7 @@ impl Winners {
             Action::DomainMetadata(d) if claims.domains.contains(&&*d.domain) => {
                 Some(format!("also wrote the metadata domain `{}`", d.domain))
             }
-            Action::Remove(remove) if claims.removed.contains(&remove.key()) => {
+            Action::Remove(remove) if claims.removed.contains(&remove.id()) => {
                 Some(format!("also removed the file {}", remove.path))
             }
             Action::Remove(remove) if was_read(&remove.key()) => {
@@ -127,13 +127,13 @@ impl Winners {
     fn note_files(&mut self, claims: &Claims<'_>, winner: &Commit) -> Result<()> {
         let is_blind = winner.info().and_then(|info| info.get("isBlindAppend")?.as_bool());
         let may_come_after = claims.yields_to_blind_appends && is_blind == Some(true);
-        for action in &winner.actions {
-            if let Action::Remove(remove) = action {
+        for action in winner.actions.files() {
+            if let Action::Remove(remove) = &*action {
                 self.added.remove(&remove.key());
             }
         }
-        for action in &winner.actions {
-            if let Action::Add(add) = action
+        for action in winner.actions.without_removes() {
+            if let Action::Add(add) = &*action
                 && claims.may_match(add)?
             {
                 let reason = format!("added the file {}, whose rows may match", add.path);
@@ -149,7 +149,7 @@ impl Winners {
 struct Claims<'a> {
     transaction: &'a Transaction,
     parent: &'a Snapshot,
-    removed: HashSet<FileKey>,
+    removed: HashSet<FileId>,
     domains: Vec<&'a str>,
     writer_ids: Vec<&'a str>,
     minded_files: MindedFiles,
@@ -174,9 +174,13 @@ impl<'a> Claims<'a> {
             minded_files: MindedFiles::of(transaction, parent),
             yields_to_blind_appends: transaction.is_write_serializable(parent.config()),
         };
-        for action in &transaction.actions {
+        for action in transaction.actions.files() {
+            if let Action::Remove(remove) = &*action {
+                claims.removed.insert(remove.id());
+            }
+        }
+        for action in &transaction.actions.header {
             match action {
-                Action::Remove(remove) => drop(claims.removed.insert(remove.key())),
                 Action::Txn(txn) => claims.writer_ids.push(&txn.app_id),
                 Action::DomainMetadata(d) if d.domain != domains::ROW_TRACKING => {
                     claims.domains.push(&d.domain);
@@ -198,9 +202,9 @@ impl<'a> Claims<'a> {
 
     /// A live file can be added again with new details, and its rows are then not new.
     fn has_seen(&self, add: &Add) -> bool {
-        let key = add.key();
         !matches!(self.minded_files, MindedFiles::None)
-            && (self.removed.contains(&key) || self.transaction.reads.files.contains(&key))
+            && (self.removed.contains(&add.id())
+                || self.transaction.reads.files.contains(&add.key()))
     }
 
     fn may_match(&self, add: &Add) -> Result<bool> {

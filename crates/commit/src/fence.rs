@@ -1,9 +1,6 @@
 //! The commit by which a reset stops every reader and writer of the table that it is deleting.
 
-use bytes::Bytes;
-use deltaic_log::{
-    Commit, Listing, LoadOptions, Snapshot, TABLE_ID_FIELD, read_commit, table_id_in,
-};
+use deltaic_log::{Commit, Listing, LoadOptions, Snapshot, TABLE_ID_FIELD, table_id_in};
 use deltaic_protocol::{
     Action, CommitInfo, Error, ErrorKind, Protocol, RESET_FENCE, Result, Version,
 };
@@ -24,7 +21,7 @@ pub(crate) struct Fence {
 }
 
 impl Fence {
-    pub fn proposal(&self, store: &TableStore) -> Proposal {
+    pub fn proposal(&self, store: &TableStore) -> Result<Proposal> {
         let now_ms = store.context().now_ms();
         let txn_id = store.context().random_uuid().to_string();
         let mut info = json!({"timestamp": now_ms, "operation": "RESET", "txnId": txn_id});
@@ -32,23 +29,17 @@ impl Fence {
             info[TABLE_ID_FIELD] = table_id.as_str().into();
         }
         let actions = vec![Action::from(CommitInfo(info)), protocol().into()];
-        let mut bytes = Vec::new();
-        for action in &actions {
-            action.write_line(&mut bytes);
-        }
-        let commit = Commit::new(self.version, now_ms, actions, &bytes);
-        Proposal { commit, bytes: Bytes::from(bytes), txn_id }
+        Ok(Proposal { commit: Commit::new(self.version, now_ms, actions.into())?, txn_id })
     }
 
     /// The fences among the last commits of `listing`.
     pub async fn find(store: &TableStore, listing: &Listing) -> Result<Vec<Self>> {
         let mut fences = Vec::new();
-        for &version in listing.commits.keys().rev().take(SEARCHED_COMMITS) {
-            let commit = if_readable(read_commit(store, version).await)?.flatten();
-            if let Some(Commit { actions, .. }) = commit
-                && actions.contains(&protocol().into())
-            {
-                fences.push(Self { version, table_id: table_id_in(&actions).map(str::to_owned) });
+        for (&version, file) in listing.commits.iter().rev().take(SEARCHED_COMMITS) {
+            let commit = if_readable(Commit::read(store, version, file).await)?;
+            let header = commit.map(|commit| commit.actions.header).unwrap_or_default();
+            if header.contains(&protocol().into()) {
+                fences.push(Self { version, table_id: table_id_in(&header).map(str::to_owned) });
             }
         }
         Ok(fences)

@@ -40,7 +40,7 @@ pub(crate) async fn confirm_won(
         _ => return Err(cleaned_up(log, version)),
     };
     // The old log was gone before the new one began, so a commit that is still there came after it.
-    if !store.get(&commit_key(version)).await.is_ok_and(|bytes| bytes == won.bytes) {
+    if !store.get(&commit_key(version)).await.is_ok_and(|bytes| bytes == won.bytes()) {
         return Err(cleaned_up(log, version));
     }
     remove_strays(&standing).await;

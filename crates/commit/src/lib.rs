@@ -8,6 +8,8 @@
 //! 3. `put` stores it through a [`Committer`], and finds out whether it was won, lost or unknown;
 //! 4. `freed` makes sure that the version was not free because clean-up or a reset had deleted it.
 //!
+//! A [`Relay`] lets a stream's next commit be sent during step 4.
+//!
 //! [`Reset`] replaces a whole log, and [`remove_strays`] what the old table leaves in it later.
 
 mod attempt;
@@ -19,6 +21,7 @@ mod fence;
 mod freed;
 mod named;
 mod put;
+mod relay;
 mod reset;
 mod stamp;
 mod strays;
@@ -30,6 +33,7 @@ pub use committer::{Committer, Proposal};
 pub use conflict::{Conflict, Winners};
 pub use epoch::{Epoch, Follows};
 pub use put::LONGEST_REQUEST;
+pub use relay::{Ahead, Relay};
 pub use reset::Reset;
 pub use stamp::is_reserved_field;
 pub use strays::{OWN_DIRECTORY, remove_strays};

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use deltaic_log::{Commit, LOG_DIRECTORY, Listing, LoadOptions, Snapshot, read_commit};
+use deltaic_log::{Commit, LOG_DIRECTORY, Listing, LoadOptions, Snapshot, commits_at_once};
 use deltaic_protocol::{Action, DeletionVector, LogPath, Result, Version};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::fence::if_readable;
-
-const COMMITS_IN_FLIGHT: usize = 16;
 
 /// The keys of the data files, deletion vectors and change files of every version in `listing`.
 pub(crate) async fn named_files(store: &TableStore, listing: &Listing) -> Result<BTreeSet<String>> {
@@ -25,11 +23,12 @@ pub(crate) async fn named_files(store: &TableStore, listing: &Listing) -> Result
     for version in oldest_and_newest {
         if_readable(named.add_version(version).await)?;
     }
-    let mut commits = stream::iter(commits)
-        .map(|version| read_commit(store, version))
-        .buffered(COMMITS_IN_FLIGHT);
+    let reads: Vec<_> =
+        listing.commits.iter().map(|(version, file)| Commit::read(store, *version, file)).collect();
+    let mut commits =
+        stream::iter(reads).buffered(commits_at_once(store, listing.commits.values()));
     while let Some(commit) = commits.next().await {
-        if let Some(commit) = if_readable(commit)?.flatten() {
+        if let Some(commit) = if_readable(commit)? {
             named.add_commit(&commit);
         }
     }
@@ -50,8 +49,8 @@ impl Named<'_> {
     }
 
     fn add_commit(&mut self, commit: &Commit) {
-        for action in &commit.actions {
-            match action {
+        for action in commit.actions.files() {
+            match &*action {
                 Action::Add(add) => self.add(&add.path, &add.deletion_vector),
                 Action::Remove(remove) => self.add(&remove.path, &remove.deletion_vector),
                 Action::Cdc(cdc) => self.add(&cdc.path, &None),

@@ -146,7 +146,7 @@ impl Reset {
                 table_id: Some(old.table_id().to_owned()),
             },
         };
-        let verdict = put(&self.log, &fence.proposal(self.log.store()), None).await?;
+        let verdict = put(&self.log, &fence.proposal(self.log.store())?, None).await?;
         Ok((verdict == Verdict::Won).then(|| vec![fence]))
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use deltaic_log::{Commit, Snapshot, TABLE_ID_FIELD, commit_key};
 use deltaic_protocol::{
-    Action, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Version, bail, domains, err,
-    keys,
+    Action, Actions, Add, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Version, bail,
+    domains, err, keys,
 };
 use deltaic_storage::TableStore;
 use serde_json::{Value, json};
@@ -55,37 +55,31 @@ pub(crate) async fn stamp(
     let version = parent.map_or(0, |parent| parent.version() + 1);
     let (now_ms, txn_id) = (store.context().now_ms(), store.context().random_uuid().to_string());
     let mut actions = transaction.actions.clone();
-    let config = config_after(parent, &actions)?;
+    let config = config_after(parent, &actions.header)?;
 
     let mut info = commit_info(transaction, &config, read_version, now_ms, &txn_id);
     let timestamp = in_commit_timestamp(&config, parent, now_ms).await?;
     if let Some(timestamp) = timestamp {
         info["inCommitTimestamp"] = timestamp.into();
     }
-    note_timestamp_enablement(&mut actions, &config, parent, timestamp);
+    note_timestamp_enablement(&mut actions.header, &config, parent, timestamp);
     if config.assigns_row_ids() {
         assign_row_ids(&mut actions, parent, version)?;
         let preserved = config.is_active(Feature::RowTracking);
         info["tags"] = json!({"delta.rowTracking.preserved": preserved.to_string()});
     }
     for epoch in &transaction.epochs {
-        actions.push(epoch.txn(now_ms).into());
+        actions.push(epoch.txn(now_ms));
     }
-    actions.insert(0, CommitInfo(info).into());
+    actions.header.insert(0, CommitInfo(info).into());
 
-    let mut bytes = Vec::new();
-    for action in &actions {
-        let start = bytes.len();
-        action.write_line(&mut bytes);
-        Action::check_size(&bytes[start..])?;
-    }
-    let commit = Commit::new(version, timestamp.unwrap_or(now_ms), actions, &bytes);
+    let commit = Commit::new(version, timestamp.unwrap_or(now_ms), actions)?;
     let after = match parent {
         Some(parent) => parent.advance(&commit)?,
         None => Snapshot::first(store.clone(), &commit)?,
     };
     check_committer(parent, &after)?;
-    Ok((Proposal { commit, bytes: bytes.into(), txn_id }, after))
+    Ok((Proposal { commit, txn_id }, after))
 }
 
 /// A table gains or loses its catalog only through that catalog.
@@ -238,48 +232,55 @@ fn note_timestamp_enablement(
 
 /// Numbers the rows of new files on from the parent's high-water mark. Files added again keep theirs.
 fn assign_row_ids(
-    actions: &mut Vec<Action>,
+    actions: &mut Actions,
     parent: Option<&Snapshot>,
     version: Version,
 ) -> Result<()> {
     let before = high_water_mark(parent.and_then(|parent| parent.domain(domains::ROW_TRACKING)))?;
     // A clone brings the mark of the table whose ids its files have.
     let mut highest = before;
-    let is_mark = |a: &mut Action| matches!(a, Action::DomainMetadata(d) if d.domain == domains::ROW_TRACKING);
-    for action in actions.extract_if(.., is_mark) {
+    let is_mark = |action: &mut Action| match action {
+        Action::DomainMetadata(domain) => domain.domain == domains::ROW_TRACKING,
+        _ => false,
+    };
+    for action in actions.header.extract_if(.., is_mark) {
         if let Action::DomainMetadata(brought) = action {
             highest = highest.max(high_water_mark(Some(&brought))?);
         }
     }
-    for action in actions.iter_mut() {
-        let Action::Add(add) = action else { continue };
-        add.default_row_commit_version.get_or_insert(version as i64);
-        if add.base_row_id.is_some() {
-            continue;
+    *actions = actions.changed(|action| {
+        if let Action::Add(add) = action {
+            add.default_row_commit_version.get_or_insert(version as i64);
+            highest = number_rows(add, highest)?;
         }
-        let Some(rows) = add.num_records() else {
-            bail!(
-                Unsupported,
-                "row tracking needs the row count of {}, whose statistics have none; optimize the table to rewrite it",
-                add.path
-            );
-        };
-        let Some(next) = highest.checked_add_unsigned(rows).filter(|next| *next < i64::MAX) else {
-            bail!(
-                LimitExceeded,
-                "the table has used up its row ids; write the rows to a new table"
-            );
-        };
-        (add.base_row_id, highest) = (Some(highest + 1), next);
-    }
+        Ok(())
+    })?;
     if highest > before {
         let configuration = json!({HIGH_WATER_MARK: highest}).to_string();
-        actions.push(
-            DomainMetadata { domain: domains::ROW_TRACKING.into(), configuration, removed: false }
-                .into(),
-        );
+        let domain = domains::ROW_TRACKING.into();
+        actions.push(DomainMetadata { domain, configuration, removed: false });
     }
     Ok(())
+}
+
+/// Gives a file that has no row ids those after `highest`, and returns the highest that is in use.
+fn number_rows(add: &mut Add, highest: i64) -> Result<i64> {
+    if add.base_row_id.is_some() {
+        return Ok(highest);
+    }
+    let Some(rows) = add.num_records() else {
+        bail!(
+            Unsupported,
+            "row tracking needs the row count of {}, whose statistics have none; optimize the table \
+             to rewrite it",
+            add.path
+        );
+    };
+    let Some(last) = highest.checked_add_unsigned(rows).filter(|last| *last < i64::MAX) else {
+        bail!(LimitExceeded, "the table has used up its row ids; write the rows to a new table");
+    };
+    add.base_row_id = Some(highest + 1);
+    Ok(last)
 }
 
 fn high_water_mark(domain: Option<&DomainMetadata>) -> Result<i64> {

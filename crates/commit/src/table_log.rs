@@ -116,10 +116,16 @@ impl TableLog {
 
     /// Whether a look beside the work that began at `since_ms` can stand for one just before its commit.
     fn is_confirmed(&self, snapshot: &Snapshot, since_ms: i64) -> bool {
-        let earliest_ms = since_ms.max(self.store.context().now_ms() - FRESH_MS);
+        self.was_just_seen(snapshot)
+            && self.confirmed_ms.load(Ordering::Relaxed) >= since_ms
+            && self.known().is_some_and(|known| continues(snapshot, &known))
+    }
+
+    /// Whether the log was found standing a moment ago, and no clean-up can be near `snapshot`.
+    pub fn was_just_seen(&self, snapshot: &Snapshot) -> bool {
+        let earliest_ms = self.store.context().now_ms() - FRESH_MS;
         !self.store.is_local()
             && self.confirmed_ms.load(Ordering::Relaxed) >= earliest_ms
-            && self.known().is_some_and(|known| continues(snapshot, &known))
             && !may_have_expired(snapshot)
     }
 

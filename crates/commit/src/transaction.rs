@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use deltaic_expr::Expr;
-use deltaic_protocol::{Action, Feature, FileKey, Result, TableConfig, bail, keys};
+use deltaic_protocol::{Action, Actions, Add, Feature, FileKey, Result, TableConfig, bail, keys};
 
 use crate::epoch::Epoch;
 
@@ -22,6 +22,13 @@ impl ReadSet {
     /// The read set of an operation that depends on every row.
     pub fn whole_table() -> Self {
         Self { whole_table: true, ..Self::default() }
+    }
+
+    /// The read set of an operation that depends on `files`, and on any new row that `filter` admits.
+    pub fn of_files(filter: Option<Expr>, files: &[Add]) -> Self {
+        let (predicates, files) =
+            (filter.into_iter().collect(), files.iter().map(Add::key).collect());
+        Self { predicates, whole_table: false, files }
     }
 
     /// Whether nothing was read.
@@ -44,7 +51,7 @@ pub struct Transaction {
     /// The user's own fields of `commitInfo`.
     pub meta: BTreeMap<String, String>,
     /// The changes. The commit adds `commitInfo`, each epoch's `txn` and row tracking's domain.
-    pub actions: Vec<Action>,
+    pub actions: Actions,
     /// What the changes depend on.
     pub reads: ReadSet,
     /// The writers' positions, recorded in the same commit.
@@ -61,29 +68,28 @@ impl Transaction {
 
     /// Makes this transaction take the table from `old` to `new`, logging only what differs.
     pub fn set_config(&mut self, old: Option<&TableConfig>, new: &TableConfig) {
-        self.actions.retain(|action| !matches!(action, Action::Protocol(_) | Action::Metadata(_)));
+        let header = &mut self.actions.header;
+        header.retain(|action| !matches!(action, Action::Protocol(_) | Action::Metadata(_)));
         if old.is_none_or(|old| old.metadata() != new.metadata()) {
-            self.actions.insert(0, new.metadata().clone().into());
+            header.insert(0, new.metadata().clone().into());
         }
         if old.is_none_or(|old| old.protocol() != new.protocol()) {
-            self.actions.insert(0, new.protocol().clone().into());
+            header.insert(0, new.protocol().clone().into());
         }
     }
 
     /// Whether it only adds rows, without having looked at any.
     pub(crate) fn is_blind_append(&self) -> bool {
-        self.reads.is_empty() && !self.actions.iter().any(|a| matches!(a, Action::Remove(_)))
+        self.reads.is_empty() && self.actions.counts().removed == 0
     }
 
     /// Whether it only rearranges rows, so that rows added meanwhile do not concern it.
     pub(crate) fn only_moves_data(&self) -> bool {
+        let counts = self.actions.counts();
         !self.actions.is_empty()
-            && self.actions.iter().all(|action| match action {
-                Action::Add(add) => !add.data_change,
-                Action::Remove(remove) => !remove.data_change,
-                Action::DomainMetadata(_) => true,
-                _ => false,
-            })
+            && !counts.changes_rows()
+            && counts.change_files == 0
+            && self.actions.header.iter().all(|action| matches!(action, Action::DomainMetadata(_)))
     }
 
     /// Whether it may count as having come before a blind append that won. A new rule must see
@@ -91,15 +97,14 @@ impl Transaction {
     pub(crate) fn is_write_serializable(&self, before: &TableConfig) -> bool {
         let level = before.properties().get(keys::ISOLATION_LEVEL);
         level.is_some_and(|level| level.eq_ignore_ascii_case("WriteSerializable"))
-            && !self.actions.iter().any(|action| matches!(action, Action::Metadata(_)))
+            && !self.actions.header.iter().any(|action| matches!(action, Action::Metadata(_)))
     }
 
     /// Refuses what the table, as it stands before this transaction, does not allow.
     pub(crate) fn check_allowed(&self, before: Option<&TableConfig>) -> Result<()> {
         let Some(before) = before else { return Ok(()) };
         before.check_writable()?;
-        let removes_rows = |action: &Action| matches!(action, Action::Remove(r) if r.data_change);
-        if self.actions.iter().any(removes_rows) {
+        if self.actions.counts().removing_rows > 0 {
             check_not_append_only(before)?;
         }
         Ok(())

@@ -155,7 +155,7 @@ impl OptimizePlan {
 
     /// The tasks, which can run in any order and any number of times.
     pub fn tasks(&self) -> Vec<OptimizeTask> {
-        self.plan.tasks().into_iter().map(OptimizeTask).collect()
+        self.plan.tasks().map(OptimizeTask).collect()
     }
 }
 

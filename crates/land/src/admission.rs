@@ -109,8 +109,8 @@ async fn check_is_current(scan: &Scanned, first: Version, table: &Snapshot) -> R
             }
             Err(error) => return Err(error),
         };
-        for action in &commit.actions {
-            if outdates_scan(action)? {
+        for action in commit.actions.iter() {
+            if outdates_scan(&action)? {
                 bail!(
                     Conflict,
                     "the rows come from a scan of {} at version {}, and version {} has changed it \

@@ -4,7 +4,7 @@ use deltaic_commit::{
     Conflict, Reset, TableLog, Transaction, Winners, Won, attempt, remove_strays,
 };
 use deltaic_log::{Snapshot, after_commit, write_checksum_of};
-use deltaic_protocol::{Action, Error, ErrorKind, Result, bail, err};
+use deltaic_protocol::{Action, Actions, Error, ErrorKind, Result, bail, err};
 
 use crate::admission::{Admission, PLAN_PARAMETER};
 use crate::folder::{check_holds_nothing_else, warn_of_data_files};
@@ -46,7 +46,7 @@ impl Landing {
         for companion in &self.companions {
             let action = Action::Txn(companion.clone());
             // A rebased transaction may have it already.
-            if !transaction.actions.contains(&action) {
+            if !transaction.actions.header.contains(&action) {
                 transaction.actions.push(action);
             }
         }
@@ -63,7 +63,7 @@ struct Driver<'a> {
     /// When the work began.
     since_ms: i64,
     /// The actions of the attempt that won, or may have.
-    sent: Vec<Action>,
+    sent: Actions,
 }
 
 /// How the work on one staged transaction ended.
@@ -84,7 +84,7 @@ impl<'a> Driver<'a> {
             patience: Patience::new(context, timeout),
             landing,
             operation,
-            sent: Vec::new(),
+            sent: Actions::default(),
         }
     }
 
@@ -92,6 +92,7 @@ impl<'a> Driver<'a> {
         self.landing.options.check()?;
         // A handle's old knowledge must not fail a condition that the table meets.
         let mut base = match self.landing.start {
+            _ if let Some(stored) = self.landing.relay.unchecked_base() => Some(stored),
             Start::Known if self.landing.options.if_version.is_none() => self.log.known(),
             _ => self.log.try_latest().await?,
         };
@@ -139,7 +140,7 @@ impl<'a> Driver<'a> {
         }
         let mut began_ms = self.now_ms();
         let mut read_version = base.as_ref().map(Snapshot::version);
-        let mut newer = self.log.newer_than(base.as_ref(), self.since_ms).await?;
+        let mut newer = self.look_before_first_attempt(base.as_ref()).await?;
         let mut parent = base;
         let mut winners = Winners::default();
         loop {
@@ -165,12 +166,14 @@ impl<'a> Driver<'a> {
                 remove_strays(parent).await;
             }
             let send_by_ms = self.secure(parent.as_ref(), &mut transaction).await?;
+            let (log, relay) = (self.log, &self.landing.relay);
             let attempted =
-                attempt(self.log, &transaction, read_version, parent.as_ref(), send_by_ms).await;
+                attempt(log, &transaction, read_version, parent.as_ref(), send_by_ms, relay).await;
             if let Some(ended) = attempted.transpose() {
                 self.sent = transaction.actions;
                 return Ok(Round::Over(self.follow_up(ended?).await));
             }
+            self.wait_for_commit_ahead().await?;
             self.wait_after_lost_race(parent.as_ref(), began_ms).await?;
             began_ms = self.now_ms();
             newer = self.look_after(parent.as_ref()).await?;
@@ -207,7 +210,7 @@ impl<'a> Driver<'a> {
                 Some(reset) => {
                     reset.attempt(first, &self.landing.files.named_by(&first.actions)).await
                 }
-                None => attempt(self.log, first, None, None, None).await,
+                None => attempt(self.log, first, None, None, None, &self.landing.relay).await,
             };
             if let Some(ended) = attempted.transpose() {
                 self.sent = std::mem::take(&mut first.actions);
@@ -279,6 +282,29 @@ impl<'a> Driver<'a> {
         secure(self.log.store(), table, transaction, &mut self.landing.files).await
     }
 
+    /// A later snapshot, if the next version after `base` is known not to be the one to try.
+    async fn look_before_first_attempt(
+        &mut self,
+        base: Option<&Snapshot>,
+    ) -> Result<Option<Snapshot>> {
+        let unchecked = self.landing.relay.unchecked_base();
+        if unchecked.is_some_and(|stored| self.log.was_just_seen(&stored)) {
+            return Ok(None);
+        }
+        self.wait_for_commit_ahead().await?;
+        self.log.newer_than(base, self.since_ms).await
+    }
+
+    async fn wait_for_commit_ahead(&mut self) -> Result<()> {
+        if !self.landing.relay.ahead_has_landed().await {
+            bail!(
+                Conflict,
+                "the writer's commit before this one has failed; nothing was committed"
+            );
+        }
+        Ok(())
+    }
+
     async fn wait_after_lost_race(
         &mut self,
         parent: Option<&Snapshot>,
@@ -314,10 +340,10 @@ impl<'a> Driver<'a> {
     }
 
     async fn finish(mut self, result: Result<Outcome>) -> Result<Outcome> {
-        let needed: &[Action] = match &result {
+        let needed = match &result {
             Ok(Outcome::Committed(_)) => &self.sent,
             Err(error) if error.kind() == ErrorKind::CommitUnknown => &self.sent,
-            Ok(Outcome::Skipped(_) | Outcome::Unchanged(_)) | Err(_) => &[],
+            Ok(Outcome::Skipped(_) | Outcome::Unchanged(_)) | Err(_) => &Actions::default(),
         };
         self.landing.files.discard_unless_named(self.log.store(), needed).await;
         result
@@ -339,7 +365,7 @@ fn nothing_to_commit(table: Option<&Snapshot>, transaction: &Transaction) -> Opt
 fn makes_table(transaction: &Transaction, table_id: &str) -> bool {
     let is_its_metadata =
         |action: &Action| matches!(action, Action::Metadata(m) if m.id == table_id);
-    transaction.actions.iter().any(is_its_metadata)
+    transaction.actions.header.iter().any(is_its_metadata)
 }
 
 fn outraced(parent: Option<&Snapshot>) -> Error {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use deltaic_protocol::{Action, Add, Cdc, LogPath, Resolved};
+use deltaic_protocol::{Action, Actions, Add, Cdc, LogPath, Resolved};
 use deltaic_storage::TableStore;
 
 use crate::state_name::state_file_named_by;
@@ -70,13 +70,13 @@ impl NewFiles {
 
     /// Deletes them. It must be certain that no commit names them.
     pub async fn discard(mut self, store: &TableStore) {
-        self.discard_unless_named(store, &[]).await;
+        self.discard_unless_named(store, &Actions::default()).await;
     }
 
     /// Deletes and forgets this landing's own files that `actions` do not name.
     ///
     /// A file that stays does no harm, and vacuum finds it. So a failure is only a warning.
-    pub(crate) async fn discard_unless_named(&mut self, store: &TableStore, actions: &[Action]) {
+    pub(crate) async fn discard_unless_named(&mut self, store: &TableStore, actions: &Actions) {
         self.seen_since_ms = None;
         let named = self.named_by(actions);
         let is_unused = |key: &String, holder: &mut Holder| {
@@ -89,16 +89,17 @@ impl NewFiles {
     }
 
     /// The keys of those that `actions` name.
-    pub(crate) fn named_by(&self, actions: &[Action]) -> BTreeSet<String> {
+    pub(crate) fn named_by(&self, actions: &Actions) -> BTreeSet<String> {
         if self.keys.is_empty() {
             return BTreeSet::new();
         }
-        actions.iter().flat_map(keys_of).filter(|key| self.keys.contains_key(key)).collect()
+        let keys = actions.without_removes().flat_map(|action| keys_of(&action));
+        keys.filter(|key| self.keys.contains_key(key)).collect()
     }
 }
 
 /// The keys of the files inside the table that an action brings into it.
-pub(crate) fn keys_of(action: &Action) -> impl Iterator<Item = String> {
+pub(crate) fn keys_of(action: &Action) -> impl Iterator<Item = String> + use<> {
     let keys = match action {
         Action::Add(add) => [key_of(&add.path), vector_key_of(add)],
         Action::Cdc(cdc) => [key_of(&cdc.path), None],

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use deltaic_commit::{Epoch, is_reserved_field};
+use deltaic_commit::{Epoch, Relay, is_reserved_field};
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Result, Txn, Version, bail};
@@ -46,6 +46,8 @@ pub struct Landing {
     pub start: Start,
     /// The files that were stored for it beforehand.
     pub files: NewFiles,
+    /// Its place among the commits of a stream.
+    pub relay: Relay,
 }
 
 /// Names a plan in the commit that lands it.

@@ -25,7 +25,9 @@ mod staged;
 mod state;
 mod state_name;
 
-pub use deltaic_commit::{Epoch, Follows, OWN_DIRECTORY, ReadSet, TableLog, Transaction};
+pub use deltaic_commit::{
+    Ahead, Epoch, Follows, OWN_DIRECTORY, ReadSet, Relay, TableLog, Transaction,
+};
 pub use files::NewFiles;
 pub use folder::{STAGING_DIRECTORY, check_holds_nothing_else, is_named_as_ours, is_of_delta_kind};
 pub use landing::{CommitOptions, Landing, Outcome, PlanMark, REJECTS_METRIC, Scanned, Start};

@@ -125,9 +125,10 @@ async fn name_copies(
     let ids: BTreeMap<&str, Uuid> =
         originals.iter().map(|file| (&*file.key, store.context().random_uuid())).collect();
     let mut copy_keys = BTreeMap::new();
-    for action in &mut transaction.actions {
+    transaction.actions = transaction.actions.changed(|action| {
         copy_keys.extend(rename(action, &ids));
-    }
+        Ok(())
+    })?;
     files.add_keys(copy_keys.values().cloned());
     for original in &originals {
         let Some(key) = copy_keys.get(&original.key) else { continue };

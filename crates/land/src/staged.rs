@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use deltaic_commit::{Epoch, Follows, ReadSet, TableLog, Transaction};
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Action, FileKey, Result, Version};
+use deltaic_protocol::{Actions, FileKey, Result, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::files::NewFiles;
@@ -85,7 +85,7 @@ struct Stored {
     note: Option<String>,
     meta: BTreeMap<String, String>,
     /// As in a commit file.
-    actions: Vec<Action>,
+    actions: Actions,
     read_whole_table: bool,
     /// As SQL.
     read_predicates: Vec<Expr>,

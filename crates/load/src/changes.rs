@@ -133,7 +133,8 @@ impl Operation for Applying {
         files: &mut NewFiles,
     ) -> Result<Transaction> {
         let transaction = self.apply.stage(base, files).await?;
-        let remembers = transaction.actions.iter().any(|action| matches!(action, Action::Txn(_)));
+        let remembers =
+            transaction.actions.header.iter().any(|action| matches!(action, Action::Txn(_)));
         if let Some(config) = self.apply.config().filter(|_| base.is_none()) {
             check_has_columns(config, self.has_epoch || remembers)?;
         }

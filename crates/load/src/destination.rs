@@ -67,6 +67,9 @@ impl Destination {
         began_ms: i64,
     ) -> Result<WriteReport> {
         let mut landing = Landing { options: self.options(), ..positions };
+        if landing.relay.is_behind_another() {
+            landing.options.if_version = None;
+        }
         match batch {
             // Rejects alone make no table, but the batches after them may.
             Batch::Rows(draft, _)
@@ -111,15 +114,25 @@ impl Destination {
         self.has_committed.store(true, Ordering::Relaxed);
         let (log, table) = (self.log.clone(), self.log.known()?);
         let is_wanted = self.compact || table.config().properties().auto_compacts();
-        let is_due = is_wanted && is_compaction_due(&table);
-        let compaction = async move {
-            compact_if_due(&log, &table).await;
-        };
-        is_due.then(|| compaction.boxed())
+        (is_wanted && is_compaction_due(&table))
+            .then(|| async move { drop(compact_if_due(&log, &table).await) }.boxed())
     }
 }
 
+/// A batch of fewer stored bytes takes its time in round trips, not in work.
+const SMALL_BATCH_BYTES: u64 = 4 << 20;
+
 impl Batch {
+    /// Whether it is a few new rows, for the table as it is.
+    pub(crate) fn is_small_append(&self) -> bool {
+        match self {
+            Self::Rows(draft, _) => {
+                !draft.changes_config() && draft.written.bytes < SMALL_BATCH_BYTES
+            }
+            Self::Changes(_) => false,
+        }
+    }
+
     /// Whether the next batch can be read while this one commits.
     pub(crate) fn leaves_table_as_it_is(&self) -> bool {
         match self {

@@ -41,9 +41,18 @@ pub async fn after_commit(snapshot: &Snapshot, commit: &Commit) -> Snapshot {
     })
 }
 
-async fn checkpoint_if_due(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
+/// Whether [`after_commit`] has anything to do for this version.
+pub fn needs_upkeep(snapshot: &Snapshot) -> bool {
+    manifests::are_wanted(snapshot) || is_checkpoint_due(snapshot).unwrap_or(true)
+}
+
+fn is_checkpoint_due(snapshot: &Snapshot) -> Result<bool> {
     let interval = snapshot.config().properties().checkpoint_interval()?;
-    if snapshot.version() == 0 || !snapshot.version().is_multiple_of(interval) {
+    Ok(snapshot.version() > 0 && snapshot.version().is_multiple_of(interval))
+}
+
+async fn checkpoint_if_due(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
+    if !is_checkpoint_due(snapshot)? {
         return Ok(None);
     }
     Ok(Some(Box::pin(write_checkpoint(snapshot)).await?.snapshot))

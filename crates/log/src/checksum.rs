@@ -4,8 +4,8 @@ use std::fmt;
 
 use bytes::Bytes;
 use deltaic_protocol::{
-    Action, DomainMetadata, Error, ErrorKind, Metadata, Protocol, Result, ResultExt, Schema, Txn,
-    Version, bail, err,
+    Action, Actions, DomainMetadata, Error, ErrorKind, Metadata, Protocol, Result, ResultExt,
+    Schema, Txn, Version, bail, err,
 };
 use deltaic_storage::TableStore;
 use serde::{Deserialize, Serialize};
@@ -39,32 +39,23 @@ impl Totals {
     /// The totals after a commit, if its actions alone determine them.
     ///
     /// Any writer may add a file that is live already, which its commit does not show. We do not.
-    pub(crate) fn after(self, actions: &[Action]) -> Option<Self> {
-        let engine = find_info(actions).and_then(|info| info.get("engineInfo")?.as_str());
-        let names_files = actions.iter().any(|a| matches!(a, Action::Add(_) | Action::Remove(_)));
+    pub(crate) fn after(self, actions: &Actions) -> Option<Self> {
+        let engine = find_info(&actions.header).and_then(|info| info.get("engineInfo")?.as_str());
+        let names_files = actions.counts().added + actions.counts().removed > 0;
         let is_ours = engine.is_some_and(|engine| engine.starts_with(OUR_ENGINE));
         (is_ours || !names_files).then(|| self.assuming_no_repeats(actions))?
     }
 
-    fn assuming_no_repeats(self, actions: &[Action]) -> Option<Self> {
-        let (mut added, mut removed, mut moves_data) = (Self::default(), Self::default(), false);
-        for action in actions {
-            match action {
-                Action::Add(add) => {
-                    added.count(add.size);
-                    moves_data |= !add.data_change;
-                }
-                Action::Remove(remove) => removed.count(remove.size?),
-                _ => {}
-            }
-        }
+    fn assuming_no_repeats(self, actions: &Actions) -> Option<Self> {
+        let counts = actions.counts();
         // Rows that moved from nowhere are those of a live file, added again with new details.
-        if moves_data && removed.files == 0 {
+        let adds_again = counts.adding_rows < counts.added && counts.removed == 0;
+        if adds_again || counts.removed_without_size > 0 {
             return None;
         }
         Some(Self {
-            files: self.files.checked_add(added.files)?.checked_sub(removed.files)?,
-            bytes: self.bytes.checked_add(added.bytes)?.checked_sub(removed.bytes)?,
+            files: self.files.checked_add(counts.added)?.checked_sub(counts.removed)?,
+            bytes: self.bytes.checked_add(counts.added_bytes)?.checked_sub(counts.removed_bytes)?,
         })
     }
 

@@ -1,10 +1,15 @@
 //! One commit file: its actions and its time.
 
-use deltaic_protocol::{Action, CommitInfo, Error, ErrorKind, Result, Version, bail};
-use deltaic_storage::TableStore;
+use std::hash::Hasher;
+
+use deltaic_protocol::{Action, Actions, CommitInfo, Error, ErrorKind, Result, Version, bail};
+use deltaic_storage::{FileMeta, TableStore};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use twox_hash::XxHash3_64;
 
 use crate::name::commit_key;
+use crate::stretch::Stretch;
 
 pub(crate) const EMPTY: &str =
     "is empty, which a complete write never leaves; restore the file, or read a version before it";
@@ -15,6 +20,9 @@ pub const TABLE_ID_FIELD: &str = "tableId";
 /// Less JSON than this is parsed sooner than it is handed to another thread.
 pub(crate) const INLINE_BYTES: usize = 32 << 10;
 
+/// The most stretches of a large commit that are read at once.
+const MAX_STRETCHES: usize = 8;
+
 /// The actions of one version.
 #[derive(Clone, Debug)]
 pub struct Commit {
@@ -22,8 +30,8 @@ pub struct Commit {
     pub version: Version,
     /// When it was made, in milliseconds since the epoch: its in-commit timestamp if it has one.
     pub timestamp_ms: i64,
-    /// Its known actions, in the file's order.
-    pub actions: Vec<Action>,
+    /// Its known actions.
+    pub actions: Actions,
     pub(crate) content: Content,
 }
 
@@ -41,27 +49,117 @@ impl Content {
 }
 
 impl Commit {
-    /// A commit that was just stored as `bytes`.
-    pub fn new(version: Version, timestamp_ms: i64, actions: Vec<Action>, bytes: &[u8]) -> Self {
-        Self { version, timestamp_ms, actions, content: Content::of(bytes) }
+    /// A commit that is to be stored as the [lines](Actions::lines) of its actions.
+    ///
+    /// # Errors
+    /// If a line would be too large to be read.
+    pub fn new(version: Version, timestamp_ms: i64, actions: Actions) -> Result<Self> {
+        let (mut size, mut hasher) = (0, XxHash3_64::new());
+        for lines in actions.lines() {
+            let mut start = 0;
+            for end in memchr::memchr_iter(b'\n', &lines) {
+                Action::check_size(&lines[start..=end])?;
+                start = end + 1;
+            }
+            size += lines.len() as u64;
+            hasher.write(&lines);
+        }
+        Ok(Self {
+            version,
+            timestamp_ms,
+            actions,
+            content: Content { size, hash: hasher.finish() },
+        })
     }
 
     /// Parses a commit file. Its time is the one that its `commitInfo` states, or 0.
     pub fn parse(version: Version, bytes: &[u8]) -> Result<Self> {
-        Self::parse_at(&commit_key(version), version, bytes)
+        let actions = parse_list(&commit_key(version), bytes, Wanted::All)?;
+        Ok(Self::of_stored(version, actions, Content::of(bytes)))
     }
 
-    pub(crate) fn parse_at(key: &str, version: Version, bytes: &[u8]) -> Result<Self> {
-        let mut commit = Self::new(version, 0, parse_actions(key, bytes)?, bytes);
-        let stated = commit.info().and_then(|info| info.in_commit_timestamp().or(info.timestamp()));
-        commit.timestamp_ms = stated.unwrap_or(0);
-        Ok(commit)
+    /// Reads a commit whose size is known. A large one is never held whole.
+    pub async fn read(store: &TableStore, version: Version, file: &FileMeta) -> Result<Self> {
+        if Stretch::all_of(file).is_some() {
+            let actions = read_actions(store, file, Wanted::All).await?;
+            // One of this size is recognised by that alone.
+            return Ok(Self::of_stored(version, actions, Content { size: file.size, hash: 0 }));
+        }
+        let (bytes, key) = (store.get(&file.key).await?, file.key.clone());
+        compute(store, bytes.len(), move || {
+            let actions = parse_list(&key, &bytes, Wanted::All)?;
+            Ok(Self::of_stored(version, actions, Content::of(&bytes)))
+        })
+        .await
+    }
+
+    fn of_stored(version: Version, actions: Actions, content: Content) -> Self {
+        let info = find_info(&actions.header);
+        let stated = info.and_then(|info| info.in_commit_timestamp().or(info.timestamp()));
+        Self { version, timestamp_ms: stated.unwrap_or(0), actions, content }
     }
 
     /// Its `commitInfo`, which writers may leave out.
     pub fn info(&self) -> Option<&CommitInfo> {
-        find_info(&self.actions)
+        find_info(&self.actions.header)
     }
+
+    /// The length of its file.
+    pub fn size(&self) -> u64 {
+        self.content.size
+    }
+}
+
+/// The wanted actions of a listed commit.
+pub(crate) async fn read_actions(
+    store: &TableStore,
+    file: &FileMeta,
+    wanted: Wanted,
+) -> Result<Actions> {
+    let (mut actions, mut stretches) =
+        (Actions::default(), actions_by_stretch(store, file, wanted));
+    while let Some(more) = stretches.try_next().await? {
+        actions.append(more);
+    }
+    Ok(actions)
+}
+
+/// The `commitInfo` of a listed commit. Of a large one, no more is read than it takes to find that.
+pub(crate) async fn read_info(store: &TableStore, file: &FileMeta) -> Result<Option<CommitInfo>> {
+    let mut stretches = actions_by_stretch(store, file, Wanted::NoFiles);
+    while let Some(actions) = stretches.try_next().await? {
+        if let Some(info) = find_info(&actions.header) {
+            return Ok(Some(info.clone()));
+        }
+    }
+    Ok(None)
+}
+
+fn actions_by_stretch<'a>(
+    store: &'a TableStore,
+    file: &'a FileMeta,
+    wanted: Wanted,
+) -> BoxStream<'a, Result<Actions>> {
+    let Some(stretches) = Stretch::all_of(file) else {
+        let whole = async move {
+            let (bytes, key) = (store.get(&file.key).await?, file.key.clone());
+            compute(store, bytes.len(), move || parse_list(&key, &bytes, wanted)).await
+        };
+        return stream::once(whole).boxed();
+    };
+    let read = move |stretch: Stretch| async move {
+        let lines = stretch.read(store).await?;
+        let parse = move || {
+            let mut actions = Actions::default();
+            visit_lines(&stretch.to_string(), &lines, wanted, &mut |action| {
+                actions.push(action);
+                Ok(())
+            })?;
+            Ok(actions)
+        };
+        store.context().cpu(parse).await?
+    };
+    stream::iter(stretches).map(read).buffered(store.context().threads().min(MAX_STRETCHES)).boxed()
 }
 
 pub(crate) fn find_info(actions: &[Action]) -> Option<&CommitInfo> {
@@ -100,6 +198,15 @@ pub(crate) fn parse_wanted(key: &str, bytes: &[u8], wanted: Wanted) -> Result<Ve
     Ok(actions)
 }
 
+pub(crate) fn parse_list(key: &str, bytes: &[u8], wanted: Wanted) -> Result<Actions> {
+    let mut actions = Actions::default();
+    visit_actions(key, bytes, wanted, &mut |action| {
+        actions.push(action);
+        Ok(())
+    })?;
+    Ok(actions)
+}
+
 /// Which actions are worth the cost of parsing. Others may be given too.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Wanted {
@@ -116,6 +223,16 @@ pub(crate) fn visit_actions(
     if bytes.trim_ascii().is_empty() {
         bail!(Corrupt, "{key} {EMPTY}");
     }
+    visit_lines(key, bytes, wanted, visit)
+}
+
+/// Visits the actions of some whole lines. `key` names them in errors.
+pub(crate) fn visit_lines(
+    key: &str,
+    bytes: &[u8],
+    wanted: Wanted,
+    visit: &mut dyn FnMut(Action) -> Result<()>,
+) -> Result<()> {
     let mut start = 0;
     for (index, end) in memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]).enumerate() {
         let line = bytes[start..end].trim_ascii();

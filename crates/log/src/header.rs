@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use deltaic_protocol::{
-    Action, DomainMetadata, Feature, Metadata, Protocol, Result, TableConfig, Txn, Version, bail,
+    Action, Actions, DomainMetadata, Feature, Metadata, Protocol, Result, TableConfig, Txn,
+    Version, bail,
 };
 
 use crate::checksum::{Checksum, Totals};
@@ -56,10 +57,11 @@ impl HeaderFold {
     }
 
     /// Applies one log file. Its file actions may be left out only while the totals are unknown.
-    pub fn apply(&mut self, actions: &[Action]) {
+    pub fn apply(&mut self, actions: &Actions) {
         self.totals = self.totals.and_then(|totals| totals.after(actions));
-        self.in_commit_timestamp = find_info(actions).and_then(|info| info.in_commit_timestamp());
-        for action in actions {
+        self.in_commit_timestamp =
+            find_info(&actions.header).and_then(|info| info.in_commit_timestamp());
+        for action in &actions.header {
             match action {
                 Action::Protocol(protocol) => self.protocol = Some(protocol.clone()),
                 Action::Metadata(metadata) => self.metadata = Some(metadata.clone()),

@@ -6,17 +6,16 @@
 use std::ops::RangeInclusive;
 
 use deltaic_protocol::{CommitInfo, Feature, Result, Version, bail, err, keys};
-use deltaic_storage::{FileMeta, TableStore};
+use deltaic_storage::{FileMeta, Share, TableStore};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::commit::{Commit, Wanted, compute, find_info, parse_wanted};
+use crate::commit::{Commit, read_info};
 use crate::listing::Listing;
 use crate::name::commit_key;
 use crate::snapshot::Snapshot;
 
-/// Commits that are read ahead add up to about this many bytes.
-const READ_AHEAD_BYTES: u64 = 32 << 20;
+/// However small they are, no more commits are read ahead.
 const READ_AHEAD_COMMITS: u64 = 256;
 
 /// How many commits before a range are looked at to make its times increase.
@@ -49,7 +48,7 @@ impl Snapshot {
         let snapshot = self.clone();
         let open = async move {
             let listed = snapshot.listed_range(versions).await?;
-            let (store, ahead) = (snapshot.store().clone(), read_ahead(&listed));
+            let (store, ahead) = (snapshot.store().clone(), read_ahead(snapshot.store(), &listed));
             let read = move |listed: Listed| listed.commit(store.clone());
             Result::<_>::Ok(stream::iter(listed).map(read).buffered(ahead))
         };
@@ -62,7 +61,7 @@ impl Snapshot {
         let snapshot = self.clone();
         let open = async move {
             let listed = snapshot.listed(&snapshot.listing(0).await?);
-            let (store, ahead) = (snapshot.store().clone(), read_ahead(&listed));
+            let (store, ahead) = (snapshot.store().clone(), read_ahead(snapshot.store(), &listed));
             let read = move |listed: Listed| listed.entry(store.clone());
             Result::<_>::Ok(
                 stream::iter(listed.into_iter().rev().take(most)).map(read).buffered(ahead),
@@ -161,23 +160,13 @@ impl Snapshot {
 
 impl Listed {
     async fn commit(self, store: TableStore) -> Result<Commit> {
-        let bytes = store.get(&self.file.key).await?;
-        compute(&store, bytes.len(), move || {
-            let mut commit = Commit::parse_at(&self.file.key, self.version, &bytes)?;
-            commit.timestamp_ms = self.time(commit.info());
-            Ok(commit)
-        })
-        .await
+        let commit = Commit::read(&store, self.version, &self.file).await?;
+        Ok(Commit { timestamp_ms: self.time(commit.info()), ..commit })
     }
 
     async fn entry(self, store: TableStore) -> Result<HistoryEntry> {
-        let bytes = store.get(&self.file.key).await?;
-        compute(&store, bytes.len(), move || {
-            let actions = parse_wanted(&self.file.key, &bytes, Wanted::NoFiles)?;
-            let info = find_info(&actions).cloned();
-            Ok(HistoryEntry { version: self.version, timestamp_ms: self.time(info.as_ref()), info })
-        })
-        .await
+        let info = read_info(&store, &self.file).await?;
+        Ok(HistoryEntry { version: self.version, timestamp_ms: self.time(info.as_ref()), info })
     }
 
     fn time(&self, info: Option<&CommitInfo>) -> i64 {
@@ -186,9 +175,15 @@ impl Listed {
     }
 }
 
-fn read_ahead(listed: &[Listed]) -> usize {
-    let largest = listed.iter().map(|commit| commit.file.size).max().unwrap_or(0).max(1);
-    (READ_AHEAD_BYTES / largest).clamp(1, READ_AHEAD_COMMITS) as usize
+fn read_ahead(store: &TableStore, listed: &[Listed]) -> usize {
+    commits_at_once(store, listed.iter().map(|commit| &commit.file))
+}
+
+/// How many of these commits may be read at once.
+pub fn commits_at_once<'a>(store: &TableStore, files: impl Iterator<Item = &'a FileMeta>) -> usize {
+    let largest = files.map(|file| file.size).max().unwrap_or(0).max(1);
+    let room = store.context().memory().share(Share::CommitsAhead).available() as u64;
+    (room / largest).clamp(1, READ_AHEAD_COMMITS) as usize
 }
 
 fn not_in_log(version: Version) -> deltaic_protocol::Error {

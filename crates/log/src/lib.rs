@@ -30,15 +30,16 @@ mod retired;
 mod segment;
 mod snapshot;
 mod strays;
+mod stretch;
 
-pub use after_commit::{after_commit, write_checksum_of};
+pub use after_commit::{after_commit, needs_upkeep, write_checksum_of};
 pub use checkpoint::{Checkpoint, CheckpointReader, Hint, WrittenCheckpoint, write_checkpoint};
 pub use checksum::{Checksum, Totals, same_metadata, same_protocol};
 pub use clean_up::{Cleaned, clean_up, clean_up_older_than, delete_history};
 pub use commit::{Commit, TABLE_ID_FIELD, parse_actions, read_commit, table_id_in};
 pub use compaction::{NetEffect, write_compaction};
 pub use follow::follow;
-pub use history::HistoryEntry;
+pub use history::{HistoryEntry, commits_at_once};
 pub use listing::{CatalogTail, Listing, RatifiedCommit};
 pub use load::LoadOptions;
 pub use name::{HINT_KEY, LOG_DIRECTORY, STAGED_DIRECTORY, commit_key};

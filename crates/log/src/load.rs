@@ -7,7 +7,7 @@ use deltaic_storage::TableStore;
 use futures::{StreamExt, stream};
 
 use crate::checksum::{Checksum, Totals};
-use crate::commit::{Wanted, find_info, if_found, parse_wanted, table_id_in};
+use crate::commit::{Wanted, if_found, read_info, table_id_in};
 use crate::header::{Header, HeaderFold};
 use crate::index::{Index, Run};
 use crate::listing::{CatalogTail, Listing};
@@ -115,7 +115,7 @@ impl Snapshot {
             let Ok(tail) = segment::cover(listing, self.version() + 1, version, &[]) else {
                 return Ok(None);
             };
-            let index = self.0.index.with_files(&tail);
+            let index = self.0.index.with_files(store, &tail);
             (Segment { version, checkpoint: None, tail }, index)
         };
         let loader = Loader { store, listing, catalog: &catalog };
@@ -218,7 +218,7 @@ impl Loader<'_> {
                 if table_id_in(header).is_some_and(|id| self.listing.retired.contains(id)) {
                     return Err(reader.disown());
                 }
-                fold.apply(header);
+                fold.apply(&header.iter().cloned().collect());
                 (fold, reader.checkpoint().version + 1)
             }
             (None, None, None) => {
@@ -277,6 +277,8 @@ impl Loader<'_> {
         runs: Vec<Arc<Run>>,
         next: Version,
     ) -> Result<(), Damage> {
+        // A large commit is not worth parsing for its totals.
+        fold.totals = fold.totals.filter(|_| !runs.iter().any(|run| run.is_of_large_commit()));
         let wanted = if fold.totals.is_some() { Wanted::All } else { Wanted::NoFiles };
         let store = self.store.clone();
         let read = move |run: Arc<Run>| run.actions_from(store.clone(), next, wanted);
@@ -303,10 +305,9 @@ impl Loader<'_> {
         if header.in_commit_timestamp.is_none()
             && header.config.is_active(Feature::InCommitTimestamp)
             && let Some(file) = self.listing.commits.get(&version)
-            && let Some(bytes) = if_found(self.store.get(&file.key).await)?
+            && let Some(info) = if_found(read_info(self.store, file).await)?
         {
-            let actions = parse_wanted(&file.key, &bytes, Wanted::NoFiles)?;
-            header.in_commit_timestamp = find_info(&actions).and_then(|i| i.in_commit_timestamp());
+            header.in_commit_timestamp = info.and_then(|info| info.in_commit_timestamp());
         }
         Ok(())
     }

@@ -30,7 +30,7 @@ const MAX_ROUNDS: usize = 8;
 
 /// Brings the manifests up to `snapshot`, which `commit` made, if the table asks for them.
 pub(crate) async fn update(snapshot: &Snapshot, commit: &Commit) -> Result<()> {
-    if !wants_manifests(snapshot) {
+    if !are_wanted(snapshot) {
         return Ok(());
     }
     let store = snapshot.store();
@@ -51,7 +51,7 @@ pub(crate) async fn update(snapshot: &Snapshot, commit: &Commit) -> Result<()> {
             let more = touched_by(&later, snapshot.config());
             touched = touched.zip(more).map(|(ours, more)| &ours | &more);
         }
-        if snapshot.version() == written || !wants_manifests(&snapshot) {
+        if snapshot.version() == written || !are_wanted(&snapshot) {
             return Ok(());
         }
     }
@@ -59,7 +59,7 @@ pub(crate) async fn update(snapshot: &Snapshot, commit: &Commit) -> Result<()> {
     bail!(Conflict, "other writers kept committing; the next commit writes all of them anew")
 }
 
-fn wants_manifests(snapshot: &Snapshot) -> bool {
+pub(crate) fn are_wanted(snapshot: &Snapshot) -> bool {
     snapshot.config().properties().is_true(keys::SYMLINK_MANIFEST)
 }
 
@@ -70,8 +70,8 @@ fn marker(snapshot: &Snapshot, version: u64) -> String {
 /// The keys of the manifests that a commit changes, if it tells.
 fn touched_by(commit: &Commit, config: &TableConfig) -> Option<BTreeSet<String>> {
     let mut keys = BTreeSet::new();
-    for action in &commit.actions {
-        match action {
+    for action in commit.actions.iter() {
+        match &*action {
             Action::Add(add) => keys.insert(key_of(&add.partition_values, config)),
             Action::Remove(remove) => {
                 keys.insert(key_of(remove.partition_values.as_ref()?, config))

@@ -81,9 +81,7 @@ fn first_transaction(log: &TableLog, definition: Definition) -> Result<Transacti
     let mut transaction = Transaction::new("CREATE TABLE");
     transaction.set_config(None, &config);
     if config.supports(Feature::Clustering) {
-        transaction
-            .actions
-            .push(clustering::domain(&clustering::choose(&config, &cluster_by)?).into());
+        transaction.actions.push(clustering::domain(&clustering::choose(&config, &cluster_by)?));
     }
     let cluster_by: Vec<_> = cluster_by.iter().map(ToString::to_string).collect();
     let parameters = [

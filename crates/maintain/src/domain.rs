@@ -62,9 +62,11 @@ fn transaction(
     let mut transaction =
         Transaction::new(if removed { "REMOVE DOMAIN METADATA" } else { "SET DOMAIN METADATA" });
     transaction.parameters.insert("domain".into(), name.into());
-    transaction
-        .actions
-        .push(DomainMetadata { domain: name.into(), configuration: logged.into(), removed }.into());
+    transaction.actions.push(DomainMetadata {
+        domain: name.into(),
+        configuration: logged.into(),
+        removed,
+    });
     if !snapshot.config().supports(Feature::DomainMetadata) {
         let mut editor = ConfigEditor::edit(snapshot.config());
         editor.add_feature(Feature::DomainMetadata);

@@ -5,13 +5,14 @@
 //! A folder may hold more than its table. A file that the log does not name goes only if a Delta
 //! writer may have left it: it is of such a kind, and named as ours are or younger than the table.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use deltaic_land::{TableLog, is_named_as_ours, is_of_delta_kind, is_state_file, live_state_files};
-use deltaic_log::{LOG_DIRECTORY, Listing, Snapshot, read_commit};
+use deltaic_log::{Commit, LOG_DIRECTORY, Listing, Snapshot};
 use deltaic_protocol::{
-    Action, DeletionVector, LogPath, Result, TableConfig, Version, bail, partition_directory,
+    Action, DeletionVector, ErrorKind, FileId, LogPath, Result, TableConfig, Version, bail,
+    partition_directory,
 };
 use deltaic_storage::{FileMeta, TableStore};
 use futures::TryStreamExt;
@@ -37,15 +38,27 @@ pub(crate) struct Garbage {
     cutoff_ms: i64,
     /// The time of the newest expired file.
     newest_ms: Option<i64>,
-    /// Every file listed, with its size for as long as it may be deleted.
-    listed: HashMap<String, Option<u64>>,
+    /// Every file listed, by key.
+    listed: Vec<Listed>,
     /// The names of needed files that were not found where the log says. Such a path may be another
     /// spelling of a listed file, through a link, a mount or another scheme.
-    unplaced: HashSet<String>,
-    /// The expired files that may be someone else's, for as long as the log is not seen to name them.
-    doubtful: HashSet<String>,
+    unplaced: HashSet<FileId>,
     /// The hidden files in which Hadoop keeps checksums on a file system.
-    checksums: HashSet<String>,
+    checksums: HashSet<FileId>,
+}
+
+struct Listed {
+    key: Box<str>,
+    size: u64,
+    fate: Fate,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Doomed,
+    /// It has expired, but may be someone else's, for as long as the log is not seen to name it.
+    Doubtful,
+    Spared,
 }
 
 impl Garbage {
@@ -54,9 +67,8 @@ impl Garbage {
             store: table.store().clone(),
             cutoff_ms,
             newest_ms: None,
-            listed: HashMap::new(),
+            listed: Vec::new(),
             unplaced: HashSet::new(),
-            doubtful: HashSet::new(),
             checksums: HashSet::new(),
         };
         // Where the table does not say when it was made, no file counts as younger.
@@ -72,31 +84,39 @@ impl Garbage {
             } else if is_state_file(&file.key) || !is_hidden(&file.key, &partition_prefixes) {
                 garbage.note(file, created_ms);
             } else if file.key.ends_with(".crc") && !file.key.starts_with(LOG_DIRECTORY) {
-                garbage.checksums.insert(file.key);
+                garbage.checksums.insert(FileId::of_text(&file.key));
             }
         }
         let is_in_inner_table =
             |key: &str| key.match_indices('/').any(|(end, _)| inner_tables.contains(&key[..end]));
-        garbage.listed.retain(|key, _| !is_in_inner_table(key));
+        garbage.listed.retain(|file| !is_in_inner_table(&file.key));
+        garbage.listed.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        garbage.listed.dedup_by(|later, earlier| {
+            let is_same = later.key == earlier.key;
+            if is_same && later.fate != earlier.fate {
+                earlier.fate = Fate::Spared;
+            }
+            is_same
+        });
         Ok(garbage)
     }
 
     fn note(&mut self, FileMeta { key, size, modified_ms, .. }: FileMeta, created_ms: i64) {
-        if modified_ms > self.cutoff_ms {
-            self.listed.insert(key, None);
-            return;
+        let fate = if modified_ms > self.cutoff_ms {
+            Fate::Spared
+        } else if is_named_as_ours(&key) || (is_of_delta_kind(&key) && modified_ms >= created_ms) {
+            Fate::Doomed
+        } else {
+            Fate::Doubtful
+        };
+        if fate != Fate::Spared {
+            self.newest_ms = self.newest_ms.max(Some(modified_ms));
         }
-        let is_of_a_writer =
-            is_named_as_ours(&key) || (is_of_delta_kind(&key) && modified_ms >= created_ms);
-        if !is_of_a_writer {
-            self.doubtful.insert(key.clone());
-        }
-        self.newest_ms = self.newest_ms.max(Some(modified_ms));
-        self.listed.insert(key, Some(size));
+        self.listed.push(Listed { key: key.as_str().into(), size, fate });
     }
 
     pub fn is_empty(&self) -> bool {
-        self.listed.values().all(Option::is_none)
+        self.listed.iter().all(|file| file.fate == Fate::Spared)
     }
 
     /// By the store's clock, the time of the newest file that may be deleted.
@@ -105,39 +125,45 @@ impl Garbage {
     }
 
     /// The keys and sizes of the files that have not been spared, sorted.
-    pub fn doomed(&self) -> Vec<(String, u64)> {
-        let doomed = self.listed.keys().filter_map(|key| Some((key.clone(), self.size_of(key)?)));
-        let mut doomed: Vec<_> = doomed.collect();
-        doomed.sort_unstable();
-        doomed
+    pub fn doomed(mut self) -> Vec<(String, u64)> {
+        let listed = std::mem::take(&mut self.listed);
+        let doomed = listed.into_iter().filter(|file| self.is_doomed(file));
+        doomed.map(|file| (file.key.into(), file.size)).collect()
     }
 
     /// Deletes the files that have not been spared and that no version after `seen` names, and
     /// returns them.
     pub async fn delete(mut self, log: &TableLog, mut seen: Version) -> Result<Vec<(String, u64)>> {
+        let doomed: Vec<_> =
+            (0..self.listed.len()).filter(|at| self.is_doomed(&self.listed[*at])).collect();
         let mut deleted = Vec::new();
-        for batch in self.doomed().chunks(DELETE_BATCH) {
+        for batch in doomed.chunks(DELETE_BATCH) {
             // A restore may have brought files back.
             let newest = log.latest().await?;
             newest.config().check_writable()?;
             self.spare_named_in(&newest, seen + 1..=newest.version()).await?;
             seen = newest.version();
 
-            let doomed: Vec<_> =
-                batch.iter().filter(|(key, _)| self.size_of(key).is_some()).collect();
-            let mut keys: Vec<_> = doomed.iter().map(|(key, _)| key.clone()).collect();
-            keys.extend(
-                doomed.iter().filter_map(|(key, _)| self.checksums.take(&checksum_key(key))),
-            );
+            let mut keys = Vec::new();
+            for &at in batch.iter().filter(|at| self.is_doomed(&self.listed[**at])) {
+                let key = &self.listed[at].key;
+                let checksum = checksum_key(key);
+                keys.push(key.to_string());
+                keys.extend(
+                    self.checksums.contains(&FileId::of_text(&checksum)).then_some(checksum),
+                );
+                deleted.push(at);
+            }
             self.store.delete(keys).await?;
-            deleted.extend(doomed.into_iter().cloned());
         }
         if !deleted.is_empty()
             && let Err(error) = self.store.remove_empty_dirs("").await
         {
             tracing::warn!("the files are deleted, but empty directories remain: {error}");
         }
-        Ok(deleted)
+        let take =
+            |at: usize| (std::mem::take(&mut self.listed[at].key).into(), self.listed[at].size);
+        Ok(deleted.into_iter().map(take).collect())
     }
 
     /// Spares what `snapshot` and its tombstones within the retention need, and what is not the table's.
@@ -160,7 +186,7 @@ impl Garbage {
             }
         }
         self.spare_state(snapshot).await?;
-        self.spare_foreign(snapshot).await
+        self.recognise_in_commits(snapshot).await
     }
 
     /// Spares what the commits within the retention name that the checkpoint of `snapshot` covers.
@@ -174,19 +200,23 @@ impl Garbage {
         self.spare_named_in(snapshot, first + 1..=checkpoint).await
     }
 
-    /// `None` if the file is needed.
-    fn size_of(&self, key: &str) -> Option<u64> {
-        self.listed.get(key).copied()?.filter(|_| !self.unplaced.contains(file_name(key)))
+    fn is_doomed(&self, file: &Listed) -> bool {
+        file.fate == Fate::Doomed && !self.unplaced.contains(&FileId::of_text(file_name(&file.key)))
+    }
+
+    fn find(&mut self, key: &str) -> Option<&mut Listed> {
+        let at = self.listed.binary_search_by(|file| (*file.key).cmp(key)).ok()?;
+        Some(&mut self.listed[at])
     }
 
     fn spare(&mut self, path: &LogPath, vector: Option<&DeletionVector>) -> Result<()> {
         let vector = vector.map(DeletionVector::path).transpose()?.flatten();
         for path in [path].into_iter().chain(&vector) {
-            match self.store.key_of(path)?.and_then(|key| self.listed.get_mut(&key)) {
-                Some(size) => *size = None,
+            match self.store.key_of(path)?.and_then(|key| self.find(&key)) {
+                Some(file) => file.fate = Fate::Spared,
                 None => {
                     let spellings = [path.as_uri(), &LogPath::canonical(path.as_uri())]
-                        .map(|path| file_name(path).to_owned());
+                        .map(|path| FileId::of_text(file_name(path)));
                     self.unplaced.extend(spellings);
                 }
             }
@@ -196,42 +226,45 @@ impl Garbage {
 
     /// A commit that follows adds a young file, and keeps no old one but these.
     async fn spare_state(&mut self, snapshot: &Snapshot) -> Result<()> {
-        if self.listed.iter().any(|(key, size)| size.is_some() && is_state_file(key)) {
+        if self.listed.iter().any(|file| file.fate != Fate::Spared && is_state_file(&file.key)) {
             for key in live_state_files(snapshot).await? {
-                self.listed.insert(key, None);
+                if let Some(file) = self.find(&key) {
+                    file.fate = Fate::Spared;
+                }
             }
         }
         Ok(())
     }
 
-    /// Spares the doubtful files, but for those that a commit still in the log has named.
-    async fn spare_foreign(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let may_be_named = |key: &String| is_of_delta_kind(key) && self.size_of(key).is_some();
-        if self.doubtful.iter().any(may_be_named) {
-            let listing = Listing::read(&self.store, 0, None).await?;
-            for (&version, _) in listing.commits.range(..=snapshot.version()) {
-                let commit = read_commit(&self.store, version).await?;
-                for action in commit.iter().flat_map(|commit| &commit.actions) {
-                    match action {
-                        Action::Remove(remove) => self.recognise(&remove.path)?,
-                        Action::Cdc(cdc) => self.recognise(&cdc.path)?,
-                        _ => {}
-                    }
+    /// Dooms the doubtful files that a commit still in the log has named. The others stay.
+    async fn recognise_in_commits(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let may_be_named =
+            |file: &Listed| file.fate == Fate::Doubtful && is_of_delta_kind(&file.key);
+        if !self.listed.iter().any(may_be_named) {
+            return Ok(());
+        }
+        let listing = Listing::read(&self.store, 0, None).await?;
+        for (&version, file) in listing.commits.range(..=snapshot.version()) {
+            let commit = match Commit::read(&self.store, version, file).await {
+                Err(cleaned_up) if cleaned_up.kind() == ErrorKind::NotFound => continue,
+                commit => commit?,
+            };
+            for action in commit.actions {
+                match action {
+                    Action::Remove(remove) => self.recognise(&remove.path)?,
+                    Action::Cdc(cdc) => self.recognise(&cdc.path)?,
+                    _ => {}
                 }
             }
-        }
-        for key in self.doubtful.drain() {
-            self.listed.insert(key, None);
         }
         Ok(())
     }
 
     /// Notes that a file has been the table's.
     fn recognise(&mut self, path: &LogPath) -> Result<()> {
-        if !self.doubtful.is_empty()
-            && let Some(key) = self.store.key_of(path)?
-        {
-            self.doubtful.remove(&key);
+        let listed = self.store.key_of(path)?.and_then(|key| self.find(&key));
+        if let Some(file) = listed.filter(|file| file.fate == Fate::Doubtful) {
+            file.fate = Fate::Doomed;
         }
         Ok(())
     }
@@ -247,7 +280,7 @@ impl Garbage {
         }
         let mut commits = snapshot.commits(versions);
         while let Some(commit) = commits.try_next().await? {
-            for action in &commit.actions {
+            for action in commit.actions {
                 match action {
                     Action::Add(add) => self.spare(&add.path, add.deletion_vector.as_ref())?,
                     Action::Remove(remove) => {

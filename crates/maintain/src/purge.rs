@@ -85,12 +85,17 @@ async fn versions_kept(snapshot: &Snapshot) -> Result<u64> {
 }
 
 async fn files_with_leftovers(snapshot: &Snapshot) -> Result<Vec<Add>> {
-    let files: Vec<Add> = snapshot.files(None).try_concat().await?;
-    let (mut chosen, others): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|file| file.deletion_vector.is_some());
-    // Only with column mapping can a column be dropped and its files stay.
-    if snapshot.config().mapping_mode() != MappingMode::None {
-        chosen.extend(footers::differing(snapshot, others, |file| file.has_dropped_column).await?);
+    let (mut chosen, mut batches) = (Vec::new(), snapshot.files(None));
+    while let Some(files) = batches.try_next().await? {
+        let (marked, others): (Vec<_>, _) =
+            files.into_iter().partition(|file| file.deletion_vector.is_some());
+        chosen.extend(marked);
+        // Only with column mapping can a column be dropped and its files stay.
+        if snapshot.config().mapping_mode() != MappingMode::None {
+            chosen.extend(
+                footers::differing(snapshot, others, |file| file.has_dropped_column).await?,
+            );
+        }
     }
     Ok(chosen)
 }
@@ -123,11 +128,11 @@ impl Operation for Fence<'_> {
         let snapshot = existing(base, self.log.store())?;
         let mut transaction = Transaction::new(OPERATION);
         // Other engines know nothing of the fence, but give up on any commit with metadata.
-        transaction.actions.push(snapshot.config().metadata().clone().into());
+        transaction.actions.push(snapshot.config().metadata().clone());
         let now_ms = snapshot.store().context().now_ms();
         let after_last = snapshot.purged_until_ms().map(|time_ms| time_ms + 1);
         let until_ms = Some(now_ms).max(self.newest_listed_ms).max(after_last).unwrap_or(now_ms);
-        transaction.actions.push(Txn::lasting(PURGE_FENCE, until_ms).into());
+        transaction.actions.push(Txn::lasting(PURGE_FENCE, until_ms));
 
         let mut outside = None;
         let mut tombstones = snapshot.tombstones();

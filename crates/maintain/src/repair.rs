@@ -7,7 +7,7 @@ use deltaic_land::{
     Landing, NewFiles, Operation, Outcome, TableLog, Transaction, existing, first_missing,
 };
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Add, LogPath, Result};
+use deltaic_protocol::{Add, FileId, LogPath, Result};
 use futures::TryStreamExt;
 
 /// A file of the table whose rows cannot be read.
@@ -22,14 +22,15 @@ pub struct Lost {
 /// The live files of `snapshot` that are gone, or whose deletion vector is.
 pub async fn find_lost(snapshot: &Snapshot) -> Result<Vec<Lost>> {
     let store = snapshot.store();
-    let listed: HashSet<_> = store.list_all("").map_ok(|file| file.key).try_collect().await?;
+    let listed: HashSet<_> =
+        store.list_all("").map_ok(|file| FileId::of_text(&file.key)).try_collect().await?;
     let (mut lost, mut batches) = (Vec::new(), snapshot.files(None));
     while let Some(files) = batches.try_next().await? {
         for file in files {
             // A listing passes over links and other folders, so only a request proves a loss.
             let mut unlisted = Vec::new();
             for path in file.paths()? {
-                if store.key_of(&path)?.is_none_or(|key| !listed.contains(&key)) {
+                if store.key_of(&path)?.is_none_or(|key| !listed.contains(&FileId::of_text(&key))) {
                     unlisted.push(path);
                 }
             }
@@ -60,7 +61,7 @@ impl Operation for Repair<'_> {
         let now_ms = snapshot.store().context().now_ms();
         let mut transaction = Transaction::new("FSCK");
         transaction.metrics.insert("numRemovedFiles".into(), self.lost.len() as u64);
-        let removes = self.lost.iter().map(|lost| lost.file.to_remove(now_ms, true).into());
+        let removes = self.lost.iter().map(|lost| lost.file.to_remove(now_ms, true));
         transaction.actions.extend(removes);
         Ok(transaction)
     }

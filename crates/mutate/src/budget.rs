@@ -1,77 +1,77 @@
-//! How the context's memory budget is shared out. About half is left to reading and writing files.
+//! How many files a statement works on at once, and with how much memory.
 
 use std::ops::Range;
 
-use deltaic_storage::Context;
+use deltaic_storage::{Context, Memory, Share};
 
-const MEGABYTE: u64 = 1 << 20;
+const MEGABYTE: usize = 1 << 20;
 
 /// How many times its stored size a file may take once it is decoded and encoded again.
-const DECODED_TIMES: u64 = 64;
-const MAX_FILES: u64 = 64;
+const DECODED_TIMES: usize = 64;
+const MAX_FILES: usize = 64;
 
-#[derive(Clone, Copy)]
+/// About what a file's entry in the log and the notes on it take while it is searched.
+const BYTES_PER_CANDIDATE: usize = 4 << 10;
+
 pub(crate) struct Budget {
-    bytes: u64,
+    memory: Memory,
     threads: usize,
 }
 
 impl Budget {
-    pub fn of(ctx: &Context) -> Self {
-        Self { bytes: ctx.memory_budget() as u64, threads: ctx.threads().max(1) }
+    pub fn of(context: &Context) -> Self {
+        Self { memory: context.memory().clone(), threads: context.threads() }
     }
 
-    /// Source rows that stay in memory.
-    pub fn source(self) -> u64 {
-        self.bytes / 8
+    pub fn share(&self, share: Share) -> Memory {
+        self.memory.share(share)
     }
 
     /// The size at which the source is cut into blocks.
-    pub fn block(self) -> u64 {
-        (self.bytes / 128).clamp(1, 16 * MEGABYTE)
+    pub fn block(&self) -> u64 {
+        self.share(Share::Source).split(16).bytes().min(16 * MEGABYTE) as u64
     }
 
     /// Source keys that are indexed at once. Arrow's 32-bit offsets set the ceiling.
-    pub fn keys(self) -> u64 {
-        (self.bytes / 4).clamp(1, 1024 * MEGABYTE)
+    pub fn keys(&self) -> u64 {
+        self.share(Share::Keys).available().min(1024 * MEGABYTE) as u64
     }
 
-    /// Each of: matches waiting for their source rows, source rows read back for them, and the
-    /// matched source rows that stay in memory.
-    pub fn matches(self) -> u64 {
-        (self.bytes / 16).max(1)
+    /// Matches that wait for their source rows, and also the source rows that are read back for them.
+    pub fn matches(&self) -> u64 {
+        self.share(Share::Matches).available() as u64
     }
 
     /// The size at which the source rows that matched one file are cut into pieces.
-    pub fn piece(self) -> u64 {
-        (self.bytes / 2048).clamp(1, 4 * MEGABYTE)
+    pub fn piece(&self) -> u64 {
+        self.share(Share::Matches).split(128).bytes().min(4 * MEGABYTE) as u64
+    }
+
+    /// Files that are taken from the log before any is searched.
+    pub fn candidates(&self) -> usize {
+        self.share(Share::Candidates).bytes() / BYTES_PER_CANDIDATE
     }
 
     /// Files that are searched or marked at once: more than the threads, to cover the store's latency.
-    pub fn files(self) -> usize {
-        (self.threads * 2).min((self.bytes / (32 * MEGABYTE)) as usize).max(1)
+    pub fn files(&self) -> usize {
+        (self.threads * 2).min(self.memory.available() / (32 * MEGABYTE)).max(1)
     }
 
     /// The same for files of these sizes. Small ones hold little, and mostly wait for the store.
-    pub fn files_like(self, sizes: impl IntoIterator<Item = u64>) -> usize {
-        let decoded =
-            sizes.into_iter().max().unwrap_or(0).saturating_mul(DECODED_TIMES).max(MEGABYTE);
-        self.files().max((self.bytes / 4 / decoded).min(MAX_FILES) as usize)
+    pub fn files_like(&self, sizes: impl IntoIterator<Item = u64>) -> usize {
+        let largest = sizes.into_iter().max().unwrap_or(0) as usize;
+        let decoded = largest.saturating_mul(DECODED_TIMES).max(MEGABYTE);
+        self.files().max((self.share(Share::Decoded).available() / decoded).min(MAX_FILES))
     }
 
     /// Files that are rewritten at once, each holding a row group that is read and one that is written.
-    pub fn rewrites(self) -> usize {
-        self.threads.min((self.bytes / (256 * MEGABYTE)) as usize).max(1)
+    pub fn rewrites(&self) -> usize {
+        self.threads.min(self.memory.bytes() / (256 * MEGABYTE)).max(1)
     }
 
-    /// The budget of each of `at_once` readers, which hold about half of theirs.
-    pub fn reader(self, at_once: usize) -> usize {
-        (self.bytes / 3) as usize / at_once
-    }
-
-    /// The budget of each of the writers that run at once. With less, row groups come out small.
-    pub fn writer(self) -> usize {
-        (self.bytes / 2) as usize / self.rewrites()
+    /// The memory of each of the writers that run at once. With less, row groups come out small.
+    pub fn writer(&self) -> Memory {
+        self.share(Share::Writing).split(self.rewrites())
     }
 }
 

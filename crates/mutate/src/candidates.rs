@@ -3,25 +3,28 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use deltaic_commit::ReadSet;
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, Result};
-use futures::TryStreamExt;
-use serde::{Deserialize, Serialize};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 
 use crate::bind::Program;
 use crate::search::Cover;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Candidates {
     /// True of every row that matters to the statement. None when no row does.
     pub filter: Option<Expr>,
-    pub files: Vec<Add>,
-    pub skipped: u64,
+    files: BoxStream<'static, Result<Vec<Add>>>,
+    skipped: Arc<AtomicU64>,
 }
 
 impl Candidates {
+    /// Exactly these.
+    pub fn of(files: Vec<Add>) -> Self {
+        Self { filter: None, files: stream::iter([Ok(files)]).boxed(), skipped: Arc::default() }
+    }
+
     /// `cover` spans the source's keys; an empty source has none.
     pub async fn find(
         snapshot: &Snapshot,
@@ -43,20 +46,27 @@ impl Candidates {
             .map(|clause| Expr::all(clause.on_target.clone().filter(is_stored)));
         let reasons: Vec<_> = may_match.into_iter().chain(unmatched).collect();
         if reasons.is_empty() {
-            return Ok(Self { skipped: snapshot.count().await?.files, ..Self::default() });
+            let skipped = Arc::new(snapshot.count().await?.files.into());
+            return Ok(Self { skipped, ..Self::of(Vec::new()) });
         }
-        let filter = Expr::any(reasons);
-        let skipped = Arc::new(AtomicU64::new(0));
-        let files = snapshot.files_counting(Some(&filter), skipped.clone()).try_concat().await?;
-        let skipped = skipped.load(Ordering::Relaxed);
+        let (filter, skipped) = (Expr::any(reasons), Arc::<AtomicU64>::default());
+        let files = snapshot.files_counting(Some(&filter), skipped.clone()).fuse().boxed();
         Ok(Self { filter: Some(filter), files, skipped })
     }
 
-    pub fn read_set(&self) -> ReadSet {
-        ReadSet {
-            predicates: self.filter.iter().cloned().collect(),
-            whole_table: false,
-            files: self.files.iter().map(Add::key).collect(),
+    /// The next files: a few more than `wanted`, or all that are left.
+    pub async fn next(&mut self, wanted: usize) -> Result<Option<Vec<Add>>> {
+        let mut files = Vec::new();
+        while files.len() <= wanted
+            && let Some(more) = self.files.try_next().await?
+        {
+            files.extend(more);
         }
+        Ok((!files.is_empty()).then_some(files))
+    }
+
+    /// How many files the filter has ruled out so far.
+    pub fn skipped(&self) -> u64 {
+        self.skipped.load(Ordering::Relaxed)
     }
 }

@@ -8,7 +8,7 @@ use deltaic_log::Snapshot;
 use deltaic_protocol::columns::ROW_INDEX;
 use deltaic_protocol::{Action, Add, ColumnPath, Result, Schema, TableConfig};
 use deltaic_scan::{ScanOptions, Scanner};
-use deltaic_storage::TableStore;
+use deltaic_storage::{Share, TableStore};
 use serde::{Deserialize, Serialize};
 
 use crate::apply::Changes;
@@ -64,10 +64,10 @@ impl Basis {
         transaction.set_config(before, &self.config);
         let actions = changes.to_actions(&self.config)?;
         // New identity marks come as metadata that already holds the evolved schema.
-        if actions.iter().any(|action| matches!(action, Action::Metadata(_))) {
-            transaction.actions.retain(|action| !matches!(action, Action::Metadata(_)));
+        if actions.header.iter().any(|action| matches!(action, Action::Metadata(_))) {
+            transaction.actions.header.retain(|action| !matches!(action, Action::Metadata(_)));
         }
-        transaction.actions.extend(actions);
+        transaction.actions.append(actions);
         transaction.parameters.extend(
             self.statement.parameters().into_iter().map(|(name, value)| (name.to_owned(), value)),
         );
@@ -112,7 +112,8 @@ impl Job {
 
     /// A reader for each of `at_once` files.
     pub fn scanner(&self, options: ScanOptions, at_once: usize) -> Result<Scanner> {
-        let context = self.store.context().with_memory_budget(self.budget.reader(at_once));
+        let memory = self.budget.share(Share::Reading).split(at_once);
+        let context = self.store.context().with_memory(memory);
         Scanner::new(Arc::new(self.store.clone()), context, self.program.config.clone(), options)
     }
 

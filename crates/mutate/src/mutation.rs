@@ -69,7 +69,7 @@ impl Mutation {
     pub async fn extend(&mut self, added: &[Add], files: &mut NewFiles) -> Result<Transaction> {
         let unstaged = || err!(Internal, "a statement was extended before it was staged");
         let progress = self.progress.as_mut().ok_or_else(unstaged)?;
-        progress.extend(added.to_vec(), files).await?;
+        progress.extend(&mut Candidates::of(added.to_vec()), files).await?;
         progress.transaction()
     }
 }
@@ -97,25 +97,26 @@ impl Operation for Mutation {
             None => ZoneCheck::default(),
         };
         // A table without columns has no files, and could not bind the filter.
-        let candidates = match base.filter(|base| !base.config().schema().fields.is_empty()) {
+        let mut candidates = match base.filter(|base| !base.config().schema().fields.is_empty()) {
             Some(base) => {
                 Candidates::find(base, &job.program, Cover::of(&job).await?.as_ref()).await?
             }
-            None => Candidates::default(),
+            None => Candidates::of(Vec::new()),
         };
         let progress = self.progress.insert(Box::new(Progress {
             before: base.map(|base| base.config().clone()),
             basis,
             job,
             zone,
-            filter: candidates.filter,
-            files_skipped: candidates.skipped,
+            filter: candidates.filter.clone(),
+            files_skipped: 0,
             decisive: Vec::new(),
             matched: RoaringTreemap::new(),
             changed: Changes::default(),
             inserted: None,
         }));
-        progress.begin(candidates.files, files).await?;
+        progress.begin(&mut candidates, files).await?;
+        progress.files_skipped = candidates.skipped();
         progress.transaction()
     }
 
@@ -128,7 +129,7 @@ impl Operation for Mutation {
 }
 
 impl Progress {
-    async fn begin(&mut self, candidates: Vec<Add>, files: &mut NewFiles) -> Result<()> {
+    async fn begin(&mut self, candidates: &mut Candidates, files: &mut NewFiles) -> Result<()> {
         if self.job.program.predicate.is_some() {
             return self.change_where(candidates, files).await;
         }
@@ -145,7 +146,7 @@ impl Progress {
         if shares_files { Ok(()) } else { self.insert(files).await }
     }
 
-    async fn extend(&mut self, added: Vec<Add>, files: &mut NewFiles) -> Result<()> {
+    async fn extend(&mut self, added: &mut Candidates, files: &mut NewFiles) -> Result<()> {
         if self.job.program.predicate.is_some() {
             return self.change_where(added, files).await;
         }
@@ -159,7 +160,7 @@ impl Progress {
         if spoils_inserts && self.inserted.is_none() {
             self.changed = Changes::default();
             let decisive = std::mem::take(&mut self.decisive);
-            found = self.search(decisive).await?;
+            found = self.search(&mut Candidates::of(decisive)).await?;
         }
         let output = Output::new(&self.job);
         let work = change_files(&self.job, &output, found).await;
@@ -167,13 +168,17 @@ impl Progress {
         if spoils_inserts { self.insert(files).await } else { Ok(()) }
     }
 
-    /// Joins `files` with the source, and returns those in which a row changes.
-    async fn search(&mut self, files: Vec<Add>) -> Result<Vec<search::FileChanges>> {
-        let Found { files, decisive, matched } =
-            search::by_source(&self.job, files, self.filter.as_ref()).await?;
-        self.decisive.extend(decisive);
-        self.matched |= matched;
-        Ok(files)
+    /// Joins `candidates` with the source, and returns those in which a row changes.
+    async fn search(&mut self, candidates: &mut Candidates) -> Result<Vec<search::FileChanges>> {
+        let mut changing = Vec::new();
+        while let Some(files) = candidates.next(self.job.budget.candidates()).await? {
+            let Found { files, decisive, matched } =
+                search::by_source(&self.job, files, self.filter.as_ref()).await?;
+            changing.extend(files);
+            self.decisive.extend(decisive);
+            self.matched |= matched;
+        }
+        Ok(changing)
     }
 
     /// Writes the source rows that have no match to files of their own, in place of any before.
@@ -186,17 +191,29 @@ impl Progress {
     }
 
     /// Carries out a delete or an update in `candidates`. The files that decide are those it removes.
-    async fn change_where(&mut self, candidates: Vec<Add>, files: &mut NewFiles) -> Result<()> {
+    async fn change_where(
+        &mut self,
+        candidates: &mut Candidates,
+        files: &mut NewFiles,
+    ) -> Result<()> {
         let (job, program) = (&self.job, &self.job.program);
         let Some(predicate) = &program.predicate else { return Ok(()) };
         let only_deletes = program.changes().all(|clause| clause.projection.is_none());
         let output = Output::new(job);
-        let work = if only_deletes && decided_by_partitions(&program.config, predicate) {
-            remove_files(job, &output, in_partitions(&program.config, candidates, predicate)?).await
-        } else {
-            let found = search::by_predicate(job, candidates, predicate).await?;
-            change_files(job, &output, found).await
+        let takes_whole_files = only_deletes && decided_by_partitions(&program.config, predicate);
+        let work = async {
+            while let Some(files) = candidates.next(job.budget.candidates()).await? {
+                if takes_whole_files {
+                    remove_files(job, &output, in_partitions(&program.config, files, predicate)?)
+                        .await?;
+                } else {
+                    let found = search::by_predicate(job, files, predicate).await?;
+                    change_files(job, &output, found).await?;
+                }
+            }
+            Ok(())
         };
+        let work = work.await;
         self.changed.add(finish(output, work, files).await?);
         Ok(())
     }
@@ -217,11 +234,7 @@ impl Progress {
         let mut changes = self.changed.clone();
         changes.add(self.inserted.clone().unwrap_or_default());
         changes.metrics = self.metrics();
-        let reads = ReadSet {
-            predicates: self.filter.iter().cloned().collect(),
-            whole_table: false,
-            files: self.decisive.iter().map(Add::key).collect(),
-        };
+        let reads = ReadSet::of_files(self.filter.clone(), &self.decisive);
         let mut transaction =
             self.basis.transaction(&self.job.store, self.before.as_deref(), reads, &changes)?;
         self.zone.note_in(&mut transaction);

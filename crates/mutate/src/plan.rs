@@ -12,7 +12,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use deltaic_expr::Expr;
-use deltaic_land::{Fixed, Landing, NewFiles, Outcome, PlanMark, Start, TableLog};
+use deltaic_land::{Fixed, Landing, NewFiles, Outcome, PlanMark, ReadSet, Start, TableLog};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, FormatVersion, Result, Schema, TableConfig, Version, bail, err};
 use deltaic_storage::{BatchStream, TableStore};
@@ -50,7 +50,11 @@ pub struct MergePlan {
     /// The table at that version.
     before: Arc<TableConfig>,
     source: Source,
-    candidates: Candidates,
+    /// True of every row that matters to the merge. None when no row does.
+    filter: Option<Expr>,
+    /// The files that may have such a row, and the number of the others.
+    files: Vec<Add>,
+    files_skipped: u64,
     file_shares: Vec<Range<usize>>,
     block_shares: Vec<Range<usize>>,
     #[serde(default)]
@@ -145,8 +149,9 @@ impl MergePlan {
         let Job { program, source, .. } = Job::new(store, &basis, source)?;
         check_rules(snapshot, |rule| program.computes(rule)).await?;
         let covers: Vec<_> = parts.iter().filter_map(|part| part.cover.as_ref()).collect();
-        let candidates =
+        let mut candidates =
             Candidates::find(snapshot, &program, Cover::union(&program, &covers)?.as_ref()).await?;
+        let files = candidates.next(usize::MAX).await?.unwrap_or_default();
         // One task hands out all identity values, so that they are unique.
         let inserters =
             if basis.config.schema().fields.iter().any(|field| field.identity().is_some()) {
@@ -160,10 +165,12 @@ impl MergePlan {
             shared: Shared { format: FormatVersion, plan, basis },
             version: snapshot.version(),
             before: snapshot.config().clone(),
-            file_shares: shares(candidates.files.iter().map(|file| file.size).collect(), tasks),
+            file_shares: shares(files.iter().map(|file| file.size).collect(), tasks),
             block_shares: shares(inserted.map(|block| block.rows as u64).collect(), inserters),
             source,
-            candidates,
+            files,
+            files_skipped: candidates.skipped(),
+            filter: candidates.filter,
             rejected: parts.iter().map(|part| part.rejected).sum(),
         })
     }
@@ -182,8 +189,7 @@ impl MergePlan {
         for (number, files) in
             self.file_shares.iter().enumerate().filter(|(number, _)| !done.contains_key(number))
         {
-            let (files, filter) =
-                (self.candidates.files[files.clone()].to_vec(), self.candidates.filter.clone());
+            let (files, filter) = (self.files[files.clone()].to_vec(), self.filter.clone());
             tasks.push(task(number, self.source.clone(), Work::Change { files, filter }));
         }
         if !tasks.is_empty() {
@@ -231,9 +237,9 @@ impl MergePlan {
         let mut changes = Changes::default();
         self.by_task(results)?.into_values().for_each(|result| changes.add(result.changes.clone()));
         (changes.metrics.source_rows, changes.metrics.files_skipped) =
-            (self.source.rows(), self.candidates.skipped);
+            (self.source.rows(), self.files_skipped);
         let Shared { plan, basis, .. } = &self.shared;
-        let reads = self.candidates.read_set();
+        let reads = ReadSet::of_files(self.filter.clone(), &self.files);
         let transaction = basis.transaction(log.store(), Some(&self.before), reads, &changes)?;
         let mut files = NewFiles::default();
         changes.note_in(&mut files);

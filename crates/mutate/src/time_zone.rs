@@ -81,13 +81,13 @@ async fn unchecked_files(table: &Snapshot) -> Result<Option<Vec<Add>>> {
         let Some(commit) = read_commit(table.store(), version).await? else { break };
         let checked_before = checked_before(&commit);
         first_unchecked = first_unchecked.max(checked_before);
-        for action in &commit.actions {
+        for action in commit.actions {
             match action {
-                Action::Remove(remove) => _ = superseded.insert(remove.key()),
+                Action::Remove(remove) => _ = superseded.insert(remove.id()),
                 // A commit that has checked brings no new rule, and its own rows are in UTC.
                 _ if checked_before.is_some() => {}
                 Action::Metadata(_) => return Ok(None),
-                Action::Add(add) if superseded.insert(add.key()) => files.push(add.clone()),
+                Action::Add(add) if superseded.insert(add.id()) => files.push(add),
                 _ => {}
             }
         }

@@ -19,8 +19,9 @@ mod schema;
 mod stored;
 
 pub use action::{
-    Action, Add, Cdc, CheckpointMetadata, CommitInfo, DeletionVector, DomainMetadata, Extra,
-    FileKey, Format, Metadata, PartitionValues, Protocol, Remove, Sidecar, Tags, Txn,
+    Action, Actions, Add, Cdc, CheckpointMetadata, CommitInfo, DeletionVector, DomainMetadata,
+    Extra, FileCounts, FileId, FileKey, Format, MAX_LINE_BYTES, Metadata, Pack, PartitionValues,
+    Protocol, Remove, Sidecar, Tags, Txn,
 };
 pub use config::{ConfigEditor, MappingMode, ResolvedColumn, StatsColumn, TableConfig};
 pub use error::{Error, ErrorKind, Result, ResultExt, warn_with_remedy};

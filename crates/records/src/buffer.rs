@@ -11,7 +11,7 @@ use crate::Data;
 use crate::data::Part;
 use crate::limits::{BLOCK_BYTES, MAX_RECORD_BYTES};
 use crate::read::{Layout, Origin, Piece, Rows, TextBlock, frame, lines};
-use crate::spill::Spilled;
+use crate::spill::SpilledPieces;
 
 /// Records in memory, in the order they came. Values are kept as JSON text, which is compact, cheap
 /// to make, and parsed in parallel later. Only [`spill`](Self::spill) does I/O.
@@ -117,7 +117,7 @@ impl Buffer {
 
     /// Moves the records to a temporary file without a name, which lasts as long as the data.
     pub async fn spill(self, ctx: &Context) -> Result<Data> {
-        let spilled = ctx.blocking(move || Spilled::new(self.into_pieces())).await?;
+        let spilled = ctx.blocking(move || SpilledPieces::new(self.into_pieces())).await?;
         Ok(Data::of(Part::Spilled(Arc::new(spilled))))
     }
 

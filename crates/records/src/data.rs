@@ -18,7 +18,7 @@ use crate::read::bytes::{Pipe, Progress, io_error};
 use crate::read::object::Object;
 use crate::read::{Piece, Rows, on_thread};
 use crate::rejects::Reject;
-use crate::spill::Spilled;
+use crate::spill::SpilledPieces;
 use crate::{Format, Options};
 
 /// Records from anywhere, and how to read them.
@@ -42,7 +42,7 @@ pub(crate) enum Part {
     Place(PathBuf),
     Pipe(Pipe),
     Stream(OnceStream),
-    Spilled(Arc<Spilled>),
+    Spilled(Arc<SpilledPieces>),
     /// Something went wrong in building the input. It is said when the input is opened.
     Failed(Error),
 }

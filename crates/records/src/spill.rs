@@ -1,51 +1,36 @@
 //! Pieces that wait on disk rather than in memory.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
-use deltaic_protocol::{Result, ResultExt, err};
-use deltaic_storage::Context;
+use deltaic_protocol::Result;
+use deltaic_storage::{Context, Spill, Spilled};
 use futures::stream::{self, StreamExt};
 
-use crate::read::bytes::{NO_ROOM, io_error};
 use crate::read::{Piece, Pieces, Rows, TextBlock};
 
-/// A temporary file, and each piece without its content, beside where that is in the file.
-pub(crate) struct Spilled {
-    file: Mutex<File>,
-    pieces: Vec<(Piece, Range<u64>)>,
-}
+/// Each piece without its content, beside that content in a temporary file.
+pub(crate) struct SpilledPieces(Vec<(Piece, Spilled)>);
 
-impl Spilled {
+impl SpilledPieces {
     /// Writes the pieces out. It blocks.
     pub fn new(pieces: impl Iterator<Item = Piece>) -> Result<Self> {
-        let mut file = tempfile::tempfile().map_err(io_error).context(|| NO_ROOM)?;
-        let mut end = 0;
+        let spill = Spill::default();
         let write = |mut piece: Piece| {
-            let bytes = match &mut piece {
-                Piece::Text(block) => std::mem::take(&mut block.bytes),
+            let content = match &mut piece {
+                Piece::Text(block) => spill.write(&std::mem::take(&mut block.bytes))?,
                 Piece::Rows(rows) => {
-                    let mut writer = StreamWriter::try_new(Vec::new(), rows.batch.schema_ref())?;
-                    writer.write(&rows.batch)?;
-                    rows.batch = RecordBatch::new_empty(rows.batch.schema());
-                    writer.into_inner()?.into()
+                    let no_rows = RecordBatch::new_empty(rows.batch.schema());
+                    spill.write_batch(&std::mem::replace(&mut rows.batch, no_rows))?
                 }
             };
-            file.write_all(&bytes).map_err(io_error).context(|| NO_ROOM)?;
-            end += bytes.len() as u64;
-            Ok((piece, end - bytes.len() as u64..end))
+            Ok((piece, content))
         };
-        let pieces = pieces.map(write).collect::<Result<_>>()?;
-        Ok(Self { file: Mutex::new(file), pieces })
+        pieces.map(write).collect::<Result<_>>().map(Self)
     }
 
     pub fn pieces(self: Arc<Self>, ctx: Context) -> Pieces {
-        let indices = stream::iter(0..self.pieces.len());
+        let indices = stream::iter(0..self.0.len());
         let read = move |index| {
             let (spilled, ctx) = (self.clone(), ctx.clone());
             async move { ctx.blocking(move || spilled.read(index)).await }
@@ -54,19 +39,12 @@ impl Spilled {
     }
 
     fn read(&self, index: usize) -> Result<Piece> {
-        let (piece, range) = &self.pieces[index];
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(range.start))
-            .and_then(|_| file.read_exact(&mut bytes))
-            .map_err(io_error)?;
+        let (piece, content) = &self.0[index];
         Ok(match piece {
-            Piece::Text(block) => Piece::Text(TextBlock { bytes: bytes.into(), ..block.clone() }),
-            Piece::Rows(rows) => {
-                let batch = StreamReader::try_new(&bytes[..], None)?.next();
-                let batch = batch.ok_or_else(|| err!(Internal, "a spilled batch is missing"))??;
-                Piece::Rows(Rows { batch, ..rows.clone() })
+            Piece::Text(block) => {
+                Piece::Text(TextBlock { bytes: content.read()?.into(), ..block.clone() })
             }
+            Piece::Rows(rows) => Piece::Rows(Rows { batch: content.read_batch()?, ..rows.clone() }),
         })
     }
 }

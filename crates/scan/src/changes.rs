@@ -1,70 +1,121 @@
 //! Turns a commit into the tasks of its change feed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use deltaic_protocol::{
-    Action, CommitInfo, DataType, Field, LogPath, Remove, Result, TableConfig, Version, bail,
-    columns, keys, same_name,
+    Action, Actions, CommitInfo, DataType, DeletionVector, Field, FileId, LogPath, Remove, Result,
+    TableConfig, Version, bail, columns, keys, same_name,
 };
 
 use crate::task::{Change, ChangeType, FileTask};
+
+/// The tasks of a commit, each made when it is asked for.
+pub type ChangeTasks = Box<dyn Iterator<Item = FileTask> + Send>;
 
 /// The tasks that give the changed rows of one commit: deletes first, then inserts.
 pub fn change_tasks(
     version: Version,
     timestamp_ms: i64,
-    actions: &[Action],
+    actions: Actions,
     config: &TableConfig,
-) -> Result<Vec<FileTask>> {
-    let change = |change_type, within| Some(Change { change_type, version, timestamp_ms, within });
-    let (mut recorded, mut adds, mut removes) = (Vec::new(), Vec::new(), Vec::new());
-    let mut only_copies = false;
-    for action in actions {
-        match action {
-            Action::Cdc(cdc) => recorded.push(FileTask {
-                path: cdc.path.clone(),
+) -> Result<ChangeTasks> {
+    let change =
+        move |change_type, within| Some(Change { change_type, version, timestamp_ms, within });
+    let only_copies = actions.header.iter().any(|action| match action {
+        Action::CommitInfo(info) => is_merge_without_changes(info),
+        _ => false,
+    });
+    if actions.counts().change_files > 0 || only_copies {
+        let recorded = move |action| match action {
+            Action::Cdc(cdc) => Some(FileTask {
+                path: cdc.path,
                 size: Some(cdc.size),
-                partition_values: cdc.partition_values.clone(),
+                partition_values: cdc.partition_values,
                 change: change(None, None),
                 ..FileTask::default()
             }),
-            Action::Add(add) if add.data_change => adds.push(FileTask::from(add)),
-            Action::Remove(remove) if remove.data_change => removes.push(remove),
-            Action::CommitInfo(info) => only_copies |= is_merge_without_changes(info),
-            _ => {}
-        }
-    }
-    if !recorded.is_empty() || only_copies {
-        return Ok(recorded);
+            _ => None,
+        };
+        return Ok(Box::new(actions.into_iter().filter_map(recorded)));
     }
 
-    let key = |path: &LogPath| LogPath::canonical(path.as_uri()).into_owned();
-    let added: HashMap<_, _> =
-        adds.iter().enumerate().map(|(i, add)| (key(&add.path), i)).collect();
-    let mut inserts: Vec<_> = (adds.iter())
-        .map(|add| Some(FileTask { change: change(Some(ChangeType::Insert), None), ..add.clone() }))
-        .collect();
-    let mut tasks = Vec::new();
-    for remove in removes {
-        let Some(&place) = added.get(&key(&remove.path)) else {
-            let removed = removed_file(remove, version, config)?;
-            tasks.push(FileTask { change: change(Some(ChangeType::Delete), None), ..removed });
-            continue;
-        };
-        // The file stays, with another deletion vector: the rows between the two have changed.
-        let (file, before) = (&adds[place], &remove.deletion_vector);
-        inserts[place] = before.clone().map(|before| FileTask {
-            change: change(Some(ChangeType::Insert), Some(before)),
-            ..file.clone()
-        });
-        tasks.extend(file.deletion_vector.clone().map(|after| FileTask {
-            deletion_vector: before.clone(),
-            change: change(Some(ChangeType::Delete), Some(after)),
-            ..file.clone()
-        }));
+    let staying = Arc::new(staying_files(&actions, version, config)?);
+    let stays = staying.clone();
+    let deletes = move |action| match action {
+        Action::Remove(remove) if remove.data_change => match stays.get(&path_id(&remove.path)) {
+            None => Some(FileTask {
+                change: change(Some(ChangeType::Delete), None),
+                ..removed_file(remove)
+            }),
+            Some(Staying { file, .. }) => Some(FileTask {
+                deletion_vector: remove.deletion_vector,
+                change: change(Some(ChangeType::Delete), Some(file.deletion_vector.clone()?)),
+                ..file.clone()
+            }),
+        },
+        _ => None,
+    };
+    let inserts = move |action| match action {
+        Action::Add(add) if add.data_change => {
+            let within = match staying.get(&path_id(&add.path)) {
+                Some(Staying { before, .. }) => Some(before.clone()?),
+                None => None,
+            };
+            Some(FileTask {
+                change: change(Some(ChangeType::Insert), within),
+                ..FileTask::from(&add)
+            })
+        }
+        _ => None,
+    };
+    let deletes = actions.clone().into_iter().filter_map(deletes);
+    Ok(Box::new(deletes.chain(actions.into_iter().filter_map(inserts))))
+}
+
+/// A file that stays, with another deletion vector: the rows between the two have changed.
+struct Staying {
+    file: FileTask,
+    before: Option<DeletionVector>,
+}
+
+/// The files that a commit removes and adds, by their paths. It fails if any other removed one
+/// cannot be read.
+fn staying_files(
+    actions: &Actions,
+    version: Version,
+    config: &TableConfig,
+) -> Result<HashMap<FileId, Staying>> {
+    let (mut removed, mut vectors, mut unplaced) = (HashSet::new(), HashMap::new(), Vec::new());
+    for action in actions.files() {
+        let Action::Remove(remove @ Remove { data_change: true, .. }) = &*action else { continue };
+        let id = path_id(&remove.path);
+        removed.insert(id);
+        vectors.extend(remove.deletion_vector.clone().map(|vector| (id, vector)));
+        if remove.partition_values.is_none() && !config.partition_columns().is_empty() {
+            unplaced.push(remove.path.clone());
+        }
     }
-    tasks.extend(inserts.into_iter().flatten());
-    Ok(tasks)
+    let mut staying = HashMap::new();
+    for action in actions.without_removes() {
+        let Action::Add(add) = &*action else { continue };
+        let id = path_id(&add.path);
+        if add.data_change && removed.contains(&id) {
+            staying.insert(id, Staying { file: FileTask::from(add), before: vectors.remove(&id) });
+        }
+    }
+    if let Some(path) = unplaced.iter().find(|path| !staying.contains_key(&path_id(path))) {
+        bail!(
+            Unsupported,
+            "version {version} removes {path} without recording its partition values, so its \
+             changes cannot be read; start after it"
+        );
+    }
+    Ok(staying)
+}
+
+fn path_id(path: &LogPath) -> FileId {
+    FileId::new(path.as_uri(), None)
 }
 
 /// Spark may rewrite files in a merge that changes no row, and then writes no change file. Only the
@@ -77,24 +128,16 @@ fn is_merge_without_changes(info: &CommitInfo) -> bool {
             .all(|name| metric(name) == Some("0"))
 }
 
-fn removed_file(remove: &Remove, version: Version, config: &TableConfig) -> Result<FileTask> {
-    if remove.partition_values.is_none() && !config.partition_columns().is_empty() {
-        bail!(
-            Unsupported,
-            "version {version} removes {} without recording its partition values, so its changes \
-             cannot be read; start after it",
-            remove.path
-        );
-    }
-    Ok(FileTask {
-        path: remove.path.clone(),
+fn removed_file(remove: Remove) -> FileTask {
+    FileTask {
+        path: remove.path,
         size: remove.size,
-        partition_values: remove.partition_values.clone().unwrap_or_default(),
-        deletion_vector: remove.deletion_vector.clone(),
+        partition_values: remove.partition_values.unwrap_or_default(),
+        deletion_vector: remove.deletion_vector,
         base_row_id: remove.base_row_id,
         default_row_commit_version: remove.default_row_commit_version,
         ..FileTask::default()
-    })
+    }
 }
 
 /// Checks that `version`, whose configuration is `then`, recorded its changes, and that they can

@@ -27,7 +27,7 @@ mod shape;
 mod task;
 
 pub use changes::{
-    change_tasks, check_changes_readable, check_columns_kept, check_removed_readable,
+    ChangeTasks, change_tasks, check_changes_readable, check_columns_kept, check_removed_readable,
 };
 pub use find::find_row;
 pub use metrics::Metrics;

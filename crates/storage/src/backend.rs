@@ -38,6 +38,9 @@ impl FileMeta {
     }
 }
 
+/// The bytes of a file, made as they are needed.
+pub(crate) type Chunks = Box<dyn Iterator<Item = Bytes> + Send>;
+
 /// How a whole file is published. Every mode is atomic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PutMode {
@@ -96,6 +99,11 @@ pub(crate) trait Backend: Send + Sync {
 
     /// False when `mode` is `Create` and the store says that the path is taken.
     async fn put(&self, path: &str, chunks: Vec<Bytes>, mode: PutMode) -> Result<bool>;
+
+    /// A `put` in the mode `Create`. A store that can take the chunks in turn need not hold them.
+    async fn create(&self, path: &str, chunks: Chunks) -> Result<bool> {
+        self.put(path, chunks.collect(), PutMode::Create).await
+    }
 
     /// The files directly in `dir` (which ends in `/`, or is empty) with a name after `offset`.
     async fn list_dir_after(&self, dir: &str, offset: &str) -> Result<Vec<FileMeta>>;

@@ -13,6 +13,8 @@ use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use uuid::Uuid;
 
+use crate::memory::Memory;
+
 const DEFAULT_MEMORY_BUDGET: usize = 512 << 20;
 
 /// The most blocking calls, each with one file open, and also the most files that decoders hold open.
@@ -28,9 +30,7 @@ type Job = Box<dyn FnOnce() + Send>;
 ///
 /// Clones share everything. Threads start on first use and end with the last clone.
 #[derive(Clone)]
-pub struct Context(Arc<Inner>, MemoryBudget);
-
-type MemoryBudget = usize;
+pub struct Context(Arc<Inner>, Memory);
 
 struct Inner {
     threads: usize,
@@ -61,7 +61,7 @@ impl ContextBuilder {
         self
     }
 
-    /// How many bytes one write or merge may buffer. The default is 512 MiB.
+    /// How many bytes all operations together may buffer. The default is 512 MiB.
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         self.memory_budget = Some(bytes.max(1));
         self
@@ -98,7 +98,7 @@ impl ContextBuilder {
             blocking_calls: Arc::new(Semaphore::new(share_of_handles())),
             held_files: Arc::new(Semaphore::new(share_of_handles())),
         });
-        Context(shared, self.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET))
+        Context(shared, Memory::new(self.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET)))
     }
 }
 
@@ -127,16 +127,22 @@ impl Context {
         self.0.threads
     }
 
-    /// How many bytes one write or merge may buffer.
+    /// How many bytes all operations together may buffer.
     pub fn memory_budget(&self) -> usize {
-        self.1
+        self.1.bytes()
     }
 
-    /// The same threads, clock and randomness with another budget, for one of several steps that
-    /// run at once.
+    /// The memory that work reserves from.
     #[doc(hidden)]
-    pub fn with_memory_budget(&self, bytes: usize) -> Self {
-        Self(self.0.clone(), bytes.max(1))
+    pub fn memory(&self) -> &Memory {
+        &self.1
+    }
+
+    /// The same threads, clock and randomness with a part of the memory, for one of several steps
+    /// that run at once.
+    #[doc(hidden)]
+    pub fn with_memory(&self, memory: Memory) -> Self {
+        Self(self.0.clone(), memory)
     }
 
     /// Starts `work` on a CPU thread at once. A panic becomes an `Internal` error.
@@ -262,7 +268,7 @@ impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Context")
             .field("threads", &self.0.threads)
-            .field("memory_budget", &self.1)
+            .field("memory_budget", &self.memory_budget())
             .finish_non_exhaustive()
     }
 }

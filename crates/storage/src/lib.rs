@@ -1,6 +1,7 @@
 //! Where a table's bytes live, and the context that work runs in.
 //!
 //! - [`Context`]: CPU threads, memory budget, clock and randomness.
+//! - [`Memory`] is a part of that budget, and [`Spill`] takes what does not fit in it.
 //! - [`TableStore`]: the files below one table's root, on any store.
 //! - [`StoredFile`] reads one file by ranges, and [`Upload`] writes one in pieces.
 //!
@@ -21,6 +22,7 @@ pub mod http;
 mod in_flight;
 mod local;
 mod location;
+mod memory;
 mod mount;
 mod names;
 mod object;
@@ -30,6 +32,7 @@ mod porting;
 mod service;
 #[cfg(feature = "network")]
 mod settings;
+mod spill;
 mod table_store;
 #[cfg(feature = "network")]
 mod trust;
@@ -47,8 +50,10 @@ pub use detached::detached;
 pub use file::{FileSource, RangeReader, StoredFile};
 pub use in_flight::in_flight;
 pub use local::OpenFile;
+pub use memory::{Memory, Reservation, Share};
 pub use names::has_own_credentials;
 pub use options::StorageOptions;
+pub use spill::{Spill, Spilled, decode_batch, encode_batch};
 pub use table_store::TableStore;
 pub use upload::Upload;
 

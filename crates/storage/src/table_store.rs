@@ -146,6 +146,15 @@ impl TableStore {
         self.backend().put(&self.path(key)?, vec![bytes], PutMode::Create).await
     }
 
+    /// Like `put_if_absent`. A file system takes the chunks in turn, and any other store at once.
+    pub async fn put_chunks_if_absent(
+        &self,
+        key: &str,
+        chunks: impl Iterator<Item = Bytes> + Send + 'static,
+    ) -> Result<bool> {
+        self.backend().create(&self.path(key)?, Box::new(chunks)).await
+    }
+
     /// Runs `work`, and beside it the test that a store gets before its first conditional put
     /// into `dir`. If that fails, the put makes it again and says why.
     pub async fn while_preparing<T>(&self, dir: &str, work: impl Future<Output = T>) -> T {

@@ -8,13 +8,13 @@ use arrow::array::RecordBatch;
 use deltaic_format::reader::ParquetFile;
 use deltaic_format::writer::{EncodeOptions, Encoder, INLINE_BYTES, batch_weight, split_by_weight};
 use deltaic_protocol::{PartitionValues, Result, TableConfig};
-use deltaic_storage::TableStore;
+use deltaic_storage::{Share, TableStore};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 
 use crate::conform::Arranged;
 use crate::files::{Destination, Stored};
-use crate::lane::Gate;
+use crate::gate::Gate;
 use crate::layout::Layout;
 use crate::partitions::Partitions;
 use crate::route::{Routed, route};
@@ -53,7 +53,7 @@ impl Engine {
         row_ids: bool,
         sample: Option<&RecordBatch>,
     ) -> Result<Self> {
-        let memory = options.memory.unwrap_or(store.context().memory_budget());
+        let memory = options.memory.as_ref().unwrap_or(store.context().memory());
         let layout = Layout::new(config, options.change_data, row_ids, sample)?;
         let encoding = EncodeOptions {
             mark_variants: layout.is_shredded(),
@@ -72,7 +72,7 @@ impl Engine {
         let destination = Arc::new(Destination {
             store: store.clone(),
             statistics: Statistics::new(config, options, &layout, &encoder)?,
-            gate: Gate::new(in_flight.min(memory / 8 * 3)),
+            gate: Gate::new(memory.share(Share::Encoding), in_flight),
             change_data: options.change_data,
             max_rows: options.max_rows_per_file,
             random_prefix: config.properties().random_prefix_length()?,
@@ -81,9 +81,10 @@ impl Engine {
             group_bytes,
             target_size,
         });
+        let for_each_piece = memory.share(Share::Preparing).split(store.context().threads() + 1);
         Ok(Self {
             conformer: conformer.clone(),
-            piece_bytes: MAX_PIECE_BYTES.min(memory / 8 / (store.context().threads() + 1)),
+            piece_bytes: MAX_PIECE_BYTES.min(for_each_piece.available().max(1)),
             partitions: Partitions::new(destination.clone(), memory),
             destination,
             row_ids,

@@ -8,9 +8,9 @@ use deltaic_protocol::{Error, LogPath, PartitionValues, Result, ResultExt, parti
 use deltaic_stats::Collector;
 use deltaic_storage::{TableStore, Upload};
 use futures::future::BoxFuture;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 
-use crate::lane::Gate;
+use crate::gate::{Gate, Pass};
 use crate::layout::Layout;
 use crate::route::PartitionKey;
 use crate::statistics::Statistics;
@@ -36,11 +36,7 @@ pub(crate) struct Destination {
 }
 
 pub(crate) enum Message {
-    Group {
-        group: BoxFuture<'static, Result<RowGroup>>,
-        null_counts: Vec<u64>,
-        permit: OwnedSemaphorePermit,
-    },
+    Group { group: BoxFuture<'static, Result<RowGroup>>, null_counts: Vec<u64>, pass: Pass },
     Finish,
 }
 
@@ -104,11 +100,11 @@ impl Files {
 
     async fn receive(&mut self, messages: &mut mpsc::UnboundedReceiver<Message>) -> Result<()> {
         while let Some(message) = messages.recv().await {
-            let Message::Group { group, null_counts, permit } = message else {
+            let Message::Group { group, null_counts, pass } = message else {
                 return self.close().await;
             };
             self.append(group.await?, &null_counts).await?;
-            drop(permit);
+            drop(pass);
         }
         Ok(())
     }

@@ -11,30 +11,10 @@ use deltaic_protocol::{Result, err};
 use deltaic_storage::detached;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::mpsc;
 
 use crate::files::{Destination, Files, Message, Stored};
 use crate::route::PartitionKey;
-
-/// Bounds the bytes that are being encoded or uploaded, over all lanes of a writer.
-pub(crate) struct Gate {
-    free: Arc<Semaphore>,
-    kilobytes: u32,
-}
-
-impl Gate {
-    pub fn new(bytes: usize) -> Self {
-        let kilobytes = bytes.div_ceil(1024).clamp(1, 1 << 28) as u32;
-        Self { free: Arc::new(Semaphore::new(kilobytes as usize)), kilobytes }
-    }
-
-    /// Waits for room for `bytes`; anything larger than the gate passes alone.
-    pub async fn enter(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
-        let wanted = bytes.div_ceil(1024).clamp(1, self.kilobytes as usize) as u32;
-        let permit = self.free.clone().acquire_many_owned(wanted).await;
-        permit.map_err(|_| err!(Internal, "the writer's memory gate was closed"))
-    }
-}
 
 /// Takes rows of one partition. Dropping it aborts the upload in progress.
 pub(crate) struct Lane {
@@ -65,6 +45,11 @@ impl Lane {
         Ok(())
     }
 
+    /// The size of the rows that wait for their row group to fill.
+    pub fn pending_bytes(&self) -> usize {
+        self.grouper.pending_bytes()
+    }
+
     /// Ends the current row group, which lets go of the batches in it.
     pub async fn flush(&mut self) -> Result<()> {
         let Some(rows) = self.grouper.flush() else { return Ok(()) };
@@ -81,10 +66,10 @@ impl Lane {
             let null_counts = self.destination.statistics.stored_null_counts(stored);
             let null_counts =
                 null_counts.ok_or_else(|| err!(Internal, "{file} cannot be copied"))?;
-            let permit = self.destination.gate.enter(stored.compressed_size() as usize).await?;
+            let pass = self.destination.gate.enter(stored.compressed_size() as usize).await?;
             let file = file.clone();
             let group = detached(async move { file.encoded_row_group(index).await }).boxed();
-            self.send(Message::Group { group, null_counts, permit })?;
+            self.send(Message::Group { group, null_counts, pass })?;
         }
         Ok(())
     }
@@ -104,10 +89,10 @@ impl Lane {
 
     async fn submit(&mut self, rows: Rows) -> Result<()> {
         let destination = &self.destination;
-        let permit = destination.gate.enter(rows.bytes).await?;
+        let pass = destination.gate.enter(rows.bytes).await?;
         let null_counts = destination.statistics.null_counts(&rows.batches);
         let group = destination.encoder.encode(destination.store.context(), rows);
-        self.send(Message::Group { group, null_counts, permit })
+        self.send(Message::Group { group, null_counts, pass })
     }
 
     fn send(&self, message: Message) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What a caller can ask of a write.
 
 use deltaic_protocol::ColumnPath;
+use deltaic_storage::Memory;
 
 /// The size at which a file is closed, unless the table or the caller says otherwise.
 pub const DEFAULT_TARGET_FILE_SIZE: u64 = 256 << 20;
@@ -39,7 +40,7 @@ pub struct WriteOptions {
     /// table's are not given, every column gets them.
     pub clustering_columns: Option<Vec<ColumnPath>>,
     /// This writer's share of memory. Default: the context's whole budget.
-    pub memory: Option<usize>,
+    pub memory: Option<Memory>,
     /// `(i, n)` for the `i`th of `n` writers of one commit, which keeps their identity values apart.
     pub identity_lane: (u32, u32),
 }

@@ -11,12 +11,13 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use deltaic_format::reader::ParquetFile;
 use deltaic_protocol::{Error, Result};
+use deltaic_storage::{Memory, Reservation, Share, Spill, Spilled};
 use hashbrown::HashMap;
 
 use crate::files::{Destination, Stored};
 use crate::lane::{Lane, Task};
 use crate::route::{PartitionKey, Routed};
-use crate::spill::{Segment, Spill};
+use crate::segments;
 
 /// The most files that take rows at one time, and what each is taken to buffer.
 const MAX_OPEN_FILES: usize = 64;
@@ -42,7 +43,7 @@ struct Piece {
 
 struct Partition {
     key: PartitionKey,
-    spilled: Vec<Segment>,
+    spilled: Vec<Spilled>,
     pieces: Vec<Piece>,
     rows: usize,
     bytes: usize,
@@ -57,24 +58,23 @@ pub(crate) struct Partitions {
     open: VecDeque<usize>,
     max_open: usize,
     closing: VecDeque<Task>,
-    held: usize,
-    max_held: usize,
-    spill: Option<Spill>,
+    held: Reservation,
+    spill: Spill,
     stored: Stored,
 }
 
 impl Partitions {
-    pub fn new(destination: Arc<Destination>, memory: usize) -> Self {
+    pub fn new(destination: Arc<Destination>, memory: &Memory) -> Self {
+        let affordable = memory.share(Share::OpenFiles).bytes() / BYTES_PER_OPEN_FILE;
         Self {
             destination,
             partitions: Vec::new(),
             by_key: HashMap::new(),
             open: VecDeque::new(),
-            max_open: (memory / 4 / BYTES_PER_OPEN_FILE).clamp(2, MAX_OPEN_FILES),
+            max_open: affordable.clamp(2, MAX_OPEN_FILES),
             closing: VecDeque::new(),
-            held: 0,
-            max_held: memory / 2,
-            spill: None,
+            held: memory.share(Share::Partitions).reserve(0),
+            spill: Spill::default(),
             stored: Stored::default(),
         }
     }
@@ -82,12 +82,11 @@ impl Partitions {
     pub async fn push(&mut self, routed: Routed) -> Result<()> {
         let Routed { batch, groups } = routed;
         if !self.destination.layout.is_partitioned() {
-            let index = self.find(PartitionKey::new());
-            return self.lane(index).await?.push(batch).await;
+            return self.push_to_only_lane(batch).await;
         }
         let bytes = groups.iter().map(|group| group.bytes + size_of::<Piece>()).sum();
         let run = Arc::new(Run { batch, bytes });
-        self.held += bytes;
+        self.held.grow(bytes);
         let max_rows = self.destination.encoder.options().row_group_rows;
         for group in groups {
             let index = self.find(group.key);
@@ -103,9 +102,23 @@ impl Partitions {
             partition.rows += group.rows as usize;
             partition.bytes += group.bytes;
         }
-        self.held -= Arc::into_inner(run).map_or(0, |run| run.bytes);
-        if self.held > self.max_held {
+        self.held.shrink(Arc::into_inner(run).map_or(0, |run| run.bytes));
+        if self.held.is_over_limit() {
             self.free_memory().await?;
+        }
+        Ok(())
+    }
+
+    /// A row group ends early only if other work needs the memory.
+    async fn push_to_only_lane(&mut self, batch: RecordBatch) -> Result<()> {
+        let index = self.find(PartitionKey::new());
+        let lane = self.lane(index).await?;
+        lane.push(batch).await?;
+        let pending = lane.pending_bytes();
+        self.held.resize(pending);
+        if self.held.is_over_limit() {
+            self.lane(index).await?.flush().await?;
+            self.held.resize(0);
         }
         Ok(())
     }
@@ -131,7 +144,8 @@ impl Partitions {
                 self.close(index, self.partitions.len() > 1).await?;
             }
         }
-        self.spill = None;
+        self.spill = Spill::default();
+        self.held.resize(0);
         self.join_closing(0).await
     }
 
@@ -198,8 +212,9 @@ impl Partitions {
     /// Hands a partition's rows, the spilled ones first, to its lane.
     async fn send_to_lane(&mut self, index: usize) -> Result<()> {
         let mut spilled = VecDeque::from(std::mem::take(&mut self.partitions[index].spilled));
-        while let Some(spill) = self.spill.as_ref().filter(|_| !spilled.is_empty()) {
-            for batch in spill.read(&mut spilled, self.destination.group_bytes).await? {
+        while !spilled.is_empty() {
+            let (context, bytes) = (self.destination.store.context(), self.destination.group_bytes);
+            for batch in segments::read(context, &mut spilled, bytes).await? {
                 self.lane(index).await?.push(batch).await?;
             }
         }
@@ -216,7 +231,7 @@ impl Partitions {
         (partition.rows, partition.bytes) = (0, 0);
         let slices = std::mem::take(&mut partition.pieces).into_iter().map(|piece| {
             let slice = piece.run.batch.slice(piece.start as usize, piece.rows as usize);
-            self.held -= Arc::into_inner(piece.run).map_or(0, |run| run.bytes);
+            self.held.shrink(Arc::into_inner(piece.run).map_or(0, |run| run.bytes));
             slice
         });
         slices.collect()
@@ -232,7 +247,7 @@ impl Partitions {
         let mut waiting: Vec<_> =
             (0..self.partitions.len()).filter(|&index| self.partitions[index].rows > 0).collect();
         waiting.sort_by_key(|&index| std::cmp::Reverse(self.partitions[index].bytes));
-        let worth_a_row_group = self.max_held / (4 * MAX_OPEN_FILES);
+        let worth_a_row_group = self.held.limit() / (4 * MAX_OPEN_FILES);
         let mut small = Vec::new();
         for index in waiting {
             let partition = &self.partitions[index];
@@ -246,22 +261,15 @@ impl Partitions {
         }
         self.spill_rows(&small).await?;
         // Row groups on their way still point into the runs.
-        drop(self.destination.gate.enter(usize::MAX).await?);
-        if self.spill.as_ref().is_some_and(|spill| spill.size() > MAX_SPILL_BYTES) {
+        self.destination.gate.empty().await?;
+        if self.spill.size() > MAX_SPILL_BYTES {
             self.complete().await?;
         }
         Ok(())
     }
 
     async fn spill_rows(&mut self, partitions: &[usize]) -> Result<()> {
-        if partitions.is_empty() {
-            return Ok(());
-        }
         let context = self.destination.store.context().clone();
-        let spill = match &self.spill {
-            Some(spill) => spill.clone(),
-            None => self.spill.insert(Spill::new(&context).await?).clone(),
-        };
         let mut writing = VecDeque::new();
         let mut shares = partitions.chunks(16);
         loop {
@@ -269,7 +277,7 @@ impl Partitions {
                 (writing.len() <= context.threads()).then(|| shares.next()).flatten()
             {
                 let rows = share.iter().map(|&index| self.take_rows(index)).collect();
-                writing.push_back((share, spill.write(rows)));
+                writing.push_back((share, segments::write(&context, &self.spill, rows)));
             }
             let Some((share, written)) = writing.pop_front() else { return Ok(()) };
             for (&index, segment) in share.iter().zip(written.await?) {

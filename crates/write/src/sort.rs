@@ -8,10 +8,10 @@ use arrow::compute::interleave_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
 use deltaic_format::writer::batch_weight;
 use deltaic_protocol::Result;
-use deltaic_storage::{BatchStream, Context};
+use deltaic_storage::{BatchStream, Context, Memory, Reservation, Spill, Spilled};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::spill::{Segment, Spill};
+use crate::segments;
 
 /// A merge holds one segment of each run, so memory suffices for about this many runs.
 const SEGMENTS_IN_MEMORY: usize = 1024;
@@ -28,23 +28,21 @@ type Entry = (u64, u32, u32);
 /// An external merge sort: what does not fit in memory goes to a temporary file in sorted runs.
 pub struct Sorter {
     context: Context,
-    memory: usize,
     /// Each with its keys as a last column.
     batches: Vec<RecordBatch>,
-    bytes: usize,
-    spill: Option<Spill>,
-    runs: Vec<VecDeque<Segment>>,
+    held: Reservation,
+    spill: Spill,
+    runs: Vec<VecDeque<Spilled>>,
 }
 
 impl Sorter {
-    /// A sorter that holds about `memory` bytes.
-    pub fn new(context: &Context, memory: usize) -> Self {
+    /// A sorter that keeps to `memory`.
+    pub fn new(context: &Context, memory: &Memory) -> Self {
         Self {
             context: context.clone(),
-            memory,
             batches: Vec::new(),
-            bytes: 0,
-            spill: None,
+            held: memory.reserve(0),
+            spill: Spill::default(),
             runs: Vec::new(),
         }
     }
@@ -56,9 +54,9 @@ impl Sorter {
         let fields: Vec<_> = schema.fields().iter().cloned().chain([key]).collect();
         columns.push(Arc::new(UInt64Array::from(keys)));
         let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?;
-        self.bytes += batch_weight(&batch) + rows * size_of::<Entry>();
+        self.held.grow(batch_weight(&batch) + rows * size_of::<Entry>());
         self.batches.push(batch);
-        if self.bytes > self.memory {
+        if self.held.is_over_limit() {
             self.spill_run().await?;
         }
         Ok(())
@@ -66,17 +64,18 @@ impl Sorter {
 
     /// All rows in the order of their keys.
     pub async fn finish(mut self) -> Result<BatchStream> {
-        let sorted = match self.spill.clone() {
-            None => sorted(&self.context, self.batches, OUTPUT_BYTES).await?,
-            Some(spill) => {
-                self.spill_run().await?;
-                let runs =
-                    self.runs.into_iter().map(|segments| Run { segments, head: None }).collect();
-                let merge = Merge { context: self.context, spill, runs };
-                stream::try_unfold(merge, Merge::step).try_flatten().boxed()
-            }
+        let sorted = if self.runs.is_empty() {
+            sorted(&self.context, self.batches, OUTPUT_BYTES).await?
+        } else {
+            self.spill_run().await?;
+            let runs = self.runs.into_iter().map(|segments| Run { segments, head: None }).collect();
+            let merge = Merge { context: self.context, runs };
+            stream::try_unfold(merge, Merge::step).try_flatten().boxed()
         };
-        let without_key = |mut batch: RecordBatch| {
+        let held = self.held;
+        let without_key = move |mut batch: RecordBatch| {
+            // The rows stay in memory for as long as this stream.
+            let _ = &held;
             batch.remove_column(batch.num_columns() - 1);
             batch
         };
@@ -84,19 +83,15 @@ impl Sorter {
     }
 
     async fn spill_run(&mut self) -> Result<()> {
-        let spill = match &self.spill {
-            Some(spill) => spill,
-            None => self.spill.insert(Spill::new(&self.context).await?),
-        };
-        self.bytes = 0;
         let columns = self.batches.first().map_or(0, RecordBatch::num_columns);
         let least_bytes = MIN_SEGMENT_BYTES.max(columns * MIN_SEGMENT_BYTES_PER_COLUMN);
-        let segment_bytes = (self.memory / SEGMENTS_IN_MEMORY).max(least_bytes);
+        let segment_bytes = (self.held.limit() / SEGMENTS_IN_MEMORY).max(least_bytes);
         let rows = sorted(&self.context, std::mem::take(&mut self.batches), segment_bytes).await?;
         let written = rows
-            .map_ok(|batch| spill.write(vec![vec![batch]]))
+            .map_ok(|batch| segments::write(&self.context, &self.spill, vec![vec![batch]]))
             .try_buffered(self.context.threads());
         self.runs.push(written.boxed().try_concat().await?.into());
+        self.held.resize(0);
         Ok(())
     }
 }
@@ -134,14 +129,13 @@ fn sorted_entries(batches: &[RecordBatch]) -> Vec<Entry> {
 }
 
 struct Run {
-    segments: VecDeque<Segment>,
+    segments: VecDeque<Spilled>,
     /// The run's next rows, never none.
     head: Option<RecordBatch>,
 }
 
 struct Merge {
     context: Context,
-    spill: Spill,
     runs: Vec<Run>,
 }
 
@@ -150,7 +144,7 @@ impl Merge {
     async fn step(mut self) -> Result<Option<(BatchStream, Self)>> {
         for run in self.runs.iter_mut().filter(|run| run.head.is_none() && !run.segments.is_empty())
         {
-            run.head = self.spill.read(&mut run.segments, 0).await?.pop();
+            run.head = segments::read(&self.context, &mut run.segments, 0).await?.pop();
         }
         let last_keys = self.runs.iter().filter_map(|run| keys(run.head.as_ref()?).last().copied());
         let Some(bound) = last_keys.min() else { return Ok(None) };

@@ -1,6 +1,6 @@
 //! What a write leaves for its commit.
 
-use deltaic_protocol::{Action, Add, Cdc, Result, TableConfig, err, field_keys};
+use deltaic_protocol::{Actions, Add, Cdc, Result, TableConfig, err, field_keys};
 use deltaic_storage::TableStore;
 use serde::{Deserialize, Serialize};
 
@@ -31,10 +31,10 @@ impl Written {
         self.identity.merge(other.identity);
     }
 
-    /// The actions to commit. If identity values were generated, the first is `config`'s metadata
+    /// The actions to commit. If identity values were generated, the header is `config`'s metadata
     /// with the new high-water marks, and replaces any other metadata action of the commit.
-    pub fn into_actions(self, config: &TableConfig) -> Result<Vec<Action>> {
-        let mut actions = Vec::with_capacity(self.adds.len() + self.cdcs.len() + 1);
+    pub fn into_actions(self, config: &TableConfig) -> Result<Actions> {
+        let mut actions = Actions::default();
         if !self.identity.is_empty() {
             let mut schema = config.schema().clone();
             for (name, mark) in self.identity.iter() {
@@ -45,10 +45,10 @@ impl Written {
             }
             let mut metadata = config.metadata().clone();
             metadata.schema_string = schema.to_schema_string();
-            actions.push(Action::Metadata(metadata));
+            actions.push(metadata);
         }
-        actions.extend(self.adds.into_iter().map(Action::Add));
-        actions.extend(self.cdcs.into_iter().map(Action::Cdc));
+        actions.extend(self.adds);
+        actions.extend(self.cdcs);
         Ok(actions)
     }
 }

@@ -22,7 +22,7 @@ use arrow::datatypes::SchemaRef;
 use deltaic_mutate::{Block, BlockWriter, Reach};
 use deltaic_protocol::{DataType, Field, Result, Schema, TableConfig};
 use deltaic_records::{JsonBlock, Reshape, Source};
-use deltaic_storage::TableStore;
+use deltaic_storage::{Share, TableStore};
 use futures::TryStreamExt;
 
 use self::doubts::Doubt;
@@ -35,9 +35,6 @@ use crate::columns::{self, is_hidden};
 use crate::header::Header;
 use crate::spec::Changelog;
 use crate::types::undeclared::Spelling;
-
-/// The part of the memory budget in which changes wait.
-const WAITING_SHARE: usize = 8;
 
 /// All the changes of an input.
 pub(crate) struct Changes {
@@ -125,7 +122,7 @@ impl Reading<'_> {
         };
         let mut doubts: Vec<_> = schema.fields.iter().filter(is_new).map(doubt).collect();
         let mut flattener = self.flattener(pass, &schema);
-        let waiting = (context.memory_budget() / WAITING_SHARE) as u64;
+        let waiting = context.memory().share(Share::Source);
         let mut writer = BlockWriter::new(self.store, Reach::Process, waiting);
         let (mut blocks, mut layout) = (Vec::new(), flatten::hidden_columns());
 

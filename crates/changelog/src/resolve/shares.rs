@@ -14,8 +14,6 @@ use crate::key::{self, Distinct};
 use crate::layout::Layout;
 use crate::read::Changes;
 
-/// The part of the memory budget for one share, which is held about three times over.
-const BUDGET_SHARE: usize = 6;
 /// Arrow counts the bytes of an array in 32 bits.
 const MAX_SHARE_BYTES: usize = 1 << 30;
 /// What resolving takes for each change, beside its values.
@@ -64,7 +62,8 @@ pub(super) struct Shares {
 impl Shares {
     pub async fn of(store: &TableStore, layout: &Layout, changes: &Changes) -> Result<Self> {
         let context = store.context();
-        let limit = (context.memory_budget() / BUDGET_SHARE).clamp(1 << 16, MAX_SHARE_BYTES) as u64;
+        let memory = context.memory().share(deltaic_storage::Share::Changes);
+        let limit = memory.available().clamp(1 << 16, MAX_SHARE_BYTES) as u64;
         let has_partial = layout.effects.iter().any(|effect| !effect.is_whole);
         let cells = if has_partial { 8 * layout.columns.len() as u64 } else { 0 };
         let size = |block: &Block| block.bytes + block.rows as u64 * (BYTES_PER_CHANGE + cells);
@@ -75,7 +74,7 @@ impl Shares {
             blocks[0].clone_from(&changes.blocks);
         } else {
             next.linked = Arc::new(linked_keys(store, changes).await?);
-            let mut writer = BlockWriter::new(store, Reach::Process, limit / 2);
+            let mut writer = BlockWriter::new(store, Reach::Process, memory.split(2));
             for block in &changes.blocks {
                 let (batch, share) = (block.read(store).await?, next.clone());
                 let pieces = context.cpu(move || share.cut(&batch)).await??;

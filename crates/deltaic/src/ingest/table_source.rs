@@ -137,11 +137,9 @@ async fn next_versions(
     let (mut bytes, mut has_rows, mut last) = (0, false, first);
     let mut commits = newest.inner().commits(first..=end);
     while let Some(commit) = commits.try_next().await? {
-        let is_removal =
-            |action: &Action| matches!(action, Action::Remove(file) if file.data_change);
-        let removes = commit.actions.iter().any(is_removal);
+        let removes = commit.actions.counts().removing_rows > 0;
         let changes_columns =
-            commit.actions.iter().any(|action| matches!(action, Action::Metadata(_)));
+            commit.actions.header.iter().any(|action| matches!(action, Action::Metadata(_)));
         let is_refused = removes && !run.applies_changes();
         if commit.version > first
             && (is_refused || changes_columns || bytes >= run.max_bytes() as u64)
@@ -157,8 +155,8 @@ async fn next_versions(
                 remedy!(start(..))
             );
         }
-        for action in &commit.actions {
-            let size = match action {
+        for action in commit.actions.without_removes() {
+            let size = match &*action {
                 Action::Add(file) if file.data_change => file.size,
                 Action::Cdc(file) => file.size,
                 _ => continue,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use deltaic_protocol::{Add, ColumnPath, LogPath, PartitionValues, Remove, TableConfig};
+use deltaic_protocol::{Add, ColumnPath, FileId, PartitionValues, Remove, TableConfig};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use serde::Serialize;
@@ -104,7 +104,8 @@ impl Snapshot {
         let mut tombstones = snapshot.tombstones();
         while let Some(batch) = tombstones.try_next().await? {
             for Remove { path, deletion_timestamp, size, .. } in batch {
-                let newest = removed.entry(path).or_insert((i64::MIN, 0));
+                let newest =
+                    removed.entry(FileId::new(path.as_uri(), None)).or_insert((i64::MIN, 0));
                 *newest = (deletion_timestamp.unwrap_or(0), size.unwrap_or(0)).max(*newest);
             }
         }
@@ -114,7 +115,7 @@ impl Snapshot {
             for add in batch {
                 // A new deletion vector removes a file and adds it again.
                 if !removed.is_empty() {
-                    removed.remove(&add.path);
+                    removed.remove(&FileId::new(add.path.as_uri(), None));
                 }
                 tally.count(add);
             }
@@ -255,18 +256,29 @@ fn clustering_columns(snapshot: &deltaic_log::Snapshot) -> Result<Vec<String>> {
 /// store is asked whether the file that expired last is still there.
 async fn vacuum_advice(
     snapshot: &deltaic_log::Snapshot,
-    removed: &HashMap<LogPath, (i64, u64)>,
+    removed: &HashMap<FileId, (i64, u64)>,
 ) -> Option<String> {
     let store = snapshot.store();
     let retention = snapshot.config().properties().deleted_file_retention().ok()?;
     let expired_ms =
         store.context().now_ms().saturating_sub(retention.as_millis().try_into().ok()?);
-    let expired =
-        || removed.iter().filter(|(path, (ms, _))| *ms < expired_ms && !path.is_absolute());
-    let (newest, _) = expired().max_by_key(|(path, (ms, _))| (*ms, *path))?;
-    store.head(&store.key_of(newest).ok()??).await.ok()??;
+    if removed.values().all(|(removed_ms, _)| *removed_ms >= expired_ms) {
+        return None;
+    }
+    let (mut expired, mut newest) = (HashSet::new(), None);
+    let mut tombstones = snapshot.tombstones();
+    while let Some(batch) = tombstones.try_next().await.ok()? {
+        for Remove { path, .. } in batch.into_iter().filter(|gone| !gone.path.is_absolute()) {
+            let id = FileId::new(path.as_uri(), None);
+            if let Some((removed_ms, _)) = removed.get(&id).filter(|(ms, _)| *ms < expired_ms) {
+                expired.insert(id);
+                newest = newest.max(Some((*removed_ms, path)));
+            }
+        }
+    }
+    store.head(&store.key_of(&newest?.1).ok()??).await.ok()??;
     Some(format!(
         "vacuum would delete up to {} removed files that are past retention",
-        expired().count()
+        expired.len()
     ))
 }

@@ -212,7 +212,7 @@ impl Scan {
         options.changes = matches!(self.source, Source::Changes(..));
         let skipped = Arc::<AtomicU64>::default();
         let files = match tasks {
-            Some(tasks) => stream::iter(tasks).map(Ok).boxed(),
+            Some(tasks) => stream::iter(tasks.into_iter().flatten()).map(Ok).boxed(),
             None => {
                 let adds = match options.condition_on(snapshot.config()) {
                     Some(condition) => snapshot.files_counting(Some(&condition), skipped.clone()),

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use deltaic_commit::TableLog;
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Action, ErrorKind, TableConfig, bail};
-use deltaic_scan::{FileTask, change_tasks, check_changes_readable, check_removed_readable};
+use deltaic_protocol::{Action, Actions, ErrorKind, TableConfig, bail};
+use deltaic_scan::{
+    ChangeTasks, FileTask, change_tasks, check_changes_readable, check_removed_readable,
+};
 use futures::TryStreamExt;
 
 use super::range::VersionRange;
@@ -17,7 +19,7 @@ use crate::{Result, Version};
 pub(super) async fn list(
     log: &TableLog,
     versions: VersionRange,
-) -> Result<(Snapshot, Vec<FileTask>)> {
+) -> Result<(Snapshot, Vec<ChangeTasks>)> {
     let (first, last) = versions.inclusive()?;
     let (end, start) = futures::join!(log.latest(), log.at(first));
     let mut end = end?;
@@ -38,7 +40,7 @@ pub(super) async fn list(
     let mut tasks = Vec::new();
     let mut commits = end.commits(first..=end.version());
     while let Some(commit) = commits.try_next().await? {
-        if let Some(changed) = changed_config(&config, &commit.actions)? {
+        if let Some(changed) = changed_config(&config, &commit.actions.header)? {
             config = Arc::new(changed);
             check_changes_readable(commit.version, &config, end.config())?;
             if commit.version == first && deletes_by_removal(&commit.actions) {
@@ -49,7 +51,7 @@ pub(super) async fn list(
                 }
             }
         }
-        tasks.extend(change_tasks(commit.version, commit.timestamp_ms, &commit.actions, &config)?);
+        tasks.push(change_tasks(commit.version, commit.timestamp_ms, commit.actions, &config)?);
     }
     Ok((end, tasks))
 }
@@ -58,25 +60,25 @@ pub(super) async fn list(
 pub(super) async fn list_appends(
     log: &TableLog,
     versions: RangeInclusive<Version>,
-) -> Result<(Snapshot, Vec<FileTask>)> {
+) -> Result<(Snapshot, Vec<ChangeTasks>)> {
     let last = match log.known().filter(|known| known.version() == *versions.end()) {
         Some(known) => known,
         None => log.at(*versions.end()).await?,
     };
     let (mut tasks, mut commits) = (Vec::new(), last.commits(versions));
     while let Some(commit) = commits.try_next().await? {
-        tasks.extend(commit.actions.iter().filter_map(|action| match action {
-            Action::Add(add) if add.data_change => Some(FileTask::from(add)),
+        let added = commit.actions.into_iter().filter_map(|action| match action {
+            Action::Add(add) if add.data_change => Some(FileTask::from(&add)),
             _ => None,
-        }));
+        });
+        tasks.push(Box::new(added) as ChangeTasks);
     }
     Ok((last, tasks))
 }
 
 /// Whether the commit's deleted rows are read from the files that it removed.
-fn deletes_by_removal(actions: &[Action]) -> bool {
-    actions.iter().any(|action| matches!(action, Action::Remove(remove) if remove.data_change))
-        && !actions.iter().any(|action| matches!(action, Action::Cdc(_)))
+fn deletes_by_removal(actions: &Actions) -> bool {
+    actions.counts().removing_rows > 0 && actions.counts().change_files == 0
 }
 
 fn changed_config(before: &TableConfig, actions: &[Action]) -> Result<Option<TableConfig>> {

@@ -1,6 +1,7 @@
 //! The library, used as a program would use it.
 #![allow(clippy::disallowed_methods, reason = "files and servers keep the true time")]
 
+mod budget;
 mod changelog;
 mod commits;
 mod common;
@@ -15,6 +16,7 @@ mod maintain;
 mod mutate;
 mod optimize;
 mod reset;
+mod round_trips;
 mod rows;
 mod scan;
 #[cfg(feature = "sharing")]

@@ -1,5 +1,6 @@
-//! The processes of a simulation: writers, a two-phase writer, a resetter, maintainers and readers.
+//! The processes of a simulation: writers, a two-phase writer, a stream, a resetter, maintainers and readers.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use deltaic::{ErrorKind, Result};
@@ -7,8 +8,9 @@ use futures::future::{join, join_all, join5};
 use tokio::time::sleep;
 
 use super::connection::Connection;
-use super::history::{Change, Told};
+use super::history::{Change, Rows, Told};
 use super::operations::{Client, Order};
+use super::stream::{self, Heard};
 use super::world::World;
 
 const MOST_REPLAYS: usize = 500;
@@ -97,7 +99,8 @@ pub async fn run(world: &World) {
     let maintainers = (0..1 + world.below(2)).map(|maintainer| maintain(world, maintainer));
     let readers = (0..1 + world.below(2)).map(|_| read(world));
     let (writers, maintainers) = (join_all(writers), join_all(maintainers));
-    join5(writers, maintainers, join_all(readers), prepare_and_commit(world), reset(world)).await;
+    let others = join(prepare_and_commit(world), ingest(world));
+    join5(writers, maintainers, join_all(readers), others, reset(world)).await;
 }
 
 async fn write(world: &World, writer_id: String) {
@@ -147,6 +150,36 @@ async fn prepare_and_commit(world: &World) {
     }
     let commit = async |client: &Client| client.commit_prepared("sink", &stored).await;
     Process::new(world).deliver(&order, false, commit).await;
+}
+
+/// In some round, runs an ingest again until it has landed all its batches.
+async fn ingest(world: &World) {
+    if world.below(3) > 0 {
+        return;
+    }
+    for _ in 0..=world.below(world.rounds) {
+        world.next_round().await;
+    }
+    let batches: Vec<_> = (0..4).map(|_| world.random_rows()).collect();
+    let order = |(rows, position): (&Rows, i64)| {
+        world.order(Change::Append(rows.clone()), stream::name(position), None)
+    };
+    let orders: Vec<_> = batches.iter().zip(0..).map(order).collect();
+    let mut process = Process::new(world);
+    for _ in 0..MOST_REPLAYS {
+        let heard = Arc::<Mutex<Heard>>::default();
+        let ended =
+            process.run(async |client| stream::ingest(&client.table, &batches, &heard).await).await;
+        let Heard { positions, versions } = &*heard.lock().unwrap();
+        for (position, version) in positions.iter().zip(versions) {
+            world.tell(&orders[*position as usize], Told::Committed(*version));
+        }
+        if let Some(Ok(())) = ended {
+            assert_eq!(positions.len(), versions.len(), "a batch was not reported");
+            return;
+        }
+    }
+    panic!("the stream never gets through");
 }
 
 /// Runs a reset again until it has finished, as the manual says to.

@@ -99,7 +99,7 @@ impl Disk {
 
 impl State {
     fn add_commit(&mut self, commit: Commit) {
-        let table_id = table_id_in(&commit.actions).unwrap_or_default().to_owned();
+        let table_id = table_id_in(&commit.actions.header).unwrap_or_default().to_owned();
         let table = self.tables.iter().position(|(id, _)| *id == table_id).unwrap_or_else(|| {
             self.tables.push((table_id, BTreeMap::new()));
             self.tables.len() - 1

@@ -6,6 +6,7 @@ use deltaic_log::Commit;
 use deltaic_protocol::{Action, DeletionVector, LogPath};
 
 use super::disk::{Place, Tables};
+use super::stream;
 
 /// The table: `(id, v)`, sorted.
 pub type Rows = Vec<(i64, i64)>;
@@ -98,15 +99,15 @@ impl History {
     /// Returns the newest version.
     pub fn check(&self, tables: &Tables) -> Model {
         let mut models: Vec<Vec<Model>> = Vec::new();
-        let mut landed: HashMap<&str, Vec<Place>> = HashMap::new();
+        let mut landed: HashMap<String, Vec<Place>> = HashMap::new();
         for (table, (_, commits)) in tables.iter().enumerate() {
             assert!(commits.keys().copied().eq(0..commits.len() as u64), "the versions have a gap");
             let (mut model, mut versions) = (Model::default(), Vec::new());
             for (&version, commit) in commits {
                 if let Some(name) = name_of(commit) {
-                    model.apply(&self.changes[name].0, &versions);
+                    model.apply(&self.changes[&name].0, &versions);
                     // A reset forgets the epochs, so a replay lands in the new table too.
-                    let places = landed.entry(name).or_default();
+                    let places = landed.entry(name.clone()).or_default();
                     assert!(places.iter().all(|place| place.0 != table), "{name} landed again");
                     places.push((table, version));
                 }
@@ -149,13 +150,13 @@ pub fn check_deletions(tables: &Tables, deletions: &[(String, Place)]) {
             if commit.info().and_then(|info| info.operation()) == Some("RESET") {
                 break;
             }
-            for action in &commit.actions {
-                if let Action::Remove(remove) = action {
+            for action in commit.actions.files() {
+                if let Action::Remove(remove) = &*action {
                     live.remove(&remove.key());
                 }
             }
-            for action in &commit.actions {
-                if let Action::Add(add) = action {
+            for action in commit.actions.files() {
+                if let Action::Add(add) = &*action {
                     live.insert(add.key(), paths(&add.path, add.deletion_vector.as_ref()));
                 }
             }
@@ -172,6 +173,13 @@ fn paths(file: &LogPath, vector: Option<&DeletionVector>) -> Vec<String> {
     [file].into_iter().chain(&vector).map(ToString::to_string).collect()
 }
 
-fn name_of(commit: &Commit) -> Option<&str> {
-    commit.info()?.get("userMetadata")?.as_str()
+/// A commit's note, or else its place in the stream.
+fn name_of(commit: &Commit) -> Option<String> {
+    let note = commit.info()?.get("userMetadata").and_then(|note| note.as_str());
+    note.map(str::to_owned).or_else(|| {
+        commit.actions.header.iter().find_map(|action| match action {
+            Action::Txn(txn) if txn.app_id == stream::WRITER_ID => Some(stream::name(txn.version)),
+            _ => None,
+        })
+    })
 }

@@ -1,8 +1,8 @@
 //! A deterministic simulation: the real library, several processes, a faulty store and a fake clock.
 //!
 //! Two or three writers append, overwrite, merge, delete, restore and update writer state; one
-//! prepares an epoch that another commits hours later; one resets the table; one or two maintainers
-//! alter, optimize, checkpoint, clean the log and vacuum; one or two readers read. Each does up to
+//! prepares an epoch that another commits hours later; one ingests a stream, whose commits overlap;
+//! one resets the table; one or two maintainers alter, optimize, checkpoint, clean the log and vacuum; one or two readers read. Each does up to
 //! four operations, at the same moments as the others, and those moments fall just where the files
 //! of earlier ones expire. The store fails before or after the effect, loses replies, lies about
 //! conditional puts, stops answering after a commit, and lands requests after their time-out.
@@ -26,6 +26,7 @@ mod connection;
 mod disk;
 mod history;
 mod operations;
+mod stream;
 mod world;
 
 use std::ops::Range;

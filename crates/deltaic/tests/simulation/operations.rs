@@ -43,7 +43,7 @@ macro_rules! with_order {
     }};
 }
 
-fn records(rows: &Rows) -> impl Iterator<Item = Value> {
+pub fn records(rows: &Rows) -> impl Iterator<Item = Value> {
     rows.iter().map(|(id, v)| json!({"id": id, "v": v, "p": id % 2}))
 }
 
@@ -155,6 +155,6 @@ impl Operation for Count<'_> {
         let values = BinaryArray::from_iter_values([[count + 1]]);
         let update = Update { keys, values, header: Value::Null, forget_before_ms: None };
         let (txn, _) = state.update(update, files).await?;
-        Ok(Transaction { actions: vec![txn.into()], ..Transaction::new("COUNT") })
+        Ok(Transaction { actions: [txn].into_iter().collect(), ..Transaction::new("COUNT") })
     }
 }

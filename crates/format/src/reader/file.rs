@@ -123,7 +123,8 @@ impl ParquetFile {
         &self.0.context
     }
 
-    pub(super) fn size(&self) -> u64 {
+    /// The file's length.
+    pub fn size(&self) -> u64 {
         self.0.size
     }
 

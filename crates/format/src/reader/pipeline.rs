@@ -12,7 +12,7 @@ use std::task::{self, Poll, Waker};
 
 use arrow::array::RecordBatch;
 use deltaic_protocol::{Error, Result};
-use deltaic_storage::{BatchStream, Context};
+use deltaic_storage::{BatchStream, Context, Reservation, Share};
 use futures::future::BoxFuture;
 use futures::stream::{BoxStream, Fuse};
 use futures::{FutureExt, Stream, StreamExt};
@@ -31,6 +31,9 @@ const MIN_FETCH_AHEAD_LIMIT: usize = 4;
 
 /// A row group of fewer stored bytes decodes as soon as it is fetched.
 const SMALL_PIECE_BYTES: u64 = 1 << 20;
+
+/// About how many times its stored size a row group takes when it is decoded.
+const DECODED_TIMES: usize = 8;
 
 /// Decodes a batch each time it is advanced.
 pub(super) type Lane = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -109,6 +112,7 @@ pub fn decode_in_order(
 ) -> BatchStream {
     let (context, pieces) = (context.clone(), pieces.fuse());
     Pipeline {
+        fetched: context.memory().share(Share::Fetched).reserve(0),
         context,
         pieces,
         waiting: None,
@@ -125,6 +129,8 @@ struct Pipeline {
     /// The next piece, for which there is no room yet.
     waiting: Option<Piece>,
     window: VecDeque<(u64, Slot)>,
+    /// The stored bytes of the window.
+    fetched: Reservation,
     /// How many large pieces may be fetched, or being fetched, before they decode.
     fetch_ahead: usize,
     /// Whether the first piece could have been fetched ahead, and no wait for it was counted yet.
@@ -134,9 +140,17 @@ struct Pipeline {
 enum Slot {
     Fetching(BoxFuture<'static, Result<Decoding>>),
     Fetched(Decoding),
-    /// With the number of threads that the lanes can keep busy.
-    Decoding(Vec<RunningLane>, Join, usize),
+    Decoding(Running),
     Failed(Error),
+}
+
+struct Running {
+    lanes: Vec<RunningLane>,
+    join: Join,
+    /// How many threads the lanes can keep busy.
+    width: usize,
+    /// What the lanes may decode ahead.
+    _ahead: Reservation,
 }
 
 impl Pipeline {
@@ -157,26 +171,26 @@ impl Pipeline {
                 self.waiting = Some(piece);
                 return;
             }
+            self.fetched.grow(piece.bytes as usize);
             self.window.push_back((piece.bytes, Slot::Fetching(piece.fetch)));
         }
     }
 
-    /// A quarter of the memory budget is for fetched bytes, and a quarter for decoded ones.
     fn has_room_for(&self, bytes: u64) -> bool {
-        let held = self.window.iter().fold(bytes, |sum, (bytes, _)| sum.saturating_add(*bytes));
+        let held = bytes.saturating_add(self.fetched.bytes() as u64);
         let pieces = self.window.len();
         let decoding =
             self.window.iter().filter(|(_, slot)| matches!(slot, Slot::Decoding(..))).count();
         let is_useful = (pieces - decoding < self.fetch_ahead
             && decoding <= self.context.threads())
             || (pieces < PREFETCH_PIECES && held <= PREFETCH_BYTES);
-        pieces == 0 || (is_useful && held <= self.context.memory_budget() as u64 / 4)
+        pieces == 0 || (is_useful && held <= self.fetched.limit() as u64)
     }
 
     /// Polls the fetches and starts to decode what there are threads for. Says whether any started.
     fn advance(&mut self, cx: &mut task::Context<'_>) -> bool {
         let threads = self.context.threads();
-        let share = self.context.memory_budget() / 4 / self.window.len().max(threads + 1);
+        let holders = self.window.len().max(threads + 1);
         let (mut busy, mut has_started) = (0, false);
         for (bytes, slot) in &mut self.window {
             if let Slot::Fetching(fetch) = slot
@@ -189,13 +203,18 @@ impl Pipeline {
             {
                 let Decoding { lanes, join, width, .. } =
                     std::mem::replace(fetched, Decoding::empty());
-                let ahead = if width >= threads { share.min(SHORT_LOOKAHEAD_BYTES) } else { share };
+                let memory = self.context.memory().share(Share::Decoded).split(holders);
+                let wanted = if width >= threads { SHORT_LOOKAHEAD_BYTES } else { usize::MAX };
+                let ahead = memory.available().min(wanted);
                 let limit = ahead / lanes.len();
                 let start = |lane| RunningLane::start(&self.context, lane, limit);
-                *slot = Slot::Decoding(lanes.into_iter().map(start).collect(), join, width);
+                let lanes = lanes.into_iter().map(start).collect();
+                let _ahead =
+                    memory.reserve(ahead.min((*bytes as usize).saturating_mul(DECODED_TIMES)));
+                *slot = Slot::Decoding(Running { lanes, join, width, _ahead });
                 has_started = true;
             }
-            if let Slot::Decoding(lanes, _, width) = slot {
+            if let Slot::Decoding(Running { lanes, width, .. }) = slot {
                 busy += lanes.iter().filter(|lane| !lock(&lane.queue).closed).count().min(*width);
             }
         }
@@ -207,7 +226,7 @@ impl Pipeline {
         match &mut self.window[0].1 {
             Slot::Fetching(_) | Slot::Fetched(_) => Poll::Pending,
             Slot::Failed(error) => Poll::Ready(Some(Err(error.clone()))),
-            Slot::Decoding(lanes, join, _) => {
+            Slot::Decoding(Running { lanes, join, .. }) => {
                 for lane in lanes.iter_mut() {
                     task::ready!(lane.poll_ready(cx))?;
                 }
@@ -238,7 +257,8 @@ impl Stream for Pipeline {
             }
             match task::ready!(self.poll_first(cx)) {
                 None => {
-                    self.window.pop_front();
+                    let done = self.window.pop_front().map_or(0, |(bytes, _)| bytes);
+                    self.fetched.shrink(done as usize);
                     self.expects_no_wait = true;
                 }
                 Some(Ok(batch)) if batch.num_rows() == 0 => {}
@@ -247,6 +267,7 @@ impl Stream for Pipeline {
                     self.pieces = futures::stream::empty().boxed().fuse();
                     self.waiting = None;
                     self.window.clear();
+                    self.fetched.resize(0);
                     return Poll::Ready(Some(Err(error)));
                 }
             }

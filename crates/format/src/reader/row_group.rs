@@ -8,6 +8,7 @@ use arrow::array::{BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Schema};
 use deltaic_protocol::{Result, ResultExt};
+use deltaic_storage::Share;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -38,9 +39,6 @@ const CAUTIOUS_BATCH_ROWS: u64 = 64;
 
 /// A row group with fewer stored bytes is decoded by one thread.
 const SPLIT_BYTES: u64 = 1 << 20;
-
-/// The size of a window into a large row group, as a share of the memory budget.
-const WINDOWS_PER_BUDGET: u64 = 32;
 
 /// Every window fetches each column's dictionary again, and the page in which it ends. It is at
 /// least this many times their size.
@@ -99,7 +97,7 @@ impl ParquetFile {
             projection.leaves().all(|l| group.column(l).offset_index_offset().is_some());
         let overhead =
             saturating_sum(projection.leaves().map(|l| window_overhead(group.column(l))));
-        let wanted = self.context().memory_budget() as u64 / WINDOWS_PER_BUDGET;
+        let wanted = self.context().memory().share(Share::Window).bytes() as u64;
         let count = bytes / wanted.max(overhead.saturating_mul(WINDOW_OVERHEAD_FACTOR)).max(1);
         // With fewer, a window is too large a part of the row group to be fetched by page.
         let count = if is_indexed && count >= 3 { count } else { 1 };

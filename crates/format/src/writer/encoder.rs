@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use deltaic_protocol::{Codec, Result, ResultExt, TableConfig, bail, keys};
-use deltaic_storage::Context;
+use deltaic_storage::{Context, Memory, Share};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use parquet::arrow::ArrowSchemaConverter;
@@ -166,9 +166,13 @@ impl Encoder {
     }
 
     /// How much Arrow data makes a good row group, when `memory` must hold several.
-    pub fn row_group_bytes(&self, memory: usize) -> usize {
+    pub fn row_group_bytes(&self, memory: &Memory) -> usize {
+        self.best_row_group_bytes().min(memory.share(Share::RowGroup).bytes())
+    }
+
+    pub(super) fn best_row_group_bytes(&self) -> usize {
         let wanted = self.0.schema.num_columns() * BYTES_PER_LEAF;
-        wanted.clamp(MIN_ROW_GROUP_BYTES, MAX_ROW_GROUP_BYTES).min(memory / 8).max(1)
+        wanted.clamp(MIN_ROW_GROUP_BYTES, MAX_ROW_GROUP_BYTES)
     }
 
     /// Whether a file's row groups are as good as those that encoding its rows anew would give.
@@ -187,7 +191,7 @@ impl Encoder {
                 .flat_map(|group| group.columns())
                 .all(|chunk| self.0.options.accepts(chunk))
             && (mean(about.num_rows()) >= MIN_COPIED_ROWS
-                || mean(bytes) >= self.row_group_bytes(usize::MAX) / 3)
+                || mean(bytes) >= self.best_row_group_bytes() / 3)
     }
 
     /// Starts encoding `rows` on the context's threads at once; the future only collects the result.

@@ -58,6 +58,11 @@ impl Grouper {
         complete
     }
 
+    /// The size of the rows that are not in a complete group yet.
+    pub fn pending_bytes(&self) -> usize {
+        self.pending.bytes
+    }
+
     /// Ends the current group early. `None` if it is empty.
     pub fn flush(&mut self) -> Option<Rows> {
         (self.pending.count > 0).then(|| std::mem::take(&mut self.pending))

@@ -20,7 +20,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use deltaic_protocol::{Error, ErrorKind, Result};
-use deltaic_storage::Context;
+use deltaic_storage::{Context, Share};
 use futures::future::BoxFuture;
 use parquet::errors::ParquetError;
 
@@ -48,8 +48,8 @@ impl ParquetWriter {
     /// A writer of batches that have exactly the types of `schema`.
     pub fn new(context: &Context, schema: SchemaRef, options: &EncodeOptions) -> Result<Self> {
         let encoder = Encoder::new(schema, options)?;
-        let group_bytes = encoder.row_group_bytes(context.memory_budget());
-        let affordable = context.memory_budget() / 2 / group_bytes;
+        let group_bytes = encoder.row_group_bytes(context.memory());
+        let affordable = context.memory().share(Share::Encoding).available() / group_bytes;
         Ok(Self {
             context: context.clone(),
             grouper: Grouper::new(group_bytes, options.row_group_rows, None),
@@ -103,8 +103,7 @@ pub fn encode_file(
     options: &EncodeOptions,
 ) -> Result<Bytes> {
     let encoder = Encoder::new(schema, options)?;
-    let mut grouper =
-        Grouper::new(encoder.row_group_bytes(usize::MAX), options.row_group_rows, None);
+    let mut grouper = Grouper::new(encoder.best_row_group_bytes(), options.row_group_rows, None);
     let mut groups: Vec<Rows> = batches.iter().flat_map(|b| grouper.push(b.clone())).collect();
     groups.extend(grouper.flush());
     let mut assembler = Assembler::new(&encoder);

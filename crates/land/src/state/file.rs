@@ -27,12 +27,13 @@ pub(super) type EntryStream = BoxStream<'static, Result<Entries>>;
 pub(super) struct StateFile(ParquetFile);
 
 impl StateFile {
-    pub async fn open(store: &TableStore, number: i64) -> Result<Self> {
-        let stored = store.file_at(&file_key(number), None)?;
+    pub async fn open(store: &TableStore, number: i64, size: Option<u64>) -> Result<Self> {
+        let stored = store.file_at(&file_key(number), size)?;
         ParquetFile::open(stored, store.context()).await.map(Self)
     }
 
-    pub fn manifest(&self) -> Result<Manifest> {
+    /// What the file `number` says of the state.
+    pub fn manifest(&self, number: i64) -> Result<Manifest> {
         let file = &self.0;
         let footer = file.metadata().file_metadata().key_value_metadata().into_iter().flatten();
         let mut texts = footer.filter(|entry| entry.key == MANIFEST_KEY);
@@ -42,7 +43,9 @@ impl StateFile {
         if manifest["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
             bail!(Unsupported, "{file} is writer state of a later format; upgrade deltaic");
         }
-        serde_json::from_value(manifest).map_err(damaged)
+        let mut manifest: Manifest = serde_json::from_value(manifest).map_err(damaged)?;
+        manifest.name_own_part(number, file.size());
+        Ok(manifest)
     }
 
     /// The entries of the row groups for whose least and greatest key `is_wanted` holds.
@@ -72,7 +75,10 @@ pub(super) async fn write(
     let mut upload = store.upload(&file_key(number));
     let encoder = Encoder::new(manifest, forget_before_ms)?;
     match fill(store, &mut upload, inputs, encoder).await {
-        Ok(manifest) => upload.finish().await.map(|_| manifest),
+        Ok(mut manifest) => {
+            manifest.name_own_part(number, upload.finish().await?);
+            Ok(manifest)
+        }
         Err(error) => {
             upload.abort().await;
             Err(error)
@@ -139,6 +145,7 @@ impl Encoder {
         {
             let part = self.part.get_or_insert_with(|| Part {
                 number: None,
+                size: None,
                 entries: 0,
                 least_key: Binary(entries.keys().value(0).to_vec()),
                 greatest_key: Binary(Vec::new()),

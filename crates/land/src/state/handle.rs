@@ -64,9 +64,7 @@ impl State {
         if let Some(cached) = cached.filter(|cached| cached.number == number) {
             state.manifest = cached.manifest.clone();
         } else if let Some(number) = number {
-            let mut manifest = state.open_file(number).await?.manifest()?;
-            manifest.name_own_part(number);
-            state.manifest = Arc::new(manifest);
+            state.manifest = Arc::new(state.open_file(number, None).await?.manifest(number)?);
         }
         Ok(state)
     }
@@ -162,19 +160,18 @@ impl State {
 
         let number = state_name::file_number(store.context().random_u64());
         files.add_keys([file_key(number)]);
-        let mut manifest = file::write(store, number, inputs, forget_before_ms, manifest).await?;
-        manifest.name_own_part(number);
+        let manifest = file::write(store, number, inputs, forget_before_ms, manifest).await?;
         let txn = Txn::lasting(&self.app_id, number);
         Ok((txn, Self { number: Some(number), manifest: Arc::new(manifest), ..self.clone() }))
     }
 
     async fn open_part(&self, part: &Part) -> Result<StateFile> {
         let nameless = || err!(Corrupt, "the writer state `{}` has a nameless file", self.app_id);
-        self.open_file(part.number.ok_or_else(nameless)?).await
+        self.open_file(part.number.ok_or_else(nameless)?, part.size).await
     }
 
-    async fn open_file(&self, number: i64) -> Result<StateFile> {
-        match StateFile::open(&self.store, number).await {
+    async fn open_file(&self, number: i64, size: Option<u64>) -> Result<StateFile> {
+        match StateFile::open(&self.store, number, size).await {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(self.explain_loss(number).await)
             }

@@ -30,6 +30,9 @@ pub(super) struct Manifest {
 pub(super) struct Part {
     /// Left out for the file itself, which can so be copied to another name.
     pub number: Option<i64>,
+    /// The file's size, which saves a request. Left out for the file itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
     pub entries: u64,
     pub least_key: Binary,
     pub greatest_key: Binary,
@@ -48,10 +51,10 @@ impl Manifest {
         Self { format: FORMAT, header, greatest_forgotten: None, parts: Vec::new() }
     }
 
-    /// Gives the manifest's own file its number.
-    pub fn name_own_part(&mut self, number: i64) {
-        if let Some(own) = self.parts.last_mut() {
-            own.number.get_or_insert(number);
+    /// Gives the manifest's own file its number and size.
+    pub fn name_own_part(&mut self, number: i64, size: u64) {
+        if let Some(own) = self.parts.last_mut().filter(|last| last.number.is_none()) {
+            (own.number, own.size) = (Some(number), Some(size));
         }
     }
 

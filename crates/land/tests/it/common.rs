@@ -39,7 +39,7 @@ impl Fixture {
     pub async fn new(properties: &[(&str, &str)]) -> Self {
         let fixture = Self::empty();
         let mut transaction = fixture.creation(properties);
-        transaction.actions.extend([file("a", 1, 0).into(), file("b", 2, 10).into()]);
+        transaction.actions.extend([file("a", 1, 0), file("b", 2, 10)]);
         fixture.log().commit(None, transaction).await.unwrap();
         fixture
     }

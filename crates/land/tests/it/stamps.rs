@@ -17,7 +17,7 @@ async fn in_commit_timestamps_rise_after_a_lost_race_and_on_a_slow_clock() {
 
     let mut times = Vec::new();
     for version in 0..=2 {
-        let Action::CommitInfo(info) = &table.read(version).await.actions[0] else {
+        let Action::CommitInfo(info) = &table.read(version).await.actions.header[0] else {
             panic!("commitInfo is not first")
         };
         times.push(info.in_commit_timestamp().unwrap());

@@ -3,9 +3,11 @@
 //! `landing` is the one loop. The sources for a [`Data`] are `files`, which remembers each file in
 //! writer state, and `counted`, for what has no names: pipes, bytes and batches.
 
+mod committer;
 mod counted;
 mod files;
 mod landing;
+mod reader;
 mod report;
 mod run;
 mod source;

@@ -5,15 +5,12 @@ use std::time::Duration;
 
 use deltaic_land::TableLog;
 use deltaic_protocol::{Result, err, remedy};
-use deltaic_storage::Context;
+use deltaic_storage::{Context, Share};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
 use super::report::{IngestEvent, Listener};
 use crate::destination::Destination;
-
-/// A batch is held while the one before is written, and each grows as it is parsed.
-const SHARES_OF_MEMORY: usize = 4;
 
 /// Where a source begins if its writer has no position yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,7 +96,7 @@ impl Run {
 
     /// The most bytes in a delivery.
     pub fn max_bytes(&self) -> usize {
-        self.context().memory_budget() / SHARES_OF_MEMORY
+        self.context().memory().share(Share::Batch).bytes()
     }
 
     /// The longest that a record should wait for others.

@@ -10,12 +10,12 @@ use super::run::Run;
 /// Records that can be read again from a position, such as those of a queue.
 ///
 /// The ingest commits each delivery with its positions, in order, and may ask for the next before
-/// the last has landed. After a failure, a new source goes on from [`Run::position`].
+/// the last few have landed. After a failure, a new source goes on from [`Run::position`].
 #[async_trait]
 pub trait Source: Send {
     /// The next records, or `None` at the end. It should keep to the limits of `run`, wait for more
     /// only if that [follows](Run::follows), and deliver what it holds once that is
-    /// [stopped](Run::stopped). The future is dropped only when a commit has failed.
+    /// [stopped](Run::stopped). The future is dropped only when a batch has failed.
     async fn next(&mut self, run: &Run) -> Result<Option<Delivery>>;
 
     /// Another process has moved one of its positions, so its last deliveries did not land. Returns

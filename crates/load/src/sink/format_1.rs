@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use deltaic_expr::Expr;
 use deltaic_land::{Epoch, Follows, NewFiles, ReadSet, Staged, Transaction};
-use deltaic_protocol::{Action, Add, FileKey, TableConfig, Version};
+use deltaic_protocol::{Action, Actions, Add, FileKey, TableConfig, Version};
 use serde::Deserialize;
 
 use super::prepared::{PreparedEpoch, WrittenFor};
@@ -77,7 +77,7 @@ struct ChangeTransaction {
     operation: String,
     parameters: BTreeMap<String, String>,
     metrics: BTreeMap<String, u64>,
-    actions: Vec<Action>,
+    actions: Actions,
     reads: ChangeReads,
 }
 
@@ -125,7 +125,7 @@ impl From<Append> for PreparedEpoch {
         };
         let transaction = Transaction {
             note: settings.note,
-            actions: written.adds.into_iter().map(Action::Add).collect(),
+            actions: written.adds.into_iter().collect(),
             ..Transaction::new("WRITE")
         };
         let written_for =
@@ -153,8 +153,8 @@ impl From<Change> for PreparedEpoch {
 /// Format 1 does not list its new files. They are those that its actions bring.
 fn staged(base: Option<(String, Version)>, transaction: Transaction) -> Staged {
     let mut files = NewFiles::default();
-    for action in &transaction.actions {
-        match action {
+    for action in transaction.actions.files() {
+        match &*action {
             Action::Add(add) => files.add_data([add]),
             Action::Cdc(cdc) => files.add_changes([cdc]),
             _ => {}

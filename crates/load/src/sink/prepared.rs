@@ -57,9 +57,9 @@ impl PreparedEpoch {
         let WrittenFor { before, after, may_add_columns } = written_for.clone();
         let (rows, bytes) = (self.report.rows_written, self.report.bytes_written);
         let mut written = Written { rows, bytes, ..Written::default() };
-        for action in &self.change.transaction.actions {
+        for action in self.change.transaction.actions.clone() {
             if let Action::Add(add) = action {
-                written.adds.push(add.clone());
+                written.adds.push(add);
             }
         }
         let settings = Settings {

@@ -165,7 +165,7 @@ impl Draft {
     pub fn add(&mut self, written: Written) -> Result<()> {
         self.written.merge(written);
         let marks = Written { identity: self.written.identity.clone(), ..Written::default() };
-        if let Some(Action::Metadata(metadata)) = marks.into_actions(&self.config)?.pop() {
+        if let Some(Action::Metadata(metadata)) = marks.into_actions(&self.config)?.header.pop() {
             self.config = Arc::new(TableConfig::new(self.config.protocol().clone(), metadata)?);
         }
         Ok(())

@@ -30,7 +30,7 @@ pub(super) async fn write_matching(
     let with_feed = deltaic_mutate::removal_writes_change_data(config, predicate);
     let options = WriteOptions {
         origin: Origin::Table,
-        memory: with_feed.then(|| context.memory_budget() / 2),
+        memory: with_feed.then(|| context.memory().split(2)),
         ..options
     };
     let mut rows = Writer::new(store.clone(), config.clone(), options.clone())?;

@@ -9,7 +9,7 @@ use deltaic_land::{Landing, NewFiles, Operation, Overtaken, Rebase, TableLog, Tr
 use deltaic_log::Snapshot;
 use deltaic_maintain::optimize::auto_compact;
 use deltaic_mutate::{ZoneCheck, check_time_zone};
-use deltaic_protocol::{Action, Error, Result, TableConfig, bail, err, remedy};
+use deltaic_protocol::{Error, Result, TableConfig, bail, err, remedy};
 use deltaic_records::{Data, Source};
 
 use super::draft::Draft;
@@ -159,13 +159,12 @@ impl Fitted {
     fn report(&self, draft: &Draft) -> WriteReport {
         let schema = self.after.schema();
         let new_columns = self.before.as_ref().map(|before| before.schema().new_columns(schema));
-        let removes = self.removal.actions.iter().filter(|a| matches!(a, Action::Remove(_)));
         WriteReport {
             rows_written: draft.written.rows,
             rows_deleted: self.removal.rows,
             rows_rejected: draft.rejected,
             files_added: draft.written.adds.len() as u64,
-            files_removed: removes.count() as u64,
+            files_removed: self.removal.actions.counts().removed,
             bytes_written: draft.written.bytes,
             new_columns: new_columns.iter().flatten().map(ToString::to_string).collect(),
             ..WriteReport::default()
@@ -181,8 +180,8 @@ impl Fitted {
             ..Transaction::new("WRITE")
         };
         transaction.set_config(self.before.as_deref(), &self.after);
-        transaction.actions.extend(draft.written.adds.iter().cloned().map(Action::Add));
-        transaction.actions.extend(draft.written.cdcs.iter().cloned().map(Action::Cdc));
+        transaction.actions.extend(draft.written.adds.iter().cloned());
+        transaction.actions.extend(draft.written.cdcs.iter().cloned());
         transaction
     }
 

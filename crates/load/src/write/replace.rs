@@ -7,7 +7,7 @@ use deltaic_expr::Expr;
 use deltaic_land::{NewFiles, Operation, ReadSet, Transaction};
 use deltaic_log::Snapshot;
 use deltaic_mutate::{Mutation, Source, Statement};
-use deltaic_protocol::{Action, Add, ColumnPath, Result, Scalar, TableConfig};
+use deltaic_protocol::{Actions, Add, ColumnPath, Result, Scalar, TableConfig};
 use futures::TryStreamExt;
 
 use super::draft::Draft;
@@ -19,7 +19,7 @@ type Partition = Vec<Option<String>>;
 #[derive(Default)]
 pub(super) struct Removal {
     /// Removed files, their rewritten or marked remainders, and change files.
-    pub actions: Vec<Action>,
+    pub actions: Actions,
     pub reads: ReadSet,
     /// As far as the statistics tell.
     pub rows: u64,
@@ -100,7 +100,7 @@ impl Removal {
             };
             if is_chosen {
                 self.rows += file.live_records().unwrap_or(0);
-                self.actions.push(file.to_remove(now_ms, true).into());
+                self.actions.push(file.to_remove(now_ms, true));
             }
         }
         Ok(())

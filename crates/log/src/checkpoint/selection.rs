@@ -7,18 +7,18 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_not_null};
 use arrow::datatypes::DataType;
-use deltaic_protocol::{Result, TableConfig, bail};
+use deltaic_protocol::{FileId, Result, TableConfig, bail};
 use foldhash::HashSet;
 
 use crate::checksum::Totals;
-use crate::index::columns::{self, Key, Rows, STATS_PARSED};
+use crate::index::columns::{self, Rows, STATS_PARSED};
 use crate::index::{Live, Request};
 
 /// Which of a checkpoint's file actions are wanted.
 pub(crate) struct Selection {
     pub request: Request,
     /// The files that later commits name.
-    pub replaced: HashSet<Key>,
+    pub replaced: HashSet<FileId>,
     pub config: Arc<TableConfig>,
 }
 
@@ -62,7 +62,7 @@ impl Selection {
         }
     }
 
-    fn still_current(&self, keys: &[Key]) -> BooleanBuffer {
+    fn still_current(&self, keys: &[FileId]) -> BooleanBuffer {
         BooleanBuffer::collect_bool(keys.len(), |row| !self.replaced.contains(&keys[row]))
     }
 

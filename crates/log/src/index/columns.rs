@@ -9,18 +9,14 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
-use deltaic_protocol::{Add, DeletionVector, LogPath, Remove, Result, err};
+use deltaic_protocol::{Add, DeletionVector, FileId, LogPath, Remove, Result, err};
 use deltaic_stats::{FileColumns, Pruner};
-use twox_hash::XxHash3_64;
 
 use crate::checksum::Totals;
 
 /// The column in which a commit's adds keep their unknown fields, as JSON.
 pub(crate) const EXTRA: &str = "extra";
 pub(crate) const STATS_PARSED: &str = "stats_parsed";
-
-/// A hash of a file's path and deletion vector, wide enough to stand for them.
-pub(crate) type Key = u128;
 
 /// Adds and removes. Columns are found by name.
 #[derive(Clone)]
@@ -36,6 +32,10 @@ impl Rows {
 
     pub fn len(&self) -> usize {
         self.adds.len() + self.removes.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.adds.get_array_memory_size() + self.removes.get_array_memory_size()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -99,23 +99,13 @@ pub(crate) fn remove_fields() -> Vec<Field> {
 }
 
 /// The key of each row; that of a null row means nothing.
-pub(crate) fn keys(rows: &StructArray) -> Result<Vec<Key>> {
+pub(crate) fn keys(rows: &StructArray) -> Result<Vec<FileId>> {
     if rows.is_empty() {
         return Ok(Vec::new());
     }
     let (paths, vectors) = (column::<StringViewArray>(rows, "path")?, Vectors::new(rows)?);
-    let key = |row| {
-        let path = LogPath::canonical(paths.value(row));
-        Ok(match vectors.get(row)? {
-            None => hash(path.as_bytes()),
-            Some(vector) => hash(format!("{path}\0{}", vector.unique_id()).as_bytes()),
-        })
-    };
-    (0..rows.len()).map(key).collect()
-}
-
-fn hash(bytes: &[u8]) -> Key {
-    Key::from(XxHash3_64::oneshot(bytes)) << 64 | Key::from(XxHash3_64::oneshot_with_seed(1, bytes))
+    let id = |row| Ok(FileId::new(paths.value(row), vectors.get(row)?.as_ref()));
+    (0..rows.len()).map(id).collect()
 }
 
 /// The number and size of the adds that are `live`.

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use deltaic_expr::Expr;
 use deltaic_protocol::{Add, Remove, Result, Scalar, Version};
 use deltaic_stats::Pruner;
-use deltaic_storage::TableStore;
+use deltaic_storage::{Share, TableStore};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
 
@@ -55,19 +55,20 @@ impl Drop for Link {
 impl Index {
     pub fn new(store: &TableStore, segment: &Segment) -> Self {
         let base = segment.checkpoint.clone().map(|found| Self::of_checkpoint(store, found));
-        base.unwrap_or_default().with_files(&segment.tail)
+        base.unwrap_or_default().with_files(store, &segment.tail)
     }
 
     pub fn of_checkpoint(store: &TableStore, checkpoint: Checkpoint) -> Self {
         Self { checkpoint: Some(CheckpointReader::new(store, checkpoint)), newest: None }
     }
 
-    pub fn with_files(&self, files: &[TailFile]) -> Self {
-        Run::of_files(files).into_iter().fold(self.clone(), Self::with_run)
+    pub fn with_files(&self, store: &TableStore, files: &[TailFile]) -> Self {
+        let kept_bytes = store.context().memory().share(Share::KeptCommits).available() as u64;
+        Run::of_files(files, kept_bytes).into_iter().fold(self.clone(), Self::with_run)
     }
 
     pub fn with_commit(&self, commit: &Commit) -> Self {
-        self.clone().with_run(Run::of_commit(commit))
+        Run::of_commit(commit).into_iter().fold(self.clone(), Self::with_run)
     }
 
     fn with_run(self, run: Run) -> Self {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, StructArray};
+use arrow::array::StructArray;
 use arrow::buffer::BooleanBuffer;
-use deltaic_protocol::{Error, Result, bail, err};
+use deltaic_protocol::{Error, FileId, Result, bail, err};
 use deltaic_stats::Pruner;
 use foldhash::HashSet;
 use futures::future::OptionFuture;
@@ -12,7 +12,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::Index;
-use super::columns::{self, Key, Rows};
+use super::columns::{self, Rows};
 use super::tail::Tail;
 use crate::checkpoint::Selection;
 use crate::checksum::{self, Totals};
@@ -35,11 +35,17 @@ pub(crate) struct Request {
 pub(crate) struct Live {
     pub rows: Rows,
     /// The keys of `rows`, if they come from a checkpoint.
-    pub keys: Vec<Key>,
+    pub keys: Vec<FileId>,
     /// The counted adds: from a checkpoint, those of this piece; from a replay, all so far.
     pub totals: Totals,
     /// How many of those the pruner ruled out.
     pub skipped: u64,
+}
+
+impl Live {
+    fn of_tail(rows: Rows) -> Self {
+        Self { rows, keys: Vec::new(), totals: Totals::default(), skipped: 0 }
+    }
 }
 
 pub(crate) fn replay(
@@ -70,17 +76,16 @@ struct Replay {
     attempt: Option<Attempt>,
     detour: Detour,
     /// What this attempt has given from its checkpoint.
-    given: Vec<Key>,
+    given: Vec<FileId>,
     /// What failed attempts gave, and this one has yet to come across.
-    given_before: HashSet<Key>,
+    given_before: HashSet<FileId>,
     doubted_a_checkpoint: bool,
 }
 
 struct Attempt {
     /// `None` once it is used up.
     checkpoint: Option<BoxStream<'static, Result<Live, Damage>>>,
-    /// Newest first.
-    tail: Vec<Rows>,
+    tail: BoxStream<'static, Result<Rows>>,
     totals: Totals,
     skipped: u64,
 }
@@ -120,13 +125,14 @@ impl Replay {
                 None => {
                     attempt.checkpoint = None;
                     self.check(attempt.totals).await?;
-                    attempt.tail.push(Rows::none());
+                    // This tells the totals, even if nothing follows.
+                    next = Some(Live::of_tail(Rows::none()));
                 }
             }
         }
-        let from_tail =
-            |rows| Live { rows, keys: Vec::new(), totals: Totals::default(), skipped: 0 };
-        let next = next.or_else(|| attempt.tail.pop().map(from_tail));
+        if next.is_none() {
+            next = attempt.tail.try_next().await?.map(Live::of_tail);
+        }
         let (totals, skipped) = (attempt.totals, attempt.skipped);
         self.attempt = Some(attempt);
         Ok(next.map(|live| Live { totals, skipped, ..live }))
@@ -142,7 +148,7 @@ impl Replay {
         let (tail, _) =
             futures::join!(Tail::read(self.snapshot.store(), &self.index, &self.request), opening);
         let tail = tail?;
-        self.check_table_ids(&tail).await?;
+        self.check_table_ids(&tail.table_ids).await?;
         let config = self.snapshot.config();
         let differs =
             tail.metadata.is_some_and(|m| !checksum::same_metadata(&m, config.metadata()))
@@ -161,15 +167,15 @@ impl Replay {
             }
             None => stream::empty().boxed(),
         };
-        let skipped =
-            tail.totals.files - tail.rows.iter().map(|rows| rows.adds.len() as u64).sum::<u64>();
-        Ok(Attempt { checkpoint: Some(checkpoint), tail: tail.rows, totals: tail.totals, skipped })
+        let Tail { winners, totals, skipped, .. } = tail;
+        let tail = winners.into_rows(self.snapshot.store()).fuse().boxed();
+        Ok(Attempt { checkpoint: Some(checkpoint), tail, totals, skipped })
     }
 
     /// The files are read long after they were listed, and another table may have their names by now.
-    async fn check_table_ids(&mut self, tail: &Tail) -> Result<(), Damage> {
+    async fn check_table_ids(&mut self, in_tail: &HashSet<String>) -> Result<(), Damage> {
         let own_id = self.snapshot.table_id();
-        let mut has_other_ids = tail.table_ids.iter().any(|id| id != own_id);
+        let mut has_other_ids = in_tail.iter().any(|id| id != own_id);
         if let Some(reader) = self.index.checkpoint()
             && let Some(id) = reader.table_id().await?.filter(|id| *id != own_id)
         {

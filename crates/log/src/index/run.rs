@@ -1,23 +1,24 @@
-//! A stretch of consecutive commits, which is fetched and parsed as one piece of work.
+//! Consecutive commits, or a part of a large one, fetched and parsed as one piece of work.
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bytes::Bytes;
-use deltaic_protocol::{Action, Metadata, Protocol, Result, Version, err};
+use deltaic_protocol::{Action, Actions, FileId, Metadata, Pack, Protocol, Result, Version, err};
 use deltaic_storage::TableStore;
 
 use super::BYTES_PER_ACTION;
 use super::builder::to_rows;
-use super::columns::{self, Key, Rows};
-use crate::commit::{Commit, Wanted, compute, if_found, parse_wanted, table_id_in, visit_actions};
+use super::columns::{self, Rows};
+use crate::commit::{
+    Commit, Wanted, compute, if_found, parse_list, read_actions, table_id_in, visit_actions,
+    visit_lines,
+};
 use crate::compaction::parse_compaction;
 use crate::segment::{Damage, TailFile};
+use crate::stretch::{Stretch, changed};
 
 const MAX_FILES: usize = 64;
 const MAX_BYTES: u64 = 1 << 20;
-
-/// A snapshot keeps this much of its commits in memory, and reads the rest each time.
-const KEPT_BYTES: u64 = 96 << 20;
 
 /// A large commit is turned into columns this many actions at a time, to bound memory.
 const ACTIONS_PER_BLOCK: usize = 4096;
@@ -25,21 +26,30 @@ const ACTIONS_PER_BLOCK: usize = 4096;
 pub(crate) struct Run {
     source: Source,
     last_version: Version,
+    /// Whether `blocks` stay in memory. Otherwise they are made each time.
+    is_kept: bool,
     blocks: OnceLock<Arc<[Block]>>,
 }
 
 enum Source {
     /// `fetched` holds the bytes that the header was read from, until they become columns.
-    Files { files: Vec<TailFile>, fetched: Mutex<Vec<Option<Bytes>>>, keep: bool },
-    /// The file actions of a commit that was made or read by this process.
+    Files { files: Vec<TailFile>, fetched: Mutex<Vec<Option<Bytes>>> },
+    /// Some lines of a large commit.
+    Stretch(Stretch),
+    /// Actions of a commit that was made or read by this process.
     Actions(Vec<Action>),
+    /// The same, of a large one.
+    Pack(Pack),
 }
+
+/// Makes a run's blocks from what was fetched for it.
+type Parse = Box<dyn FnOnce() -> Result<Vec<Block>, Damage> + Send>;
 
 /// File actions in columns, not yet reconciled.
 pub(crate) struct Block {
     pub rows: Rows,
-    pub add_keys: Vec<Key>,
-    pub remove_keys: Vec<Key>,
+    pub add_keys: Vec<FileId>,
+    pub remove_keys: Vec<FileId>,
     /// For each file action in the log's order, whether it is an add.
     pub is_add: Vec<bool>,
     pub protocol: Option<Protocol>,
@@ -70,27 +80,45 @@ impl Block {
 }
 
 impl Run {
-    pub fn of_commit(commit: &Commit) -> Self {
+    fn new(source: Source, last_version: Version, is_kept: bool) -> Self {
+        Self { source, last_version, is_kept, blocks: OnceLock::new() }
+    }
+
+    pub fn of_commit(commit: &Commit) -> Vec<Self> {
+        let (packs, loose) = commit.actions.held_files();
         let is_state = |action: &&Action| {
             use Action::{Add, Metadata, Protocol, Remove};
             matches!(action, Add(_) | Remove(_) | Protocol(_) | Metadata(_))
         };
-        let source = Source::Actions(commit.actions.iter().filter(is_state).cloned().collect());
-        Self { source, last_version: commit.version, blocks: OnceLock::new() }
+        let rest = commit.actions.header.iter().chain(loose).filter(is_state).cloned().collect();
+        let packed =
+            packs.iter().map(|pack| Self::new(Source::Pack(pack.clone()), commit.version, false));
+        packed.chain([Self::new(Source::Actions(rest), commit.version, true)]).collect()
     }
 
-    pub fn of_files(mut files: &[TailFile]) -> Vec<Self> {
+    /// The runs of the first `kept_bytes` stay in memory once they are read.
+    pub fn of_files(mut files: &[TailFile], kept_bytes: u64) -> Vec<Self> {
         let (mut runs, mut total) = (Vec::new(), 0u64);
-        while !files.is_empty() {
+        while let Some(first) = files.first() {
+            if let Some(stretches) = stretches_of(first) {
+                for stretch in stretches {
+                    total += stretch.size();
+                    runs.push(Self::new(Source::Stretch(stretch), first.last, total <= kept_bytes));
+                }
+                files = &files[1..];
+                continue;
+            }
             let (mut count, start) = (0, total);
-            while count < files.len().min(MAX_FILES) && total - start < MAX_BYTES {
-                total = total.saturating_add(files[count].meta.size);
+            for file in files.iter().take(MAX_FILES) {
+                if total - start >= MAX_BYTES || stretches_of(file).is_some() {
+                    break;
+                }
+                total = total.saturating_add(file.meta.size);
                 count += 1;
             }
             let (run, rest) = files.split_at(count);
-            let (fetched, keep) = (Mutex::new(vec![None; count]), total <= KEPT_BYTES);
-            let source = Source::Files { files: run.to_vec(), fetched, keep };
-            runs.push(Self { source, last_version: run[count - 1].last, blocks: OnceLock::new() });
+            let source = Source::Files { files: run.to_vec(), fetched: Mutex::default() };
+            runs.push(Self::new(source, run[count - 1].last, total <= kept_bytes));
             files = rest;
         }
         runs
@@ -105,17 +133,29 @@ impl Run {
         self.last_version
     }
 
-    /// The actions of each of its files that reaches version `first`.
+    pub fn is_of_large_commit(&self) -> bool {
+        matches!(self.source, Source::Stretch(_))
+    }
+
+    /// The actions of each of its files that reaches version `first`. The first run of a large
+    /// commit answers for all of it.
     pub async fn actions_from(
         self: Arc<Self>,
         store: TableStore,
         first: Version,
         wanted: Wanted,
-    ) -> Result<Vec<Vec<Action>>, Damage> {
-        let Source::Files { files, fetched, keep } = &self.source else { return Ok(Vec::new()) };
+    ) -> Result<Vec<Actions>, Damage> {
+        let (files, fetched) = match &self.source {
+            Source::Files { files, fetched } => (files, fetched),
+            Source::Stretch(stretch) if stretch.is_first() => {
+                let actions = if_found(read_actions(&store, &stretch.file, wanted).await)?;
+                return Ok(vec![actions.ok_or_else(|| gone(&stretch.file.key))?]);
+            }
+            _ => return Ok(Vec::new()),
+        };
         let skipped = files.partition_point(|file| file.last < first);
         let contents = fetch(&store, &files[skipped..], Vec::new()).await?;
-        if *keep {
+        if self.is_kept {
             let mut fetched = fetched.lock().unwrap_or_else(PoisonError::into_inner);
             *fetched = vec![None; skipped];
             fetched.extend(contents.iter().map(|(_, bytes)| Some(bytes.clone())));
@@ -123,8 +163,8 @@ impl Run {
         let size = contents.iter().map(|(_, bytes)| bytes.len()).sum();
         let parse = move |(file, bytes): &(TailFile, Bytes)| {
             match file.is_compaction {
-                true => parse_compaction(&file.meta.key, bytes, wanted),
-                false => parse_wanted(&file.meta.key, bytes, wanted),
+                true => parse_compaction(&file.meta.key, bytes, wanted).map(Actions::from),
+                false => parse_list(&file.meta.key, bytes, wanted),
             }
             .map_err(|error| file.blame(error))
         };
@@ -137,49 +177,84 @@ impl Run {
         store: TableStore,
         work: impl FnOnce(Arc<[Block]>) -> Result<T> + Send + 'static,
     ) -> Result<T, Damage> {
-        let (contents, size) = match (self.blocks.get(), &self.source) {
-            (Some(blocks), _) => {
-                let actions: usize = blocks.iter().map(|block| block.rows.len()).sum();
-                (Vec::new(), actions * BYTES_PER_ACTION / 8)
+        if let Some(blocks) = self.blocks.get().cloned() {
+            let actions: usize = blocks.iter().map(|block| block.rows.len()).sum();
+            return Ok(compute(&store, actions * BYTES_PER_ACTION / 8, move || work(blocks)).await?);
+        }
+        let (size, parse) = self.fetch(&store).await?;
+        compute(&store, size, move || {
+            let blocks: Arc<[Block]> = parse()?.into();
+            if self.is_kept {
+                self.blocks.get_or_init(|| blocks.clone());
             }
-            (None, Source::Actions(actions)) => (Vec::new(), actions.len() * BYTES_PER_ACTION),
-            (None, Source::Files { files, fetched, .. }) => {
-                let held =
-                    std::mem::take(&mut *fetched.lock().unwrap_or_else(PoisonError::into_inner));
-                let contents = fetch(&store, files, held).await?;
-                let size = contents.iter().map(|(_, bytes)| bytes.len()).sum();
-                (contents, size)
-            }
-        };
-        compute(&store, size, move || Ok(work(self.parse(contents)?)?)).await
+            Ok(work(blocks)?)
+        })
+        .await
     }
 
-    fn parse(&self, contents: Vec<(TailFile, Bytes)>) -> Result<Arc<[Block]>, Damage> {
-        if let Some(blocks) = self.blocks.get() {
-            return Ok(blocks.clone());
-        }
-        let (blocks, keep): (Arc<[Block]>, _) = match &self.source {
-            Source::Actions(actions) => {
-                (actions.chunks(ACTIONS_PER_BLOCK).map(Block::new).collect::<Result<_>>()?, true)
+    /// How many bytes there are to parse, and the work of doing so.
+    async fn fetch(&self, store: &TableStore) -> Result<(usize, Parse), Damage> {
+        Ok(match &self.source {
+            Source::Files { files, fetched } => {
+                let held =
+                    std::mem::take(&mut *fetched.lock().unwrap_or_else(PoisonError::into_inner));
+                let contents = fetch(store, files, held).await?;
+                let size = contents.iter().map(|(_, bytes)| bytes.len()).sum();
+                (size, Box::new(move || parse_files(contents)))
             }
-            Source::Files { keep, .. } => (parse_files(contents)?.into(), *keep),
-        };
-        Ok(if keep { self.blocks.get_or_init(|| blocks).clone() } else { blocks })
+            Source::Stretch(stretch) => {
+                let lines = if_found(stretch.read(store).await)?;
+                let (lines, place) =
+                    (lines.ok_or_else(|| gone(&stretch.file.key))?, stretch.to_string());
+                (lines.len(), Box::new(move || Ok(parse_stretch(&place, &lines)?)))
+            }
+            Source::Actions(actions) => {
+                let actions = actions.clone();
+                (
+                    actions.len() * BYTES_PER_ACTION,
+                    Box::new(move || Ok(vec![Block::new(&actions)?])),
+                )
+            }
+            Source::Pack(pack) => {
+                let pack = pack.clone();
+                (pack.line_bytes(), Box::new(move || Ok(vec![Block::new(&pack.actions())?])))
+            }
+        })
+    }
+}
+
+/// A compaction file is checked as a whole, and so is read as one.
+fn stretches_of(file: &TailFile) -> Option<Vec<Stretch>> {
+    Stretch::all_of(&file.meta).filter(|_| !file.is_compaction)
+}
+
+/// Turns actions into columns as they are parsed.
+#[derive(Default)]
+struct Blocks {
+    full: Vec<Block>,
+    rest: Vec<Action>,
+}
+
+impl Blocks {
+    fn push(&mut self, action: Action) -> Result<()> {
+        self.rest.push(action);
+        if self.rest.len() == ACTIONS_PER_BLOCK {
+            self.full.push(Block::new(&self.rest)?);
+            self.rest.clear();
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Vec<Block>> {
+        self.full.push(Block::new(&self.rest)?);
+        Ok(self.full)
     }
 }
 
 fn parse_files(contents: Vec<(TailFile, Bytes)>) -> Result<Vec<Block>, Damage> {
-    let (mut blocks, mut actions) = (Vec::new(), Vec::new());
+    let mut blocks = Blocks::default();
     for (file, bytes) in contents {
-        let mut take = |action| {
-            actions.push(action);
-            if actions.len() == ACTIONS_PER_BLOCK {
-                blocks.push(Block::new(&actions)?);
-                actions.clear();
-            }
-            Ok(())
-        };
-        let key = &file.meta.key;
+        let (key, mut take) = (&file.meta.key, |action| blocks.push(action));
         match file.is_compaction {
             true => parse_compaction(key, &bytes, Wanted::All)
                 .and_then(|all| all.into_iter().try_for_each(take)),
@@ -187,8 +262,18 @@ fn parse_files(contents: Vec<(TailFile, Bytes)>) -> Result<Vec<Block>, Damage> {
         }
         .map_err(|error| file.blame(error))?;
     }
-    blocks.push(Block::new(&actions)?);
-    Ok(blocks)
+    Ok(blocks.finish()?)
+}
+
+fn parse_stretch(place: &str, lines: &[u8]) -> Result<Vec<Block>> {
+    let mut blocks = Blocks::default();
+    visit_lines(place, lines, Wanted::All, &mut |action| blocks.push(action))?;
+    blocks.finish()
+}
+
+/// A clean-up may have taken it, and then a newer checkpoint covers it.
+fn gone(key: &str) -> Damage {
+    Damage::in_shortcut(key, err!(NotFound, "{key} is gone since it was listed"))
 }
 
 /// The bytes of `files`, asking the store for those that are not `held`.
@@ -205,14 +290,8 @@ async fn fetch(
         let key = &file.meta.key;
         match if_found(held.map(Ok).or_else(|| fetched.next()).transpose())?.flatten() {
             Some(bytes) if bytes.len() as u64 == file.meta.size => Ok((file.clone(), bytes)),
-            Some(_) => Err(file.blame(err!(
-                Conflict,
-                "{key} changed after it was listed, as when a table is reset; open the table again"
-            ))),
-            // A clean-up may have taken it, and then a newer checkpoint covers it.
-            None => {
-                Err(Damage::in_shortcut(key, err!(NotFound, "{key} is gone since it was listed")))
-            }
+            Some(_) => Err(file.blame(changed(key))),
+            None => Err(gone(key)),
         }
     };
     files.iter().zip(held).map(content).collect()

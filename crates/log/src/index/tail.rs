@@ -1,35 +1,60 @@
 //! Reconciles the commits after the checkpoint: for each file, the newest action wins.
+//!
+//! That takes them newest first, and they are given oldest first. The winners that do not fit in
+//! memory meanwhile are only marked, and their runs are read a second time.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{Array, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
-use deltaic_protocol::{Metadata, Protocol, Result};
-use deltaic_storage::TableStore;
+use deltaic_protocol::{ErrorKind, FileId, Metadata, Protocol, Result, bail};
+use deltaic_storage::{Reservation, Share, TableStore};
 use foldhash::HashSet;
-use futures::{StreamExt, stream};
+use foldhash::fast::FixedState;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 
-use super::columns::{self, Key, Rows};
+use super::columns::{self, Rows};
 use super::run::{Block, Run};
 use super::{Index, Request};
 use crate::checksum::Totals;
 use crate::segment::Damage;
 
 /// What the tail leaves.
-#[derive(Default)]
 pub(crate) struct Tail {
     /// Every file that it names. Their rows in the checkpoint are out of date.
-    pub keys: HashSet<Key>,
-    /// The requested actions that won, newest first.
-    pub rows: Vec<Rows>,
+    pub keys: HashSet<FileId>,
+    /// The requested actions that won.
+    pub winners: Winners,
     /// All adds that won, requested or not.
     pub totals: Totals,
+    /// How many of those the request rules out.
+    pub skipped: u64,
     /// The newest protocol in it.
     pub protocol: Option<Protocol>,
     /// The newest metadata in it.
     pub metadata: Option<Metadata>,
     /// The tables that its commits say they belong to.
     pub table_ids: HashSet<String>,
+}
+
+pub(crate) struct Winners {
+    /// Newest first.
+    runs: Vec<WinnersOfRun>,
+    held: Reservation,
+}
+
+enum WinnersOfRun {
+    Held(Vec<Rows>),
+    /// With the marks of each block, and a hash of the files that the run names.
+    Marked(Arc<Run>, Vec<Marks>, u64),
+}
+
+/// The adds and the removes of a block that are to be given.
+struct Marks {
+    adds: BooleanBuffer,
+    removes: BooleanBuffer,
 }
 
 impl Tail {
@@ -41,26 +66,41 @@ impl Tail {
         let (owned_store, pruner) = (store.clone(), request.pruner.clone());
         let prune = move |run: Arc<Run>| {
             let pruner = pruner.clone();
-            run.with_blocks(owned_store.clone(), move |blocks| {
+            run.clone().with_blocks(owned_store.clone(), move |blocks| {
                 let matches = |block: &Block| match &pruner {
                     Some(pruner) if !block.rows.adds.is_empty() => {
                         columns::may_match(&block.rows.adds, pruner).map(Some)
                     }
                     _ => Ok(None),
                 };
-                Ok((blocks.iter().map(matches).collect::<Result<Vec<_>>>()?, blocks))
+                Ok((run, blocks.iter().map(matches).collect::<Result<Vec<_>>>()?, blocks))
             })
         };
         let newest_first = stream::iter(index.runs_from(0).into_iter().rev());
         let mut runs = newest_first.map(prune).buffered(Run::in_flight(store));
-        let mut tail = Self::default();
-        while let Some(run) = runs.next().await {
-            let (matches, blocks) = run?;
+        let mut tail = Self::empty(store);
+        while let Some((run, matches, blocks)) = runs.try_next().await? {
+            let mut marks = Vec::new();
             for (block, matches) in blocks.iter().zip(matches).rev() {
-                tail.take_older(block, matches, request)?;
+                marks.push(tail.take_older(block, matches, request)?);
             }
+            marks.reverse();
+            tail.winners.add_older(run, &blocks, marks)?;
         }
         Ok(tail)
+    }
+
+    fn empty(store: &TableStore) -> Self {
+        let held = store.context().memory().share(Share::LogTail).reserve(0);
+        Self {
+            keys: HashSet::default(),
+            winners: Winners { runs: Vec::new(), held },
+            totals: Totals::default(),
+            skipped: 0,
+            protocol: None,
+            metadata: None,
+            table_ids: HashSet::default(),
+        }
     }
 
     fn take_older(
@@ -68,30 +108,26 @@ impl Tail {
         block: &Block,
         matches: Option<BooleanBuffer>,
         request: &Request,
-    ) -> Result<()> {
-        let (live, dead) = self.winners(block);
-        self.totals.merge(columns::totals(&block.rows.adds, &live)?);
+    ) -> Result<Marks> {
+        let unreplaced = self.unreplaced(block);
+        self.totals.merge(columns::totals(&block.rows.adds, &unreplaced.adds)?);
         self.protocol = self.protocol.take().or_else(|| block.protocol.clone());
         self.metadata = self.metadata.take().or_else(|| block.metadata.clone());
         self.table_ids.extend(block.table_ids.iter().cloned());
 
-        let mut rows = Rows::none();
-        if request.adds {
-            let wanted = matches.map_or_else(|| live.clone(), |matches| &live & &matches);
-            rows.adds = columns::filter(&block.rows.adds, &wanted)?;
-            if rows.adds.len() < block.rows.adds.len() / 2 {
-                rows.adds = columns::compact(&rows.adds)?;
-            }
-        }
-        if request.removes {
-            rows.removes = columns::filter(&block.rows.removes, &dead)?;
-        }
-        self.rows.extend(Some(rows).filter(|rows| !rows.is_empty()));
-        Ok(())
+        let Marks { adds: live, removes: dead } = unreplaced;
+        let adds = match matches {
+            _ if !request.adds => BooleanBuffer::new_unset(live.len()),
+            Some(matches) => &live & &matches,
+            None => live.clone(),
+        };
+        self.skipped += (live.count_set_bits() - adds.count_set_bits()) as u64;
+        let removes = if request.removes { dead } else { BooleanBuffer::new_unset(dead.len()) };
+        Ok(Marks { adds, removes })
     }
 
-    /// Which of a block's adds, and which of its removes, no later action has replaced.
-    fn winners(&mut self, block: &Block) -> (BooleanBuffer, BooleanBuffer) {
+    /// The actions of a block that no later one has replaced.
+    fn unreplaced(&mut self, block: &Block) -> Marks {
         let mut kinds = [&block.remove_keys, &block.add_keys].map(|keys| {
             let mut won = BooleanBufferBuilder::new(keys.len());
             won.append_n(keys.len(), false);
@@ -104,6 +140,76 @@ impl Tail {
             }
         }
         let [removes, adds] = kinds.map(|(_, mut won)| won.finish());
-        (adds, removes)
+        Marks { adds, removes }
     }
+}
+
+impl Winners {
+    fn add_older(&mut self, run: Arc<Run>, blocks: &[Block], marks: Vec<Marks>) -> Result<()> {
+        if marks.iter().all(Marks::is_empty) {
+            return Ok(());
+        }
+        if self.held.is_over_limit() {
+            self.runs.push(WinnersOfRun::Marked(run, marks, hash_of_files(blocks)));
+            return Ok(());
+        }
+        let rows = marked_rows(blocks, &marks)?;
+        self.held.grow(rows.iter().map(Rows::bytes).sum());
+        self.runs.push(WinnersOfRun::Held(rows));
+        Ok(())
+    }
+
+    /// Oldest first. By now some have been given, so no other file can stand in for one that fails.
+    pub fn into_rows(self, store: &TableStore) -> BoxStream<'static, Result<Rows>> {
+        let (Self { runs, held }, owned_store) = (self, store.clone());
+        let rows_of = move |winners: WinnersOfRun| {
+            // The rows stay in memory for as long as this stream.
+            let _ = &held;
+            winners.into_rows(owned_store.clone())
+        };
+        let runs =
+            stream::iter(runs.into_iter().rev()).map(rows_of).buffered(Run::in_flight(store));
+        runs.map_ok(|rows| stream::iter(rows).map(Ok)).try_flatten().boxed()
+    }
+}
+
+impl WinnersOfRun {
+    async fn into_rows(self, store: TableStore) -> Result<Vec<Rows>> {
+        let (run, marks, hash) = match self {
+            Self::Held(rows) => return Ok(rows),
+            Self::Marked(run, marks, hash) => (run, marks, hash),
+        };
+        let select = move |blocks: Arc<[Block]>| {
+            if hash_of_files(&blocks) != hash {
+                bail!(Conflict, "the table was reset while its log was read; open it again");
+            }
+            marked_rows(&blocks, &marks)
+        };
+        run.with_blocks(store, select).await.map_err(|damage| match damage.error.kind() {
+            ErrorKind::NotFound => damage.error.with_kind(ErrorKind::Conflict),
+            _ => damage.error,
+        })
+    }
+}
+
+impl Marks {
+    fn is_empty(&self) -> bool {
+        self.adds.count_set_bits() + self.removes.count_set_bits() == 0
+    }
+}
+
+fn marked_rows(blocks: &[Block], marks: &[Marks]) -> Result<Vec<Rows>> {
+    let select = |(block, marks): (&Block, &Marks)| {
+        let mut adds = columns::filter(&block.rows.adds, &marks.adds)?;
+        if adds.len() < block.rows.adds.len() / 2 {
+            adds = columns::compact(&adds)?;
+        }
+        Ok(Rows { adds, removes: columns::filter(&block.rows.removes, &marks.removes)? })
+    };
+    blocks.iter().zip(marks).filter(|(_, marks)| !marks.is_empty()).map(select).collect()
+}
+
+fn hash_of_files(blocks: &[Block]) -> u64 {
+    let files: Vec<_> = blocks.iter().map(|block| (&block.add_keys, &block.remove_keys)).collect();
+    FixedState::default().hash_one(files)
 }

@@ -56,8 +56,8 @@ impl Log {
         let version = self.known.as_ref().map_or(0, |known| known.version() + 1);
         let id = self.store.context().random_uuid().to_string();
         actions.insert(0, CommitInfo(json!({ "engineInfo": "deltaic/test", "txnId": id })).into());
-        let bytes = encode(&actions);
-        let commit = Commit::new(version, self.now_ms(), actions, &bytes);
+        let commit = Commit::new(version, self.now_ms(), actions.into()).unwrap();
+        let bytes = commit.actions.lines().collect::<Vec<_>>().concat();
         assert!(self.store.put_if_absent(&commit_key(version), bytes.into()).await.unwrap());
         let snapshot = match &self.known {
             Some(known) => known.advance(&commit).unwrap(),

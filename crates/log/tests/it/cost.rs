@@ -94,8 +94,11 @@ async fn a_large_checkpoint_is_read_only_as_far_as_it_is_needed() {
     let file = |n| Action::from(Add { tags: [("noise".into(), Some(noise()))].into(), ..add(n) });
     let mut actions = create(&[]);
     actions.extend((0..FILES).map(file));
-    let commit = deltaic_log::Commit::new(0, 0, actions, b"");
-    log.write("0.json", "").await;
+    let commit = deltaic_log::Commit::new(0, 0, actions.into()).unwrap();
+    log.store
+        .put_chunks_if_absent(&deltaic_log::commit_key(0), commit.actions.lines().map(Into::into))
+        .await
+        .unwrap();
     let first = deltaic_log::Snapshot::first(log.store.clone(), &commit).unwrap();
     let size = write_checkpoint(&first).await.unwrap().bytes;
     log.put(1, &[add(FILES - 1).to_remove(0, true).into()]).await;

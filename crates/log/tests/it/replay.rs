@@ -175,7 +175,7 @@ async fn old_snapshots_survive_a_clean_up_or_say_that_they_did_not() {
 async fn a_very_long_tail_is_dropped_without_overflowing_the_stack() {
     let mut snapshot = Log::new().commit(create(&[])).await;
     for version in 1..=50_000 {
-        snapshot = snapshot.advance(&Commit::new(version, 0, Vec::new(), b"")).unwrap();
+        snapshot = snapshot.advance(&Commit::new(version, 0, Default::default()).unwrap()).unwrap();
     }
     assert_eq!(snapshot.version(), 50_000);
 }

@@ -70,13 +70,16 @@ pub(super) async fn prepare(
     }
     if turned_on(Feature::RowTracking) {
         // The commit numbers the rows of each file that is added without ids.
-        let mut files: Vec<Add> = files.of(snapshot).try_concat().await?;
-        files
-            .retain(|file| file.base_row_id.is_none() || file.default_row_commit_version.is_none());
-        let files = with_row_counts(snapshot, files).await?;
-        transaction
-            .actions
-            .extend(files.into_iter().map(|file| Add { data_change: false, ..file }.into()));
+        let mut batches = files.of(snapshot);
+        while let Some(mut files) = batches.try_next().await? {
+            files.retain(|file| {
+                file.base_row_id.is_none() || file.default_row_commit_version.is_none()
+            });
+            let files = with_row_counts(snapshot, files).await?;
+            transaction
+                .actions
+                .extend(files.into_iter().map(|file| Add { data_change: false, ..file }));
+        }
         transaction.reads = ReadSet::whole_table();
     }
     Ok(())

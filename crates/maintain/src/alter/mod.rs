@@ -90,7 +90,7 @@ async fn edit(snapshot: &Snapshot, clauses: &[AlterClause]) -> Result<(Transacti
     let mut transaction = describe(clauses);
     transaction.set_config(Some(before), &config);
     if clustered != clustered_before {
-        transaction.actions.push(clustering::domain(&clustered).into());
+        transaction.actions.push(clustering::domain(&clustered));
     }
     Ok((transaction, config))
 }

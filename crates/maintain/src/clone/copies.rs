@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use deltaic_land::{NewFiles, OWN_DIRECTORY, check_holds_nothing_else, safe_until_ms};
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Add, DeletionVector, ErrorKind, LogPath, Result, ResultExt, bail};
+use deltaic_protocol::{Add, DeletionVector, ErrorKind, FileId, LogPath, Result, ResultExt, bail};
 use deltaic_storage::{FileMeta, TableStore};
 use futures::{StreamExt, TryStreamExt, stream};
 use twox_hash::XxHash3_128;
@@ -20,7 +20,7 @@ pub(super) struct Copies<'a> {
     target: &'a TableStore,
     base: Option<&'a Snapshot>,
     /// The keys that the target's newest version needs, which are there.
-    live: HashSet<String>,
+    live: HashSet<FileId>,
     /// By the key of each copy, its original and the size of that.
     wanted: BTreeMap<String, (LogPath, Option<u64>)>,
 }
@@ -40,7 +40,7 @@ impl<'a> Copies<'a> {
 
     pub fn note_live(&mut self, file: &Add) -> Result<()> {
         for path in file.paths()? {
-            self.live.extend(self.target.key_of(&path)?);
+            self.live.extend(self.target.key_of(&path)?.as_deref().map(FileId::of_text));
         }
         Ok(())
     }
@@ -74,7 +74,7 @@ impl<'a> Copies<'a> {
     }
 
     fn want_as(&mut self, key: String, path: &LogPath, size: Option<u64>) {
-        if !self.live.contains(&key) {
+        if !self.live.contains(&FileId::of_text(&key)) {
             self.wanted.insert(key, (path.clone(), size));
         }
     }
@@ -98,9 +98,11 @@ impl<'a> Copies<'a> {
         let is_young = |file: &FileMeta| safe_until_ms(file.modified_ms, retention / 2) > now_ms;
         let listed = target.list_all("").try_filter(|file| std::future::ready(is_young(file)));
         let present: HashMap<_, _> =
-            listed.map_ok(|file| (file.key, file.size)).try_collect().await?;
+            listed.map_ok(|file| (FileId::of_text(&file.key), file.size)).try_collect().await?;
         self.wanted.retain(|key, (_, size)| {
-            present.get(key).is_none_or(|found| size.is_some_and(|size| size != *found))
+            present
+                .get(&FileId::of_text(key))
+                .is_none_or(|found| size.is_some_and(|size| size != *found))
         });
         if self.base.is_some() && retention.as_secs() >= 60 {
             new.borrow_until(Some(safe_until_ms(now_ms, retention / 2)));

@@ -7,6 +7,7 @@
 mod copies;
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use async_trait::async_trait;
 use deltaic_land::{
@@ -15,8 +16,8 @@ use deltaic_land::{
 };
 use deltaic_log::{PURGE_FENCE, Snapshot};
 use deltaic_protocol::{
-    Action, Add, DeletionVector, DomainMetadata, Feature, LogPath, Result, TableConfig, Txn, bail,
-    domains, keys, remedy,
+    Action, Actions, Add, DeletionVector, DomainMetadata, Feature, LogPath, Result, TableConfig,
+    Txn, bail, domains, keys, remedy,
 };
 use deltaic_storage::TableStore;
 use futures::TryStreamExt;
@@ -91,7 +92,7 @@ impl Operation for Cloning<'_> {
         self.cloned.bytes_copied += copied.iter().sum::<u64>();
 
         let version = base.map_or(0, |base| base.version() + 1);
-        transaction.actions.push(Txn::lasting(self.mark(), version.cast_signed()).into());
+        transaction.actions.push(Txn::lasting(self.mark(), version.cast_signed()));
         self.describe(&mut transaction);
         Ok(transaction)
     }
@@ -126,7 +127,8 @@ impl Cloning<'_> {
         let mut commits = target.commits(since);
         while let Some(commit) = commits.try_next().await? {
             let is_mark = |action: &Action| matches!(action, Action::Txn(t) if t == last_clone);
-            if commit.actions.iter().any(changes_rows) && !commit.actions.iter().any(is_mark) {
+            if commit.actions.counts().changes_rows() && !commit.actions.header.iter().any(is_mark)
+            {
                 bail!(
                     InvalidInput,
                     "version {} of {store} changed its rows after it was cloned, and a new clone \
@@ -151,43 +153,46 @@ impl Cloning<'_> {
             while let Some(files) = batches.try_next().await? {
                 for file in files {
                     copies.note_live(&file)?;
-                    leaving.insert(file.key(), file);
+                    leaving.insert(file.id(), details_of(&file));
                 }
             }
         }
-        let (mut joining, mut batches) = (Vec::new(), self.source.files(None));
+        let (mut joining, mut batches) = (Actions::default(), self.source.files(None));
         while let Some(files) = batches.try_next().await? {
             for file in files {
                 let file = match self.options.shallow {
                     true => by_url(self.source.store(), file)?,
                     false => copies.of(file)?,
                 };
-                let is_same = |live: &Add| {
-                    live.base_row_id == file.base_row_id
-                        && live.partition_values == file.partition_values
-                };
-                match leaving.remove(&file.key()) {
-                    Some(live) if is_same(&live) => {}
-                    live => {
-                        let data_change = live.is_none();
-                        joining.push(Add { data_change, default_row_commit_version: None, ..file });
-                    }
+                let live = leaving.remove(&file.id());
+                if live == Some(details_of(&file)) {
+                    continue;
                 }
+                if self.options.shallow && joining.is_empty() {
+                    self.check_can_reach(&file).await?;
+                }
+                let data_change = live.is_none();
+                joining.push(Add { data_change, default_row_commit_version: None, ..file });
             }
         }
-        if let Some(first) = joining.first().filter(|_| self.options.shallow)
-            && let Some(path) = first_missing(self.store, vec![first.path.clone()]).await?
-        {
+        self.cloned.files_added = joining.counts().added;
+        self.cloned.files_removed = leaving.len() as u64;
+
+        if let Some(base) = base.filter(|_| !leaving.is_empty()) {
+            let (now_ms, mut batches) = (self.store.context().now_ms(), base.files(None));
+            while let Some(files) = batches.try_next().await? {
+                let files = files.iter().filter(|file| leaving.contains_key(&file.id()));
+                transaction.actions.extend(files.map(|file| file.to_remove(now_ms, true)));
+            }
+        }
+        transaction.actions.append(joining);
+        Ok(())
+    }
+
+    async fn check_can_reach(&self, file: &Add) -> Result<()> {
+        if let Some(path) = first_missing(self.store, vec![file.path.clone()]).await? {
             bail!(NotFound, "{path} cannot be found from {}; make a deep clone", self.store);
         }
-
-        self.cloned.files_added = joining.len() as u64;
-        self.cloned.files_removed = leaving.len() as u64;
-        let mut leaving: Vec<_> = leaving.into_values().collect();
-        leaving.sort_by_cached_key(Add::key);
-        let now_ms = self.store.context().now_ms();
-        transaction.actions.extend(leaving.iter().map(|file| file.to_remove(now_ms, true).into()));
-        transaction.actions.extend(joining.into_iter().map(Into::into));
         Ok(())
     }
 
@@ -198,15 +203,15 @@ impl Cloning<'_> {
         let is_of_a_writer =
             |txn: &&Txn| txn.app_id != PURGE_FENCE && !txn.app_id.starts_with(MARK_PREFIX);
         let txns = source.txns().filter(is_of_a_writer).filter(is_new);
-        transaction.actions.extend(txns.cloned().map(Into::into));
+        transaction.actions.extend(txns.cloned());
 
         let is_new = |domain: &&DomainMetadata| {
             base.is_none_or(|base| base.domain(&domain.domain) != Some(domain))
         };
-        transaction.actions.extend(source.domains().filter(is_new).cloned().map(Into::into));
+        transaction.actions.extend(source.domains().filter(is_new).cloned());
         for domain in base.into_iter().flat_map(Snapshot::domains) {
             if source.domain(&domain.domain).is_none() && domain.domain != domains::ROW_TRACKING {
-                transaction.actions.push(DomainMetadata { removed: true, ..domain.clone() }.into());
+                transaction.actions.push(DomainMetadata { removed: true, ..domain.clone() });
             }
         }
         Ok(())
@@ -261,12 +266,11 @@ impl Cloning<'_> {
     }
 }
 
-fn changes_rows(action: &Action) -> bool {
-    match action {
-        Action::Add(add) => add.data_change,
-        Action::Remove(remove) => remove.data_change,
-        _ => false,
-    }
+/// A hash of what a clone must add a file again for.
+fn details_of(file: &Add) -> u64 {
+    let mut details = DefaultHasher::new();
+    (file.base_row_id, &file.partition_values).hash(&mut details);
+    details.finish()
 }
 
 /// The file as another table names it.

@@ -90,7 +90,7 @@ impl Operation for AddFiles<'_> {
         transaction.parameters.insert("mode".into(), "Append".into());
         transaction.metrics.insert("numFiles".into(), self.added.files);
         transaction.metrics.insert("numOutputRows".into(), self.added.rows);
-        transaction.actions = adds.into_iter().map(Into::into).collect();
+        transaction.actions = adds.into_iter().collect();
         Ok(transaction)
     }
 }

@@ -14,7 +14,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use deltaic_land::{Landing, NewFiles, Operation, Outcome, TableLog, Transaction};
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Add, ConfigEditor, Feature, LogPath, Result, Schema, TableConfig, bail};
+use deltaic_protocol::{
+    Action, Actions, Add, ConfigEditor, Feature, LogPath, Result, Schema, TableConfig, bail,
+};
 use deltaic_storage::{FileMeta, TableStore};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
@@ -83,14 +85,14 @@ impl Operation for Convert<'_> {
         let files = folder::data_files(store).await?;
         let mut partitions = Partitions::of(&files, self.options.partition_schema.as_ref())?;
         let mut columns = Columns::new(self.asks_for_widening());
-        let mut adds = Vec::with_capacity(files.len());
+        let mut adds = Actions::default();
 
         let names = partitions.names();
         let read = |index: usize| Footer::read(store, &files[index], &names);
         let mut footers =
             stream::iter(0..files.len()).map(read).buffered(FOOTERS_IN_FLIGHT).boxed();
         while let Some(footer) = footers.try_next().await? {
-            let file = &files[adds.len()];
+            let file = &files[self.converted.files as usize];
             columns.join(&footer.columns, &file.key)?;
             partitions.check_stored(&footer.stored_partitions, &file.key)?;
             self.converted.count(file, &footer);
@@ -105,19 +107,23 @@ impl Operation for Convert<'_> {
         }
 
         let partition_fields = partitions.fields();
-        for (add, file) in adds.iter_mut().zip(&files) {
-            add.partition_values = partitions::values(&file.key, &partition_fields)?;
-        }
+        let mut keys = files.iter().map(|file| &file.key);
+        let adds = adds.changed(|action| {
+            if let (Action::Add(add), Some(key)) = (action, keys.next()) {
+                add.partition_values = partitions::values(key, &partition_fields)?;
+            }
+            Ok(())
+        })?;
         let mut schema = columns.into_schema();
         schema.fields.extend(partition_fields);
         let config = self.config(schema, names.clone())?;
 
         let mut transaction = Transaction::new("CONVERT");
-        transaction.parameters.insert("numFiles".into(), adds.len().to_string());
+        transaction.parameters.insert("numFiles".into(), files.len().to_string());
         transaction.parameters.insert("partitionedBy".into(), json!(names).to_string());
         transaction.parameters.insert("sourceFormat".into(), "parquet".into());
         transaction.metrics.insert("numConvertedFiles".into(), self.converted.files);
-        transaction.actions = adds.into_iter().map(Into::into).collect();
+        transaction.actions = adds;
         transaction.set_config(None, &config);
         Ok(transaction)
     }

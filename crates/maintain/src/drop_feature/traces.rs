@@ -49,8 +49,8 @@ pub(super) async fn remain(snapshot: &Snapshot, feature: Feature) -> Result<bool
         Feature::CheckpointProtection | Feature::VacuumProtocolCheck => false,
         Feature::DomainMetadata => snapshot.domains().next().is_some(),
         _ if config.is_active(feature) => true,
-        Feature::DeletionVectors => !files_where(snapshot, has_vector).await?.is_empty(),
-        Feature::RowTracking => !files_where(snapshot, has_row_ids).await?.is_empty(),
+        Feature::DeletionVectors => has_file(snapshot, has_vector).await?,
+        Feature::RowTracking => has_file(snapshot, has_row_ids).await?,
         Feature::TypeWidening => config.schema().any_field(&mut |field| was_widened(field)),
         _ => false,
     })
@@ -68,16 +68,18 @@ pub(super) async fn remove(
         Feature::TypeWidening => remove_narrow_types(snapshot, transaction, new).await?,
         Feature::ColumnMapping => remove_mapping(snapshot, transaction, new).await?,
         Feature::RowTracking => {
-            for file in files_where(snapshot, has_row_ids).await? {
-                let file = Add { base_row_id: None, default_row_commit_version: None, ..file };
-                transaction.actions.push(Add { data_change: false, ..file }.into());
+            let mut batches = snapshot.files(None);
+            while let Some(files) = batches.try_next().await? {
+                transaction
+                    .actions
+                    .extend(files.into_iter().filter(has_row_ids).map(without_row_ids));
             }
             let domain = snapshot.domain(domains::ROW_TRACKING);
-            transaction.actions.extend(domain.map(|domain| removed(domain).into()));
+            transaction.actions.extend(domain.map(|domain| removed(domain)));
             transaction.reads = ReadSet::whole_table();
         }
         Feature::DomainMetadata => {
-            transaction.actions.extend(snapshot.domains().map(|domain| removed(domain).into()));
+            transaction.actions.extend(snapshot.domains().map(|domain| removed(domain)));
         }
         _ => {}
     }
@@ -95,7 +97,10 @@ async fn remove_vectors(
     // A vacuum that knows no vectors would delete those that earlier versions need, unless each
     // has a tombstone of its own.
     let mut vectors: Vec<_> = files.iter().map(|file| file.to_remove(now_ms, false)).collect();
-    vectors.extend(snapshot.tombstones().try_concat().await?);
+    let mut tombstones = snapshot.tombstones();
+    while let Some(removes) = tombstones.try_next().await? {
+        vectors.extend(removes.into_iter().filter(|remove| remove.deletion_vector.is_some()));
+    }
     let mut removed_ms = BTreeMap::new();
     for remove in vectors {
         let Some(vector) = remove.deletion_vector else { continue };
@@ -107,7 +112,7 @@ async fn remove_vectors(
     }
     for (path, deletion_timestamp) in removed_ms {
         let path = LogPath::from_uri(path);
-        transaction.actions.push(Remove { path, deletion_timestamp, ..Remove::default() }.into());
+        transaction.actions.push(Remove { path, deletion_timestamp, ..Remove::default() });
     }
     rewrite::replace_files(snapshot, files, snapshot.config(), transaction, new).await
 }
@@ -121,8 +126,10 @@ async fn remove_narrow_types(
         return Ok(());
     }
     let config = Arc::new(snapshot.config().without_field_metadata(field_keys::TYPE_CHANGES)?);
-    let files = snapshot.files(None).try_concat().await?;
-    let narrow = footers::differing(snapshot, files, |file| file.has_other_type).await?;
+    let (mut narrow, mut batches) = (Vec::new(), snapshot.files(None));
+    while let Some(files) = batches.try_next().await? {
+        narrow.extend(footers::differing(snapshot, files, |file| file.has_other_type).await?);
+    }
     transaction.set_config(Some(snapshot.config()), &config);
     rewrite::replace_files(snapshot, narrow, &config, transaction, new).await
 }
@@ -142,7 +149,7 @@ async fn remove_mapping(
     if !clustered.is_empty() {
         let columns = clustered.iter().filter_map(|path| before.resolve_physical(path));
         let logical: Vec<_> = columns.map(|column| column.logical).collect();
-        transaction.actions.push(clustering::domain(&logical).into());
+        transaction.actions.push(clustering::domain(&logical));
     }
     transaction.reads = ReadSet::whole_table();
     let files = snapshot.files(None).try_concat().await?;
@@ -152,6 +159,20 @@ async fn remove_mapping(
 async fn files_where(snapshot: &Snapshot, test: fn(&Add) -> bool) -> Result<Vec<Add>> {
     let chosen = |files: Vec<Add>| files.into_iter().filter(test).collect::<Vec<_>>();
     snapshot.files(None).map_ok(chosen).try_concat().await
+}
+
+async fn has_file(snapshot: &Snapshot, test: fn(&Add) -> bool) -> Result<bool> {
+    let mut batches = snapshot.files(None);
+    while let Some(files) = batches.try_next().await? {
+        if files.iter().any(test) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn without_row_ids(file: Add) -> Add {
+    Add { base_row_id: None, default_row_commit_version: None, data_change: false, ..file }
 }
 
 fn has_vector(file: &Add) -> bool {

@@ -9,12 +9,13 @@ use deltaic_land::{
     Transaction, existing,
 };
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Action, Add, FileKey, Result, TableConfig, bail};
+use deltaic_protocol::{FileId, Result, TableConfig, bail};
 use deltaic_storage::TableStore;
 use deltaic_write::Written;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::curve::Curve;
+use super::input::Input;
 use super::report::OptimizeReport;
 use super::{Options, Output, Plan, Task};
 
@@ -44,7 +45,7 @@ pub(super) struct Optimization<'a> {
 
 /// Files, and those that are to take their place.
 struct Rewrite {
-    inputs: Vec<Add>,
+    inputs: Vec<Input>,
     written: Written,
 }
 
@@ -110,10 +111,10 @@ impl<'a> Optimization<'a> {
         let planned = self.plan.as_ref().map(|plan| &plan.job.config);
         let before = self.rewrites.len();
         if planned.is_some_and(|planned| has_same_files(planned, snapshot.config())) {
-            let mut gone: HashSet<_> = self.inputs().map(Add::key).collect();
+            let mut gone: HashSet<_> = self.inputs().map(Input::id).collect();
             let mut live = snapshot.files(None);
             while let Some(files) = live.try_next().await? {
-                files.iter().for_each(|file| _ = gone.remove(&file.key()));
+                files.iter().for_each(|file| _ = gone.remove(&file.id()));
             }
             self.rewrites.retain(|rewrite| !has_any(&rewrite.inputs, &gone));
         } else {
@@ -125,10 +126,10 @@ impl<'a> Optimization<'a> {
 
     /// Runs the tasks of `plan`, but for those with a file that has been rewritten already.
     async fn run(&mut self, mut plan: Plan, files: &mut NewFiles) -> Result<()> {
-        let rewritten: HashSet<_> = self.inputs().map(Add::key).collect();
+        let rewritten: HashSet<_> = self.inputs().map(Input::id).collect();
         plan.bins.retain(|bin| !has_any(bin, &rewritten));
         let mut outputs = Vec::new();
-        let ran = run_tasks(self.log.store(), plan.tasks(), &mut outputs).await;
+        let ran = run_tasks(self.log.store(), &plan, &mut outputs).await;
         outputs.sort_by_key(|output| output.task);
         for Output { task, written, .. } in outputs {
             files.add_data(&written.adds);
@@ -139,12 +140,12 @@ impl<'a> Optimization<'a> {
         ran
     }
 
-    fn inputs(&self) -> impl Iterator<Item = &Add> {
+    fn inputs(&self) -> impl Iterator<Item = &Input> {
         self.rewrites.iter().flat_map(|rewrite| &rewrite.inputs)
     }
 
     fn report(&self) -> OptimizeReport {
-        let vectors = || self.inputs().filter_map(|file| file.deletion_vector.as_ref());
+        let vectors = || self.inputs().filter_map(|file| file.deletion_vector());
         let written = || self.rewrites.iter().map(|rewrite| &rewrite.written);
         OptimizeReport {
             committed: true,
@@ -164,9 +165,12 @@ impl<'a> Optimization<'a> {
         let mut transaction = Transaction::new("OPTIMIZE");
         let Some(plan) = &self.plan else { return transaction };
         let now_ms = self.log.store().context().now_ms();
-        let removes = self.inputs().map(|file| Action::Remove(file.to_remove(now_ms, false)));
-        let adds = self.rewrites.iter().flat_map(|rewrite| &rewrite.written.adds);
-        transaction.actions = removes.chain(adds.cloned().map(Action::Add)).collect();
+        transaction
+            .actions
+            .extend(self.inputs().map(|file| file.to_add().to_remove(now_ms, false)));
+        for rewrite in &self.rewrites {
+            transaction.actions.extend(rewrite.written.adds.iter().cloned());
+        }
 
         let report = self.report();
         let ordered_by = |curve| match &plan.job.order {
@@ -224,16 +228,16 @@ impl Operation for Optimization<'_> {
     }
 }
 
-fn has_any(files: &[Add], keys: &HashSet<FileKey>) -> bool {
-    files.iter().any(|file| keys.contains(&file.key()))
+fn has_any(files: &[Input], keys: &HashSet<FileId>) -> bool {
+    files.iter().any(|file| keys.contains(&file.id()))
 }
 
-async fn run_tasks(store: &TableStore, tasks: Vec<Task>, outputs: &mut Vec<Output>) -> Result<()> {
-    let context = store.context();
-    let at_once = context.threads().clamp(MIN_CONCURRENT_TASKS, 16).min(tasks.len()).max(1);
-    let memory = context.memory_budget() / at_once;
+async fn run_tasks(store: &TableStore, plan: &Plan, outputs: &mut Vec<Output>) -> Result<()> {
+    let (context, mut waiting) = (store.context(), plan.tasks());
+    let at_once = context.threads().clamp(MIN_CONCURRENT_TASKS, 16).min(waiting.len()).max(1);
+    let memory = &context.memory().split(at_once);
     let run = |task: Task| async move { task.run_within(store, memory).await };
-    let (mut waiting, mut running) = (tasks.into_iter(), stream::FuturesUnordered::new());
+    let mut running = stream::FuturesUnordered::new();
     running.extend(waiting.by_ref().take(at_once).map(run));
     // After a failure, those that have begun run to their end, so that their files can be deleted.
     let mut failure = None;

@@ -6,6 +6,7 @@
 
 mod commit;
 mod curve;
+mod input;
 mod plan;
 mod report;
 mod select;

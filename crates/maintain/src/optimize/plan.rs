@@ -13,6 +13,7 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::curve::{Curve, MAX_ORDER_COLUMNS};
+use super::input::Input;
 use super::{Options, Task, select};
 
 /// How rows are ordered in the new files.
@@ -51,7 +52,7 @@ pub struct Plan {
     pub(super) job: Job,
     pub(super) version: Version,
     pub(super) partitions: Option<String>,
-    pub(super) bins: Vec<Vec<Add>>,
+    pub(super) bins: Vec<Vec<Input>>,
 }
 
 impl Plan {
@@ -88,7 +89,7 @@ impl Plan {
         let wanted = |file: &Add| {
             file.size < select::MAX_JOINED_AS_YOU_GO.min(target / 2)
                 && file.clustering_provider.is_none()
-                && select::tag(file, select::CUBE_TAG).is_none()
+                && !file.tags.contains_key(select::CUBE_TAG)
         };
         for files in by_partition(snapshot, None, wanted).await? {
             plan.bins.extend(select::compact_like_sizes(files, target));
@@ -112,13 +113,13 @@ impl Plan {
     }
 
     /// The tasks, of which there are none if the table is in good shape.
-    pub fn tasks(&self) -> Vec<Task> {
-        let task = |(number, files): (usize, &Vec<Add>)| Task {
+    pub fn tasks(&self) -> impl ExactSizeIterator<Item = Task> {
+        let task = |(number, files): (usize, &Vec<Input>)| Task {
             job: self.job.clone(),
             number,
-            files: files.clone(),
+            files: files.iter().map(Input::to_add).collect(),
         };
-        self.bins.iter().enumerate().map(task).collect()
+        self.bins.iter().enumerate().map(task)
     }
 
     fn empty(snapshot: &Snapshot, options: &Options) -> Result<Self> {
@@ -149,18 +150,18 @@ impl Plan {
     }
 }
 
-/// The wanted files of each partition, without the statistics that a rewrite has no use for.
+/// The wanted files of each partition.
 async fn by_partition(
     snapshot: &Snapshot,
     predicate: Option<&Expr>,
     wanted: impl Fn(&Add) -> bool,
-) -> Result<Vec<Vec<Add>>> {
-    let mut partitions: BTreeMap<_, Vec<Add>> = BTreeMap::new();
+) -> Result<Vec<Vec<Input>>> {
+    let mut partitions: BTreeMap<_, Vec<Input>> = BTreeMap::new();
     let mut files = snapshot.files(predicate);
     while let Some(files) = files.try_next().await? {
-        for mut file in files.into_iter().filter(&wanted) {
-            file.stats = file.num_records().map(|rows| format!(r#"{{"numRecords":{rows}}}"#));
-            partitions.entry(file.partition_values.clone()).or_default().push(file);
+        for file in files.into_iter().filter(&wanted) {
+            let inputs = partitions.entry(file.partition_values.clone()).or_default();
+            inputs.push(Input::new(file, inputs.last()));
         }
     }
     Ok(partitions.into_values().collect())

@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 use deltaic_protocol::Add;
 
+use super::input::Input;
+
 /// The target size that a file was written for. It may have come out much smaller.
 pub(super) const TARGET_TAG: &str = "deltaic.optimize.targetSize";
 
@@ -26,27 +28,23 @@ const MAX_CUBE_BYTES: u64 = 8 << 30;
 const FILES_TO_JOIN: usize = 12;
 pub(super) const MAX_JOINED_AS_YOU_GO: u64 = 16 << 20;
 
-pub(super) fn tag<'a>(file: &'a Add, name: &str) -> Option<&'a str> {
-    file.tags.get(name)?.as_deref()
-}
-
 /// Whether compaction has any use for the file.
 pub(super) fn is_compactable(file: &Add, target: u64) -> bool {
     file.size < target / 2 || file.deletion_vector.is_some()
 }
 
 /// Bins of about `target` bytes, from files that are all compactable.
-pub(super) fn compact(files: Vec<Add>, target: u64) -> Vec<Vec<Add>> {
-    let is_new = |file: &Add| {
-        let written_for = tag(file, TARGET_TAG).and_then(|size| size.parse::<u64>().ok());
-        file.deletion_vector.is_some() || written_for.is_none_or(|size| size < target)
+pub(super) fn compact(files: Vec<Input>, target: u64) -> Vec<Vec<Input>> {
+    let is_new = |file: &Input| {
+        let written_for = file.tag(TARGET_TAG).and_then(|size| size.parse::<u64>().ok());
+        file.deletion_vector().is_some() || written_for.is_none_or(|size| size < target)
     };
     if !files.iter().any(is_new) {
         return Vec::new();
     }
     // A file alone in its bin goes in with a neighbour: left over, it would give the next run work.
-    let is_lone = |bin: &[Add]| matches!(bin, [file] if file.deletion_vector.is_none());
-    let mut bins: Vec<Vec<Add>> = Vec::new();
+    let is_lone = |bin: &[Input]| matches!(bin, [file] if file.deletion_vector().is_none());
+    let mut bins: Vec<Vec<Input>> = Vec::new();
     for bin in pack(files, target) {
         match bins.last_mut() {
             Some(last) if is_lone(last) || is_lone(&bin) => last.extend(bin),
@@ -58,7 +56,7 @@ pub(super) fn compact(files: Vec<Add>, target: u64) -> Vec<Vec<Add>> {
 }
 
 /// Bins of files whose sizes are within a factor of eight, where there are enough of them.
-pub(super) fn compact_like_sizes(files: Vec<Add>, target: u64) -> Vec<Vec<Add>> {
+pub(super) fn compact_like_sizes(files: Vec<Input>, target: u64) -> Vec<Vec<Input>> {
     let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for file in files {
         classes.entry((file.size >> 15).max(1).ilog2() / 3).or_default().push(file);
@@ -68,12 +66,12 @@ pub(super) fn compact_like_sizes(files: Vec<Add>, target: u64) -> Vec<Vec<Add>> 
 }
 
 /// The cubes to order by `columns`: the files that are not yet, and the small cubes that are.
-pub(super) fn reorder(files: Vec<Add>, columns: &str) -> Vec<Vec<Add>> {
+pub(super) fn reorder(files: Vec<Input>, columns: &str) -> Vec<Vec<Input>> {
     let mut chosen = Vec::new();
-    let mut cubes: BTreeMap<String, Vec<Add>> = BTreeMap::new();
+    let mut cubes: BTreeMap<String, Vec<Input>> = BTreeMap::new();
     for file in files {
-        let in_order = tag(&file, COLUMNS_TAG) == Some(columns) && file.deletion_vector.is_none();
-        match tag(&file, CUBE_TAG).filter(|_| in_order) {
+        let in_order = file.tag(COLUMNS_TAG) == Some(columns) && file.deletion_vector().is_none();
+        match file.tag(CUBE_TAG).filter(|_| in_order) {
             Some(cube) => cubes.entry(cube.to_owned()).or_default().push(file),
             None => chosen.push(file),
         }
@@ -89,9 +87,9 @@ pub(super) fn reorder(files: Vec<Add>, columns: &str) -> Vec<Vec<Add>> {
 }
 
 /// Fills bins in the order of writing, which keeps ids and times together and so statistics useful.
-fn pack(mut files: Vec<Add>, capacity: u64) -> Vec<Vec<Add>> {
+fn pack(mut files: Vec<Input>, capacity: u64) -> Vec<Vec<Input>> {
     files.sort_by_key(|file| file.modification_time);
-    let mut bins: Vec<Vec<Add>> = Vec::new();
+    let mut bins: Vec<Vec<Input>> = Vec::new();
     let mut filled = 0u64;
     for file in files {
         filled = filled.saturating_add(file.size);
@@ -103,6 +101,7 @@ fn pack(mut files: Vec<Add>, capacity: u64) -> Vec<Vec<Add>> {
             }
         }
     }
+    bins.iter_mut().for_each(Vec::shrink_to_fit);
     bins
 }
 
@@ -110,11 +109,11 @@ fn pack(mut files: Vec<Add>, capacity: u64) -> Vec<Vec<Add>> {
 mod tests {
     use super::*;
 
-    fn files(sizes: impl IntoIterator<Item = u64>) -> Vec<Add> {
-        sizes.into_iter().map(|size| Add { size, ..Add::default() }).collect()
+    fn files(sizes: impl IntoIterator<Item = u64>) -> Vec<Input> {
+        sizes.into_iter().map(|size| Add { size, ..Add::default() }.into()).collect()
     }
 
-    fn sizes(bins: Vec<Vec<Add>>) -> Vec<Vec<u64>> {
+    fn sizes(bins: Vec<Vec<Input>>) -> Vec<Vec<u64>> {
         bins.iter().map(|bin| bin.iter().map(|file| file.size).collect()).collect()
     }
 
@@ -152,9 +151,9 @@ mod tests {
     fn new_files_are_ordered_with_small_cubes_but_not_large_ones() {
         let mut all = files([SETTLED_CUBE_BYTES, 5, 7]);
         for (file, cube) in all.iter_mut().zip(["large", "small"]) {
-            file.tags = [(CUBE_TAG, cube), (COLUMNS_TAG, "x")]
-                .map(|(k, v)| (k.into(), Some(v.into())))
-                .into();
+            let tags = [(CUBE_TAG, cube), (COLUMNS_TAG, "x")];
+            let tags = tags.map(|(name, value)| (name.into(), Some(value.into()))).into();
+            *file = Add { tags, ..file.to_add() }.into();
         }
         assert_eq!(sizes(reorder(all.clone(), "x")), [[7, 5]]);
         assert!(reorder(all[..2].to_vec(), "x").is_empty());

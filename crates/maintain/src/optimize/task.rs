@@ -6,7 +6,7 @@ use deltaic_format::reader::ParquetFile;
 use deltaic_land::NewFiles;
 use deltaic_protocol::{Add, Feature, FormatVersion, Result, columns};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
-use deltaic_storage::{BatchStream, Context, TableStore};
+use deltaic_storage::{BatchStream, Context, Memory, Share, TableStore};
 use deltaic_write::{Sorter, WriteOptions, Writer, Written};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -47,11 +47,11 @@ impl Task {
 
     /// Writes the new files, under names that no other run has. The table does not change.
     pub async fn run(&self, store: &TableStore) -> Result<Output> {
-        self.run_within(store, store.context().memory_budget()).await
+        self.run_within(store, store.context().memory()).await
     }
 
-    pub(super) async fn run_within(&self, store: &TableStore, memory: usize) -> Result<Output> {
-        let context = &store.context().with_memory_budget(memory / 2);
+    pub(super) async fn run_within(&self, store: &TableStore, memory: &Memory) -> Result<Output> {
+        let context = &store.context().with_memory(memory.share(Share::Reading));
         let Job { config, order, target_size, .. } = &self.job;
         let mut names: Vec<_> =
             config.schema().fields.iter().map(|field| field.name.clone()).collect();
@@ -62,7 +62,7 @@ impl Task {
             data_change: false,
             favours_size: true,
             clustering_columns: Some(self.job.clustering_columns.clone()),
-            memory: Some(memory / 2),
+            memory: Some(memory.share(Share::Writing)),
             ..WriteOptions::default()
         };
         // A bin is one file. Only a large file that loses its deletion vector may be split.
@@ -72,7 +72,8 @@ impl Task {
         writer.set_source(self.files.first().map(|file| &file.partition_values))?;
         let filled = match order {
             Some(order) => {
-                let rows = self.read_in_order(store, context, names, order).await?;
+                let sorter = Sorter::new(context, &memory.share(Share::Sorting));
+                let rows = self.read_in_order(store, context, names, order, sorter).await?;
                 writer.write_all(rows).await
             }
             None => self.join(store, context, names, &mut writer).await,
@@ -149,6 +150,7 @@ impl Task {
         context: &Context,
         columns: Vec<String>,
         order: &Order,
+        mut sorter: Sorter,
     ) -> Result<BatchStream> {
         let is_ordering =
             |name: &&String| order.columns.iter().any(|path| path.parts().first() == Some(name));
@@ -171,7 +173,6 @@ impl Task {
             workers.cpu(move || ranking.keys(&batch).map(|keys| (batch, keys)))
         });
         let mut keyed = keyed.try_buffered(context.threads()).boxed();
-        let mut sorter = Sorter::new(context, context.memory_budget());
         while let Some(keyed) = keyed.try_next().await? {
             let (batch, keys) = keyed?;
             sorter.push(batch, keys).await?;

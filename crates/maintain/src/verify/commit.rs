@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use deltaic_protocol::{
-    Action, Add, DataType, ErrorKind, Feature, FileKey, Protocol, TableConfig, domains, same_name,
+    Action, Actions, Add, DataType, ErrorKind, Feature, FileId, Protocol, TableConfig, domains,
+    same_name,
 };
 use serde_json::Value;
 
@@ -14,37 +15,40 @@ use super::state::State;
 /// Checks a commit and applies it to `state`. Without one, only what the commit shows is checked.
 pub(super) fn check(
     at: Place,
-    actions: &[Action],
-    state: Option<&mut State>,
+    actions: &Actions,
+    mut state: Option<&mut State>,
     report: &mut Verification,
 ) {
     let mut subjects = Subjects::default();
-    for action in actions {
-        subjects.check(at, action, report);
-        if matches!(action, Action::Sidecar(_) | Action::CheckpointMetadata(_)) {
+    for action in actions.iter() {
+        subjects.check(at, &action, report);
+        if matches!(*action, Action::Sidecar(_) | Action::CheckpointMetadata(_)) {
             report.add(at, Rule::Actions, "it has an action that belongs only in checkpoints");
         }
+        if let Some(state) = &mut state {
+            state.apply(at.version, &action);
+        }
     }
+    drop(subjects);
     let Some(state) = state else { return };
     let before = state.config.clone();
-    actions.iter().for_each(|action| state.apply(at.version, action));
     let reconfigures =
         |action: &Action| matches!(action, Action::Protocol(_) | Action::Metadata(_));
-    if at.version == 0 || actions.iter().any(reconfigures) {
+    if at.version == 0 || actions.header.iter().any(reconfigures) {
         configure(at, state, report);
     }
-    let previous_stamp = std::mem::replace(&mut state.in_commit_timestamp, stamp(actions));
+    let previous_stamp = std::mem::replace(&mut state.in_commit_timestamp, stamp(&actions.header));
     let Some(config) = &state.config else { return };
 
     let append_only = config.is_active(Feature::AppendOnly)
         && before.is_some_and(|before| before.is_active(Feature::AppendOnly));
     let high_water_mark = high_water_mark(state);
-    for action in actions {
-        match action {
+    for action in actions.iter() {
+        match &*action {
             Action::Add(add) => {
                 check_add(at, add, config, report);
                 check_row_ids(at, add, config, high_water_mark, report);
-                if state.at_path(&add.key().path).len() > 1 {
+                if state.count_at(&add.key().path) > 1 {
                     let message =
                         format!("{} is added while live with another deletion vector", add.path);
                     report.add(at, Rule::Actions, message);
@@ -74,7 +78,7 @@ pub(super) fn check(
 #[derive(Default)]
 pub(super) struct Subjects {
     named: HashSet<String>,
-    files: HashSet<FileKey>,
+    files: HashSet<FileId>,
 }
 
 impl Subjects {
@@ -86,8 +90,8 @@ impl Subjects {
             Action::CheckpointMetadata(_) => name("the checkpoint's metadata".into()),
             Action::Txn(txn) => name(format!("the application `{}`", txn.app_id)),
             Action::DomainMetadata(domain) => name(format!("the domain `{}`", domain.domain)),
-            Action::Add(add) => (!self.files.insert(add.key())).then(|| add.path.to_string()),
-            Action::Remove(gone) => (!self.files.insert(gone.key())).then(|| gone.path.to_string()),
+            Action::Add(add) => (!self.files.insert(add.id())).then(|| add.path.to_string()),
+            Action::Remove(gone) => (!self.files.insert(gone.id())).then(|| gone.path.to_string()),
             _ => None,
         };
         if let Some(subject) = repeated {
@@ -258,8 +262,9 @@ pub(super) fn stamp(actions: &[Action]) -> Option<i64> {
     })
 }
 
-fn check_stamp(at: Place, actions: &[Action], previous: Option<i64>, report: &mut Verification) {
-    let message = match (stamp(&actions[..actions.len().min(1)]), previous) {
+fn check_stamp(at: Place, actions: &Actions, previous: Option<i64>, report: &mut Verification) {
+    let first = actions.header.get(..1).filter(|_| !actions.begins_with_file());
+    let message = match (first.and_then(stamp), previous) {
         (None, _) => "its first action is not a commitInfo with an inCommitTimestamp".into(),
         (Some(stamp), Some(previous)) if stamp <= previous => {
             format!("its inCommitTimestamp {stamp} is not after the one before, {previous}")

@@ -1,5 +1,7 @@
 //! Checks that the newest version's files are there, as the log describes them.
 
+use std::collections::{HashMap, HashSet};
+
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, ErrorKind, LogPath, Result, Version};
 use deltaic_storage::TableStore;
@@ -24,21 +26,14 @@ pub(super) async fn check_files(
     let rows = data.then(|| RowChecker::new(snapshot)).transpose()?;
     let in_flight = if data { store.context().threads() + 1 } else { LOOKS_IN_FLIGHT };
     let added_in = |add: &Add| {
-        let key = add.key();
-        let file = state.and_then(|state| state.find(&key.path, &key.deletion_vector));
-        file.map_or(snapshot.version(), |file| file.added_in)
+        state.and_then(|state| state.find(add)).map_or(snapshot.version(), |file| file.added_in)
     };
     let mut row_ids = Vec::new();
     let mut batches = snapshot.files(None);
     while let Some(batch) = batches.try_next().await? {
         for add in batch.iter().filter(|_| snapshot.config().assigns_row_ids()) {
             if let (Some(first), Some(rows @ 1..)) = (add.base_row_id, add.num_records()) {
-                row_ids.push((
-                    first,
-                    first.saturating_add_unsigned(rows),
-                    added_in(add),
-                    add.path.clone(),
-                ));
+                row_ids.push((first, first.saturating_add_unsigned(rows), add.id()));
             }
         }
         let checks: Vec<_> =
@@ -49,10 +44,23 @@ pub(super) async fn check_files(
         }
     }
     row_ids.sort_unstable();
-    for pair in row_ids.windows(2).filter(|pair| pair[0].1 > pair[1].0) {
-        let ((.., earlier), (first, _, version, later)) = (&pair[0], &pair[1]);
-        let at = Place { version: *version, file: &later.to_string() };
-        report.add(at, Rule::RowTracking, format!("its row id {first} is one of {earlier} too"));
+    let overlaps = || row_ids.windows(2).filter(|pair| pair[0].1 > pair[1].0);
+    let at_fault: HashSet<_> = overlaps().flatten().map(|(.., id)| *id).collect();
+    let mut named = HashMap::new();
+    let mut batches = snapshot.files(None);
+    while named.len() < at_fault.len()
+        && let Some(batch) = batches.try_next().await?
+    {
+        let batch = batch.iter().filter(|add| at_fault.contains(&add.id()));
+        named.extend(batch.map(|add| (add.id(), (add.path.to_string(), added_in(add)))));
+    }
+    for pair in overlaps() {
+        if let (Some((earlier, _)), Some((later, version))) =
+            (named.get(&pair[0].2), named.get(&pair[1].2))
+        {
+            let message = format!("its row id {} is one of {earlier} too", pair[1].0);
+            report.add(Place { version: *version, file: later }, Rule::RowTracking, message);
+        }
     }
     Ok(())
 }

@@ -3,18 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use deltaic_log::{
-    Checkpoint, CheckpointReader, Checksum, Listing, NetEffect, same_metadata, same_protocol,
+    Checkpoint, CheckpointReader, Checksum, Listing, NetEffect, parse_actions, same_metadata,
+    same_protocol,
 };
-use deltaic_protocol::{Action, ErrorKind, Feature, Metadata, Protocol, Result, Version};
+use deltaic_protocol::{
+    Action, Add, ErrorKind, Feature, FileId, Metadata, Protocol, Result, Version,
+};
 use deltaic_storage::TableStore;
 use futures::StreamExt;
 
 use super::commit::{self, Subjects};
 use super::report::{Place, Rule, Verification};
-use super::state::State;
+use super::state::{File, State};
 use super::walk;
 
-/// Checks a checkpoint against `replayed`, where that is known, and returns the state that it holds.
+/// Checks a checkpoint against `replayed`. Where that is not known, it returns the state that it holds.
 pub(super) async fn check_checkpoint(
     store: &TableStore,
     checkpoint: &Checkpoint,
@@ -43,22 +46,28 @@ pub(super) async fn check_checkpoint(
     };
     check_form(at, checkpoint, header, &held, report);
 
-    let mut batches = reader.file_actions(&config);
+    let (mut comparison, mut batches) = (Comparison::default(), reader.file_actions(&config));
     while let Some(batch) = batches.next().await {
         let Some(batch) = report.read(at, Rule::Checkpoint, batch)? else { return Ok(None) };
         for action in &batch {
             subjects.check(at, action, report);
-            held.apply(at.version, action);
-            if let (Action::Add(add), None) = (action, replayed) {
-                commit::check_add(at, add, &config, report);
+            match (action, replayed) {
+                (Action::Add(add), Some(replayed)) => comparison.add(add, replayed),
+                (Action::Add(add), None) => commit::check_add(at, add, &config, report),
+                _ => {}
+            }
+            if replayed.is_none() {
+                held.apply(at.version, action);
             }
         }
     }
-    if let Some(replayed) = replayed {
-        compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report);
-        compare_files(at, &held, replayed, report);
-    }
-    Ok(Some(held))
+    let Some(replayed) = replayed else { return Ok(Some(held)) };
+    compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report);
+    comparison
+        .finish(replayed)
+        .into_iter()
+        .for_each(|fault| report.add(at, Rule::Checkpoint, fault));
+    Ok(None)
 }
 
 fn check_form(
@@ -149,22 +158,30 @@ fn differing_keys<'a, V: PartialEq>(
     keys.into_iter().filter(|&key| a.get(key) != b.get(key))
 }
 
-fn compare_files(at: Place, held: &State, replayed: &State, report: &mut Verification) {
-    let mut faults = BTreeSet::new();
-    for (path, file) in replayed.files() {
-        match held.find(path, &file.vector) {
-            None => faults.insert(format!("it lacks the live file {path}")),
-            Some(found) if !found.agrees_with(file) => {
-                faults.insert(format!("it describes {path} otherwise than the commits do"))
-            }
-            Some(_) => false,
-        };
+/// Holds the adds of a checkpoint to the files that the commits leave.
+#[derive(Default)]
+struct Comparison {
+    listed: Vec<FileId>,
+    faults: BTreeSet<String>,
+}
+
+impl Comparison {
+    fn add(&mut self, add: &Add, replayed: &State) {
+        self.listed.push(add.id());
+        let path = || add.key().path;
+        self.faults.extend(match replayed.find(add) {
+            None => Some(format!("it lists {}, which is not live", path())),
+            Some(file) if file.agrees_with(&File::new(add, file.added_in)) => None,
+            Some(_) => Some(format!("it describes {} otherwise than the commits do", path())),
+        });
     }
-    for (path, _) in held.files().filter(|(path, file)| replayed.find(path, &file.vector).is_none())
-    {
-        faults.insert(format!("it lists {path}, which is not live"));
+
+    fn finish(mut self, replayed: &State) -> BTreeSet<String> {
+        self.listed.sort_unstable();
+        let lacking = replayed.files().filter(|(id, _)| self.listed.binary_search(id).is_err());
+        self.faults.extend(lacking.map(|(_, path)| format!("it lacks the live file {path}")));
+        self.faults
     }
-    faults.into_iter().for_each(|fault| report.add(at, Rule::Checkpoint, fault));
 }
 
 pub(super) async fn check_checksum(
@@ -215,10 +232,8 @@ pub(super) async fn check_compaction(
     report: &mut Verification,
 ) -> Result<()> {
     let at = Place { version: last, file: key };
-    let Some(actions) = report.read(at, Rule::Compaction, walk::read_actions(store, key).await)?
-    else {
-        return Ok(());
-    };
+    let actions = store.get(key).await.and_then(|bytes| parse_actions(key, &bytes));
+    let Some(actions) = report.read(at, Rule::Compaction, actions)? else { return Ok(()) };
     let (mut stated, mut replayed) = (NetEffect::default(), NetEffect::default());
     // A writer that does not reconcile them puts the newest action first.
     stated.apply(actions.into_iter().rev());

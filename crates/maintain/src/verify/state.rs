@@ -1,11 +1,12 @@
 //! A table's state, kept in the plainest way.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use deltaic_log::Totals;
-use deltaic_protocol::{Action, Add, FileKey, Metadata, Protocol, TableConfig, Version};
+use deltaic_protocol::{Action, Add, FileId, Metadata, Protocol, TableConfig, Version};
 
 #[derive(Default)]
 pub(super) struct State {
@@ -15,15 +16,14 @@ pub(super) struct State {
     pub config: Option<Arc<TableConfig>>,
     pub txns: BTreeMap<String, i64>,
     pub domains: BTreeMap<String, String>,
-    /// By path, of which a sound table has one file.
-    files: HashMap<String, Vec<File>>,
+    /// By the text of their keys, so that the files of one path lie together. A sound table has one.
+    files: BTreeMap<Box<str>, File>,
     pub totals: Totals,
     pub in_commit_timestamp: Option<i64>,
 }
 
 /// As much of an add as is needed to compare it, since a table may have millions.
 pub(super) struct File {
-    pub vector: Option<String>,
     pub added_in: Version,
     size: u64,
     /// A hash of partition values, row ids and the vector's size.
@@ -32,7 +32,7 @@ pub(super) struct File {
 }
 
 impl File {
-    fn new(add: &Add, vector: Option<String>, added_in: Version) -> Self {
+    pub fn new(add: &Add, added_in: Version) -> Self {
         let mut details = DefaultHasher::new();
         // The empty string is one way to spell null.
         let values = add.partition_values.iter();
@@ -40,13 +40,7 @@ impl File {
             .filter(|(_, v)| v.as_ref().is_some_and(|v| !v.is_empty()))
             .for_each(|pair| pair.hash(&mut details));
         (add.base_row_id, add.default_row_commit_version, add.deleted_records()).hash(&mut details);
-        Self {
-            vector,
-            added_in,
-            size: add.size,
-            details: details.finish(),
-            rows: add.num_records(),
-        }
+        Self { added_in, size: add.size, details: details.finish(), rows: add.num_records() }
     }
 
     /// Statistics may be left out of a checkpoint, but not changed.
@@ -69,39 +63,36 @@ impl State {
                 self.domains.insert(domain.domain.clone(), domain.configuration.clone());
             }
             Action::Add(add) => {
-                let key = add.key();
-                self.remove(&key);
+                let name = add.key().into_text();
+                self.remove(&name);
                 self.totals.count(add.size);
-                let file = File::new(add, key.deletion_vector, version);
-                self.files.entry(key.path).or_insert_with(|| Vec::with_capacity(1)).push(file);
+                self.files.insert(name.as_str().into(), File::new(add, version));
             }
-            Action::Remove(remove) => self.remove(&remove.key()),
+            Action::Remove(remove) => self.remove(&remove.key().into_text()),
             _ => {}
         }
     }
 
-    fn remove(&mut self, key: &FileKey) {
-        let Some(files) = self.files.get_mut(&key.path) else { return };
-        for file in files.extract_if(.., |file| file.vector == key.deletion_vector) {
+    fn remove(&mut self, name: &str) {
+        if let Some(file) = self.files.remove(name) {
             self.totals.files -= 1;
             self.totals.bytes = self.totals.bytes.saturating_sub(file.size);
         }
-        if files.is_empty() {
-            self.files.remove(&key.path);
-        }
     }
 
-    /// The live files with this canonical path.
-    pub fn at_path(&self, path: &str) -> &[File] {
-        self.files.get(path).map_or(&[], Vec::as_slice)
+    /// How many live files have this canonical path.
+    pub fn count_at(&self, path: &str) -> usize {
+        let from_path = self.files.range::<str, _>((Bound::Included(path), Bound::Unbounded));
+        from_path.take_while(|(name, _)| path_in(name) == path).count()
     }
 
-    pub fn find(&self, path: &str, vector: &Option<String>) -> Option<&File> {
-        self.at_path(path).iter().find(|file| file.vector == *vector)
+    pub fn find(&self, add: &Add) -> Option<&File> {
+        self.files.get(add.key().into_text().as_str())
     }
 
-    pub fn files(&self) -> impl Iterator<Item = (&str, &File)> {
-        self.files.iter().flat_map(|(path, files)| files.iter().map(move |file| (&**path, file)))
+    /// The id and the path of each live file.
+    pub fn files(&self) -> impl Iterator<Item = (FileId, &str)> {
+        self.files.keys().map(|name| (FileId::of_text(name), path_in(name)))
     }
 
     /// Whether old transactions may have been dropped.
@@ -110,4 +101,8 @@ impl State {
             self.config.as_ref().map(|config| config.properties().transaction_retention());
         !matches!(retention, Some(Ok(None)))
     }
+}
+
+fn path_in(name: &str) -> &str {
+    name.split('\0').next().unwrap_or(name)
 }

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use deltaic_log::{HINT_KEY, Hint, Listing, commit_key, parse_actions};
-use deltaic_protocol::{Action, Result, Version};
+use deltaic_log::{Commit, HINT_KEY, Hint, Listing, commit_key, commits_at_once};
+use deltaic_protocol::{Actions, Result, Version};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, stream};
 
 use super::report::{Place, Rule, Verification};
 use super::state::State;
 use super::{commit, shortcuts};
-
-const COMMITS_IN_FLIGHT: usize = 8;
 
 /// Returns the newest state, unless damage has hidden it.
 pub(super) async fn check_log(
@@ -24,7 +22,8 @@ pub(super) async fn check_log(
     check_for_gaps(listing, report);
 
     let reads: Vec<_> = versions.iter().map(|&version| read(store, listing, version)).collect();
-    let mut commits = stream::iter(reads).buffered(COMMITS_IN_FLIGHT);
+    let mut commits =
+        stream::iter(reads).buffered(commits_at_once(store, listing.commits.values()));
     let (mut state, mut next) = (Some(State::default()), 0);
     while let Some((version, actions)) = commits.next().await {
         let key = listing.commits.get(&version).map_or("", |file| &file.key);
@@ -41,7 +40,8 @@ pub(super) async fn check_log(
             let held =
                 shortcuts::check_checkpoint(store, checkpoint, state.as_ref(), report).await?;
             state = state.or(held.map(|mut held| {
-                held.in_commit_timestamp = actions.as_deref().and_then(commit::stamp);
+                held.in_commit_timestamp =
+                    actions.as_ref().and_then(|all| commit::stamp(&all.header));
                 held
             }));
         }
@@ -61,14 +61,9 @@ pub(super) async fn read(
     store: &TableStore,
     listing: &Listing,
     version: Version,
-) -> (Version, Result<Option<Vec<Action>>>) {
+) -> (Version, Result<Option<Actions>>) {
     let Some(file) = listing.commits.get(&version) else { return (version, Ok(None)) };
-    (version, read_actions(store, &file.key).await.map(Some))
-}
-
-pub(super) async fn read_actions(store: &TableStore, key: &str) -> Result<Vec<Action>> {
-    let (bytes, key) = (store.get(key).await?, key.to_owned());
-    store.context().cpu(move || parse_actions(&key, &bytes)).await?
+    (version, Commit::read(store, version, file).await.map(|commit| Some(commit.actions)))
 }
 
 fn check_for_gaps(listing: &Listing, report: &mut Verification) {

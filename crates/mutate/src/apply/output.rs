@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use deltaic_format::deletion_vector::{self, VectorFile};
 use deltaic_land::NewFiles;
-use deltaic_protocol::{Action, Add, DeletionVector, PartitionValues, Remove, Result, TableConfig};
+use deltaic_protocol::{Actions, Add, DeletionVector, PartitionValues, Result, TableConfig};
 use deltaic_stats::with_wide_bounds;
 use deltaic_storage::TableStore;
 use deltaic_write::{Origin, WriteOptions, Writer, Written};
@@ -23,7 +23,7 @@ const VECTOR_FILE_BYTES: u64 = 16 << 20;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Changes {
     written: Written,
-    removed: Vec<Remove>,
+    removed: Actions,
     /// Files that stay, with their new deletion vectors.
     marked: Vec<Add>,
     pub metrics: Metrics,
@@ -32,7 +32,7 @@ pub(crate) struct Changes {
 impl Changes {
     pub fn add(&mut self, other: Changes) {
         self.written.merge(other.written);
-        self.removed.extend(other.removed);
+        self.removed.append(other.removed);
         self.marked.extend(other.marked);
         self.metrics.add(&other.metrics);
     }
@@ -41,10 +41,10 @@ impl Changes {
         self.metrics.change_files_added > 0
     }
 
-    pub fn to_actions(&self, config: &TableConfig) -> Result<Vec<Action>> {
+    pub fn to_actions(&self, config: &TableConfig) -> Result<Actions> {
         let mut actions = self.written.clone().into_actions(config)?;
-        actions.extend(self.removed.iter().cloned().map(Action::from));
-        actions.extend(self.marked.iter().cloned().map(Action::from));
+        actions.append(self.removed.clone());
+        actions.extend(self.marked.iter().cloned());
         Ok(actions)
     }
 

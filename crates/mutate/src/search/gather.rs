@@ -11,6 +11,8 @@ use deltaic_protocol::Result;
 use deltaic_protocol::columns::ROW_INDEX;
 
 use super::probe::Pair;
+use deltaic_storage::Share;
+
 use crate::budget::groups;
 use crate::columns::{batch_of, named};
 use crate::job::Job;
@@ -36,7 +38,7 @@ impl<'a> Gather<'a> {
         Self {
             job,
             columns: job.program.update_uses.source(),
-            writer: BlockWriter::new(&job.store, Reach::Process, job.budget.matches()),
+            writer: BlockWriter::new(&job.store, Reach::Process, job.budget.share(Share::Matches)),
             waiting: Vec::new(),
             waiting_bytes: 0,
             pieces: (0..files).map(|_| Vec::new()).collect(),

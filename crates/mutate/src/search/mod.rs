@@ -2,7 +2,7 @@
 //!
 //! A merge indexes the source's keys and probes them with each file's (`probe`). The source rows
 //! that updates need are then sorted out by file (`gather`). A source whose keys exceed the budget
-//! takes several such passes. Nothing is written to the table until every file has been searched.
+//! takes several such passes. A merge writes nothing until every file has been searched.
 
 mod cover;
 mod gather;
@@ -16,6 +16,7 @@ use std::sync::Arc;
 use deltaic_expr::Expr;
 use deltaic_protocol::{Add, Result};
 use deltaic_scan::{ScanOptions, Scanner};
+use deltaic_storage::Share;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
@@ -103,6 +104,8 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
     for blocks in passes {
         let last = blocks.end == job.source.blocks.len();
         let blocks = &job.source.blocks[blocks];
+        let index_bytes = blocks.iter().map(indexed_size).sum::<u64>();
+        let _index = job.budget.share(Share::Keys).reserve(index_bytes as usize);
         let (keys, program) =
             (read_together(&job.store, blocks, &key_columns).await?, job.program.clone());
         let rows = keys.num_rows() as u64;

@@ -1,18 +1,15 @@
 //! Batches put aside for a later step: in memory while they fit, then in a temporary file, or in
 //! the table's store when another machine must read them.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
-use arrow::buffer::Buffer;
-use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::writer::StreamWriter;
 use deltaic_land::STAGING_DIRECTORY;
-use deltaic_protocol::{Error, Result, err};
-use deltaic_storage::{TableStore, Upload};
+use deltaic_protocol::Result;
+use deltaic_storage::{
+    Memory, Reservation, Spill, Spilled, TableStore, Upload, decode_batch, encode_batch,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::job::compute;
@@ -44,30 +41,28 @@ enum Place {
         range: Range<u64>,
     },
     #[serde(skip)]
-    Spilled(Arc<Mutex<File>>, Range<u64>),
+    Spilled(Spilled),
     #[serde(skip)]
-    Memory(RecordBatch),
+    Memory {
+        batch: RecordBatch,
+        _reservation: Arc<Reservation>,
+    },
 }
 
 impl Block {
     /// The batch again.
     pub async fn read(&self, store: &TableStore) -> Result<RecordBatch> {
         match &self.place {
-            Place::Memory(batch) => Ok(batch.clone()),
-            Place::Spilled(file, range) => {
-                let (file, range) = (file.clone(), range.clone());
-                store
-                    .context()
-                    .blocking(move || {
-                        decode(read_spilled(&file, range).map_err(spill_error)?.into())
-                    })
-                    .await
+            Place::Memory { batch, .. } => Ok(batch.clone()),
+            Place::Spilled(spilled) => {
+                let spilled = spilled.clone();
+                store.context().blocking(move || spilled.read_batch()).await
             }
             Place::Staged { name, range } => {
                 let bytes = store.file_at(&staged_key(name), None)?.get_range(range.clone()).await;
                 let bytes = bytes
                     .map_err(|error| error.context("cannot read the staged rows of the merge"))?;
-                compute(store, move || decode(bytes.into())).await
+                compute(store, move || decode_batch(bytes.into())).await
             }
         }
     }
@@ -84,61 +79,47 @@ impl Block {
 /// Puts batches aside. Blocks can be read once [`finish`](Self::finish) has returned.
 pub struct BlockWriter {
     store: TableStore,
-    length: u64,
     output: Output,
 }
 
 enum Output {
-    Local { memory_left: u64, file: Option<Arc<Mutex<File>>> },
+    Local { memory: Memory, kept_bytes: usize, spill: Spill },
     Staged { name: String, upload: Option<Upload> },
 }
 
 impl BlockWriter {
-    /// A writer that keeps at most `memory` bytes of batches in memory.
-    pub fn new(store: &TableStore, reach: Reach, memory: u64) -> Self {
+    /// A writer that keeps batches in `memory` for as long as they fit.
+    pub fn new(store: &TableStore, reach: Reach, memory: Memory) -> Self {
         let output = match reach {
-            Reach::Process => Output::Local { memory_left: memory, file: None },
+            Reach::Process => Output::Local { memory, kept_bytes: 0, spill: Spill::default() },
             Reach::Cluster => Output::Staged {
                 name: format!("{}.blocks", store.context().random_uuid()),
                 upload: None,
             },
         };
-        Self { store: store.clone(), length: 0, output }
+        Self { store: store.clone(), output }
     }
 
     /// Puts one batch aside.
     pub async fn write(&mut self, batch: RecordBatch) -> Result<Block> {
         let (rows, bytes) = (batch.num_rows(), size_of_rows(&batch));
-        if let Output::Local { memory_left, .. } = &mut self.output
-            && bytes <= *memory_left
-        {
-            *memory_left -= bytes;
-            return Ok(Block { rows, bytes, place: Place::Memory(batch) });
-        }
-        let encoded = compute(&self.store, move || encode(&batch, bytes)).await?;
-        let range = self.length..self.length + encoded.len() as u64;
-        self.length = range.end;
         let place = match &mut self.output {
-            Output::Local { file, .. } => {
-                let (open, directory) = (file.clone(), std::env::temp_dir());
-                let append = move || {
-                    let file = match open {
-                        Some(file) => file,
-                        None => Arc::new(Mutex::new(tempfile::tempfile_in(&directory)?)),
-                    };
-                    append_spilled(&file, &encoded)?;
-                    Ok(file)
-                };
-                let written =
-                    self.store.context().blocking(move || append().map_err(spill_error)).await?;
-                Place::Spilled(file.insert(written).clone(), range)
+            Output::Local { memory, kept_bytes, .. }
+                if *kept_bytes + bytes as usize <= memory.available() =>
+            {
+                *kept_bytes += bytes as usize;
+                Place::Memory { batch, _reservation: Arc::new(memory.reserve(bytes as usize)) }
+            }
+            Output::Local { spill, .. } => {
+                let spill = spill.clone();
+                Place::Spilled(compute(&self.store, move || spill.write_batch(&batch)).await?)
             }
             Output::Staged { name, upload } => {
-                upload
-                    .get_or_insert_with(|| self.store.upload(&staged_key(name)))
-                    .write(encoded.into())
-                    .await?;
-                Place::Staged { name: name.clone(), range }
+                let encoded = compute(&self.store, move || encode_batch(&batch)).await?;
+                let upload = upload.get_or_insert_with(|| self.store.upload(&staged_key(name)));
+                let start = upload.size();
+                upload.write(encoded.into()).await?;
+                Place::Staged { name: name.clone(), range: start..upload.size() }
             }
         };
         Ok(Block { rows, bytes, place })
@@ -164,38 +145,4 @@ pub(crate) fn size_of_rows(batch: &RecordBatch) -> u64 {
 
 fn staged_key(name: &str) -> String {
     format!("{STAGING_DIRECTORY}/{name}")
-}
-
-fn encode(batch: &RecordBatch, bytes: u64) -> Result<Vec<u8>> {
-    let capacity = bytes as usize + batch.num_columns() * (batch.num_rows() / 8 + 1024);
-    let mut writer = StreamWriter::try_new(Vec::with_capacity(capacity), batch.schema_ref())?;
-    writer.write(batch)?;
-    Ok(writer.into_inner()?)
-}
-
-fn decode(mut bytes: Buffer) -> Result<RecordBatch> {
-    StreamDecoder::new()
-        .decode(&mut bytes)?
-        .ok_or_else(|| err!(Corrupt, "rows put aside by the merge are cut short"))
-}
-
-fn append_spilled(file: &Mutex<File>, bytes: &[u8]) -> std::io::Result<()> {
-    let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-    file.seek(SeekFrom::End(0))?;
-    file.write_all(bytes)
-}
-
-fn read_spilled(file: &Mutex<File>, range: Range<u64>) -> std::io::Result<Vec<u8>> {
-    let mut bytes = vec![0; (range.end - range.start) as usize];
-    let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-    file.seek(SeekFrom::Start(range.start))?;
-    file.read_exact(&mut bytes)?;
-    Ok(bytes)
-}
-
-fn spill_error(error: std::io::Error) -> Error {
-    err!(
-        Storage,
-        "cannot spill the merge's source to disk: {error}; free some space, or point TMPDIR elsewhere"
-    )
 }

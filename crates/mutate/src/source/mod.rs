@@ -10,7 +10,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{concat, concat_batches};
 use deltaic_land::NewFiles;
 use deltaic_protocol::{Result, Schema, bail};
-use deltaic_storage::{BatchStream, TableStore};
+use deltaic_storage::{BatchStream, Share, TableStore};
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
@@ -164,7 +164,7 @@ impl SourceWriter {
         Self {
             store: store.clone(),
             source: Source { schema, blocks: Vec::new() },
-            blocks: BlockWriter::new(store, reach, Budget::of(store.context()).source()),
+            blocks: BlockWriter::new(store, reach, store.context().memory().share(Share::Source)),
             pending: Vec::new(),
             pending_bytes: 0,
             pending_rows: 0,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 use super::lenient::{nullable_text_map, optional_text_map, or_default};
 use super::{DeletionVector, Extra, PartitionValues, Tags};
@@ -24,6 +25,36 @@ impl FileKey {
             path: LogPath::canonical(path.as_uri()).into_owned(),
             deletion_vector: deletion_vector.map(DeletionVector::unique_id),
         }
+    }
+
+    /// The path and, if there is a vector, a NUL and its id. [`FileId`] is the hash of this.
+    pub fn into_text(self) -> String {
+        match self.deletion_vector {
+            Some(vector) => format!("{}\0{vector}", self.path),
+            None => self.path,
+        }
+    }
+}
+
+/// A hash of a [`FileKey`] that is wide enough to stand for it, where millions are held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileId(u64, u64);
+
+impl FileId {
+    /// The id of the file whose path the log spells as `uri`.
+    pub fn new(uri: &str, deletion_vector: Option<&DeletionVector>) -> Self {
+        match deletion_vector {
+            None => Self::of_text(&LogPath::canonical(uri)),
+            vector => Self::of_text(&FileKey::new(&LogPath::from_uri(uri), vector).into_text()),
+        }
+    }
+
+    /// The id of any other name of a file, such as its key in a store.
+    pub fn of_text(text: &str) -> Self {
+        Self(
+            XxHash3_64::oneshot(text.as_bytes()),
+            XxHash3_64::oneshot_with_seed(1, text.as_bytes()),
+        )
     }
 }
 
@@ -73,6 +104,11 @@ impl Add {
     /// What a later action must match to replace this one.
     pub fn key(&self) -> FileKey {
         FileKey::new(&self.path, self.deletion_vector.as_ref())
+    }
+
+    /// The hash of its [`key`](Self::key).
+    pub fn id(&self) -> FileId {
+        FileId::new(self.path.as_uri(), self.deletion_vector.as_ref())
     }
 
     /// The rows in the physical file, deleted ones included, if the statistics say.
@@ -176,6 +212,11 @@ impl Remove {
     /// The key of the file that this removes.
     pub fn key(&self) -> FileKey {
         FileKey::new(&self.path, self.deletion_vector.as_ref())
+    }
+
+    /// The hash of its [`key`](Self::key).
+    pub fn id(&self) -> FileId {
+        FileId::new(self.path.as_uri(), self.deletion_vector.as_ref())
     }
 
     /// The rows in the physical file, deleted ones included, if the statistics say.

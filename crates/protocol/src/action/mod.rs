@@ -6,6 +6,7 @@
 mod deletion_vector;
 mod file;
 mod lenient;
+mod list;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -15,14 +16,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::deletion_vector::DeletionVector;
-pub use self::file::{Add, Cdc, FileKey, Remove, Sidecar};
+pub use self::file::{Add, Cdc, FileId, FileKey, Remove, Sidecar};
+pub use self::list::{Actions, FileCounts, Pack};
 pub use self::table::{
     CheckpointMetadata, CommitInfo, DomainMetadata, Format, Metadata, Protocol, Txn,
 };
 use crate::{Result, bail, err};
 
 /// The longest line of a log. The schema of a very wide table is the longest there is.
-const MAX_LINE_BYTES: usize = 64 << 20;
+pub const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// The most JSON values on a line. In memory, a small one takes hundreds of bytes.
 const MAX_LINE_VALUES: usize = 500_000;
@@ -126,6 +128,11 @@ impl Action {
             );
         }
         Ok(())
+    }
+
+    /// Whether it is about a data file or a change file.
+    pub fn names_file(&self) -> bool {
+        matches!(self, Self::Add(_) | Self::Remove(_) | Self::Cdc(_))
     }
 
     /// Appends the action to `out` as a line of a commit.

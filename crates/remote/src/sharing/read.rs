@@ -132,7 +132,12 @@ fn tasks_of_changes(manifest: &Manifest) -> Result<(Vec<FileTask>, Version)> {
     }
     let mut tasks = Vec::new();
     for (version, (timestamp_ms, actions)) in &commits {
-        tasks.extend(change_tasks(*version, *timestamp_ms, actions, &manifest.config)?);
+        tasks.extend(change_tasks(
+            *version,
+            *timestamp_ms,
+            actions.clone().into(),
+            &manifest.config,
+        )?);
     }
     Ok((tasks, commits.keys().next_back().copied().unwrap_or(manifest.version)))
 }

@@ -15,7 +15,8 @@ fn table(ddl: &str) -> Fixture {
 }
 
 async fn changes_with(table: &Fixture, actions: &[Action], options: ScanOptions) -> Vec<String> {
-    let tasks = change_tasks(3, 1500, actions, &table.config).unwrap();
+    let tasks: Vec<_> =
+        change_tasks(3, 1500, actions.to_vec().into(), &table.config).unwrap().collect();
     table.rows(tasks, ScanOptions { changes: true, ..options }).await
 }
 
@@ -97,7 +98,8 @@ async fn a_new_deletion_vector_changes_only_the_rows_between_the_two() {
 fn a_remove_without_its_partition_values_is_refused() {
     let table = Fixture::new("id BIGINT, p INT", &["p"], FEED_ON);
     let remove = Remove { partition_values: None, ..Add::default().to_remove(0, true) };
-    let error = change_tasks(3, 0, &[Action::Remove(remove)], &table.config).unwrap_err();
+    let error =
+        change_tasks(3, 0, vec![Action::Remove(remove)].into(), &table.config).err().unwrap();
     assert!(error.to_string().contains("version 3"), "{error}");
 }
 

@@ -20,7 +20,7 @@ use futures::{StreamExt, TryStreamExt};
 
 pub use self::open::OpenFile;
 use self::publish::Staged;
-use crate::backend::{Backend, Parts, PutMode};
+use crate::backend::{Backend, Chunks, Parts, PutMode};
 use crate::context::Outcome;
 use crate::{Context, FileMeta};
 
@@ -77,7 +77,12 @@ impl Backend for LocalBackend {
     }
 
     async fn put(&self, path: &str, chunks: Vec<Bytes>, mode: PutMode) -> Result<bool> {
-        self.run("write", path, move |path| publish::whole(path, &chunks, mode)).await
+        self.run("write", path, move |path| publish::whole(path, [chunks], mode)).await
+    }
+
+    async fn create(&self, path: &str, chunks: Chunks) -> Result<bool> {
+        let writes = chunks.map(|chunk| vec![chunk]);
+        self.run("write", path, move |path| publish::whole(path, writes, PutMode::Create)).await
     }
 
     async fn list_dir_after(&self, dir: &str, offset: &str) -> Result<Vec<FileMeta>> {

@@ -20,13 +20,19 @@ use crate::backend::PutMode;
 /// Tries at making a file, whose directory a vacuum may remove again as soon as it is made.
 const CREATE_ATTEMPTS: usize = 16;
 
-pub(super) fn whole(path: &str, chunks: &[Bytes], mode: PutMode) -> io::Result<bool> {
+pub(super) fn whole(
+    path: &str,
+    writes: impl IntoIterator<Item = Vec<Bytes>>,
+    mode: PutMode,
+) -> io::Result<bool> {
     // The link decides. This only spares a writer that has lost already a write and a sync.
     if mode.keeps_existing() && Path::new(path).exists() {
         return Ok(false);
     }
     let (staged, mut file) = Staged::create(path)?;
-    write_all(&mut file, chunks)?;
+    for chunks in writes {
+        write_all(&mut file, &chunks)?;
+    }
     staged.publish(file, mode)
 }
 

@@ -92,7 +92,7 @@ async fn the_input_waits_for_the_store() {
     let table = Table::new("id BIGINT");
     let store = TableStore::in_store(counting.clone(), table.store.context());
     let options = WriteOptions {
-        memory: Some(1 << 20),
+        memory: Some(deltaic_storage::Memory::new(1 << 20)),
         target_file_size: Some(300_000),
         ..Default::default()
     };
@@ -135,7 +135,8 @@ async fn a_failing_input_aborts_the_upload_in_parts() {
     let input = stream::repeat(Ok(noise(0..50_000)))
         .take(35)
         .chain(stream::iter([Err(err!(InvalidData, "line 7"))]));
-    let options = WriteOptions { memory: Some(8 << 20), ..Default::default() };
+    let options =
+        WriteOptions { memory: Some(deltaic_storage::Memory::new(8 << 20)), ..Default::default() };
     let error = write_stream(store, table.config, options, input.boxed()).await.unwrap_err();
     assert_eq!(error.to_string(), "line 7");
     let count = |op| counting.requests().iter().filter(|request| request.op == op).count();
@@ -156,7 +157,8 @@ async fn a_writer_that_has_failed_cannot_be_finished() {
 #[tokio::test]
 async fn a_write_that_was_cancelled_midway_cannot_be_finished() {
     let table = Table::new("id BIGINT");
-    let options = WriteOptions { memory: Some(64_000), ..Default::default() };
+    let options =
+        WriteOptions { memory: Some(deltaic_storage::Memory::new(64_000)), ..Default::default() };
     let mut writer = Writer::new(table.store.clone(), table.config.clone(), options).unwrap();
     assert!(writer.write(noise(0..50_000)).now_or_never().is_none());
     assert_mentions(&writer.finish().await.unwrap_err().to_string(), &["cancelled"]);

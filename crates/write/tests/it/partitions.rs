@@ -98,7 +98,8 @@ async fn write_in_little_memory(rows: i64, partition: fn(i64) -> i64) -> Vec<Add
             ("p", longs((start..start + 1000).map(partition))),
         ])
     };
-    let options = WriteOptions { memory: Some(200_000), ..Default::default() };
+    let options =
+        WriteOptions { memory: Some(deltaic_storage::Memory::new(200_000)), ..Default::default() };
     let adds =
         table.write_with((0..rows).step_by(1000).map(part).collect(), options).await.unwrap().adds;
     let read = table.read(&adds).await;

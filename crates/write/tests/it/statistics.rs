@@ -21,7 +21,10 @@ async fn statistics_keep_the_file_for_each_of_its_values() {
         let table = Table::of(every_type(), &[], &[]);
         let rows = Generator::new(seed).batch(table.config.schema(), 12);
         // A few rows a group, so that bounds are folded.
-        let options = WriteOptions { memory: Some(8_000), ..Default::default() };
+        let options = WriteOptions {
+            memory: Some(deltaic_storage::Memory::new(8_000)),
+            ..Default::default()
+        };
         let add = &table.write_with(vec![rows.clone()], options).await.unwrap().adds[0];
         assert!(table.parquet(&add.path).await.metadata().num_row_groups() > 1);
         for (field, values) in table.config.schema().fields.iter().zip(rows.columns()) {
@@ -115,7 +118,8 @@ async fn a_cut_maximum_is_still_an_upper_bound() {
 async fn a_row_group_of_nulls_adds_no_bound() {
     let table = Table::new("x BIGINT");
     let values = (0..300).map(|row| (row >= 200).then_some(row));
-    let options = WriteOptions { memory: Some(6_400), ..Default::default() };
+    let options =
+        WriteOptions { memory: Some(deltaic_storage::Memory::new(6_400)), ..Default::default() };
     let all = stats(
         &table.write_with(vec![batch([("x", longs(values))])], options).await.unwrap().adds[0],
     );

@@ -26,7 +26,7 @@ async fn compaction_changes_no_data_and_is_allowed_on_an_append_only_table() {
     );
     assert_eq!(table.rows(["id"]).await, before);
     assert_eq!(bounds(&table.files().await[0], "id"), Some((0, 99)));
-    for action in table.last_commit().await.actions.iter() {
+    for action in table.last_commit().await.actions {
         match action {
             Action::Add(add) => assert!(!add.data_change),
             Action::Remove(remove) => assert!(!remove.data_change),

@@ -8,7 +8,7 @@ use deltaic_format::deletion_vector::VectorFile;
 use deltaic_land::{Fixed, Landing, TableLog, Transaction};
 use deltaic_log::{Commit, Snapshot, read_commit};
 use deltaic_maintain::optimize::{OptimizeReport, Options, Output, Plan, optimize};
-use deltaic_protocol::{Action, Add, ConfigEditor, Schema};
+use deltaic_protocol::{Actions, Add, ConfigEditor, Schema};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_storage::{Context, TableStore};
 use deltaic_write::{WriteOptions, Writer};
@@ -49,8 +49,8 @@ impl Table {
         self.log.latest().await.unwrap()
     }
 
-    pub async fn commit(&self, actions: Vec<Action>) {
-        let transaction = Transaction { actions, ..Transaction::new("TEST") };
+    pub async fn commit(&self, actions: impl Into<Actions>) {
+        let transaction = Transaction { actions: actions.into(), ..Transaction::new("TEST") };
         Landing::default().run(&self.log, &mut Fixed(transaction)).await.unwrap();
     }
 

@@ -49,7 +49,7 @@ async fn a_delete_that_optimize_overtakes_conflicts() {
     table.optimize().await;
     let reads = ReadSet { files: [file.key()].into(), ..Default::default() };
     let delete = Transaction {
-        actions: vec![file.to_remove(0, true).into()],
+        actions: [file.to_remove(0, true)].into_iter().collect(),
         reads,
         ..Transaction::new("DELETE")
     };
@@ -70,7 +70,7 @@ async fn repeated_tasks_and_commits_double_no_row() {
         plan.commit(&table.log, foreign, Landing::default()).await.unwrap_err().kind(),
         ErrorKind::InvalidInput
     );
-    outputs.push(plan.tasks()[0].run(table.store()).await.unwrap());
+    outputs.push(plan.tasks().next().unwrap().run(table.store()).await.unwrap());
     assert_eq!(
         plan.commit(&table.log, outputs.clone(), Landing::default()).await.unwrap().files_added,
         2

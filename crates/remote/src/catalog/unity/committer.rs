@@ -48,7 +48,13 @@ impl UnityCommitter {
 
     /// The metadata that `proposal` replaces, if it replaces any.
     async fn replaced_metadata(&self, proposal: &Proposal) -> Result<Option<Metadata>> {
-        if !proposal.commit.actions.iter().any(|action| matches!(action, Action::Metadata(_))) {
+        if !proposal
+            .commit
+            .actions
+            .header
+            .iter()
+            .any(|action| matches!(action, Action::Metadata(_)))
+        {
             return Ok(None);
         }
         let version = Some(proposal.commit.version.saturating_sub(1));
@@ -62,7 +68,7 @@ impl UnityCommitter {
         for commit in self.ratified().await?.commits.iter().filter(|c| c.version <= last) {
             let key = commit_key(commit.version);
             let bytes = match ours.filter(|ours| ours.commit.version == commit.version) {
-                Some(ours) => ours.bytes.clone(),
+                Some(ours) => ours.bytes(),
                 None => self.store.get(&commit.key).await?,
             };
             // The catalog is about to forget this commit, so "exists" is not taken on trust.
@@ -127,11 +133,11 @@ impl Committer for UnityCommitter {
                 "version": commit.version,
                 "timestamp": commit.timestamp_ms,
                 "file-name": name,
-                "file-size": proposal.bytes.len(),
+                "file-size": commit.size(),
                 "file-modification-timestamp": self.store.context().now_ms(),
             },
         }));
-        self.store.put(&format!("{STAGED_DIRECTORY}/{name}"), proposal.bytes.clone()).await?;
+        self.store.put(&format!("{STAGED_DIRECTORY}/{name}"), proposal.bytes()).await?;
         match self.client.update(&self.table_id, &updates, |failure| self.judge(failure)).await {
             Ok(()) => Ok(true),
             Err(error) if error.status() == Some(409) => Ok(false),

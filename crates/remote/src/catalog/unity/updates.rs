@@ -11,7 +11,7 @@ const DOMAINS: [&str; 2] = ["delta.clustering", "delta.rowTracking"];
 pub(super) fn of(commit: &Commit, replaced: Option<&Metadata>) -> Result<Vec<Value>> {
     let mut updates = Vec::new();
     let (mut set_domains, mut removed_domains) = (Map::new(), Vec::new());
-    for action in &commit.actions {
+    for action in &commit.actions.header {
         match (action, replaced) {
             (Action::Metadata(new), Some(old)) => updates.extend(of_metadata(old, new)?),
             (Action::Protocol(protocol), _) => updates.push(json!({

@@ -1,0 +1,104 @@
+//! Whether the removed files that a restore brings back are there, and will stay.
+
+use std::collections::HashMap;
+
+use deltaic_land::{first_missing, safe_until_ms};
+use deltaic_log::Snapshot;
+use deltaic_protocol::{
+    Action, Actions, Add, DeletionVector, FileId, LogPath, Result, bail, keys, remedy,
+};
+use deltaic_storage::TableStore;
+use futures::TryStreamExt;
+
+/// Fails if a data file or a deletion vector is gone.
+pub(super) async fn check_present(table: &Snapshot, files: &[Add]) -> Result<()> {
+    let mut paths = Vec::new();
+    for file in files {
+        paths.extend(file.paths()?);
+    }
+    paths.sort();
+    paths.dedup();
+    if let Some(path) = first_missing(table.store(), paths).await? {
+        bail!(NotFound, "its file {path} is gone, probably vacuumed; choose a later version");
+    }
+    Ok(())
+}
+
+/// Fails if vacuum may take a file that `actions` add, and otherwise returns the time until which it
+/// may not.
+///
+/// That a file is there proves nothing, as a vacuum may have chosen it already.
+pub(super) async fn check_kept(table: &Snapshot, actions: &Actions) -> Result<Option<i64>> {
+    let store = table.store();
+    let mut used_ms = HashMap::new();
+    for key in added_keys(store, actions) {
+        used_ms.insert(FileId::of_text(&key?), i64::MIN);
+    }
+    if used_ms.is_empty() {
+        return Ok(None);
+    }
+    note_last_uses(table, &mut used_ms).await?;
+
+    let oldest_ms = used_ms.values().copied().min().unwrap_or(i64::MAX);
+    let until_ms = safe_until_ms(oldest_ms, table.config().properties().deleted_file_retention()?);
+    if until_ms > store.context().now_ms() {
+        return Ok(Some(until_ms));
+    }
+    let is_oldest = |key: &String| used_ms.get(&FileId::of_text(key)) == Some(&oldest_ms);
+    bail!(
+        InvalidInput,
+        "its file {} left the table about as long ago as {} allows, or longer, so a vacuum may \
+         delete it at any moment; make sure that none is running, then pass {}",
+        added_keys(store, actions).flatten().find(is_oldest).unwrap_or_default(),
+        keys::DELETED_FILE_RETENTION,
+        remedy!(force(true))
+    )
+}
+
+/// Gives each file of `used_ms` the time at which it was last in use.
+async fn note_last_uses(table: &Snapshot, used_ms: &mut HashMap<FileId, i64>) -> Result<()> {
+    let mut note_use = |path: &LogPath, vector: Option<&DeletionVector>, time_ms: i64| {
+        for key in keys_of(table.store(), path, vector)? {
+            if let Some(used_ms) = used_ms.get_mut(&FileId::of_text(&key)) {
+                *used_ms = time_ms.max(*used_ms);
+            }
+        }
+        Result::<()>::Ok(())
+    };
+    let mut live = table.files(None);
+    while let Some(files) = live.try_next().await? {
+        for file in files {
+            note_use(&file.path, file.deletion_vector.as_ref(), i64::MAX)?;
+        }
+    }
+    let mut tombstones = table.tombstones();
+    while let Some(removes) = tombstones.try_next().await? {
+        for remove in removes {
+            // Other engines take a removal without a time to have expired.
+            let removed_ms = remove.deletion_timestamp.unwrap_or(i64::MIN);
+            note_use(&remove.path, remove.deletion_vector.as_ref(), removed_ms)?;
+        }
+    }
+    Ok(())
+}
+
+fn added_keys(store: &TableStore, actions: &Actions) -> impl Iterator<Item = Result<String>> {
+    actions.without_removes().flat_map(move |action| {
+        let Action::Add(add) = &*action else { return Vec::new() };
+        match keys_of(store, &add.path, add.deletion_vector.as_ref()) {
+            Ok(keys) => keys.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        }
+    })
+}
+
+/// The keys of a data file and its deletion vector, where they are inside the table. Vacuum takes
+/// no other.
+fn keys_of(
+    store: &TableStore,
+    path: &LogPath,
+    vector: Option<&DeletionVector>,
+) -> Result<Vec<String>> {
+    let vector = vector.map(DeletionVector::path).transpose()?.flatten();
+    [path].into_iter().chain(&vector).filter_map(|path| store.key_of(path).transpose()).collect()
+}
