@@ -43,3 +43,7 @@ pub(super) fn byte_range(chunk: &ColumnChunkMetaData) -> Range<u64> {
     let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
     start..start.saturating_add(chunk.compressed_size() as u64)
 }
+
+pub(super) fn saturating_sum(sizes: impl Iterator<Item = u64>) -> u64 {
+    sizes.fold(0, u64::saturating_add)
+}

@@ -14,8 +14,8 @@ use arrow::datatypes::{
 use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{Result, bail, err};
 
+use super::julian;
 use super::projection::{Column, key_and_value};
-use super::{dictionary, julian};
 use crate::variant;
 
 /// What is done to a decoded array.
@@ -41,11 +41,6 @@ impl Conversion {
         Ok(match (self, wanted.data_type()) {
             (Self::None, _) => array.clone(),
             (Self::Nulls, to) => new_null_array(to, array.len()),
-            (Self::Primitive { .. }, DataType::Utf8)
-                if let Some(keyed) = array.as_dictionary_opt() =>
-            {
-                dictionary::expand(keyed)?
-            }
             (Self::Primitive { hybrid_calendar, .. }, to) => {
                 convert_primitive(array, to, *hybrid_calendar).map_err(|cause| {
                     err!(Corrupt, "a value of `{}` does not fit {to}: {cause}", wanted.name())

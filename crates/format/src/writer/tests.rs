@@ -32,13 +32,18 @@ fn one_column(array: impl Array + 'static) -> RecordBatch {
     RecordBatch::try_from_iter([("x", Arc::new(array) as ArrayRef)]).unwrap()
 }
 
+fn decimals(precision: u8, values: impl Iterator<Item = Option<i128>>) -> ArrayRef {
+    let values: arrow::array::Decimal128Array = values.collect();
+    Arc::new(values.with_precision_and_scale(precision, 2).unwrap())
+}
+
 /// Columns that between them take every path: plain, dictionary, runs, nulls, and a nested one.
 fn mixed(rows: usize) -> RecordBatch {
     let noise = |row: usize| (row as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20;
     let sometimes = |row: usize| (noise(row) % 7 != 0).then_some(noise(row));
     let all = || 0..rows;
     let lists = all().map(|row| sometimes(row).map(|n| vec![Some(n as i32); row % 3]));
-    let columns: [(_, ArrayRef); 9] = [
+    let columns: [(_, ArrayRef); 12] = [
         ("id", Arc::new(Int64Array::from_iter_values(all().map(|row| row as i64 - 50)))),
         (
             "runs",
@@ -75,6 +80,12 @@ fn mixed(rows: usize) -> RecordBatch {
             Arc::new(StringArray::from_iter_values(
                 all().map(|row| format!("user{}", noise(row) >> (row % 40))),
             )),
+        ),
+        ("price", decimals(15, all().map(|row| sometimes(row).map(|n| i128::from(n) - (1 << 43))))),
+        ("rate", decimals(4, all().map(|row| sometimes(row).map(|n| i128::from(n % 11) - 5)))),
+        (
+            "tiny",
+            Arc::new(arrow::array::Int8Array::from_iter_values(all().map(|row| noise(row) as i8))),
         ),
         ("none", Arc::new(BinaryArray::new_null(rows))),
         ("list", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(lists))),
@@ -123,7 +134,7 @@ fn files_of_any_length_read_back() {
 
 #[test]
 fn flat_columns_have_the_statistics_and_page_index_of_the_parquet_crate() {
-    let batch = mixed(45_000).project(&[0, 1, 2, 3, 4, 5, 6, 7]).unwrap();
+    let batch = mixed(45_000).project(&Vec::from_iter(0..11)).unwrap();
     let ours = open(encode(&batch, &EncodeOptions::default()));
     let properties =
         parquet::file::properties::WriterProperties::builder().set_write_batch_size(1000).build();
@@ -145,7 +156,7 @@ fn flat_columns_have_the_statistics_and_page_index_of_the_parquet_crate() {
             Arc::new(converter.data_page_null_counts(pages, &[0]).unwrap()),
         ]
     };
-    for name in ["id", "runs", "late", "double", "float", "few", "many"] {
+    for name in ["id", "runs", "late", "double", "float", "few", "many", "price", "rate", "tiny"] {
         assert_eq!(facts(&ours, name), facts(&theirs, name), "{name}");
     }
 }

@@ -4,6 +4,7 @@
 //! several times what compression does. A flat column needs neither: its validity bitmap already is
 //! its definition levels. Whatever this module declines goes to that writer.
 
+mod dictionary;
 mod hybrid;
 mod page;
 mod value;
@@ -12,25 +13,22 @@ use arrow::array::{
     Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanBufferBuilder, GenericByteArray,
 };
 use arrow::datatypes::{
-    ByteArrayType, DataType, Date32Type, Float32Type, Float64Type, Int32Type, Int64Type, TimeUnit,
-    TimestampMicrosecondType,
+    ByteArrayType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
+    Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
-use hashbrown::HashMap;
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, Type};
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::EncodeOptions;
 use super::column::Chunk;
 use super::sample::dictionary_pays;
+use dictionary::Dictionary;
 use page::{Bounds, Codec, Pages};
 use value::Value;
 
 const PAGE_ROWS: usize = 20_000;
 const PAGE_BYTES: usize = 1 << 20;
-
-/// Once a dictionary is this large, the rest of the chunk is written without it.
-const DICTIONARY_BYTES: usize = 1 << 20;
 
 /// Encodes a row group's `pieces` of one column, or declines its type or the options.
 pub(super) fn encode(
@@ -38,13 +36,22 @@ pub(super) fn encode(
     pieces: &[ArrayRef],
     options: &EncodeOptions,
 ) -> Result<Option<Chunk>> {
-    let encode = match pieces[0].data_type() {
-        DataType::Int32 => numbers::<Int32Type>,
-        DataType::Date32 => numbers::<Date32Type>,
-        DataType::Int64 => numbers::<Int64Type>,
-        DataType::Timestamp(TimeUnit::Microsecond, _) => numbers::<TimestampMicrosecondType>,
-        DataType::Float32 => numbers::<Float32Type>,
-        DataType::Float64 => numbers::<Float64Type>,
+    let encode: fn(Pages, &[ArrayRef]) -> Result<Chunk> = match pieces[0].data_type() {
+        DataType::Int8 => |pages, pieces| numbers::<Int8Type, i32>(pages, pieces, i32::from),
+        DataType::Int16 => |pages, pieces| numbers::<Int16Type, i32>(pages, pieces, i32::from),
+        DataType::Int32 => as_they_are::<Int32Type>,
+        DataType::Date32 => as_they_are::<Date32Type>,
+        DataType::Int64 => as_they_are::<Int64Type>,
+        DataType::Timestamp(TimeUnit::Microsecond, _) => as_they_are::<TimestampMicrosecondType>,
+        DataType::Float32 => as_they_are::<Float32Type>,
+        DataType::Float64 => as_they_are::<Float64Type>,
+        // Their precision is what makes them fit.
+        DataType::Decimal128(..) if leaf.physical_type() == Type::INT32 => {
+            |pages, pieces| numbers::<Decimal128Type, i32>(pages, pieces, |value| value as i32)
+        }
+        DataType::Decimal128(..) if leaf.physical_type() == Type::INT64 => {
+            |pages, pieces| numbers::<Decimal128Type, i64>(pages, pieces, |value| value as i64)
+        }
         DataType::Utf8 => strings::<arrow::datatypes::Utf8Type>,
         // Geometries have no order, and so no bounds.
         DataType::Binary if leaf.logical_type_ref().is_none() => {
@@ -61,9 +68,17 @@ pub(super) fn encode(
     encode(Pages::new(leaf, codec, options, size), pieces).map(Some)
 }
 
-fn numbers<T: ArrowPrimitiveType<Native: Value>>(
+fn as_they_are<T: ArrowPrimitiveType<Native: Value>>(
     pages: Pages,
     pieces: &[ArrayRef],
+) -> Result<Chunk> {
+    numbers::<T, _>(pages, pieces, |value| value)
+}
+
+fn numbers<T: ArrowPrimitiveType, V: Value>(
+    pages: Pages,
+    pieces: &[ArrayRef],
+    stored: impl Fn(T::Native) -> V,
 ) -> Result<Chunk> {
     let mut writer = ChunkWriter::new(pages, pieces);
     for piece in pieces {
@@ -72,9 +87,9 @@ fn numbers<T: ArrowPrimitiveType<Native: Value>>(
         while start < piece.len() {
             let end = piece.len().min(start + writer.free_rows());
             match writer.add_validity(piece, start, end) {
-                None => writer.values.extend_from_slice(&values[start..end]),
+                None => writer.values.extend(values[start..end].iter().map(|value| stored(*value))),
                 Some(valid) => {
-                    writer.values.extend(valid.set_indices().map(|row| values[start + row]))
+                    writer.values.extend(valid.set_indices().map(|row| stored(values[start + row])))
                 }
             }
             if writer.free_rows() == 0 {
@@ -116,15 +131,6 @@ fn strings<T: ByteArrayType<Offset = i32>>(pages: Pages, pieces: &[ArrayRef]) ->
     writer.finish()
 }
 
-/// The distinct values so far, in the order of their numbers.
-struct Dictionary<V: Value> {
-    numbers: HashMap<V::Key, u32>,
-    values: Vec<V>,
-    /// For each value, the last page that had it: only a first sight can change a page's bounds.
-    seen_in: Vec<u32>,
-    bytes: usize,
-}
-
 struct ChunkWriter<V: Value> {
     pages: Pages,
     dictionary: Option<Dictionary<V>>,
@@ -139,15 +145,9 @@ struct ChunkWriter<V: Value> {
 impl<V: Value> ChunkWriter<V> {
     fn new(pages: Pages, pieces: &[ArrayRef]) -> Self {
         let rows = pieces.iter().map(|piece| piece.len()).sum::<usize>().min(PAGE_ROWS);
-        let empty = || Dictionary {
-            numbers: HashMap::new(),
-            values: Vec::new(),
-            seen_in: Vec::new(),
-            bytes: 0,
-        };
         Self {
             pages,
-            dictionary: dictionary_pays(pieces).then(empty),
+            dictionary: dictionary_pays(pieces).then(Dictionary::new),
             bounds: Bounds::default(),
             values: Vec::with_capacity(rows),
             validity: BooleanBufferBuilder::new(rows),
@@ -185,29 +185,11 @@ impl<V: Value> ChunkWriter<V> {
         if self.pages.is_optional() {
             hybrid::write_levels(self.validity.as_slice(), rows, self.values.len(), &mut self.body);
         }
-        let page = self.pages.count() as u32 + 1;
         let mut bounds = Bounds { nulls: (rows - self.values.len()) as u64, ..Bounds::default() };
-        let encoding = match self
-            .dictionary
-            .as_mut()
-            .filter(|dictionary| dictionary.bytes < DICTIONARY_BYTES)
-        {
+        let encoding = match self.dictionary.as_mut().filter(|dictionary| dictionary.has_room()) {
             Some(dictionary) => {
-                let mut distinct = Vec::new();
-                self.numbers.clear();
-                self.numbers.extend(self.values.iter().map(|&value| {
-                    let number = *dictionary.numbers.entry(value.key()).or_insert_with(|| {
-                        dictionary.values.push(value);
-                        dictionary.seen_in.push(0);
-                        dictionary.bytes += value.plain_size();
-                        dictionary.values.len() as u32 - 1
-                    });
-                    if std::mem::replace(&mut dictionary.seen_in[number as usize], page) != page {
-                        distinct.push(value);
-                    }
-                    number
-                }));
-                bounds.range = self.pages.wants_bounds().then(|| V::range(&distinct)).flatten();
+                let range = dictionary.number_page(&self.values, &mut self.numbers);
+                bounds.range = range.filter(|_| self.pages.wants_bounds());
                 hybrid::write_numbers(&self.numbers, dictionary.values.len(), &mut self.body);
                 Encoding::RLE_DICTIONARY
             }

@@ -133,10 +133,6 @@ impl Pages {
         self.index.is_some()
     }
 
-    pub fn count(&self) -> usize {
-        self.pages.len()
-    }
-
     pub fn add_data_page<V: Value>(
         &mut self,
         body: &[u8],

@@ -11,9 +11,12 @@ const MAX_BOUND_BYTES: usize = 64;
 
 pub(super) trait Value: Copy + PartialOrd {
     /// What tells values apart in a dictionary.
-    type Key: Hash + Eq;
+    type Key: Copy + Hash + Eq;
 
     fn key(self) -> Self::Key;
+
+    /// A cheap hash, which tells apart most values of a column that has few.
+    fn slot(key: &Self::Key) -> usize;
 
     fn plain_size(self) -> usize {
         size_of::<Self>()
@@ -39,6 +42,11 @@ pub(super) trait Value: Copy + PartialOrd {
     ) -> Statistics;
 }
 
+/// Twelve bits of Fibonacci hashing, which spreads any evenly spaced numbers evenly.
+fn spread(bits: u64) -> usize {
+    (bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 52) as usize
+}
+
 fn extremes<V: Copy + PartialOrd>(values: &[V]) -> Option<(V, V)> {
     let first = *values.first()?;
     Some(values.iter().fold((first, first), |(min, max), &value| {
@@ -47,12 +55,16 @@ fn extremes<V: Copy + PartialOrd>(values: &[V]) -> Option<(V, V)> {
 }
 
 macro_rules! number {
-    ($type:ty, $variant:ident $(, $is_nan:ident)?) => {
+    ($type:ty, $bits:ty, $variant:ident $(, $is_nan:ident)?) => {
         impl Value for $type {
-            type Key = [u8; size_of::<$type>()];
+            type Key = $bits;
 
             fn key(self) -> Self::Key {
-                self.to_ne_bytes()
+                <$bits>::from_ne_bytes(self.to_ne_bytes())
+            }
+
+            fn slot(key: &Self::Key) -> usize {
+                spread(u64::from(*key))
             }
 
             fn write_plain(values: &[Self], out: &mut Vec<u8>) {
@@ -86,13 +98,13 @@ macro_rules! number {
     };
 }
 
-number!(i32, Int32);
-number!(i64, Int64);
-number!(f32, Float, is_nan);
-number!(f64, Double, is_nan);
+number!(i32, u32, Int32);
+number!(i64, u64, Int64);
+number!(f32, u32, Float, is_nan);
+number!(f64, u64, Double, is_nan);
 
 /// Bytes as a dictionary's key. Short ones, the usual kind, are told apart without a call.
-#[derive(Eq)]
+#[derive(Clone, Copy, Eq)]
 pub(super) struct BytesKey<'a> {
     bytes: &'a [u8],
     /// With the length, this determines up to eight bytes.
@@ -126,6 +138,10 @@ impl<'a> Value for &'a [u8] {
             }
         };
         BytesKey { bytes: self, ends }
+    }
+
+    fn slot(key: &Self::Key) -> usize {
+        spread(key.ends ^ key.bytes.len() as u64)
     }
 
     fn plain_size(self) -> usize {
