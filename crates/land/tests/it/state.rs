@@ -107,7 +107,7 @@ async fn a_commit_adds_one_file_and_values_in_order_read_none() {
     assert_eq!(state.greatest_value(), Some(&5u32.to_be_bytes()[..]));
     let recent: Vec<_> = state.entries(&5u32.to_be_bytes()).try_collect().await.unwrap();
     assert_eq!(numbers(&recent[0].0), [Some(1), Some(15)]);
-    assert_eq!((recent.len(), counter.counts_for("_deltaic/").heads), (1, 1));
+    assert_eq!((recent.len(), counter.counts_for("_deltaic/").gets), (1, 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use deltaic_commit::Reset;
-use deltaic_land::{Landing, NewFiles, Operation, Overtaken, Rebase, TableLog, Transaction};
+use deltaic_land::{Landing, NewFiles, Operation, Overtaken, Rebase, Start, TableLog, Transaction};
 use deltaic_log::Snapshot;
 use deltaic_maintain::optimize::auto_compact;
 use deltaic_mutate::{ZoneCheck, check_time_zone};
@@ -25,13 +25,53 @@ pub async fn write(
     data: Data,
     landing: Landing,
 ) -> Result<WriteReport> {
-    let source = Some(Source::new(data, log.store().context())?);
-    let report =
-        log.while_preparing(Writing::new(log, settings, None, source).land(landing)).await?;
+    let source = Source::new(data, log.store().context())?;
+    let writing = async {
+        if may_store_before_looking(log, &settings, &source, &landing) {
+            return append_on_known(log, settings, source, landing).await;
+        }
+        Writing::new(log, settings, None, Some(source)).land(landing).await
+    };
+    let report = log.while_preparing(writing).await?;
     if report.committed {
         auto_compact(log).await;
     }
     Ok(report)
+}
+
+/// Whether the rows can be stored for the table as it was last seen, and again if it has changed.
+fn may_store_before_looking(
+    log: &TableLog,
+    settings: &Settings,
+    source: &Source,
+    landing: &Landing,
+) -> bool {
+    let is_new_work = |known: Snapshot| matches!(landing.replayed_in(Some(&known)), Ok(None));
+    settings.mode == WriteMode::Append
+        && source.is_replayable()
+        && !log.store().is_local()
+        && log.known().is_some_and(is_new_work)
+}
+
+/// Looks for newer versions while the files are stored, which saves a round trip.
+async fn append_on_known(
+    log: &TableLog,
+    settings: Settings,
+    mut source: Source,
+    mut landing: Landing,
+) -> Result<WriteReport> {
+    let began_ms = log.store().context().now_ms();
+    let (draft, latest) =
+        futures::join!(Draft::stage_on_known(log, &settings, &mut source), log.latest());
+    let draft = draft?;
+    landing.files = NewFiles::stored_since(began_ms);
+    draft.note_in(&mut landing.files);
+    if let Err(error) = latest {
+        landing.files.discard(log.store()).await;
+        return Err(error);
+    }
+    landing.start = Start::Known;
+    Writing::of_draft(log, draft, Some(source)).land(landing).await
 }
 
 /// Rows on their way into a table: as files that fit it, or as an input to make such files of.

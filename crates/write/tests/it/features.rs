@@ -122,8 +122,8 @@ async fn commit(table: &mut Table, writes: Vec<(RecordBatch, WriteOptions)>) -> 
         written.merge(table.write_with(vec![rows], options).await.unwrap());
     }
     let rows = lines(&table.read(&written.adds).await);
-    if let Action::Metadata(metadata) =
-        written.into_actions(&table.config).unwrap().header.remove(0)
+    if let Some(Action::Metadata(metadata)) =
+        written.into_actions(&table.config).unwrap().header.pop()
     {
         table.config =
             Arc::new(TableConfig::new(table.config.protocol().clone(), metadata).unwrap());
