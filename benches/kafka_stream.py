@@ -3,9 +3,9 @@
     spec-tests/interop/run --install
     spec-tests/servers/run --with kafka target/peers/venv/bin/python benches/kafka_stream.py BINARY
 
-The binary needs the feature `kafka`. Both engines commit every 500,000 messages to a table on disk.
-deltaic is measured as a whole process, and infers its types. Spark is given the schema, and is
-measured warm: on its second run over the topic in one JVM. The broker's work counts for neither.
+The binary needs the feature `kafka`. Both engines commit to a table on disk at least every 500,000
+messages. deltaic is measured as a whole process, and infers its types. Spark is given the schema,
+and is measured warm: on its second run in one JVM. The broker's work counts for neither.
 It exits 1 unless deltaic takes a tenth of Spark's CPU time, in under 256 MB.
 """
 

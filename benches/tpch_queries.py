@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Run TPC-H's 22 queries with `deltaic sql`, beside DuckDB's delta_scan and deltalake's DataFusion.
+"""Run TPC-H's 22 queries with `deltaic sql`, beside DuckDB, deltalake and DataFusion.
 
     tpch_queries.py --deltaic BINARY [--scale 1] [--runs 3] [--answers-only]
 
-The binary needs the feature `sql`. All engines read the same tables, which deltaic writes. deltaic
-is timed as a whole process, and the peers warm, in this one. It exits 1 if an answer is not
-DuckDB's, or if all the queries together are not 1.2 times as fast as with deltalake.
+The binary needs the feature `sql`. All engines read the same tables, which deltaic writes: DuckDB by
+delta_scan, deltalake with its DataFusion, and DataFusion itself as bare Parquet files. deltaic is
+timed as a whole process, and the peers warm, in this one. It exits 1 if an answer is not DuckDB's,
+or if all the queries together are below a goal.
 """
 
 import argparse
@@ -19,13 +20,14 @@ from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 
+import datafusion
 import duckdb
 import duckdb_extensions
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 
 TABLES = ["customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier"]
-GOAL = 1.2
+GOALS = {"deltalake": 1.2, "datafusion": 1.0}
 
 Engine = Callable[[str], pa.Table]
 
@@ -39,10 +41,11 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 def engines(binary: str, folder: Path) -> dict[str, Engine]:
-    db, builder = connect(), QueryBuilder()
+    db, builder, bare = connect(), QueryBuilder(), datafusion.SessionContext()
     for name in TABLES:
         db.sql(f"create view {name} as from delta_scan('{folder / name}')")
         builder.register(name, DeltaTable(folder / name))
+        bare.register_parquet(name, str(folder / name / "data"))
     names = [f"--table={name}={folder / name}" for name in TABLES]
 
     def deltaic(query: str) -> pa.Table:
@@ -53,6 +56,7 @@ def engines(binary: str, folder: Path) -> dict[str, Engine]:
         "deltaic": deltaic,
         "delta_scan": lambda query: db.sql(query).to_arrow_table(),
         "deltalake": lambda query: pa.table(builder.execute(query)),
+        "datafusion": lambda query: bare.sql(query).to_arrow_table(),
     }
 
 
@@ -112,10 +116,11 @@ def main() -> int:
     print(f"these queries differ from DuckDB: {wrong}" if wrong else "all answers are DuckDB's")
     if given.answers_only:
         return bool(wrong)
-    ratio = totals["deltalake"] / totals["deltaic"]
     print("in all:", ", ".join(f"{name} {taken:.2f} s" for name, taken in totals.items()))
-    print(f"{ratio:.2f}x deltalake, goal {GOAL}x")
-    return bool(wrong) or ratio < GOAL
+    ratios = {name: totals[name] / totals["deltaic"] for name in GOALS}
+    for name, ratio in ratios.items():
+        print(f"{ratio:.2f}x {name}, goal {GOALS[name]}x")
+    return bool(wrong) or any(ratio < GOALS[name] for name, ratio in ratios.items())
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ use deltaic_log::Snapshot;
 use deltaic_protocol::columns::ROW_INDEX;
 use deltaic_protocol::{Add, ColumnPath, Result, TableConfig};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
-use deltaic_storage::Share;
+use deltaic_storage::{Resources, Share};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::columns::{batch_of, require};

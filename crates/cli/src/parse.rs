@@ -30,12 +30,12 @@ impl TypedValueParser for KeyValue {
 
 /// Parses a size such as `256MB`.
 pub fn size(text: &str) -> deltaic::Result<u64> {
-    deltaic::text::parse_size(text)
+    deltaic_protocol::parse_size(text)
 }
 
 /// Parses a length of time such as `10s`, `7d` or `30 days`.
 pub fn duration(text: &str) -> deltaic::Result<Duration> {
-    deltaic::text::parse_duration(text)
+    deltaic_protocol::parse_duration(text)
 }
 
 /// One name of a list, without the spaces and backticks around it.

@@ -4,7 +4,7 @@ use deltaic_log::{Commit, Listing, LoadOptions, Snapshot, TABLE_ID_FIELD, table_
 use deltaic_protocol::{
     Action, CommitInfo, Error, ErrorKind, Protocol, RESET_FENCE, Result, Version,
 };
-use deltaic_storage::TableStore;
+use deltaic_storage::{Resources, TableStore};
 use serde_json::json;
 
 use crate::committer::Proposal;

@@ -18,7 +18,7 @@ use deltaic_log::{
     retirement_key,
 };
 use deltaic_protocol::{Error, ErrorKind, Result, Version, bail, remedy};
-use deltaic_storage::{FileMeta, TableStore};
+use deltaic_storage::{FileMeta, Resources, TableStore};
 use futures::TryStreamExt;
 
 use crate::attempt::Won;

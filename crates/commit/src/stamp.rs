@@ -8,7 +8,7 @@ use deltaic_protocol::{
     Action, Actions, Add, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Version, bail,
     domains, err, keys,
 };
-use deltaic_storage::TableStore;
+use deltaic_storage::{Resources, TableStore};
 use serde_json::{Value, json};
 
 use crate::committer::Proposal;

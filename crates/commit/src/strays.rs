@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use deltaic_log::{LoadOptions, Snapshot, find_strays};
 use deltaic_protocol::Result;
-use deltaic_storage::TableStore;
+use deltaic_storage::{Resources, TableStore};
 
 use crate::put::LONGEST_REQUEST;
 

@@ -1,28 +1,11 @@
-//! Sizes, lengths of time and moments, as people write them in flags and settings.
+//! Moments, names and values as SQL spells them, for programs that put an engine on the library.
 
 use std::fmt;
-use std::time::Duration;
 
 use deltaic_protocol::bail;
 use deltaic_protocol::calendar::{self, DAY, Date, HOUR, MINUTE, SECOND};
 
 use crate::Result;
-
-/// Parses a size in bytes, such as `1048576` or `256MB`, where a kilobyte is 1,024 bytes.
-pub fn parse_size(text: &str) -> Result<u64> {
-    deltaic_protocol::parse_size(text)
-}
-
-/// Parses a length of time: `500ms`, `10s`, `5m`, `1h30m`, `7d`, `1w`, or Spark's `interval 30 days`.
-///
-/// ```
-/// assert_eq!(deltaic::text::parse_duration("2h")?.as_secs(), 7_200);
-/// assert!(deltaic::text::parse_duration("2").is_err());
-/// # Ok::<(), deltaic::Error>(())
-/// ```
-pub fn parse_duration(text: &str) -> Result<Duration> {
-    deltaic_protocol::parse_duration(text)
-}
 
 /// Parses a date or a time, as SQL does, into milliseconds since the Unix epoch. No zone means UTC.
 ///

@@ -4,7 +4,7 @@
 //! of a version byte and any number of frames: big-endian size, vector, big-endian CRC-32.
 
 use deltaic_protocol::{DeletionVector, Result, ResultExt, bail, err};
-use deltaic_storage::{Context, FileSource, TableStore};
+use deltaic_storage::{Context, FileSource, Resources, TableStore};
 use roaring::{RoaringBitmap, RoaringTreemap};
 use uuid::Uuid;
 

@@ -1,7 +1,5 @@
 //! Messages as they came, copied out of the client.
 
-use std::ops::Range;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rdkafka::message::{BorrowedMessage, Headers, Message as _};
@@ -17,6 +15,7 @@ pub(crate) struct Partition {
 /// Consecutive messages of one partition.
 #[derive(Default)]
 pub(crate) struct Fetched {
+    /// The key and the value of each.
     bytes: Vec<u8>,
     items: Vec<Item>,
 }
@@ -24,8 +23,8 @@ pub(crate) struct Fetched {
 struct Item {
     offset: i64,
     time_ms: Option<i64>,
-    key: Option<Range<usize>>,
-    value: Option<Range<usize>>,
+    key_length: Option<u32>,
+    value_length: Option<u32>,
     headers: Option<Box<str>>,
 }
 
@@ -46,13 +45,15 @@ impl Fetched {
         let before = self.bytes.len();
         let mut copy = |bytes: &[u8]| {
             self.bytes.extend_from_slice(bytes);
-            self.bytes.len() - bytes.len()..self.bytes.len()
+            // Kafka's own lengths have 32 bits.
+            bytes.len() as u32
         };
-        let (key, value) = (message.key().map(&mut copy), message.payload().map(&mut copy));
+        let key_length = message.key().map(&mut copy);
+        let value_length = message.payload().map(&mut copy);
         let headers = keeps_headers.then(|| message.headers().map(as_json)).flatten();
         let size = self.bytes.len() - before + headers.as_ref().map_or(0, |text| text.len());
         let (offset, time_ms) = (message.offset(), message.timestamp().to_millis());
-        self.items.push(Item { offset, time_ms, key, value, headers });
+        self.items.push(Item { offset, time_ms, key_length, value_length, headers });
         size + size_of::<Item>()
     }
 
@@ -61,11 +62,13 @@ impl Fetched {
     }
 
     pub fn messages(&self) -> impl Iterator<Item = Message<'_>> {
-        self.items.iter().map(|item| Message {
+        let mut rest = &self.bytes[..];
+        let mut take = move |length: Option<u32>| rest.split_off(..length? as usize);
+        self.items.iter().map(move |item| Message {
             offset: item.offset,
             time_ms: item.time_ms,
-            key: item.key.clone().map(|range| &self.bytes[range]),
-            value: item.value.clone().map(|range| &self.bytes[range]),
+            key: take(item.key_length),
+            value: take(item.value_length),
             headers: item.headers.as_deref(),
         })
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use deltaic_commit::{LONGEST_REQUEST, Transaction};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Action, DeletionVector, Error, ErrorKind, LogPath, Result, bail, err};
-use deltaic_storage::{FileMeta, TableStore};
+use deltaic_storage::{FileMeta, Resources, TableStore};
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 

@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use deltaic_protocol::{CommitInfo, Feature, Result, Version, bail, err, keys};
-use deltaic_storage::{FileMeta, Share, TableStore};
+use deltaic_storage::{FileMeta, Resources, Share, TableStore};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 

@@ -7,6 +7,7 @@ use deltaic_expr::validate_table;
 use deltaic_land::{Landing, NewFiles, Operation, Outcome, TableLog, Transaction};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ColumnPath, ConfigEditor, Feature, Result, Schema, bail};
+use deltaic_storage::Resources;
 use serde_json::json;
 
 use crate::clustering;

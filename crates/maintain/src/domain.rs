@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use deltaic_land::{Landing, NewFiles, Operation, Outcome, TableLog, Transaction, existing};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ConfigEditor, DomainMetadata, Feature, Result, bail};
+use deltaic_storage::Resources;
 
 /// The longest configuration of a domain, in bytes. Every reader of the table loads it.
 pub const MAX_DOMAIN_BYTES: usize = 16 << 20;

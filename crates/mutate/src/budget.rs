@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use deltaic_storage::{Context, Memory, Share};
+use deltaic_storage::{Context, Memory, Resources, Share};
 
 const MEGABYTE: usize = 1 << 20;
 

@@ -8,7 +8,7 @@ use deltaic_log::Snapshot;
 use deltaic_protocol::columns::ROW_INDEX;
 use deltaic_protocol::{Action, Add, ColumnPath, Result, Schema, TableConfig};
 use deltaic_scan::{ScanOptions, Scanner};
-use deltaic_storage::{Share, TableStore};
+use deltaic_storage::{Resources, Share, TableStore};
 use serde::{Deserialize, Serialize};
 
 use crate::apply::Changes;

@@ -15,7 +15,7 @@ use deltaic_expr::Expr;
 use deltaic_land::{Fixed, Landing, NewFiles, Outcome, PlanMark, ReadSet, Start, TableLog};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, FormatVersion, Result, Schema, TableConfig, Version, bail, err};
-use deltaic_storage::{BatchStream, TableStore};
+use deltaic_storage::{BatchStream, Resources, TableStore};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 

@@ -79,12 +79,6 @@ impl Error {
         word_remedies(&self.0.message, word)
     }
 
-    /// The message with its remedies not yet worded, to become part of another.
-    #[doc(hidden)]
-    pub fn marked(&self) -> &str {
-        &self.0.message
-    }
-
     /// The HTTP status of the reply that caused the error, if one did.
     pub fn status(&self) -> Option<u16> {
         self.0.reply.as_ref().map(|(status, _)| *status)
@@ -106,13 +100,11 @@ impl Error {
     }
 
     /// Changes the kind, where the caller knows better whose fault it is.
-    #[doc(hidden)]
     pub fn with_kind(self, kind: ErrorKind) -> Self {
         self.edit(|inner| inner.kind = kind)
     }
 
     /// Attaches the HTTP reply that caused the error.
-    #[doc(hidden)]
     pub fn with_reply(self, status: u16, body: impl Into<String>) -> Self {
         self.edit(|inner| inner.reply = Some((status, body.into())))
     }
@@ -157,6 +149,11 @@ impl From<Error> for ArrowError {
     fn from(error: Error) -> Self {
         ArrowError::ExternalError(Box::new(error))
     }
+}
+
+/// An error's message with its remedies not yet worded, to become part of another.
+pub fn unworded(error: &Error) -> &str {
+    &error.0.message
 }
 
 /// Logs a warning that names remedies. The event's message is an [`Error`], for a front to word.

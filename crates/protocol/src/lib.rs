@@ -24,7 +24,7 @@ pub use action::{
     Protocol, Remove, Sidecar, Tags, Txn,
 };
 pub use config::{ConfigEditor, MappingMode, ResolvedColumn, StatsColumn, TableConfig};
-pub use error::{Error, ErrorKind, Result, ResultExt, warn_with_remedy};
+pub use error::{Error, ErrorKind, Result, ResultExt, unworded, warn_with_remedy};
 pub use feature::{Feature, FeatureInfo, RESET_FENCE, Support};
 pub use interval::{Interval, parse_duration, parse_interval};
 pub use path::{

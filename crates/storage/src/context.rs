@@ -80,7 +80,6 @@ impl ContextBuilder {
     }
 
     /// Runs all work on the calling thread, so that a simulation has one order of events.
-    #[doc(hidden)]
     pub fn inline_cpu(mut self, inline: bool) -> Self {
         self.inline = inline;
         self
@@ -115,7 +114,6 @@ impl Context {
     }
 
     /// A seeded, single-threaded context whose clock follows tokio's, which a test can pause.
-    #[doc(hidden)]
     pub fn simulated(seed: u64) -> Self {
         let start = tokio::time::Instant::now();
         let clock = move || SIMULATED_START_MS + start.elapsed().as_millis() as i64;
@@ -132,23 +130,9 @@ impl Context {
         self.1.bytes()
     }
 
-    /// The memory that work reserves from.
-    #[doc(hidden)]
-    pub fn memory(&self) -> &Memory {
-        &self.1
-    }
-
-    /// The same threads, clock and randomness with a part of the memory, for one of several steps
-    /// that run at once.
-    #[doc(hidden)]
-    pub fn with_memory(&self, memory: Memory) -> Self {
-        Self(self.0.clone(), memory)
-    }
-
     /// Starts `work` on a CPU thread at once. A panic becomes an `Internal` error.
     ///
     /// Work that has not begun when its future is dropped is skipped.
-    #[doc(hidden)]
     pub fn cpu<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + Send + Unpin + use<T, F>
     where
         T: Send + 'static,
@@ -175,7 +159,6 @@ impl Context {
     }
 
     /// Runs `work`, which may block on the file system, off the async threads.
-    #[doc(hidden)]
     pub async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -184,7 +167,6 @@ impl Context {
     }
 
     /// Milliseconds since 1970.
-    #[doc(hidden)]
     #[expect(clippy::disallowed_methods, reason = "this is the clock")]
     pub fn now_ms(&self) -> i64 {
         match &self.0.clock {
@@ -194,19 +176,11 @@ impl Context {
     }
 
     /// Waits on tokio's timer.
-    #[doc(hidden)]
     pub async fn sleep(&self, duration: Duration) {
         tokio::time::sleep(duration).await;
     }
 
-    /// A version 4 UUID.
-    #[doc(hidden)]
-    pub fn random_uuid(&self) -> Uuid {
-        uuid::Builder::from_random_bytes(self.random_bytes()).into_uuid()
-    }
-
     /// A uniformly random number.
-    #[doc(hidden)]
     pub fn random_u64(&self) -> u64 {
         u64::from_le_bytes(self.random_bytes())
     }
@@ -261,6 +235,34 @@ impl Context {
             // In a task of its own, for the reason that `detached` gives.
             Err(_) => drop(tokio::spawn(async move { slots.acquire_owned().await.map(start) })),
         }
+    }
+}
+
+/// What deltaic's own crates take from a [`Context`] besides, in types that are not the library's.
+pub trait Resources {
+    /// The memory that work reserves from.
+    fn memory(&self) -> &Memory;
+
+    /// The same threads, clock and randomness with a part of the memory, for one of several steps
+    /// that run at once.
+    #[must_use]
+    fn with_memory(&self, memory: Memory) -> Self;
+
+    /// A version 4 UUID.
+    fn random_uuid(&self) -> Uuid;
+}
+
+impl Resources for Context {
+    fn memory(&self) -> &Memory {
+        &self.1
+    }
+
+    fn with_memory(&self, memory: Memory) -> Self {
+        Self(self.0.clone(), memory)
+    }
+
+    fn random_uuid(&self) -> Uuid {
+        uuid::Builder::from_random_bytes(self.random_bytes()).into_uuid()
     }
 }
 

@@ -44,7 +44,7 @@ mod xml;
 pub use backend::FileMeta;
 #[cfg(feature = "aws")]
 pub use cloud::aws::AwsClient;
-pub use context::{Context, ContextBuilder};
+pub use context::{Context, ContextBuilder, Resources};
 pub use credentials::Credentials;
 pub use detached::detached;
 pub use file::{FileSource, RangeReader, StoredFile};

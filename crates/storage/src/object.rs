@@ -21,7 +21,7 @@ use url::Url;
 use crate::backend::{Backend, Parts, PutMode};
 use crate::file::read_concurrently;
 use crate::object_error::{Operation, Reporter};
-use crate::{Context, FileMeta};
+use crate::{Context, FileMeta, Resources};
 
 const PART_SIZE: usize = 8 << 20;
 

@@ -60,14 +60,12 @@ impl StorageOptions {
     }
 
     /// Notes that a catalog named `location`, so that its host is not taken for the user's choice.
-    #[doc(hidden)]
     pub fn for_catalog_location(self, location: &str) -> Result<Self> {
         Ok(Self { catalog_location: Some(crate::location::parse(location)?), ..self })
     }
 
     /// Takes the credentials that a catalog vends for the location that it named. `write_refusal`
     /// gives its reason if they are only for reading.
-    #[doc(hidden)]
     #[must_use]
     pub fn with_vended_credentials<F>(
         self,

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use deltaic_format::reader::ParquetFile;
 use deltaic_format::writer::{EncodeOptions, Encoder, INLINE_BYTES, batch_weight, split_by_weight};
 use deltaic_protocol::{PartitionValues, Result, TableConfig};
-use deltaic_storage::{Share, TableStore};
+use deltaic_storage::{Resources, Share, TableStore};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use deltaic_format::writer::{Assembler, Encoder, RowGroup};
 use deltaic_protocol::{Error, LogPath, PartitionValues, Result, ResultExt, partition_directory};
 use deltaic_stats::Collector;
-use deltaic_storage::{TableStore, Upload};
+use deltaic_storage::{Resources, TableStore, Upload};
 use futures::future::BoxFuture;
 use tokio::sync::mpsc;
 

@@ -22,7 +22,7 @@ use arrow::datatypes::SchemaRef;
 use deltaic_mutate::{Block, BlockWriter, Reach};
 use deltaic_protocol::{DataType, Field, Result, Schema, TableConfig};
 use deltaic_records::{JsonBlock, Reshape, Source};
-use deltaic_storage::{Share, TableStore};
+use deltaic_storage::{Resources, Share, TableStore};
 use futures::TryStreamExt;
 
 use self::doubts::Doubt;

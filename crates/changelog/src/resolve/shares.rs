@@ -7,7 +7,7 @@ use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use deltaic_mutate::{Block, BlockWriter, Reach};
 use deltaic_protocol::Result;
-use deltaic_storage::TableStore;
+use deltaic_storage::{Resources, TableStore};
 
 use crate::columns::{KEY, LINK, require};
 use crate::key::{self, Distinct};

@@ -90,8 +90,8 @@ fn client(profile: &Path, session: &Session) -> Result<Client> {
         let invalid =
             |hint: &str| Error::new(ErrorKind::InvalidInput, format!("the option `{name}` {hint}"));
         builder = match name {
-            "timeout" => builder.timeout(deltaic::text::parse_duration(value)?),
-            "retry_timeout" => builder.retry_timeout(deltaic::text::parse_duration(value)?),
+            "timeout" => builder.timeout(deltaic_protocol::parse_duration(value)?),
+            "retry_timeout" => builder.retry_timeout(deltaic_protocol::parse_duration(value)?),
             "max_retries" => builder.retries(value.parse().map_err(|_| invalid("takes a number"))?),
             _ => {
                 return Err(invalid(

@@ -7,6 +7,7 @@ use deltaic::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use deltaic::object_store::memory::InMemory;
 use deltaic::object_store::{ObjectStore, ObjectStoreExt};
 use deltaic::{Context, Data, Table, WriteMode};
+use deltaic_storage::Resources;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;

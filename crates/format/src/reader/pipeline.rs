@@ -12,7 +12,7 @@ use std::task::{self, Poll, Waker};
 
 use arrow::array::RecordBatch;
 use deltaic_protocol::{Error, Result};
-use deltaic_storage::{BatchStream, Context, Reservation, Share};
+use deltaic_storage::{BatchStream, Context, Reservation, Resources, Share};
 use futures::future::BoxFuture;
 use futures::stream::{BoxStream, Fuse};
 use futures::{FutureExt, Stream, StreamExt};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 use deltaic_protocol::{Result, ResultExt};
-use deltaic_storage::Share;
+use deltaic_storage::{Resources, Share};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::metadata::page_index::PageIndexBuilder;

@@ -20,7 +20,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use deltaic_protocol::{Error, ErrorKind, Result};
-use deltaic_storage::{Context, Share};
+use deltaic_storage::{Context, Resources, Share};
 use futures::future::BoxFuture;
 use parquet::errors::ParquetError;
 

@@ -129,7 +129,8 @@ impl Session {
 
     /// Polls until a batch is due, or the partitions change.
     async fn gather(&mut self, run: &Run) -> Result<()> {
-        let room = Room { records: run.max_records(), bytes: run.max_bytes() / 2 };
+        // Messages are held in the client's queue, as they came, and decoded.
+        let room = Room { records: run.max_records(), bytes: run.max_bytes() / 4 };
         let mut since_ms = None;
         while !(self.held.is_full(room) || self.held.is_at_end() || run.is_stopped()) {
             let (client, mut held) = (self.client.clone(), std::mem::take(&mut self.held));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use deltaic_land::{Epoch, Fixed, Landing, Outcome, Start, TableLog, Transaction};
 use deltaic_log::{Commit, Snapshot, read_commit};
 use deltaic_protocol::{Action, Add, ConfigEditor, DataType, Field, LogPath, Result, Schema};
-use deltaic_storage::{Context, TableStore};
+use deltaic_storage::{Context, Resources, TableStore};
 use deltaic_testkit::store::FaultyStore;
 use futures::TryStreamExt;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use deltaic_land::TableLog;
 use deltaic_protocol::{Result, err, remedy};
-use deltaic_storage::{Context, Share};
+use deltaic_storage::{Context, Resources, Share};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema};
 use deltaic_expr::Expr;
 use deltaic_land::NewFiles;
 use deltaic_protocol::{Result, TableConfig, bail, columns};
-use deltaic_storage::{BatchStream, TableStore};
+use deltaic_storage::{BatchStream, Resources, TableStore};
 use deltaic_write::{Conformer, Origin, WriteOptions, Writer, Written};
 use futures::TryStreamExt;
 

@@ -9,7 +9,7 @@ use deltaic_maintain::optimize::auto_compact;
 use deltaic_mutate::check_time_zone;
 use deltaic_protocol::{FormatVersion, Result, Version, bail};
 use deltaic_records::{Data, Ending, Input, Source, Target};
-use deltaic_storage::TableStore;
+use deltaic_storage::{Resources, TableStore};
 use deltaic_write::Written;
 use futures::FutureExt;
 use serde::{Deserialize, Serialize};

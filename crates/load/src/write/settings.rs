@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deltaic_protocol::{ConfigEditor, Result, Schema, TableConfig, bail, remedy, same_name};
 use deltaic_records::Target;
-use deltaic_storage::Context;
+use deltaic_storage::{Context, Resources};
 use serde::{Deserialize, Serialize};
 
 /// What a write does with the rows that the table has. Each creates the table if there is none.

@@ -10,7 +10,7 @@ use deltaic_format::writer::{EncodeOptions, ParquetUpload};
 use deltaic_protocol::{
     Action, CheckpointMetadata, Feature, LogPath, Result, Sidecar, Version, bail, keys,
 };
-use deltaic_storage::FileMeta;
+use deltaic_storage::{FileMeta, Resources};
 use futures::{StreamExt, TryStreamExt};
 
 use super::hint::{Hint, V2File};

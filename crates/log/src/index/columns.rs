@@ -43,6 +43,13 @@ impl Rows {
     }
 }
 
+/// `rows` in slices of up to `limit`.
+pub(crate) fn slices(rows: StructArray, limit: usize) -> impl Iterator<Item = StructArray> {
+    (0..rows.len())
+        .step_by(limit)
+        .map(move |start| rows.slice(start, limit.min(rows.len() - start)))
+}
+
 pub(crate) fn no_rows() -> StructArray {
     StructArray::new_empty_fields(0, None)
 }

@@ -12,10 +12,11 @@ mod tail;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrow::array::{Array, StructArray};
 use deltaic_expr::Expr;
 use deltaic_protocol::{Add, Remove, Result, Scalar, Version};
 use deltaic_stats::Pruner;
-use deltaic_storage::{Share, TableStore};
+use deltaic_storage::{Resources, Share, TableStore};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
 
@@ -26,6 +27,9 @@ use crate::checksum::Totals;
 use crate::commit::{Commit, compute};
 use crate::segment::{Segment, TailFile};
 use crate::snapshot::Snapshot;
+
+/// Actions take many times the room of their columns, so few are spelled out at once.
+const ACTIONS_PER_BATCH: usize = 4096;
 
 /// About how many bytes a file action takes, to judge whether work is worth another thread.
 const BYTES_PER_ACTION: usize = 400;
@@ -107,12 +111,13 @@ pub(crate) fn files(
             reported = reported.max(live.skipped);
         }
     });
-    materialize(snapshot, pieces.boxed(), |live| columns::to_adds(&live.rows.adds))
+    materialize(snapshot, pieces.map_ok(|live| live.rows.adds).boxed(), columns::to_adds)
 }
 
 pub(crate) fn tombstones(snapshot: &Snapshot) -> BoxStream<'static, Result<Vec<Remove>>> {
     let request = Request { adds: false, removes: true, count: false, pruner: None };
-    materialize(snapshot, replay(snapshot, request), |live| columns::to_removes(&live.rows.removes))
+    let pieces = replay(snapshot, request).map_ok(|live| live.rows.removes);
+    materialize(snapshot, pieces.boxed(), columns::to_removes)
 }
 
 /// Counts the live files, reading neither statistics nor partition values.
@@ -125,16 +130,17 @@ pub(crate) async fn count(snapshot: &Snapshot) -> Result<Totals> {
 
 fn materialize<T: Send + 'static>(
     snapshot: &Snapshot,
-    pieces: BoxStream<'static, Result<Live>>,
-    convert: fn(Live) -> Result<Vec<T>>,
+    pieces: BoxStream<'static, Result<StructArray>>,
+    convert: fn(&StructArray) -> Result<Vec<T>>,
 ) -> BoxStream<'static, Result<Vec<T>>> {
     let store = snapshot.store().clone();
     let threads = store.context().threads();
     pieces
-        .try_filter(|live| future::ready(!live.rows.is_empty()))
-        .map_ok(move |live| {
-            let (store, bytes) = (store.clone(), live.rows.len() * BYTES_PER_ACTION);
-            async move { compute(&store, bytes, move || convert(live)).await }
+        .map_ok(|rows| stream::iter(columns::slices(rows, ACTIONS_PER_BATCH).map(Result::Ok)))
+        .try_flatten()
+        .map_ok(move |rows| {
+            let (store, bytes) = (store.clone(), rows.len() * BYTES_PER_ACTION);
+            async move { compute(&store, bytes, move || convert(&rows)).await }
         })
         .try_buffered(threads)
         .boxed()

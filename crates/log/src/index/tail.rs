@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{Array, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use deltaic_protocol::{ErrorKind, FileId, Metadata, Protocol, Result, bail};
-use deltaic_storage::{Reservation, Share, TableStore};
+use deltaic_storage::{Reservation, Resources, Share, TableStore};
 use foldhash::HashSet;
 use foldhash::fast::FixedState;
 use futures::stream::{self, BoxStream};

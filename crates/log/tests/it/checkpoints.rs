@@ -4,6 +4,7 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use deltaic_format::reader::ParquetFile;
 use deltaic_log::{Checksum, Hint, Totals, write_checkpoint};
 use deltaic_protocol::{Action, Add, Cdc, ConfigEditor};
+use deltaic_storage::Resources;
 use futures::TryStreamExt;
 
 use crate::common::*;

@@ -11,7 +11,7 @@ use deltaic_protocol::{
     Action, Add, CommitInfo, DataType, DeletionVector, DomainMetadata, Field, LogPath, Metadata,
     Protocol, Result, Schema, Txn, Version,
 };
-use deltaic_storage::{Context, StorageOptions, TableStore};
+use deltaic_storage::{Context, Resources, StorageOptions, TableStore};
 use deltaic_testkit::store::CountingStore;
 use futures::TryStreamExt;
 use serde_json::json;

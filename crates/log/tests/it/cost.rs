@@ -2,6 +2,7 @@
 
 use deltaic_log::write_checkpoint;
 use deltaic_protocol::{Action, Add};
+use deltaic_storage::Resources;
 use deltaic_testkit::store::{Counts, Op};
 
 use crate::common::*;

@@ -18,6 +18,7 @@ use deltaic_land::{
 };
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ColumnPath, ConfigEditor, Feature, Result, TableConfig, bail, keys};
+use deltaic_storage::Resources;
 use serde_json::{Map, Value, json};
 
 use self::data::Files;

@@ -19,7 +19,7 @@ use deltaic_protocol::{
     Action, Actions, Add, DeletionVector, DomainMetadata, Feature, LogPath, Result, TableConfig,
     Txn, bail, domains, keys, remedy,
 };
-use deltaic_storage::TableStore;
+use deltaic_storage::{Resources, TableStore};
 use futures::TryStreamExt;
 
 use self::copies::Copies;

@@ -17,7 +17,7 @@ use deltaic_log::Snapshot;
 use deltaic_protocol::{
     Action, Actions, Add, ConfigEditor, Feature, LogPath, Result, Schema, TableConfig, bail,
 };
-use deltaic_storage::{FileMeta, TableStore};
+use deltaic_storage::{FileMeta, Resources, TableStore};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 

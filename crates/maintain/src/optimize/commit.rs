@@ -10,7 +10,7 @@ use deltaic_land::{
 };
 use deltaic_log::Snapshot;
 use deltaic_protocol::{FileId, Result, TableConfig, bail};
-use deltaic_storage::TableStore;
+use deltaic_storage::{Resources, TableStore};
 use deltaic_write::Written;
 use futures::{StreamExt, TryStreamExt, stream};
 

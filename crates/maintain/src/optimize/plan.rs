@@ -8,6 +8,7 @@ use deltaic_log::Snapshot;
 use deltaic_protocol::{
     Add, ColumnPath, DataType, Feature, FormatVersion, Result, TableConfig, Version, bail, err,
 };
+use deltaic_storage::Resources;
 use deltaic_write::DEFAULT_TARGET_FILE_SIZE;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};

@@ -6,7 +6,7 @@ use deltaic_format::reader::ParquetFile;
 use deltaic_land::NewFiles;
 use deltaic_protocol::{Add, Feature, FormatVersion, Result, columns};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
-use deltaic_storage::{BatchStream, Context, Memory, Share, TableStore};
+use deltaic_storage::{BatchStream, Context, Memory, Resources, Share, TableStore};
 use deltaic_write::{Sorter, WriteOptions, Writer, Written};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,5 @@
 //! Whether the removed files that a restore brings back are there, and will stay.
 
-use std::collections::HashMap;
-
 use deltaic_land::{first_missing, safe_until_ms};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{
@@ -30,21 +28,22 @@ pub(super) async fn check_present(table: &Snapshot, files: &[Add]) -> Result<()>
 /// That a file is there proves nothing, as a vacuum may have chosen it already.
 pub(super) async fn check_kept(table: &Snapshot, actions: &Actions) -> Result<Option<i64>> {
     let store = table.store();
-    let mut used_ms = HashMap::new();
-    for key in added_keys(store, actions) {
-        used_ms.insert(FileId::of_text(&key?), i64::MIN);
+    let unused = |key: String| LastUse { file: FileId::of_text(&key), time_ms: i64::MIN };
+    let mut uses =
+        added_keys(store, actions).map(|key| key.map(unused)).collect::<Result<Vec<_>>>()?;
+    uses.sort_unstable_by_key(|last| last.file);
+    uses.dedup_by_key(|last| last.file);
+    if !uses.is_empty() {
+        note_last_uses(table, &mut uses).await?;
     }
-    if used_ms.is_empty() {
-        return Ok(None);
-    }
-    note_last_uses(table, &mut used_ms).await?;
+    let Some(oldest) = uses.iter().min_by_key(|last| last.time_ms) else { return Ok(None) };
 
-    let oldest_ms = used_ms.values().copied().min().unwrap_or(i64::MAX);
-    let until_ms = safe_until_ms(oldest_ms, table.config().properties().deleted_file_retention()?);
+    let until_ms =
+        safe_until_ms(oldest.time_ms, table.config().properties().deleted_file_retention()?);
     if until_ms > store.context().now_ms() {
         return Ok(Some(until_ms));
     }
-    let is_oldest = |key: &String| used_ms.get(&FileId::of_text(key)) == Some(&oldest_ms);
+    let is_oldest = |key: &String| FileId::of_text(key) == oldest.file;
     bail!(
         InvalidInput,
         "its file {} left the table about as long ago as {} allows, or longer, so a vacuum may \
@@ -55,12 +54,17 @@ pub(super) async fn check_kept(table: &Snapshot, actions: &Actions) -> Result<Op
     )
 }
 
-/// Gives each file of `used_ms` the time at which it was last in use.
-async fn note_last_uses(table: &Snapshot, used_ms: &mut HashMap<FileId, i64>) -> Result<()> {
+struct LastUse {
+    file: FileId,
+    time_ms: i64,
+}
+
+/// Finds the times of `uses`, which are in the order of their files.
+async fn note_last_uses(table: &Snapshot, uses: &mut [LastUse]) -> Result<()> {
     let mut note_use = |path: &LogPath, vector: Option<&DeletionVector>, time_ms: i64| {
         for key in keys_of(table.store(), path, vector)? {
-            if let Some(used_ms) = used_ms.get_mut(&FileId::of_text(&key)) {
-                *used_ms = time_ms.max(*used_ms);
+            if let Ok(place) = uses.binary_search_by_key(&FileId::of_text(&key), |last| last.file) {
+                uses[place].time_ms = time_ms.max(uses[place].time_ms);
             }
         }
         Result::<()>::Ok(())

@@ -16,6 +16,7 @@ use deltaic_protocol::{
     ConfigEditor, Feature, Identity, MappingMode, Result, ResultExt, Schema, TableConfig, Version,
     bail, keys,
 };
+use deltaic_storage::Resources;
 
 use self::difference::Difference;
 use crate::clustering;

@@ -6,7 +6,7 @@ use deltaic_expr::{MergeAction, When};
 use deltaic_protocol::{
     ConfigEditor, Field, Result, Schema, TableConfig, bail, remedy, warn_with_remedy,
 };
-use deltaic_storage::Context;
+use deltaic_storage::{Context, Resources};
 
 use super::projection::assigned_path;
 use super::scope::{Scope, Sees};

@@ -8,7 +8,7 @@ use arrow::array::{Array, RecordBatch};
 use deltaic_land::STAGING_DIRECTORY;
 use deltaic_protocol::Result;
 use deltaic_storage::{
-    Memory, Reservation, Spill, Spilled, TableStore, Upload, decode_batch, encode_batch,
+    Memory, Reservation, Resources, Spill, Spilled, TableStore, Upload, decode_batch, encode_batch,
 };
 use serde::{Deserialize, Serialize};
 

@@ -10,7 +10,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{concat, concat_batches};
 use deltaic_land::NewFiles;
 use deltaic_protocol::{Result, Schema, bail};
-use deltaic_storage::{BatchStream, Share, TableStore};
+use deltaic_storage::{BatchStream, Resources, Share, TableStore};
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::{filter_record_batch, nullif};
-use deltaic_protocol::{ErrorKind, Field, Result, Schema, err, same_name};
+use deltaic_protocol::{ErrorKind, Field, Result, Schema, err, same_name, unworded};
 
 use super::rescue::{self, Rescued};
 use super::rows::{self, shown};
@@ -65,7 +65,7 @@ fn fit(column: &Rows, plan: &Plan, builder: &mut Builder<'_>) -> Result<ArrayRef
         _ if is_nested => return through_json(column, plan, builder),
         Ok(built) => built.rejects,
         Err(error) => {
-            rescue_all(column, error.marked(), builder)?;
+            rescue_all(column, unworded(&error), builder)?;
             return Ok(new_null_array(plan.arrow.field(0).data_type(), column.batch.num_rows()));
         }
     };

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, new_null
 use arrow::compute::{CastOptions, cast_with_options, filter};
 use arrow::datatypes::DataType as Arrow;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use deltaic_protocol::{DataType, Error, Field, Result, ResultExt};
+use deltaic_protocol::{DataType, Error, Field, Result, ResultExt, unworded};
 use deltaic_write::cast_lossless;
 
 use super::meaning::interpreted;
@@ -144,7 +144,7 @@ fn find_faults(
     fault: &mut dyn FnMut(usize, String) -> bool,
 ) -> bool {
     if array.len() <= 1 {
-        return fault(first_row, error.marked().to_owned());
+        return fault(first_row, unworded(&error).to_owned());
     }
     let half = array.len() / 2;
     [(0, half), (half, array.len() - half)].into_iter().all(|(start, length)| {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use deltaic_protocol::{Result, ResultExt, bail, remedy};
-use deltaic_storage::{Context, TableStore, Upload};
+use deltaic_storage::{Context, Resources, TableStore, Upload};
 use tokio::sync::Mutex;
 
 use super::Reject;

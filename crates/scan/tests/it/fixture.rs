@@ -9,7 +9,7 @@ use deltaic_expr::{Expr, parse_schema};
 use deltaic_format::deletion_vector::VectorFile;
 use deltaic_protocol::{Add, ConfigEditor, DeletionVector, LogPath, Result, Schema, TableConfig};
 use deltaic_scan::{FileTask, Metrics, ScanOptions, Scanner};
-use deltaic_storage::{Context, TableStore};
+use deltaic_storage::{Context, Resources, TableStore};
 use deltaic_testkit::store::CountingStore;
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::ArrowWriter;

@@ -4,7 +4,7 @@ use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use deltaic_protocol::ErrorKind;
-use deltaic_storage::Context;
+use deltaic_storage::{Context, Resources};
 use futures::FutureExt;
 
 #[test]

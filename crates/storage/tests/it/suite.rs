@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use deltaic_protocol::{ErrorKind, LogPath};
-use deltaic_storage::{Context, TableStore};
+use deltaic_storage::{Context, Resources, TableStore};
 use futures::future::try_join_all;
 
 use crate::{all_keys, pattern};

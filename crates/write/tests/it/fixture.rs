@@ -8,7 +8,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytes::Bytes;
 use deltaic_protocol::{Add, ConfigEditor, LogPath, Result, Schema, TableConfig};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
-use deltaic_storage::{Context, TableStore};
+use deltaic_storage::{Context, Resources, TableStore};
 use deltaic_write::{WriteOptions, Written, write_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;

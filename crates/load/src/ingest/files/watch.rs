@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use deltaic_protocol::{Error, ErrorKind, Result, warn_with_remedy};
+use deltaic_protocol::{Error, ErrorKind, Result, unworded, warn_with_remedy};
 use deltaic_records::{Ahead, Chunk, Data, InputFile, Place, Tail, TailOptions};
 use futures::future::{pending, select_all};
 use futures::{FutureExt, TryStreamExt};
@@ -230,7 +230,7 @@ impl Watch {
             }
             Err(_) if is_young && (reading.tail.is_cut() || !reading.tail.can_grow()) => {}
             Err(error) if reading.tail.is_cut() && run.follows() => {
-                warn_with_remedy(error.marked());
+                warn_with_remedy(unworded(&error));
                 self.ledger.pass_over(&reading.candidate.file);
             }
             Err(error) if reading.tail.is_cut() => _ = self.failure.get_or_insert(error),

@@ -10,7 +10,7 @@ use deltaic_log::{Commit, Snapshot, read_commit};
 use deltaic_maintain::optimize::{OptimizeReport, Options, Output, Plan, optimize};
 use deltaic_protocol::{Actions, Add, ConfigEditor, Schema};
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
-use deltaic_storage::{Context, TableStore};
+use deltaic_storage::{Context, Resources, TableStore};
 use deltaic_write::{WriteOptions, Writer};
 use futures::{TryStreamExt, stream};
 
