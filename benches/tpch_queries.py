@@ -3,8 +3,8 @@
 
     tpch_queries.py --deltaic BINARY [--scale 1] [--runs 3] [--answers-only]
 
-The binary needs the feature `sql`. All engines read the same tables, which deltaic writes: DuckDB by
-delta_scan, deltalake with its DataFusion, and DataFusion itself as bare Parquet files. deltaic is
+The binary needs the feature `sql`. All engines read the same tables, which deltaic writes: DuckDB
+by delta_scan, deltalake with its DataFusion, and DataFusion itself as bare Parquet. deltaic is
 timed as a whole process, and the peers warm, in this one. It exits 1 if an answer is not DuckDB's,
 or if all the queries together are below a goal.
 """
