@@ -50,7 +50,7 @@ pub async fn attempt(
         parent.is_some() && !log.store().is_local() && !snapshot.is_catalog_managed();
     let won = Won { proposal, snapshot, has_checksum };
     if let Some(parent) = parent {
-        confirm(log, parent, &won, relay).await?;
+        confirm(log, parent, &won, sent_ms, relay).await?;
     }
     log.remember(&won.snapshot);
     relay.note_landed();
@@ -59,7 +59,13 @@ pub async fn attempt(
 
 /// Makes sure that a commit which the store has taken is part of the table. Its checksum, and the
 /// writer's next commit, are sent meanwhile.
-async fn confirm(log: &TableLog, parent: &Snapshot, won: &Won, relay: &Relay) -> Result<()> {
+async fn confirm(
+    log: &TableLog,
+    parent: &Snapshot,
+    won: &Won,
+    sent_ms: i64,
+    relay: &Relay,
+) -> Result<()> {
     let began_ms = log.store().context().now_ms();
     let checksum = won.has_checksum.then(|| write_checksum_of(&won.snapshot, &won.proposal.commit));
     let pass_on = async {
@@ -71,7 +77,7 @@ async fn confirm(log: &TableLog, parent: &Snapshot, won: &Won, relay: &Relay) ->
     };
     let (is_standing, _, parent_has_landed) =
         futures::join!(freed::is_standing(parent), OptionFuture::from(checksum), pass_on);
-    freed::confirm_won(log, parent, &won.proposal, is_standing).await?;
+    freed::confirm_won(log, parent, &won.proposal, is_standing, began_ms - sent_ms).await?;
     if !parent_has_landed {
         bail!(
             CommitUnknown,

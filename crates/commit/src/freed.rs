@@ -20,15 +20,22 @@ pub(crate) async fn is_standing(parent: &Snapshot) -> Option<bool> {
     }
 }
 
+/// The checks of [`is_standing`] pass before each put. They count for one that takes no longer than
+/// this, if the store then stops answering.
+const LONGEST_UNCHECKED_PUT_MS: i64 = 2_000;
+
 /// Makes sure, by what [`is_standing`] said after the put, that the log was not deleted just before it.
 pub(crate) async fn confirm_won(
     log: &TableLog,
     parent: &Snapshot,
     won: &Proposal,
     is_standing: Option<bool>,
+    put_ms: i64,
 ) -> Result<()> {
     let (store, version) = (log.store(), won.commit.version);
-    // The same checks passed a moment ago, so a failed request is no reason to doubt the commit.
+    if is_standing.is_none() && put_ms > LONGEST_UNCHECKED_PUT_MS {
+        return Err(cleaned_up(log, version));
+    }
     if is_standing.unwrap_or(true) {
         if may_have_expired(parent) && is_overtaken(log, version).await.unwrap_or(false) {
             return Err(cleaned_up(log, version));
@@ -80,9 +87,9 @@ async fn is_overtaken(log: &TableLog, version: Version) -> Result<bool> {
 fn cleaned_up(log: &TableLog, version: Version) -> Error {
     err!(
         CommitUnknown,
-        "the log of {} expired or was reset while version {version} was being committed, so the \
-         commit may or may not be part of the table; replay it with the same writer id and epoch, \
-         or check the rows",
+        "the log of {} may have expired or been reset while version {version} was being committed, \
+         so the commit may or may not be part of the table; replay it with the same writer id and \
+         epoch, or check the rows",
         log.store()
     )
 }

@@ -1,12 +1,13 @@
 //! Requests of the old table that land after a reset: never read, never built on, and removed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use deltaic::object_store::memory::InMemory;
 use deltaic::object_store::{ObjectStore, ObjectStoreExt};
 use deltaic::{Context, ErrorKind, Table, WriteMode};
-use deltaic_testkit::store::FaultyStore;
+use deltaic_testkit::store::{Fault, FaultyStore, Op};
 
 use crate::common::{overtaken, table_in};
 use crate::rows::{csv, keys_with, rows, rows_of};
@@ -109,4 +110,19 @@ async fn a_commit_that_is_held_during_a_reset_is_refused_and_leaves_nothing() {
         assert_eq!(keys_with(&*store, "data/").await.len(), 1);
         assert_eq!(rows(&other).await, "new");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_is_held_during_a_reset_and_cannot_be_checked_is_unknown() {
+    let store = FaultyStore::in_memory();
+    let (held, other) = (simulated(store.clone(), 1).await, simulated(store.inner(), 2).await);
+    held.write(csv("name old")).await.unwrap();
+    let reset = async |_| {
+        other.write(csv("name new")).mode(WriteMode::Reset).await.unwrap();
+        store.inject(|request| (request.op != Op::PutIfAbsent).then_some(Fault::Fail));
+        tokio::time::advance(Duration::from_secs(10)).await;
+    };
+    let error = overtaken(&store, 1, held.write(csv("name late")), reset).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::CommitUnknown, "{error}");
+    assert_eq!(rows(&other).await, "new");
 }
