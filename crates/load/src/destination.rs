@@ -115,7 +115,7 @@ impl Destination {
         let (log, table) = (self.log.clone(), self.log.known()?);
         let is_wanted = self.compact || table.config().properties().auto_compacts();
         (is_wanted && is_compaction_due(&table))
-            .then(|| async move { drop(compact_if_due(&log, &table).await) }.boxed())
+            .then(|| async move { _ = compact_if_due(&log, &table).await }.boxed())
     }
 }
 

@@ -44,7 +44,7 @@ pub(crate) async fn replace_files(
         let written = writer.finish().await?;
         new_files.add_data(&written.adds);
         check_rewritten_rows(partition, written.rows)?;
-        transaction.actions.extend(written.adds.into_iter());
+        transaction.actions.extend(written.adds);
     }
     let now_ms = store.context().now_ms();
     transaction.actions.extend(files.iter().map(|file| file.to_remove(now_ms, false)));

@@ -75,11 +75,11 @@ pub(super) async fn remove(
                     .extend(files.into_iter().filter(has_row_ids).map(without_row_ids));
             }
             let domain = snapshot.domain(domains::ROW_TRACKING);
-            transaction.actions.extend(domain.map(|domain| removed(domain)));
+            transaction.actions.extend(domain.map(removed));
             transaction.reads = ReadSet::whole_table();
         }
         Feature::DomainMetadata => {
-            transaction.actions.extend(snapshot.domains().map(|domain| removed(domain)));
+            transaction.actions.extend(snapshot.domains().map(removed));
         }
         _ => {}
     }

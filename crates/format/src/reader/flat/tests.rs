@@ -101,7 +101,7 @@ async fn any_selection_of_any_flat_column_gives_the_rows_that_were_written() {
         Boolean,
     ];
     for seed in 0..cases(40) {
-        let chance = Chance(Context::simulated(seed as u64));
+        let chance = Chance(Context::simulated(seed));
         let rows = chance.one_of(&[1, 9, 500, 20_000]) + chance.below(64);
         let columns: Vec<_> =
             types.iter().map(|data_type| chance.column(data_type, rows)).collect();
