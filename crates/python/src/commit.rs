@@ -1,31 +1,19 @@
-//! The arguments of every call that commits.
+//! The keywords of every call that commits.
 
-use std::collections::BTreeMap;
-
-use deltaic::Version;
-use serde::Deserialize;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Commit {
-    pub if_version: Option<Version>,
-    pub note: Option<String>,
-    pub meta: BTreeMap<String, String>,
-    pub conflict_timeout_ms: Option<u64>,
-}
-
-/// Applies a [`Commit`] to any of the library's builders, which have these setters in common.
+/// Gives them to any of the library's builders, which have these setters in common. They are the
+/// last that a call takes: any other is refused.
 macro_rules! with_commit {
-    ($builder:expr, $commit:expr) => {{
-        let commit: $crate::commit::Commit = $commit;
-        let timeout = commit.conflict_timeout_ms.map(std::time::Duration::from_millis);
-        let mut builder = $builder
-            .set(commit.if_version, |builder, version| builder.if_version(version))
-            .set(commit.note, |builder, note| builder.note(note))
-            .set(timeout, |builder, timeout| builder.conflict_timeout(timeout));
-        for (key, value) in commit.meta {
-            builder = builder.meta(key, value);
-        }
+    ($builder:expr, $keywords:expr) => {{
+        let builder = $builder
+            .set($keywords.take("if_version")?, |builder, version| builder.if_version(version))
+            .set($keywords.text("note")?, |builder, note| builder.note(note))
+            .set_pairs($keywords.properties("meta")?, |builder, key, value| {
+                builder.meta(key, value)
+            })
+            .set($keywords.duration("conflict_timeout")?, |builder, timeout| {
+                builder.conflict_timeout(timeout)
+            });
+        $keywords.finish()?;
         builder
     }};
 }

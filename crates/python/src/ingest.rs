@@ -1,109 +1,69 @@
-//! The arguments of an ingest.
+//! The keywords of an ingest, and of its Kafka topics.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use deltaic::{Ingest, IngestEvent, Result, StartAt, Table};
+use deltaic::{Ingest, IngestEvent, StartAt, Table};
 use deltaic_kafka::Kafka;
 use pyo3::prelude::*;
-use serde::Deserialize;
 
-use crate::commit::{Commit, with_commit};
-use crate::input::Input;
-use crate::json::{Json, Set, to_json};
-use crate::options::Options;
-use crate::write::{ChangelogArguments, Layout, with_layout};
+use crate::commit::with_commit;
+use crate::errors::OrRaise;
+use crate::json::Report;
+use crate::keywords::{Keywords, Set, invalid};
+use crate::options::data_options;
+use crate::write::with_stream;
 
-/// Where the records come from.
-#[derive(FromPyObject)]
-#[allow(clippy::large_enum_variant, reason = "a call has one")]
-pub enum Origin<'py> {
-    Rows(PyRef<'py, Input>),
-    Kafka(Json<Topics>),
-    Table(Bound<'py, PyAny>),
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Topics {
-    address: String,
-    config: BTreeMap<String, String>,
-    registry: Option<String>,
-    message_schema: Option<PathBuf>,
-    columns: Vec<String>,
-    options: Options,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Arguments {
-    layout: Layout,
-    writer_id: Option<String>,
-    rows_per_commit: usize,
-    position_column: Option<String>,
-    follow: bool,
-    start: Start,
-    interval_ms: Option<u64>,
-    changelog: Option<ChangelogArguments>,
-    compact: bool,
-    commit: Commit,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Start {
-    Earliest,
-    Latest,
-    Position(i64),
-    Time(i64),
-}
-
-impl Topics {
-    pub fn ingest(self, table: &Table) -> Result<Ingest> {
-        let mut source = Kafka::new(&self.address)?
-            .set(self.registry, Kafka::registry)
-            .set(self.message_schema, Kafka::message_schema);
-        for (name, value) in self.config {
-            source = source.kafka(name, value);
-        }
-        for column in self.columns {
-            source = source.column(column.parse()?);
-        }
-        Ok(table.ingest_from(source).options(self.options.into()))
+pub fn from_kafka(table: &Table, topics: Keywords<'_>) -> PyResult<Ingest> {
+    let mut source = Kafka::new(&topics.required::<String>("address")?)
+        .or_raise()?
+        .set_pairs(topics.properties("config")?, Kafka::kafka)
+        .set(topics.text("registry")?, Kafka::registry)
+        .set(topics.take::<PathBuf>("message_schema")?, Kafka::message_schema);
+    for column in topics.names("columns")?.unwrap_or_default() {
+        source = source.column(column.parse().or_raise()?);
     }
+    let options = data_options(&topics)?;
+    topics.finish()?;
+    Ok(table.ingest_from(source).options(options))
 }
 
-impl Arguments {
-    pub fn apply_to(self, ingest: Ingest, on_commit: Option<Py<PyAny>>) -> Ingest {
-        let start = match self.start {
-            Start::Earliest => StartAt::Earliest,
-            Start::Latest => StartAt::Latest,
-            Start::Position(position) => StartAt::Position(position),
-            Start::Time(time_ms) => StartAt::Time(time_ms),
-        };
-        with_layout!(with_commit!(ingest, self.commit), self.layout)
-            .set(self.writer_id, Ingest::writer_id)
-            .set(self.position_column, Ingest::position_column)
-            .set(self.interval_ms.map(Duration::from_millis), Ingest::interval)
-            .set(self.changelog.map(Into::into), Ingest::changelog)
-            .set(on_commit, |ingest, function| ingest.on_event(move |event| tell(&function, event)))
-            .follow(self.follow)
-            .start(start)
-            .rows_per_commit(self.rows_per_commit)
-            .compact(self.compact)
+pub fn configure(ingest: Ingest, keywords: Keywords<'_>) -> PyResult<Ingest> {
+    let ingest = with_stream!(ingest, keywords)
+        .set(keywords.text("writer_id")?, Ingest::writer_id)
+        .set(keywords.take("rows_per_commit")?, Ingest::rows_per_commit)
+        .set(keywords.text("position_column")?, Ingest::position_column)
+        .follow(keywords.flag("follow")?)
+        .set(keywords.duration("interval")?, Ingest::interval)
+        .start(start(&keywords)?)
+        .set(keywords.take::<Py<PyAny>>("on_commit")?, |ingest, function| {
+            ingest.on_event(move |event| tell(&function, event))
+        });
+    Ok(with_commit!(ingest, keywords))
+}
+
+fn start(keywords: &Keywords<'_>) -> PyResult<StartAt> {
+    if let Some(time_ms) = keywords.take("start_ms")? {
+        return Ok(StartAt::Time(time_ms));
+    }
+    let Some(start) = keywords.take::<Bound<'_, PyAny>>("start")? else {
+        return Ok(StartAt::Earliest);
+    };
+    match (start.extract::<&str>(), start.extract()) {
+        (Ok("earliest"), _) => Ok(StartAt::Earliest),
+        (Ok("latest"), _) => Ok(StartAt::Latest),
+        (_, Ok(position)) => Ok(StartAt::Position(position)),
+        _ => {
+            Err(invalid(format!("start={start:?} is not earliest, latest, a number or a datetime")))
+        }
     }
 }
 
 /// The commit stands, whatever the function raises.
 fn tell(function: &Py<PyAny>, event: &IngestEvent) {
-    if let IngestEvent::Committed(commit) = event
-        && let Ok(commit) = to_json(commit)
-    {
-        Python::attach(|py| {
-            if let Err(raised) = function.call1(py, (commit,)) {
-                raised.write_unraisable(py, Some(function.bind(py)));
-            }
-        });
-    }
+    let IngestEvent::Committed(commit) = event else { return };
+    Python::attach(|py| {
+        if let Err(raised) = Report::of(commit).and_then(|commit| function.call1(py, (commit,))) {
+            raised.write_unraisable(py, Some(function.bind(py)));
+        }
+    });
 }

@@ -8,15 +8,13 @@ use deltaic::{Data, Error, ErrorKind, Result};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
-use serde::Serialize;
 use tokio::sync::mpsc;
 
 use crate::capsule::{Imported, arrow_exception, import_rows};
-use crate::errors::OrRaise;
-use crate::json::{Json, to_json};
-use crate::options::Options;
+use crate::keywords::Keywords;
+use crate::options::data_options;
 use crate::runtime::wait_feeding;
-use crate::scan::{self, Scan};
+use crate::scan::Scan;
 
 /// Batches that are produced ahead of the work.
 const BATCHES_AHEAD: usize = 2;
@@ -28,7 +26,7 @@ pub struct Input(Mutex<Option<(Data, Option<Feed>)>>);
 #[pymethods]
 impl Input {
     #[staticmethod]
-    fn files(paths: Vec<PathBuf>, options: Json<Options>) -> Self {
+    fn files(paths: Vec<PathBuf>, options: Keywords<'_>) -> PyResult<Self> {
         Self::new(
             paths.into_iter().map(Data::file).reduce(Data::chain).unwrap_or_else(Data::empty),
             options,
@@ -38,39 +36,39 @@ impl Input {
 
     /// A temporary file, whose name means nothing.
     #[staticmethod]
-    fn pipe(path: PathBuf, options: Json<Options>) -> PyResult<Self> {
+    fn pipe(path: PathBuf, options: Keywords<'_>) -> PyResult<Self> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Ok(Self::new(Data::pipe(&name, std::fs::File::open(&path)?), options, None))
+        Self::new(Data::pipe(&name, std::fs::File::open(&path)?), options, None)
     }
 
     #[staticmethod]
-    fn ndjson(text: &[u8], options: Json<Options>) -> Self {
+    fn ndjson(text: &[u8], options: Keywords<'_>) -> PyResult<Self> {
         Self::new(Data::ndjson(text), options, None)
     }
 
     /// Arrow data that is in memory already, and can therefore be read again after a conflict.
     #[staticmethod]
-    fn frame(py: Python<'_>, frame: &Bound<'_, PyAny>, options: Json<Options>) -> PyResult<Self> {
+    fn frame(py: Python<'_>, frame: &Bound<'_, PyAny>, options: Keywords<'_>) -> PyResult<Self> {
         let reader = import_rows(frame)?;
         let schema = reader.schema();
         let batches =
             py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(arrow_exception)?;
-        Ok(Self::new(Data::batches(schema, batches), options, None))
+        Self::new(Data::batches(schema, batches), options, None)
     }
 
     /// The rows of scans, which bring along the versions that they read.
     #[staticmethod]
     fn scans(
         py: Python<'_>,
-        scans: Vec<(PyRef<'_, Scan>, Json<scan::Options>)>,
-        options: Json<Options>,
+        scans: Vec<(PyRef<'_, Scan>, Keywords<'_>)>,
+        options: Keywords<'_>,
     ) -> PyResult<Self> {
         let mut parts = Vec::new();
         for (scan, scan_options) in scans {
-            parts.push(Data::from(scan.start(py, scan_options.0)?));
+            parts.push(Data::from(scan.start(py, scan_options)?));
         }
         let data = parts.into_iter().reduce(Data::chain).unwrap_or_else(Data::empty);
-        Ok(Self::new(data, options, None))
+        Self::new(data, options, None)
     }
 
     /// The batches of `first`, then those of each item of `rest`.
@@ -78,7 +76,7 @@ impl Input {
     fn stream(
         first: &Bound<'_, PyAny>,
         rest: Py<PyIterator>,
-        options: Json<Options>,
+        options: Keywords<'_>,
     ) -> PyResult<Self> {
         let reader = import_rows(first)?;
         let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
@@ -86,29 +84,28 @@ impl Input {
             reader.schema(),
             futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)),
         );
-        Ok(Self::new(
-            data,
-            options,
-            Some(Feed { reader: Mutex::new(reader), rest, sender, ended: false }),
-        ))
+        let feed = Feed { reader: Mutex::new(reader), rest, sender, ended: false };
+        Self::new(data, options, Some(feed))
     }
 }
 
 impl Input {
-    fn new(data: Data, options: Json<Options>, feed: Option<Feed>) -> Self {
-        Self(Mutex::new(Some((data.options(options.0.into()), feed))))
+    fn new(data: Data, options: Keywords<'_>, feed: Option<Feed>) -> PyResult<Self> {
+        let data = data.options(data_options(&options)?);
+        options.finish()?;
+        Ok(Self(Mutex::new(Some((data, feed)))))
     }
 
-    /// Runs `work` on the rows, and returns its report.
-    pub fn run<T: Serialize + Send, F: Future<Output = Result<T>> + Send>(
+    /// Runs the work that `start` makes of the rows.
+    pub fn run<T: Send, F: Future<Output = Result<T>> + Send>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(Data) -> F,
-    ) -> PyResult<String> {
+        start: impl FnOnce(Data) -> PyResult<F>,
+    ) -> PyResult<T> {
         let taken = self.0.lock().ok().and_then(|mut input| input.take());
         let (data, feed) =
             taken.ok_or_else(|| PyValueError::new_err("the input was used before"))?;
-        to_json(&wait_feeding(py, feed, work(data))?).or_raise()
+        wait_feeding(py, feed, start(data)?)
     }
 }
 

@@ -1,16 +1,36 @@
-//! Arguments and reports as JSON text.
+//! What the library serialises: reports, which become dictionaries, and plans, which stay text.
 
-use deltaic::{Error, ErrorKind, Result};
+use deltaic::{Error, ErrorKind};
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::errors::OrRaise;
 
-/// An argument that arrives as JSON text.
-pub struct Json<T>(pub T);
+/// A report, with the keys that the command's `--json` has.
+pub struct Report(String);
 
-impl<T: DeserializeOwned> FromPyObject<'_, '_> for Json<T> {
+impl Report {
+    pub fn of(value: &impl Serialize) -> PyResult<Self> {
+        to_json(value).map(Self)
+    }
+}
+
+impl<'py> IntoPyObject<'py> for Report {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        py.import("json")?.call_method1("loads", (self.0,))
+    }
+}
+
+/// A plan, a task, a result or a prepared epoch, which Python hands on without looking inside.
+pub struct Message<T>(pub T);
+
+impl<T: DeserializeOwned> FromPyObject<'_, '_> for Message<T> {
     type Error = PyErr;
 
     fn extract(text: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
@@ -21,18 +41,17 @@ impl<T: DeserializeOwned> FromPyObject<'_, '_> for Json<T> {
     }
 }
 
-pub fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|cause| Error::new(ErrorKind::Internal, cause.to_string()))
-}
+impl<'py, T: Serialize> IntoPyObject<'py> for Message<T> {
+    type Target = PyString;
+    type Output = Bound<'py, Self::Target>;
+    type Error = PyErr;
 
-/// Calls a builder's setter if there is a value for it.
-pub trait Set: Sized {
-    fn set<T>(self, value: Option<T>, setter: impl FnOnce(Self, T) -> Self) -> Self {
-        match value {
-            Some(value) => setter(self, value),
-            None => self,
-        }
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        Ok(PyString::new(py, &to_json(&self.0)?))
     }
 }
 
-impl<T> Set for T {}
+fn to_json(value: &impl Serialize) -> PyResult<String> {
+    let failed = |cause: serde_json::Error| Error::new(ErrorKind::Internal, cause.to_string());
+    serde_json::to_string(value).map_err(failed).or_raise()
+}

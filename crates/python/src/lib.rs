@@ -1,15 +1,17 @@
 //! `deltaic._native`: the library's calls as blocking Python methods.
 //!
-//! The Python package around it has the public names, defaults and documentation. Between the two,
-//! arguments and reports travel as JSON text, and rows by the Arrow PyCapsule interface.
+//! The Python package around it has the public names, defaults and documentation. It passes its
+//! keywords on as it got them, in typed dictionaries, and rows by the Arrow PyCapsule interface.
 
 mod capsule;
 mod commit;
+mod connect;
 mod distributed;
 mod errors;
 mod ingest;
 mod input;
 mod json;
+mod keywords;
 mod objects;
 mod options;
 mod runtime;

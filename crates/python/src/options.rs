@@ -1,134 +1,86 @@
 //! The keywords that say how records are read.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use deltaic::arrow::datatypes::TimeUnit;
 use deltaic::{DataOptions, DateOrder, DecimalMark, Format};
-use serde::Deserialize;
+use pyo3::prelude::*;
+use pyo3::types::PyString;
 
-use crate::json::Set;
+use crate::keywords::{Keywords, Properties, Set, invalid};
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Options {
-    schema: Option<String>,
-    rejects: Option<PathBuf>,
-    max_rejects: Option<u64>,
-    rescue: Option<String>,
-    record_column: Option<String>,
-    file_column: Option<String>,
-    finished: bool,
-    allow_empty: bool,
-    folder_columns: Option<bool>,
-    timezone: Option<String>,
-    truncate_nanos: bool,
-    epoch_unit: Option<Units>,
-    format: Option<FormatName>,
-    null: Vec<String>,
-    quotes: Option<bool>,
-    delimiter: Option<char>,
-    encoding: Option<String>,
-    header: Option<Vec<String>>,
-    skip_lines: Option<usize>,
-    day_first: Option<bool>,
-    decimal_comma: Option<bool>,
-    storage_options: BTreeMap<String, String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum FormatName {
-    #[serde(alias = "ndjson")]
-    Json,
-    Csv,
-    Tsv,
-    Parquet,
-    Arrow,
-    Lines,
-}
-
-#[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "epoch_unit must be s, ms, us or ns, or a dictionary of those by column"
-)]
-enum Units {
-    All(Unit),
-    Each(BTreeMap<String, Unit>),
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Unit {
-    S,
-    Ms,
-    Us,
-    Ns,
-}
-
-impl From<Unit> for TimeUnit {
-    fn from(unit: Unit) -> Self {
-        match unit {
-            Unit::S => Self::Second,
-            Unit::Ms => Self::Millisecond,
-            Unit::Us => Self::Microsecond,
-            Unit::Ns => Self::Nanosecond,
-        }
+pub fn data_options(keywords: &Keywords<'_>) -> PyResult<DataOptions> {
+    let format = keywords.text("format")?.map(|name| format_named(&name)).transpose()?;
+    let date_order = keywords
+        .take("day_first")?
+        .map(|day_first| if day_first { DateOrder::DayFirst } else { DateOrder::MonthFirst });
+    let decimal_mark = keywords
+        .take("decimal_comma")?
+        .map(|comma| if comma { DecimalMark::Comma } else { DecimalMark::Point });
+    let options = DataOptions::new()
+        .set(keywords.text("schema")?, DataOptions::schema)
+        .set(keywords.take::<PathBuf>("rejects")?, DataOptions::rejects)
+        .set(keywords.take("max_rejects")?, DataOptions::max_rejects)
+        .set(keywords.text("rescue")?, DataOptions::rescue)
+        .set(keywords.text("record_column")?, DataOptions::record_column)
+        .set(keywords.text("file_column")?, DataOptions::file_column)
+        .finished(keywords.flag("finished")?)
+        .allow_empty(keywords.flag("allow_empty")?)
+        .set(keywords.take("folder_columns")?, DataOptions::folder_columns)
+        .set(keywords.text("timezone")?, DataOptions::timezone)
+        .truncate_nanos(keywords.flag("truncate_nanos")?)
+        .set(format, DataOptions::format)
+        .set_each(keywords.names("null")?, DataOptions::null)
+        .set(keywords.take("quotes")?, DataOptions::quotes)
+        .set(keywords.take("delimiter")?, DataOptions::delimiter)
+        .set(keywords.text("encoding")?, DataOptions::encoding)
+        .set(keywords.take::<Vec<String>>("header")?, DataOptions::header)
+        .set(keywords.take("skip_lines")?, DataOptions::skip_lines)
+        .set(date_order, DataOptions::date_order)
+        .set(decimal_mark, DataOptions::decimal_mark)
+        .storage(keywords.properties("storage_options")?.into_iter().collect());
+    match keywords.take("epoch_unit")? {
+        Some(units) => with_units(options, &units),
+        None => Ok(options),
     }
 }
 
-impl From<FormatName> for Format {
-    fn from(name: FormatName) -> Self {
-        match name {
-            FormatName::Json => Self::Json,
-            FormatName::Csv => Self::Csv,
-            FormatName::Tsv => Self::Tsv,
-            FormatName::Parquet => Self::Parquet,
-            FormatName::Arrow => Self::Arrow,
-            FormatName::Lines => Self::Lines,
-        }
+fn format_named(name: &str) -> PyResult<Format> {
+    match name {
+        "ndjson" | "json" => Ok(Format::Json),
+        "csv" => Ok(Format::Csv),
+        "tsv" => Ok(Format::Tsv),
+        "parquet" => Ok(Format::Parquet),
+        "arrow" => Ok(Format::Arrow),
+        "lines" => Ok(Format::Lines),
+        _ => Err(invalid(format!(
+            "format={name:?} is not ndjson, json, csv, tsv, parquet, arrow or lines"
+        ))),
     }
 }
 
-fn with_units(options: DataOptions, units: Units) -> DataOptions {
-    match units {
-        Units::All(unit) => options.epoch_unit(unit.into()),
-        Units::Each(units) => units
-            .into_iter()
-            .fold(options, |options, (column, unit)| options.epoch_unit_of(column, unit.into())),
+/// One unit for all columns, or a mapping from columns to theirs.
+fn with_units(mut options: DataOptions, units: &Bound<'_, PyAny>) -> PyResult<DataOptions> {
+    if units.is_instance_of::<PyString>() {
+        return Ok(options.epoch_unit(unit_named(units.extract()?)?));
+    }
+    let Properties(by_column) = units.extract().map_err(|_| not_a_unit())?;
+    for (column, unit) in by_column {
+        options = options.epoch_unit_of(column, unit_named(&unit)?);
+    }
+    Ok(options)
+}
+
+fn unit_named(name: &str) -> PyResult<TimeUnit> {
+    match name {
+        "s" => Ok(TimeUnit::Second),
+        "ms" => Ok(TimeUnit::Millisecond),
+        "us" => Ok(TimeUnit::Microsecond),
+        "ns" => Ok(TimeUnit::Nanosecond),
+        _ => Err(not_a_unit()),
     }
 }
 
-impl From<Options> for DataOptions {
-    fn from(options: Options) -> Self {
-        let order = options
-            .day_first
-            .map(|day| if day { DateOrder::DayFirst } else { DateOrder::MonthFirst });
-        let mark = options
-            .decimal_comma
-            .map(|comma| if comma { DecimalMark::Comma } else { DecimalMark::Point });
-        (options.null.into_iter().fold(Self::new(), Self::null))
-            .set(options.schema, Self::schema)
-            .set(options.rejects, Self::rejects)
-            .set(options.max_rejects, Self::max_rejects)
-            .set(options.rescue, Self::rescue)
-            .set(options.record_column, Self::record_column)
-            .set(options.file_column, Self::file_column)
-            .finished(options.finished)
-            .allow_empty(options.allow_empty)
-            .set(options.folder_columns, Self::folder_columns)
-            .set(options.timezone, Self::timezone)
-            .truncate_nanos(options.truncate_nanos)
-            .set(options.epoch_unit, with_units)
-            .set(options.format.map(Format::from), Self::format)
-            .set(options.quotes, Self::quotes)
-            .set(options.delimiter, Self::delimiter)
-            .set(options.encoding, Self::encoding)
-            .set(options.header, Self::header)
-            .set(options.skip_lines, Self::skip_lines)
-            .set(order, Self::date_order)
-            .set(mark, Self::decimal_mark)
-            .storage(options.storage_options.into_iter().collect())
-    }
+fn not_a_unit() -> PyErr {
+    invalid("epoch_unit must be s, ms, us or ns, or a dictionary of those by column")
 }

@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 
 use crate::errors::OrRaise;
 use crate::input::Feed;
-use crate::json::to_json;
+use crate::json::Report;
 use crate::warnings;
 
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
@@ -91,8 +91,8 @@ pub fn wait<T: Send>(py: Python<'_>, work: impl Future<Output = Result<T>> + Sen
 pub fn report<T: Serialize + Send>(
     py: Python<'_>,
     work: impl Future<Output = Result<T>> + Send,
-) -> PyResult<String> {
-    to_json(&wait(py, work)?).or_raise()
+) -> PyResult<Report> {
+    Report::of(&wait(py, work)?)
 }
 
 /// Like [`wait`], while this thread also produces the work's input.

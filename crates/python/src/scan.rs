@@ -6,27 +6,18 @@ use std::thread::{self, ThreadId};
 use deltaic::arrow::array::{RecordBatch, RecordBatchReader};
 use deltaic::arrow::datatypes::SchemaRef;
 use deltaic::arrow::error::ArrowError;
+use deltaic::distributed::ScanTask;
 use deltaic::{Batches, Error, ErrorKind, Result};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use crate::capsule::{Rows, export_stream};
-use crate::json::{Json, Set};
-use crate::runtime::{Owned, report, wait};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Options {
-    columns: Option<Vec<String>>,
-    filter: Option<String>,
-    limit: Option<u64>,
-    variants_as_json: bool,
-    #[serde(default)]
-    string_views: bool,
-}
+use crate::errors::OrRaise;
+use crate::json::Message;
+use crate::keywords::{Keywords, Set};
+use crate::runtime::{Owned, wait};
 
 /// What can be scanned any number of times: a snapshot, a range of changes, a shared table.
 #[pyclass(frozen, module = "deltaic._native")]
@@ -40,29 +31,37 @@ impl Scan {
         Ok(Self(Owned::new(py, Box::new(start) as Box<_>)?))
     }
 
-    pub fn start(&self, py: Python<'_>, options: Options) -> PyResult<Batches> {
-        wait(py, async { self.with(options)?.await })
+    pub fn start(&self, py: Python<'_>, keywords: Keywords<'_>) -> PyResult<Batches> {
+        wait(py, self.with(keywords)?.into_future())
     }
 
-    fn with(&self, options: Options) -> Result<deltaic::Scan> {
-        Ok(self.0.get()?()
-            .set(options.columns, deltaic::Scan::columns)
-            .set(options.filter, deltaic::Scan::filter)
-            .set(options.limit, deltaic::Scan::limit)
-            .string_views(options.string_views)
-            .variants_as_json(options.variants_as_json))
+    fn with(&self, keywords: Keywords<'_>) -> PyResult<deltaic::Scan> {
+        let scan = self.0.get().or_raise()?()
+            .set(keywords.names("columns")?, deltaic::Scan::columns)
+            .set(keywords.text("filter")?, deltaic::Scan::filter)
+            .set(keywords.take("limit")?, deltaic::Scan::limit)
+            .string_views(keywords.flag("string_views")?)
+            .variants_as_json(keywords.flag("variants_as_json")?);
+        keywords.finish()?;
+        Ok(scan)
     }
 }
 
 #[pymethods]
 impl Scan {
-    fn open(&self, py: Python<'_>, options: Json<Options>) -> PyResult<Reader> {
-        Reader::new(py, self.start(py, options.0)?)
+    fn open(&self, py: Python<'_>, keywords: Keywords<'_>) -> PyResult<Reader> {
+        Reader::new(py, self.start(py, keywords)?)
     }
 
-    /// The scan's tasks, as a list.
-    fn plan(&self, py: Python<'_>, options: Json<Options>, task_bytes: u64) -> PyResult<String> {
-        report(py, async { Ok(self.with(options.0)?.plan().await?.tasks(task_bytes)) })
+    fn plan(
+        &self,
+        py: Python<'_>,
+        keywords: Keywords<'_>,
+        task_bytes: u64,
+    ) -> PyResult<Vec<Message<ScanTask>>> {
+        let scan = self.with(keywords)?;
+        let plan = wait(py, async move { scan.plan().await })?;
+        Ok(plan.tasks(task_bytes).into_iter().map(Message).collect())
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::ops::Bound::{Included, Unbounded};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use deltaic::sharing::{self, Client, ClientBuilder, ManifestQuery};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
-use crate::json::Set;
+use crate::json::Report;
+use crate::keywords::{Keywords, Set};
 use crate::runtime::{Owned, report, threads, wait};
 use crate::scan::Scan;
 
@@ -23,18 +23,17 @@ impl SharingClient {
         py: Python<'_>,
         profile: Option<PathBuf>,
         content: &str,
-        timeout_ms: Option<u64>,
-        retries: Option<u32>,
-        retry_timeout_ms: Option<u64>,
+        keywords: Keywords<'_>,
     ) -> PyResult<Self> {
         let builder = profile
             .map_or_else(|| Client::from_profile_json(content), Client::from_profile)
             .or_raise()?;
         let builder = builder
-            .set(timeout_ms.map(Duration::from_millis), ClientBuilder::timeout)
-            .set(retries, ClientBuilder::retries)
-            .set(retry_timeout_ms.map(Duration::from_millis), ClientBuilder::retry_timeout)
+            .set(keywords.duration("timeout")?, ClientBuilder::timeout)
+            .set(keywords.take("retries")?, ClientBuilder::retries)
+            .set(keywords.duration("retry_timeout")?, ClientBuilder::retry_timeout)
             .context(threads(py)?.context.clone());
+        keywords.finish()?;
         Owned::new(py, builder.build()).map(Self)
     }
 
@@ -88,7 +87,7 @@ impl SharedTable {
         wait(py, async { self.0.get()?.version().await })
     }
 
-    fn metadata(&self, py: Python<'_>) -> PyResult<String> {
+    fn metadata(&self, py: Python<'_>) -> PyResult<Report> {
         report(py, async { self.0.get()?.metadata().await })
     }
 
@@ -97,7 +96,7 @@ impl SharedTable {
         py: Python<'_>,
         filter: Option<String>,
         limit: Option<u64>,
-    ) -> PyResult<String> {
+    ) -> PyResult<Report> {
         report(py, async {
             self.0
                 .get()?

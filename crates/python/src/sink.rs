@@ -1,49 +1,28 @@
 //! The exactly-once sink.
 
-use std::time::Duration;
-
-use deltaic::{Prepared, SinkBuilder, Table};
+use deltaic::{Prepared, SinkBuilder};
 use pyo3::prelude::*;
-use serde::Deserialize;
 
 use crate::capsule::import_rows;
-use crate::commit::{Commit, with_commit};
+use crate::commit::with_commit;
 use crate::errors::OrRaise;
-use crate::json::{Json, Set};
-use crate::options::Options;
+use crate::json::{Message, Report};
+use crate::keywords::{Keywords, Set};
+use crate::options::data_options;
 use crate::runtime::{Owned, report, wait};
-use crate::write::{ChangelogArguments, Layout, with_layout};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Arguments {
-    writer_id: String,
-    layout: Layout,
-    flush_rows: usize,
-    flush_bytes: usize,
-    flush_interval_ms: Option<u64>,
-    changelog: Option<ChangelogArguments>,
-    options: Options,
-    compact: bool,
-    commit: Commit,
-}
+use crate::write::with_stream;
 
 #[pyclass(frozen, module = "deltaic._native")]
 pub struct Sink(Owned<deltaic::Sink>);
 
 impl Sink {
-    pub fn open(py: Python<'_>, table: &Table, arguments: Arguments) -> PyResult<Self> {
-        let builder = with_commit!(table.sink(arguments.writer_id), arguments.commit);
-        let builder = with_layout!(builder, arguments.layout)
-            .flush_rows(arguments.flush_rows)
-            .flush_bytes(arguments.flush_bytes)
-            .set(
-                arguments.flush_interval_ms.map(Duration::from_millis),
-                SinkBuilder::flush_interval,
-            )
-            .set(arguments.changelog.map(Into::into), SinkBuilder::changelog)
-            .options(arguments.options.into())
-            .compact(arguments.compact);
+    pub fn open(py: Python<'_>, builder: SinkBuilder, keywords: Keywords<'_>) -> PyResult<Self> {
+        let builder = with_stream!(builder, keywords)
+            .set(keywords.take("flush_rows")?, SinkBuilder::flush_rows)
+            .set(keywords.take("flush_bytes")?, SinkBuilder::flush_bytes)
+            .set(keywords.duration("flush_interval")?, SinkBuilder::flush_interval)
+            .options(data_options(&keywords)?);
+        let builder = with_commit!(builder, keywords);
         Owned::new(py, wait(py, builder.open())?).map(Self)
     }
 }
@@ -70,15 +49,15 @@ impl Sink {
         wait(py, async { self.0.get()?.flush().await })
     }
 
-    fn commit(&self, py: Python<'_>, epoch: i64) -> PyResult<String> {
+    fn commit(&self, py: Python<'_>, epoch: i64) -> PyResult<Report> {
         report(py, async { self.0.get()?.commit(epoch).await })
     }
 
-    fn prepare(&self, py: Python<'_>, epoch: i64) -> PyResult<String> {
-        report(py, async { self.0.get()?.prepare(epoch).await })
+    fn prepare(&self, py: Python<'_>, epoch: i64) -> PyResult<Message<Prepared>> {
+        wait(py, async { self.0.get()?.prepare(epoch).await }).map(Message)
     }
 
-    fn commit_prepared(&self, py: Python<'_>, prepared: Json<Prepared>) -> PyResult<String> {
+    fn commit_prepared(&self, py: Python<'_>, prepared: Message<Prepared>) -> PyResult<Report> {
         report(py, async { self.0.get()?.commit_prepared(&prepared.0).await })
     }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::capsule::Rows;
 use crate::errors::OrRaise;
-use crate::json::to_json;
+use crate::json::Report;
 use crate::runtime::{Owned, report};
 use crate::scan::Scan;
 
@@ -25,11 +25,11 @@ impl Snapshot {
         Ok(Rows::none(self.0.get().or_raise()?.schema()))
     }
 
-    fn columns(&self) -> PyResult<String> {
-        to_json(&self.0.get().or_raise()?.columns()).or_raise()
+    fn columns(&self) -> PyResult<Report> {
+        Report::of(&self.0.get().or_raise()?.columns())
     }
 
-    fn metadata(&self) -> PyResult<String> {
+    fn metadata(&self) -> PyResult<Report> {
         let snapshot = self.0.get().or_raise()?;
         let metadata = json!({
             "id": snapshot.table_id(),
@@ -42,14 +42,14 @@ impl Snapshot {
             "properties": snapshot.properties(),
             "domains": snapshot.domains().collect::<BTreeMap<_, _>>(),
         });
-        Ok(metadata.to_string())
+        Report::of(&metadata)
     }
 
-    fn describe(&self, py: Python<'_>) -> PyResult<String> {
+    fn describe(&self, py: Python<'_>) -> PyResult<Report> {
         report(py, async { self.0.get()?.describe().await })
     }
 
-    fn files(&self, py: Python<'_>, filter: Option<&str>) -> PyResult<String> {
+    fn files(&self, py: Python<'_>, filter: Option<&str>) -> PyResult<Report> {
         report(py, async {
             match filter {
                 Some(filter) => self.0.get()?.files_where(filter)?.try_collect::<Vec<_>>().await,

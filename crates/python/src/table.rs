@@ -1,86 +1,25 @@
 //! A table's operations.
 
-use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
-use std::time::Duration;
 
-use deltaic::{
-    CloneTo, Columns, Context, ContextBuilder, Convert, Create, Credentials, Error, ErrorKind,
-    Optimize, Result, StorageOptions, TableBuilder, Vacuum,
-};
+use deltaic::{CloneTo, Columns, Convert, Create, Vacuum};
 use futures::TryStreamExt;
 use pyo3::prelude::*;
-use serde::Deserialize;
 use serde_json::json;
 
 use crate::capsule::import_schema;
-use crate::commit::{Commit, with_commit};
+use crate::commit::with_commit;
+use crate::connect::connect;
 use crate::distributed::Steps;
 use crate::errors::OrRaise;
-use crate::ingest;
 use crate::input::Input;
-use crate::json::{Json, Set, to_json};
-use crate::runtime::{Owned, report, threads, wait};
+use crate::json::Report;
+use crate::keywords::{Keywords, Properties, Set};
+use crate::runtime::{Owned, report, wait};
 use crate::scan::Scan;
-use crate::sink::{self, Sink};
+use crate::sink::Sink;
 use crate::snapshot::Snapshot;
-use crate::write::{ChangeArguments, ChangelogArguments, MergeArguments, WriteArguments};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Tuning {
-    threads: Option<usize>,
-    memory_budget: Option<usize>,
-    conflict_timeout_ms: Option<u64>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct CreateArguments {
-    partition_by: Vec<String>,
-    cluster_by: Option<Vec<String>>,
-    properties: BTreeMap<String, String>,
-    name: Option<String>,
-    comment: Option<String>,
-    exist_ok: bool,
-    commit: Commit,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct OptimizeArguments {
-    filter: Option<String>,
-    z_order_by: Option<Vec<String>>,
-    target_size: Option<u64>,
-    commit: Commit,
-}
-
-impl OptimizeArguments {
-    pub fn optimize(self, table: &deltaic::Table) -> Optimize {
-        with_commit!(table.optimize(), self.commit)
-            .set(self.filter, Optimize::partitions)
-            .set(self.z_order_by, Optimize::z_order_by)
-            .set(self.target_size, Optimize::target_size)
-    }
-}
-
-/// Asks a Python function, which returns a token or the parts of an AWS key, and when they expire.
-fn ask(provider: &Py<PyAny>) -> Result<Credentials> {
-    type Answer = (String, Vec<String>, Option<i64>);
-    let answer = Python::attach(|py| provider.call0(py)?.extract::<Answer>(py));
-    let denied = |cause| {
-        Error::new(ErrorKind::PermissionDenied, format!("the credentials function failed: {cause}"))
-    };
-    let (kind, secrets, expires_ms) = answer.map_err(denied)?;
-    let mut secrets = secrets.into_iter();
-    let first = secrets.next().unwrap_or_default();
-    let credentials = match kind.as_str() {
-        "aws" => Credentials::aws(first, secrets.next().unwrap_or_default(), secrets.next()),
-        "azure_sas" => Credentials::azure_sas(first),
-        _ => Credentials::token(first),
-    };
-    Ok(credentials.set(expires_ms, Credentials::expiring_at_ms))
-}
+use crate::{ingest, write};
 
 #[pyclass(frozen, module = "deltaic._native")]
 pub struct Table(Owned<deltaic::Table>);
@@ -97,36 +36,10 @@ impl Table {
     fn connect(
         py: Python<'_>,
         location: String,
-        options: BTreeMap<String, String>,
         credentials: Option<Py<PyAny>>,
-        tuning: Json<Tuning>,
+        keywords: Keywords<'_>,
     ) -> PyResult<Self> {
-        let Tuning { threads: thread_count, memory_budget, conflict_timeout_ms } = tuning.0;
-        let context = match thread_count.or(memory_budget) {
-            None => threads(py)?.context.clone(),
-            Some(_) => (Context::builder().set(thread_count, ContextBuilder::threads))
-                .set(memory_budget, ContextBuilder::memory_budget)
-                .build(),
-        };
-        let options = options.into_iter().collect::<StorageOptions>().set(
-            credentials,
-            |options, provider| {
-                let provider = std::sync::Arc::new(provider);
-                options.with_credentials(move || {
-                    let provider = provider.clone();
-                    let asked = tokio::task::spawn_blocking(move || ask(&provider));
-                    async {
-                        asked
-                            .await
-                            .map_err(|cause| Error::new(ErrorKind::Internal, cause.to_string()))?
-                    }
-                })
-            },
-        );
-        let builder = deltaic::Table::at(location).options(options).context(context);
-        let builder = builder
-            .set(conflict_timeout_ms.map(Duration::from_millis), TableBuilder::conflict_timeout);
-        Owned::new(py, wait(py, builder.connect())?).map(Self)
+        Owned::new(py, connect(py, location, credentials, keywords)?).map(Self)
     }
 
     fn url(&self) -> PyResult<String> {
@@ -158,7 +71,7 @@ impl Table {
         wait(py, self.inner()?.last_epoch(writer_id))
     }
 
-    fn history(&self, py: Python<'_>, limit: Option<usize>) -> PyResult<String> {
+    fn history(&self, py: Python<'_>, limit: Option<usize>) -> PyResult<Report> {
         report(
             py,
             self.inner()?.recent_history(limit.unwrap_or(usize::MAX)).try_collect::<Vec<_>>(),
@@ -174,91 +87,96 @@ impl Table {
         &self,
         py: Python<'_>,
         schema: &Bound<'_, PyAny>,
-        arguments: Json<CreateArguments>,
-    ) -> PyResult<String> {
+        keywords: Keywords<'_>,
+    ) -> PyResult<Report> {
         let columns = match schema.extract::<String>() {
             Ok(ddl) => Columns::from(ddl),
             Err(_) => Columns::from(&import_schema(schema)?),
         };
-        let arguments = arguments.0;
-        let mut create = with_commit!(self.inner()?.create(columns), arguments.commit)
-            .partition_by(arguments.partition_by)
-            .if_not_exists(arguments.exist_ok)
-            .set(arguments.cluster_by, Create::cluster_by)
-            .set(arguments.name, Create::name)
-            .set(arguments.comment, Create::comment);
-        for (key, value) in arguments.properties {
-            create = create.property(key, value);
-        }
-        report(py, create.into_future())
+        let create = write::with_new_table!(self.inner()?.create(columns), keywords)
+            .if_not_exists(keywords.flag("exist_ok")?)
+            .set(keywords.names("cluster_by")?, Create::cluster_by)
+            .set(keywords.text("name")?, Create::name)
+            .set(keywords.text("description")?, Create::comment);
+        report(py, with_commit!(create, keywords).into_future())
     }
 
-    fn write(
-        &self,
-        py: Python<'_>,
-        input: &Input,
-        arguments: Json<WriteArguments>,
-    ) -> PyResult<String> {
+    fn write(&self, py: Python<'_>, input: &Input, keywords: Keywords<'_>) -> PyResult<Report> {
         let table = self.inner()?;
-        input.run(py, |data| arguments.0.write(table, data).into_future())
+        Report::of(&input.run(py, |data| Ok(write::write(table, data, keywords)?.into_future()))?)
     }
 
-    fn ingest(
+    fn ingest(&self, py: Python<'_>, input: &Input, keywords: Keywords<'_>) -> PyResult<Report> {
+        let table = self.inner()?;
+        let start = |data| Ok(ingest::configure(table.ingest(data), keywords)?.into_future());
+        Report::of(&input.run(py, start)?)
+    }
+
+    fn ingest_table(
         &self,
         py: Python<'_>,
-        source: ingest::Origin<'_>,
-        arguments: Json<ingest::Arguments>,
-        on_commit: Option<Py<PyAny>>,
-    ) -> PyResult<String> {
-        let table = self.inner()?;
-        let finish = |ingest| arguments.0.apply_to(ingest, on_commit).into_future();
-        let ingest = match source {
-            ingest::Origin::Rows(input) => return input.run(py, |data| finish(table.ingest(data))),
-            ingest::Origin::Table(other) => {
-                table.ingest_from(other.extract::<PyRef<'_, Self>>()?.inner()?.as_source())
-            }
-            ingest::Origin::Kafka(topics) => topics.0.ingest(table).or_raise()?,
-        };
-        to_json(&wait(py, finish(ingest))?).or_raise()
+        source: &Self,
+        keywords: Keywords<'_>,
+    ) -> PyResult<Report> {
+        let ingest = self.inner()?.ingest_from(source.inner()?.as_source());
+        report(py, ingest::configure(ingest, keywords)?.into_future())
+    }
+
+    fn ingest_kafka(
+        &self,
+        py: Python<'_>,
+        topics: Keywords<'_>,
+        keywords: Keywords<'_>,
+    ) -> PyResult<Report> {
+        let ingest = ingest::from_kafka(self.inner()?, topics)?;
+        report(py, ingest::configure(ingest, keywords)?.into_future())
     }
 
     fn first_version_since(&self, py: Python<'_>, timestamp_ms: i64) -> PyResult<u64> {
         wait(py, self.inner()?.first_version_since(timestamp_ms))
     }
 
-    fn sink(&self, py: Python<'_>, arguments: Json<sink::Arguments>) -> PyResult<Sink> {
-        Sink::open(py, self.inner()?, arguments.0)
+    fn sink(&self, py: Python<'_>, writer_id: String, keywords: Keywords<'_>) -> PyResult<Sink> {
+        Sink::open(py, self.inner()?.sink(writer_id), keywords)
     }
 
     fn merge(
         &self,
         py: Python<'_>,
         input: &Input,
-        merge: Json<MergeArguments>,
-        change: Json<ChangeArguments>,
-    ) -> PyResult<String> {
+        merge: Keywords<'_>,
+        keywords: Keywords<'_>,
+    ) -> PyResult<Report> {
         let table = self.inner()?;
-        input.run(py, |data| change.0.run(table.merge(data, merge.0.into())))
+        let merge = write::merge(&merge)?;
+        let start =
+            |data| Ok(write::creating_change(table.merge(data, merge), keywords)?.into_future());
+        Report::of(&input.run(py, start)?)
     }
 
     fn apply(
         &self,
         py: Python<'_>,
         input: &Input,
-        changelog: Json<ChangelogArguments>,
-        change: Json<ChangeArguments>,
-    ) -> PyResult<String> {
+        changelog: &Bound<'_, PyAny>,
+        schema_mode: Option<String>,
+        keywords: Keywords<'_>,
+    ) -> PyResult<Report> {
         let table = self.inner()?;
-        input.run(py, |data| change.0.run(table.apply(data, changelog.0.into())))
+        let changelog = write::changelog(changelog, write::evolves(schema_mode)?)?;
+        let start = |data| {
+            Ok(write::creating_change(table.apply(data, changelog), keywords)?.into_future())
+        };
+        Report::of(&input.run(py, start)?)
     }
 
     fn delete(
         &self,
         py: Python<'_>,
         predicate: String,
-        change: Json<ChangeArguments>,
-    ) -> PyResult<String> {
-        report(py, change.0.run(self.inner()?.delete(predicate)))
+        keywords: Keywords<'_>,
+    ) -> PyResult<Report> {
+        report(py, write::change(self.inner()?.delete(predicate), keywords)?.into_future())
     }
 
     fn update(
@@ -266,36 +184,32 @@ impl Table {
         py: Python<'_>,
         assignments: Vec<String>,
         predicate: String,
-        change: Json<ChangeArguments>,
-    ) -> PyResult<String> {
-        report(py, change.0.run(self.inner()?.update(assignments, predicate)))
+        keywords: Keywords<'_>,
+    ) -> PyResult<Report> {
+        let update = self.inner()?.update(assignments, predicate);
+        report(py, write::change(update, keywords)?.into_future())
     }
 
-    fn optimize(
-        &self,
-        py: Python<'_>,
-        arguments: Json<OptimizeArguments>,
-        dry_run: bool,
-    ) -> PyResult<String> {
-        let optimize = arguments.0.optimize(self.inner()?);
-        if !dry_run {
-            return report(py, optimize.into_future());
-        }
-        let plan = wait(py, optimize.plan())?;
-        Ok(json!({"version": plan.version(), "files": plan.num_files(), "bytes": plan.size()})
-            .to_string())
+    fn optimize(&self, py: Python<'_>, keywords: Keywords<'_>) -> PyResult<Report> {
+        report(py, write::optimize(self.inner()?, keywords)?.into_future())
     }
 
-    fn vacuum(
-        &self,
-        py: Python<'_>,
-        retain_ms: Option<u64>,
-        force: bool,
-        dry_run: bool,
-    ) -> PyResult<String> {
-        let vacuum =
-            self.inner()?.vacuum().set(retain_ms.map(Duration::from_millis), Vacuum::retain);
-        report(py, vacuum.force(force).dry_run(dry_run).into_future())
+    fn plan_optimize(&self, py: Python<'_>, keywords: Keywords<'_>) -> PyResult<Report> {
+        let plan = wait(py, write::optimize(self.inner()?, keywords)?.plan())?;
+        Report::of(
+            &json!({"version": plan.version(), "files": plan.num_files(), "bytes": plan.size()}),
+        )
+    }
+
+    fn vacuum(&self, py: Python<'_>, keywords: Keywords<'_>) -> PyResult<Report> {
+        let vacuum = self
+            .inner()?
+            .vacuum()
+            .set(keywords.duration("retain")?, Vacuum::retain)
+            .force(keywords.flag("force")?)
+            .dry_run(keywords.flag("dry_run")?);
+        keywords.finish()?;
+        report(py, vacuum.into_future())
     }
 
     fn restore(
@@ -303,24 +217,25 @@ impl Table {
         py: Python<'_>,
         version: u64,
         force: bool,
-        commit: Json<Commit>,
-    ) -> PyResult<String> {
+        commit: Keywords<'_>,
+    ) -> PyResult<Report> {
         let restore = self.inner()?.restore(version).force(force);
-        report(py, with_commit!(restore, commit.0).into_future())
+        report(py, with_commit!(restore, commit).into_future())
     }
 
     fn convert(
         &self,
         py: Python<'_>,
         partition_schema: Option<String>,
-        properties: BTreeMap<String, String>,
-        commit: Json<Commit>,
-    ) -> PyResult<String> {
-        let mut convert = self.inner()?.convert().set(partition_schema, Convert::partition_schema);
-        for (key, value) in properties {
-            convert = convert.property(key, value);
-        }
-        report(py, with_commit!(convert, commit.0).into_future())
+        properties: Properties,
+        commit: Keywords<'_>,
+    ) -> PyResult<Report> {
+        let convert = self
+            .inner()?
+            .convert()
+            .set(partition_schema, Convert::partition_schema)
+            .set_pairs(properties.0, Convert::property);
+        report(py, with_commit!(convert, commit).into_future())
     }
 
     fn clone_to(
@@ -330,36 +245,36 @@ impl Table {
         version: Option<u64>,
         shallow: bool,
         force: bool,
-        commit: Json<Commit>,
-    ) -> PyResult<String> {
+        commit: Keywords<'_>,
+    ) -> PyResult<Report> {
         let clone = self.inner()?.clone_to(target.inner()?).set(version, CloneTo::version);
-        report(py, with_commit!(clone.shallow(shallow).force(force), commit.0).into_future())
+        report(py, with_commit!(clone.shallow(shallow).force(force), commit).into_future())
     }
 
-    fn purge(&self, py: Python<'_>, force: bool, commit: Json<Commit>) -> PyResult<String> {
-        report(py, with_commit!(self.inner()?.purge().force(force), commit.0).into_future())
+    fn purge(&self, py: Python<'_>, force: bool, commit: Keywords<'_>) -> PyResult<Report> {
+        report(py, with_commit!(self.inner()?.purge().force(force), commit).into_future())
     }
 
-    fn repair(&self, py: Python<'_>, force: bool, commit: Json<Commit>) -> PyResult<String> {
-        report(py, with_commit!(self.inner()?.repair().force(force), commit.0).into_future())
+    fn repair(&self, py: Python<'_>, force: bool, commit: Keywords<'_>) -> PyResult<Report> {
+        report(py, with_commit!(self.inner()?.repair().force(force), commit).into_future())
     }
 
     fn alter(
         &self,
         py: Python<'_>,
         clauses: Vec<String>,
-        commit: Json<Commit>,
-    ) -> PyResult<String> {
-        report(py, with_commit!(self.inner()?.alter(clauses), commit.0).into_future())
+        commit: Keywords<'_>,
+    ) -> PyResult<Report> {
+        report(py, with_commit!(self.inner()?.alter(clauses), commit).into_future())
     }
 
     fn set_properties(
         &self,
         py: Python<'_>,
-        properties: BTreeMap<String, String>,
-        commit: Json<Commit>,
-    ) -> PyResult<String> {
-        report(py, with_commit!(self.inner()?.set_properties(properties), commit.0).into_future())
+        properties: Properties,
+        commit: Keywords<'_>,
+    ) -> PyResult<Report> {
+        report(py, with_commit!(self.inner()?.set_properties(properties.0), commit).into_future())
     }
 
     fn set_domain(
@@ -367,20 +282,20 @@ impl Table {
         py: Python<'_>,
         name: &str,
         configuration: Option<&str>,
-        commit: Json<Commit>,
-    ) -> PyResult<String> {
+        commit: Keywords<'_>,
+    ) -> PyResult<Report> {
         let alter = match configuration {
             Some(configuration) => self.inner()?.set_domain(name, configuration),
             None => self.inner()?.remove_domain(name),
         };
-        report(py, with_commit!(alter, commit.0).into_future())
+        report(py, with_commit!(alter, commit).into_future())
     }
 
-    fn checkpoint(&self, py: Python<'_>) -> PyResult<String> {
+    fn checkpoint(&self, py: Python<'_>) -> PyResult<Report> {
         report(py, self.inner()?.checkpoint().into_future())
     }
 
-    fn verify(&self, py: Python<'_>, data: bool) -> PyResult<String> {
+    fn verify(&self, py: Python<'_>, data: bool) -> PyResult<Report> {
         report(py, self.inner()?.verify().data(data).into_future())
     }
 

@@ -1,136 +1,141 @@
-//! The arguments of the calls that write rows.
+//! The keywords of the calls that write rows.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use deltaic::{Change, Changelog, Data, Merge, Optimize, Table, Write, WriteMode};
+use pyo3::prelude::*;
 
-use deltaic::{Change, ChangeReport, Changelog, Data, Merge, Result, Table, Write, WriteMode};
-use serde::Deserialize;
+use crate::commit::with_commit;
+use crate::keywords::{Keywords, Set, invalid};
 
-use crate::commit::{Commit, with_commit};
-use crate::json::Set;
-
-/// A writer id and its epoch.
-pub type Epoch = Option<(String, i64)>;
-
-/// The shape of a table that a call has to create.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NewTable {
-    pub partition_by: Option<Vec<String>>,
-    pub properties: BTreeMap<String, String>,
-}
-
-/// Applies a [`NewTable`] to a write, an ingest, a sink or a change.
+/// Gives a write, an ingest, a sink or a change the shape of a table that it has to create.
 macro_rules! with_new_table {
-    ($builder:expr, $table:expr) => {{
-        let table: $crate::write::NewTable = $table;
-        let mut builder =
-            $builder.set(table.partition_by, |builder, columns| builder.partition_by(columns));
-        for (key, value) in table.properties {
-            builder = builder.property(key, value);
-        }
-        builder
-    }};
+    ($builder:expr, $keywords:expr) => {
+        $builder
+            .set($keywords.names("partition_by")?, |builder, columns| builder.partition_by(columns))
+            .set_pairs($keywords.properties("configuration")?, |builder, key, value| {
+                builder.property(key, value)
+            })
+    };
 }
 pub(crate) use with_new_table;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Layout {
-    pub new_table: NewTable,
-    pub evolve: bool,
-    pub target_file_size: Option<u64>,
-    pub max_rows_per_file: Option<u64>,
-    pub statistics: bool,
+pub fn write(table: &Table, data: Data, keywords: Keywords<'_>) -> PyResult<Write> {
+    let schema_mode = keywords.text("schema_mode")?;
+    let replaces_schema = schema_mode.as_deref() == Some("overwrite");
+    let evolve = !replaces_schema && evolves(schema_mode)?;
+    let write = with_new_table!(table.write(data), keywords)
+        .mode(write_mode(&keywords, replaces_schema)?)
+        .evolve(evolve)
+        .set(keywords.take("target_file_size")?, Write::target_file_size)
+        .set(keywords.take("max_rows_per_file")?, Write::max_rows_per_file)
+        .set(keywords.take("statistics")?, Write::statistics)
+        .set(epoch(&keywords)?, |write, (writer_id, epoch)| write.epoch(writer_id, epoch));
+    Ok(with_commit!(write, keywords))
 }
 
-/// Applies a [`Layout`] to a write, an ingest or a sink, which have these setters in common.
-macro_rules! with_layout {
-    ($builder:expr, $layout:expr) => {{
-        let layout: $crate::write::Layout = $layout;
-        $crate::write::with_new_table!($builder, layout.new_table)
-            .set(layout.target_file_size, |builder, bytes| builder.target_file_size(bytes))
-            .set(layout.max_rows_per_file, |builder, rows| builder.max_rows_per_file(rows))
-            .evolve(layout.evolve)
-            .statistics(layout.statistics)
+fn write_mode(keywords: &Keywords<'_>, replaces_schema: bool) -> PyResult<WriteMode> {
+    let mode = match keywords.text("mode")?.as_deref() {
+        None | Some("append") => WriteMode::Append,
+        Some("overwrite") => WriteMode::Overwrite,
+        Some("create") => WriteMode::Create,
+        Some("reset") => WriteMode::Reset,
+        Some(other) => {
+            return Err(invalid(format!(
+                "mode='{other}' is not append, overwrite, create or reset"
+            )));
+        }
+    };
+    let predicate = keywords.text("predicate")?;
+    match (mode, predicate, keywords.flag("replace_partitions")?, replaces_schema) {
+        (mode, None, false, false) => Ok(mode),
+        (WriteMode::Overwrite, Some(sql), false, false) => Ok(WriteMode::ReplaceWhere(sql)),
+        (WriteMode::Overwrite, None, true, false) => Ok(WriteMode::OverwritePartitions),
+        (WriteMode::Overwrite, None, false, true) => Ok(WriteMode::OverwriteSchema),
+        _ => Err(invalid(
+            "predicate, replace_partitions and schema_mode='overwrite' each need \
+             mode='overwrite', and exclude one another",
+        )),
+    }
+}
+
+/// Whether the table gains the columns that it lacks.
+pub fn evolves(schema_mode: Option<String>) -> PyResult<bool> {
+    match schema_mode.as_deref() {
+        None => Ok(false),
+        Some("merge") => Ok(true),
+        Some(other) => Err(invalid(format!(
+            "schema_mode='{other}' is not possible here; use 'merge', or 'overwrite' in a write \
+             with mode='overwrite'"
+        ))),
+    }
+}
+
+fn epoch(keywords: &Keywords<'_>) -> PyResult<Option<(String, i64)>> {
+    match (keywords.text("writer_id")?, keywords.take("epoch")?) {
+        (Some(writer_id), Some(epoch)) => Ok(Some((writer_id, epoch))),
+        (None, None) => Ok(None),
+        _ => Err(invalid("give both writer_id and epoch, or neither")),
+    }
+}
+
+/// Takes what a merge, a changelog, a delete and an update have in common.
+pub fn change(change: Change, keywords: Keywords<'_>) -> PyResult<Change> {
+    let change =
+        change.set(epoch(&keywords)?, |change, (writer_id, epoch)| change.epoch(writer_id, epoch));
+    Ok(with_commit!(change, keywords))
+}
+
+/// Like [`change`], for those that create a missing table.
+pub fn creating_change(creating: Change, keywords: Keywords<'_>) -> PyResult<Change> {
+    let creating = with_new_table!(creating, keywords);
+    change(creating, keywords)
+}
+
+pub fn merge(keywords: &Keywords<'_>) -> PyResult<Merge> {
+    let merge = match (keywords.names("on")?, keywords.text("predicate")?) {
+        (Some(keys), None) => Merge::on_keys(keys),
+        (None, Some(predicate)) => Merge::on(predicate),
+        _ => return Err(invalid("give either the key columns as `on`, or SQL as `predicate`")),
+    };
+    Ok(merge
+        .set_each(keywords.names("when")?, Merge::when)
+        .evolve(evolves(keywords.text("schema_mode")?)?))
+}
+
+/// The library's form of a `deltaic.Changelog`.
+pub fn changelog(given: &Bound<'_, PyAny>, evolve: bool) -> PyResult<Changelog> {
+    let fields = Keywords::of_fields(given)?;
+    Ok(Changelog::new(fields.names("key")?.unwrap_or_default())
+        .set(fields.text("op_column")?, Changelog::op_column)
+        .set_each(fields.names("order_by")?, Changelog::order_by)
+        .set(fields.duration("order_retention")?, Changelog::order_retention)
+        .set(fields.text("stream")?, Changelog::stream)
+        .set_each(fields.names("source_table")?, Changelog::source_table)
+        .set(fields.text("soft_delete")?, Changelog::soft_delete)
+        .keep_history(fields.flag("keep_history")?)
+        .evolve(evolve))
+}
+
+/// Gives an ingest or a sink what they have in common.
+macro_rules! with_stream {
+    ($builder:expr, $keywords:expr) => {{
+        let evolve = $crate::write::evolves($keywords.text("schema_mode")?)?;
+        let changelog = match $keywords.take("changelog")? {
+            Some(given) => Some($crate::write::changelog(&given, evolve)?),
+            None => None,
+        };
+        $crate::write::with_new_table!($builder, $keywords)
+            .evolve(evolve)
+            .set(changelog, |builder, changelog| builder.changelog(changelog))
+            .compact($keywords.flag("compact")?)
     }};
 }
-pub(crate) use with_layout;
+pub(crate) use with_stream;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct WriteArguments {
-    mode: WriteMode,
-    layout: Layout,
-    epoch: Epoch,
-    commit: Commit,
-}
-
-impl WriteArguments {
-    pub fn write(self, table: &Table, data: Data) -> Write {
-        let write = with_layout!(table.write(data).mode(self.mode), self.layout);
-        with_commit!(write, self.commit).set(self.epoch, |write, (id, n)| write.epoch(id, n))
-    }
-}
-
-/// What a merge, changelog, delete and update have in common.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ChangeArguments {
-    new_table: NewTable,
-    epoch: Epoch,
-    commit: Commit,
-}
-
-impl ChangeArguments {
-    pub async fn run(self, change: Change) -> Result<ChangeReport> {
-        let change = with_new_table!(change, self.new_table);
-        with_commit!(change, self.commit)
-            .set(self.epoch, |change, (id, n)| change.epoch(id, n))
-            .await
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct MergeArguments {
-    keys: Vec<String>,
-    predicate: Option<String>,
-    when: Vec<String>,
-    evolve: bool,
-}
-
-impl From<MergeArguments> for Merge {
-    fn from(arguments: MergeArguments) -> Self {
-        let on = arguments.predicate.map_or_else(|| Self::on_keys(arguments.keys), Self::on);
-        arguments.when.into_iter().fold(on, Self::when).evolve(arguments.evolve)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ChangelogArguments {
-    keys: Vec<String>,
-    op_column: Option<String>,
-    order_by: Vec<String>,
-    order_retention_ms: Option<u64>,
-    stream: Option<String>,
-    source_tables: Vec<String>,
-    soft_delete: Option<String>,
-    keep_history: bool,
-    evolve: bool,
-}
-
-impl From<ChangelogArguments> for Changelog {
-    fn from(arguments: ChangelogArguments) -> Self {
-        let ordered =
-            arguments.order_by.into_iter().fold(Self::new(arguments.keys), Self::order_by);
-        (arguments.source_tables.into_iter().fold(ordered, Self::source_table))
-            .set(arguments.op_column, Self::op_column)
-            .set(arguments.order_retention_ms.map(Duration::from_millis), Self::order_retention)
-            .set(arguments.stream, Self::stream)
-            .set(arguments.soft_delete, Self::soft_delete)
-            .keep_history(arguments.keep_history)
-            .evolve(arguments.evolve)
-    }
+pub fn optimize(table: &Table, keywords: Keywords<'_>) -> PyResult<Optimize> {
+    let optimize = table
+        .optimize()
+        .set(keywords.text("filter")?, Optimize::partitions)
+        .set(keywords.names("z_order_by")?, Optimize::z_order_by)
+        .set(keywords.take("target_size")?, Optimize::target_size);
+    Ok(with_commit!(optimize, keywords))
 }

@@ -52,6 +52,43 @@ def test_contradicting_arguments_are_refused(table, options):
     assert not table.exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("note", 5),
+        ("meta", ["a"]),
+        ("partition_by", [1]),
+        ("target_file_size", -1),
+        ("conflict_timeout", datetime.timedelta(seconds=-1)),
+        ("conflict_timeout", 10),
+    ],
+    ids=str,
+)
+def test_a_value_of_the_wrong_kind_is_refused_by_its_keyword(table, name, value):
+    with pytest.raises(deltaic.InvalidInputError, match=f"`{name}` is not valid"):
+        table.write(rows(1), **{name: value})
+    assert not table.exists()
+
+
+def test_a_misspelled_keyword_is_refused_by_every_call(table):
+    table.write(rows(1))
+    for call in [
+        lambda **typo: table.write(rows(2), **typo),
+        lambda **typo: table.ingest(rows(2), **typo),
+        lambda **typo: table.sink("w", **typo),
+        lambda **typo: table.merge(rows(2), "id", **typo),
+        lambda **typo: table.delete("true", **typo),
+        lambda **typo: table.optimize(**typo),
+        lambda **typo: table.restore(0, **typo),
+        lambda **typo: table.alter("ADD COLUMN n INT", **typo),
+        lambda **typo: deltaic.Source(rows(2), **typo),
+        lambda **typo: deltaic.Kafka("kafka://localhost:1/t", **typo),
+    ]:
+        with pytest.raises(TypeError, match="unexpected keyword argument 'if_verison'"):
+            call(if_verison=0)
+    assert table.version() == 0
+
+
 def test_changing_rows_and_reading_the_feed(table, ids):
     table.write(rows(1, 2, 3), configuration={"delta.enableChangeDataFeed": True})
     merged = checked(table.merge(rows(3, 4, p="b"), on="id"), reports.ChangeReport)

@@ -12,12 +12,12 @@ work, and none is required. Warnings go to the `deltaic` logger.
 """
 
 from deltaic import reports
-from deltaic._arguments import Changelog, CommitOptions, Credentials
+from deltaic._arguments import Changelog, Credentials
 from deltaic._data import Source
 from deltaic._kafka import Kafka
 from deltaic._native import VERSION as __version__
 from deltaic._native import Rows
-from deltaic._options import DataOptions
+from deltaic._options import CommitOptions, DataOptions
 from deltaic._scan import Scan
 from deltaic._schema import Column, Schema
 from deltaic._sharing import SharedTable, SharingClient

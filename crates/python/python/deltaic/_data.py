@@ -1,7 +1,6 @@
 """Turns what users have (frames, streams, dictionaries, files) into the native module's input."""
 
 import itertools
-import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any, Protocol
 from deltaic import _native
 from deltaic._arguments import Properties
 from deltaic._frames import exportable, is_a
-from deltaic._options import DataOptions, plain
+from deltaic._options import DataOptions, refuse_unknown, with_storage
 from deltaic._records import json_lines, refuse_columns
 from deltaic._scan import Scan
 
@@ -51,7 +50,7 @@ class Source:
     """Rows, or the files that hold them, with `DataOptions` for reading them."""
 
     def __init__(self, data: InMemory | Files, **options: "Unpack[DataOptions]") -> None:
-        plain(options)
+        refuse_unknown(options)
         self.data, self.options = data, options
 
 
@@ -111,7 +110,7 @@ def opened(
 ) -> Iterator[_native.Input]:
     """With `read_once`, a temporary copy is a pipe, so an ingest does not remember its name."""
     source = data if isinstance(data, Source) else Source(data)
-    options = json.dumps(plain(source.options, storage_options))
+    options = with_storage(source.options, storage_options)
     if _is_content(source.data):
         with _temporary_file(*_content(source.data)) as path:
             yield _copy(path, options, read_once)
@@ -159,7 +158,9 @@ def _content(data: Any) -> tuple[str, Iterable[bytes]]:
 
 
 @contextmanager
-def _spooled(chunks: Iterator[bytes], options: str, read_once: bool) -> Iterator[_native.Input]:
+def _spooled(
+    chunks: Iterator[bytes], options: DataOptions, read_once: bool
+) -> Iterator[_native.Input]:
     """Inference may need records twice, so those that outgrow memory go to a temporary file."""
     held = bytearray()
     for chunk in chunks:
@@ -178,7 +179,7 @@ def _spooled(chunks: Iterator[bytes], options: str, read_once: bool) -> Iterator
         yield _copy(path, options, read_once)
 
 
-def _copy(path: Path, options: str, read_once: bool) -> _native.Input:
+def _copy(path: Path, options: DataOptions, read_once: bool) -> _native.Input:
     return _native.Input.pipe(path, options) if read_once else _native.Input.files([path], options)
 
 

@@ -3,8 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
-from deltaic._arguments import Names, Properties, names, pack, texts
-from deltaic._options import DataOptions, plain
+from deltaic._arguments import Names, Properties
+from deltaic._options import DataOptions, KafkaKeywords, refuse_unknown
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -28,15 +28,12 @@ class Kafka:
         columns: Names = (),
         **options: "Unpack[DataOptions]",
     ) -> None:
-        plain(options)
-        self._options = options
-        self._topics = {
-            "address": address,
-            "config": texts(config),
-            "registry": registry,
-            "message_schema": message_schema and os.fspath(message_schema),
-            "columns": names(columns) or [],
-        }
-
-    def _packed(self, storage_options: Properties | None) -> str:
-        return pack(**self._topics, options=plain(self._options, storage_options))
+        refuse_unknown(options)
+        self._keywords = KafkaKeywords(
+            address=address,
+            config=config,
+            registry=registry,
+            message_schema=message_schema,
+            columns=columns,
+            **options,
+        )

@@ -1,12 +1,28 @@
-"""The keywords that say how records are read."""
+"""The keywords of each call, as the native module takes them. It checks their values."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import Literal, TypedDict, TypeVar, cast
 
-from deltaic._arguments import CommitOptions, Properties, names, texts
+from deltaic._arguments import Changelog, Mode, Names, Properties, SchemaMode
+from deltaic.reports import IngestCommit
 
 Unit = Literal["s", "ms", "us", "ns"]
+
+
+class CommitOptions(TypedDict, total=False):
+    """The keywords of every call that commits.
+
+    With `if_version`, the call raises `ConflictError` unless the table is still at that version.
+    `note` and the fields of `meta` appear in the history. `conflict_timeout` is how long to go on
+    after conflicts with other writers.
+    """
+
+    if_version: int | None
+    note: str | None
+    meta: Properties | None
+    conflict_timeout: timedelta | None
 
 
 class DataOptions(TypedDict, total=False):
@@ -46,17 +62,119 @@ class SinkOptions(CommitOptions, DataOptions, total=False):
     """The keywords of a sink's records and of its commits."""
 
 
+class ConnectKeywords(TypedDict):
+    storage_options: Properties
+    threads: int | None
+    memory_budget: int | None
+    conflict_timeout: timedelta | None
+
+
+class ScanKeywords(TypedDict):
+    columns: Names | None
+    filter: str | None
+    limit: int | None
+    variants_as_json: bool
+    string_views: bool
+
+
+class NewTableKeywords(CommitOptions, total=False):
+    partition_by: Names | None
+    configuration: Properties | None
+
+
+class CreateKeywords(NewTableKeywords):
+    cluster_by: Names | None
+    name: str | None
+    description: str | None
+    exist_ok: bool
+
+
+class ChangeKeywords(CommitOptions, total=False):
+    writer_id: str | None
+    epoch: int | None
+
+
+class CreatingKeywords(ChangeKeywords, NewTableKeywords):
+    """Those of a change that creates a missing table."""
+
+
+class WriteKeywords(CreatingKeywords, total=False):
+    mode: Mode
+    schema_mode: SchemaMode | None
+    predicate: str | None
+    replace_partitions: bool
+    target_file_size: int | None
+    max_rows_per_file: int | None
+    statistics: bool
+
+
+class MergeKeywords(TypedDict):
+    on: Names | None
+    predicate: str | None
+    when: Names | None
+    schema_mode: SchemaMode | None
+
+
+class StreamKeywords(NewTableKeywords):
+    schema_mode: SchemaMode | None
+    changelog: Changelog | None
+    compact: bool
+
+
+class IngestKeywords(StreamKeywords):
+    writer_id: str | None
+    rows_per_commit: int
+    position_column: str | None
+    follow: bool
+    interval: timedelta | None
+    start: Literal["earliest", "latest"] | int | None
+    start_ms: int | None
+    on_commit: Callable[[IngestCommit], object] | None
+
+
+class SinkKeywords(StreamKeywords, DataOptions):
+    flush_rows: int
+    flush_bytes: int
+    flush_interval: timedelta | None
+
+
+class KafkaKeywords(DataOptions):
+    address: str
+    config: Properties | None
+    registry: str | None
+    message_schema: str | os.PathLike[str] | None
+    columns: Names
+
+
+class OptimizeKeywords(CommitOptions):
+    filter: str | None
+    z_order_by: Names | None
+    target_size: int | None
+
+
+class VacuumKeywords(TypedDict):
+    retain: timedelta | None
+    force: bool
+    dry_run: bool
+
+
+class SharingKeywords(TypedDict):
+    timeout: timedelta | None
+    retries: int | None
+    retry_timeout: timedelta | None
+
+
 NAMES = DataOptions.__optional_keys__
+Reading = TypeVar("Reading", bound=DataOptions)
 
 
-def plain(options: Mapping[str, Any], storage_options: Properties | None = None) -> dict[str, Any]:
-    """The options as JSON can hold them. `storage_options` are those of the table."""
+def refuse_unknown(options: DataOptions) -> None:
+    """For options that are kept for later, so that the line with the mistake is the one to fail."""
     for name in options.keys() - NAMES:
         raise TypeError(f"unexpected keyword argument {name!r}")
-    rejects = options.get("rejects")
-    return {
-        **options,
-        "rejects": rejects and os.fspath(rejects),
-        "null": names(options.get("null")) or [],
-        "storage_options": texts(options.get("storage_options") or storage_options),
-    }
+
+
+def with_storage(options: Reading, of_table: Properties | None) -> Reading:
+    """The options with the table's way to reach URLs, unless they have their own."""
+    own = options.get("storage_options")
+    return cast(Reading, {**options, "storage_options": own or of_table})

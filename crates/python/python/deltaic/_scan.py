@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from deltaic import _frames, _native
-from deltaic._arguments import pack
+from deltaic._options import ScanKeywords
 
 if TYPE_CHECKING:
     import pandas
@@ -32,8 +32,8 @@ class Scan:
     def __repr__(self) -> str:
         return f"Scan(columns={self._columns!r}, filter={self._filter!r}, limit={self._limit!r})"
 
-    def _options(self) -> str:
-        return pack(
+    def _options(self) -> ScanKeywords:
+        return ScanKeywords(
             columns=self._columns,
             filter=self._filter,
             limit=self._limit,

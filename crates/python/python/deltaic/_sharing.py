@@ -1,12 +1,14 @@
 """Delta Sharing."""
 
+import json
 import os
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Any, cast
+from typing import Any
 
 from deltaic import _native
-from deltaic._arguments import Names, length_ms, moment_ms, names, pack, unpack
+from deltaic._arguments import Names, moment_ms, names
+from deltaic._options import SharingKeywords
 from deltaic._scan import Scan
 from deltaic.errors import InvalidInputError
 
@@ -28,10 +30,11 @@ class SharingClient:
             profile = {"shareCredentialsVersion": 1, "endpoint": endpoint, "bearerToken": token}
         elif profile is None or endpoint or token:
             raise InvalidInputError("give either a profile, or both an endpoint and a token")
-        path, content = (None, pack(**profile)) if isinstance(profile, Mapping) else (profile, "")
-        self._handle = _native.SharingClient.connect(
-            path, content, length_ms(timeout), retries, length_ms(retry_timeout)
-        )
+        keywords = SharingKeywords(timeout=timeout, retries=retries, retry_timeout=retry_timeout)
+        if isinstance(profile, Mapping):
+            self._handle = _native.SharingClient.connect(None, json.dumps(dict(profile)), keywords)
+        else:
+            self._handle = _native.SharingClient.connect(profile, "", keywords)
 
     def shares(self) -> list[str]:
         """The names of the shares."""
@@ -74,11 +77,11 @@ class SharedTable:
 
     def metadata(self) -> dict[str, Any]:
         """The protocol, schema, partition columns and properties."""
-        return cast(dict[str, Any], unpack(self._handle.metadata()))
+        return self._handle.metadata()
 
     def manifest(self, *, filter: str | None = None, limit: int | None = None) -> dict[str, Any]:
         """The metadata and the files, with signed URLs. The arguments are hints to the server."""
-        return cast(dict[str, Any], unpack(self._handle.manifest(filter, limit)))
+        return self._handle.manifest(filter, limit)
 
     def scan(
         self,

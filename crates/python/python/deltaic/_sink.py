@@ -1,10 +1,8 @@
 """Exactly-once writes for stream processors."""
 
 from contextlib import suppress
-from typing import cast
 
 from deltaic import _data, _native
-from deltaic._arguments import unpack
 from deltaic._records import json_lines
 from deltaic.errors import DeltaError
 from deltaic.reports import WriteReport
@@ -54,7 +52,7 @@ class Sink:
 
     def commit(self, epoch: int) -> WriteReport:
         """Commits all that was pushed since the last epoch, or drops it if this is a replay."""
-        return cast(WriteReport, unpack(self._handle.commit(epoch)))
+        return self._handle.commit(epoch)
 
     def prepare(self, epoch: int) -> str:
         """Stores all that was pushed since the last epoch, for `commit_prepared` in any process."""
@@ -62,7 +60,7 @@ class Sink:
 
     def commit_prepared(self, prepared: str) -> WriteReport:
         """Commits what `prepare` returned. Doing so again is harmless."""
-        return cast(WriteReport, unpack(self._handle.commit_prepared(prepared)))
+        return self._handle.commit_prepared(prepared)
 
     def abort(self) -> None:
         """Drops what was pushed since the last epoch."""

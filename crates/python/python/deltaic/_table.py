@@ -3,28 +3,37 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Literal, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from deltaic import _arguments, _native, _options, reports
+from deltaic import _native, reports
 from deltaic._arguments import (
     Changelog,
-    CommitOptions,
     Credentials,
     Mode,
     Names,
     Properties,
     SchemaMode,
-    commit_options,
-    length_ms,
     moment_ms,
     names,
-    pack,
-    texts,
-    unpack,
+    provider,
 )
 from deltaic._data import ArrowSchema, Data, opened
 from deltaic._kafka import Kafka
-from deltaic._options import SinkOptions
+from deltaic._options import (
+    ChangeKeywords,
+    CommitOptions,
+    ConnectKeywords,
+    CreateKeywords,
+    CreatingKeywords,
+    IngestKeywords,
+    MergeKeywords,
+    OptimizeKeywords,
+    SinkKeywords,
+    SinkOptions,
+    VacuumKeywords,
+    WriteKeywords,
+    with_storage,
+)
 from deltaic._scan import Scan
 from deltaic._schema import Column, Schema
 from deltaic._sink import Sink
@@ -64,11 +73,12 @@ class Table:
         if version is not None and timestamp is not None:
             raise InvalidInputError("give a version or a timestamp, not both")
         self._location = os.fspath(location)
-        self._options, self._credentials = texts(storage_options), credentials
-        self._tuning = pack(
+        self._options, self._credentials = dict(storage_options or {}), credentials
+        self._keywords = ConnectKeywords(
+            storage_options=self._options,
             threads=threads,
             memory_budget=memory_budget,
-            conflict_timeout_ms=length_ms(conflict_timeout),
+            conflict_timeout=conflict_timeout,
         )
         self._connection: tuple[int, _native.Table] | None = None
         if "://" not in self._location:
@@ -91,8 +101,8 @@ class Table:
     def _handle(self) -> _native.Table:
         """Connects anew after a fork or a pickle, since threads and sockets survive neither."""
         if self._connection is None or self._connection[0] != os.getpid():
-            ask = _arguments.provider(self._credentials) if self._credentials else None
-            table = _native.Table.connect(self._location, self._options, ask, self._tuning)
+            ask = provider(self._credentials) if self._credentials else None
+            table = _native.Table.connect(self._location, ask, self._keywords)
             self._connection = (os.getpid(), table)
         return self._connection[1]
 
@@ -123,24 +133,24 @@ class Table:
     def schema(self) -> Schema:
         """The columns, with their types, defaults and comments."""
         snapshot = self._snapshot()
-        columns = tuple(Column(**column) for column in unpack(snapshot.columns()))
+        columns = tuple(Column(**column) for column in snapshot.columns())
         return Schema(columns, snapshot.empty())
 
     def metadata(self) -> reports.Metadata:
         """The id, protocol, partition columns, properties and metadata domains."""
-        return cast(reports.Metadata, unpack(self._snapshot().metadata()))
+        return self._snapshot().metadata()
 
     def describe(self) -> dict[str, Any]:
         """Columns, features, size, rows and advice, as `deltaic describe --json`."""
-        return cast(dict[str, Any], unpack(self._snapshot().describe()))
+        return self._snapshot().describe()
 
     def files(self, filter: str | None = None) -> list[reports.DataFile]:
         """The live data files, or those that may hold a row for which the SQL `filter` is true."""
-        return cast(list[reports.DataFile], unpack(self._snapshot().files(filter)))
+        return self._snapshot().files(filter)
 
     def history(self, limit: int | None = None) -> list[dict[str, Any]]:
         """Each version's `commitInfo` with its `version`, newest first."""
-        return cast(list[dict[str, Any]], unpack(self._handle.history(limit)))
+        return self._handle.history(limit)
 
     def last_epoch(self, writer_id: str) -> int | None:
         """The last epoch that a writer committed."""
@@ -190,16 +200,16 @@ class Table:
         **commit: "Unpack[CommitOptions]",
     ) -> reports.CreateReport:
         """Creates the table with no rows, from Spark's DDL or an Arrow schema."""
-        arguments = pack(
-            partition_by=names(partition_by) or [],
-            cluster_by=names(cluster_by),
-            properties=texts(configuration),
+        keywords = CreateKeywords(
+            partition_by=partition_by,
+            cluster_by=cluster_by,
+            configuration=configuration,
             name=name,
-            comment=description,
+            description=description,
             exist_ok=exist_ok,
-            commit=commit_options(commit),
+            **commit,
         )
-        return cast(reports.CreateReport, unpack(self._newest.create(schema, arguments)))
+        return self._newest.create(schema, keywords)
 
     def write(
         self,
@@ -225,7 +235,7 @@ class Table:
         partitions that the new rows fall into. `schema_mode="merge"` adds new columns.
         The write is skipped if `writer_id` has reached `epoch`.
         """
-        arguments = _arguments.write(
+        keywords = WriteKeywords(
             mode=mode,
             partition_by=partition_by,
             schema_mode=schema_mode,
@@ -240,7 +250,7 @@ class Table:
             **commit,
         )
         with opened(data, self._options) as rows:
-            return cast(reports.WriteReport, unpack(self._newest.write(rows, arguments)))
+            return self._newest.write(rows, keywords)
 
     def ingest(
         self,
@@ -266,34 +276,30 @@ class Table:
         at `start`. With `follow` it waits for more until it is interrupted. No record waits longer
         than `interval` for its commit. With a `changelog`, the records are changes to apply.
         """
-        arguments = pack(
-            layout=_arguments.layout(partition_by, configuration, _arguments.evolves(schema_mode)),
+        keywords = IngestKeywords(
             writer_id=writer_id,
             rows_per_commit=rows_per_commit,
             position_column=position_column,
-            changelog=changelog and _arguments.changelog(changelog, schema_mode),
-            follow=follow,
-            start=_arguments.start(start),
-            interval_ms=length_ms(interval),
+            partition_by=partition_by,
+            schema_mode=schema_mode,
+            configuration=configuration,
+            changelog=changelog,
             compact=compact,
-            commit=commit_options(commit),
+            follow=follow,
+            interval=interval,
+            start=None if isinstance(start, datetime) else start,
+            start_ms=moment_ms(start) if isinstance(start, datetime) else None,
+            on_commit=on_commit,
+            **commit,
         )
-
-        def report_commit(packed: str) -> None:
-            if on_commit:
-                on_commit(cast(reports.IngestCommit, unpack(packed)))
-
-        tell = report_commit if on_commit else None
         if isinstance(data, str) and data.startswith("kafka://"):
             data = Kafka(data)
         if isinstance(data, Kafka):
-            report = self._newest.ingest(data._packed(self._options), arguments, tell)
-        elif isinstance(data, Table):
-            report = self._newest.ingest(data._newest, arguments, tell)
-        else:
-            with opened(data, self._options, read_once=True) as rows:
-                report = self._newest.ingest(rows, arguments, tell)
-        return cast(reports.IngestReport, unpack(report))
+            return self._newest.ingest_kafka(with_storage(data._keywords, self._options), keywords)
+        if isinstance(data, Table):
+            return self._newest.ingest_table(data._newest, keywords)
+        with opened(data, self._options, read_once=True) as rows:
+            return self._newest.ingest(rows, keywords)
 
     def sink(
         self,
@@ -313,20 +319,18 @@ class Table:
 
         It takes the keywords of `DataOptions`, such as `schema` and `rejects`.
         """
-        reading = {name: value for name, value in options.items() if name in _options.NAMES}
-        commit = cast(CommitOptions, {k: v for k, v in options.items() if k not in reading})
-        arguments = pack(
-            writer_id=writer_id,
-            layout=_arguments.layout(partition_by, configuration, _arguments.evolves(schema_mode)),
-            changelog=changelog and _arguments.changelog(changelog, schema_mode),
-            options=_options.plain(reading, self._options),
+        keywords = SinkKeywords(
+            partition_by=partition_by,
+            schema_mode=schema_mode,
+            configuration=configuration,
+            changelog=changelog,
             flush_rows=flush_rows,
             flush_bytes=flush_bytes,
-            flush_interval_ms=length_ms(flush_interval),
+            flush_interval=flush_interval,
             compact=compact,
-            commit=commit_options(commit),
+            **options,
         )
-        return Sink(self._newest.sink(arguments))
+        return Sink(self._newest.sink(writer_id, with_storage(keywords, self._options)))
 
     def merge(
         self,
@@ -348,10 +352,16 @@ class Table:
         `"MATCHED AND s.gone THEN DELETE"`. With none, it is an upsert.
         A missing table is created, with `partition_by` and `configuration`.
         """
-        merge = _arguments.merge(on, predicate, when, schema_mode)
-        change = _arguments.change(writer_id, epoch, commit, partition_by, configuration)
+        merge = MergeKeywords(on=on, predicate=predicate, when=when, schema_mode=schema_mode)
+        change = CreatingKeywords(
+            partition_by=partition_by,
+            configuration=configuration,
+            writer_id=writer_id,
+            epoch=epoch,
+            **commit,
+        )
         with opened(source, self._options) as rows:
-            return cast(reports.ChangeReport, unpack(self._newest.merge(rows, merge, change)))
+            return self._newest.merge(rows, merge, change)
 
     def apply(
         self,
@@ -366,10 +376,15 @@ class Table:
         **commit: "Unpack[CommitOptions]",
     ) -> reports.ChangeReport:
         """Applies inserts, updates and deletes in one commit. A missing table is created."""
-        how = pack(**_arguments.changelog(changelog, schema_mode))
-        change = _arguments.change(writer_id, epoch, commit, partition_by, configuration)
+        change = CreatingKeywords(
+            partition_by=partition_by,
+            configuration=configuration,
+            writer_id=writer_id,
+            epoch=epoch,
+            **commit,
+        )
         with opened(changes, self._options) as rows:
-            return cast(reports.ChangeReport, unpack(self._newest.apply(rows, how, change)))
+            return self._newest.apply(rows, changelog, schema_mode, change)
 
     def delete(
         self,
@@ -380,8 +395,8 @@ class Table:
         **commit: "Unpack[CommitOptions]",
     ) -> reports.ChangeReport:
         """Deletes the rows for which the SQL `predicate` is true."""
-        report = self._newest.delete(predicate, _arguments.change(writer_id, epoch, commit))
-        return cast(reports.ChangeReport, unpack(report))
+        change = ChangeKeywords(writer_id=writer_id, epoch=epoch, **commit)
+        return self._newest.delete(predicate, change)
 
     def update(
         self,
@@ -394,10 +409,8 @@ class Table:
     ) -> reports.ChangeReport:
         """Sets columns to SQL expressions, as in `{"price": "price * 2"}`. Both sides are SQL."""
         assignments = [f"{column} = {value}" for column, value in updates.items()]
-        report = self._newest.update(
-            assignments, predicate, _arguments.change(writer_id, epoch, commit)
-        )
-        return cast(reports.ChangeReport, unpack(report))
+        change = ChangeKeywords(writer_id=writer_id, epoch=epoch, **commit)
+        return self._newest.update(assignments, predicate, change)
 
     @overload
     def optimize(
@@ -429,17 +442,20 @@ class Table:
         target_size: int | None = None,
         dry_run: bool = False,
         **commit: "Unpack[CommitOptions]",
-    ) -> Any:
+    ) -> reports.OptimizeReport | reports.OptimizePlan:
         """Merges small files, clusters, and purges deleted rows, in the partitions of `filter`."""
-        arguments = _arguments.optimize(filter, z_order_by, target_size, commit)
-        return unpack(self._newest.optimize(arguments, dry_run))
+        keywords = OptimizeKeywords(
+            filter=filter, z_order_by=z_order_by, target_size=target_size, **commit
+        )
+        if dry_run:
+            return self._newest.plan_optimize(keywords)
+        return self._newest.optimize(keywords)
 
     def vacuum(
         self, *, retain: timedelta | None = None, force: bool = False, dry_run: bool = False
     ) -> reports.VacuumReport:
         """Deletes files that no version within `retain` needs. Below the table's, add `force`."""
-        report = self._newest.vacuum(length_ms(retain), force, dry_run)
-        return cast(reports.VacuumReport, unpack(report))
+        return self._newest.vacuum(VacuumKeywords(retain=retain, force=force, dry_run=dry_run))
 
     def restore(
         self,
@@ -454,8 +470,7 @@ class Table:
         """
         if not isinstance(target, int):
             target = self._handle.snapshot(None, moment_ms(target)).version()
-        report = self._newest.restore(target, force, _arguments.commit(commit))
-        return cast(reports.RestoreReport, unpack(report))
+        return self._newest.restore(target, force, commit)
 
     def convert(
         self,
@@ -468,9 +483,7 @@ class Table:
 
         `partition_schema` is DDL such as `"year INT"`. Without it, the folders' types are inferred.
         """
-        options = _arguments.commit(commit)
-        report = self._newest.convert(partition_schema, texts(properties or {}), options)
-        return cast(reports.ConvertReport, unpack(report))
+        return self._newest.convert(partition_schema, properties or {}, commit)
 
     def clone(
         self,
@@ -494,50 +507,43 @@ class Table:
                 must_exist=False,
             )
         version = self._pinned if version is None else version
-        options = _arguments.commit(commit)
-        report = self._handle.clone_to(target._newest, version, shallow, force, options)
-        return cast(reports.CloneReport, unpack(report))
+        return self._handle.clone_to(target._newest, version, shallow, force, commit)
 
     def purge(
         self, *, force: bool = False, **commit: "Unpack[CommitOptions]"
     ) -> reports.PurgeReport:
         """Erases deleted rows, dropped columns and history. Without `force`, says the cost."""
-        report = self._newest.purge(force, _arguments.commit(commit))
-        return cast(reports.PurgeReport, unpack(report))
+        return self._newest.purge(force, commit)
 
     def repair(
         self, *, force: bool = False, **commit: "Unpack[CommitOptions]"
     ) -> reports.RepairReport:
         """Lists the files that the table has lost, and with `force` gives up their rows."""
-        report = self._newest.repair(force, _arguments.commit(commit))
-        return cast(reports.RepairReport, unpack(report))
+        return self._newest.repair(force, commit)
 
     def alter(self, *clauses: str, **commit: "Unpack[CommitOptions]") -> reports.AlterReport:
         """Runs clauses of Spark's ALTER TABLE, such as `"DROP COLUMN note"`, in one commit."""
-        report = self._newest.alter(list(clauses), _arguments.commit(commit))
-        return cast(reports.AlterReport, unpack(report))
+        return self._newest.alter(list(clauses), commit)
 
     def set_properties(
         self, properties: Properties, **commit: "Unpack[CommitOptions]"
     ) -> reports.AlterReport:
         """Sets table properties."""
-        report = self._newest.set_properties(texts(properties), _arguments.commit(commit))
-        return cast(reports.AlterReport, unpack(report))
+        return self._newest.set_properties(properties, commit)
 
     def set_domain(
         self, name: str, configuration: str | None, **commit: "Unpack[CommitOptions]"
     ) -> reports.AlterReport:
         """Sets a metadata domain, or with None removes it."""
-        report = self._newest.set_domain(name, configuration, _arguments.commit(commit))
-        return cast(reports.AlterReport, unpack(report))
+        return self._newest.set_domain(name, configuration, commit)
 
     def checkpoint(self) -> dict[str, Any]:
         """Writes a checkpoint now, and cleans up the expired part of the log."""
-        return cast(dict[str, Any], unpack(self._newest.checkpoint()))
+        return self._newest.checkpoint()
 
     def verify(self, *, data: bool = False) -> reports.Verification:
         """Checks the table against the protocol; with `data`, its statistics against its rows."""
-        return cast(reports.Verification, unpack(self._handle.verify(data)))
+        return self._handle.verify(data)
 
 
 def write(
@@ -545,7 +551,7 @@ def write(
     data: Data,
     *,
     storage_options: Properties | None = None,
-    **options: Any,
+    **options: "Unpack[WriteKeywords]",
 ) -> reports.WriteReport:
     """Writes rows, creating the table if there is none. `options` are those of `Table.write`."""
     return resolve(table, storage_options).write(data, **options)

@@ -15,19 +15,17 @@ import pyarrow
 from dask.base import compute
 from dask.delayed import delayed
 
-from deltaic import _arguments, _native, reports
-from deltaic._arguments import (
-    CommitOptions,
-    Names,
-    Properties,
-    SchemaMode,
-    names,
-    pack,
-    position,
-    unpack,
-)
+from deltaic import _native, reports
+from deltaic._arguments import Names, Properties, SchemaMode, names
 from deltaic._data import opened
 from deltaic._frames import data_levels
+from deltaic._options import (
+    ChangeKeywords,
+    CommitOptions,
+    MergeKeywords,
+    OptimizeKeywords,
+    WriteKeywords,
+)
 from deltaic._table import Table, resolve
 
 if TYPE_CHECKING:
@@ -54,7 +52,7 @@ def read(
     table = resolve(table, storage_options)
     scan = table.scan(columns, filter=filter)
     meta = _to_pandas(scan._open().empty())
-    tasks = [pack(**task) for task in unpack(scan._origin.plan(scan._options(), partition_bytes))]
+    tasks = scan._origin.plan(scan._options(), partition_bytes)
     if not tasks:
         return cast(dask.dataframe.DataFrame, dask.dataframe.from_pandas(meta, npartitions=1))
     frame = dask.dataframe.from_map(_read_task, tasks, args=[table], meta=meta, label="deltaic")
@@ -67,7 +65,7 @@ def write(
     *,
     schema: pyarrow.Schema | None = None,
     storage_options: Properties | None = None,
-    **options: Any,
+    **options: "Unpack[WriteKeywords]",
 ) -> reports.WriteReport:
     """Writes a data frame in one commit. `options` are those of `Table.write`.
 
@@ -78,10 +76,10 @@ def write(
     table = resolve(table, storage_options)
     steps, (parts, schema) = table._newest.steps(), _parts_of(frame, schema)
     with opened(schema.empty_table()) as columns:
-        plan = steps.plan_write(columns, _arguments.write(**options), len(parts))
+        plan = steps.plan_write(columns, options, len(parts))
     calls = [] if steps.is_replay(plan) else enumerate(parts)
     results = _on_workers(_write_part, ((table, plan, i, part, schema) for i, part in calls))
-    return cast(reports.WriteReport, unpack(steps.commit_write(plan, results)))
+    return steps.commit_write(plan, results)
 
 
 def merge(
@@ -105,10 +103,11 @@ def merge(
     """
     table = resolve(table, storage_options)
     steps, (parts, schema) = table._newest.steps(), _parts_of(source, schema)
-    how, at = _arguments.merge(on, predicate, when, schema_mode), position(writer_id, epoch)
-    change = _arguments.change(writer_id, epoch, commit)
-    last = table.last_epoch(at[0]) if at else None
-    if at and last is not None and last >= at[1]:
+    how = MergeKeywords(on=on, predicate=predicate, when=when, schema_mode=schema_mode)
+    change = ChangeKeywords(writer_id=writer_id, epoch=epoch, **commit)
+    steps.check_merge(how, change)
+    last = None if writer_id is None else table.last_epoch(writer_id)
+    if last is not None and epoch is not None and last >= epoch:
         nothing = schema.empty_table()
         return table.merge(nothing, on, predicate=predicate, writer_id=writer_id, epoch=epoch)
     staged = _on_workers(_stage_part, ((table, how, part, schema) for part in parts))
@@ -116,7 +115,7 @@ def merge(
     results: list[str] = []
     while ready := steps.next_merge_tasks(plan, results):
         results += _on_workers(_merge_task, ((table, task) for task in ready))
-    return cast(reports.ChangeReport, unpack(steps.commit_merge(plan, results, change)))
+    return steps.commit_merge(plan, results, change)
 
 
 def optimize(
@@ -131,9 +130,12 @@ def optimize(
     """Optimizes the table as `Table.optimize` does."""
     table = resolve(table, storage_options)
     steps = table._newest.steps()
-    plan, tasks = steps.plan_optimize(_arguments.optimize(filter, z_order_by, target_size, commit))
+    keywords = OptimizeKeywords(
+        filter=filter, z_order_by=z_order_by, target_size=target_size, **commit
+    )
+    plan, tasks = steps.plan_optimize(keywords)
     results = _on_workers(_optimize_task, ((table, task) for task in tasks))
-    return cast(reports.OptimizeReport, unpack(steps.commit_optimize(plan, results)))
+    return steps.commit_optimize(plan, results)
 
 
 def _on_workers(task: Callable[..., str], calls: Iterable[tuple[Any, ...]]) -> list[str]:
@@ -175,7 +177,9 @@ def _write_part(
         return table._handle.steps().run_write(plan, index, rows)
 
 
-def _stage_part(table: Table, how: str, part: pandas.DataFrame, schema: pyarrow.Schema) -> str:
+def _stage_part(
+    table: Table, how: MergeKeywords, part: pandas.DataFrame, schema: pyarrow.Schema
+) -> str:
     with opened(_to_arrow(part, schema)) as rows:
         return table._handle.steps().stage_merge(rows, how)
 
