@@ -51,6 +51,8 @@ impl Field {
             nullable: json["nullable"].as_bool().unwrap_or(true),
             metadata: json["metadata"].as_object().cloned().unwrap_or_default(),
         };
+        // Only the type says what is spatial, whatever the log holds under our key.
+        field.metadata.remove(SPATIAL);
         field.note_spatial(&json["type"], "");
         Ok(field)
     }

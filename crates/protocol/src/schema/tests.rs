@@ -106,6 +106,16 @@ fn the_deepest_allowed_schema_can_be_read_back() {
     assert_eq!(error.kind(), ErrorKind::LimitExceeded);
 }
 
+#[test]
+fn only_its_type_makes_a_logged_field_spatial() {
+    let is_spatial = |name: &str| {
+        let field = format!(r#"{{"name":"g","type":"{name}","metadata":{{"deltaic.spatial":1}}}}"#);
+        Schema::parse(&format!(r#"{{"fields":[{field}]}}"#)).unwrap().fields[0].has_spatial()
+    };
+    assert!(is_spatial("geometry"));
+    assert!(!is_spatial("binary"));
+}
+
 fn schema() -> impl Strategy<Value = Schema> {
     let fields = |types: BoxedStrategy<DataType>| {
         vec(("\\PC{1,5}", types, any::<bool>()), 1..4).prop_map(|fields| {
