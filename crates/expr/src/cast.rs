@@ -8,13 +8,13 @@ use arrow::array::{
 };
 use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::DataType as ArrowType;
-use deltaic_protocol::{DataType, Field, Result, ResultExt, Schema, bail, err};
+use deltaic_protocol::{DataType, Result, ResultExt, Schema, bail};
 
 use crate::calendar::{self, DAY, Date, SECOND, Timestamp, Zone};
 use crate::cells::{self, Cell, map_rows};
 use crate::coerce::{as_decimal, is_floating, is_integral, is_nested, is_numeric, is_temporal};
 use crate::decimal::{self, Rounding};
-use crate::evaluate::struct_field;
+use crate::evaluate::with_nulls_of;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -56,9 +56,10 @@ pub(crate) fn check(from: &DataType, to: &DataType, mode: Mode) -> Result<()> {
         (Void, _) | (Variant, Variant) => true,
         (Variant, to) if !is_nested(to) && *to != Void => mode != Mode::Store,
         (Struct(from), Struct(to)) => {
-            for (source, target) in pair_fields(from, to, mode)? {
-                source
-                    .map_or(Ok(()), |source| check(&source.data_type, &target.data_type, mode))?;
+            for (source, target) in field_sources(from, to, mode)?.into_iter().zip(&to.fields) {
+                if let Some(source) = source {
+                    check(&from.fields[source].data_type, &target.data_type, mode)?;
+                }
             }
             true
         }
@@ -83,12 +84,8 @@ pub(crate) fn check(from: &DataType, to: &DataType, mode: Mode) -> Result<()> {
     Ok(())
 }
 
-/// Each target field, after the source field that fills it.
-fn pair_fields<'a>(
-    from: &'a Schema,
-    to: &'a Schema,
-    mode: Mode,
-) -> Result<Vec<(Option<&'a Field>, &'a Field)>> {
+/// For each field of `to`, the position of the field of `from` that fills it.
+fn field_sources(from: &Schema, to: &Schema, mode: Mode) -> Result<Vec<Option<usize>>> {
     if mode != Mode::Store {
         if from.fields.len() != to.fields.len() {
             bail!(
@@ -98,12 +95,12 @@ fn pair_fields<'a>(
                 to.fields.len()
             );
         }
-        return Ok(from.fields.iter().map(Some).zip(&to.fields).collect());
+        return Ok((0..from.fields.len()).map(Some).collect());
     }
     if let Some(extra) = from.fields.iter().find(|field| to.field(&field.name).is_none()) {
         bail!(InvalidInput, "the struct has a field `{}` that its target lacks", extra.name);
     }
-    Ok(to.fields.iter().map(|target| (from.field(&target.name), target)).collect())
+    Ok(to.fields.iter().map(|target| from.index_of(&target.name)).collect())
 }
 
 /// Whether the cast never reverses the order of two values.
@@ -139,23 +136,19 @@ pub(crate) fn convert(
         (Void, ..) => new_null_array(&target, array.len()),
         (Variant, ..) => crate::variant::cast(array, to, mode, zone)?,
         (Struct(from), Struct(to), ArrowType::Struct(fields)) => {
-            let column = |(source, target): (Option<&Field>, &Field)| match source {
-                Some(source) => {
-                    let child = struct_field(array, &source.name)
-                        .ok_or_else(|| err!(Internal, "no such field"))??;
-                    convert(&child, &source.data_type, &target.data_type, mode, zone)
-                        .context(|| format!("field {}", source.name))
-                }
-                None => Ok(new_null_array(&target.data_type.to_arrow(), array.len())),
-            };
-            let columns =
-                pair_fields(from, to, mode)?.into_iter().map(column).collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new_with_length(
-                fields.clone(),
-                columns,
-                array.nulls().cloned(),
-                array.len(),
-            )?)
+            let mut columns = Vec::new();
+            for (source, target) in field_sources(from, to, mode)?.into_iter().zip(&to.fields) {
+                let Some(position) = source else {
+                    columns.push(new_null_array(&target.data_type.to_arrow(), array.len()));
+                    continue;
+                };
+                let source = &from.fields[position];
+                let child = with_nulls_of(array, array.as_struct().column(position))?;
+                let converted = convert(&child, &source.data_type, &target.data_type, mode, zone);
+                columns.push(converted.context(|| format!("field {}", source.name))?);
+            }
+            let nulls = array.nulls().cloned();
+            Arc::new(StructArray::try_new_with_length(fields.clone(), columns, nulls, array.len())?)
         }
         (Array { element: from, .. }, Array { element: to, .. }, ArrowType::List(field)) => {
             let array = without_spare_entries(array)?;

@@ -193,10 +193,15 @@ fn read_column(batch: &RecordBatch, column: &ColumnPath) -> Result<ArrayRef> {
 /// A field of a struct array, null wherever the struct is. `None` if there is no such field.
 pub fn struct_field(parent: &ArrayRef, name: &str) -> Option<Result<ArrayRef>> {
     let child = parent.as_struct_opt()?.column_by_name(name)?;
-    Some(match parent.nulls() {
+    Some(with_nulls_of(parent, child))
+}
+
+/// The `child` of a struct array, null wherever the struct is.
+pub(crate) fn with_nulls_of(parent: &ArrayRef, child: &ArrayRef) -> Result<ArrayRef> {
+    match parent.nulls() {
         Some(nulls) if nulls.null_count() > 0 && !child.data_type().is_null() => {
-            nullif(child, &BooleanArray::new(!nulls.inner(), None)).map_err(Into::into)
+            Ok(nullif(child, &BooleanArray::new(!nulls.inner(), None))?)
         }
         _ => Ok(child.clone()),
-    })
+    }
 }
