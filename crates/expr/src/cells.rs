@@ -297,10 +297,16 @@ impl<'a> Output<'a> {
 }
 
 fn push_bytes(values: &mut BinaryBuilder, bytes: &[u8]) -> Result<()> {
-    if values.values_slice().len() + bytes.len() > MAX_ARRAY_BYTES {
+    check_text_size(values.values_slice().len() + bytes.len())?;
+    values.append_value(bytes);
+    Ok(())
+}
+
+/// Refuses more text than one array holds.
+pub(crate) fn check_text_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_ARRAY_BYTES {
         bail!(LimitExceeded, "an expression makes more than 2 GiB of text from one batch of rows");
     }
-    values.append_value(bytes);
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use regex::Regex;
 use super::Param::{Int, Text};
 use super::java_regex::JavaRegex;
 use super::{Definition, conform, custom, not_constant};
-use crate::cells::{Argument, Cell, Row, map_rows};
+use crate::cells::{Argument, Cell, Row, check_text_size, map_rows};
 use crate::node::{Node, Op};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
@@ -118,6 +118,7 @@ fn replace<'a>(regex: &JavaRegex, row: Row<'a>) -> Result<Cell<'a>> {
     for found in regex.matches(text) {
         replaced += &text[copied..found.range().start];
         copied = found.range().end;
+        check_text_size(replaced.len())?;
         let mut characters = row.text(2).chars().peekable();
         while let Some(next) = characters.next() {
             match next {
@@ -131,6 +132,7 @@ fn replace<'a>(regex: &JavaRegex, row: Row<'a>) -> Result<Cell<'a>> {
                             )
                         })?;
                     replaced += found.group(number, text);
+                    check_text_size(replaced.len())?;
                 }
                 '\\' => replaced.extend(characters.next()),
                 _ => replaced.push(next),

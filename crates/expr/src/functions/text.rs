@@ -4,7 +4,7 @@ use deltaic_protocol::{DataType, Result, bail};
 
 use super::Param::{Bytes, Int, Text};
 use super::{ANY, Definition, Returns, conform, custom, rows};
-use crate::cells::{Cell, Row, map_all_rows};
+use crate::cells::{Cell, Row, check_text_size, map_all_rows};
 use crate::coerce::is_numeric;
 use crate::node::Node;
 
@@ -40,11 +40,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     }),
     custom("concat ||", 0..=ANY, concat),
     custom("concat_ws", 1..=ANY, concat_with_separator),
-    rows("replace", &[Text, Text, Text], Returns::Text, |row| match row.text(1) {
-        "" => Ok(row.cell(0)),
-        search => Ok(row.text(0).replace(search, row.text_or(2, "")).into()),
-    })
-    .last_optional(),
+    rows("replace", &[Text, Text, Text], Returns::Text, replace).last_optional(),
     rows("translate", &[Text, Text, Text], Returns::Text, |row| {
         let translate = |c| {
             row.text(1)
@@ -141,6 +137,18 @@ fn trim(row: Row<'_>, start: bool, end: bool) -> Result<Cell<'_>> {
         text = text.trim_end_matches(|c| removed.contains(c));
     }
     Ok(text.into())
+}
+
+fn replace(row: Row<'_>) -> Result<Cell<'_>> {
+    let (text, search, replacement) = (row.text(0), row.text(1), row.text_or(2, ""));
+    if search.is_empty() {
+        return Ok(text.into());
+    }
+    // The matches are counted only where the result could be huge.
+    if text.len().saturating_mul(replacement.len()) > MAX_REPEATED_BYTES {
+        check_text_size(text.matches(search).count().saturating_mul(replacement.len()))?;
+    }
+    Ok(text.replace(search, replacement).into())
 }
 
 fn capitalize_words(text: &str) -> String {

@@ -74,7 +74,11 @@ fn an_expression_that_doubles_at_each_level_is_refused() {
 
 #[test]
 fn text_too_long_to_hold_is_refused_before_it_is_made() {
-    for sql in ["repeat('ab', 2147483647 * a)", "lpad('', 2147483647 * a)"] {
+    for sql in [
+        "repeat('ab', 2147483647 * a)",
+        "lpad('', 2147483647 * a)",
+        "replace(repeat('a', 1000000 * a), 'a', repeat('b', 1000000))",
+    ] {
         assert_eq!(try_evaluate(sql, &ones()).unwrap_err().kind(), ErrorKind::LimitExceeded);
     }
 }
