@@ -1,5 +1,7 @@
 //! Checks the SQL that a table's definition holds, before it goes into the log.
 
+use std::collections::HashMap;
+
 use deltaic_protocol::{
     DataType, ErrorKind, Feature, Field, Result, ResultExt, Schema, TableConfig, bail,
 };
@@ -16,11 +18,11 @@ pub fn validate_table(config: &TableConfig) -> Result<()> {
 /// deltaic cannot evaluate does not stand in the way of unrelated changes.
 pub fn validate_changes(previous: Option<&TableConfig>, config: &TableConfig) -> Result<()> {
     let schema = config.schema();
+    let old_fields = previous.iter().flat_map(|previous| &previous.schema().fields);
+    let old_definitions: HashMap<_, _> =
+        old_fields.map(|old| (old.physical_name(), ColumnDefinition::of(old))).collect();
     for field in &schema.fields {
-        let same = |old: &Field| {
-            old.physical_name() == field.physical_name() && definition(old) == definition(field)
-        };
-        if previous.is_none_or(|previous| !previous.schema().fields.iter().any(same)) {
+        if old_definitions.get(field.physical_name()) != Some(&ColumnDefinition::of(field)) {
             validate_column(field, config).context(|| format!("column `{}`", field.name))?;
         }
     }
@@ -28,9 +30,8 @@ pub fn validate_changes(previous: Option<&TableConfig>, config: &TableConfig) ->
         schema.fields.iter().try_for_each(check_default_is_literal)?;
     }
     for (name, sql) in config.properties().constraints() {
-        if previous.is_none_or(|previous| {
-            !previous.properties().constraints().any(|old| old == (name, sql))
-        }) {
+        let is_old = |old: &TableConfig| old.properties().constraints().any(|it| it == (name, sql));
+        if !previous.is_some_and(is_old) {
             Expr::parse(sql)
                 .and_then(|check| check.at_time(0).bind_predicate(schema))
                 .context(|| format!("constraint {name}"))?;
@@ -51,19 +52,30 @@ fn check_default_is_literal(field: &Field) -> Result<()> {
     Ok(())
 }
 
-fn definition(field: &Field) -> (&DataType, Option<&str>, Option<&str>, bool) {
-    (
-        &field.data_type,
-        field.generation_expression(),
-        field.default_expression(),
-        field.identity().is_some(),
-    )
+/// What a column must keep to need no new check.
+#[derive(PartialEq)]
+struct ColumnDefinition<'a> {
+    data_type: &'a DataType,
+    generated: Option<&'a str>,
+    default: Option<&'a str>,
+    is_identity: bool,
+}
+
+impl<'a> ColumnDefinition<'a> {
+    fn of(field: &'a Field) -> Self {
+        Self {
+            data_type: &field.data_type,
+            generated: field.generation_expression(),
+            default: field.default_expression(),
+            is_identity: field.identity().is_some(),
+        }
+    }
 }
 
 fn validate_column(field: &Field, config: &TableConfig) -> Result<()> {
-    let (data_type, generated, default, is_identity) = definition(field);
-    if [generated.is_some(), default.is_some(), is_identity].iter().filter(|has| **has).count() > 1
-    {
+    let ColumnDefinition { data_type, generated, default, is_identity } =
+        ColumnDefinition::of(field);
+    if u8::from(generated.is_some()) + u8::from(default.is_some()) + u8::from(is_identity) > 1 {
         bail!(InvalidInput, "it can have only one of DEFAULT, GENERATED and IDENTITY");
     }
     if let Some(sql) = generated {
@@ -103,8 +115,7 @@ fn validate_generated(sql: &str, data_type: &DataType, schema: &Schema) -> Resul
     }
     // Spark cannot alter a table in which the two types differ.
     let found = bound.data_type();
-    let same = found.to_string().eq_ignore_ascii_case(&data_type.to_string());
-    if !same {
+    if !found.to_string().eq_ignore_ascii_case(&data_type.to_string()) {
         bail!(
             InvalidInput,
             "its type is {data_type} but {sql} gives {found}; write CAST({sql} AS {data_type})"

@@ -71,7 +71,8 @@ fn search(array: &ArrayRef, wanted: &ArrayRef) -> Result<UInt32Array> {
 }
 
 fn expand_all(args: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-    args.iter().map(|arg| expand(arg.clone(), row_count(args))).collect()
+    let rows = row_count(args);
+    args.iter().map(|arg| expand(arg.clone(), rows)).collect()
 }
 
 fn size(name: &str, args: Vec<Node>) -> Result<Node> {
