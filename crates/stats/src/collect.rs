@@ -5,50 +5,13 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Float64Type, Int64Type};
 use deltaic_expr::{cast, struct_field};
-use deltaic_protocol::{DataType, Feature, Result, Scalar, StatsColumn, TableConfig, err};
+use deltaic_protocol::{DataType, Feature, Result, StatsColumn, TableConfig, err};
+use foldhash::HashMap;
 
+use crate::Extreme;
 use crate::json::{
     self, Document, MAX_VALUES, MIN_VALUES, NAN_COUNT, NULL_COUNT, NUM_RECORDS, TIGHT_BOUNDS,
 };
-
-/// The least or greatest value of a column.
-#[derive(Debug, Clone, PartialEq, PartialOrd)]
-pub enum Extreme {
-    /// An integer, a boolean as 0 or 1, an unscaled decimal, the days of a date, or the microseconds of a timestamp.
-    Integer(i128),
-    /// A float or a double.
-    Float(f64),
-    /// A string.
-    Text(String),
-}
-
-impl Extreme {
-    /// `None` for null, and for the types that have no bounds in the log.
-    pub fn from_scalar(value: Scalar) -> Option<Self> {
-        Some(match value {
-            Scalar::Boolean(value) => Self::Integer(value.into()),
-            Scalar::Byte(value) => Self::Integer(value.into()),
-            Scalar::Short(value) => Self::Integer(value.into()),
-            Scalar::Integer(value) | Scalar::Date(value) => Self::Integer(value.into()),
-            Scalar::Long(value) | Scalar::Timestamp(value) | Scalar::TimestampNtz(value) => {
-                Self::Integer(value.into())
-            }
-            Scalar::Decimal { value, .. } => Self::Integer(value),
-            Scalar::Float(value) => Self::Float(value.into()),
-            Scalar::Double(value) => Self::Float(value),
-            Scalar::String(text) => Self::Text(text),
-            Scalar::Null | Scalar::Binary(_) => return None,
-        })
-    }
-
-    /// Like `<`, but -0.0 is below 0.0, so that a bound is a value that the file has.
-    fn is_below(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Float(own), Self::Float(other)) => own.total_cmp(other).is_lt(),
-            _ => self < other,
-        }
-    }
-}
 
 /// What is known of one column in some rows of a file, such as a row group.
 #[derive(Debug, Clone, Default)]
@@ -74,10 +37,8 @@ impl Chunk {
         if self.is_all_null() {
             (self.min, self.max) = (next.min, next.max);
         } else if !next.is_all_null() {
-            self.min =
-                self.min.take().zip(next.min).map(|(a, b)| if b.is_below(&a) { b } else { a });
-            self.max =
-                self.max.take().zip(next.max).map(|(a, b)| if a.is_below(&b) { b } else { a });
+            self.min = self.min.take().zip(next.min).map(|(own, next)| own.lesser(next));
+            self.max = self.max.take().zip(next.max).map(|(own, next)| own.greater(next));
         }
         self.rows += next.rows;
         self.null_count = self.null_count.zip(next.null_count).map(|(a, b)| a + b);
@@ -86,18 +47,6 @@ impl Chunk {
 
     /// Looks at every value of an array of the canonical form of `data_type`.
     pub fn of(array: &ArrayRef, data_type: &DataType) -> Result<Self> {
-        fn extremes<T: PartialOrd + Copy>(
-            values: impl Iterator<Item = T>,
-            wrap: fn(T) -> Extreme,
-        ) -> Option<(Extreme, Extreme)> {
-            let widen = |(min, max): (T, T), (next, _)| {
-                (if next < min { next } else { min }, if next > max { next } else { max })
-            };
-            values
-                .map(|value| (value, value))
-                .reduce(widen)
-                .map(|(min, max)| (wrap(min), wrap(max)))
-        }
         let mut has_nan = false;
         let range = match data_type {
             DataType::String => extremes(array.as_string::<i32>().iter().flatten(), |text| {
@@ -122,14 +71,19 @@ impl Chunk {
             _ => None,
         };
         let (min, max) = range.unzip();
-        Ok(Self {
-            rows: array.len() as u64,
-            null_count: Some(array.logical_null_count() as u64),
-            min,
-            max,
-            has_nan,
-        })
+        let null_count = Some(array.logical_null_count() as u64);
+        Ok(Self { rows: array.len() as u64, null_count, min, max, has_nan })
     }
+}
+
+/// The least and the greatest of the values.
+fn extremes<T: Ord + Copy>(
+    mut values: impl Iterator<Item = T>,
+    wrap: fn(T) -> Extreme,
+) -> Option<(Extreme, Extreme)> {
+    let first = values.next()?;
+    let (min, max) = values.fold((first, first), |(min, max), next| (min.min(next), max.max(next)));
+    Some((wrap(min), wrap(max)))
 }
 
 /// Gathers the statistics of one file. Clone a fresh one for each.
@@ -138,6 +92,8 @@ pub struct Collector {
     columns: Arc<[StatsColumn]>,
     /// The places of the columns whose order is not that of their bytes, and which get no bounds.
     collated: Arc<[usize]>,
+    /// The places of all columns, in the order in which they are written.
+    order: Arc<[usize]>,
     prefix_length: usize,
     marks_tight: bool,
     rows: u64,
@@ -152,14 +108,13 @@ impl Collector {
 
     /// Covers these columns; with none, only the rows are counted.
     pub fn with_columns(config: &TableConfig, columns: Vec<StatsColumn>) -> Result<Self> {
-        let has_collation = |index: &usize| {
-            columns[*index].data_type == DataType::String
-                && config
-                    .resolve(&columns[*index].logical)
-                    .is_ok_and(|column| column.field.collation().is_some())
+        let is_collated = |column: &StatsColumn| {
+            column.data_type == DataType::String
+                && config.resolve(&column.logical).is_ok_and(|it| it.field.collation().is_some())
         };
         Ok(Self {
-            collated: (0..columns.len()).filter(has_collation).collect(),
+            collated: (0..columns.len()).filter(|index| is_collated(&columns[*index])).collect(),
+            order: grouped_by_struct(&columns).into(),
             prefix_length: config.properties().stats_string_prefix_length()?,
             marks_tight: config.supports(Feature::DeletionVectors),
             rows: 0,
@@ -180,9 +135,9 @@ impl Collector {
 
     /// Takes in more rows of the column at that index of [`Collector::columns`].
     pub fn fold(&mut self, column: usize, mut chunk: Chunk) {
-        chunk.has_nan |= [&chunk.min, &chunk.max]
-            .iter()
-            .any(|bound| matches!(bound, Some(Extreme::Float(x)) if x.is_nan()));
+        let is_nan =
+            |bound: &Option<Extreme>| matches!(bound, Some(Extreme::Float(x)) if x.is_nan());
+        chunk.has_nan |= is_nan(&chunk.min) || is_nan(&chunk.max);
         if self.collated.contains(&column) {
             (chunk.min, chunk.max) = (None, None);
         }
@@ -192,13 +147,10 @@ impl Collector {
     /// Counts a batch with physical names, and folds each of its columns.
     pub fn update(&mut self, batch: &RecordBatch) -> Result<()> {
         let root: ArrayRef = Arc::new(StructArray::from(batch.clone()));
-        for (index, column) in self
-            .columns
-            .clone()
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| column.data_type != DataType::Void)
-        {
+        for (index, column) in self.columns.clone().iter().enumerate() {
+            if column.data_type == DataType::Void {
+                continue;
+            }
             let missing = || err!(Internal, "a batch lacks the column {}", column.logical);
             let leaf = column.physical.parts().iter().try_fold(root.clone(), |parent, name| {
                 struct_field(&parent, name).ok_or_else(missing)?
@@ -211,28 +163,14 @@ impl Collector {
 
     /// The `stats` of the file's add action.
     pub fn finish(&self) -> String {
-        let mut known: Vec<_> = self
-            .columns
-            .iter()
-            .zip(&self.folded)
-            .filter(|(_, chunk)| chunk.rows == self.rows)
-            .collect();
-        // The fields of a struct must be adjacent, wherever in the list they were.
-        let first_with = |prefix: &[String]| {
-            self.columns.iter().position(|column| column.physical.parts().starts_with(prefix))
-        };
-        if known.iter().any(|(column, _)| column.physical.parts().len() > 1) {
-            known.sort_by_cached_key(|(column, _)| {
-                let parts = column.physical.parts();
-                (1..=parts.len()).map(|length| first_with(&parts[..length])).collect::<Vec<_>>()
-            });
-        }
+        let all = self.order.iter().map(|index| (&self.columns[*index], &self.folded[*index]));
+        let known: Vec<_> = all.filter(|(_, chunk)| chunk.rows == self.rows).collect();
         let mut document = Document::new();
         document.set(NUM_RECORDS, &self.rows.to_string());
-        for section in
-            [MIN_VALUES, MAX_VALUES, NULL_COUNT].into_iter().filter(|_| !known.is_empty())
-        {
-            document.section(section);
+        for section in [MIN_VALUES, MAX_VALUES, NULL_COUNT] {
+            if !known.is_empty() {
+                document.section(section);
+            }
             for (column, chunk) in &known {
                 if let Some(value) = self.render(section, chunk, &column.data_type) {
                     document.set_in(section, &column.physical, &value);
@@ -251,18 +189,38 @@ impl Collector {
     }
 
     fn render(&self, section: &str, chunk: &Chunk, data_type: &DataType) -> Option<String> {
+        if section == NULL_COUNT {
+            return chunk.null_count.map(|count| count.to_string());
+        }
+        if chunk.has_nan || chunk.is_all_null() {
+            return None;
+        }
         let is_min = section == MIN_VALUES;
-        let bound = match if is_min { &chunk.min } else { &chunk.max } {
-            _ if section == NULL_COUNT => return chunk.null_count.map(|count| count.to_string()),
-            _ if chunk.has_nan || chunk.is_all_null() => return None,
-            Some(Extreme::Text(text)) if is_min => {
+        let exact = if is_min { &chunk.min } else { &chunk.max };
+        let bound = match exact.as_ref()? {
+            Extreme::Text(text) if is_min => {
                 Extreme::Text(text.chars().take(self.prefix_length).collect())
             }
-            Some(Extreme::Text(text)) => Extreme::Text(upper_bound(text, self.prefix_length)?),
-            other => other.clone()?,
+            Extreme::Text(text) => Extreme::Text(upper_bound(text, self.prefix_length)?),
+            number => number.clone(),
         };
         json::render(&bound, data_type)
     }
+}
+
+/// The places of the columns, with the fields of each struct moved up to the first of them, since
+/// they share one object in the JSON.
+fn grouped_by_struct(columns: &[StatsColumn]) -> Vec<usize> {
+    let mut first_places: HashMap<&[String], usize> = HashMap::default();
+    let mut keys: Vec<Vec<usize>> = Vec::new();
+    for (place, column) in columns.iter().enumerate() {
+        let parts = column.physical.parts();
+        let prefixes = (1..=parts.len()).map(|length| &parts[..length]);
+        keys.push(prefixes.map(|prefix| *first_places.entry(prefix).or_insert(place)).collect());
+    }
+    let mut places: Vec<_> = (0..columns.len()).collect();
+    places.sort_by_key(|place| &keys[*place]);
+    places
 }
 
 /// Cuts a maximum to `length` characters, and ends it with one above the first that was cut.

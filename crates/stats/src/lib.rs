@@ -7,6 +7,7 @@
 mod bounds;
 mod checkpoint;
 mod collect;
+mod extreme;
 mod files;
 mod json;
 mod plan;
@@ -15,8 +16,9 @@ mod verdict;
 
 pub use bounds::{Bounds, ColumnBounds};
 pub use checkpoint::{struct_fields, to_json, to_struct};
-pub use collect::{Chunk, Collector, Extreme};
+pub use collect::{Chunk, Collector};
 pub use deltaic_protocol::StatsColumn;
+pub use extreme::Extreme;
 pub use files::FileColumns;
 pub use json::with_wide_bounds;
 pub use prune::Pruner;
