@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray, StructArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType as ArrowType, Field, Fields};
+use arrow::datatypes::{DataType as ArrowType, Field, Fields, Int64Type};
+use deltaic_expr::{cast, struct_field};
 use deltaic_protocol::{
-    ColumnPath, DataType, Feature, Result, Scalar, StatsColumn, TableConfig, err,
+    ColumnPath, DataType, Feature, Result, Scalar, StatsColumn, TableConfig, bail, err,
 };
 
 use crate::Extreme;
-use crate::files::{struct_bounds, struct_counts, struct_leaf, texts};
 use crate::json::{
     self, Document, MAX_VALUES, MIN_VALUES, NAN_COUNT, NULL_COUNT, NUM_RECORDS, Scanner, Side,
     TIGHT_BOUNDS,
@@ -25,8 +25,7 @@ pub fn struct_fields(config: &TableConfig) -> Result<Fields> {
 
 /// Parses JSON statistics into `stats_parsed`. A file without them gets a null.
 pub fn to_struct(stats: &dyn Array, config: &TableConfig) -> Result<StructArray> {
-    let (columns, root) = (config.stats_columns()?, ColumnPath::default());
-    let mut scanner = Scanner::default();
+    let columns = config.stats_columns()?;
     let mut wanted = vec![(NUM_RECORDS, None)];
     for section in SECTIONS {
         let covered = columns.iter().filter(|column| match section {
@@ -39,6 +38,8 @@ pub fn to_struct(stats: &dyn Array, config: &TableConfig) -> Result<StructArray>
     if config.supports(Feature::DeletionVectors) {
         wanted.push((TIGHT_BOUNDS, None));
     }
+    let root = ColumnPath::default();
+    let mut scanner = Scanner::default();
     for (section, column) in &wanted {
         scanner.want(section, column.map_or(&root, |column| &column.physical), true);
     }
@@ -51,17 +52,11 @@ pub fn to_struct(stats: &dyn Array, config: &TableConfig) -> Result<StructArray>
                 json::bounds(&values, &column.data_type, side)
                     .ok_or_else(|| err!(Internal, "{} has no bounds", column.logical))?
             }
-            (TIGHT_BOUNDS, _) => Arc::new(
-                values
-                    .iter()
-                    .map(|value| serde_json::from_slice::<bool>(value).ok())
-                    .collect::<BooleanArray>(),
-            ),
+            (TIGHT_BOUNDS, _) => Arc::new(json::booleans(&values)),
             _ => Arc::new(json::counts(&values)),
         };
-        let names =
-            column.into_iter().flat_map(|column| column.physical.parts()).map(String::as_str);
-        leaves.push(([section].into_iter().chain(names).collect(), array));
+        let path = column.map_or(&root, |column| &column.physical);
+        leaves.push((json::key_path(section, path.parts()), array));
     }
     nest(&leaves, 0, stats.logical_nulls())
 }
@@ -88,37 +83,34 @@ fn nest(
 
 /// Writes `stats_parsed` as JSON statistics.
 pub fn to_json(parsed: &StructArray, config: &TableConfig) -> Result<StringArray> {
-    let (columns, root) = (config.leaf_columns(), ColumnPath::default());
+    let columns = config.leaf_columns();
+    let root = ColumnPath::default();
     let parsed: ArrayRef = Arc::new(parsed.clone());
     let rows = struct_counts(&parsed, NUM_RECORDS, &root);
     let tight = struct_leaf(&parsed, TIGHT_BOUNDS, &root)
         .filter(|tight| *tight.data_type() == ArrowType::Boolean);
-    let mut leaves: Vec<(&str, &StatsColumn, ArrayRef)> = Vec::new();
+    let mut leaves: Vec<(&str, &ColumnPath, &DataType, ArrayRef)> = Vec::new();
     for section in SECTIONS {
-        leaves.extend(columns.iter().filter_map(|column| match section {
-            NULL_COUNT | NAN_COUNT => Some((
-                section,
-                column,
-                Arc::new(struct_counts(&parsed, section, &column.physical)?) as _,
-            )),
-            _ => Some((section, column, struct_bounds(&parsed, section, column)?)),
-        }));
+        for column in &columns {
+            let path = &column.physical;
+            if matches!(section, NULL_COUNT | NAN_COUNT) {
+                if let Some(counts) = struct_counts(&parsed, section, path) {
+                    leaves.push((section, path, &DataType::Long, Arc::new(counts)));
+                }
+            } else if let Some(bounds) = struct_bounds(&parsed, section, column) {
+                leaves.push((section, path, &column.data_type, bounds));
+            }
+        }
     }
     let document = |row: usize| -> Result<String> {
         let mut document = Document::new();
         if let Some(rows) = rows.as_ref().filter(|rows| rows.is_valid(row)) {
             document.set(NUM_RECORDS, &rows.value(row).to_string());
         }
-        for (section, column, values) in &leaves {
-            let data_type = if [NULL_COUNT, NAN_COUNT].contains(section) {
-                &DataType::Long
-            } else {
-                &column.data_type
-            };
-            if let Some(value) = Extreme::from_scalar(Scalar::from_array(values, row)?)
-                .and_then(|value| json::render(&value, data_type))
-            {
-                document.set_in(section, &column.physical, &value);
+        for (section, path, data_type, values) in &leaves {
+            let value = Extreme::from_scalar(Scalar::from_array(values, row)?);
+            if let Some(text) = value.and_then(|value| json::render(&value, data_type)) {
+                document.set_in(section, path, &text);
             }
         }
         if let Some(tight) = tight.as_ref().filter(|tight| tight.is_valid(row)) {
@@ -127,4 +119,46 @@ pub fn to_json(parsed: &StructArray, config: &TableConfig) -> Result<StringArray
         Ok(document.finish())
     };
     (0..parsed.len()).map(|row| parsed.is_valid(row).then(|| document(row)).transpose()).collect()
+}
+
+/// The values of an array of strings or bytes.
+pub(crate) fn texts(array: &dyn Array) -> Result<Box<dyn Iterator<Item = Option<&[u8]>> + '_>> {
+    fn bytes(text: Option<&str>) -> Option<&[u8]> {
+        text.map(str::as_bytes)
+    }
+    Ok(match array.data_type() {
+        ArrowType::Utf8 => Box::new(array.as_string::<i32>().iter().map(bytes)),
+        ArrowType::LargeUtf8 => Box::new(array.as_string::<i64>().iter().map(bytes)),
+        ArrowType::Utf8View => Box::new(array.as_string_view().iter().map(bytes)),
+        ArrowType::Binary => Box::new(array.as_binary::<i32>().iter()),
+        ArrowType::BinaryView => Box::new(array.as_binary_view().iter()),
+        ArrowType::Null => Box::new(std::iter::repeat_n(None, array.len())),
+        other => bail!(Corrupt, "the statistics of files are of type {other}, not text"),
+    })
+}
+
+fn struct_leaf(parsed: &ArrayRef, section: &str, path: &ColumnPath) -> Option<ArrayRef> {
+    let section = struct_field(parsed, section)?.ok()?;
+    path.parts().iter().try_fold(section, |parent, name| struct_field(&parent, name)?.ok())
+}
+
+/// A column's minima or maxima in `stats_parsed`, in the column's type.
+pub(crate) fn struct_bounds(
+    parsed: &ArrayRef,
+    section: &str,
+    column: &StatsColumn,
+) -> Option<ArrayRef> {
+    if !json::has_bounds(&column.data_type) {
+        return None;
+    }
+    cast(&struct_leaf(parsed, section, &column.physical)?, &column.data_type).ok()
+}
+
+pub(crate) fn struct_counts(
+    parsed: &ArrayRef,
+    section: &str,
+    path: &ColumnPath,
+) -> Option<Int64Array> {
+    let counts = cast(&struct_leaf(parsed, section, path)?, &DataType::Long).ok()?;
+    Some(counts.as_primitive::<Int64Type>().clone())
 }

@@ -10,6 +10,7 @@ mod collect;
 mod extreme;
 mod files;
 mod json;
+mod loosen;
 mod plan;
 mod prune;
 mod verdict;

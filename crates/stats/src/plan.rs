@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BinaryArray, BooleanArray};
 use deltaic_expr::{Comparison, Function, Node, Op, ValueSet};
 use deltaic_protocol::calendar::Zone;
-use deltaic_protocol::{ColumnPath, DataType, Result, StatsColumn, TableConfig};
+use deltaic_protocol::{ColumnPath, DataType, ResolvedColumn, Result, StatsColumn, TableConfig};
 
 /// A byte that no UTF-8 text has: a prefix and then this is above every string with that prefix.
 pub(crate) const ABOVE_TEXT: u8 = 0xFF;
@@ -30,7 +30,7 @@ pub(crate) enum Test {
 pub(crate) enum Term {
     Constant(ArrayRef),
     Exact(Node),
-    /// An index into [`Plan::columns`].
+    /// An index into [`Skipping::columns`].
     Column(usize),
     Monotonic(Function, Box<Term>),
 }
@@ -44,13 +44,19 @@ pub(crate) struct Needs {
 }
 
 impl Needs {
+    const MIN: Self = Self { min: true, max: false, nulls: false };
+    const MAX: Self = Self { min: false, max: true, nulls: false };
+    const BOUNDS: Self = Self { min: true, max: true, nulls: false };
+    const NULLS: Self = Self { min: false, max: false, nulls: true };
+    const ALL: Self = Self { min: true, max: true, nulls: true };
+
     pub(crate) fn any(self) -> bool {
         self.min || self.max || self.nulls
     }
 }
 
 /// What the pruner asks of one column.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Usage {
     pub is_partition: bool,
     pub needs: Needs,
@@ -58,8 +64,9 @@ pub(crate) struct Usage {
     pub was_float: bool,
 }
 
+/// A predicate as a test of bounds, with the columns that the test reads.
 #[derive(Debug)]
-pub(crate) struct Plan {
+pub(crate) struct Skipping {
     pub test: Test,
     pub columns: Vec<StatsColumn>,
     /// One for each column.
@@ -68,7 +75,7 @@ pub(crate) struct Plan {
     pub zone: Zone,
 }
 
-impl Plan {
+impl Skipping {
     pub(crate) fn new(predicate: &Node, config: &TableConfig) -> Result<Self> {
         let zone = config.partition_zone()?;
         let mut plan = Self { test: Test::Unknown, columns: Vec::new(), usages: Vec::new(), zone };
@@ -76,20 +83,13 @@ impl Plan {
             let resolved = config.resolve(column)?;
             let data_type = resolved.field.data_type.clone();
             // Writers disagree on what the null count of a nested column means.
-            if !data_type.is_nested() && !matches!(data_type, DataType::Variant | DataType::Void) {
-                let was_float =
-                    resolved.field.type_changes()?.iter().any(|(from, _)| *from == DataType::Float);
-                plan.usages.push(Usage {
-                    is_partition: resolved.is_partition,
-                    was_float,
-                    ..Usage::default()
-                });
-                plan.columns.push(StatsColumn {
-                    logical: resolved.logical,
-                    physical: resolved.physical,
-                    data_type,
-                });
+            if data_type.is_nested() || matches!(data_type, DataType::Variant | DataType::Void) {
+                continue;
             }
+            let ResolvedColumn { field, logical, physical, is_partition } = resolved;
+            let was_float = field.type_changes()?.iter().any(|(from, _)| *from == DataType::Float);
+            plan.usages.push(Usage { is_partition, was_float, needs: Needs::default() });
+            plan.columns.push(StatsColumn { logical, physical, data_type });
         }
         plan.test = plan.test(predicate, false);
         Ok(plan)
@@ -121,28 +121,29 @@ impl Plan {
     }
 
     fn leaf(&mut self, node: &Node, negated: bool) -> Option<Test> {
-        const BOUNDS: Needs = Needs { min: true, max: true, nulls: false };
         Some(match (node.op(), node.args()) {
             (Op::IsNull, [value]) => self.is_null(value),
             (Op::Compare(op), [left, right]) => {
-                let one_bound = |min: bool| Needs { min, max: !min, nulls: false };
-                let needs = |is_left: bool| match op {
-                    Comparison::Lt | Comparison::LtEq => one_bound(is_left != negated),
-                    Comparison::Gt | Comparison::GtEq => one_bound(is_left == negated),
-                    Comparison::Eq | Comparison::NotEq => BOUNDS,
-                    Comparison::NullSafeEq => Needs { nulls: true, ..BOUNDS },
+                // Whether `a < b` may be true depends on the least `a` and the greatest `b`.
+                let (lesser, greater) =
+                    if negated { (Needs::MAX, Needs::MIN) } else { (Needs::MIN, Needs::MAX) };
+                let (of_left, of_right) = match op {
+                    Comparison::Lt | Comparison::LtEq => (lesser, greater),
+                    Comparison::Gt | Comparison::GtEq => (greater, lesser),
+                    Comparison::Eq | Comparison::NotEq => (Needs::BOUNDS, Needs::BOUNDS),
+                    Comparison::NullSafeEq => (Needs::ALL, Needs::ALL),
                 };
-                Test::Compare(*op, self.term(left, needs(true))?, self.term(right, needs(false))?)
+                Test::Compare(*op, self.term(left, of_left)?, self.term(right, of_right)?)
             }
-            (Op::In(set), [value]) => Test::In(self.term(value, BOUNDS)?, set.clone()),
+            (Op::In(set), [value]) => Test::In(self.term(value, Needs::BOUNDS)?, set.clone()),
             (Op::Column(_), _) => {
                 let truth = Term::Constant(Arc::new(BooleanArray::from(vec![true])));
-                Test::Compare(Comparison::Eq, self.term(node, BOUNDS)?, truth)
+                Test::Compare(Comparison::Eq, self.term(node, Needs::BOUNDS)?, truth)
             }
             (Op::Call(function), [text, prefix]) if function.name() == "startswith" => {
                 let prefix = prefix.constant()?.as_string::<i32>().iter().next()??.as_bytes();
                 let bytes = |bytes: &[u8]| Term::Constant(Arc::new(BinaryArray::from(vec![bytes])));
-                let text = self.term(text, BOUNDS)?;
+                let text = self.term(text, Needs::BOUNDS)?;
                 Test::And(vec![
                     Test::Compare(Comparison::GtEq, text.clone(), bytes(prefix)),
                     Test::Compare(Comparison::LtEq, text, bytes(&[prefix, &[ABOVE_TEXT]].concat())),
@@ -153,7 +154,7 @@ impl Plan {
     }
 
     fn is_null(&mut self, node: &Node) -> Test {
-        if let Some(term) = self.term(node, Needs { nulls: true, ..Needs::default() }) {
+        if let Some(term) = self.term(node, Needs::NULLS) {
             return Test::IsNull(term);
         }
         match node.op() {

@@ -6,19 +6,21 @@ use arrow::array::{AsArray, BooleanArray};
 use deltaic_expr::{Expr, rows_equal_to};
 use deltaic_protocol::{Add, ErrorKind, Result, StatsColumn, TableConfig};
 
-use crate::files::{self, FileBounds};
-use crate::plan::{Plan, Test};
+use crate::checkpoint::texts;
+use crate::files::FileBounds;
+use crate::plan::{Skipping, Test};
 use crate::verdict::Evaluator;
 use crate::{Bounds, FileColumns};
 
 /// A predicate, prepared for skipping. Cheap to clone.
 #[derive(Debug, Clone)]
-pub struct Pruner(Arc<Plan>);
+pub struct Pruner(Arc<Skipping>);
 
 impl Pruner {
     /// Binds the predicate to the table's schema.
     pub fn new(predicate: &Expr, config: &TableConfig) -> Result<Self> {
-        Ok(Self(Arc::new(Plan::new(predicate.bind_predicate(config.schema())?.root(), config)?)))
+        let bound = predicate.bind_predicate(config.schema())?;
+        Ok(Self(Arc::new(Skipping::new(bound.root(), config)?)))
     }
 
     /// The columns whose bounds or partition values it may ask for.
@@ -44,7 +46,7 @@ impl Pruner {
     /// The containers that may hold a matching row. The result has no nulls.
     pub fn keep(&self, bounds: &dyn Bounds) -> Result<BooleanArray> {
         let evaluator = Evaluator::new(&self.0, bounds);
-        // Callers rely on this answer without looking at rows, so its errors cannot be left to them.
+        // Callers act on an exact answer without reading rows, so its errors must be raised here.
         if let Test::Exact(node) = &self.0.test {
             match evaluator.exact(node) {
                 Ok(matches) => return Ok(rows_equal_to(matches.as_boolean(), true).into()),
@@ -78,7 +80,9 @@ impl Pruner {
         }
         // Either form may be missing for some files, and each is right where it is there.
         let mut by_struct = None;
-        if let Some(parsed) = files.stats_parsed.filter(|_| self.needs_stats()) {
+        if let Some(parsed) = files.stats_parsed
+            && self.needs_stats()
+        {
             let is_whole = bounds.read_struct(parsed);
             let kept = self.keep(&bounds)?;
             if is_whole || files.stats.is_none() {
@@ -87,7 +91,7 @@ impl Pruner {
             by_struct = Some(kept);
         }
         if let Some(stats) = files.stats {
-            bounds.read_json(&mut *files::texts(stats)?)?;
+            bounds.read_json(&mut *texts(stats)?)?;
         }
         let kept = self.keep(&bounds)?;
         Ok(by_struct.map_or(kept.clone(), |other| (kept.values() & other.values()).into()))

@@ -3,8 +3,11 @@
 
 use std::cell::OnceCell;
 use std::cmp::Ordering;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, make_comparator};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Datum, Int64Array, make_comparator,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
 use arrow::compute::{SortOptions, nullif};
@@ -13,7 +16,8 @@ use deltaic_expr::{Comparison, Node, ValueSet, compare, normalize, rows_equal_to
 use deltaic_protocol::{ColumnPath, DataType, Result, err};
 
 use crate::Bounds;
-use crate::plan::{Plan, Term, Test};
+use crate::json::has_nan;
+use crate::plan::{Skipping, Term, Test};
 
 pub(crate) struct Verdict {
     pub may_be_true: BooleanBuffer,
@@ -30,9 +34,9 @@ impl std::ops::Not for Verdict {
 
 /// The values that a term may have in each container. An array of length 1 stands for all.
 #[derive(Clone)]
-struct Range {
+struct ValueRange {
     min: Option<ArrayRef>,
-    /// A bound on the values that are not NaN; [`Range::max`] is the one on all of them.
+    /// A bound on the values that are not NaN; [`ValueRange::max`] is the one on all of them.
     stated_max: Option<ArrayRef>,
     may_hide_nan: bool,
     /// If it may: `stated_max` for the containers that are known to have no NaN.
@@ -41,7 +45,7 @@ struct Range {
     may_have_value: BooleanBuffer,
 }
 
-impl Range {
+impl ValueRange {
     fn max(&self) -> Option<&ArrayRef> {
         if self.may_hide_nan { self.proven_max.as_ref() } else { self.stated_max.as_ref() }
     }
@@ -58,20 +62,16 @@ impl Range {
 }
 
 pub(crate) struct Evaluator<'a> {
-    plan: &'a Plan,
+    plan: &'a Skipping,
     bounds: &'a dyn Bounds,
     count: usize,
-    ranges: Vec<OnceCell<Range>>,
+    ranges: Vec<OnceCell<ValueRange>>,
 }
 
 impl<'a> Evaluator<'a> {
-    pub(crate) fn new(plan: &'a Plan, bounds: &'a dyn Bounds) -> Self {
-        Self {
-            plan,
-            bounds,
-            count: bounds.count(),
-            ranges: vec![OnceCell::new(); plan.columns.len()],
-        }
+    pub(crate) fn new(plan: &'a Skipping, bounds: &'a dyn Bounds) -> Self {
+        let ranges = vec![OnceCell::new(); plan.columns.len()];
+        Self { plan, bounds, count: bounds.count(), ranges }
     }
 
     fn all(&self, value: bool) -> BooleanBuffer {
@@ -116,22 +116,19 @@ impl<'a> Evaluator<'a> {
     }
 
     fn and(&self, verdicts: &mut dyn Iterator<Item = Verdict>) -> Verdict {
-        verdicts.fold(
-            Verdict { may_be_true: self.all(true), may_be_false: self.all(false) },
-            |all, next| Verdict {
-                may_be_true: &all.may_be_true & &next.may_be_true,
-                may_be_false: &all.may_be_false | &next.may_be_false,
-            },
-        )
+        let mut all = Verdict { may_be_true: self.all(true), may_be_false: self.all(false) };
+        for next in verdicts {
+            all.may_be_true = &all.may_be_true & &next.may_be_true;
+            all.may_be_false = &all.may_be_false | &next.may_be_false;
+        }
+        all
     }
 
     /// Computes an expression of partition columns for each container.
     pub(crate) fn exact(&self, node: &Node) -> Result<ArrayRef> {
         let values = |column: &ColumnPath| {
-            let values = self
-                .plan
-                .index_of(column)
-                .and_then(|index| self.bounds.partition_values(&self.plan.columns[index]));
+            let known = self.plan.index_of(column).map(|index| &self.plan.columns[index]);
+            let values = known.and_then(|column| self.bounds.partition_values(column));
             values.ok_or_else(|| err!(NotFound, "the values of {column} are not known"))
         };
         node.evaluate_with(&values, self.count)
@@ -145,33 +142,35 @@ impl<'a> Evaluator<'a> {
         right: Option<&ArrayRef>,
     ) -> BooleanBuffer {
         match left.zip(right).and_then(|(left, right)| compare(op, left, right).ok()) {
-            Some(holds) => self.for_each(rows_equal_to(&holds, true)),
+            Some(holds) => self.broadcast(rows_equal_to(&holds, true)),
             None => self.all(false),
         }
     }
 
-    fn for_each(&self, bits: BooleanBuffer) -> BooleanBuffer {
+    /// One bit for each container, where a single one may stand for all.
+    fn broadcast(&self, bits: BooleanBuffer) -> BooleanBuffer {
         if bits.len() == self.count { bits } else { self.all(bits.value(0)) }
     }
 
-    fn compare(&self, op: Comparison, left: &Range, right: &Range) -> Verdict {
+    fn compare(&self, op: Comparison, left: &ValueRange, right: &ValueRange) -> Verdict {
         let both = &left.may_have_value & &right.may_have_value;
         let unless = |never_true: BooleanBuffer, never_false: BooleanBuffer| Verdict {
             may_be_true: &both & &!&never_true,
             may_be_false: &both & &!&never_false,
         };
-        let less = |a: &Range, b: &Range| {
+        let less = |a: &ValueRange, b: &ValueRange| {
             unless(
                 self.certain(a.min.as_ref(), Comparison::GtEq, b.max()),
                 self.certain(a.max(), Comparison::Lt, b.min.as_ref()),
             )
         };
         let equal = || {
-            let below = |a: &Range, b: &Range| {
+            let below = |a: &ValueRange, b: &ValueRange| {
                 self.certain(a.max_for_equality(b.max()), Comparison::Lt, b.min.as_ref())
             };
-            let at_most =
-                |a: &Range, b: &Range| self.certain(a.max(), Comparison::LtEq, b.min.as_ref());
+            let at_most = |a: &ValueRange, b: &ValueRange| {
+                self.certain(a.max(), Comparison::LtEq, b.min.as_ref())
+            };
             unless(
                 &below(left, right) | &below(right, left),
                 &at_most(left, right) & &at_most(right, left),
@@ -185,35 +184,40 @@ impl<'a> Evaluator<'a> {
             Comparison::Eq => equal(),
             Comparison::NotEq => !equal(),
             Comparison::NullSafeEq => {
-                let (equal, only) =
-                    (equal(), |a: &Range, b: &Range| &a.may_be_null & &b.may_have_value);
+                let equal = equal();
+                let one_null = |null: &ValueRange, other: &ValueRange| {
+                    &null.may_be_null & &other.may_have_value
+                };
                 Verdict {
                     may_be_true: &equal.may_be_true | &(&left.may_be_null & &right.may_be_null),
-                    may_be_false: &equal.may_be_false | &(&only(left, right) | &only(right, left)),
+                    may_be_false: &equal.may_be_false
+                        | &(&one_null(left, right) | &one_null(right, left)),
                 }
             }
         }
     }
 
     /// Looks each container's range up in the sorted list, so a long list costs its logarithm.
-    fn is_in(&self, range: &Range, set: &ValueSet) -> Option<Verdict> {
+    fn is_in(&self, range: &ValueRange, set: &ValueSet) -> Option<Verdict> {
         let sorted = comparable(set.sorted().clone());
         let largest = sorted.len().checked_sub(1).map(|last| sorted.slice(last, 1));
         // Orders a listed value against a container's bound, if that is known.
         let against = |bound: Option<&ArrayRef>| {
             let bound = bound.map(normalize).filter(|bound| bound.len() == self.count);
-            let order = bound
-                .as_ref()
-                .and_then(|bound| make_comparator(&sorted, bound, SortOptions::default()).ok());
+            let comparator = |bound| make_comparator(&sorted, bound, SortOptions::default()).ok();
+            let order = bound.as_deref().and_then(comparator);
             let nulls = bound.and_then(|bound| bound.logical_nulls());
             move |listed: usize, container: usize| {
-                let known = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(container));
-                order.as_ref().filter(|_| known).map(|order| order(listed, container))
+                if nulls.as_ref().is_some_and(|nulls| nulls.is_null(container)) {
+                    return None;
+                }
+                order.as_ref().map(|order| order(listed, container))
             }
         };
-        let (to_min, to_max) =
-            (against(range.min.as_ref()), against(range.max_for_equality(largest.as_ref())));
+        let to_min = against(range.min.as_ref());
+        let to_max = against(range.max_for_equality(largest.as_ref()));
         let overlaps = BooleanBuffer::collect_bool(self.count, |container| {
+            // Finds the first listed value that is not below the minimum.
             let (mut low, mut high) = (0, sorted.len());
             while low < high {
                 let middle = low.midpoint(high);
@@ -226,17 +230,15 @@ impl<'a> Evaluator<'a> {
             low < sorted.len() && to_max(low, container) != Some(Ordering::Greater)
         });
         let all_listed = &overlaps & &self.certain(range.min.as_ref(), Comparison::Eq, range.max());
+        // With a null in the list, `IN` is null wherever it would be false.
+        let never_false = if set.has_null() { self.all(true) } else { all_listed };
         Some(Verdict {
             may_be_true: &range.may_have_value & &overlaps,
-            may_be_false: if set.has_null() {
-                self.all(false)
-            } else {
-                &range.may_have_value & &!&all_listed
-            },
+            may_be_false: &range.may_have_value & &!&never_false,
         })
     }
 
-    fn range(&self, term: &Term) -> Option<Range> {
+    fn range(&self, term: &Term) -> Option<ValueRange> {
         Some(match term {
             Term::Constant(value) => self.point(value.clone()),
             Term::Exact(node) => self.point(self.exact(node).ok()?),
@@ -244,7 +246,7 @@ impl<'a> Evaluator<'a> {
             Term::Monotonic(function, term) => {
                 let range = self.range(term)?;
                 let map = |bound: Option<ArrayRef>| function.apply(&[bound?]).ok();
-                Range {
+                ValueRange {
                     min: map(range.min),
                     stated_max: map(range.stated_max),
                     proven_max: map(range.proven_max),
@@ -254,12 +256,11 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn point(&self, values: ArrayRef) -> Range {
-        let valid = values
-            .logical_nulls()
-            .map_or(self.all(true), |nulls| self.for_each(nulls.into_inner()));
+    fn point(&self, values: ArrayRef) -> ValueRange {
+        let nulls = values.logical_nulls();
+        let valid = nulls.map_or(self.all(true), |nulls| self.broadcast(nulls.into_inner()));
         let values = Some(comparable(values));
-        Range {
+        ValueRange {
             min: values.clone(),
             stated_max: values,
             may_hide_nan: false,
@@ -269,26 +270,22 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn column(&self, index: usize) -> Range {
+    fn column(&self, index: usize) -> ValueRange {
         let column = &self.plan.columns[index];
         let bounds = self.bounds.column(column);
-        let typed = |bound: Option<ArrayRef>| {
-            let data_type = if column.data_type == DataType::String {
-                &DataType::Binary
-            } else {
-                &column.data_type
-            };
-            deltaic_expr::cast(&bound?, data_type).ok()
+        let compared_as = match &column.data_type {
+            DataType::String => &DataType::Binary,
+            other => other,
         };
+        let typed = |bound: Option<ArrayRef>| deltaic_expr::cast(&bound?, compared_as).ok();
         // Old Parquet writers put NaN in the minimum of a column that has other values too.
-        let min = typed(bounds.min)
-            .and_then(|min| nans(&min).map_or(Some(min.clone()), |nans| nullif(&min, &nans).ok()));
-        let unless_nulls_are = |count: Option<&dyn arrow::array::Datum>| {
-            let equal = bounds
-                .null_counts
-                .as_ref()
-                .zip(count)
-                .and_then(|(nulls, count)| cmp::eq(nulls, count).ok());
+        let min = typed(bounds.min).and_then(|min| match nans(&min) {
+            Some(nans) => nullif(&min, &nans).ok(),
+            None => Some(min),
+        });
+        let unless_nulls_are = |count: Option<&dyn Datum>| {
+            let both = bounds.null_counts.as_ref().zip(count);
+            let equal = both.and_then(|(nulls, count)| cmp::eq(nulls, count).ok());
             equal.map_or(self.all(true), |equal| !&rows_equal_to(&equal, true))
         };
         let stated_max = typed(bounds.max);
@@ -297,12 +294,11 @@ impl<'a> Evaluator<'a> {
                 counts.iter().map(|count| Some(count != Some(0))).collect();
             nullif(max, &doubtful).ok()
         });
-        Range {
+        ValueRange {
             min,
             stated_max,
             proven_max,
-            may_hide_nan: bounds.may_hide_nan
-                && matches!(column.data_type, DataType::Float | DataType::Double),
+            may_hide_nan: bounds.may_hide_nan && has_nan(&column.data_type),
             may_be_null: unless_nulls_are(Some(&Int64Array::new_scalar(0))),
             may_have_value: unless_nulls_are(bounds.row_counts.as_ref().map(|rows| rows as _)),
         }
@@ -312,7 +308,7 @@ impl<'a> Evaluator<'a> {
 /// Strings are compared as bytes, since a bound on them need not be valid text.
 fn comparable(values: ArrayRef) -> ArrayRef {
     match values.as_string_opt::<i32>() {
-        Some(strings) => std::sync::Arc::new(arrow::array::BinaryArray::from(strings.clone())),
+        Some(strings) => Arc::new(BinaryArray::from(strings.clone())),
         None => values,
     }
 }

@@ -7,7 +7,7 @@ mod write;
 use deltaic_protocol::DataType;
 
 pub(crate) use scan::Scanner;
-pub(crate) use values::{bounds, counts};
+pub(crate) use values::{booleans, bounds, counts};
 pub use write::with_wide_bounds;
 pub(crate) use write::{Document, render};
 
@@ -28,17 +28,16 @@ pub(crate) enum Side {
 
 /// Whether the log has a minimum and a maximum for columns of this type.
 pub(crate) fn has_bounds(data_type: &DataType) -> bool {
+    use DataType::*;
     data_type.is_numeric()
-        || matches!(
-            data_type,
-            DataType::Boolean
-                | DataType::String
-                | DataType::Date
-                | DataType::Timestamp
-                | DataType::TimestampNtz
-        )
+        || matches!(data_type, Boolean | String | Date | Timestamp | TimestampNtz)
 }
 
 pub(crate) fn has_nan(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Float | DataType::Double)
+}
+
+/// The keys that lead from the top of a document to what `names` name in a section.
+pub(crate) fn key_path<'a>(section: &'a str, names: &'a [String]) -> Vec<&'a str> {
+    [section].into_iter().chain(names.iter().map(String::as_str)).collect()
 }

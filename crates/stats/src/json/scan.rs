@@ -6,12 +6,14 @@
 use deltaic_protocol::ColumnPath;
 use memchr::memchr3;
 
+use super::key_path;
+
 struct Key {
     name: Box<[u8]>,
-    target: Target,
+    wanted: Wanted,
 }
 
-enum Target {
+enum Wanted {
     Value { slot: usize, required: bool },
     Object(Vec<Key>),
 }
@@ -30,9 +32,7 @@ impl Scanner {
         let slot = self.slots;
         self.slots += 1;
         self.required += usize::from(required);
-        let names: Vec<_> =
-            [section].into_iter().chain(path.parts().iter().map(String::as_str)).collect();
-        insert(&mut self.keys, &names, Target::Value { slot, required });
+        insert(&mut self.keys, &key_path(section, path.parts()), Wanted::Value { slot, required });
         slot
     }
 
@@ -58,24 +58,24 @@ impl Scanner {
     }
 }
 
-fn insert(keys: &mut Vec<Key>, names: &[&str], target: Target) {
+fn insert(keys: &mut Vec<Key>, names: &[&str], wanted: Wanted) {
     let name = names[0].as_bytes();
     if names.len() == 1 {
-        return keys.push(Key { name: name.into(), target });
+        return keys.push(Key { name: name.into(), wanted });
     }
-    if !keys.iter().any(|key| *key.name == *name) {
-        keys.push(Key { name: name.into(), target: Target::Object(Vec::new()) });
+    let place = keys.iter().position(|key| *key.name == *name).unwrap_or(keys.len());
+    if place == keys.len() {
+        keys.push(Key { name: name.into(), wanted: Wanted::Object(Vec::new()) });
     }
-    if let Some(Key { target: Target::Object(inner), .. }) =
-        keys.iter_mut().find(|key| *key.name == *name)
-    {
-        insert(inner, &names[1..], target);
+    if let Wanted::Object(inner) = &mut keys[place].wanted {
+        insert(inner, &names[1..], wanted);
     }
 }
 
 /// Reads one document. Its methods return `None` for text that is not JSON.
 struct Cursor<'a, 'v> {
     rest: &'a [u8],
+    /// How many required values are still to be found.
     missing: usize,
     values: &'v mut [Vec<&'a [u8]>],
     row: usize,
@@ -108,9 +108,9 @@ impl<'a> Cursor<'a, '_> {
         loop {
             let found = self.key(keys, expected)?;
             (self.next()? == b':').then_some(())?;
-            match (found.map(|index| &keys[index].target), self.peek()?) {
-                (Some(Target::Object(inner)), b'{') => self.object(inner)?,
-                (Some(Target::Value { slot, required }), _) => {
+            match (found.map(|index| &keys[index].wanted), self.peek()?) {
+                (Some(Wanted::Object(inner)), b'{') => self.object(inner)?,
+                (Some(Wanted::Value { slot, required }), _) => {
                     self.values[*slot][self.row] = self.value()?;
                     self.missing = self.missing.saturating_sub(usize::from(*required));
                 }
@@ -141,10 +141,10 @@ impl<'a> Cursor<'a, '_> {
         let find = |name: &[u8]| {
             (expected..keys.len()).chain(0..expected).find(|index| same(&keys[*index].name, name))
         };
-        Some(match escaped {
-            false => find(&quoted[1..quoted.len() - 1]),
-            true => find(serde_json::from_slice::<String>(quoted).ok()?.as_bytes()),
-        })
+        if escaped {
+            return Some(find(serde_json::from_slice::<String>(quoted).ok()?.as_bytes()));
+        }
+        Some(find(&quoted[1..quoted.len() - 1]))
     }
 
     /// A string with its quotes, and whether it has escapes.
@@ -160,7 +160,7 @@ impl<'a> Cursor<'a, '_> {
         }
     }
 
-    /// The text of a value that is not an object.
+    /// Moves past a value and gives its text, or nothing for an object or an array.
     #[inline]
     fn value(&mut self) -> Option<&'a [u8]> {
         match self.rest.first()? {

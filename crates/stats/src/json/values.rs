@@ -9,9 +9,8 @@ use arrow::array::{
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, TimestampMicrosecondType,
 };
-use deltaic_expr::calendar;
-use deltaic_expr::decimal::{self, Rounding};
-use deltaic_protocol::DataType;
+use deltaic_protocol::decimal::{self, Rounding};
+use deltaic_protocol::{DataType, calendar};
 
 use super::Side;
 
@@ -21,30 +20,26 @@ pub(crate) fn counts(values: &[&[u8]]) -> Int64Array {
     })
 }
 
+pub(crate) fn booleans(values: &[&[u8]]) -> BooleanArray {
+    values.iter().map(|value| serde_json::from_slice::<bool>(value).ok()).collect()
+}
+
 /// `None` for a type that has no bounds in the log.
 pub(crate) fn bounds(values: &[&[u8]], data_type: &DataType, side: Side) -> Option<ArrayRef> {
     let outwards = if side == Side::Min { Rounding::Floor } else { Rounding::Ceiling };
     let timestamps = |parse: fn(&[u8]) -> Option<i64>| {
-        Arc::new(
-            parse_all::<TimestampMicrosecondType>(values, &parse)
-                .with_data_type(data_type.to_arrow()),
-        )
+        let micros = parse_all::<TimestampMicrosecondType>(values, &parse);
+        Arc::new(micros.with_data_type(data_type.to_arrow()))
     };
     Some(match *data_type {
         DataType::Byte | DataType::Short | DataType::Integer | DataType::Long => {
             let integers = parse_all::<Int64Type>(values, &|text| {
-                lexical_core::parse(text)
-                    .ok()
-                    .or_else(|| decimal::parse(text, 0, outwards)?.try_into().ok())
+                let rounded = || decimal::parse(text, 0, outwards)?.try_into().ok();
+                lexical_core::parse(text).ok().or_else(rounded)
             });
             arrow::compute::cast(&integers, &data_type.to_arrow()).ok()?
         }
-        DataType::Boolean => Arc::new(
-            values
-                .iter()
-                .map(|value| serde_json::from_slice::<bool>(value).ok())
-                .collect::<BooleanArray>(),
-        ),
+        DataType::Boolean => Arc::new(booleans(values)),
         DataType::Float => {
             Arc::new(parse_all::<Float32Type>(values, &|text| lexical_core::parse(text).ok()))
         }
@@ -52,7 +47,7 @@ pub(crate) fn bounds(values: &[&[u8]], data_type: &DataType, side: Side) -> Opti
             Arc::new(parse_all::<Float64Type>(values, &|text| lexical_core::parse(text).ok()))
         }
         DataType::Decimal { precision, scale } => {
-            let fits = |value: &i128| value.unsigned_abs() < 10_u128.pow(precision.into());
+            let fits = |value: &i128| decimal::fits(*value, precision);
             let decimals = parse_all::<Decimal128Type>(values, &|text| {
                 decimal::parse(text, scale.into(), outwards).filter(fits)
             });
@@ -70,7 +65,7 @@ pub(crate) fn bounds(values: &[&[u8]], data_type: &DataType, side: Side) -> Opti
     })
 }
 
-/// A bare number would pass for a year.
+/// The text, if it has a dash as dates do: a bare number would pass for a year.
 fn dashed(text: &[u8]) -> Option<&[u8]> {
     text.get(1..)?.contains(&b'-').then_some(text)
 }

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use deltaic_expr::calendar::{DAY, Date, HOUR, MINUTE, SECOND};
-use deltaic_expr::decimal;
-use deltaic_protocol::{ColumnPath, DataType};
+use deltaic_protocol::calendar::{DAY, Date, HOUR, MINUTE, SECOND};
+use deltaic_protocol::{ColumnPath, DataType, decimal};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{NUM_RECORDS, TIGHT_BOUNDS};
+use super::{NUM_RECORDS, TIGHT_BOUNDS, key_path};
 use crate::Extreme;
 
 /// A JSON object, written value by value. Values in the same nested object must come together.
@@ -35,9 +34,7 @@ impl<'a> Document<'a> {
 
     pub(crate) fn set_in(&mut self, section: &'a str, path: &'a ColumnPath, json: &str) {
         let Some((name, parents)) = path.parts().split_last() else { return };
-        self.move_to(
-            &[section].into_iter().chain(parents.iter().map(String::as_str)).collect::<Vec<_>>(),
-        );
+        self.move_to(&key_path(section, parents));
         self.key(name);
         self.text.push_str(json);
     }
@@ -71,8 +68,7 @@ impl<'a> Document<'a> {
 /// The JSON of a bound, or `None` for one that not every reader could parse: NaN, or a year that
 /// has not four digits.
 pub(crate) fn render(bound: &Extreme, data_type: &DataType) -> Option<String> {
-    let date =
-        |days: i64| Some(Date::from_days(days)).filter(|_| (-719_162..=2_932_896).contains(&days));
+    let date = |days: i64| Some(Date::from_days(days)).filter(|it| (1..=9999).contains(&it.year));
     Some(match (bound, data_type) {
         (Extreme::Text(text), DataType::String) => Value::from(text.as_str()).to_string(),
         // JSON has no number for these. Spark spells them out.
@@ -85,13 +81,13 @@ pub(crate) fn render(bound: &Extreme, data_type: &DataType) -> Option<String> {
         }
         (Extreme::Integer(bit), DataType::Boolean) => (*bit != 0).to_string(),
         (Extreme::Integer(days), DataType::Date) => {
-            format!("\"{}\"", date((*days).try_into().ok()?)?)
+            format!("\"{}\"", date(i32::try_from(*days).ok()?.into())?)
         }
         (Extreme::Integer(micros), DataType::Timestamp | DataType::TimestampNtz) => {
             let micros = i64::try_from(*micros).ok()?;
             let (day, time) = (date(micros.div_euclid(DAY))?, micros.rem_euclid(DAY));
-            let (hour, minute, second, milli) =
-                (time / HOUR, time / MINUTE % 60, time / SECOND % 60, time / 1000 % 1000);
+            let (hour, minute, second) = (time / HOUR, time / MINUTE % 60, time / SECOND % 60);
+            let milli = time % SECOND / 1000;
             let zone = if *data_type == DataType::Timestamp { "Z" } else { "" };
             format!("\"{day}T{hour:02}:{minute:02}:{second:02}.{milli:03}{zone}\"")
         }
@@ -107,10 +103,10 @@ pub fn with_wide_bounds(stats: Option<&str>, num_records: u64) -> String {
         stats.and_then(|stats| serde_json::from_str(stats).ok()).unwrap_or_default();
     let mut document = Document::new();
     document.set(NUM_RECORDS, &num_records.to_string());
-    for (key, value) in
-        old.iter().filter(|(key, _)| ![NUM_RECORDS, TIGHT_BOUNDS].contains(&key.as_str()))
-    {
-        document.set(key, value.get());
+    for (key, value) in &old {
+        if key != NUM_RECORDS && key != TIGHT_BOUNDS {
+            document.set(key, value.get());
+        }
     }
     document.set(TIGHT_BOUNDS, "false");
     document.finish()
