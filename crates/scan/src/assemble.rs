@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType as ArrowType, Int64Type};
 use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{Field, Result, ResultExt, TableConfig, bail, err};
 
-use crate::layout::{Layout, Origin};
+use crate::sources::{ColumnSources, Origin};
 use crate::task::FileTask;
 
 /// The positions in a file of the rows that a decoder yields.
@@ -44,9 +44,9 @@ impl Positions {
     }
 }
 
-/// Turns the batches of one row group into batches of a [`Layout`].
+/// Turns the batches of one row group into batches of the columns in `sources`.
 pub(crate) struct Assembler {
-    layout: Arc<Layout>,
+    sources: Arc<ColumnSources>,
     task: Arc<FileTask>,
     positions: Positions,
     /// For each column that is constant in the file, its value repeated for the longest batch yet.
@@ -54,9 +54,13 @@ pub(crate) struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(layout: Arc<Layout>, task: Arc<FileTask>, positions: Positions) -> Result<Self> {
-        let constants = layout.origins.iter().map(|origin| constant(origin, &task));
-        Ok(Self { constants: constants.collect::<Result<_>>()?, layout, task, positions })
+    pub fn new(
+        sources: Arc<ColumnSources>,
+        task: Arc<FileTask>,
+        positions: Positions,
+    ) -> Result<Self> {
+        let constants = sources.origins.iter().map(|origin| constant(origin, &task));
+        Ok(Self { constants: constants.collect::<Result<_>>()?, sources, task, positions })
     }
 
     pub fn assemble(&mut self, stored: &RecordBatch) -> Result<RecordBatch> {
@@ -64,7 +68,7 @@ impl Assembler {
         let mut positions = None;
         let mut positions = || positions.get_or_insert_with(|| self.positions.next(rows)).clone();
         let mut columns = Vec::with_capacity(self.constants.len());
-        for (origin, constant) in self.layout.origins.iter().zip(&mut self.constants) {
+        for (origin, constant) in self.sources.origins.iter().zip(&mut self.constants) {
             let constant = constant.as_mut().map(|value| repeat(value, rows)).transpose()?;
             columns.push(match (origin, constant) {
                 (Origin::RowCommitVersion(place), Some(default)) => prefer(stored, *place, default),
@@ -74,9 +78,9 @@ impl Assembler {
                 }
                 (Origin::RowId(place), _) => {
                     let default = match self.task.base_row_id {
-                        Some(base) => {
-                            Arc::new(positions().unary::<_, Int64Type>(|p| base.wrapping_add(p)))
-                        }
+                        Some(base) => Arc::new(
+                            positions().unary::<_, Int64Type>(|row| base.wrapping_add(row)),
+                        ),
                         None => new_null_array(&ArrowType::Int64, rows),
                     };
                     prefer(stored, *place, default)
@@ -85,7 +89,7 @@ impl Assembler {
             });
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        RecordBatch::try_new_with_options(self.layout.schema.clone(), columns, &options)
+        RecordBatch::try_new_with_options(self.sources.schema.clone(), columns, &options)
             .map_err(|cause| err!(Corrupt, "{}: {cause}", self.task.path))
     }
 }

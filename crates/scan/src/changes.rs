@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use deltaic_protocol::{
-    Action, Actions, CommitInfo, DataType, DeletionVector, Field, FileId, LogPath, Remove, Result,
-    TableConfig, Version, bail, columns, keys, same_name,
+    Action, Actions, Add, CommitInfo, DeletionVector, FileId, LogPath, Remove, Result, TableConfig,
+    Version, bail,
 };
 
 use crate::task::{Change, ChangeType, FileTask};
@@ -42,32 +42,24 @@ pub fn change_tasks(
 
     let staying = Arc::new(staying_files(&actions, version, config)?);
     let stays = staying.clone();
-    let deletes = move |action| match action {
-        Action::Remove(remove) if remove.data_change => match stays.get(&path_id(&remove.path)) {
-            None => Some(FileTask {
-                change: change(Some(ChangeType::Delete), None),
-                ..removed_file(remove)
-            }),
-            Some(Staying { file, .. }) => Some(FileTask {
-                deletion_vector: remove.deletion_vector,
-                change: change(Some(ChangeType::Delete), Some(file.deletion_vector.clone()?)),
-                ..file.clone()
-            }),
-        },
-        _ => None,
+    let deletes = move |action| {
+        let Action::Remove(remove @ Remove { data_change: true, .. }) = action else { return None };
+        let Some(Staying { file, .. }) = stays.get(&path_id(&remove.path)) else {
+            let change = change(Some(ChangeType::Delete), None);
+            return Some(FileTask { change, ..removed_file(remove) });
+        };
+        // The deleted rows are in the new vector and not in the old. Without a new one, none are.
+        let change = change(Some(ChangeType::Delete), Some(file.deletion_vector.clone()?));
+        Some(FileTask { change, deletion_vector: remove.deletion_vector, ..file.clone() })
     };
-    let inserts = move |action| match action {
-        Action::Add(add) if add.data_change => {
-            let within = match staying.get(&path_id(&add.path)) {
-                Some(Staying { before, .. }) => Some(before.clone()?),
-                None => None,
-            };
-            Some(FileTask {
-                change: change(Some(ChangeType::Insert), within),
-                ..FileTask::from(&add)
-            })
-        }
-        _ => None,
+    let inserts = move |action| {
+        let Action::Add(add @ Add { data_change: true, .. }) = action else { return None };
+        let within = match staying.get(&path_id(&add.path)) {
+            // Only rows of the old vector can come back. Without one, none do.
+            Some(Staying { old_vector, .. }) => Some(old_vector.clone()?),
+            None => None,
+        };
+        Some(FileTask { change: change(Some(ChangeType::Insert), within), ..FileTask::from(&add) })
     };
     let deletes = actions.clone().into_iter().filter_map(deletes);
     Ok(Box::new(deletes.chain(actions.into_iter().filter_map(inserts))))
@@ -76,7 +68,7 @@ pub fn change_tasks(
 /// A file that stays, with another deletion vector: the rows between the two have changed.
 struct Staying {
     file: FileTask,
-    before: Option<DeletionVector>,
+    old_vector: Option<DeletionVector>,
 }
 
 /// The files that a commit removes and adds, by their paths. It fails if any other removed one
@@ -86,14 +78,16 @@ fn staying_files(
     version: Version,
     config: &TableConfig,
 ) -> Result<HashMap<FileId, Staying>> {
-    let (mut removed, mut vectors, mut unplaced) = (HashSet::new(), HashMap::new(), Vec::new());
+    let mut removed = HashSet::new();
+    let mut vectors = HashMap::new();
+    let mut without_partition = Vec::new();
     for action in actions.files() {
         let Action::Remove(remove @ Remove { data_change: true, .. }) = &*action else { continue };
         let id = path_id(&remove.path);
         removed.insert(id);
         vectors.extend(remove.deletion_vector.clone().map(|vector| (id, vector)));
         if remove.partition_values.is_none() && !config.partition_columns().is_empty() {
-            unplaced.push(remove.path.clone());
+            without_partition.push(remove.path.clone());
         }
     }
     let mut staying = HashMap::new();
@@ -101,10 +95,12 @@ fn staying_files(
         let Action::Add(add) = &*action else { continue };
         let id = path_id(&add.path);
         if add.data_change && removed.contains(&id) {
-            staying.insert(id, Staying { file: FileTask::from(add), before: vectors.remove(&id) });
+            staying
+                .insert(id, Staying { file: FileTask::from(add), old_vector: vectors.remove(&id) });
         }
     }
-    if let Some(path) = unplaced.iter().find(|path| !staying.contains_key(&path_id(path))) {
+    if let Some(path) = without_partition.iter().find(|path| !staying.contains_key(&path_id(path)))
+    {
         bail!(
             Unsupported,
             "version {version} removes {path} without recording its partition values, so its \
@@ -137,117 +133,5 @@ fn removed_file(remove: Remove) -> FileTask {
         base_row_id: remove.base_row_id,
         default_row_commit_version: remove.default_row_commit_version,
         ..FileTask::default()
-    }
-}
-
-/// Checks that `version`, whose configuration is `then`, recorded its changes, and that they can
-/// be read with the schema of `end`, the last version of the range.
-pub fn check_changes_readable(
-    version: Version,
-    then: &TableConfig,
-    end: &TableConfig,
-) -> Result<()> {
-    if !then.properties().is_true(keys::ENABLE_CHANGE_DATA_FEED) {
-        bail!(
-            InvalidInput,
-            "the change data feed was off at version {version}; read only versions at which \
-             delta.enableChangeDataFeed was true"
-        );
-    }
-    check_columns_kept(version, then, end)
-}
-
-/// Checks that the changes of `version` can be read with the schema of `end`.
-pub fn check_columns_kept(version: Version, then: &TableConfig, end: &TableConfig) -> Result<()> {
-    for name in [columns::CHANGE_TYPE, columns::COMMIT_VERSION, columns::COMMIT_TIMESTAMP] {
-        if end.schema().field(name).is_some() {
-            bail!(
-                Unsupported,
-                "the table has a column `{name}`, which the change feed needs; rename it"
-            );
-        }
-    }
-    let lost = match partitioning(then) == partitioning(end) {
-        true => lost_field(&then.schema().fields, &end.schema().fields),
-        false => Some("the partitioning".to_owned()),
-    };
-    if let Some(lost) = lost {
-        bail!(
-            Unsupported,
-            "{lost} of version {version} is dropped or changed later in the range; read the \
-             changes before and after that separately"
-        );
-    }
-    Ok(())
-}
-
-/// Checks that the files which `version` removed, written under `before`, can be read with the schema
-/// of `end`. A column that is gone is not asked for, so only those that stay matter.
-pub fn check_removed_readable(
-    version: Version,
-    before: &TableConfig,
-    end: &TableConfig,
-) -> Result<()> {
-    let lost = match partitioning(before) == partitioning(end) {
-        true => narrowed_field(&before.schema().fields, &end.schema().fields),
-        false => Some("the partitioning".to_owned()),
-    };
-    match lost {
-        Some(lost) => bail!(
-            Unsupported,
-            "version {version} changes {lost}, so the rows that it removed do not fit its schema; \
-             read that version whole, and the changes after it"
-        ),
-        None => Ok(()),
-    }
-}
-
-fn partitioning(config: &TableConfig) -> Vec<String> {
-    let mut names: Vec<_> =
-        config.partition_fields().iter().map(|field| field.physical_name().to_owned()).collect();
-    names.sort();
-    names
-}
-
-/// The first of the `old` fields that is among the `new` ones with a type that cannot hold its values.
-fn narrowed_field(old: &[Field], new: &[Field]) -> Option<String> {
-    fn narrows(old: &DataType, new: &DataType) -> bool {
-        match (old, new) {
-            (DataType::Struct(old), DataType::Struct(new)) => {
-                narrowed_field(&old.fields, &new.fields).is_some()
-            }
-            _ if old.is_nested() && std::mem::discriminant(old) == std::mem::discriminant(new) => {
-                old.children().into_iter().zip(new.children()).any(|(old, new)| narrows(old, new))
-            }
-            _ => !holds(old, new),
-        }
-    }
-    old.iter().find_map(|field| {
-        let kept = new.iter().find(|new| same_name(new.physical_name(), field.physical_name()))?;
-        narrows(&field.data_type, &kept.data_type).then(|| format!("the type of `{}`", field.name))
-    })
-}
-
-/// The first of the `old` fields whose values the `new` ones cannot hold.
-fn lost_field(old: &[Field], new: &[Field]) -> Option<String> {
-    old.iter().find_map(|field| {
-        let kept = new.iter().find(|new| same_name(new.physical_name(), field.physical_name()));
-        let is_kept = kept.is_some_and(|new| {
-            (new.nullable || !field.nullable) && holds(&field.data_type, &new.data_type)
-        });
-        (!is_kept).then(|| format!("the column `{}`", field.name))
-    })
-}
-
-fn holds(old: &DataType, new: &DataType) -> bool {
-    use DataType::*;
-    match (old, new) {
-        (Void, _) => true,
-        (Struct(old), Struct(new)) => lost_field(&old.fields, &new.fields).is_none(),
-        (Array { element: old, .. }, Array { element: new, .. }) => holds(old, new),
-        (Map { key, value, .. }, Map { key: new_key, value: new_value, .. }) => {
-            holds(key, new_key) && holds(value, new_value)
-        }
-        _ => old == new || old.widens_to(new),
     }
 }

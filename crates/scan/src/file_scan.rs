@@ -13,14 +13,25 @@ use arrow::datatypes::DataType;
 use deltaic_format::reader::{Decoding, Leaf, ParquetFile, Piece, Projection, Window};
 use deltaic_format::{deletion_vector, variant};
 use deltaic_protocol::{DeletionVector, Result, ResultExt, bail};
+use deltaic_storage::{Context, FileSource};
 use futures::FutureExt;
 use roaring::RoaringTreemap;
 
 use crate::assemble::{Assembler, Positions};
-use crate::filter::narrow;
-use crate::layout::Layout;
-use crate::scanner::Plan;
+use crate::filter::{Filter, narrow};
+use crate::metrics::SharedMetrics;
+use crate::shape::Shape;
+use crate::sources::ColumnSources;
 use crate::task::FileTask;
+
+/// What all the files of a scan share.
+pub(crate) struct Scan {
+    pub files: Arc<dyn FileSource>,
+    pub context: Context,
+    pub shape: Shape,
+    pub limit: Option<u64>,
+    pub metrics: SharedMetrics,
+}
 
 /// The rows of a file that a task asks for.
 enum Wanted {
@@ -56,7 +67,7 @@ impl Wanted {
 
 /// An open file of a scan.
 pub(crate) struct FileScan {
-    plan: Arc<Plan>,
+    scan: Arc<Scan>,
     task: Arc<FileTask>,
     file: ParquetFile,
     wanted: Wanted,
@@ -67,26 +78,26 @@ pub(crate) struct FileScan {
 }
 
 /// Some rows of a file, ready to be fetched.
-pub(crate) struct Part {
-    scan: Arc<FileScan>,
+pub(crate) struct FileWindow {
+    of_file: Arc<FileScan>,
     row_group: usize,
     window: Window,
 }
 
 impl FileScan {
-    /// Reads the footer and the deletion vectors, and lists the parts that may hold a match.
-    pub async fn open(plan: Arc<Plan>, mut task: FileTask) -> Result<Vec<Part>> {
-        if let Some(skipper) = &plan.shape.skipper
-            && !skipper.keep_task(&plan.config, &task)?
+    /// Reads the footer and the deletion vectors, and lists the windows that may hold a match.
+    pub async fn open(scan: Arc<Scan>, mut task: FileTask) -> Result<Vec<FileWindow>> {
+        if let Some(skipper) = &scan.shape.skipper
+            && !skipper.keep_task(&task)?
         {
-            plan.metrics.with(|metrics| metrics.files_skipped += 1);
+            scan.metrics.with(|metrics| metrics.files_skipped += 1);
             return Ok(Vec::new());
         }
         let within = task.change.as_ref().and_then(|change| change.within.as_ref());
         let (file, hidden, within) = futures::try_join!(
-            ParquetFile::open(plan.files.file(&task.path, task.size)?, &plan.context),
-            read_vector(&plan, task.deletion_vector.as_ref()),
-            read_vector(&plan, within),
+            ParquetFile::open(scan.files.file(&task.path, task.size)?, &scan.context),
+            read_vector(&scan, task.deletion_vector.as_ref()),
+            read_vector(&scan, within),
         )?;
         let last = [&hidden, &within].into_iter().flatten().filter_map(RoaringTreemap::max).max();
         if let Some(last) = last.filter(|last| *last >= file.num_rows()) {
@@ -95,100 +106,108 @@ impl FileScan {
         }
         let hidden = hidden.unwrap_or_default();
         let rows_deleted = hidden.len();
-        let wanted = match [task.rows.take(), within].into_iter().flatten().reduce(|a, b| a & b) {
-            Some(only) => Wanted::Only(only - hidden),
-            None => Wanted::AllBut(hidden),
+        let wanted = match (task.rows.take(), within) {
+            (Some(rows), Some(within)) => Wanted::Only((rows & within) - hidden),
+            (Some(only), None) | (None, Some(only)) => Wanted::Only(only - hidden),
+            (None, None) => Wanted::AllBut(hidden),
         };
 
-        let (mut leaves, mut keep) = (Vec::new(), BooleanBuffer::new_set(file.num_row_groups()));
-        if let Some(skipper) = &plan.shape.skipper {
+        let mut leaves = Vec::new();
+        let mut keep = BooleanBuffer::new_set(file.num_row_groups());
+        if let Some(skipper) = &scan.shape.skipper {
             leaves = skipper.leaves(&file)?;
-            keep = skipper.keep_row_groups(&plan.config, &task, &file, &leaves)?;
+            keep = skipper.keep_row_groups(&task, &file, &leaves)?;
         }
-        plan.metrics.with(|metrics| {
+        scan.metrics.with(|metrics| {
             metrics.files_read += 1;
             metrics.rows_deleted += rows_deleted;
             metrics.row_groups_read += keep.count_set_bits() as u64;
             metrics.row_groups_skipped += (keep.len() - keep.count_set_bits()) as u64;
         });
-        let projection = plan.shape.working.project(&file)?;
-        let scan = Arc::new(Self { plan, task: Arc::new(task), file, wanted, projection, leaves });
-        let parts = keep.set_indices().flat_map(|row_group| {
-            let part = |window| Part { scan: scan.clone(), row_group, window };
-            scan.file.windows(row_group, &scan.projection).into_iter().map(part).collect::<Vec<_>>()
+        let projection = scan.shape.working.project(&file)?;
+        let of_file =
+            &Arc::new(Self { scan, task: Arc::new(task), file, wanted, projection, leaves });
+        let windows = keep.set_indices().flat_map(|row_group| {
+            let windows = of_file.file.windows(row_group, &of_file.projection).into_iter();
+            windows.map(move |window| FileWindow { of_file: of_file.clone(), row_group, window })
         });
-        Ok(parts.filter(|part| part.wanted_rows() > 0).collect())
+        Ok(windows.filter(|window| window.wanted_rows() > 0).collect())
     }
 }
 
 async fn read_vector(
-    plan: &Plan,
+    scan: &Scan,
     vector: Option<&DeletionVector>,
 ) -> Result<Option<RoaringTreemap>> {
     match vector {
-        Some(vector) => deletion_vector::read(plan.files.as_ref(), vector).await.map(Some),
+        Some(vector) => deletion_vector::read(scan.files.as_ref(), vector).await.map(Some),
         None => Ok(None),
     }
 }
 
-impl Part {
+impl FileWindow {
     /// How many rows it gives when there is no predicate.
     pub fn wanted_rows(&self) -> u64 {
-        let first = self.scan.file.row_range(self.row_group).start;
+        let first = self.of_file.file.row_range(self.row_group).start;
         let Range { start, end } = self.window.rows;
-        self.scan.wanted.count(first + start as u64..first + end as u64)
+        self.of_file.wanted.count(first + start as u64..first + end as u64)
     }
 
-    /// The work of reading the part, or only its first `limit` rows.
+    /// The work of reading the window, or only its first `limit` rows.
     pub fn into_piece(self, limit: Option<u64>) -> Piece {
         Piece { bytes: self.window.bytes, fetch: self.fetch(limit).boxed() }
     }
 
     async fn fetch(self, limit: Option<u64>) -> Result<Decoding> {
-        let FileScan { plan, file, projection, .. } = &*self.scan;
+        let FileScan { scan, file, projection, .. } = &*self.of_file;
         let mut selected = self.select().await?;
-        let (mut layout, mut projection) = (&plan.shape.working, projection.clone());
-        let mut must_filter = plan.shape.filter.is_some();
-        if let Some(filter) = &plan.shape.filter {
-            let (tested, output) = (filter.layout.project(file)?, plan.shape.output.project(file)?);
+        let mut sources = &scan.shape.working;
+        let mut projection = projection.clone();
+        let mut must_filter = scan.shape.filter.is_some();
+        if let Some(filter) = &scan.shape.filter {
+            let tested = filter.sources.project(file)?;
+            let output = scan.shape.output.project(file)?;
             let bytes = |projection| file.stored_bytes(self.row_group, projection);
             let read_twice = (bytes(&tested) + bytes(&output)).saturating_sub(bytes(&projection));
             // Filtering first spares decoding the other columns of the rows that do not match.
             if read_twice <= bytes(&output) / 3 {
-                selected = Some(self.filter_first(&tested, selected).await?);
-                (layout, projection, must_filter) = (&plan.shape.output, output, false);
+                selected = Some(self.filter_first(filter.clone(), &tested, selected).await?);
+                sources = &scan.shape.output;
+                projection = output;
+                must_filter = false;
             }
         }
-        if let Some(limit) = limit.filter(|_| !must_filter) {
+        if !must_filter && let Some(limit) = limit {
             selected = self.first_rows(selected, limit);
         }
-        let mut assembler = self.assembler(layout, &selected)?;
+        let mut assembler = self.assembler(sources, &selected)?;
         let decoding = self.fetch_counted(&projection, selected).await?;
-        if !must_filter && plan.shape.schema == plan.shape.output.schema {
+        if !must_filter && scan.shape.schema == scan.shape.output.schema {
             return Ok(decoding.then_cheaply(move |stored| assembler.assemble(&stored)));
         }
-        let scan = self.scan.clone();
+        let of_file = self.of_file.clone();
         Ok(decoding.then_compute(move |stored| {
-            finish(&scan.plan, assembler.assemble(&stored)?, must_filter).context(|| &scan.file)
+            finish(&of_file.scan.shape, assembler.assemble(&stored)?, must_filter)
+                .context(|| &of_file.file)
         }))
     }
 
     /// The rows that the task, the window and the page index leave.
     async fn select(&self) -> Result<Option<BooleanBuffer>> {
-        let FileScan { plan, task, file, leaves, wanted, .. } = &*self.scan;
+        let FileScan { scan, task, file, leaves, wanted, .. } = &*self.of_file;
         let rows = file.row_range(self.row_group);
         let mut selected = self.window.mask();
         if wanted.count(rows.clone()) < rows.end - rows.start {
-            let scan = self.scan.clone();
-            selected = intersect(selected, plan.context.cpu(move || scan.wanted.mask(rows)).await?);
+            let of_file = self.of_file.clone();
+            selected =
+                intersect(selected, scan.context.cpu(move || of_file.wanted.mask(rows)).await?);
         }
-        if let Some(skipper) = &plan.shape.skipper
-            && let Some(pages) =
-                skipper.keep_pages(&plan.config, task, file, self.row_group, leaves).await?
+        if let Some(skipper) = &scan.shape.skipper
+            && let Some(pages) = skipper.keep_pages(task, file, self.row_group, leaves).await?
         {
             let in_window = pages.slice(self.window.rows.start, self.window.rows.len());
             let skipped = in_window.len() - in_window.count_set_bits();
-            plan.metrics.with(|metrics| metrics.rows_skipped_by_pages += skipped as u64);
+            scan.metrics.with(|metrics| metrics.rows_skipped_by_pages += skipped as u64);
             selected = intersect(selected, Some(pages));
         }
         Ok(selected)
@@ -197,18 +216,20 @@ impl Part {
     /// Reads only the predicate's columns, and narrows `selected` to the rows that match.
     async fn filter_first(
         &self,
+        filter: Arc<Filter>,
         tested: &Projection,
         selected: Option<BooleanBuffer>,
     ) -> Result<BooleanBuffer> {
-        let FileScan { plan, file, .. } = &*self.scan;
-        let Some(filter) = plan.shape.filter.clone() else {
-            bail!(Internal, "a scan without a predicate was filtered");
-        };
-        let dictionary = filter.layout.project_dictionary(file).filter(|_| {
+        let FileScan { scan, file, .. } = &*self.of_file;
+        let is_encoded = || {
             let leaf = tested.leaf(std::slice::from_ref(tested.schema().field(0).name()));
             leaf.is_some_and(|leaf| file.is_dictionary_encoded(self.row_group, &leaf))
-        });
-        let assembler = self.assembler(&filter.layout, &selected)?;
+        };
+        let dictionary = match filter.sources.project_dictionary(file) {
+            Some(dictionary) if is_encoded() => Some(dictionary),
+            _ => None,
+        };
+        let assembler = self.assembler(&filter.sources, &selected)?;
         let decoding =
             self.fetch_counted(dictionary.as_ref().unwrap_or(tested), selected.clone()).await?;
         let evaluate = move || {
@@ -218,11 +239,11 @@ impl Part {
             };
             Ok(narrow(selected.as_ref(), matches))
         };
-        plan.context.cpu(evaluate).await?
+        scan.context.cpu(evaluate).await?
     }
 
     fn first_rows(&self, selected: Option<BooleanBuffer>, limit: u64) -> Option<BooleanBuffer> {
-        let Range { start, end } = self.scan.file.row_range(self.row_group);
+        let Range { start, end } = self.of_file.file.row_range(self.row_group);
         let rows = (end - start) as usize;
         let cut = match &selected {
             Some(selected) => selected.set_indices().nth(limit as usize),
@@ -233,15 +254,12 @@ impl Part {
 
     fn assembler(
         &self,
-        layout: &Arc<Layout>,
+        sources: &Arc<ColumnSources>,
         selected: &Option<BooleanBuffer>,
     ) -> Result<Assembler> {
-        let first = self.scan.file.row_range(self.row_group).start;
-        Assembler::new(
-            layout.clone(),
-            self.scan.task.clone(),
-            Positions::new(first, selected.clone()),
-        )
+        let first = self.of_file.file.row_range(self.row_group).start;
+        let positions = Positions::new(first, selected.clone());
+        Assembler::new(sources.clone(), self.of_file.task.clone(), positions)
     }
 
     async fn fetch_counted(
@@ -249,35 +267,32 @@ impl Part {
         projection: &Projection,
         selected: Option<BooleanBuffer>,
     ) -> Result<Decoding> {
-        let decoding = self.scan.file.fetch(self.row_group, projection, selected).await?;
-        self.scan.plan.metrics.with(|metrics| metrics.bytes_read += decoding.fetched_bytes());
+        let decoding = self.of_file.file.fetch(self.row_group, projection, selected).await?;
+        self.of_file.scan.metrics.with(|metrics| metrics.bytes_read += decoding.fetched_bytes());
         Ok(decoding)
     }
 }
 
 /// Drops the columns that only the predicate named, filters, computes paths, and turns variants into JSON.
-fn finish(plan: &Plan, batch: RecordBatch, must_filter: bool) -> Result<RecordBatch> {
-    let mut output = batch.project(&Vec::from_iter(0..plan.shape.output.schema.fields().len()))?;
-    if let Some(filter) = plan.shape.filter.as_ref().filter(|_| must_filter) {
+fn finish(shape: &Shape, batch: RecordBatch, must_filter: bool) -> Result<RecordBatch> {
+    let mut output = batch.project(&Vec::from_iter(0..shape.output.schema.fields().len()))?;
+    if must_filter && let Some(filter) = &shape.filter {
         output = filter_record_batch(&output, &filter.predicate.matches(&batch)?)?;
     }
-    let columns = match &plan.shape.selection {
+    let columns = match &shape.selection {
         Some(selection) => {
-            selection.iter().map(|values| values.evaluate(&output)).collect::<Result<_>>()?
+            selection.values.iter().map(|it| it.evaluate(&output)).collect::<Result<_>>()?
         }
         None => output.columns().to_vec(),
     };
-    let columns = columns.iter().zip(plan.shape.schema.fields());
+    let columns = columns.iter().zip(shape.schema.fields());
     let columns = columns.map(|(column, field)| match field.data_type() {
         DataType::Utf8View => Ok(cast(column, &DataType::Utf8View)?),
         wanted => variant::json_column(column, wanted),
     });
+    let columns = columns.collect::<Result<_>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(output.num_rows()));
-    Ok(RecordBatch::try_new_with_options(
-        plan.shape.schema.clone(),
-        columns.collect::<Result<_>>()?,
-        &options,
-    )?)
+    Ok(RecordBatch::try_new_with_options(shape.schema.clone(), columns, &options)?)
 }
 
 fn intersect(left: Option<BooleanBuffer>, right: Option<BooleanBuffer>) -> Option<BooleanBuffer> {

@@ -11,12 +11,12 @@ use deltaic_format::reader::Decoding;
 use deltaic_protocol::Result;
 
 use crate::assemble::Assembler;
-use crate::layout::Layout;
+use crate::sources::ColumnSources;
 
 /// A predicate and the columns that it names.
 pub(crate) struct Filter {
     pub predicate: Bound,
-    pub layout: Arc<Layout>,
+    pub sources: Arc<ColumnSources>,
 }
 
 impl Filter {
@@ -64,7 +64,7 @@ impl Filter {
     }
 
     fn test(&self, column: ArrayRef) -> Result<BooleanBuffer> {
-        let name = self.layout.schema.field(0).name();
+        let name = self.sources.schema.field(0).name();
         let batch = RecordBatch::try_from_iter_with_nullable([(name, column, true)])?;
         Ok(self.predicate.matches(&batch)?.values().clone())
     }

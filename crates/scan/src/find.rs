@@ -11,7 +11,8 @@ use deltaic_storage::TableStore;
 use futures::stream::BoxStream;
 use futures::{TryStreamExt, future, stream};
 
-use crate::scanner::{ScanOptions, Scanner};
+use crate::scanner::Scanner;
+use crate::shape::ScanOptions;
 use crate::task::FileTask;
 
 const SHOWN_CHARACTERS: usize = 80;

@@ -1,40 +1,44 @@
 //! Presents a task, its row groups and their pages to the one evaluator of statistics.
 
-use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
-use deltaic_format::reader::{Leaf, LeafBounds, ParquetFile, Projection};
-use deltaic_protocol::{Result, StatsColumn, TableConfig};
+use deltaic_expr::Expr;
+use deltaic_format::reader::{Leaf, LeafBounds, ParquetFile};
+use deltaic_protocol::calendar::Zone;
+use deltaic_protocol::{Field, Result, StatsColumn, TableConfig, same_name};
 use deltaic_stats::{Bounds, ColumnBounds, Pruner};
 
 use crate::assemble::partition_value;
-use crate::layout::Layout;
+use crate::sources::ColumnSources;
 use crate::task::FileTask;
 
 /// Decides what of a file cannot hold a matching row.
 pub(crate) struct Skipper {
-    pub pruner: Pruner,
+    pruner: Pruner,
     /// The columns that the pruner asks about.
-    pub layout: Layout,
+    sources: ColumnSources,
+    partition_fields: Vec<Field>,
+    partition_zone: Option<Zone>,
 }
 
-/// Parts of one file, with the bounds of the pruner's columns in each.
-struct Parts<'a> {
-    count: usize,
+/// Stretches of one file's rows, with the bounds of the pruner's columns in each.
+struct Stretches<'a> {
+    skipper: &'a Skipper,
     task: &'a FileTask,
-    config: &'a TableConfig,
-    columns: &'a [StatsColumn],
-    /// In the order of `columns`.
+    count: usize,
+    /// In the order of the pruner's columns.
     bounds: Vec<Option<LeafBounds>>,
 }
 
-impl Bounds for Parts<'_> {
+impl Bounds for Stretches<'_> {
     fn count(&self) -> usize {
         self.count
     }
 
     fn column(&self, column: &StatsColumn) -> ColumnBounds {
-        let place = self.columns.iter().position(|known| known.logical == column.logical);
+        let place =
+            self.skipper.pruner.columns().iter().position(|known| known.logical == column.logical);
         match place.and_then(|place| self.bounds.get(place)?.clone()) {
             Some(LeafBounds { min, max, null_counts, row_counts, may_hide_nan }) => ColumnBounds {
                 min,
@@ -49,58 +53,58 @@ impl Bounds for Parts<'_> {
     }
 
     fn partition_values(&self, column: &StatsColumn) -> Option<ArrayRef> {
-        let column =
-            self.config.resolve(&column.logical).ok().filter(|column| column.is_partition)?;
-        partition_value(self.task, column.field, self.config.partition_zone().ok()?, self.count)
-            .ok()
+        let [name] = column.logical.parts() else { return None };
+        let field = self.skipper.partition_fields.iter().find(|it| same_name(&it.name, name))?;
+        partition_value(self.task, field, self.skipper.partition_zone?, self.count).ok()
     }
 }
 
 impl Skipper {
+    pub fn new(condition: &Expr, config: &TableConfig, sources: ColumnSources) -> Result<Self> {
+        Ok(Self {
+            pruner: Pruner::new(condition, config)?,
+            sources,
+            partition_fields: config.partition_fields().into_iter().cloned().collect(),
+            partition_zone: config.partition_zone().ok(),
+        })
+    }
+
     fn keep(
         &self,
-        config: &TableConfig,
         task: &FileTask,
         count: usize,
         bounds: Vec<Option<LeafBounds>>,
     ) -> Result<BooleanBuffer> {
-        let parts = Parts { count, task, config, columns: self.pruner.columns(), bounds };
-        let keep: BooleanArray = self.pruner.keep(&parts)?;
+        let keep = self.pruner.keep(&Stretches { skipper: self, task, count, bounds })?;
         Ok(keep.iter().map(|keep| keep != Some(false)).collect())
     }
 
     /// Whether the task's partition values allow a match.
-    pub fn keep_task(&self, config: &TableConfig, task: &FileTask) -> Result<bool> {
-        Ok(self.keep(config, task, 1, Vec::new())?.value(0))
+    pub fn keep_task(&self, task: &FileTask) -> Result<bool> {
+        Ok(self.keep(task, 1, Vec::new())?.value(0))
     }
 
     /// The leaves of the pruner's columns, where the file has them.
     pub fn leaves(&self, file: &ParquetFile) -> Result<Vec<Option<Leaf>>> {
-        let projection: Projection = self.layout.project(file)?;
-        Ok(self
-            .pruner
-            .columns()
-            .iter()
-            .map(|column| projection.leaf(column.logical.parts()))
-            .collect())
+        let projection = self.sources.project(file)?;
+        let leaf = |column: &StatsColumn| projection.leaf(column.logical.parts());
+        Ok(self.pruner.columns().iter().map(leaf).collect())
     }
 
     /// One bit for each row group: whether it may hold a match.
     pub fn keep_row_groups(
         &self,
-        config: &TableConfig,
         task: &FileTask,
         file: &ParquetFile,
         leaves: &[Option<Leaf>],
     ) -> Result<BooleanBuffer> {
         let bounds = leaves.iter().map(|leaf| file.row_group_bounds(leaf.as_ref()?)).collect();
-        self.keep(config, task, file.num_row_groups(), bounds)
+        self.keep(task, file.num_row_groups(), bounds)
     }
 
     /// One bit for each row of a row group: whether its pages may hold a match. `None` is all.
     pub async fn keep_pages(
         &self,
-        config: &TableConfig,
         task: &FileTask,
         file: &ParquetFile,
         row_group: usize,
@@ -119,8 +123,8 @@ impl Skipper {
             return Ok(None);
         }
         let stretches =
-            pages.iter().map(|pages| pages.as_ref().map(|p| by_stretch(p, &ends)).transpose());
-        let keep = self.keep(config, task, ends.len(), stretches.collect::<Result<_>>()?)?;
+            pages.iter().map(|pages| pages.as_ref().map(|it| by_stretch(it, &ends)).transpose());
+        let keep = self.keep(task, ends.len(), stretches.collect::<Result<_>>()?)?;
         if keep.count_set_bits() == keep.len() {
             return Ok(None);
         }
@@ -145,18 +149,14 @@ fn by_stretch(pages: &LeafBounds, ends: &[i64]) -> Result<LeafBounds> {
     let page_ends: Vec<_> = page_ends(pages).collect();
     let page_of = |end: &i64| page_ends.partition_point(|page_end| page_end < end) as u32;
     let places = UInt32Array::from_iter_values(ends.iter().map(page_of));
-    let spread =
-        |bound: &Option<ArrayRef>| bound.as_ref().map(|b| take(b, &places, None)).transpose();
-    let counts = |counts: &Int64Array| {
-        let count =
-            |page: &u32| counts.is_valid(*page as usize).then(|| counts.value(*page as usize));
-        places.values().iter().map(count).collect()
-    };
+    let spread = |bound: &ArrayRef| take(bound, &places, None);
+    let counts =
+        |counts: &Int64Array| take(counts, &places, None).map(|it| it.as_primitive().clone());
     Ok(LeafBounds {
-        min: spread(&pages.min)?,
-        max: spread(&pages.max)?,
-        null_counts: counts(&pages.null_counts),
-        row_counts: counts(&pages.row_counts),
+        min: pages.min.as_ref().map(spread).transpose()?,
+        max: pages.max.as_ref().map(spread).transpose()?,
+        null_counts: counts(&pages.null_counts)?,
+        row_counts: counts(&pages.row_counts)?,
         may_hide_nan: pages.may_hide_nan,
     })
 }

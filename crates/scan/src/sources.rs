@@ -42,7 +42,7 @@ pub(crate) enum Origin {
 }
 
 /// A list of columns, and what to read of a file to get them.
-pub(crate) struct Layout {
+pub(crate) struct ColumnSources {
     pub schema: SchemaRef,
     pub origins: Vec<Origin>,
     /// The stored columns, as the files name them.
@@ -52,7 +52,7 @@ pub(crate) struct Layout {
     match_by: MatchBy,
 }
 
-impl Layout {
+impl ColumnSources {
     /// `available` is the table's schema followed by any of the columns above.
     pub fn new(
         config: &TableConfig,
@@ -70,6 +70,7 @@ impl Layout {
         };
         let mut seen = vec![false; available.fields.len()];
         for (likely, name) in names.iter().enumerate() {
+            // Looking at a name's own place first spares a wide table a search for each column.
             let place = match available.fields.get(likely) {
                 Some(field) if field.name == *name => likely,
                 _ => available.require(name)?,
@@ -104,10 +105,8 @@ impl Layout {
             } else if config.partition_indices().contains(&place) {
                 Origin::Partition(field.clone(), config.partition_zone()?)
             } else {
-                Origin::Stored(store(
-                    config.physical_schema().fields()[place].clone(),
-                    arrow.clone(),
-                ))
+                let stored = config.physical_schema().fields()[place].clone();
+                Origin::Stored(store(stored, arrow.clone()))
             });
             fields.push(relax(arrow));
         }
@@ -146,16 +145,16 @@ impl Layout {
         Ok(file.project(self.physical.clone(), self.match_by)?.renamed(self.logical.clone()))
     }
 
-    /// The one column as a dictionary, if the layout is one stored string column.
+    /// The one column as a dictionary, if this is one stored string column.
     pub fn project_dictionary(&self, file: &ParquetFile) -> Option<Projection> {
-        let ([Origin::Stored(_)], [field]) = (&self.origins[..], &self.physical.fields()[..])
-        else {
+        let [Origin::Stored(_)] = self.origins[..] else { return None };
+        let field = self.physical.field(0);
+        if field.data_type() != &ArrowType::Utf8 {
             return None;
-        };
+        }
         let keyed = ArrowType::Dictionary(ArrowType::Int32.into(), ArrowType::Utf8.into());
-        let target = ArrowSchema::new(vec![field.as_ref().clone().with_data_type(keyed)]);
-        (field.data_type() == &ArrowType::Utf8)
-            .then(|| file.project(Arc::new(target), self.match_by).ok())?
+        let target = ArrowSchema::new(vec![field.clone().with_data_type(keyed)]);
+        file.project(Arc::new(target), self.match_by).ok()
     }
 }
 
