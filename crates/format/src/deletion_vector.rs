@@ -20,10 +20,10 @@ const FRAME_BYTES: u64 = 8;
 /// Reads the positions that `descriptor` deletes, checking size, checksum and cardinality.
 pub async fn read(files: &dyn FileSource, descriptor: &DeletionVector) -> Result<RoaringTreemap> {
     let (rows, place) = match descriptor.path()? {
-        None => (
-            decode(&descriptor.inline_bytes()?.unwrap_or_default()),
-            "an inline deletion vector".to_owned(),
-        ),
+        None => {
+            let bytes = descriptor.inline_bytes()?.unwrap_or_default();
+            (decode(&bytes), "an inline deletion vector".to_owned())
+        }
         Some(path) => {
             let file = files.file(&path, None)?;
             let size = u64::from(descriptor.size_in_bytes);

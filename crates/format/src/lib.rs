@@ -1,8 +1,7 @@
 //! Parquet in and out, and the deletion-vector codec of deltaic.
 
-pub mod writer;
-
 pub mod deletion_vector;
 pub mod reader;
 pub mod shredding;
 pub mod variant;
+pub mod writer;

@@ -39,8 +39,8 @@ impl Shredding {
             }
         }
         let least = (sample.len() - sample.null_count()).div_ceil(RAREST_FIELD).max(1);
-        let shape = seen.shape(least, &mut { MAX_FIELDS });
-        shape.filter(DataType::is_nested).map(|shape| Self { shape })
+        let mut room = MAX_FIELDS;
+        seen.shape(least, &mut room).filter(DataType::is_nested).map(|shape| Self { shape })
     }
 
     /// The type of the column in files.
@@ -106,7 +106,10 @@ impl Seen {
     fn shape(&self, least: usize, room: &mut usize) -> Option<DataType> {
         let commonest = self.scalars.iter().max_by_key(|(_, count)| **count);
         if let Some((scalar, count)) = commonest.filter(|(_, count)| **count > self.objects) {
-            *room = room.checked_sub(1).filter(|_| *count >= least)?;
+            if *count < least || *room == 0 {
+                return None;
+            }
+            *room -= 1;
             return Some(scalar.clone());
         }
         let mut fields: Vec<Field> = Vec::new();

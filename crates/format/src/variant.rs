@@ -24,16 +24,14 @@ use crate::reader::guarded;
 /// Turns a stored variant, shredded or not, into a struct of `fields`.
 pub fn unshred(stored: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
     let stored = stored.as_struct();
+    let values = stored.column_by_name("value");
     let is_whole = stored.column_by_name("typed_value").is_none()
-        && (stored.column_by_name("value"))
-            .is_some_and(|value| value.null_count() == stored.null_count());
-    let whole = match is_whole {
-        true => stored.clone(),
-        false => guarded(|| {
-            let shredded = VariantArray::try_new(stored).map_err(invalid)?;
-            Ok(unshred_variant(&shredded).map_err(invalid)?.into_inner())
-        })?,
+        && values.is_some_and(|values| values.null_count() == stored.null_count());
+    let put_together = || {
+        let shredded = VariantArray::try_new(stored).map_err(invalid)?;
+        Ok(unshred_variant(&shredded).map_err(invalid)?.into_inner())
     };
+    let whole = if is_whole { stored.clone() } else { guarded(put_together)? };
     let part = |field: &FieldRef| match whole.column_by_name(field.name()) {
         Some(part) => Ok(cast(part, field.data_type())?),
         None => Err(err!(Corrupt, "a variant is stored without its `{}`", field.name())),

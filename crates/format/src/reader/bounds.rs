@@ -2,28 +2,19 @@
 //!
 //! Whatever is doubtful is reported as unknown: a wrong bound loses rows, a missing one only time.
 
-use arrow::array::{ArrayRef, BooleanArray, Int64Array, UInt64Array};
-use arrow::compute::nullif;
-use arrow::datatypes::{DataType, Field};
-use deltaic_protocol::calendar::Zone;
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, UInt64Array};
+use arrow::compute::{cast, nullif};
+use arrow::datatypes::{DataType, Field, Float64Type};
 use deltaic_protocol::{Result, ResultExt};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::{ColumnOrder, Type as PhysicalType};
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::metadata::page_index::PageIndexBuilder;
 use parquet::file::page_index::index_reader::decode_column_index;
 
 use super::convert::convert_primitive;
 use super::row_group::page_locations;
-use super::{ParquetFile, damaged, guarded};
-
-/// A primitive column of a file, from [`Projection::leaf`](super::Projection::leaf).
-#[derive(Clone, Debug)]
-pub struct Leaf {
-    pub(super) index: usize,
-    pub(super) stored: DataType,
-    pub(super) wanted: DataType,
-    pub(super) hybrid_calendar: Option<Zone>,
-}
+use super::{Leaf, ParquetFile, damaged, guarded};
 
 /// What is known of one column in each of several row groups or pages. Null means unknown.
 #[derive(Clone, Debug)]
@@ -53,10 +44,11 @@ impl ParquetFile {
                 PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY
             );
             let is_doubtful = is_bytes || leaf.stored.is_unsigned_integer();
-            let doubtful: BooleanArray = (groups.iter())
-                .map(|group| group.column(leaf.index).statistics())
-                .map(|stats| Some(is_doubtful && stats.is_none_or(|s| s.is_min_max_deprecated())))
-                .collect();
+            let is_unusable = |group: &RowGroupMetaData| {
+                let stats = group.column(leaf.index).statistics();
+                Some(is_doubtful && stats.is_none_or(|stats| stats.is_min_max_deprecated()))
+            };
+            let doubtful: BooleanArray = groups.iter().map(is_unusable).collect();
             let bound = |stored: parquet::errors::Result<ArrayRef>| {
                 self.wanted_bound(leaf, nullif(&stored.ok()?, &doubtful).ok()?)
             };
@@ -154,9 +146,9 @@ impl ParquetFile {
             return Some(bound);
         }
         // Old writers let a NaN into a bound, which then says nothing of the other values.
-        let doubles = arrow::compute::cast(&bound, &DataType::Float64).ok()?;
-        let doubles = doubles.as_any().downcast_ref::<arrow::array::Float64Array>()?;
-        nullif(&bound, &BooleanArray::from_unary(doubles, f64::is_nan)).ok()
+        let doubles = cast(&bound, &DataType::Float64).ok()?;
+        let is_nan = BooleanArray::from_unary(doubles.as_primitive::<Float64Type>(), f64::is_nan);
+        nullif(&bound, &is_nan).ok()
     }
 }
 

@@ -11,11 +11,8 @@ pub(super) fn window_overhead(chunk: &ColumnChunkMetaData) -> u64 {
     const INDEX_BYTES_PER_PAGE: u64 = 16;
     let Range { start, end } = byte_range(chunk);
     let pages = chunk.offset_index_length().unwrap_or(0).max(0) as u64 / INDEX_BYTES_PER_PAGE;
-    dictionary_bytes(chunk).saturating_add((end - start) / pages.max(1))
-}
-
-fn dictionary_bytes(chunk: &ColumnChunkMetaData) -> u64 {
-    (chunk.data_page_offset() as u64).saturating_sub(byte_range(chunk).start)
+    let dictionary_bytes = (chunk.data_page_offset() as u64).saturating_sub(start);
+    dictionary_bytes.saturating_add((end - start) / pages.max(1))
 }
 
 pub(super) fn has_only_dictionary_pages(chunk: &ColumnChunkMetaData) -> bool {

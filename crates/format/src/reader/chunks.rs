@@ -34,7 +34,7 @@ struct Inner {
     /// In the order of the file, each with its place in `content`.
     runs: Vec<(Range<u64>, usize)>,
     content: Content,
-    /// The decoder is told where each page is, and so asks for it together with its header.
+    /// Whether the decoder knows where each page is. It then asks for a page with its header.
     has_page_index: bool,
     /// The most that a page may decode to, by the footer.
     largest_chunk: u64,
@@ -77,6 +77,7 @@ impl Chunks {
         }
     }
 
+    /// Like `read`, at the start of a page, whose header is checked.
     fn page_start(&self, offset: u64, least: u64, most: u64) -> Result<Bytes> {
         let bytes = self.read(offset, least, most)?;
         check_declared_sizes(&bytes, self.0.largest_chunk).map(|()| bytes)

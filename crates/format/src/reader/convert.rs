@@ -8,15 +8,23 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
-    DataType, Date32Type, Field, Fields, TimeUnit, TimestampMicrosecondType,
+    DataType, Date32Type, Field, FieldRef, Fields, TimeUnit, TimestampMicrosecondType,
     TimestampNanosecondType,
 };
 use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{Result, bail, err};
 
 use super::julian;
-use super::projection::{Column, key_and_value};
 use crate::variant;
+
+/// A wanted column, or field of a struct, that the file has.
+pub(super) struct MatchedColumn {
+    /// Its place among the wanted fields.
+    pub target: usize,
+    /// The Parquet leaves to decode.
+    pub leaves: Vec<usize>,
+    pub conversion: Conversion,
+}
 
 /// What is done to a decoded array.
 pub(super) enum Conversion {
@@ -31,8 +39,9 @@ pub(super) enum Conversion {
     },
     Variant,
     /// The decoded children, in order. Wanted children that are not listed are null.
-    Struct(Vec<Column>),
+    Struct(Vec<MatchedColumn>),
     List(Box<Conversion>),
+    /// Of the keys, and of the values.
     Map(Box<[Conversion; 2]>),
 }
 
@@ -85,6 +94,13 @@ impl Conversion {
     }
 }
 
+pub(super) fn key_and_value(entries: &Field) -> Option<(&FieldRef, &FieldRef)> {
+    match entries.data_type() {
+        DataType::Struct(fields) if fields.len() == 2 => Some((&fields[0], &fields[1])),
+        _ => None,
+    }
+}
+
 /// Gives null to the columns that the file lacks, and checks those that may not be null.
 pub(super) fn fill_absent(
     fields: &Fields,
@@ -100,11 +116,11 @@ pub(super) fn fill_absent(
 }
 
 fn check_nulls(field: &Field, array: &ArrayRef, parent: Option<&NullBuffer>) -> Result<()> {
-    let Some(nulls) = array.nulls().filter(|nulls| !field.is_nullable() && nulls.null_count() > 0)
-    else {
-        return Ok(());
-    };
-    if !parent.is_some_and(|parent| parent.contains(nulls)) {
+    let Some(nulls) = array.nulls() else { return Ok(()) };
+    if !field.is_nullable()
+        && nulls.null_count() > 0
+        && !parent.is_some_and(|parent| parent.contains(nulls))
+    {
         bail!(
             Corrupt,
             "`{}` is declared NOT NULL, but the file has nulls there or lacks it; read with all \

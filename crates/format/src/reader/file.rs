@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
-use deltaic_protocol::{Error, Result, ResultExt, bail};
+use deltaic_protocol::{Result, ResultExt, bail};
 use deltaic_storage::{BatchStream, Context, StoredFile};
 use futures::{FutureExt, StreamExt, stream};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -45,10 +45,10 @@ impl ParquetFile {
     /// Reads the footer, in one request unless it is very large.
     pub async fn open(file: StoredFile, context: &Context) -> Result<Self> {
         let size = file.size().await?;
-        let wanted = if size <= WHOLE_FILE_BYTES { size } else { TAIL_BYTES };
-        if size < (TRAILER_BYTES + 4) as u64 {
+        if size < (b"PAR1".len() + TRAILER_BYTES) as u64 {
             bail!(Corrupt, "{file}: {size} bytes are too few for a Parquet file");
         }
+        let wanted = if size <= WHOLE_FILE_BYTES { size } else { TAIL_BYTES };
         let mut tail = file.get_range(size - wanted..size).await?;
         let length = footer_length(&tail, size).context(|| &file)?;
         if length > tail.len() {
@@ -143,7 +143,9 @@ impl ParquetFile {
 
     fn check_ranges(&self, ranges: &[Range<u64>]) -> Result<()> {
         match ranges.iter().find(|range| range.start > range.end || range.end > self.0.size) {
-            Some(range) => Err(self.damaged(format_args!("the footer points at bytes {range:?}"))),
+            Some(range) => {
+                Err(damaged(format_args!("the footer points at bytes {range:?}")).context(self))
+            }
             None => Ok(()),
         }
     }
@@ -162,21 +164,16 @@ impl ParquetFile {
         self.check_ranges(ranges)?;
         let is_held = |range: &Range<u64>| range.is_empty() || self.holds(range.start);
         let missing: Vec<_> = ranges.iter().filter(|range| !is_held(range)).cloned().collect();
-        let fetched = match missing.is_empty() {
-            true => Vec::new(),
-            false => self.0.file.get_ranges(&missing).await?,
-        };
-        let mut fetched = fetched.into_iter();
+        let mut fetched = self.0.file.get_ranges(&missing).await?.into_iter();
         let in_tail = |offset: u64| offset.saturating_sub(self.tail_start()) as usize;
-        let bytes_of = |range: &Range<u64>| match is_held(range) {
-            true => self.0.tail.slice(in_tail(range.start)..in_tail(range.end)),
-            false => fetched.next().unwrap_or_default(),
+        let bytes_of = |range: &Range<u64>| {
+            if is_held(range) {
+                self.0.tail.slice(in_tail(range.start)..in_tail(range.end))
+            } else {
+                fetched.next().unwrap_or_default()
+            }
         };
         Ok(ranges.iter().map(bytes_of).collect())
-    }
-
-    pub(super) fn damaged(&self, cause: impl fmt::Display) -> Error {
-        damaged(cause).context(self)
     }
 }
 

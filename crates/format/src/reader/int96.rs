@@ -8,6 +8,7 @@ use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{Int96, Int96Type};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::chunk_facts::byte_range;
 use super::chunks::Chunks;
 use super::{ParquetFile, damaged, guarded};
 
@@ -37,9 +38,7 @@ impl ParquetFile {
     async fn chunk_has_nanos(&self, row_group: usize, leaf: usize) -> Result<bool> {
         let group = self.metadata().row_group(row_group);
         let (chunk, rows) = (group.column(leaf).clone(), group.num_rows() as usize);
-        let (start, length) = guarded(|| Ok(chunk.byte_range())).context(|| self)?;
-        let range = start..start.saturating_add(length);
-        let ranges = [range];
+        let ranges = [byte_range(&chunk)];
         let content = self.content(&ranges, true).await?;
         let largest = chunk.uncompressed_size().max(0) as u64;
         let bytes = Arc::new(Chunks::new(self.size(), &ranges, content, false, largest));
@@ -49,14 +48,9 @@ impl ParquetFile {
                 ColumnReaderImpl::<Int96Type>::new(chunk.column_descr_ptr(), Box::new(pages));
             loop {
                 let (mut defined, mut repeated, mut values) = (Vec::new(), Vec::new(), Vec::new());
-                let (_, _, levels) = reader
-                    .read_records(
-                        RECORDS_AT_ONCE,
-                        Some(&mut defined),
-                        Some(&mut repeated),
-                        &mut values,
-                    )
-                    .map_err(damaged)?;
+                let (defined, repeated) = (Some(&mut defined), Some(&mut repeated));
+                let read = reader.read_records(RECORDS_AT_ONCE, defined, repeated, &mut values);
+                let (_, _, levels) = read.map_err(damaged)?;
                 let found = values.iter().any(has_nanos);
                 if found || levels == 0 {
                     return Ok(found);

@@ -14,10 +14,9 @@ use parquet::arrow::arrow_reader::{
 
 use super::chunk_facts::saturating_sum;
 use super::chunks::Chunks;
-use super::convert::fill_absent;
+use super::convert::{MatchedColumn, fill_absent};
 use super::flat::FlatColumn;
 use super::pipeline::Lane;
-use super::projection::Column;
 use super::{Decoding, ParquetFile, Projection, damaged, guarded};
 
 /// What the lanes of one row group decode from.
@@ -42,8 +41,8 @@ impl FetchedGroup {
         let lanes = deal(weights, lanes);
         let weigh = |lane: &Vec<usize>| saturating_sum(lane.iter().map(|column| weights[*column]));
         let heaviest = lanes.iter().map(weigh).max().unwrap_or(0).max(1);
-        let width =
-            (weights.iter().map(|w| *w as f64).sum::<f64>() / heaviest as f64).round() as usize;
+        let total: f64 = weights.iter().map(|weight| *weight as f64).sum();
+        let width = (total / heaviest as f64).round() as usize;
         let decoders = lanes.iter().map(|columns| self.clone().lane(columns.clone())).collect();
         let join = move |parts: Vec<RecordBatch>| {
             let mut columns = vec![None; self.projection.schema.fields().len()];
@@ -59,7 +58,8 @@ impl FetchedGroup {
 
     /// Decodes the projection's columns at `places`. Every lane cuts its batches at the same rows.
     fn lane(self: Arc<Self>, places: Vec<usize>) -> Lane {
-        let (mut decoder, mut remaining) = (None, self.rows);
+        let mut decoder = None;
+        let mut remaining = self.rows;
         Box::new(std::iter::from_fn(move || {
             let rows = remaining.min(self.batch_rows);
             remaining -= rows;
@@ -75,7 +75,7 @@ impl FetchedGroup {
         }))
     }
 
-    fn flat_decoder(&self, column: &Column) -> Result<Option<FlatColumn>> {
+    fn flat_decoder(&self, column: &MatchedColumn) -> Result<Option<FlatColumn>> {
         let (schema, metadata) = (self.footer.parquet_schema(), self.footer.metadata());
         let [leaf] = column.leaves[..] else { return Ok(None) };
         let root = self.footer.schema().field(schema.get_column_root_idx(leaf));
@@ -158,6 +158,7 @@ fn end_of_next(selected: &BooleanBuffer, start: usize, mut count: usize) -> usiz
     for (index, mut word) in rest.bit_chunks().iter_padded().enumerate() {
         let in_word = word.count_ones() as usize;
         if in_word >= count {
+            // Each step clears the lowest set bit.
             (1..count).for_each(|_| word &= word - 1);
             return start + index * 64 + word.trailing_zeros() as usize + 1;
         }

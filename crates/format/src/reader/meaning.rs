@@ -62,13 +62,13 @@ impl ParquetFile {
 }
 
 /// A group whose logical type is more than a list or a map.
-struct Group<'a> {
+struct MarkedGroup<'a> {
     first_leaf: usize,
     name: &'a str,
     extension: Extension<'static>,
 }
 
-fn marked_groups<'a>(node: &'a Type, leaf: &mut usize, found: &mut Vec<Group<'a>>) {
+fn marked_groups<'a>(node: &'a Type, leaf: &mut usize, found: &mut Vec<MarkedGroup<'a>>) {
     if node.is_primitive() {
         *leaf += 1;
         return;
@@ -78,8 +78,9 @@ fn marked_groups<'a>(node: &'a Type, leaf: &mut usize, found: &mut Vec<Group<'a>
         Some(LogicalType::Variant(_)) => Some(Extension::Variant),
         Some(other) => Some(foreign(other)),
     };
-    let (first_leaf, name) = (*leaf, node.name());
-    found.extend(extension.map(|extension| Group { first_leaf, name, extension }));
+    if let Some(extension) = extension {
+        found.push(MarkedGroup { first_leaf: *leaf, name: node.name(), extension });
+    }
     node.get_fields().iter().for_each(|child| marked_groups(child, leaf, found));
 }
 
@@ -115,7 +116,7 @@ fn spatial(column: &ColumnDescriptor) -> Option<Spatial> {
 /// A walk over the stored fields, with the writer's beside them.
 struct Walk<'a> {
     footer: &'a FileMetaData,
-    groups: Vec<Group<'a>>,
+    groups: Vec<MarkedGroup<'a>>,
     /// The next Parquet leaf.
     leaf: usize,
 }
@@ -169,7 +170,7 @@ impl Walk<'_> {
         {
             return None;
         }
-        let is_it = |group: &&Group| group.first_leaf == first_leaf && group.name == name;
+        let is_it = |group: &&MarkedGroup| group.first_leaf == first_leaf && group.name == name;
         self.groups.iter().find(is_it).map(|group| group.extension)
     }
 }

@@ -29,10 +29,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use deltaic_protocol::{Error, Result, err};
 
-pub use self::bounds::{Leaf, LeafBounds};
+pub use self::bounds::LeafBounds;
 pub use self::file::ParquetFile;
 pub use self::pipeline::{Decoding, Piece, decode_in_order};
-pub use self::projection::{MatchBy, Projection};
+pub use self::projection::{Leaf, MatchBy, Projection};
 pub use self::row_group::Window;
 
 /// Runs a decoder. Some still panic on damaged input, and that must only fail the read.

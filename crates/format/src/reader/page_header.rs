@@ -1,4 +1,4 @@
-//! Holds the sizes that a page declares to reason, since the decoder allocates them unasked.
+//! Checks the sizes that a page's header declares, since the decoder allocates whatever they say.
 
 use deltaic_protocol::{Result, bail};
 
@@ -10,15 +10,15 @@ const TRUSTED_PAGE_BYTES: u64 = 64 << 20;
 /// Types and fields of `PageHeader`, in Thrift's compact protocol.
 const INTEGERS: std::ops::RangeInclusive<u8> = 4..=6;
 const STRUCT: u8 = 12;
-const DECODED_SIZE: u64 = 2;
-const STORED_SIZE: u64 = 3;
+const DECODED_SIZE: usize = 2;
+const STORED_SIZE: usize = 3;
 const DICTIONARY: u64 = 7;
-const VALUE_COUNT: u64 = 1;
+const VALUE_COUNT: usize = 1;
 
 /// Refuses a page that claims more than its column holds, or more than there is memory for.
 pub(super) fn check_declared_sizes(mut header: &[u8], largest_chunk: u64) -> Result<()> {
     let (page, next_struct) = leading_numbers(&mut header);
-    let size = page[DECODED_SIZE as usize];
+    let size = page[DECODED_SIZE];
     if size > TRUSTED_PAGE_BYTES {
         if size > largest_chunk {
             return Err(damaged(format_args!("a page claims {size} bytes, more than its column")));
@@ -28,9 +28,9 @@ pub(super) fn check_declared_sizes(mut header: &[u8], largest_chunk: u64) -> Res
         }
     }
     if next_struct == Some(DICTIONARY) {
-        let values = leading_numbers(&mut header).0[VALUE_COUNT as usize];
+        let values = leading_numbers(&mut header).0[VALUE_COUNT];
         // The smallest value is a boolean.
-        if values / 8 > size.max(page[STORED_SIZE as usize]) {
+        if values / 8 > size.max(page[STORED_SIZE]) {
             return Err(damaged(format_args!(
                 "a dictionary of {size} bytes claims {values} values"
             )));
@@ -43,12 +43,16 @@ pub(super) fn check_declared_sizes(mut header: &[u8], largest_chunk: u64) -> Res
 fn leading_numbers(bytes: &mut &[u8]) -> ([u64; 8], Option<u64>) {
     let (mut numbers, mut id) = ([0; 8], 0u64);
     while let Some(&head) = bytes.split_off_first().filter(|head| **head != 0) {
-        id = if head >> 4 == 0 { number(bytes) } else { id.saturating_add((head >> 4).into()) };
-        if !INTEGERS.contains(&(head & 0xf)) {
-            return (numbers, (head & 0xf == STRUCT).then_some(id));
+        // A field begins with the step from the last field's id, or zero and its own id.
+        let (step, kind) = (head >> 4, head & 0xf);
+        id = if step == 0 { number(bytes) } else { id.saturating_add(step.into()) };
+        if !INTEGERS.contains(&kind) {
+            return (numbers, (kind == STRUCT).then_some(id));
         }
         let value = number(bytes);
-        numbers.get_mut(id as usize).into_iter().for_each(|slot| *slot = value);
+        if let Some(slot) = numbers.get_mut(id as usize) {
+            *slot = value;
+        }
     }
     (numbers, None)
 }

@@ -110,11 +110,10 @@ pub fn decode_in_order(
     context: &Context,
     pieces: BoxStream<'static, Result<Piece>>,
 ) -> BatchStream {
-    let (context, pieces) = (context.clone(), pieces.fuse());
     Pipeline {
         fetched: context.memory().share(Share::Fetched).reserve(0),
-        context,
-        pieces,
+        context: context.clone(),
+        pieces: pieces.fuse(),
         waiting: None,
         window: VecDeque::new(),
         fetch_ahead: 1,
@@ -128,12 +127,13 @@ struct Pipeline {
     pieces: Fuse<BoxStream<'static, Result<Piece>>>,
     /// The next piece, for which there is no room yet.
     waiting: Option<Piece>,
+    /// The pieces that were let in, each with its stored size.
     window: VecDeque<(u64, Slot)>,
     /// The stored bytes of the window.
     fetched: Reservation,
     /// How many large pieces may be fetched, or being fetched, before they decode.
     fetch_ahead: usize,
-    /// Whether the first piece could have been fetched ahead, and no wait for it was counted yet.
+    /// Set when a piece ends. If the next is still being fetched then, `fetch_ahead` is too small.
     expects_no_wait: bool,
 }
 
@@ -151,6 +151,21 @@ struct Running {
     width: usize,
     /// What the lanes may decode ahead.
     _ahead: Reservation,
+}
+
+impl Running {
+    /// Starts to decode a piece of `bytes`, which shares the memory with as many `holders`.
+    fn start(context: &Context, fetched: Decoding, bytes: u64, holders: usize) -> Self {
+        let Decoding { lanes, join, width, .. } = fetched;
+        let memory = context.memory().share(Share::Decoded).split(holders);
+        let wanted = if width >= context.threads() { SHORT_LOOKAHEAD_BYTES } else { usize::MAX };
+        let ahead = memory.available().min(wanted);
+        let limit = ahead / lanes.len();
+        let lanes =
+            lanes.into_iter().map(|lane| RunningLane::start(context, lane, limit)).collect();
+        let _ahead = memory.reserve(ahead.min((bytes as usize).saturating_mul(DECODED_TIMES)));
+        Self { lanes, join, width, _ahead }
+    }
 }
 
 impl Pipeline {
@@ -181,17 +196,18 @@ impl Pipeline {
         let pieces = self.window.len();
         let decoding =
             self.window.iter().filter(|(_, slot)| matches!(slot, Slot::Decoding(..))).count();
-        let is_useful = (pieces - decoding < self.fetch_ahead
-            && decoding <= self.context.threads())
-            || (pieces < PREFETCH_PIECES && held <= PREFETCH_BYTES);
-        pieces == 0 || (is_useful && held <= self.fetched.limit() as u64)
+        let feeds_threads =
+            pieces - decoding < self.fetch_ahead && decoding <= self.context.threads();
+        let hides_latency = pieces < PREFETCH_PIECES && held <= PREFETCH_BYTES;
+        pieces == 0 || ((feeds_threads || hides_latency) && held <= self.fetched.limit() as u64)
     }
 
     /// Polls the fetches and starts to decode what there are threads for. Says whether any started.
     fn advance(&mut self, cx: &mut task::Context<'_>) -> bool {
         let threads = self.context.threads();
         let holders = self.window.len().max(threads + 1);
-        let (mut busy, mut has_started) = (0, false);
+        let mut busy = 0;
+        let mut has_started = false;
         for (bytes, slot) in &mut self.window {
             if let Slot::Fetching(fetch) = slot
                 && let Poll::Ready(fetched) = fetch.poll_unpin(cx)
@@ -201,17 +217,8 @@ impl Pipeline {
             if let Slot::Fetched(fetched) = slot
                 && (busy < threads || *bytes < SMALL_PIECE_BYTES)
             {
-                let Decoding { lanes, join, width, .. } =
-                    std::mem::replace(fetched, Decoding::empty());
-                let memory = self.context.memory().share(Share::Decoded).split(holders);
-                let wanted = if width >= threads { SHORT_LOOKAHEAD_BYTES } else { usize::MAX };
-                let ahead = memory.available().min(wanted);
-                let limit = ahead / lanes.len();
-                let start = |lane| RunningLane::start(&self.context, lane, limit);
-                let lanes = lanes.into_iter().map(start).collect();
-                let _ahead =
-                    memory.reserve(ahead.min((*bytes as usize).saturating_mul(DECODED_TIMES)));
-                *slot = Slot::Decoding(Running { lanes, join, width, _ahead });
+                let fetched = std::mem::replace(fetched, Decoding::empty());
+                *slot = Slot::Decoding(Running::start(&self.context, fetched, *bytes, holders));
                 has_started = true;
             }
             if let Slot::Decoding(Running { lanes, width, .. }) = slot {
@@ -326,7 +333,7 @@ impl RunningLane {
         let (bytes, batch) = queue.batches.pop_front()?;
         queue.bytes -= bytes;
         let has_room = queue.bytes <= queue.limit / 2;
-        let parked = queue.parked.take_if(|_| has_room);
+        let parked = if has_room { queue.parked.take() } else { None };
         drop(queue);
         if let Some(lane) = parked {
             self.resume(context, lane);

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
+use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{Result, bail, is_variant};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::file::metadata::FileMetaData;
 
-use super::convert::{Conversion, is_readable_as};
+use super::convert::{Conversion, MatchedColumn, is_readable_as, key_and_value};
 use super::file::with_leaf_types;
-use super::{Leaf, ParquetFile, julian};
+use super::{ParquetFile, julian};
 
 /// How a wanted column is found in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,18 +28,18 @@ pub enum MatchBy {
 pub struct Projection {
     pub(super) schema: SchemaRef,
     /// The wanted columns that the file has, in the file's order.
-    pub(super) columns: Arc<[Column]>,
+    pub(super) columns: Arc<[MatchedColumn]>,
     /// The footer, with the types that the decoder is asked for.
     pub(super) footer: ArrowReaderMetadata,
 }
 
-/// A top-level column that is decoded.
-pub(super) struct Column {
-    /// Its place in the projection's schema.
-    pub target: usize,
-    /// The Parquet leaves to decode.
-    pub leaves: Vec<usize>,
-    pub conversion: Conversion,
+/// A primitive column of a file, from [`Projection::leaf`].
+#[derive(Clone, Debug)]
+pub struct Leaf {
+    pub(super) index: usize,
+    pub(super) stored: DataType,
+    pub(super) wanted: DataType,
+    pub(super) hybrid_calendar: Option<Zone>,
 }
 
 impl Projection {
@@ -47,7 +48,11 @@ impl Projection {
         let column = |(target, field): (usize, &FieldRef)| {
             let first = next_leaf;
             next_leaf += leaf_count(field.data_type());
-            Column { target, leaves: (first..next_leaf).collect(), conversion: Conversion::None }
+            MatchedColumn {
+                target,
+                leaves: (first..next_leaf).collect(),
+                conversion: Conversion::None,
+            }
         };
         let columns = file.schema().fields().iter().enumerate().map(column).collect();
         let schema = arrow::datatypes::Schema::new(file.schema().fields().clone());
@@ -118,7 +123,12 @@ struct Matcher<'a> {
 
 impl Matcher<'_> {
     /// Matches the children of a struct whose first leaf is `leaf`.
-    fn fields(&mut self, stored: &Fields, mut leaf: usize, wanted: &Fields) -> Result<Vec<Column>> {
+    fn fields(
+        &mut self,
+        stored: &Fields,
+        mut leaf: usize,
+        wanted: &Fields,
+    ) -> Result<Vec<MatchedColumn>> {
         let mut targets = vec![None; stored.len()];
         for (target, field) in wanted.iter().enumerate() {
             if let Some(found) = self.find(stored, field, target)? {
@@ -127,9 +137,11 @@ impl Matcher<'_> {
         }
         let mut columns = Vec::new();
         for (field, target) in stored.iter().zip(targets) {
-            if let Some(target) = target.filter(|t| !wanted[*t].data_type().is_null()) {
+            if let Some(target) = target
+                && !wanted[target].data_type().is_null()
+            {
                 let (leaves, conversion) = self.field(field, leaf, &wanted[target])?;
-                columns.push(Column { target, leaves, conversion });
+                columns.push(MatchedColumn { target, leaves, conversion });
             }
             leaf += leaf_count(field.data_type());
         }
@@ -146,7 +158,7 @@ impl Matcher<'_> {
             return Ok(Some(exact));
         }
         let lowered = |name| str::chars(name).flat_map(char::to_lowercase);
-        let mut alike = places.filter(|p| lowered(stored[*p].name()).eq(lowered(wanted.name())));
+        let mut alike = places.filter(|at| lowered(stored[*at].name()).eq(lowered(wanted.name())));
         match (alike.next(), alike.next()) {
             (Some(first), Some(second)) => bail!(
                 Corrupt,
@@ -175,7 +187,8 @@ impl Matcher<'_> {
             }
             (DataType::Struct(stored), DataType::Struct(wanted)) => {
                 let children = self.fields(stored, leaf, wanted).map_err(inside)?;
-                let mut leaves: Vec<_> = children.iter().flat_map(|c| c.leaves.clone()).collect();
+                let mut leaves: Vec<_> =
+                    children.iter().flat_map(|child| child.leaves.clone()).collect();
                 if leaves.is_empty() {
                     // Only a child's levels tell a null struct from a struct of nulls.
                     let first = stored.first().map_or(0, |first| leaf_count(first.data_type()));
@@ -222,13 +235,6 @@ impl Matcher<'_> {
                 wanted.name()
             ),
         })
-    }
-}
-
-pub(super) fn key_and_value(entries: &Field) -> Option<(&FieldRef, &FieldRef)> {
-    match entries.data_type() {
-        DataType::Struct(fields) if fields.len() == 2 => Some((&fields[0], &fields[1])),
-        _ => None,
     }
 }
 

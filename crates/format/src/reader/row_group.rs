@@ -8,8 +8,8 @@ use arrow::buffer::BooleanBuffer;
 use deltaic_protocol::{Result, ResultExt};
 use deltaic_storage::{Resources, Share};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
-use parquet::file::metadata::ParquetMetaData;
 use parquet::file::metadata::page_index::PageIndexBuilder;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::page_index::index_reader::decode_offset_index;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 
@@ -26,15 +26,15 @@ const BATCH_ROWS: u64 = 16 << 10;
 /// The size that a batch of wide rows aims at.
 const BATCH_BYTES: u64 = 4 << 20;
 
-/// A column that outweighs the budget and has long values may have its weight in a few rows, and a
-/// footer does not say. It is decoded in small batches.
+/// A column that outweighs the budget and has such long values is decoded in small batches: most of
+/// its bytes may be in a few rows, and the footer would not show that.
 const LONG_VALUE_BYTES: u64 = 256;
 const CAUTIOUS_BATCH_ROWS: u64 = 64;
 
 /// A row group with fewer stored bytes is decoded by one thread.
 const SPLIT_BYTES: u64 = 1 << 20;
 
-/// A row group of fewer rows may have pages of only a few.
+/// A smaller row group may have tiny pages, which even a narrow gap in a selection can span.
 const MIN_ROWS_FOR_GAPS: usize = 64 << 10;
 
 /// Every window fetches each column's dictionary again, and the page in which it ends. It is at
@@ -67,24 +67,31 @@ impl Window {
 impl ParquetFile {
     /// The stored size of a row group's projected columns.
     pub fn stored_bytes(&self, row_group: usize, projection: &Projection) -> u64 {
+        let chunks = self.chunks(row_group, projection);
+        saturating_sum(chunks.map(|chunk| chunk.compressed_size().max(0) as u64))
+    }
+
+    /// The column chunks that a projection reads of a row group.
+    fn chunks(
+        &self,
+        row_group: usize,
+        projection: &Projection,
+    ) -> impl Iterator<Item = &ColumnChunkMetaData> {
         let group = self.metadata().row_group(row_group);
-        let sizes = projection.leaves().map(|leaf| group.column(leaf).compressed_size());
-        sizes.fold(0, |sum: u64, size| sum.saturating_add(size.max(0) as u64))
+        projection.leaves().map(|leaf| group.column(leaf))
     }
 
     /// Cuts a row group into parts that fit in memory. Without a page index it cannot be cut.
     pub fn windows(&self, row_group: usize, projection: &Projection) -> Vec<Window> {
-        let group = self.metadata().row_group(row_group);
+        let chunks = || self.chunks(row_group, projection);
         let bytes = self.stored_bytes(row_group, projection).min(self.size());
-        let is_indexed =
-            projection.leaves().all(|l| group.column(l).offset_index_offset().is_some());
-        let overhead =
-            saturating_sum(projection.leaves().map(|l| window_overhead(group.column(l))));
+        let is_indexed = chunks().all(|chunk| chunk.offset_index_offset().is_some());
+        let overhead = saturating_sum(chunks().map(window_overhead));
         let wanted = self.context().memory().share(Share::Window).bytes() as u64;
         let count = bytes / wanted.max(overhead.saturating_mul(WINDOW_OVERHEAD_FACTOR)).max(1);
         // With fewer, a window is too large a part of the row group to be fetched by page.
         let count = if is_indexed && count >= 3 { count } else { 1 };
-        let group_rows = group.num_rows() as usize;
+        let group_rows = self.metadata().row_group(row_group).num_rows() as usize;
         let step = group_rows.div_ceil(count as usize).max(1);
         let window = |start: usize| Window {
             rows: start..group_rows.min(start + step),
@@ -115,47 +122,58 @@ impl ParquetFile {
         if projection.leaves().next().is_none() {
             return Ok(self.absent_columns(projection.clone(), rows));
         }
-        let selected = selected.filter(|_| rows < all_rows);
-        let mut ranges: Vec<_> = projection.leaves().map(|l| byte_range(group.column(l))).collect();
-        let (mut footer, mut place, mut is_paged) = (projection.footer.clone(), row_group, false);
+        let selected = if rows < all_rows { selected } else { None };
+        let mut ranges: Vec<_> = self.chunks(row_group, projection).map(byte_range).collect();
+        let mut footer = projection.footer.clone();
+        let mut is_paged = false;
+        // Fetching by page costs a request for the index, so it must save a quarter of the bytes.
         if let Some(selected) = &selected
             && rows <= all_rows - all_rows / 4
             && !ranges.iter().all(|range| self.holds(range.start))
             && has_wide_gaps(selected)
-            && let Some(sparse) = self.selected_pages(row_group, projection, selected).await?
-            && total(&sparse.0) <= total(&ranges) / 4 * 3
+            && let Some((pages, of_pages)) =
+                self.selected_pages(row_group, projection, selected).await?
+            && total(&pages) <= total(&ranges) / 4 * 3
         {
-            ((ranges, footer), place, is_paged) = (sparse, 0, true);
+            ranges = pages;
+            footer = of_pages;
+            is_paged = true;
         }
         let is_large = total(&ranges) >= SPLIT_BYTES;
         let content = self.content(&ranges, is_large).await?;
-        let largest = projection.leaves().map(|l| group.column(l).uncompressed_size()).max();
-        let largest = largest.unwrap_or(0).max(0) as u64;
+        let sizes = self.chunks(row_group, projection).map(|chunk| chunk.uncompressed_size());
+        let largest = sizes.fold(0, i64::max) as u64;
         let chunks = Chunks::new(self.size(), &ranges, content, is_paged, largest);
 
-        let weights: Vec<u64> = (projection.columns.iter())
-            .map(|column| saturating_sum(column.leaves.iter().map(|l| weight(group.column(*l)))))
-            .collect();
-        let row_bytes = (saturating_sum(weights.iter().copied()) / all_rows as u64).max(1);
-        let is_heavy = |weight: &u64| {
-            *weight > self.context().memory_budget() as u64
-                && *weight / all_rows as u64 > LONG_VALUE_BYTES
+        let weigh = |leaves: &[usize]| {
+            saturating_sum(leaves.iter().map(|leaf| weight(group.column(*leaf))))
         };
-        let most_rows = if weights.iter().any(is_heavy) { CAUTIOUS_BATCH_ROWS } else { BATCH_ROWS };
+        let weights: Vec<_> =
+            projection.columns.iter().map(|column| weigh(&column.leaves)).collect();
         let fetched = Arc::new(FetchedGroup {
             file: self.clone(),
             projection: projection.clone(),
             chunks,
             footer,
-            row_group: place,
+            // The footer of the pages holds only this row group.
+            row_group: if is_paged { 0 } else { row_group },
             selected,
             is_paged,
-            batch_rows: (BATCH_BYTES / row_bytes).clamp(1, most_rows) as usize,
+            batch_rows: self.batch_rows(&weights, all_rows as u64),
             rows,
         });
         let threads = self.context().threads();
         let lanes = if threads == 1 || !is_large { 1 } else { 2 * threads };
         Ok(fetched.into_decoding(&weights, lanes, total(&ranges)))
+    }
+
+    /// How many of a row group's `rows` make a batch, by the decoded sizes of its columns.
+    fn batch_rows(&self, weights: &[u64], rows: u64) -> usize {
+        let budget = self.context().memory_budget() as u64;
+        let is_heavy = |weight: &u64| *weight > budget && *weight / rows > LONG_VALUE_BYTES;
+        let most_rows = if weights.iter().any(is_heavy) { CAUTIOUS_BATCH_ROWS } else { BATCH_ROWS };
+        let row_bytes = (saturating_sum(weights.iter().copied()) / rows).max(1);
+        (BATCH_BYTES / row_bytes).clamp(1, most_rows) as usize
     }
 
     /// Batches for a projection none of whose columns is in the file.
@@ -177,7 +195,8 @@ impl ParquetFile {
         selected: &BooleanBuffer,
     ) -> Result<Option<(Vec<Range<u64>>, ArrowReaderMetadata)>> {
         let group = self.metadata().row_group(row_group);
-        let places = projection.leaves().map(|leaf| group.column(leaf).offset_index_range());
+        let places =
+            self.chunks(row_group, projection).map(ColumnChunkMetaData::offset_index_range);
         let Some(places) = places.collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };

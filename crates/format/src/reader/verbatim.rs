@@ -3,6 +3,7 @@
 use deltaic_protocol::{Result, ResultExt};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 
+use super::chunk_facts::byte_range;
 use super::{ParquetFile, damaged, guarded};
 use crate::writer::{Chunk, RowGroup};
 
@@ -11,9 +12,7 @@ impl ParquetFile {
     pub async fn encoded_row_group(&self, row_group: usize) -> Result<RowGroup> {
         let group = self.metadata().row_group(row_group);
         let ranges = group.columns().iter().flat_map(|chunk| {
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-            let pages = start as u64..start.saturating_add(chunk.compressed_size()) as u64;
-            [Some(pages), chunk.column_index_range(), chunk.offset_index_range()]
+            [Some(byte_range(chunk)), chunk.column_index_range(), chunk.offset_index_range()]
                 .map(Option::unwrap_or_default)
         });
         let ranges: Vec<_> = ranges.collect();
@@ -24,15 +23,16 @@ impl ParquetFile {
             let column_index =
                 (!bounds.is_empty()).then(|| decode_column_index(bounds, chunk.column_type()));
             let offset_index = (!offsets.is_empty()).then(|| decode_offset_index(offsets));
-            let metadata = (chunk.clone().into_builder())
+            let metadata = chunk
+                .clone()
+                .into_builder()
                 .set_column_index_offset(None)
                 .set_column_index_length(None)
                 .set_offset_index_offset(None)
                 .set_offset_index_length(None);
-            let origin = range.start as i64;
             Ok(Chunk {
                 parts: vec![pages.clone()],
-                origin,
+                origin: range.start as i64,
                 metadata: metadata.build().map_err(damaged)?,
                 column_index: column_index.transpose().map_err(damaged)?,
                 offset_index: offset_index.transpose().map_err(damaged)?,

@@ -5,6 +5,7 @@ use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use deltaic_protocol::Result;
 
+use super::values::cut_short;
 use crate::reader::damaged;
 
 pub(super) struct Hybrid {
@@ -65,7 +66,7 @@ impl Hybrid {
     /// Moves past up to `wanted` numbers of one run, all of whose bits are there.
     fn take(&mut self, wanted: usize) -> Result<(Run, usize)> {
         while self.left == 0 {
-            self.begin_run().ok_or_else(|| damaged("a page has fewer values than it claims"))?;
+            self.begin_run().ok_or_else(cut_short)?;
         }
         let (run, count) = (self.run, wanted.min(self.left));
         self.left -= count;

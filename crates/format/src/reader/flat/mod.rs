@@ -48,10 +48,10 @@ impl FlatColumn {
         locations: Option<Vec<PageLocation>>,
         data_type: &DataType,
     ) -> Result<Option<Self>> {
-        let Some(values) = values_for(chunk, data_type).filter(|_| has_classic_encodings(chunk))
-        else {
+        if !has_classic_encodings(chunk) {
             return Ok(None);
-        };
+        }
+        let Some(values) = values_for(chunk, data_type) else { return Ok(None) };
         let pages = SerializedPageReader::new(Arc::new(chunks.clone()), chunk, rows, locations);
         Ok(Some(Self {
             pages: pages.map_err(damaged)?,
@@ -90,7 +90,8 @@ impl FlatColumn {
         self.page = None;
         if let Some(selected) = selected
             && let Some(next) = self.pages.peek_next_page().map_err(damaged)?
-            && let Some(rows) = next.num_rows.or(next.num_levels).filter(|_| !next.is_dict)
+            && !next.is_dict
+            && let Some(rows) = next.num_rows.or(next.num_levels)
             && rows <= selected.len() - self.next_row
             && selected.slice(self.next_row, rows).count_set_bits() == 0
         {

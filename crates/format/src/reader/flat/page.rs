@@ -82,12 +82,8 @@ impl DataPage {
         for start in (0..rows).step_by(STEP_ROWS) {
             let rows = STEP_ROWS.min(rows - start);
             let selected = selected.as_ref().map(|selected| selected.slice(start, rows));
-            self.step(
-                rows,
-                selected.filter(|selected| selected.count_set_bits() < rows),
-                values,
-                nulls,
-            )?;
+            let selected = selected.filter(|selected| selected.count_set_bits() < rows);
+            self.step(rows, selected, values, nulls)?;
         }
         self.rows_left -= rows;
         Ok(())
@@ -136,6 +132,7 @@ impl DataPage {
     }
 }
 
+/// Fills `picks`: for each selected row, the place of its value among the stored ones, or [`NULL`].
 fn pick(
     rows: usize,
     valid: Option<&BooleanBuffer>,

@@ -36,7 +36,7 @@ pub(super) trait Values: Send {
     fn finish(&mut self, data_type: &DataType, nulls: Option<NullBuffer>) -> Result<ArrayRef>;
 }
 
-fn cut_short() -> Error {
+pub(super) fn cut_short() -> Error {
     damaged("a page has fewer values than it claims")
 }
 
@@ -101,8 +101,8 @@ where
     }
 }
 
-/// A string of up to this many bytes is copied together with whatever follows it. A copy of a fixed
-/// size costs a fraction of one by length.
+/// A shorter string is copied as this many bytes, with whatever follows it: a copy of a fixed size
+/// is several times as fast. The next string overwrites the excess.
 const SHORT: usize = 48;
 
 /// No more room than this is made for values that have not been seen.
