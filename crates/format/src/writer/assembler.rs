@@ -69,11 +69,12 @@ impl Assembler {
             for page in offset_index.iter_mut().flat_map(|index| &mut index.page_locations) {
                 page.offset += shift;
             }
-            let (data, dictionary) =
-                (metadata.data_page_offset(), metadata.dictionary_page_offset());
-            let moved = (metadata.into_builder())
-                .set_data_page_offset(data + shift)
-                .set_dictionary_page_offset(dictionary.map(|offset| offset + shift));
+            let data = metadata.data_page_offset() + shift;
+            let dictionary = metadata.dictionary_page_offset().map(|offset| offset + shift);
+            let moved = metadata
+                .into_builder()
+                .set_data_page_offset(data)
+                .set_dictionary_page_offset(dictionary);
             columns.push(moved.build()?);
             self.indexes.push((column_index, offset_index));
             self.size += pages.iter().map(|part| part.len() as u64).sum::<u64>();

@@ -33,12 +33,12 @@ pub(crate) struct Chunk {
 }
 
 /// A top-level column, as the only one of a schema, so that it can be encoded on its own.
-pub(super) struct Column {
+pub(super) struct ColumnEncoder {
     pub field: FieldRef,
     pub schema: SchemaDescPtr,
 }
 
-impl Column {
+impl ColumnEncoder {
     pub fn new(field: FieldRef, parquet_type: TypePtr) -> Result<Self> {
         let root = Type::group_type_builder("schema").with_fields(vec![parquet_type]).build()?;
         Ok(Self { field, schema: Arc::new(SchemaDescriptor::new(Arc::new(root))) })
@@ -68,11 +68,11 @@ impl Column {
         let closed =
             writers.into_iter().map(|writer| writer.close()).collect::<Result<Vec<_>>>()?;
 
-        let size: i64 = closed.iter().map(|c| c.close().metadata.compressed_size()).sum();
+        let size: i64 = closed.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
         let mut sink = TrackedWrite::new(Vec::with_capacity(size as usize));
-        let mut indexes = (Vec::new(), Vec::new());
+        let (mut column_indexes, mut offset_indexes) = (Vec::new(), Vec::new());
         let keep_indexes = Box::new(|_, _, _, columns, offsets| {
-            indexes = (columns, offsets);
+            (column_indexes, offset_indexes) = (columns, offsets);
             Ok(())
         });
         let schema = self.schema.clone();
@@ -84,21 +84,16 @@ impl Column {
         let group = group.close()?;
         let bytes = Bytes::from(sink.into_inner()?);
 
-        let chunks = group.columns().iter().zip(indexes.0).zip(indexes.1);
-        chunks
-            .map(|((metadata, column_index), offset_index)| {
-                let (start, length) = metadata.byte_range();
-                let parts = vec![bytes.slice(start as usize..(start + length) as usize)];
-                let metadata = metadata.clone();
-                classic_order(Chunk {
-                    parts,
-                    origin: start as i64,
-                    metadata,
-                    column_index,
-                    offset_index,
-                })
-            })
-            .collect()
+        let mut chunks = Vec::new();
+        let indexes = column_indexes.into_iter().zip(offset_indexes);
+        for (metadata, (column_index, offset_index)) in group.columns().iter().cloned().zip(indexes)
+        {
+            let (start, length) = metadata.byte_range();
+            let parts = vec![bytes.slice(start as usize..(start + length) as usize)];
+            let chunk = Chunk { parts, origin: start as i64, metadata, column_index, offset_index };
+            chunks.push(classic_order(chunk)?);
+        }
+        Ok(chunks)
     }
 
     fn properties(&self, pieces: &[ArrayRef], options: &EncodeOptions) -> WriterProperties {

@@ -13,7 +13,7 @@ use parquet::basic::{Compression, CompressionCodec, Encoding};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
-use super::column::{Chunk, Column};
+use super::column::{Chunk, ColumnEncoder};
 use super::{INLINE_BYTES, Rows, encoding_failed, logical_types};
 
 /// A row group aims at this much memory for each leaf column, which keeps ranged reads efficient.
@@ -75,11 +75,11 @@ impl EncodeOptions {
     }
 
     /// For files that are kept long: unless a codec was chosen, a smaller and slower one.
-    pub fn favouring_size(self) -> Self {
-        match self.is_default_codec {
-            true => Self { compression: Compression::ZSTD(Default::default()), ..self },
-            false => self,
+    pub fn favouring_size(mut self) -> Self {
+        if self.is_default_codec {
+            self.compression = Compression::ZSTD(Default::default());
         }
+        self
     }
 
     /// Whether a stored chunk has a codec and encodings that these options allow.
@@ -136,7 +136,7 @@ pub struct Encoder(Arc<Inner>);
 
 struct Inner {
     schema: SchemaDescPtr,
-    columns: Vec<Column>,
+    columns: Vec<ColumnEncoder>,
     options: EncodeOptions,
 }
 
@@ -148,8 +148,9 @@ impl Encoder {
             .convert(&schema)
             .and_then(|plain| logical_types::marked(plain, &schema, options.mark_variants))
             .map_err(encoding_failed)?;
-        let columns = (schema.fields().iter().zip(parquet.root_schema().get_fields()))
-            .map(|(field, parquet_type)| Column::new(field.clone(), parquet_type.clone()))
+        let fields = schema.fields().iter().zip(parquet.root_schema().get_fields());
+        let columns = fields
+            .map(|(field, parquet_type)| ColumnEncoder::new(field.clone(), parquet_type.clone()))
             .collect::<Result<_, _>>()
             .map_err(encoding_failed)?;
         Ok(Self(Arc::new(Inner { schema: Arc::new(parquet), columns, options: options.clone() })))
@@ -183,15 +184,15 @@ impl Encoder {
         let bytes: i64 =
             groups.iter().map(|group| group.total_byte_size()).fold(0, i64::saturating_add);
         let mean = |total: i64| total.max(0) as usize / groups.len().max(1);
-        about.created_by().is_some_and(|writer| writer.starts_with("deltaic version "))
+        let is_ours = about.created_by().is_some_and(|name| name.starts_with("deltaic version "));
+        let is_large = mean(about.num_rows()) >= MIN_COPIED_ROWS
+            || mean(bytes) >= self.best_row_group_bytes() / 3;
+        let mut chunks = groups.iter().flat_map(|group| group.columns());
+        is_ours
+            && is_large
             && about.schema() == self.0.schema.root_schema()
             && (about.version() > 1) == self.0.options.page_v2
-            && groups
-                .iter()
-                .flat_map(|group| group.columns())
-                .all(|chunk| self.0.options.accepts(chunk))
-            && (mean(about.num_rows()) >= MIN_COPIED_ROWS
-                || mean(bytes) >= self.best_row_group_bytes() / 3)
+            && chunks.all(|chunk| self.0.options.accepts(chunk))
     }
 
     /// Starts encoding `rows` on the context's threads at once; the future only collects the result.
@@ -231,17 +232,12 @@ impl Encoder {
     fn encode_column(&self, index: usize, pieces: &[ArrayRef]) -> Result<Vec<Chunk>> {
         let column = &self.0.columns[index];
         let (name, expected) = (column.field.name(), column.field.data_type());
-        if let Some(other) =
-            pieces.iter().find(|piece| !piece.data_type().equals_datatype(expected))
-        {
-            bail!(
-                Internal,
-                "column `{name}` is {} where the file has {expected}",
-                other.data_type()
-            );
+        let mut types = pieces.iter().map(|piece| piece.data_type());
+        if let Some(other) = types.find(|data_type| !data_type.equals_datatype(expected)) {
+            bail!(Internal, "column `{name}` is {other} where the file has {expected}");
         }
-        (column.encode(pieces, &self.0.options).map_err(encoding_failed))
-            .context(|| format!("column `{name}`"))
+        let chunks = column.encode(pieces, &self.0.options).map_err(encoding_failed);
+        chunks.context(|| format!("column `{name}`"))
     }
 }
 

@@ -9,13 +9,13 @@ use parquet::errors::Result;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 /// What a leaf says of itself or of its group.
-enum Leaf {
+enum LeafMark {
     Plain,
     PartOfVariant,
     Spatial(Spatial),
 }
 
-/// `parquet` with the spatial leaves of `arrow` marked, and `with_variants` those groups too.
+/// `parquet` with the spatial leaves of `arrow` marked, and its variants too if `with_variants`.
 pub(super) fn marked(
     parquet: SchemaDescriptor,
     arrow: &Schema,
@@ -23,13 +23,13 @@ pub(super) fn marked(
 ) -> Result<SchemaDescriptor> {
     let mut leaves = Vec::new();
     arrow.fields().iter().for_each(|field| note_leaves(field, false, with_variants, &mut leaves));
-    if leaves.iter().all(|leaf| matches!(leaf, Leaf::Plain)) {
+    if leaves.iter().all(|leaf| matches!(leaf, LeafMark::Plain)) {
         return Ok(parquet);
     }
     mark(&parquet.root_schema_ptr(), &mut leaves.into_iter()).map(SchemaDescriptor::new)
 }
 
-fn note_leaves(field: &Field, in_variant: bool, with_variants: bool, leaves: &mut Vec<Leaf>) {
+fn note_leaves(field: &Field, in_variant: bool, with_variants: bool, leaves: &mut Vec<LeafMark>) {
     match field.data_type() {
         DataType::Struct(children) => {
             let in_variant = with_variants && is_variant(field);
@@ -38,12 +38,12 @@ fn note_leaves(field: &Field, in_variant: bool, with_variants: bool, leaves: &mu
         DataType::List(child) | DataType::Map(child, _) => {
             note_leaves(child, false, with_variants, leaves);
         }
-        _ if in_variant => leaves.push(Leaf::PartOfVariant),
-        _ => leaves.push(Spatial::of(field).map_or(Leaf::Plain, Leaf::Spatial)),
+        _ if in_variant => leaves.push(LeafMark::PartOfVariant),
+        _ => leaves.push(Spatial::of(field).map_or(LeafMark::Plain, LeafMark::Spatial)),
     }
 }
 
-fn mark(group: &TypePtr, leaves: &mut std::vec::IntoIter<Leaf>) -> Result<TypePtr> {
+fn mark(group: &TypePtr, leaves: &mut std::vec::IntoIter<LeafMark>) -> Result<TypePtr> {
     let info = group.get_basic_info();
     let mut logical = info.logical_type_ref().cloned();
     let mut children = Vec::new();
@@ -53,12 +53,12 @@ fn mark(group: &TypePtr, leaves: &mut std::vec::IntoIter<Leaf>) -> Result<TypePt
             continue;
         }
         children.push(match leaves.next() {
-            Some(Leaf::Spatial(spatial)) => mark_spatial(child, spatial)?,
-            Some(Leaf::PartOfVariant) => {
+            Some(LeafMark::Spatial(spatial)) => mark_spatial(child, spatial)?,
+            Some(LeafMark::PartOfVariant) => {
                 logical = Some(LogicalType::variant(Some(1)));
                 child.clone()
             }
-            Some(Leaf::Plain) | None => child.clone(),
+            Some(LeafMark::Plain) | None => child.clone(),
         });
     }
     let mut builder = Type::group_type_builder(info.name())

@@ -88,8 +88,9 @@ impl ParquetWriter {
 
     /// Appends the oldest row groups until at most `keep` are still being encoded.
     async fn collect(&mut self, keep: usize, parts: &mut Vec<Bytes>) -> Result<()> {
-        while self.encoding.len() > keep {
-            let Some(group) = self.encoding.pop_front() else { break };
+        while self.encoding.len() > keep
+            && let Some(group) = self.encoding.pop_front()
+        {
             parts.extend(self.assembler.append(group.await?)?);
         }
         Ok(())

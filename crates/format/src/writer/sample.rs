@@ -23,7 +23,7 @@ pub(super) fn leaves(array: &ArrayRef, found: &mut Vec<ArrayRef>) {
         values.slice(offsets[0] as usize, (offsets[offsets.len() - 1] - offsets[0]) as usize)
     };
     match array.data_type() {
-        DataType::Struct(_) => array.as_struct().columns().iter().for_each(|c| leaves(c, found)),
+        DataType::Struct(_) => array.as_struct().columns().iter().for_each(|it| leaves(it, found)),
         DataType::List(_) => {
             let list = array.as_list::<i32>();
             leaves(&used(list.values(), list.offsets()), found);
@@ -44,8 +44,10 @@ pub(super) fn dictionary_pays(parts: &[ArrayRef]) -> bool {
     let Some(parts) = parts.iter().map(Values::new).collect::<Option<Vec<_>>>() else {
         return true;
     };
-    // Nearly every value misses the cache. In short passes of their own, the misses overlap.
-    let sample: Vec<_> = (places(&parts, total).into_iter())
+    // Nearly every value misses the cache. Fetching and hashing in separate passes lets the misses
+    // overlap. Each value comes with the one before it.
+    let sample: Vec<_> = places(&parts, total)
+        .into_iter()
         .filter_map(|(part, index)| {
             Some((part.get(index)?, index.checked_sub(1).and_then(|index| part.get(index))))
         })
@@ -81,10 +83,10 @@ fn places<'a>(parts: &'a [Values<'a>], total: usize) -> Vec<(&'a Values<'a>, usi
 struct Values<'a> {
     len: usize,
     nulls: Option<&'a NullBuffer>,
-    layout: Layout<'a>,
+    buffers: Buffers<'a>,
 }
 
-enum Layout<'a> {
+enum Buffers<'a> {
     Fixed { bytes: Buffer, start: usize, width: usize },
     Variable { bytes: &'a [u8], offsets: &'a [i32] },
     Views(&'a StringViewArray),
@@ -92,30 +94,30 @@ enum Layout<'a> {
 
 impl<'a> Values<'a> {
     fn new(array: &'a ArrayRef) -> Option<Self> {
-        let layout = match array.data_type() {
+        let buffers = match array.data_type() {
             DataType::Utf8 => {
                 let text = array.as_string::<i32>();
-                Layout::Variable { bytes: text.value_data(), offsets: text.value_offsets() }
+                Buffers::Variable { bytes: text.value_data(), offsets: text.value_offsets() }
             }
-            DataType::Utf8View => Layout::Views(array.as_string_view()),
+            DataType::Utf8View => Buffers::Views(array.as_string_view()),
             DataType::Binary => {
                 let binary = array.as_binary::<i32>();
-                Layout::Variable { bytes: binary.value_data(), offsets: binary.value_offsets() }
+                Buffers::Variable { bytes: binary.value_data(), offsets: binary.value_offsets() }
             }
             other => {
                 let width = other.primitive_width()?;
                 let data = array.to_data();
-                Layout::Fixed { bytes: data.buffers()[0].clone(), start: data.offset(), width }
+                Buffers::Fixed { bytes: data.buffers()[0].clone(), start: data.offset(), width }
             }
         };
-        Some(Self { len: array.len(), nulls: array.nulls(), layout })
+        Some(Self { len: array.len(), nulls: array.nulls(), buffers })
     }
 
     fn get(&self, index: usize) -> Option<&[u8]> {
-        self.nulls.is_none_or(|nulls| nulls.is_valid(index)).then(|| match &self.layout {
-            Layout::Fixed { bytes, start, width } => &bytes[(start + index) * width..][..*width],
-            Layout::Views(views) => views.value(index).as_bytes(),
-            Layout::Variable { bytes, offsets } => {
+        self.nulls.is_none_or(|nulls| nulls.is_valid(index)).then(|| match &self.buffers {
+            Buffers::Fixed { bytes, start, width } => &bytes[(start + index) * width..][..*width],
+            Buffers::Views(views) => views.value(index).as_bytes(),
+            Buffers::Variable { bytes, offsets } => {
                 &bytes[offsets[index] as usize..offsets[index + 1] as usize]
             }
         })

@@ -12,9 +12,10 @@ mod value;
 use arrow::array::{
     Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanBufferBuilder, GenericByteArray,
 };
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{
-    ByteArrayType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
-    Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+    BinaryType, ByteArrayType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type,
+    Int8Type, Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType, Utf8Type,
 };
 use parquet::basic::{Encoding, Type};
 use parquet::errors::Result;
@@ -45,18 +46,16 @@ pub(super) fn encode(
         DataType::Timestamp(TimeUnit::Microsecond, _) => as_they_are::<TimestampMicrosecondType>,
         DataType::Float32 => as_they_are::<Float32Type>,
         DataType::Float64 => as_they_are::<Float64Type>,
-        // Their precision is what makes them fit.
+        // A decimal is stored as an integer only if its precision fits one, so the cast loses nothing.
         DataType::Decimal128(..) if leaf.physical_type() == Type::INT32 => {
             |pages, pieces| numbers::<Decimal128Type, i32>(pages, pieces, |value| value as i32)
         }
         DataType::Decimal128(..) if leaf.physical_type() == Type::INT64 => {
             |pages, pieces| numbers::<Decimal128Type, i64>(pages, pieces, |value| value as i64)
         }
-        DataType::Utf8 => strings::<arrow::datatypes::Utf8Type>,
+        DataType::Utf8 => strings::<Utf8Type>,
         // Geometries have no order, and so no bounds.
-        DataType::Binary if leaf.logical_type_ref().is_none() => {
-            strings::<arrow::datatypes::BinaryType>
-        }
+        DataType::Binary if leaf.logical_type_ref().is_none() => strings::<BinaryType>,
         _ => return Ok(None),
     };
     let fits = leaf.max_def_level() > 0 || pieces.iter().all(|piece| piece.null_count() == 0);
@@ -166,7 +165,7 @@ impl<V: Value> ChunkWriter<V> {
         piece: &dyn Array,
         start: usize,
         end: usize,
-    ) -> Option<arrow::buffer::BooleanBuffer> {
+    ) -> Option<BooleanBuffer> {
         let nulls = piece.nulls().filter(|nulls| nulls.null_count() > 0);
         let valid = nulls.map(|nulls| nulls.inner().slice(start, end - start));
         match &valid {
@@ -189,12 +188,16 @@ impl<V: Value> ChunkWriter<V> {
         let encoding = match self.dictionary.as_mut().filter(|dictionary| dictionary.has_room()) {
             Some(dictionary) => {
                 let range = dictionary.number_page(&self.values, &mut self.numbers);
-                bounds.range = range.filter(|_| self.pages.wants_bounds());
+                if self.pages.wants_bounds() {
+                    bounds.range = range;
+                }
                 hybrid::write_numbers(&self.numbers, dictionary.values.len(), &mut self.body);
                 Encoding::RLE_DICTIONARY
             }
             None => {
-                bounds.range = self.pages.wants_bounds().then(|| V::range(&self.values)).flatten();
+                if self.pages.wants_bounds() {
+                    bounds.range = V::range(&self.values);
+                }
                 V::write_plain(&self.values, &mut self.body);
                 Encoding::PLAIN
             }

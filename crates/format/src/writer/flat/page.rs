@@ -43,7 +43,8 @@ impl<V: Value> Bounds<V> {
     }
 
     fn statistics(&self, is_text: bool) -> Statistics {
-        V::statistics(self.range.filter(|_| !self.has_nan()), self.nulls, self.nans, is_text)
+        let range = if self.has_nan() { None } else { self.range };
+        V::statistics(range, self.nulls, self.nans, is_text)
     }
 }
 
@@ -168,13 +169,8 @@ impl Pages {
     pub fn set_dictionary_page(&mut self, body: &[u8], values: usize) -> Result<()> {
         let compressed = self.codec.compress(body, &mut self.scratch)?;
         let fields = [values, Encoding::PLAIN as usize];
-        write_header(
-            PageType::DICTIONARY_PAGE,
-            body.len(),
-            compressed.len(),
-            &fields,
-            &mut self.dictionary,
-        )?;
+        let out = &mut self.dictionary;
+        write_header(PageType::DICTIONARY_PAGE, body.len(), compressed.len(), &fields, out)?;
         self.uncompressed_size += self.dictionary.len() + body.len();
         self.dictionary.extend_from_slice(compressed);
         Ok(())
@@ -189,24 +185,11 @@ impl Pages {
             size += page.size;
         }
         let has_dictionary = !self.dictionary.is_empty();
-        let with = |encoding| self.pages.iter().filter(|page| page.encoding == encoding).count();
-        let counts = [
-            (PageType::DICTIONARY_PAGE, Encoding::PLAIN, usize::from(has_dictionary)),
-            (PageType::DATA_PAGE, Encoding::RLE_DICTIONARY, with(Encoding::RLE_DICTIONARY)),
-            (PageType::DATA_PAGE, Encoding::PLAIN, with(Encoding::PLAIN)),
-        ];
-        let counts: Vec<_> = (counts.into_iter().filter(|(.., count)| *count > 0))
-            .map(|(page_type, encoding, count)| PageEncodingStats {
-                page_type,
-                encoding,
-                count: count as i32,
-            })
-            .collect();
+        let counts = self.page_counts();
+        let encodings = counts.iter().map(|pages| pages.encoding).chain([Encoding::RLE]).collect();
         let mut metadata = ColumnChunkMetaData::builder(self.leaf.clone())
             .set_compression(self.compression)
-            .set_encodings(
-                counts.iter().map(|pages| pages.encoding).chain([Encoding::RLE]).collect(),
-            )
+            .set_encodings(encodings)
             .set_page_encoding_stats(counts)
             .set_num_values(self.pages.iter().map(|page| page.rows as i64).sum())
             .set_total_compressed_size(size as i64)
@@ -216,21 +199,31 @@ impl Pages {
         if self.wants_bounds() {
             metadata = metadata.set_statistics(bounds.statistics(self.is_text()));
         }
+        let column_index = match self.index {
+            Some(index) if !bounds.has_nan() => Some(index.build()?),
+            _ => None,
+        };
+        let parts = [self.dictionary, self.data].into_iter().filter(|part| !part.is_empty());
         Ok(Chunk {
-            parts: [self.dictionary, self.data]
-                .into_iter()
-                .filter(|part| !part.is_empty())
-                .map(Bytes::from)
-                .collect(),
+            parts: parts.map(Bytes::from).collect(),
             origin: 0,
             metadata: metadata.build()?,
-            column_index: self
-                .index
-                .filter(|_| !bounds.has_nan())
-                .map(ColumnIndexBuilder::build)
-                .transpose()?,
+            column_index,
             offset_index: Some(offsets.build()),
         })
+    }
+
+    /// How many pages there are of each kind and encoding.
+    fn page_counts(&self) -> Vec<PageEncodingStats> {
+        let with =
+            |encoding| self.pages.iter().filter(|page| page.encoding == encoding).count() as i32;
+        let counts = [
+            (PageType::DICTIONARY_PAGE, Encoding::PLAIN, i32::from(!self.dictionary.is_empty())),
+            (PageType::DATA_PAGE, Encoding::RLE_DICTIONARY, with(Encoding::RLE_DICTIONARY)),
+            (PageType::DATA_PAGE, Encoding::PLAIN, with(Encoding::PLAIN)),
+        ];
+        let stats = |(page_type, encoding, count)| PageEncodingStats { page_type, encoding, count };
+        counts.into_iter().map(stats).filter(|stats| stats.count > 0).collect()
     }
 
     fn is_text(&self) -> bool {

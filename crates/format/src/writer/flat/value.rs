@@ -79,7 +79,7 @@ macro_rules! number {
                 Some(values.iter().filter(|value| value.$is_nan()).count() as u64)
             }
 
-            /// A zero has the sign of one that is there, since Spark answers `min` with the bound.
+            /// A bound of zero gets a sign that occurs in `values`, since Spark answers `min` from it.
             fn range(values: &[Self]) -> Option<(Self, Self)> {
                 let zero = |outer: Self| {
                     let is_there = values.iter().any(|value| value.to_bits() == outer.to_bits());
@@ -107,7 +107,7 @@ number!(f64, u64, Double, is_nan);
 #[derive(Clone, Copy, Eq)]
 pub(super) struct BytesKey<'a> {
     bytes: &'a [u8],
-    /// With the length, this determines up to eight bytes.
+    /// The first and the last four bytes. With the length, they tell all of a value up to eight.
     ends: u64,
 }
 
@@ -188,6 +188,7 @@ impl<'a> Value for &'a [u8] {
     }
 }
 
+/// The first eight bytes as a number that sorts as they do.
 fn prefix(value: &[u8]) -> u64 {
     match value.first_chunk() {
         Some(start) => u64::from_be_bytes(*start),
