@@ -79,7 +79,7 @@ pub(crate) struct FileScan {
 
 /// Some rows of a file, ready to be fetched.
 pub(crate) struct FileWindow {
-    of_file: Arc<FileScan>,
+    parent: Arc<FileScan>,
     row_group: usize,
     window: Window,
 }
@@ -125,11 +125,11 @@ impl FileScan {
             metrics.row_groups_skipped += (keep.len() - keep.count_set_bits()) as u64;
         });
         let projection = scan.shape.working.project(&file)?;
-        let of_file =
+        let parent =
             &Arc::new(Self { scan, task: Arc::new(task), file, wanted, projection, leaves });
         let windows = keep.set_indices().flat_map(|row_group| {
-            let windows = of_file.file.windows(row_group, &of_file.projection).into_iter();
-            windows.map(move |window| FileWindow { of_file: of_file.clone(), row_group, window })
+            let windows = parent.file.windows(row_group, &parent.projection).into_iter();
+            windows.map(move |window| FileWindow { parent: parent.clone(), row_group, window })
         });
         Ok(windows.filter(|window| window.wanted_rows() > 0).collect())
     }
@@ -148,9 +148,9 @@ async fn read_vector(
 impl FileWindow {
     /// How many rows it gives when there is no predicate.
     pub fn wanted_rows(&self) -> u64 {
-        let first = self.of_file.file.row_range(self.row_group).start;
+        let first = self.parent.file.row_range(self.row_group).start;
         let Range { start, end } = self.window.rows;
-        self.of_file.wanted.count(first + start as u64..first + end as u64)
+        self.parent.wanted.count(first + start as u64..first + end as u64)
     }
 
     /// The work of reading the window, or only its first `limit` rows.
@@ -159,7 +159,7 @@ impl FileWindow {
     }
 
     async fn fetch(self, limit: Option<u64>) -> Result<Decoding> {
-        let FileScan { scan, file, projection, .. } = &*self.of_file;
+        let FileScan { scan, file, projection, .. } = &*self.parent;
         let mut selected = self.select().await?;
         let mut sources = &scan.shape.working;
         let mut projection = projection.clone();
@@ -185,22 +185,22 @@ impl FileWindow {
         if !must_filter && scan.shape.schema == scan.shape.output.schema {
             return Ok(decoding.then_cheaply(move |stored| assembler.assemble(&stored)));
         }
-        let of_file = self.of_file.clone();
+        let parent = self.parent.clone();
         Ok(decoding.then_compute(move |stored| {
-            finish(&of_file.scan.shape, assembler.assemble(&stored)?, must_filter)
-                .context(|| &of_file.file)
+            finish(&parent.scan.shape, assembler.assemble(&stored)?, must_filter)
+                .context(|| &parent.file)
         }))
     }
 
     /// The rows that the task, the window and the page index leave.
     async fn select(&self) -> Result<Option<BooleanBuffer>> {
-        let FileScan { scan, task, file, leaves, wanted, .. } = &*self.of_file;
+        let FileScan { scan, task, file, leaves, wanted, .. } = &*self.parent;
         let rows = file.row_range(self.row_group);
         let mut selected = self.window.mask();
         if wanted.count(rows.clone()) < rows.end - rows.start {
-            let of_file = self.of_file.clone();
+            let parent = self.parent.clone();
             selected =
-                intersect(selected, scan.context.cpu(move || of_file.wanted.mask(rows)).await?);
+                intersect(selected, scan.context.cpu(move || parent.wanted.mask(rows)).await?);
         }
         if let Some(skipper) = &scan.shape.skipper
             && let Some(pages) = skipper.keep_pages(task, file, self.row_group, leaves).await?
@@ -220,7 +220,7 @@ impl FileWindow {
         tested: &Projection,
         selected: Option<BooleanBuffer>,
     ) -> Result<BooleanBuffer> {
-        let FileScan { scan, file, .. } = &*self.of_file;
+        let FileScan { scan, file, .. } = &*self.parent;
         let is_encoded = || {
             let leaf = tested.leaf(std::slice::from_ref(tested.schema().field(0).name()));
             leaf.is_some_and(|leaf| file.is_dictionary_encoded(self.row_group, &leaf))
@@ -243,7 +243,7 @@ impl FileWindow {
     }
 
     fn first_rows(&self, selected: Option<BooleanBuffer>, limit: u64) -> Option<BooleanBuffer> {
-        let Range { start, end } = self.of_file.file.row_range(self.row_group);
+        let Range { start, end } = self.parent.file.row_range(self.row_group);
         let rows = (end - start) as usize;
         let cut = match &selected {
             Some(selected) => selected.set_indices().nth(limit as usize),
@@ -257,9 +257,9 @@ impl FileWindow {
         sources: &Arc<ColumnSources>,
         selected: &Option<BooleanBuffer>,
     ) -> Result<Assembler> {
-        let first = self.of_file.file.row_range(self.row_group).start;
+        let first = self.parent.file.row_range(self.row_group).start;
         let positions = Positions::new(first, selected.clone());
-        Assembler::new(sources.clone(), self.of_file.task.clone(), positions)
+        Assembler::new(sources.clone(), self.parent.task.clone(), positions)
     }
 
     async fn fetch_counted(
@@ -267,8 +267,8 @@ impl FileWindow {
         projection: &Projection,
         selected: Option<BooleanBuffer>,
     ) -> Result<Decoding> {
-        let decoding = self.of_file.file.fetch(self.row_group, projection, selected).await?;
-        self.of_file.scan.metrics.with(|metrics| metrics.bytes_read += decoding.fetched_bytes());
+        let decoding = self.parent.file.fetch(self.row_group, projection, selected).await?;
+        self.parent.scan.metrics.with(|metrics| metrics.bytes_read += decoding.fetched_bytes());
         Ok(decoding)
     }
 }
