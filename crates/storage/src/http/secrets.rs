@@ -89,6 +89,21 @@ pub fn public_url(url: &str) -> String {
         Ok(url) if url.has_host() => {
             format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
         }
+        // Where a password ends cannot be told in a broken URL, so none of that one is shown.
+        _ if url.split_once('@').is_some_and(|(user, _)| user.contains(':')) => "***".to_owned(),
         _ => url.split(['?', '#']).next().unwrap_or_default().to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_not_shown_even_if_its_url_is_broken() {
+        assert_eq!(public_url("https://me:hidden@host/a?sig=hidden"), "https://host/a");
+        for url in ["https://me:hidden@host:99999", "https://me:hidden#1@host", "me:hidden@host"] {
+            assert_eq!(public_url(url), "***");
+        }
     }
 }
