@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use deltaic_protocol::Result;
+use deltaic_protocol::{Result, err};
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 
-use crate::OpenFile;
+use crate::{OpenFile, RangeReader};
 
 const GETS_IN_FLIGHT: usize = 64;
 
@@ -123,6 +123,40 @@ pub(crate) trait Backend: Send + Sync {
     fn part_size(&self) -> usize;
 
     async fn start_parts(&self, path: &str) -> Result<Box<dyn Parts>>;
+}
+
+/// One file of a backend, as a [`StoredFile`](crate::StoredFile) reads it.
+pub(crate) struct BackendFile {
+    pub backend: Arc<dyn Backend>,
+    pub path: String,
+}
+
+#[async_trait]
+impl RangeReader for BackendFile {
+    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.read_ranges(&[range]).await?.pop().unwrap_or_default())
+    }
+
+    async fn size(&self) -> Result<u64> {
+        let meta = self.backend.head(&self.path).await?;
+        Ok(meta.ok_or_else(|| err!(NotFound, "the file {} does not exist", self.path))?.size)
+    }
+
+    async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.backend.get_ranges(&self.path, ranges).await
+    }
+
+    async fn open(&self) -> Result<Option<OpenFile>> {
+        self.backend.open(&self.path).await
+    }
+
+    async fn read_all(&self) -> Result<Bytes> {
+        self.backend.get(&self.path).await
+    }
+
+    fn coalesce_gap(&self) -> u64 {
+        self.backend.coalesce_gap()
+    }
 }
 
 /// A file that is being written in parts, and that nobody sees until it is finished.

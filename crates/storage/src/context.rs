@@ -3,7 +3,9 @@
 use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{self, Poll};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use deltaic_protocol::{Error, Result, err};
@@ -30,9 +32,12 @@ type Job = Box<dyn FnOnce() + Send>;
 ///
 /// Clones share everything. Threads start on first use and end with the last clone.
 #[derive(Clone)]
-pub struct Context(Arc<Inner>, Memory);
+pub struct Context {
+    shared: Arc<Shared>,
+    memory: Memory,
+}
 
-struct Inner {
+struct Shared {
     threads: usize,
     inline: bool,
     clock: Option<Clock>,
@@ -88,7 +93,7 @@ impl ContextBuilder {
     /// Makes the context. No thread starts yet.
     pub fn build(self) -> Context {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let shared = Arc::new(Inner {
+        let shared = Arc::new(Shared {
             threads: self.threads.unwrap_or_else(cores),
             inline: self.inline,
             clock: self.clock,
@@ -97,7 +102,7 @@ impl ContextBuilder {
             blocking_calls: Arc::new(Semaphore::new(share_of_handles())),
             held_files: Arc::new(Semaphore::new(share_of_handles())),
         });
-        Context(shared, Memory::new(self.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET)))
+        Context { shared, memory: Memory::new(self.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET)) }
     }
 }
 
@@ -122,12 +127,12 @@ impl Context {
 
     /// How many threads parse, encode and decode.
     pub fn threads(&self) -> usize {
-        self.0.threads
+        self.shared.threads
     }
 
     /// How many bytes all operations together may buffer.
     pub fn memory_budget(&self) -> usize {
-        self.1.bytes()
+        self.memory.bytes()
     }
 
     /// Starts `work` on a CPU thread at once. A panic becomes an `Internal` error.
@@ -153,9 +158,9 @@ impl Context {
         outcome
     }
 
-    /// Leave to hold a file open between blocking calls, unless too many are.
+    /// A permit to hold a file open between blocking calls, unless too many are.
     pub(crate) fn try_hold_file(&self) -> Option<OwnedSemaphorePermit> {
-        self.0.held_files.clone().try_acquire_owned().ok()
+        self.shared.held_files.clone().try_acquire_owned().ok()
     }
 
     /// Runs `work`, which may block on the file system, off the async threads.
@@ -169,7 +174,7 @@ impl Context {
     /// Milliseconds since 1970.
     #[expect(clippy::disallowed_methods, reason = "this is the clock")]
     pub fn now_ms(&self) -> i64 {
-        match &self.0.clock {
+        match &self.shared.clock {
             Some(clock) => clock(),
             None => SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |d| d.as_millis() as _),
         }
@@ -188,7 +193,7 @@ impl Context {
     #[allow(clippy::disallowed_types, reason = "this is the source of randomness")]
     fn random_bytes<const N: usize>(&self) -> [u8; N] {
         let mut bytes = [0; N];
-        match &self.0.seeded {
+        match &self.shared.seeded {
             Some(rng) => rng.lock().unwrap_or_else(PoisonError::into_inner).fill_bytes(&mut bytes),
             // A generator kept in memory would give a forked child its parent's file names.
             None => rand::rngs::SysRng
@@ -199,15 +204,15 @@ impl Context {
     }
 
     fn spawn_cpu(&self, job: Job) {
-        if self.0.inline {
+        if self.shared.inline {
             return job();
         }
-        let mut slot = self.0.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = self.shared.pool.lock().unwrap_or_else(PoisonError::into_inner);
         let process = std::process::id();
         if slot.as_ref().is_none_or(|(owner, _)| *owner != process) {
             // Dropping a parent's pool would signal threads that this process does not have.
             std::mem::forget(slot.take());
-            let builder = ThreadPoolBuilder::new().num_threads(self.0.threads);
+            let builder = ThreadPoolBuilder::new().num_threads(self.shared.threads);
             let builder = builder.thread_name(|index| format!("deltaic-cpu-{index}"));
             *slot = builder.stack_size(8 << 20).build().ok().map(|pool| (process, pool));
         }
@@ -220,7 +225,7 @@ impl Context {
     }
 
     fn spawn_blocking(&self, job: Job) {
-        if self.0.inline || tokio::runtime::Handle::try_current().is_err() {
+        if self.shared.inline || tokio::runtime::Handle::try_current().is_err() {
             return job();
         }
         let start = |slot: OwnedSemaphorePermit| {
@@ -229,7 +234,7 @@ impl Context {
                 drop(slot);
             });
         };
-        let slots = self.0.blocking_calls.clone();
+        let slots = self.shared.blocking_calls.clone();
         match slots.clone().try_acquire_owned() {
             Ok(slot) => start(slot),
             // In a task of its own, for the reason that `detached` gives.
@@ -238,7 +243,8 @@ impl Context {
     }
 }
 
-/// What deltaic's own crates take from a [`Context`] besides, in types that are not the library's.
+/// The parts of a [`Context`] that only deltaic's own crates use. A trait keeps them out of the
+/// library's API.
 pub trait Resources {
     /// The memory that work reserves from.
     fn memory(&self) -> &Memory;
@@ -254,11 +260,11 @@ pub trait Resources {
 
 impl Resources for Context {
     fn memory(&self) -> &Memory {
-        &self.1
+        &self.memory
     }
 
     fn with_memory(&self, memory: Memory) -> Self {
-        Self(self.0.clone(), memory)
+        Self { shared: self.shared.clone(), memory }
     }
 
     fn random_uuid(&self) -> Uuid {
@@ -269,7 +275,7 @@ impl Resources for Context {
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Context")
-            .field("threads", &self.0.threads)
+            .field("threads", &self.shared.threads)
             .field("memory_budget", &self.memory_budget())
             .finish_non_exhaustive()
     }
@@ -287,12 +293,9 @@ pub(crate) struct Outcome<T>(oneshot::Receiver<Result<T>>);
 impl<T> Future for Outcome<T> {
     type Output = Result<T>;
 
-    fn poll(
-        mut self: std::pin::Pin<&mut Self>,
-        cx: &mut std::task::Context<'_>,
-    ) -> std::task::Poll<Result<T>> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Result<T>> {
         let stopped = |_| Err(err!(Internal, "the runtime shut down before a task ran"));
-        std::pin::Pin::new(&mut self.0).poll(cx).map(|sent| sent.unwrap_or_else(stopped))
+        Pin::new(&mut self.0).poll(cx).map(|sent| sent.unwrap_or_else(stopped))
     }
 }
 

@@ -103,16 +103,7 @@ impl StoredFile {
         Self::from_reader(name, Arc::new(bytes), Some(size))
     }
 
-    /// A file on local disk that belongs to no table.
-    pub fn local(path: &std::path::Path, context: &crate::Context) -> Self {
-        let name = path.to_string_lossy().into_owned();
-        let backend = Arc::new(crate::local::LocalBackend::new(context.clone()));
-        let reader = crate::table_store::BackendFile { backend, path: name.clone() };
-        Self::from_reader(name, Arc::new(reader), None)
-    }
-
-    /// The length, if it was given or has been asked for.
-    pub fn known_size(&self) -> Option<u64> {
+    fn known_size(&self) -> Option<u64> {
         self.0.size.get().copied()
     }
 
@@ -149,10 +140,10 @@ impl StoredFile {
             bail!(Corrupt, "{self} has no bytes {range:?}: the file or its log entry is damaged");
         }
         let merged = coalesce(ranges, self.0.reader.coalesce_gap());
-        let blocks = match merged.is_empty() {
-            true => Vec::new(),
-            false => self.0.reader.read_ranges(&merged).await?,
-        };
+        if merged.is_empty() {
+            return Ok(vec![Bytes::new(); ranges.len()]);
+        }
+        let blocks = self.0.reader.read_ranges(&merged).await?;
         let slice = |range: &Range<u64>| {
             if range.is_empty() {
                 return Ok(Bytes::new());

@@ -29,6 +29,8 @@ mod object;
 mod object_error;
 mod options;
 mod porting;
+#[cfg(feature = "network")]
+mod renewing;
 mod service;
 #[cfg(feature = "network")]
 mod settings;

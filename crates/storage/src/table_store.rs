@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use async_trait::async_trait;
 use bytes::Bytes;
 use deltaic_protocol::{ErrorKind, LogPath, Resolved, Result, bail, err};
 use futures::stream::{self, BoxStream};
@@ -13,12 +11,10 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStore;
 use url::Url;
 
-use crate::backend::{Backend, PutMode};
+use crate::backend::{Backend, BackendFile, PutMode};
 use crate::mount::Mount;
 use crate::object::ObjectBackend;
-use crate::{
-    Context, FileMeta, FileSource, RangeReader, StorageOptions, StoredFile, Upload, location,
-};
+use crate::{Context, FileMeta, FileSource, StorageOptions, StoredFile, Upload, location};
 
 const COPY_CHUNK_BYTES: u64 = 8 << 20;
 
@@ -178,7 +174,7 @@ impl TableStore {
     pub fn list_all(&self, dir: &str) -> BoxStream<'static, Result<FileMeta>> {
         let store = self.clone();
         match self.dir(dir) {
-            Ok(dir) => self.backend().list_all(&dir).map_ok(move |f| store.relative(f)).boxed(),
+            Ok(dir) => self.backend().list_all(&dir).map_ok(move |it| store.relative(it)).boxed(),
             Err(error) => stream::iter([Err(error)]).boxed(),
         }
     }
@@ -350,38 +346,5 @@ impl fmt::Display for TableStore {
 impl fmt::Debug for TableStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "TableStore({self})")
-    }
-}
-
-pub(crate) struct BackendFile {
-    pub backend: Arc<dyn Backend>,
-    pub path: String,
-}
-
-#[async_trait]
-impl RangeReader for BackendFile {
-    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        Ok(self.read_ranges(&[range]).await?.pop().unwrap_or_default())
-    }
-
-    async fn size(&self) -> Result<u64> {
-        let meta = self.backend.head(&self.path).await?;
-        Ok(meta.ok_or_else(|| err!(NotFound, "the file {} does not exist", self.path))?.size)
-    }
-
-    async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.backend.get_ranges(&self.path, ranges).await
-    }
-
-    async fn open(&self) -> Result<Option<crate::OpenFile>> {
-        self.backend.open(&self.path).await
-    }
-
-    async fn read_all(&self) -> Result<Bytes> {
-        self.backend.get(&self.path).await
-    }
-
-    fn coalesce_gap(&self) -> u64 {
-        self.backend.coalesce_gap()
     }
 }

@@ -19,9 +19,10 @@ use object_store::list::PaginatedListStore;
 use object_store::{CredentialProvider, ObjectStore};
 use url::Url;
 
-use crate::credentials::{Provider, Renewing, Secret};
+use crate::credentials::{Provider, Secret};
 use crate::object::ObjectBackend;
 use crate::object_error::summarize;
+use crate::renewing::Renewing;
 use crate::settings::Settings;
 use crate::{Context, location};
 

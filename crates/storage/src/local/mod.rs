@@ -3,6 +3,7 @@
 //! Each operation is one trip to a blocking thread, and no file stays open between two of them.
 //! `read` and `publish` hold the blocking halves. The exception is `open`, for decoders.
 
+mod error;
 mod open;
 mod publish;
 mod read;
@@ -13,16 +14,17 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use deltaic_protocol::{Error, ErrorKind, Result};
+use deltaic_protocol::{Error, Result};
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
+use self::error::failure;
 pub use self::open::OpenFile;
 use self::publish::Staged;
-use crate::backend::{Backend, Chunks, Parts, PutMode};
+use crate::backend::{Backend, BackendFile, Chunks, Parts, PutMode};
 use crate::context::Outcome;
-use crate::{Context, FileMeta};
+use crate::{Context, FileMeta, StoredFile};
 
 const PART_SIZE: usize = 1 << 20;
 const COALESCE_GAP: u64 = 16 << 10;
@@ -47,6 +49,16 @@ impl LocalBackend {
     }
 }
 
+impl StoredFile {
+    /// A file on local disk that belongs to no table.
+    pub fn local(path: &std::path::Path, context: &Context) -> Self {
+        let name = path.to_string_lossy().into_owned();
+        let backend = Arc::new(LocalBackend::new(context.clone()));
+        let reader = BackendFile { backend, path: name.clone() };
+        Self::from_reader(name, Arc::new(reader), None)
+    }
+}
+
 #[async_trait]
 impl Backend for LocalBackend {
     async fn get_with_meta(&self, path: &str) -> Result<(Bytes, FileMeta)> {
@@ -64,8 +76,8 @@ impl Backend for LocalBackend {
     }
 
     async fn open(&self, path: &str) -> Result<Option<OpenFile>> {
-        let Some(leave) = self.context.try_hold_file() else { return Ok(None) };
-        self.run("read", path, |path| OpenFile::new(path, leave)).await.map(Some)
+        let Some(permit) = self.context.try_hold_file() else { return Ok(None) };
+        self.run("read", path, |path| OpenFile::new(path, permit)).await.map(Some)
     }
 
     fn coalesce_gap(&self) -> u64 {
@@ -163,31 +175,5 @@ impl Parts for LocalParts {
     fn abort(mut self: Box<Self>) -> BoxFuture<'static, ()> {
         // Dropping the staged file removes it.
         Box::pin(async move { drop(self.settle().await) })
-    }
-}
-
-fn failure(verb: &str, path: &str, error: io::Error) -> Error {
-    let kind = match error.kind() {
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory if verb == "read" => {
-            return Error::new(ErrorKind::NotFound, format!("the file {path} does not exist"));
-        }
-        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
-            ErrorKind::PermissionDenied
-        }
-        io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename => ErrorKind::InvalidInput,
-        io::ErrorKind::Unsupported => ErrorKind::Unsupported,
-        _ => ErrorKind::Storage,
-    };
-    Error::new(kind, format!("cannot {verb} {path}: {error}")).with_source(error)
-}
-
-/// Turns "there is no such file" into `None`.
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(error) => match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Ok(None),
-            _ => Err(error),
-        },
     }
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use deltaic_protocol::{Result, bail};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::failure;
+use super::error::failure;
 
 /// A file that any thread may read at any place, blocking while it does.
 #[derive(Debug)]
@@ -16,22 +16,23 @@ pub struct OpenFile {
     file: File,
     path: String,
     size: u64,
-    _leave: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl OpenFile {
-    pub(super) fn new(path: &str, leave: OwnedSemaphorePermit) -> io::Result<Self> {
+    pub(super) fn new(path: &str, permit: OwnedSemaphorePermit) -> io::Result<Self> {
         let file = File::open(path)?;
-        Ok(Self { size: file.metadata()?.len(), file, path: path.to_owned(), _leave: leave })
+        Ok(Self { size: file.metadata()?.len(), file, path: path.to_owned(), _permit: permit })
     }
 
     /// Reads exactly `range`. A file that ends sooner is `Corrupt`.
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let length = (range.end - range.start) as usize;
         // A damaged footer may name any range, so the real size bounds what is allocated.
-        let read = match range.end <= self.size {
-            true => read_exact_at(&self.file, range.start, length),
-            false => Err(io::ErrorKind::UnexpectedEof.into()),
+        let read = if range.end <= self.size {
+            read_exact_at(&self.file, range.start, length)
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
         };
         match read {
             Ok(bytes) => Ok(bytes.into()),

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use deltaic_protocol::Result;
 
-use super::{failure, if_present};
+use super::error::{failure, if_present};
 use crate::backend::PutMode;
 
 /// Tries at making a file, whose directory a vacuum may remove again as soon as it is made.
@@ -25,7 +25,7 @@ pub(super) fn whole(
     writes: impl IntoIterator<Item = Vec<Bytes>>,
     mode: PutMode,
 ) -> io::Result<bool> {
-    // The link decides. This only spares a writer that has lost already a write and a sync.
+    // Only the link decides who wins. This look saves a writer that has lost a write and a sync.
     if mode.keeps_existing() && Path::new(path).exists() {
         return Ok(false);
     }
@@ -40,6 +40,7 @@ pub(super) fn whole(
 pub(super) struct Staged {
     temporary: String,
     target: String,
+    /// Whether the temporary name no longer exists.
     gone: AtomicBool,
 }
 
@@ -181,7 +182,7 @@ fn create_dir(dir: &Path) -> io::Result<()> {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
         // Whoever made it a moment ago may not have synced it yet.
         _ => match sync_dir(parent(dir)) {
-            // A drop box can be written to but not opened.
+            // We may be allowed to write into a directory, and not to open it.
             Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
             result => result,
         },

@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 use bytes::Bytes;
 use deltaic_protocol::Result;
 
-use super::{failure, if_present};
+use super::error::{failure, if_present};
 use crate::FileMeta;
 use crate::backend::is_staged;
 

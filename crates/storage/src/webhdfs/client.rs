@@ -8,9 +8,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::Value;
 use url::Url;
 
-use crate::credentials::{Renewing, Secret};
+use crate::credentials::Secret;
 use crate::http::{Connections, Failure, Http, Method, Reply, Request, Retry, RetryPolicy};
 use crate::object_error::summarize;
+use crate::renewing::Renewing;
 use crate::settings::Settings;
 use crate::{Context, location};
 
@@ -58,7 +59,6 @@ pub(super) struct Client {
     renewing: Option<Arc<Renewing>>,
     is_token_withheld: bool,
     http: Http,
-    pub context: Context,
 }
 
 impl Client {
@@ -74,8 +74,12 @@ impl Client {
             renewing: settings.provider.clone().map(|provider| Renewing::new(provider, context)),
             is_token_withheld: settings.is_withheld,
             http: Http::for_store(connections, RetryPolicy::of(settings)?, context),
-            context: context.clone(),
         })
+    }
+
+    /// A name beside `path` that listings leave out and no other writer takes.
+    pub fn temporary_name(&self, path: &str) -> String {
+        format!("{path}#{}", self.http.context().random_u64())
     }
 
     /// The URL of `path`, for messages.
@@ -146,12 +150,12 @@ impl Client {
             let error = err!(Storage, "the redirect has no address, or leads from HTTPS to HTTP");
             return Err(error.into());
         };
-        let mut second = request(call, node.clone());
-        if let Some(body) = &call.body {
-            second = Request::new(call.method.clone(), node)
+        let second = match &call.body {
+            None => request(call, node),
+            Some(body) => Request::new(call.method.clone(), node)
                 .header("content-length", body.len().to_string())
-                .body("application/octet-stream", body.clone());
-        }
+                .body("application/octet-stream", body.clone()),
+        };
         // An append that reaches the data node twice doubles its bytes.
         let sent = self.send(call, second).await;
         if call.op == "APPEND" { sent.map_err(Failure::at_most_once) } else { sent }
@@ -181,24 +185,24 @@ impl Client {
             || (matches!(exception, "SecurityException" | "AuthenticationException")
                 && message.to_ascii_lowercase().contains("token"));
         let advice = if self.is_token_withheld { NOT_TRUSTED } else { ANOTHER_USER };
-        let last = |error: Error| Failure::new(error, Retry::Never);
+        let fatal = |error: Error| Failure::new(error, Retry::Never);
         match (exception, status) {
             ("FileNotFoundException", _) => {
-                last(err!(NotFound, "the file {} does not exist", self.name(call.path)))
+                fatal(err!(NotFound, "the file {} does not exist", self.name(call.path)))
             }
             // The message holds the secret's identifier, so it is left out.
             _ if is_about_token => {
-                last(err!(PermissionDenied, "{exception}: the delegation token is not accepted"))
+                fatal(err!(PermissionDenied, "{exception}: the delegation token is not accepted"))
             }
             ("AccessControlException" | "SecurityException", _) | (_, 401) | ("", 403) => {
-                last(err!(PermissionDenied, "{cause}{advice}"))
+                fatal(err!(PermissionDenied, "{cause}{advice}"))
             }
-            ("StandbyException", _) => last(err!(Storage, "{cause}. Use the active name node")),
+            ("StandbyException", _) => fatal(err!(Storage, "{cause}. Use the active name node")),
             ("RetriableException" | "SafeModeException", _) => {
                 Failure::turned_away(err!(Storage, "{cause}"))
             }
-            (_, 400) => last(err!(InvalidInput, "{cause}")),
-            ("EOFException", _) => last(err!(Storage, "{cause}")),
+            (_, 400) => fatal(err!(InvalidInput, "{cause}")),
+            ("EOFException", _) => fatal(err!(Storage, "{cause}")),
             // A named exception is seldom a passing one.
             (_, 500) if !exception.is_empty() => {
                 Failure::new(err!(Storage, "{cause}"), Retry::Briefly)

@@ -10,8 +10,8 @@ use deltaic_protocol::{Result, err};
 
 use super::identity::Identity;
 use super::{ENDPOINT, FIPS, REGION};
-use crate::credentials::Renewing;
 use crate::http::{Http, Request};
+use crate::renewing::Renewing;
 use crate::service::Service;
 use crate::settings::{Settings, environment};
 use crate::{Context, StorageOptions, cloud};
@@ -113,9 +113,8 @@ impl AwsClient {
     /// Posts a call that is safe to repeat. A refusal is an error with its status and body.
     pub async fn post(&self, headers: &[(&str, &str)], body: Bytes) -> Result<Bytes> {
         let mut request = Request::post(&self.url).bytes(body.clone());
-        for (name, value) in
-            self.signer.signed_headers(self.service, &self.url, headers, &body).await?
-        {
+        let signed = self.signer.signed_headers(self.service, &self.url, headers, &body).await?;
+        for (name, value) in signed {
             request = request.header(name, value);
         }
         Ok(self.http.fetch(&request).await?.body)
