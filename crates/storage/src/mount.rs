@@ -9,6 +9,8 @@ use crate::backend::Backend;
 use crate::local::LocalBackend;
 use crate::service::Service;
 use crate::{Context, StorageOptions, location};
+#[cfg(feature = "network")]
+use crate::{settings, trust};
 
 /// A backend, and how a URL becomes a path in it.
 #[derive(Clone)]
@@ -36,13 +38,7 @@ impl Mount {
             bail!(InvalidInput, "`{}` names no bucket or host", location::unsigned(url));
         }
         #[cfg(feature = "network")]
-        let settings = crate::trust::settings_for(
-            service,
-            url,
-            home,
-            options,
-            crate::settings::environment(),
-        )?;
+        let settings = trust::settings_for(service, url, home, options, settings::environment())?;
         let backend: Arc<dyn Backend> = match service {
             #[cfg(feature = "aws")]
             Service::S3 => Arc::new(crate::cloud::aws::open(url, settings, context)?),

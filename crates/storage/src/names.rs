@@ -114,7 +114,7 @@ pub(crate) fn has_credentials(service: Service, options: &StorageOptions) -> boo
     options.provider.is_some() || options.iter().any(says_who)
 }
 
-/// Whether `options` say who we are to the store behind `location`, or it needs nobody's leave.
+/// Whether `options` say who we are to the store behind `location`, or it needs no credentials.
 pub fn has_own_credentials(location: &str, options: &StorageOptions) -> Result<bool> {
     Ok(match Service::of(&crate::location::parse(location)?)? {
         None | Some(Service::WebHdfs) => true,

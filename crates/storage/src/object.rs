@@ -167,7 +167,7 @@ impl Backend for ObjectBackend {
     }
 
     async fn put(&self, path: &str, chunks: Vec<Bytes>, mode: PutMode) -> Result<bool> {
-        if matches!(mode, PutMode::Create) {
+        if mode == PutMode::Create {
             self.prepare_to_create(path).await?;
         }
         self.send(path, payload(chunks), mode).await
@@ -182,9 +182,10 @@ impl Backend for ObjectBackend {
         let prefix = parse(dir)?;
         let listing = match (offset, &self.pages) {
             ("", _) => {
-                whole(self.store.list_with_delimiter(Some(&prefix)).await.map(|l| l.objects))
+                let listed = self.store.list_with_delimiter(Some(&prefix)).await;
+                as_stream(listed.map(|listed| listed.objects))
             }
-            (_, Some(pages)) => whole(list_pages(&**pages, dir, offset).await),
+            (_, Some(pages)) => as_stream(list_pages(&**pages, dir, offset).await),
             _ => self.store.list_with_offset(Some(&prefix), &parse(&[dir, offset].concat())?),
         };
         // Some stores ignore the offset, and some descend into directories.
@@ -259,8 +260,9 @@ impl ObjectParts {
     }
 
     async fn wait_until_at_most(&mut self, parts: usize) -> Result<()> {
-        while self.in_flight.len() > parts {
-            let Some(joined) = self.in_flight.join_next().await else { break };
+        while self.in_flight.len() > parts
+            && let Some(joined) = self.in_flight.join_next().await
+        {
             joined
                 .map_err(|cause| err!(Internal, "a part of {} was not sent: {cause}", self.path))?
                 .map_err(|error| self.reporter.report(Operation::Upload, &self.path, &error))?;
@@ -316,7 +318,7 @@ async fn list_pages(
     }
 }
 
-fn whole(
+fn as_stream(
     listed: object_store::Result<Vec<ObjectMeta>>,
 ) -> BoxStream<'static, object_store::Result<ObjectMeta>> {
     stream::iter([listed.map(|objects| stream::iter(objects).map(Ok))]).try_flatten().boxed()

@@ -106,7 +106,11 @@ impl Reporter {
         let denied = status("401")
             || status("403")
             || text.contains("code: AccessDenied")
-            || matches!(code, "ExpiredToken" | "InvalidToken");
+            || matches!(code, "ExpiredToken" | "InvalidToken")
+            || matches!(
+                error,
+                StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. }
+            );
         let cause = summarize(&text);
         match error {
             _ if matches!(code, "NoSuchBucket" | "ContainerNotFound") => {
@@ -115,12 +119,7 @@ impl Reporter {
             StoreError::NotFound { .. } if operation == Operation::Read => {
                 err!(NotFound, "the file {file} does not exist")
             }
-            _ if denied
-                || matches!(
-                    error,
-                    StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. }
-                ) =>
-            {
+            _ if denied => {
                 self.denial(operation, &cause).context(format_args!("cannot {verb} {file}"))
             }
             StoreError::NotImplemented { .. } | StoreError::NotSupported { .. }

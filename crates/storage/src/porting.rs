@@ -8,9 +8,9 @@ enum Meaning {
     /// Our option of this name, with this value.
     Ours(&'static str, String),
     /// It asks for what deltaic always does.
-    Given,
-    /// It has none here, for this reason.
-    None(&'static str),
+    Needless,
+    /// It does not apply here, for this reason.
+    Refused(&'static str),
 }
 
 const NO_LOCK: &str = "deltaic commits by a conditional put, and cannot see a lock in DynamoDB. \
@@ -38,28 +38,28 @@ fn meaning(name: &str, value: &str) -> Option<Meaning> {
         }
         "aws_s3_addressing_style" => match value.to_ascii_lowercase().as_str() {
             "virtual" => Meaning::Ours("aws_virtual_hosted_style_request", "true".into()),
-            "path" | "auto" => Meaning::Given,
-            _ => Meaning::None("its value is not `path`, `virtual` or `auto`"),
+            "path" | "auto" => Meaning::Needless,
+            _ => Meaning::Refused("its value is not `path`, `virtual` or `auto`"),
         },
         "allow_unsafe_rename"
         | "aws_s3_allow_unsafe_rename"
         | "mount_allow_unsafe_rename"
-        | "aws_force_credential_load" => Meaning::Given,
-        "aws_s3_locking_provider" if matches!(value, "" | "none") => Meaning::Given,
-        "aws_s3_locking_provider" => Meaning::None(NO_LOCK),
+        | "aws_force_credential_load" => Meaning::Needless,
+        "aws_s3_locking_provider" if matches!(value, "" | "none") => Meaning::Needless,
+        "aws_s3_locking_provider" => Meaning::Refused(NO_LOCK),
         _ if name.starts_with("delta_dynamo_") || name.ends_with("_dynamodb") => {
-            Meaning::None(NO_LOCK)
+            Meaning::Refused(NO_LOCK)
         }
         _ if name.ends_with("conditional_put") && value.starts_with("dynamo") => {
-            Meaning::None(NO_LOCK)
+            Meaning::Refused(NO_LOCK)
         }
-        "aws_s3_get_internal_server_error_retries" => Meaning::None(ONE_POLICY),
-        _ if name.starts_with("backoff_config.") => Meaning::None(ONE_POLICY),
+        "aws_s3_get_internal_server_error_retries" => Meaning::Refused(ONE_POLICY),
+        _ if name.starts_with("backoff_config.") => Meaning::Refused(ONE_POLICY),
         "object_store_concurrency_limit" | "concurrency_limit" => {
-            Meaning::None("each operation bounds its own requests in flight")
+            Meaning::Refused("each operation bounds its own requests in flight")
         }
         "aws_ec2_metadata_timeout" | "aws_sts_pool_idle_timeout_seconds" => {
-            Meaning::None("the sources of credentials have no time limits of their own to set")
+            Meaning::Refused("the sources of credentials have no time limits of their own to set")
         }
         _ => return None,
     })
@@ -71,14 +71,14 @@ pub(crate) fn translated(options: &StorageOptions) -> Result<StorageOptions> {
     for (name, value) in options.iter() {
         match meaning(name, value.trim()) {
             None => continue,
-            Some(Meaning::Given) => {}
+            Some(Meaning::Needless) => {}
             Some(Meaning::Ours(ours, value)) => {
                 if translated.get(ours).is_some_and(|other| other.trim() != value) {
                     bail!(InvalidInput, "the option `{ours}` has two values, one as `{name}`");
                 }
                 translated.set(ours, value);
             }
-            Some(Meaning::None(reason)) => {
+            Some(Meaning::Refused(reason)) => {
                 bail!(InvalidInput, "deltalake's option `{name}` does not apply: {reason}")
             }
         }

@@ -15,8 +15,8 @@ use crate::{StorageOptions, names, porting};
 const TIME_LIMITS: [(&str, &str); 3] =
     [("timeout", "5m"), ("connect_timeout", "5s"), ("read_timeout", "60s")];
 
-/// The options that a catalog's requests share with the store's. A proxy, or leave to skip the
-/// check of certificates, is not among them: it was given for the store.
+/// The options that a catalog's requests share with the store's. A proxy, or skipping the check of
+/// certificates, is not among them: that was chosen for the store alone.
 const SHARED_WITH_CATALOGS: [&str; 3] = ["ca_bundle", "max_retries", "retry_timeout"];
 
 pub(crate) type Variables = BTreeMap<String, String>;
@@ -48,12 +48,13 @@ impl Settings {
     /// session token does not go with their keys.
     pub fn new(service: Service, options: &StorageOptions, environment: Variables) -> Result<Self> {
         let options = &porting::translated(options)?;
-        let mut values = BTreeMap::new();
-        for (name, value) in options.iter().filter(|(_, value)| !value.trim().is_empty()) {
-            let Some(name) = names::canonical(service, name) else { continue };
-            if values
-                .insert(name.clone(), value.trim().to_owned())
-                .is_some_and(|v| v != value.trim())
+        let mut values = BTreeMap::<String, String>::new();
+        for (name, value) in options.iter() {
+            let value = value.trim();
+            if !value.is_empty()
+                && let Some(name) = names::canonical(service, name)
+                && let Some(other) = values.insert(name.clone(), value.to_owned())
+                && other != value
             {
                 bail!(InvalidInput, "the option `{name}` has two values, under two of its names");
             }
@@ -81,10 +82,8 @@ impl Settings {
         // These two hold whole files. The rest go into headers, where a line break is a panic.
         let is_document =
             |name: &str| name.ends_with("certificate") || name.ends_with("service_account_key");
-        if let Some((name, _)) = values
-            .iter()
-            .find(|(name, value)| !is_document(name) && value.contains(char::is_control))
-        {
+        let mut in_headers = values.iter().filter(|(name, _)| !is_document(name));
+        if let Some((name, _)) = in_headers.find(|(_, value)| value.contains(char::is_control)) {
             bail!(InvalidInput, "the value of `{name}` holds a line break or a control character");
         }
         for (name, limit) in TIME_LIMITS {
@@ -97,14 +96,14 @@ impl Settings {
     pub fn for_catalog(options: &StorageOptions) -> Result<Self> {
         let options = porting::translated(options)?;
         let mut settings = Self::default();
+        let given = |name| options.get(name).map(str::trim).filter(|value| !value.is_empty());
         for name in SHARED_WITH_CATALOGS {
-            if let Some(value) = options.get(name).map(str::trim).filter(|it| !it.is_empty()) {
+            if let Some(value) = given(name) {
                 settings.set(name, value);
             }
         }
         for (name, limit) in TIME_LIMITS {
-            let value = options.get(name).map(str::trim).filter(|it| !it.is_empty());
-            settings.set(name, value.unwrap_or(limit));
+            settings.set(name, given(name).unwrap_or(limit));
         }
         Ok(settings)
     }

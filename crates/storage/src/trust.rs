@@ -43,15 +43,19 @@ pub(crate) fn settings_for(
         return Ok(settings);
     }
 
-    let vended = settings.provider.take().filter(|_| is_vended);
+    // Of all providers, only a catalog's may stay: its credentials are for the host that it named.
+    if !is_vended {
+        settings.provider = None;
+    }
     if service == Service::WebHdfs {
         // A cluster without Kerberos needs no more than the user's name.
         settings.take("webhdfs_delegation_token");
+        settings.provider = None;
         settings.is_withheld = true;
         return Ok(settings);
     }
     let unsigned = format!("{}skip_signature", service.prefix());
-    if vended.is_none() && !settings.is_on(&unsigned)? {
+    if settings.provider.is_none() && !settings.is_on(&unsigned)? {
         bail!(
             PermissionDenied,
             "{} names {}, which is not the host that the credentials were given for. To send them \
@@ -62,7 +66,6 @@ pub(crate) fn settings_for(
         );
     }
     settings.retain(|name| names::is_general(name) || name == unsigned);
-    settings.provider = vended;
     Ok(settings)
 }
 

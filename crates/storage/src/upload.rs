@@ -32,11 +32,6 @@ impl Upload {
         self.size
     }
 
-    /// The bytes that wait for their part to fill.
-    pub fn buffered(&self) -> usize {
-        self.buffered
-    }
-
     /// Appends `bytes`. Full parts are sent in the background; this waits only if they pile up.
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.size += bytes.len() as u64;

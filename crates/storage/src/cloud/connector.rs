@@ -1,10 +1,8 @@
 //! Puts `object_store`'s requests through our HTTP layer, so that its retries and redirects apply.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use bytes::Bytes;
-use deltaic_protocol::{Error, ErrorKind, Result, err};
+use deltaic_protocol::{Error, ErrorKind, Result, bail, err};
 use http::{Method, StatusCode};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -26,7 +24,7 @@ const CONDITIONS: [&str; 2] = ["if-none-match", "x-goog-if-generation-match"];
 #[derive(Clone, Debug)]
 pub(super) struct Connector {
     http: Http,
-    downloads: Arc<RetryConfig>,
+    policy: RetryPolicy,
     allows_http: bool,
 }
 
@@ -50,22 +48,19 @@ impl Connector {
     ) -> Result<Self> {
         Ok(Self {
             http: Http::for_store(client, policy, context),
-            downloads: Arc::new(policy.for_downloads()),
+            policy,
             allows_http: settings.is_on("allow_http")?,
         })
     }
 
     pub fn retry_config(&self) -> RetryConfig {
-        RetryConfig::clone(&self.downloads)
+        self.policy.for_downloads()
     }
 
-    /// Whatever `object_store` would retry comes back as an error, which it does not.
-    pub async fn send(&self, request: HttpRequest) -> Result<HttpResponse> {
+    /// A reply that `object_store` would retry comes back as an error, which it does not retry.
+    async fn send(&self, request: HttpRequest) -> Result<HttpResponse> {
         if request.uri().scheme_str() == Some("http") && !self.allows_http {
-            return Err(err!(
-                InvalidInput,
-                "the address is not HTTPS, and `allow_http` is not set"
-            ));
+            bail!(InvalidInput, "the address is not HTTPS, and `allow_http` is not set");
         }
         let is_conditional = request.method() == Method::PUT
             && CONDITIONS.iter().any(|name| request.headers().contains_key(*name));

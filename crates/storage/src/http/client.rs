@@ -31,7 +31,7 @@ const MAX_REFUSAL_BYTES: usize = 64 << 10;
 /// How much of it goes into the message.
 const QUOTED_CHARS: usize = 500;
 
-/// The most memory that is set aside on a reply's word for its length.
+/// The most memory that is set aside because a reply states that length.
 const MAX_RESERVED_BYTES: usize = 64 << 20;
 
 /// How a client that has no storage options makes its requests.
@@ -72,13 +72,30 @@ struct Inner {
     context: Context,
 }
 
+impl Inner {
+    fn new(client: HttpClient, policy: RetryPolicy, context: &Context) -> Self {
+        Self {
+            client,
+            silence: None,
+            is_store: false,
+            retrier: Retrier::new(policy),
+            pace: Pace::default(),
+            answered: Mutex::default(),
+            context: context.clone(),
+        }
+    }
+}
+
 impl Http {
     /// Makes no request and opens nothing.
     pub fn new(options: HttpOptions, context: &Context) -> Self {
         let ours = || HttpClient::new(Connections::new(Settings::default(), context));
         let client = options.client.unwrap_or_else(ours);
         let policy = RetryPolicy::new(options.max_retries, options.retry_timeout);
-        Self::from_parts(client, Some(options.timeout), false, policy, context)
+        Self(Arc::new(Inner {
+            silence: Some(options.timeout),
+            ..Inner::new(client, policy, context)
+        }))
     }
 
     /// A catalog's client, with the time limits, retries and certificates that `options` give.
@@ -91,32 +108,12 @@ impl Http {
     }
 
     pub(crate) fn over(client: HttpClient, policy: RetryPolicy, context: &Context) -> Self {
-        Self::from_parts(client, None, false, policy, context)
+        Self(Arc::new(Inner::new(client, policy, context)))
     }
 
     #[cfg(any(feature = "cloud", feature = "webhdfs"))]
     pub(crate) fn for_store(client: HttpClient, policy: RetryPolicy, context: &Context) -> Self {
-        Self::from_parts(client, None, true, policy, context)
-    }
-
-    fn from_parts(
-        client: HttpClient,
-        silence: Option<Duration>,
-        is_store: bool,
-        policy: RetryPolicy,
-        context: &Context,
-    ) -> Self {
-        let (retrier, context) = (Retrier::new(policy), context.clone());
-        let answered = Mutex::default();
-        Self(Arc::new(Inner {
-            client,
-            silence,
-            is_store,
-            retrier,
-            pace: Pace::default(),
-            answered,
-            context,
-        }))
+        Self(Arc::new(Inner { is_store: true, ..Inner::new(client, policy, context) }))
     }
 
     /// The context, whose clock and randomness pace the retries.
@@ -217,7 +214,7 @@ impl Http {
     /// A store's read that is slow to begin is sent again, and the first reply counts.
     async fn execute(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let Inner { client, pace, context, .. } = &*self.0;
-        // A listing's time says little of any other's.
+        // Only ranged reads take a like time: a listing or a whole file may be of any size.
         let is_read = request.method() == http::Method::GET
             && request.headers().contains_key(http::header::RANGE);
         if !self.0.is_store || !is_read {

@@ -150,11 +150,8 @@ impl HttpService for Connections {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let needs_roots = request.uri().scheme_str() != Some("http")
             || self.settings.get("proxy_url").is_some_and(|url| url.starts_with("https"));
-        let client = self.client(needs_roots);
-        client
-            .map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?
-            .execute(request)
-            .await
+        let unusable = |error| HttpError::new(HttpErrorKind::Unknown, error);
+        self.client(needs_roots).map_err(unusable)?.execute(request).await
     }
 }
 

@@ -12,8 +12,8 @@ use crate::Context;
 const SLOW_TIMES: u64 = 5;
 const SLOW_MS: u64 = 500;
 
-/// A new time counts for one part in so many of the usual one.
-const MEMORY: u64 = 8;
+/// The usual time is a moving average over about so many replies.
+const AVERAGED: u64 = 8;
 
 /// The usual time until a reply begins.
 #[derive(Debug, Default)]
@@ -27,7 +27,8 @@ impl Pace {
     where
         F: Future<Output = Result<T, E>>,
     {
-        let (began_ms, usual_ms) = (context.now_ms(), self.usual_ms.load(Ordering::Relaxed));
+        let began_ms = context.now_ms();
+        let usual_ms = self.usual_ms.load(Ordering::Relaxed);
         let mut first = pin!(send());
         let slow = Duration::from_millis(SLOW_MS.max(SLOW_TIMES * usual_ms));
         let reply = tokio::select! {
@@ -39,7 +40,7 @@ impl Pace {
         };
         let took_ms = (context.now_ms() - began_ms).max(1).cast_unsigned();
         let usual_ms =
-            if usual_ms == 0 { took_ms } else { (usual_ms * (MEMORY - 1) + took_ms) / MEMORY };
+            if usual_ms == 0 { took_ms } else { (usual_ms * (AVERAGED - 1) + took_ms) / AVERAGED };
         self.usual_ms.store(usual_ms, Ordering::Relaxed);
         reply
     }

@@ -15,8 +15,10 @@ const HARMLESS_HEADERS: [HeaderName; 3] = [ACCEPT, IF_MATCH, RANGE];
 /// The request that `reply` asks for in place of `request`, if it is a redirect.
 pub(super) fn follow(request: &HttpRequest, reply: &HttpResponse) -> Result<Option<HttpRequest>> {
     let status = reply.status();
-    let location = reply.headers().get(LOCATION);
-    let Some(location) = location.filter(|_| status.is_redirection()) else { return Ok(None) };
+    if !status.is_redirection() {
+        return Ok(None);
+    }
+    let Some(location) = reply.headers().get(LOCATION) else { return Ok(None) };
     let unusable = || err!(Request, "the server redirects to an address that is not a URL");
     let from = Url::parse(&request.uri().to_string()).map_err(|_| unusable())?;
     let to = from.join(&String::from_utf8_lossy(location.as_bytes())).map_err(|_| unusable())?;

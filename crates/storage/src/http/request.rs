@@ -122,7 +122,7 @@ impl Request {
     pub(super) fn build(&self) -> Result<HttpRequest> {
         let is_http =
             Url::parse(&self.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        let Some(uri) = self.url.parse().ok().filter(|_| is_http) else {
+        let (true, Ok(uri)) = (is_http, self.url.parse()) else {
             bail!(InvalidInput, "{self}: this is not an http or https URL");
         };
         let mut request = HttpRequest::new(self.body.clone().into());

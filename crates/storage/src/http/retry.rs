@@ -18,8 +18,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(180);
 const BRIEF_RETRIES: usize = 5;
 
-/// One request has waited out the deadline. Those that follow at once, to read a commit back or to
-/// clean up, must not each wait as long again.
+/// Once a request has waited out the deadline, those that follow at once, to read a commit back or
+/// to clean up, must not each wait as long again.
 const RETRIES_AFTER_GIVING_UP: usize = 2;
 const GIVING_UP_LASTS: Duration = Duration::from_secs(30);
 
@@ -110,7 +110,7 @@ pub(crate) struct RetryPolicy {
 }
 
 impl RetryPolicy {
-    /// Whoever sets a limit decides how long any failure is endured.
+    /// A limit that the user sets holds for every failure, even those otherwise retried briefly.
     pub fn new(max_retries: Option<usize>, deadline: Option<Duration>) -> Self {
         let is_set = max_retries.is_some() || deadline.is_some();
         Self {

@@ -33,7 +33,7 @@ pub(crate) struct WebHdfs(Arc<Client>);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Status {
+struct FileStatus {
     path_suffix: String,
     #[serde(rename = "type")]
     kind: String,
@@ -45,7 +45,7 @@ struct Status {
     ec_bit: bool,
 }
 
-impl Status {
+impl FileStatus {
     fn file(self, key: String) -> Option<FileMeta> {
         let tag = self.file_id.filter(|id| *id != 0).map(|id| id.to_string());
         let meta = FileMeta { key, size: self.length, modified_ms: self.modification_time, tag };
@@ -62,12 +62,12 @@ struct InStatus<T> {
 #[derive(Deserialize)]
 struct Listing {
     #[serde(rename = "FileStatuses")]
-    statuses: InStatus<Vec<Status>>,
+    statuses: InStatus<Vec<FileStatus>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Page {
+struct ListingPage {
     partial_listing: Listing,
     remaining_entries: u64,
 }
@@ -75,7 +75,7 @@ struct Page {
 #[derive(Deserialize)]
 struct InPage {
     #[serde(rename = "DirectoryListing")]
-    page: Page,
+    page: ListingPage,
 }
 
 impl WebHdfs {
@@ -84,12 +84,11 @@ impl WebHdfs {
     }
 
     /// The entries of `dir` after `offset`, through every page.
-    async fn entries(&self, dir: &str, offset: &str) -> Result<Vec<Status>> {
-        let mut entries: Vec<Status> = Vec::new();
+    async fn entries(&self, dir: &str, offset: &str) -> Result<Vec<FileStatus>> {
+        let mut entries: Vec<FileStatus> = Vec::new();
         loop {
             let after = entries.last().map_or(offset, |last| &last.path_suffix);
-            let parameters = [("startAfter", after)];
-            let parameters = &parameters[..usize::from(!after.is_empty())];
+            let parameters = if after.is_empty() { &[][..] } else { &[("startAfter", after)] };
             let reply = self.0.json(Call::new(Method::GET, "LISTSTATUS_BATCH", dir, parameters));
             let Some(InPage { page }) = if_present(reply.await)? else { return Ok(entries) };
             // A file lists as itself, with no name.
@@ -118,23 +117,19 @@ impl WebHdfs {
         Ok(files)
     }
 
-    async fn status(&self, path: &str) -> Result<Status> {
+    async fn status(&self, path: &str) -> Result<FileStatus> {
         let call = Call::new(Method::GET, "GETFILESTATUS", path, &[]);
-        Ok(self.0.json::<InStatus<Status>>(call).await?.inner)
+        Ok(self.0.json::<InStatus<FileStatus>>(call).await?.inner)
     }
 
     async fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
         let (offset, length) = (range.start.to_string(), (range.end - range.start).to_string());
         let parameters = [("offset", offset.as_str()), ("length", length.as_str())];
+        // How a name node, and how HttpFS, refuse an offset past the end.
+        let is_past_end =
+            |text: String| text.contains("out of the range") || text.contains("EOFException");
         match self.0.call(Call::new(Method::GET, "OPEN", path, &parameters)).await {
-            // How a name node, and how HttpFS, refuse an offset past the end.
-            Err(error)
-                if ["out of the range", "EOFException"]
-                    .iter()
-                    .any(|it| error.to_string().contains(it)) =>
-            {
-                Ok(Bytes::new())
-            }
+            Err(error) if is_past_end(error.to_string()) => Ok(Bytes::new()),
             result => result,
         }
     }
@@ -182,7 +177,7 @@ impl Backend for WebHdfs {
 
     async fn list_dir_after(&self, dir: &str, offset: &str) -> Result<Vec<FileMeta>> {
         let entries = self.entries(dir, offset).await?.into_iter();
-        let file = |entry: Status| {
+        let file = |entry: FileStatus| {
             let path = [dir, &entry.path_suffix].concat();
             entry.file(path)
         };

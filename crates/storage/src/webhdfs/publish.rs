@@ -25,10 +25,9 @@ pub(super) struct Staged {
 
 impl Staged {
     pub fn new(store: &WebHdfs, target: &str) -> Self {
-        let temporary = format!("{target}#{}", store.0.context.random_u64());
         Self {
             store: store.clone(),
-            temporary,
+            temporary: store.0.temporary_name(target),
             target: target.into(),
             size: None,
             is_erasure_coded: None,
@@ -88,17 +87,17 @@ impl Staged {
 
     pub async fn discard(mut self) {
         let _ = self.settle().await;
-        if let Err(error) = self.store.remove(&self.temporary).await {
-            tracing::debug!("a temporary file is left for vacuum: {error}");
-        }
+        remove_temporary(&self.store, &self.temporary).await;
     }
 
     async fn rename(&self, mode: PutMode) -> Result<bool> {
         let destination = format!("/{}", self.target);
-        let parameters = [("destination", destination.as_str()), ("renameoptions", "OVERWRITE")];
-        let parameters = if mode.keeps_existing() { &parameters[..1] } else { &parameters[..] };
-        match self.store.0.call(Call::new(Method::PUT, "RENAME", &self.temporary, parameters)).await
-        {
+        let mut parameters = vec![("destination", destination.as_str())];
+        if !mode.keeps_existing() {
+            parameters.push(("renameoptions", "OVERWRITE"));
+        }
+        let call = Call::new(Method::PUT, "RENAME", &self.temporary, &parameters);
+        match self.store.0.call(call).await {
             // With options, success is an empty reply. Without, a refusal is a 200 too.
             Ok(reply) if reply.is_empty() => Ok(!mode.keeps_existing()),
             Ok(reply) => {
@@ -133,19 +132,23 @@ async fn concatenate(store: &WebHdfs, path: &str, body: Bytes) -> Result<()> {
             store.0.name(path)
         );
     }
-    let part = format!("{path}#{}", store.0.context.random_u64());
+    let part = store.0.temporary_name(path);
     let source = format!("/{part}");
     let mut joined = create(store, &part, body).await;
     if joined.is_ok() {
         let parameters = [("sources", source.as_str())];
         joined = store.0.call(Call::new(Method::POST, "CONCAT", path, &parameters)).await.map(drop);
     }
-    if joined.is_err()
-        && let Err(error) = store.remove(&part).await
-    {
-        tracing::debug!("a temporary file is left for vacuum: {error}");
+    if joined.is_err() {
+        remove_temporary(store, &part).await;
     }
     joined
+}
+
+async fn remove_temporary(store: &WebHdfs, path: &str) {
+    if let Err(error) = store.remove(path).await {
+        tracing::debug!("a temporary file is left for vacuum: {error}");
+    }
 }
 
 #[async_trait]

@@ -56,11 +56,14 @@ impl Identity {
         }
         let mut chain = Chain::new(Profiles::none(), NONE_FOUND);
         // AWS_ROLE_ARN in the environment belongs to a web identity, and not to keys beside it.
-        let mut role = settings.get(ROLE).filter(|_| settings.is_explicit(ROLE)).map(|arn| Role {
-            arn: arn.to_owned(),
-            session_name: settings.get(SESSION_NAME).map(str::to_owned),
-            external_id: settings.get("aws_external_id").map(str::to_owned),
-        });
+        let mut role = match settings.get(ROLE) {
+            Some(arn) if settings.is_explicit(ROLE) => Some(Role {
+                arn: arn.to_owned(),
+                session_name: settings.get(SESSION_NAME).map(str::to_owned),
+                external_id: settings.get("aws_external_id").map(str::to_owned),
+            }),
+            _ => None,
+        };
         let mut has_own_keys = false;
         match KEYS.map(|name| settings.get(name)) {
             [Some(id), Some(secret), token] if role.is_none() => {
@@ -68,14 +71,14 @@ impl Identity {
             }
             [Some(_), Some(_), _] => {
                 has_own_keys = true;
-                KEYS.iter().for_each(|name| chain.set(name, settings.get(name)));
+                chain.copy(&KEYS, settings);
             }
             [None, None, None] if settings.is_on("aws_skip_signature")? => {}
             [None, None, None] if settings.has(TOKEN_FILE) => {
                 use_web_identity(&mut chain, settings, &mut role)?;
             }
             [None, None, None] if CONTAINER[..2].iter().any(|uri| settings.is_explicit(uri)) => {
-                CONTAINER.iter().for_each(|name| chain.set(name, settings.get(name)));
+                chain.copy(&CONTAINER, settings);
             }
             [None, None, None] => has_own_keys = use_profile(&mut chain, settings, &profiles)?,
             _ => bail!(
@@ -85,7 +88,7 @@ impl Identity {
         }
         chain.roles.extend(role);
         // A store with an STS of its own issued the keys. It must not see a token from Amazon.
-        let own_sts = settings.get(ENDPOINT).filter(|_| has_own_keys);
+        let own_sts = if has_own_keys { settings.get(ENDPOINT) } else { None };
         chain.set(STS_ENDPOINT, settings.get(STS_ENDPOINT).or(own_sts));
         describe_machine(&mut chain, settings)?;
         Ok(Self::Fetched(Box::new(chain)))
@@ -111,7 +114,7 @@ fn complete(settings: &mut Settings, profiles: &Profiles) -> Result<()> {
         }
         settings.set_default(REGION, region);
     }
-    let for_s3 = profiles.endpoint_of("s3").filter(|_| !settings.has(ENDPOINT));
+    let for_s3 = if settings.has(ENDPOINT) { None } else { profiles.endpoint_of("s3") };
     let defaults = [
         (REGION, profiles.get("region").or(Some("us-east-1"))),
         (ENDPOINT, profiles.get("endpoint_url")),
@@ -136,7 +139,8 @@ fn complete(settings: &mut Settings, profiles: &Profiles) -> Result<()> {
 
 /// A pod's token is for the pod's role, from which a role in the options is then assumed.
 fn use_web_identity(chain: &mut Chain, settings: &Settings, role: &mut Option<Role>) -> Result<()> {
-    let of_pod = settings.variable("AWS_ROLE_ARN").filter(|_| !settings.is_explicit(TOKEN_FILE));
+    let of_pod =
+        if settings.is_explicit(TOKEN_FILE) { None } else { settings.variable("AWS_ROLE_ARN") };
     let Some(arn) = of_pod.or(settings.get(ROLE)) else {
         bail!(InvalidInput, "a web identity token needs {}", remedy!(option("aws_role_arn", ..)));
     };
@@ -153,7 +157,7 @@ fn use_profile(chain: &mut Chain, settings: &Settings, profiles: &Profiles) -> R
     let lineage = profiles.lineage(settings.has("aws_profile"))?;
     chain.files = profiles.for_sdk();
     chain.set("aws_profile", Some(&profiles.name));
-    CONTAINER.iter().for_each(|name| chain.set(name, settings.get(name)));
+    chain.copy(&CONTAINER, settings);
     let Some(root) = lineage.last() else { return Ok(false) };
     let (name, has) = (root.name(), |key| root.get(key).is_some());
     let has_own_keys = has("aws_access_key_id") || has("credential_process");

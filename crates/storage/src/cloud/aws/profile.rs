@@ -30,15 +30,13 @@ impl Profiles {
         let credentials = read(settings, "aws_shared_credentials_file", "credentials")?;
         let files = in_memory(&config, &credentials);
         // With the texts in memory there is nothing to wait for.
-        let parsed = aws_config::profile::load(
-            &Fs::real(),
-            &Env::from_slice(&[]),
-            &files,
-            Some(name.clone().into()),
-        )
-        .now_or_never()
-        .ok_or_else(|| err!(Internal, "the AWS SDK did not parse the profiles at once"))?
-        .map_err(|error| {
+        let (fs, no_variables) = (Fs::real(), Env::from_slice(&[]));
+        let loading =
+            aws_config::profile::load(&fs, &no_variables, &files, Some(name.clone().into()));
+        let Some(parsed) = loading.now_or_never() else {
+            bail!(Internal, "the AWS SDK did not parse the profiles at once");
+        };
+        let parsed = parsed.map_err(|error| {
             let cause = summarize(&root_cause(&error));
             err!(InvalidInput, "the AWS config or credentials file is not valid: {cause}")
         })?;

@@ -51,15 +51,10 @@ impl RegionFinder {
     fn readdress(&self, request: &mut HttpRequest, region: &str) {
         let ending = |region: &str| format!(".{region}.{}", super::domain(&self.configured));
         let host = request.uri().host().unwrap_or_default();
-        if let Some(service) = host.strip_suffix(&ending(&self.configured)) {
-            let moved = request.uri().to_string().replacen(
-                host,
-                &(service.to_owned() + &ending(region)),
-                1,
-            );
-            if let Ok(uri) = moved.parse() {
-                *request.uri_mut() = uri;
-            }
+        let Some(service) = host.strip_suffix(&ending(&self.configured)) else { return };
+        let new_host = format!("{service}{}", ending(region));
+        if let Ok(uri) = request.uri().to_string().replacen(host, &new_host, 1).parse() {
+            *request.uri_mut() = uri;
         }
     }
 

@@ -59,6 +59,11 @@ impl Chain {
         self.variables.extend(value.map(|value| (name.to_ascii_uppercase(), value.to_owned())));
     }
 
+    /// Passes these settings on as they are.
+    pub fn copy(&mut self, names: &[&str], settings: &Settings) {
+        names.iter().for_each(|name| self.set(name, settings.get(name)));
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.variables.get(&name.to_ascii_uppercase()).map(String::as_str)
     }
@@ -81,9 +86,7 @@ impl Chain {
         let (chain, client) = (Arc::new(self), sdk_client(remote, local));
         Ok(Arc::new(move || {
             let (chain, client) = (chain.clone(), client.clone());
-            Box::pin(
-                async move { chain.fetch(client).await.map_err(|error| chain.explain(&error)) },
-            )
+            Box::pin(async move { chain.fetch(client).await.map_err(|it| chain.explain(&it)) })
         }))
     }
 
@@ -147,18 +150,18 @@ fn sdk_client(remote: Http, local: Http) -> SharedHttpClient {
         // Only the instance's and the container's providers ask for a time limit on reads.
         let is_metadata = limits.read_timeout().is_some();
         let http = if is_metadata { local.clone() } else { remote.clone() };
-        SharedHttpConnector::new(Connector { http, is_metadata })
+        SharedHttpConnector::new(SdkConnector { http, is_metadata })
     })
 }
 
 #[derive(Clone, Debug)]
-struct Connector {
+struct SdkConnector {
     http: Http,
     /// The SDK reads the statuses of a metadata service, and retries it, by rules of that service.
     is_metadata: bool,
 }
 
-impl HttpConnector for Connector {
+impl HttpConnector for SdkConnector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let connector = self.clone();
         HttpConnectorFuture::new(async move {
@@ -167,7 +170,7 @@ impl HttpConnector for Connector {
     }
 }
 
-impl Connector {
+impl SdkConnector {
     async fn send(&self, theirs: HttpRequest) -> Result<HttpResponse> {
         let unusable =
             |cause: &dyn std::fmt::Display| err!(Internal, "the AWS SDK's call: {cause}");
@@ -201,10 +204,8 @@ impl Connector {
         let status = status.try_into().map_err(|cause| unusable(&cause))?;
         let mut response = HttpResponse::new(status, SdkBody::from(reply));
         if let Some(seconds) = lifetime {
-            response
-                .headers_mut()
-                .try_insert(TOKEN_LIFETIME, seconds)
-                .map_err(|cause| unusable(&cause))?;
+            let headers = response.headers_mut();
+            headers.try_insert(TOKEN_LIFETIME, seconds).map_err(|cause| unusable(&cause))?;
         }
         Ok(response)
     }

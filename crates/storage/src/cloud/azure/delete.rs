@@ -4,7 +4,7 @@
 //! the container: credentials for one folder, as catalogs vend them, do not reach that far.
 
 use async_trait::async_trait;
-use deltaic_protocol::{Error, Result, err};
+use deltaic_protocol::{Result, err};
 use object_store::azure::{AzureAuthorizer, AzureCredentialProvider};
 use object_store::client::{HttpClient, HttpRequestBody};
 use object_store::path::Path;
@@ -42,7 +42,7 @@ impl DeleteOne for Deleter {
 
 impl Deleter {
     fn request(&self, path: &Path) -> Result<http::Request<HttpRequestBody>> {
-        let unusable = || -> Error { err!(InvalidInput, "the name does not fit in a URL") };
+        let unusable = || err!(InvalidInput, "the name does not fit in a URL");
         let mut url = self.container.clone();
         url.path_segments_mut().map_err(|()| unusable())?.extend(path.parts());
         http::Request::delete(url.as_str()).body(HttpRequestBody::empty()).map_err(|_| unusable())

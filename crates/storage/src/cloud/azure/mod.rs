@@ -2,6 +2,8 @@
 
 mod delete;
 
+use std::collections::HashMap;
+
 use deltaic_protocol::{Result, bail, err, remedy};
 use object_store::ClientOptions;
 use object_store::azure::{AzureCredential, MicrosoftAzureBuilder, split_sas};
@@ -24,9 +26,12 @@ const SAS: &str = "azure_storage_sas_key";
 const ENDPOINT: &str = "azure_storage_endpoint";
 const EMULATOR: &str = "azure_storage_use_emulator";
 
-/// What the host in a URL may end in: the three clouds, and OneLake.
+const PUBLIC_CLOUD: &str = "core.windows.net";
+const ONELAKE: &str = "fabric.microsoft.com";
+
+/// What the host in a URL may end in.
 const SUFFIXES: [&str; 4] =
-    ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.microsoft.com"];
+    [PUBLIC_CLOUD, "core.chinacloudapi.cn", "core.usgovcloudapi.net", ONELAKE];
 
 const ADVICE: &str = concat!(
     "no Azure credentials were found: set AZURE_STORAGE_CONNECTION_STRING, an account key, a SAS \
@@ -47,6 +52,7 @@ pub(crate) fn open(url: &Url, mut settings: Settings, context: &Context) -> Resu
     if let Some(endpoint) = settings.variable("IDENTITY_ENDPOINT").map(str::to_owned) {
         settings.set_default("azure_msi_endpoint", endpoint);
     }
+    let unusable = |error| misconfigured(url, &error);
     let connected = |builder: MicrosoftAzureBuilder, connector: Connector| {
         builder.with_retry(connector.retry_config()).with_http_connector(connector)
     };
@@ -57,12 +63,10 @@ pub(crate) fn open(url: &Url, mut settings: Settings, context: &Context) -> Resu
     if let Some(provider) = settings.provider.clone() {
         builder = builder.with_credentials(super::renewing(provider, context, convert));
     } else if !has_credentials(&settings)? {
-        let machine =
-            connected(builder.clone(), Connector::to_metadata(&settings, context)?).build();
-        let machine = machine.map_err(|error| misconfigured(url, &error))?.credentials().clone();
+        let metadata = connected(builder.clone(), Connector::to_metadata(&settings, context)?);
+        let machine = metadata.build().map_err(unusable)?.credentials().clone();
         builder = builder.with_credentials(super::last_resort(machine, ADVICE));
     }
-    let unusable = |error| misconfigured(url, &error);
     let connector = Connector::new(Connections::open(&settings, context)?, &settings, context)?;
     let client = connector.connect(&ClientOptions::new()).map_err(unusable)?;
     let store = connected(builder, connector).build().map_err(unusable)?;
@@ -90,7 +94,7 @@ pub(crate) fn is_for_account_in(url: &Url, mut settings: Settings) -> Result<boo
 }
 
 fn usual_suffix(settings: &Settings) -> Result<&'static str> {
-    Ok(if settings.is_on("azure_use_fabric_endpoint")? { SUFFIXES[3] } else { SUFFIXES[0] })
+    Ok(if settings.is_on("azure_use_fabric_endpoint")? { ONELAKE } else { PUBLIC_CLOUD })
 }
 
 /// The same address that `object_store` works out for its own requests.
@@ -128,7 +132,7 @@ fn take_in_url<'a>(url: &'a Url, settings: &mut Settings) -> Result<&'a str> {
     if url.username().is_empty() {
         match settings.get(ACCOUNT) {
             Some(account) => drop(plain_name("storage account name", account)?),
-            None if settings.flag(EMULATOR)? == Some(true) => {}
+            None if settings.is_on(EMULATOR)? => {}
             None => bail!(
                 InvalidInput,
                 "the storage account of the container `{host}` is not known: set {}, or write \
@@ -154,20 +158,20 @@ fn take_in_url<'a>(url: &'a Url, settings: &mut Settings) -> Result<&'a str> {
 
 fn expand_connection_string(settings: &mut Settings) -> Result<()> {
     let Some(text) = settings.take(CONNECTION_STRING) else { return Ok(()) };
-    let mut fields = Vec::new();
+    let mut fields = HashMap::new();
     for field in text.split(';').filter(|field| !field.trim().is_empty()) {
         let Some((name, value)) = field.split_once('=') else {
             bail!(InvalidInput, "the Azure connection string is not of the form `Name=value;...`");
         };
-        fields.push((name.trim(), value.trim()));
+        fields.entry(name.trim().to_ascii_lowercase()).or_insert(value.trim());
     }
-    let field = |name: &str| fields.iter().find(|f| f.0.eq_ignore_ascii_case(name)).map(|f| f.1);
+    let field = |name: &str| fields.get(&name.to_ascii_lowercase()).copied();
     let endpoint = field("BlobEndpoint").map(str::to_owned).or_else(|| {
         let protocol = field("DefaultEndpointsProtocol").unwrap_or("https");
-        let suffix = field("EndpointSuffix").filter(|suffix| *suffix != SUFFIXES[0])?;
+        let suffix = field("EndpointSuffix").filter(|suffix| *suffix != PUBLIC_CLOUD)?;
         Some(format!("{protocol}://{}.blob.{suffix}", field("AccountName")?))
     });
-    // One that holds a SAS names the account only in its endpoint.
+    // One that holds a SAS names the account only in its endpoint: `https://ACCOUNT.blob...`.
     let account =
         field("AccountName").or_else(|| endpoint.as_deref()?.split(['/', '.', ':']).nth(3));
     let values = [
@@ -181,7 +185,9 @@ fn expand_connection_string(settings: &mut Settings) -> Result<()> {
         bail!(InvalidInput, "the Azure connection string has no `AccountName` or `BlobEndpoint`");
     }
     for (name, value) in values {
-        if let Some(value) = value.filter(|_| !settings.is_explicit(name)) {
+        if !settings.is_explicit(name)
+            && let Some(value) = value
+        {
             settings.set(name, value);
         }
     }
@@ -198,7 +204,7 @@ fn has_credentials(settings: &Settings) -> Result<bool> {
         "azure_credential_type",
     ];
     for flag in [EMULATOR, "azure_use_azure_cli", "azure_skip_signature"] {
-        if settings.flag(flag)? == Some(true) {
+        if settings.is_on(flag)? {
             return Ok(true);
         }
     }

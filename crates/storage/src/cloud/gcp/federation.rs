@@ -23,7 +23,7 @@ struct Account {
     audience: String,
     subject_token_type: String,
     token_url: String,
-    credential_source: Source,
+    credential_source: CredentialSource,
     service_account_impersonation_url: Option<String>,
     #[serde(default)]
     service_account_impersonation: Value,
@@ -31,7 +31,7 @@ struct Account {
 }
 
 #[derive(Deserialize)]
-struct Source {
+struct CredentialSource {
     environment_id: Option<String>,
     #[cfg(feature = "aws")]
     regional_cred_verification_url: Option<String>,

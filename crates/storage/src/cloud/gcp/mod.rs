@@ -57,6 +57,7 @@ pub(crate) fn open(url: &Url, mut settings: Settings, context: &Context) -> Resu
     if provider.is_some() || is_unsigned {
         settings.retain(|name| ![KEY, KEY_FILE, DEFAULT_FILE].contains(&name));
     }
+    let unusable = |error| misconfigured(url, &error);
     let connected = |builder: GoogleCloudStorageBuilder, connector: Connector| {
         builder.with_retry(connector.retry_config()).with_http_connector(connector)
     };
@@ -67,14 +68,12 @@ pub(crate) fn open(url: &Url, mut settings: Settings, context: &Context) -> Resu
     if let Some(provider) = provider {
         builder = builder.with_credentials(super::renewing(provider, context, convert));
     } else if !is_known {
-        let machine =
-            connected(builder.clone(), Connector::to_metadata(&settings, context)?).build();
-        let machine = machine.map_err(|error| misconfigured(url, &error))?.credentials().clone();
+        let metadata = connected(builder.clone(), Connector::to_metadata(&settings, context)?);
+        let machine = metadata.build().map_err(unusable)?.credentials().clone();
         builder = builder.with_credentials(super::last_resort(machine, ADVICE));
     }
     let connector = Connector::new(Connections::open(&settings, context)?, &settings, context)?;
-    let store =
-        connected(builder, connector).build().map_err(|error| misconfigured(url, &error))?;
+    let store = connected(builder, connector).build().map_err(unusable)?;
     Ok(super::backend(store, url, endpoint.is_some(), &settings, context))
 }
 
