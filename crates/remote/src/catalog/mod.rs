@@ -87,7 +87,7 @@ pub async fn locate(table: &str, options: &StorageOptions, context: &Context) ->
 /// The `N` parts of a dotted name, each of which may stand in backticks.
 fn name_parts<'a, const N: usize>(name: &'a str, form: &str) -> Result<[&'a str; N]> {
     let parts: Vec<_> =
-        name.trim_end_matches('/').split('.').map(|p| p.trim_matches('`')).collect();
+        name.trim_end_matches('/').split('.').map(|part| part.trim_matches('`')).collect();
     match <[&str; N]>::try_from(parts) {
         Ok(parts) if !parts.contains(&"") => Ok(parts),
         _ => bail!(InvalidInput, "a name in this catalog has the form `{form}`"),

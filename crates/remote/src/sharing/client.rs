@@ -1,18 +1,16 @@
-//! The calls that list shares, schemas and tables, and the handle on one table.
+//! The connection to a server, and the calls that list its shares, schemas and tables.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 
-use deltaic_protocol::{Result, Version, bail, err};
+use deltaic_protocol::{Result, bail};
 use deltaic_storage::Context;
-use deltaic_storage::http::{Http, HttpOptions, Method, Reply, Request};
+use deltaic_storage::http::{Http, HttpOptions, Method, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use url::Url;
 
 use super::Profile;
-use super::query::iso_time;
 use crate::token::Tokens;
 
 /// What a name may not hold as it stands in a URL's path.
@@ -39,35 +37,6 @@ pub struct Listed {
     pub share: Option<String>,
     /// The schema of a table.
     pub schema: Option<String>,
-}
-
-/// The three names of a shared table.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TableName {
-    /// The share.
-    pub share: String,
-    /// The schema in it.
-    pub schema: String,
-    /// The table in that.
-    pub table: String,
-}
-
-impl TableName {
-    /// Parses `share.schema.table`. Only a share's name may hold a dot.
-    pub fn parse(text: &str) -> Result<Self> {
-        match text.rsplitn(3, '.').collect::<Vec<_>>()[..] {
-            [table, schema, share] if ![table, schema, share].contains(&"") => {
-                Ok(Self { share: share.into(), schema: schema.into(), table: table.into() })
-            }
-            _ => bail!(InvalidInput, "`{text}` is not of the form share.schema.table"),
-        }
-    }
-}
-
-impl fmt::Display for TableName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.share, self.schema, self.table)
-    }
 }
 
 impl Client {
@@ -99,19 +68,14 @@ impl Client {
             Err(error) if error.status() == Some(404) => {
                 let mut tables = Vec::new();
                 for schema in self.schemas(share).await? {
-                    let in_schema = |table| Listed { schema: Some(schema.name.clone()), ..table };
-                    tables
-                        .extend(self.tables(share, &schema.name).await?.into_iter().map(in_schema));
+                    for table in self.tables(share, &schema.name).await? {
+                        tables.push(Listed { schema: Some(schema.name.clone()), ..table });
+                    }
                 }
                 Ok(tables)
             }
             listed => listed,
         }
-    }
-
-    /// A handle on a table, made without a request.
-    pub fn table(&self, name: TableName) -> SharedTable {
-        SharedTable { client: self.clone(), name }
     }
 
     async fn list(&self, path: &[&str]) -> Result<Vec<Listed>> {
@@ -121,7 +85,8 @@ impl Client {
             items: Option<Vec<Listed>>,
             next_page_token: Option<String>,
         }
-        let (mut all, mut pages) = (Vec::new(), Pages::default());
+        let mut all = Vec::new();
+        let mut pages = PageTokens::default();
         loop {
             let query = Vec::from_iter(pages.token().map(|token| ("pageToken", token)));
             let request = self.request(Method::GET, path, &query)?;
@@ -139,7 +104,12 @@ impl Client {
     }
 
     /// A request below the endpoint, as yet without a token.
-    fn request(&self, method: Method, path: &[&str], query: &[(&str, String)]) -> Result<Request> {
+    pub(super) fn request(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, String)],
+    ) -> Result<Request> {
         let mut url = self.0.endpoint.clone();
         let mut full = url.path().trim_end_matches('/').to_owned();
         for name in path {
@@ -168,12 +138,12 @@ impl Client {
 
 /// The page tokens of one paged call.
 #[derive(Default)]
-pub(super) struct Pages {
+pub(super) struct PageTokens {
     token: Option<String>,
     seen: HashSet<String>,
 }
 
-impl Pages {
+impl PageTokens {
     pub fn token(&self) -> Option<String> {
         self.token.clone()
     }
@@ -186,47 +156,4 @@ impl Pages {
         }
         Ok(self.token.is_some())
     }
-}
-
-/// A table on a Sharing server.
-#[derive(Clone)]
-pub struct SharedTable {
-    pub(super) client: Client,
-    name: TableName,
-}
-
-impl SharedTable {
-    /// Its names.
-    pub fn name(&self) -> &TableName {
-        &self.name
-    }
-
-    /// The newest version, or the first one made at or after `since_ms`.
-    pub async fn version(&self, since_ms: Option<i64>) -> Result<Version> {
-        let since = since_ms.map(iso_time).transpose()?;
-        let query = Vec::from_iter(since.map(|time| ("startingTimestamp", time)));
-        let request = self.request(Method::GET, "version", &query)?;
-        let fetch = |request| async move { self.client.http().fetch(&request).await };
-        let reply = self.client.authorized(&request, fetch).await?;
-        stated_version(&reply)
-            .ok_or_else(|| err!(Corrupt, "{request}: the reply states no version"))
-    }
-
-    pub(super) fn request(
-        &self,
-        method: Method,
-        call: &str,
-        query: &[(&str, String)],
-    ) -> Result<Request> {
-        let TableName { share, schema, table } = &self.name;
-        self.client.request(
-            method,
-            &["shares", share, "schemas", schema, "tables", table, call],
-            query,
-        )
-    }
-}
-
-pub(super) fn stated_version<B>(reply: &Reply<B>) -> Option<Version> {
-    reply.header("delta-table-version")?.trim().parse().ok()
 }

@@ -13,8 +13,11 @@ const MAX_HINT_BYTES: usize = 64 << 10;
 /// A condition on partition columns that `predicate` implies, if one can be expressed.
 pub(super) fn json_hint(predicate: &Expr, config: &TableConfig) -> Option<String> {
     // Servers disagree on which of a mapped column's two names a hint should use.
-    let hint = implied(predicate, config).filter(|_| config.mapping_mode() == MappingMode::None)?;
-    Some(hint.to_string()).filter(|hint| hint.len() <= MAX_HINT_BYTES)
+    if config.mapping_mode() != MappingMode::None {
+        return None;
+    }
+    let hint = implied(predicate, config)?.to_string();
+    (hint.len() <= MAX_HINT_BYTES).then_some(hint)
 }
 
 fn implied(expr: &Expr, config: &TableConfig) -> Option<Value> {
@@ -32,10 +35,8 @@ fn implied(expr: &Expr, config: &TableConfig) -> Option<Value> {
         Expr::Compare { op, left, right } => compare(*op, left, right, config),
         Expr::Between { value, low, high } => {
             let ends = [(Comparison::GtEq, low), (Comparison::LtEq, high)];
-            join(
-                "and",
-                ends.iter().filter_map(|(op, end)| compare(*op, value, end, config)).collect(),
-            )
+            let within = ends.iter().filter_map(|(op, end)| compare(*op, value, end, config));
+            join("and", within.collect())
         }
         Expr::In { value, list } => {
             let equal = list.iter().map(|item| compare(Comparison::Eq, value, item, config));
@@ -48,7 +49,8 @@ fn implied(expr: &Expr, config: &TableConfig) -> Option<Value> {
 fn compare(op: Comparison, left: &Expr, right: &Expr, config: &TableConfig) -> Option<Value> {
     let column_and_literal = |named: &Expr, constant: &Expr| {
         let (column, data_type) = column(named, config)?;
-        let value = json!({"op": "literal", "value": literal(constant, data_type)?, "valueType": column["valueType"]});
+        let text = literal(constant, data_type)?;
+        let value = json!({"op": "literal", "value": text, "valueType": column["valueType"]});
         Some([column, value])
     };
     let children = column_and_literal(left, right)
@@ -91,7 +93,11 @@ fn literal(expr: &Expr, column: &DataType) -> Option<String> {
         (Scalar::Integer(_) | Scalar::Long(_), DataType::Integer | DataType::Long) => true,
         _ => value.data_type() == *column,
     };
-    let text = value.to_partition_text().ok().filter(|_| is_alike)??;
+    if !is_alike {
+        return None;
+    }
+    // Through the column's type, which spells the value as partitions do or refuses it.
+    let text = value.to_partition_text().ok()??;
     Scalar::from_partition_text(Some(&text), column).ok()?.to_partition_text().ok()?
 }
 

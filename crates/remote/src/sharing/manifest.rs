@@ -11,7 +11,7 @@ use deltaic_storage::http::public_url;
 use serde_json::Value;
 use url::Url;
 
-use super::wire::{FileLine, Line, MetadataLine, ProtocolLine};
+use super::wire::{FileLine, Line, MetadataLine, ProtocolLine, SingleAction};
 
 /// Everything that a server said in answer to one query.
 #[derive(Clone)]
@@ -81,21 +81,17 @@ impl fmt::Debug for SharedFile {
 }
 
 impl SharedFile {
-    fn new(mut outer: FileLine, mut action: FileAction) -> Result<Self> {
-        let inner = match outer.delta_single_action.take() {
-            None => None,
-            Some(single) => {
-                let kinds = [FileAction::Add, FileAction::Remove, FileAction::ChangeData];
-                let mut held = [single.add, single.remove, single.cdc].into_iter().zip(kinds);
-                let found = held.find_map(|(line, kind)| Some((line?, kind)));
-                let (line, kind) = found.ok_or_else(|| err!(Corrupt, "a file has no action"))?;
-                action = kind;
-                Some(line)
-            }
+    fn new(mut outer: FileLine, action: FileAction) -> Result<Self> {
+        // The `delta` format wraps an action of the log, which has most of the file's fields.
+        let (inner, action) = match outer.delta_single_action.take().map(|single| *single) {
+            None => (None, action),
+            Some(SingleAction { add: Some(line), .. }) => (Some(line), FileAction::Add),
+            Some(SingleAction { remove: Some(line), .. }) => (Some(line), FileAction::Remove),
+            Some(SingleAction { cdc: Some(line), .. }) => (Some(line), FileAction::ChangeData),
+            Some(_) => bail!(Corrupt, "a file has no action"),
         };
         let Some(id) = outer.id.take() else { bail!(Corrupt, "a file has no id") };
-        let (expires_ms, version) = (outer.expiration_timestamp, outer.version);
-        let (timestamp_ms, outer_size) = (outer.timestamp, outer.size);
+        let FileLine { expiration_timestamp, version, timestamp, size, .. } = outer;
         let vector_id = outer.deletion_vector_file_id.take();
         let mut file = inner.unwrap_or(outer);
 
@@ -106,19 +102,19 @@ impl SharedFile {
                 None => format!("vector:{id}:{action:?}:{}", vector.cardinality),
             };
             let url = std::mem::replace(&mut vector.path_or_inline_dv, key);
-            (vector.storage_type, deletion_vector_url) =
-                ("p".into(), Some(checked_url(Some(url))?));
+            vector.storage_type = "p".into();
+            deletion_vector_url = Some(checked_url(Some(url))?);
         }
         Ok(Self {
             id,
             url: checked_url(file.url)?,
-            expires_ms,
+            expires_ms: expiration_timestamp,
             action,
-            size: file.size.or(outer_size),
+            size: file.size.or(size),
             partition_values: file.partition_values,
             stats: file.stats,
             version,
-            timestamp_ms,
+            timestamp_ms: timestamp,
             deletion_vector: file.deletion_vector,
             deletion_vector_url,
             data_change: file.data_change.unwrap_or(true),
@@ -193,10 +189,11 @@ impl ManifestBuilder {
             self.protocol = Some(delta_protocol(protocol)?);
         }
         if let Some(mut line) = line.meta_data {
-            let flat = Value::Object(std::mem::take(&mut line.rest));
-            let metadata =
-                line.delta_metadata.take().map_or_else(|| serde_json::from_value(flat), Ok);
-            let metadata: Metadata = metadata.map_err(|e| err!(Corrupt, "bad metaData: {e}"))?;
+            let metadata = match line.delta_metadata.take() {
+                Some(metadata) => metadata,
+                None => serde_json::from_value(Value::Object(std::mem::take(&mut line.rest)))
+                    .map_err(|cause| err!(Corrupt, "bad metaData: {cause}"))?,
+            };
             if metadata.schema_string.is_empty() {
                 bail!(Corrupt, "the metaData has no schema");
             }
@@ -230,7 +227,9 @@ impl ManifestBuilder {
             }
         }
         self.files.extend(page.files);
-        self.refresh_token = refresh_token.filter(|t| !t.is_empty()).or(self.refresh_token.take());
+        if refresh_token.as_ref().is_some_and(|token| !token.is_empty()) {
+            self.refresh_token = refresh_token;
+        }
         Ok(())
     }
 

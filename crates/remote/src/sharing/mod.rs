@@ -12,10 +12,12 @@ mod profile;
 mod query;
 mod read;
 mod signed;
+mod table;
 mod wire;
 
-pub use self::client::{Client, Listed, SharedTable, TableName};
+pub use self::client::{Client, Listed};
 pub use self::manifest::{FileAction, Manifest, SharedFile};
 pub use self::profile::Profile;
 pub use self::query::{Moment, Query};
 pub use self::read::SharedScan;
+pub use self::table::{SharedTable, TableName};

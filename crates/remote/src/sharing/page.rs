@@ -52,9 +52,10 @@ impl Page {
         }
         // The parser's message could quote a signed URL.
         let mut line: Line = serde_json::from_slice(text).map_err(|cause| {
-            match cause.is_eof() && !text.ends_with(b"\n") {
-                true => err!(Transport, "the reply is cut short in line {number}"),
-                false => err!(Corrupt, "line {number} of the reply is not a valid action"),
+            if cause.is_eof() && !text.ends_with(b"\n") {
+                err!(Transport, "the reply is cut short in line {number}")
+            } else {
+                err!(Corrupt, "line {number} of the reply is not a valid action")
             }
         })?;
         if let Some(message) = line.error_message() {

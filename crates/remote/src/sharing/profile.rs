@@ -65,7 +65,7 @@ impl Profile {
             "bearer_token" => {
                 let mut profile = Self::new(text("endpoint")?, text("bearerToken")?)?;
                 if let Credentials::Bearer { expires_ms, .. } = &mut profile.credentials {
-                    // Only a better message hangs on this time, so any other form is let be.
+                    // This time only makes for a better message, so one in another form is ignored.
                     let expiry = text("expirationTime").ok();
                     let expiry = expiry.and_then(|t| chrono::DateTime::parse_from_rfc3339(t).ok());
                     *expires_ms = expiry.map(|time| time.timestamp_millis());

@@ -1,14 +1,14 @@
 //! The three calls that a server answers with lines of actions: metadata, query and changes.
 
-use chrono::{DateTime, SecondsFormat};
 use deltaic_protocol::{Error, ErrorKind, Result, ResultExt, Version, err};
 use deltaic_storage::http::{BodyStream, Method, Reply, Request};
 use futures::StreamExt;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use super::client::{Pages, stated_version};
+use super::client::PageTokens;
 use super::manifest::ManifestBuilder;
 use super::page::Page;
+use super::table::{iso_time, stated_version};
 use super::wire::EndStream;
 use super::{Manifest, SharedTable};
 
@@ -43,12 +43,6 @@ pub struct Query {
     pub refresh_token: Option<String>,
 }
 
-pub(super) fn iso_time(ms: i64) -> Result<String> {
-    let time = DateTime::from_timestamp_millis(ms);
-    let time = time.ok_or_else(|| err!(InvalidInput, "{ms} ms is not a time in the calendar"))?;
-    Ok(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
-}
-
 impl SharedTable {
     /// The newest protocol and metadata, in a manifest without files.
     pub async fn metadata(&self) -> Result<Manifest> {
@@ -65,22 +59,28 @@ impl SharedTable {
     }
 
     fn query_request(&self, query: &Query, page: Option<String>) -> Result<Request> {
-        let mut body = Map::new();
-        let mut set =
-            |field: &str, value: Option<Value>| body.extend(value.map(|v| (field.into(), v)));
+        let mut body = json!({});
         match query.at {
-            Some(Moment::Version(version)) => set("version", Some(json!(version))),
-            Some(Moment::Time(ms)) => set("timestamp", Some(json!(iso_time(ms)?))),
-            None => set("includeRefreshToken", page.is_none().then_some(json!(true))),
+            Some(Moment::Version(version)) => body["version"] = json!(version),
+            Some(Moment::Time(ms)) => body["timestamp"] = json!(iso_time(ms)?),
+            None if page.is_none() => body["includeRefreshToken"] = json!(true),
+            None => {}
         }
-        let hints = Some(&query.predicate_hints).filter(|hints| !hints.is_empty());
-        set("predicateHints", hints.map(|hints| json!(hints)));
-        set("jsonPredicateHints", query.json_predicate_hints.as_deref().map(Value::from));
-        set("limitHint", query.limit_hint.and_then(|n| i32::try_from(n).ok()).map(Value::from));
+        if !query.predicate_hints.is_empty() {
+            body["predicateHints"] = json!(query.predicate_hints);
+        }
+        if let Some(hint) = &query.json_predicate_hints {
+            body["jsonPredicateHints"] = json!(hint);
+        }
+        if let Some(Ok(limit)) = query.limit_hint.map(i32::try_from) {
+            body["limitHint"] = json!(limit);
+        }
         // A page token stands for the whole query, the refresh included.
-        let refresh = query.refresh_token.as_deref().filter(|_| page.is_none());
-        set("refreshToken", refresh.map(Value::from));
-        set("pageToken", page.map(Value::from));
+        if let Some(token) = page {
+            body["pageToken"] = json!(token);
+        } else if let Some(token) = &query.refresh_token {
+            body["refreshToken"] = json!(token);
+        }
         self.request(Method::POST, "query", &[])?.json(&body)
     }
 
@@ -106,7 +106,8 @@ impl SharedTable {
         &self,
         request: &(dyn Fn(Option<String>) -> Result<Request> + Sync),
     ) -> Result<Manifest> {
-        let (mut manifest, mut pages) = (ManifestBuilder::default(), Pages::default());
+        let mut manifest = ManifestBuilder::default();
+        let mut pages = PageTokens::default();
         loop {
             let request = request(pages.token())?.header(CAPABILITIES_HEADER, CAPABILITIES);
             let (page, end) =

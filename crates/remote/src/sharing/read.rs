@@ -30,13 +30,14 @@ impl SharedTable {
     pub async fn read(&self, mut query: Query, mut options: ScanOptions) -> Result<SharedScan> {
         options.changes = query.changes_from.is_some();
         // With a predicate the server cannot know how many files hold enough rows.
-        query.limit_hint = options.limit.filter(|_| options.predicate.is_none());
-        let predicate = options.predicate.as_ref().filter(|_| !options.changes);
+        query.limit_hint = if options.predicate.is_some() { None } else { options.limit };
+        let predicate = if options.changes { None } else { options.predicate.as_ref() };
         let (manifest, files_skipped) = self.matching_files(&mut query, predicate).await?;
         check_partition_values(&manifest).context(|| self.name())?;
-        let (tasks, version) = match options.changes {
-            true => tasks_of_changes(&manifest)?,
-            false => (manifest.files.iter().map(|f| f.to_add().into()).collect(), manifest.version),
+        let (tasks, version) = if options.changes {
+            tasks_of_changes(&manifest)?
+        } else {
+            (manifest.files.iter().map(|file| file.to_add().into()).collect(), manifest.version)
         };
         let files = Arc::new(SignedFiles::new(self.clone(), query, &manifest));
         let context = self.client.http().context().clone();
@@ -56,27 +57,10 @@ impl SharedTable {
             query.json_predicate_hints = json_hint(predicate, &self.metadata().await?.config);
         }
         let mut manifest = self.query_by_url(query).await?;
-        if let (Some(Moment::Version(asked)), None) = (query.at, query.changes_from)
-            && asked != manifest.version
-        {
-            bail!(
-                Corrupt,
-                "{}: asked for version {asked}, but got {}",
-                self.name(),
-                manifest.version
-            );
-        }
-        if query.changes_from.is_none()
-            && manifest.files.iter().any(|f| f.action != FileAction::Add)
-        {
-            bail!(Corrupt, "{}: the files of one version include a change", self.name());
+        if query.changes_from.is_none() {
+            check_one_version(&manifest, query.at).context(|| self.name())?;
         }
         let listed = manifest.files.len();
-        // URLs are looked up by id, so one file's rows would be read twice.
-        let ids = manifest.files.iter().map(|file| &file.id).collect::<BTreeSet<_>>().len();
-        if query.changes_from.is_none() && ids < listed {
-            bail!(Corrupt, "{}: the server lists two files with the same id", self.name());
-        }
         let on_table = ScanOptions { predicate: predicate.cloned(), ..ScanOptions::default() };
         on_table.schema(&manifest.config)?;
         if let Some(condition) = on_table.condition_on(&manifest.config) {
@@ -106,6 +90,24 @@ impl SharedTable {
     }
 }
 
+/// Checks the answer to a query for the files of the version `at`.
+fn check_one_version(manifest: &Manifest, at: Option<Moment>) -> Result<()> {
+    let Manifest { version, files, .. } = manifest;
+    if let Some(Moment::Version(asked)) = at
+        && asked != *version
+    {
+        bail!(Corrupt, "asked for version {asked}, but got {version}");
+    }
+    if files.iter().any(|file| file.action != FileAction::Add) {
+        bail!(Corrupt, "the files of one version include a change");
+    }
+    // URLs are looked up by id, so one file's rows would be read twice.
+    if files.iter().map(|file| &file.id).collect::<BTreeSet<_>>().len() < files.len() {
+        bail!(Corrupt, "the server lists two files with the same id");
+    }
+    Ok(())
+}
+
 /// Partition values are only in the answer, so a file without them would read as all null.
 fn check_partition_values(manifest: &Manifest) -> Result<()> {
     let is_partitioned = !manifest.config.partition_columns().is_empty();
@@ -130,14 +132,10 @@ fn tasks_of_changes(manifest: &Manifest) -> Result<(Vec<FileTask>, Version)> {
         };
         commits.entry(version).or_insert((timestamp_ms, Vec::new())).1.push(file.to_action());
     }
+    let last = commits.keys().next_back().copied().unwrap_or(manifest.version);
     let mut tasks = Vec::new();
-    for (version, (timestamp_ms, actions)) in &commits {
-        tasks.extend(change_tasks(
-            *version,
-            *timestamp_ms,
-            actions.clone().into(),
-            &manifest.config,
-        )?);
+    for (version, (timestamp_ms, actions)) in commits {
+        tasks.extend(change_tasks(version, timestamp_ms, actions.into(), &manifest.config)?);
     }
-    Ok((tasks, commits.keys().next_back().copied().unwrap_or(manifest.version)))
+    Ok((tasks, last))
 }

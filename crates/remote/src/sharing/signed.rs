@@ -61,13 +61,8 @@ impl SignedFiles {
         let urls = Urls::new(manifest, table.client.http().context().now_ms());
         let names =
             urls.by_key.iter().map(|(key, (url, _))| (key.clone(), public_url(url))).collect();
-        Self(Arc::new(Inner {
-            table,
-            query,
-            version: manifest.version,
-            names,
-            current: Mutex::new(urls),
-        }))
+        let current = Mutex::new(urls);
+        Self(Arc::new(Inner { table, query, version: manifest.version, names, current }))
     }
 
     async fn get(&self, key: &str, range: Option<&Range<u64>>, max_bytes: usize) -> Result<Reply> {
@@ -79,7 +74,7 @@ impl SignedFiles {
                 bail!(NotFound, "{}: the server no longer lists it; read again", self.0.names[key]);
             };
             let may_renew = renewals < MAX_RENEWALS;
-            // A URL that seemed near its end when it came tells only that the clocks differ.
+            // If a URL was due when it came, the clocks differ, and a new one would be due too.
             let renew_at = expires_ms.map(|end| end.saturating_sub(RENEW_EARLY_MS));
             let is_due =
                 renew_at.is_some_and(|at| urls.received_ms < at && at <= http.context().now_ms());
@@ -126,8 +121,8 @@ impl SignedFiles {
         let manifest = if query.changes_from.is_some() {
             table.query(query).await?
         } else {
-            match table.query(&Query { at: Some(Moment::Version(*version)), ..query.clone() }).await
-            {
+            let by_version = Query { at: Some(Moment::Version(*version)), ..query.clone() };
+            match table.query(&by_version).await {
                 Err(error) if query.at.is_none() && is_refusal(&error) => {
                     table.query(query).await?
                 }
@@ -165,6 +160,10 @@ struct SignedFile {
 }
 
 impl SignedFile {
+    fn name(&self) -> &str {
+        &self.files.0.names[&self.key]
+    }
+
     async fn get(&self, range: Option<&Range<u64>>) -> Result<Reply> {
         let largest = self.size.or(range.map(|range| range.end)).unwrap_or(0) as usize;
         self.files.get(&self.key, range, largest.max(MAX_REPLY_BYTES)).await
@@ -181,11 +180,7 @@ impl RangeReader for SignedFile {
         }
         let start = format!("bytes {}-", range.start);
         if reply.header("content-range").is_some_and(|stated| !stated.starts_with(&start)) {
-            bail!(
-                Corrupt,
-                "{}: the reply holds other bytes than {range:?}",
-                self.files.0.names[&self.key]
-            );
+            bail!(Corrupt, "{}: the reply holds other bytes than {range:?}", self.name());
         }
         Ok(reply.body)
     }
@@ -197,9 +192,7 @@ impl RangeReader for SignedFile {
             206 => reply.header("content-range").and_then(|r| r.rsplit('/').next()?.parse().ok()),
             _ => Some(reply.body.len() as u64),
         };
-        total.ok_or_else(|| {
-            err!(Corrupt, "{}: the reply states no size", self.files.0.names[&self.key])
-        })
+        total.ok_or_else(|| err!(Corrupt, "{}: the reply states no size", self.name()))
     }
 
     async fn read_all(&self) -> Result<Bytes> {

@@ -8,7 +8,7 @@ use deltaic_commit::{Committer, Proposal};
 use deltaic_log::{
     CatalogTail, LoadOptions, RatifiedCommit, STAGED_DIRECTORY, Snapshot, commit_key,
 };
-use deltaic_protocol::{Action, Error, Metadata, Result, Version, err};
+use deltaic_protocol::{Action, Metadata, Result, Version, bail, err};
 use deltaic_storage::TableStore;
 use deltaic_storage::http::{Failure, Retry};
 use serde_json::json;
@@ -16,21 +16,20 @@ use serde_json::json;
 use super::client::Client;
 use super::updates;
 
+/// Words by which a catalog says that it takes no more commits until some are published.
+const BACKLOG_FULL: [&str; 3] = ["ResourceExhausted", "RESOURCE_EXHAUSTED", "backfill"];
+
 pub(super) struct UnityCommitter {
-    client: Arc<Client>,
-    table_id: String,
-    store: TableStore,
+    pub client: Arc<Client>,
+    pub table_id: String,
+    pub store: TableStore,
 }
 
 impl UnityCommitter {
-    pub fn new(client: Arc<Client>, table_id: String, store: TableStore) -> Self {
-        Self { client, table_id, store }
-    }
-
     async fn ratified(&self) -> Result<CatalogTail> {
         let state = self.client.log_state().await?;
         if !state.metadata.table_uuid.eq_ignore_ascii_case(&self.table_id) {
-            return Err(replaced());
+            bail!(NotFound, "the table was dropped, and another now has its name; open it again");
         }
         let mut commits = Vec::new();
         for commit in state.commits.unwrap_or_default() {
@@ -48,13 +47,8 @@ impl UnityCommitter {
 
     /// The metadata that `proposal` replaces, if it replaces any.
     async fn replaced_metadata(&self, proposal: &Proposal) -> Result<Option<Metadata>> {
-        if !proposal
-            .commit
-            .actions
-            .header
-            .iter()
-            .any(|action| matches!(action, Action::Metadata(_)))
-        {
+        let header = &proposal.commit.actions.header;
+        if !header.iter().any(|action| matches!(action, Action::Metadata(_))) {
             return Ok(None);
         }
         let version = Some(proposal.commit.version.saturating_sub(1));
@@ -71,16 +65,20 @@ impl UnityCommitter {
                 Some(ours) => ours.bytes(),
                 None => self.store.get(&commit.key).await?,
             };
-            // The catalog is about to forget this commit, so "exists" is not taken on trust.
-            if !self.store.put_if_absent(&key, bytes.clone()).await?
-                && self.store.head(&key).await?.is_none_or(|file| file.size != bytes.len() as u64)
-            {
-                self.store.put(&key, bytes).await?;
+            if !self.store.put_if_absent(&key, bytes.clone()).await? {
+                // The catalog is about to forget this commit, so "exists" is not taken on trust.
+                let existing = self.store.head(&key).await?;
+                if existing.is_none_or(|file| file.size != bytes.len() as u64) {
+                    self.store.put(&key, bytes).await?;
+                }
             }
             published = Some(commit.version);
         }
         let Some(version) = published else { return Ok(()) };
-        let update = json!({ "action": "set-latest-backfilled-version", "latest-published-version": version });
+        let update = json!({
+            "action": "set-latest-backfilled-version",
+            "latest-published-version": version,
+        });
         // The commit has been made, and must not wait for this.
         let no_retry = |failure: Failure| ready(Failure::new(failure.error, Retry::Never));
         if let Err(error) = self.client.update(&self.table_id, &[update], no_retry).await {
@@ -95,12 +93,7 @@ impl UnityCommitter {
         let cleared = match failure.error.status() {
             // Either another table has the name now, or the wait for the table's lock ran out.
             Some(409) if says("UpdateRequirement") => self.ratified().await.map(drop),
-            // The catalog may hold as many unpublished commits as it will.
-            Some(429)
-                if ["ResourceExhausted", "RESOURCE_EXHAUSTED", "backfill"]
-                    .into_iter()
-                    .any(says) =>
-            {
+            Some(429) if BACKLOG_FULL.into_iter().any(says) => {
                 self.publish_up_to(Version::MAX, None).await
             }
             Some(429) => Ok(()),
@@ -108,7 +101,7 @@ impl UnityCommitter {
         };
         match cleared {
             Ok(()) => {
-                // It has no status, by which it would pass for a lost race or an open outcome.
+                // The status is dropped: with it, this would pass for a lost race or an open outcome.
                 let error = err!(Request, "the catalog is too busy to commit: {}", failure.error);
                 Failure { asked_wait: failure.asked_wait, ..Failure::turned_away(error) }
             }
@@ -148,8 +141,4 @@ impl Committer for UnityCommitter {
     async fn publish(&self, won: &Proposal) -> Result<()> {
         self.publish_up_to(won.commit.version, Some(won)).await
     }
-}
-
-fn replaced() -> Error {
-    err!(NotFound, "the table was dropped, and another now has its name; open it again")
 }

@@ -61,8 +61,11 @@ pub(super) async fn locate(
     let properties = table.properties.unwrap_or_default();
     if MANAGED_PROPERTIES.iter().any(|name| properties.contains_key(*name)) {
         located.managed = Some(Arc::new(move |store| {
-            let committer =
-                UnityCommitter::new(client.clone(), table.table_id.clone(), store.clone());
+            let committer = UnityCommitter {
+                client: client.clone(),
+                table_id: table.table_id.clone(),
+                store: store.clone(),
+            };
             TableLog::with_committer(store, Arc::new(committer))
         }));
     }

@@ -1,4 +1,5 @@
-//! Which server to call, and as whom. A secret goes only to the server that it stands beside.
+//! Which server to call, and as whom. A secret in the environment goes only to the server that
+//! the variables of the same prefix name.
 
 use deltaic_protocol::{Result, bail, err, remedy};
 use deltaic_storage::StorageOptions;
@@ -10,7 +11,7 @@ use crate::token::Credentials;
 pub(super) const API: &str = "/api/2.1/unity-catalog";
 
 /// A place that may hold a setting, by its name without a prefix.
-type Source<'a> = &'a dyn Fn(&str) -> Option<String>;
+type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The server's address without the API's path, and the credentials for it.
 pub(super) fn choose(options: &StorageOptions) -> Result<(String, Option<Credentials>)> {
@@ -37,7 +38,7 @@ pub(super) fn choose(options: &StorageOptions) -> Result<(String, Option<Credent
         |name: &str| if is_workspaces { variable(format!("databricks_{name}")) } else { None };
     let setting = |name| option(name).or_else(|| unity(name)).or_else(|| workspace(name));
 
-    let sources: [Source; 3] = [&option, &unity, &workspace];
+    let sources: [Lookup; 3] = [&option, &unity, &workspace];
     for source in sources {
         if let Some(token) = source("token") {
             return Ok((server, Some(Credentials::Bearer { token, expires_ms: None })));
@@ -54,10 +55,8 @@ pub(super) fn choose(options: &StorageOptions) -> Result<(String, Option<Credent
         let token_endpoint = Url::parse(&issuer)
             .map_err(|cause| err!(InvalidInput, "`unity_oauth_url` is not a URL: {cause}"))?;
         let scope = Some("all-apis".to_owned());
-        return Ok((
-            server,
-            Some(Credentials::OAuth { token_endpoint, client_id, client_secret, scope }),
-        ));
+        let credentials = Credentials::OAuth { token_endpoint, client_id, client_secret, scope };
+        return Ok((server, Some(credentials)));
     }
     Ok((server, None))
 }

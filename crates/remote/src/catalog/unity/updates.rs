@@ -29,7 +29,9 @@ pub(super) fn of(commit: &Commit, replaced: Option<&Metadata>) -> Result<Vec<Val
                 } else {
                     let mut value = parse(&domain.configuration)?;
                     // Spark repeats the domain's name inside it, and the catalog takes no extras.
-                    value.as_object_mut().map(|fields| fields.remove("domainName"));
+                    if let Some(fields) = value.as_object_mut() {
+                        fields.remove("domainName");
+                    }
                     set_domains.insert(domain.domain.clone(), value);
                 }
             }
@@ -51,7 +53,8 @@ fn of_metadata(old: &Metadata, new: &Metadata) -> Result<Vec<Value>> {
         let mut columns = parse(&new.schema_string)?;
         respell(&mut columns);
         updates.push(json!({ "action": "set-columns", "columns": columns }));
-        updates.push(json!({ "action": "set-partition-columns", "partition-columns": new.partition_columns }));
+        let names = &new.partition_columns;
+        updates.push(json!({ "action": "set-partition-columns", "partition-columns": names }));
     }
     let (before, after) = (&old.configuration, &new.configuration);
     let changed = after.iter().filter(|(name, value)| before.get(*name) != Some(value));

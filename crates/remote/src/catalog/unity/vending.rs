@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::client::Client;
 
-/// The setting by which a server closes the older call to managed tables, as its refusal names it.
+/// The setting by which a server refuses the older call for managed tables. Its refusal names it.
 const DELTA_API_ONLY: &str = "use-delta-api-only";
 
 pub(super) struct Vendor {
