@@ -71,16 +71,6 @@ impl VariantColumn {
         self.valid.push(is_valid);
     }
 
-    /// The number of values.
-    pub fn len(&self) -> usize {
-        self.valid.len()
-    }
-
-    /// Whether there is no value.
-    pub fn is_empty(&self) -> bool {
-        self.valid.is_empty()
-    }
-
     /// Takes the values, leaving the column empty.
     pub fn finish(&mut self) -> Result<ArrayRef> {
         let DataType::Struct(fields) = deltaic_protocol::DataType::Variant.to_arrow() else {
@@ -206,7 +196,7 @@ mod tests {
     fn bad_json_leaves_the_column_as_it_was() {
         let mut column = VariantColumn::default();
         assert!(column.append_json("{").is_err());
-        assert!(column.is_empty());
+        assert!(column.finish().unwrap().is_empty());
     }
 
     #[test]

@@ -8,14 +8,13 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use deltaic_protocol::{Result, ResultExt, bail};
-use deltaic_storage::{BatchStream, Context, StoredFile};
-use futures::{FutureExt, StreamExt, stream};
+use deltaic_storage::{Context, StoredFile};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use super::chunks::Content;
-use super::{MatchBy, Piece, Projection, damaged, decode_in_order, guarded};
+use super::{damaged, guarded};
 
 /// A file up to this size is fetched whole: a second request would cost more than the bytes.
 const WHOLE_FILE_BYTES: u64 = 256 << 10;
@@ -83,40 +82,6 @@ impl ParquetFile {
     /// The positions in the file of a row group's rows.
     pub fn row_range(&self, row_group: usize) -> Range<u64> {
         self.0.first_rows[row_group]..self.0.first_rows[row_group + 1]
-    }
-
-    /// Every column, as the file has it.
-    pub fn project_all(&self) -> Projection {
-        Projection::all(self)
-    }
-
-    /// The columns of `target`, nested ones too: absent ones are null and narrow ones widened.
-    ///
-    /// A string may be asked for as a view or a dictionary, and is then decoded as one.
-    pub fn project(&self, target: SchemaRef, match_by: MatchBy) -> Result<Projection> {
-        Projection::new(self, target, match_by).context(|| self)
-    }
-
-    /// All rows, in order.
-    pub fn read(&self, projection: &Projection) -> BatchStream {
-        self.read_row_groups(projection, 0..self.num_row_groups())
-    }
-
-    /// The rows of some row groups, in the order given.
-    pub fn read_row_groups(
-        &self,
-        projection: &Projection,
-        row_groups: impl IntoIterator<Item = usize>,
-    ) -> BatchStream {
-        let mut pieces = Vec::new();
-        for row_group in row_groups {
-            for window in self.windows(row_group, projection) {
-                let (file, projection, bytes) = (self.clone(), projection.clone(), window.bytes);
-                let fetch = async move { file.fetch(row_group, &projection, window.mask()).await };
-                pieces.push(Ok(Piece { bytes, fetch: fetch.boxed() }));
-            }
-        }
-        decode_in_order(self.context(), stream::iter(pieces).boxed())
     }
 
     pub(super) fn context(&self) -> &Context {

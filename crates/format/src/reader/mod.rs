@@ -11,6 +11,7 @@ mod bounds;
 mod chunk_facts;
 mod chunks;
 mod convert;
+mod damage;
 mod file;
 mod flat;
 mod int96;
@@ -25,24 +26,10 @@ mod row_group;
 mod tests;
 mod verbatim;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use deltaic_protocol::{Error, Result, err};
-
 pub use self::bounds::LeafBounds;
+use self::damage::damaged;
+pub(crate) use self::damage::guarded;
 pub use self::file::ParquetFile;
 pub use self::pipeline::{Decoding, Piece, decode_in_order};
 pub use self::projection::{Leaf, MatchBy, Projection};
 pub use self::row_group::Window;
-
-/// Runs a decoder. Some still panic on damaged input, and that must only fail the read.
-pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        Err(damaged(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no reason given")))
-    })
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    err!(Corrupt, "the file is damaged ({cause}); restore it, or read a version without it")
-}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 use deltaic_protocol::calendar::Zone;
-use deltaic_protocol::{Result, bail, is_variant};
+use deltaic_protocol::{Result, ResultExt, bail, is_variant};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::file::metadata::FileMetaData;
@@ -42,8 +42,9 @@ pub struct Leaf {
     pub(super) hybrid_calendar: Option<Zone>,
 }
 
-impl Projection {
-    pub(super) fn all(file: &ParquetFile) -> Self {
+impl ParquetFile {
+    /// Every column, as the file has it.
+    pub fn project_all(&self) -> Projection {
         let mut next_leaf = 0;
         let column = |(target, field): (usize, &FieldRef)| {
             let first = next_leaf;
@@ -54,26 +55,33 @@ impl Projection {
                 conversion: Conversion::None,
             }
         };
-        let columns = file.schema().fields().iter().enumerate().map(column).collect();
-        let schema = arrow::datatypes::Schema::new(file.schema().fields().clone());
-        Self { schema: Arc::new(schema), columns, footer: file.footer().clone() }
+        let columns = self.schema().fields().iter().enumerate().map(column).collect();
+        let schema = arrow::datatypes::Schema::new(self.schema().fields().clone());
+        Projection { schema: Arc::new(schema), columns, footer: self.footer().clone() }
     }
 
-    pub(super) fn new(file: &ParquetFile, schema: SchemaRef, match_by: MatchBy) -> Result<Self> {
-        let stored = file.schema().fields();
+    /// The columns of `schema`, nested ones too: absent ones are null and narrow ones widened.
+    ///
+    /// A string may be asked for as a view or a dictionary, and is then decoded as one.
+    pub fn project(&self, schema: SchemaRef, match_by: MatchBy) -> Result<Projection> {
+        let stored = self.schema().fields();
         let has_ids = |fields: &Fields| fields.iter().any(|field| field_id(field).is_some());
         if match_by == MatchBy::FieldId && has_ids(schema.fields()) && !has_ids(stored) {
             bail!(
                 Corrupt,
-                "the table maps columns by id, but the file has no field ids; write it again"
+                "{self}: the table maps columns by id, but the file has no field ids; write it \
+                 again"
             );
         }
-        let footer = file.metadata().file_metadata();
+        let footer = self.metadata().file_metadata();
         let mut matcher = Matcher { footer, match_by, decode_as: BTreeMap::new() };
-        let columns = matcher.fields(stored, 0, schema.fields())?.into();
-        Ok(Self { schema, columns, footer: with_leaf_types(file.footer(), &matcher.decode_as)? })
+        let columns = matcher.fields(stored, 0, schema.fields()).context(|| self)?.into();
+        let footer = with_leaf_types(self.footer(), &matcher.decode_as).context(|| self)?;
+        Ok(Projection { schema, columns, footer })
     }
+}
 
+impl Projection {
     /// Gives the batches `schema`, which differs from the present one only in names and metadata.
     pub fn renamed(self, schema: SchemaRef) -> Self {
         Self { schema, ..self }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 use deltaic_protocol::{Result, ResultExt};
-use deltaic_storage::{Resources, Share};
+use deltaic_storage::{BatchStream, Resources, Share};
+use futures::{FutureExt, StreamExt, stream};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::file::metadata::page_index::PageIndexBuilder;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
@@ -18,7 +19,7 @@ use super::chunk_facts::{
 };
 use super::chunks::Chunks;
 use super::lane::{FetchedGroup, assemble};
-use super::{Decoding, Leaf, ParquetFile, Projection, damaged, guarded};
+use super::{Decoding, Leaf, ParquetFile, Piece, Projection, damaged, decode_in_order, guarded};
 
 /// The most rows in a batch.
 const BATCH_ROWS: u64 = 16 << 10;
@@ -65,6 +66,28 @@ impl Window {
 }
 
 impl ParquetFile {
+    /// All rows, in order.
+    pub fn read(&self, projection: &Projection) -> BatchStream {
+        self.read_row_groups(projection, 0..self.num_row_groups())
+    }
+
+    /// The rows of some row groups, in the order given.
+    pub fn read_row_groups(
+        &self,
+        projection: &Projection,
+        row_groups: impl IntoIterator<Item = usize>,
+    ) -> BatchStream {
+        let mut pieces = Vec::new();
+        for row_group in row_groups {
+            for window in self.windows(row_group, projection) {
+                let (file, projection, bytes) = (self.clone(), projection.clone(), window.bytes);
+                let fetch = async move { file.fetch(row_group, &projection, window.mask()).await };
+                pieces.push(Ok(Piece { bytes, fetch: fetch.boxed() }));
+            }
+        }
+        decode_in_order(self.context(), stream::iter(pieces).boxed())
+    }
+
     /// The stored size of a row group's projected columns.
     pub fn stored_bytes(&self, row_group: usize, projection: &Projection) -> u64 {
         let chunks = self.chunks(row_group, projection);

@@ -14,8 +14,8 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 use parquet::file::writer::TrackedWrite;
 
-use super::column::Chunk;
-use super::{Encoder, RowGroup, encoding_failed};
+use super::Encoder;
+use super::chunk::{Chunk, RowGroup, encoding_failed};
 
 const MAGIC: &[u8] = b"PAR1";
 

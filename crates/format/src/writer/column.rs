@@ -9,28 +9,16 @@ use bytes::Bytes;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Encoding, Type as PhysicalType};
 use parquet::errors::Result;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use super::sample::{dictionary_pays, leaves};
-use super::{EncodeOptions, flat};
+use super::{Chunk, EncodeOptions, flat};
 
 /// Below this many rows a piece, joining the pieces costs less than encoding each on its own.
 const SMALL_PIECE_ROWS: usize = 256;
-
-/// An encoded leaf column. Offsets count from the start of `parts`, plus `origin`.
-pub(crate) struct Chunk {
-    pub parts: Vec<Bytes>,
-    pub origin: i64,
-    pub metadata: ColumnChunkMetaData,
-    pub column_index: Option<ColumnIndexMetaData>,
-    pub offset_index: Option<OffsetIndexMetaData>,
-}
 
 /// A top-level column, as the only one of a schema, so that it can be encoded on its own.
 pub(super) struct ColumnEncoder {

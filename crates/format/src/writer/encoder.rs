@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
-use deltaic_protocol::{Codec, Result, ResultExt, TableConfig, bail, keys};
+use deltaic_protocol::{Result, ResultExt, bail};
 use deltaic_storage::{Context, Memory, Share};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::basic::{Compression, CompressionCodec, Encoding};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::SchemaDescPtr;
 
-use super::column::{Chunk, ColumnEncoder};
-use super::{INLINE_BYTES, Rows, encoding_failed, logical_types};
+use super::chunk::{Chunk, RowGroup, encoding_failed};
+use super::column::ColumnEncoder;
+use super::{EncodeOptions, Rows, logical_types};
 
 /// A row group aims at this much memory for each leaf column, which keeps ranged reads efficient.
 const BYTES_PER_LEAF: usize = 2 << 20;
@@ -24,111 +24,11 @@ const MAX_ROW_GROUP_BYTES: usize = 128 << 20;
 /// Row groups of this many rows are worth keeping as they are, however well they compressed.
 const MIN_COPIED_ROWS: usize = 100_000;
 
+/// Work on fewer bytes than this costs less than handing it to another thread and back.
+pub const INLINE_BYTES: usize = 32 << 10;
+
 /// A row group smaller than this is one job, not one for each column.
 const SPLIT_BYTES: usize = 512 << 10;
-
-/// How a file is encoded.
-#[derive(Clone, Debug)]
-pub struct EncodeOptions {
-    /// The codec of every page.
-    pub compression: Compression,
-    /// Nobody chose the codec, so row groups in either default one may be copied as they are.
-    pub is_default_codec: bool,
-    /// Write the data pages and encodings of Parquet 2, which not every reader knows.
-    pub page_v2: bool,
-    /// Record the bounds of each column chunk and page.
-    pub statistics: bool,
-    /// Give variants their logical type, which not every reader of tables knows.
-    pub mark_variants: bool,
-    /// The most rows in a row group.
-    pub row_group_rows: usize,
-}
-
-impl Default for EncodeOptions {
-    fn default() -> Self {
-        Self {
-            compression: Compression::SNAPPY,
-            is_default_codec: true,
-            page_v2: false,
-            statistics: true,
-            mark_variants: false,
-            row_group_rows: 1 << 20,
-        }
-    }
-}
-
-impl EncodeOptions {
-    /// The options that a table's `delta.parquet.*` properties ask for.
-    pub fn for_table(config: &TableConfig) -> Result<Self> {
-        let properties = config.properties();
-        let compression = match properties.codec()? {
-            Codec::Uncompressed => Compression::UNCOMPRESSED,
-            Codec::Snappy => Compression::SNAPPY,
-            Codec::Gzip => Compression::GZIP(Default::default()),
-            Codec::Lz4 => Compression::LZ4,
-            Codec::Lz4Raw => Compression::LZ4_RAW,
-            Codec::Zstd => Compression::ZSTD(Default::default()),
-        };
-        let page_v2 = properties.allows_parquet_v2()?;
-        let is_default_codec = properties.get(keys::COMPRESSION_CODEC).is_none();
-        Ok(Self { compression, is_default_codec, page_v2, ..Self::default() })
-    }
-
-    /// For files that are kept long: unless a codec was chosen, a smaller and slower one.
-    pub fn favouring_size(mut self) -> Self {
-        if self.is_default_codec {
-            self.compression = Compression::ZSTD(Default::default());
-        }
-        self
-    }
-
-    /// Whether a stored chunk has a codec and encodings that these options allow.
-    fn accepts(&self, chunk: &ColumnChunkMetaData) -> bool {
-        let codec = chunk.compression_codec();
-        let is_default = matches!(codec, CompressionCodec::SNAPPY | CompressionCodec::ZSTD);
-        let is_classic = |encoding| {
-            matches!(encoding, Encoding::PLAIN | Encoding::RLE | Encoding::RLE_DICTIONARY)
-        };
-        (codec == self.compression.into() || self.is_default_codec && is_default)
-            && (self.page_v2 || chunk.encodings().all(is_classic))
-    }
-
-    /// The end of a file's name, as Spark spells it: `.snappy.parquet`.
-    pub fn extension(&self) -> &'static str {
-        match self.compression {
-            Compression::SNAPPY => ".snappy.parquet",
-            Compression::GZIP(_) => ".gz.parquet",
-            Compression::BROTLI(_) => ".br.parquet",
-            Compression::LZ4 => ".lz4hadoop.parquet",
-            Compression::LZ4_RAW => ".lz4raw.parquet",
-            Compression::ZSTD(_) => ".zstd.parquet",
-            Compression::UNCOMPRESSED | Compression::LZO => ".parquet",
-        }
-    }
-}
-
-/// An encoded row group, which can go into any file of its schema.
-pub struct RowGroup {
-    pub(crate) rows: usize,
-    pub(crate) chunks: Vec<Chunk>,
-}
-
-impl RowGroup {
-    /// How many rows it holds.
-    pub fn rows(&self) -> usize {
-        self.rows
-    }
-
-    /// The bytes that it adds to a file.
-    pub fn size(&self) -> u64 {
-        self.chunks.iter().map(|chunk| chunk.metadata.compressed_size() as u64).sum()
-    }
-
-    /// The metadata, statistics included, of the leaf column at `index`.
-    pub fn leaf(&self, index: usize) -> &ColumnChunkMetaData {
-        &self.chunks[index].metadata
-    }
-}
 
 /// Encodes row groups of one schema. Cheap to clone.
 #[derive(Clone)]

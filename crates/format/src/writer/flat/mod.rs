@@ -21,9 +21,8 @@ use parquet::basic::{Encoding, Type};
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::EncodeOptions;
-use super::column::Chunk;
 use super::sample::dictionary_pays;
+use super::{Chunk, EncodeOptions};
 use dictionary::Dictionary;
 use page::{Bounds, Codec, Pages};
 use value::Value;

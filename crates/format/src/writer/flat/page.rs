@@ -11,8 +11,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::hybrid::write_varint;
 use super::value::Value;
-use crate::writer::EncodeOptions;
-use crate::writer::column::Chunk;
+use crate::writer::{Chunk, EncodeOptions};
 
 /// What is known of the values of a page or chunk.
 pub(super) struct Bounds<V> {
