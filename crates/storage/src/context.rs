@@ -3,15 +3,15 @@
 use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{self, Poll};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use deltaic_protocol::{Error, Result, err};
+use deltaic_protocol::{Error, Result, bail, err};
+use futures::future::{TryFutureExt, UnwrapOrElse};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng, TryRng};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::oneshot::error::RecvError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use uuid::Uuid;
 
@@ -288,16 +288,7 @@ impl fmt::Debug for ContextBuilder {
 }
 
 /// The result of work that runs on another thread.
-pub(crate) struct Outcome<T>(oneshot::Receiver<Result<T>>);
-
-impl<T> Future for Outcome<T> {
-    type Output = Result<T>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Result<T>> {
-        let stopped = |_| Err(err!(Internal, "the runtime shut down before a task ran"));
-        Pin::new(&mut self.0).poll(cx).map(|sent| sent.unwrap_or_else(stopped))
-    }
-}
+pub(crate) type Outcome<T> = UnwrapOrElse<oneshot::Receiver<Result<T>>, fn(RecvError) -> Result<T>>;
 
 /// Leaves most of the handles that the process may have to inputs, sockets and the program itself.
 fn share_of_handles() -> usize {
@@ -316,7 +307,9 @@ fn job<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> 
             let _ = sender.send(result.unwrap_or_else(|panic| Err(panicked(&*panic))));
         }
     };
-    (Box::new(job), Outcome(receiver))
+    let stopped: fn(RecvError) -> _ =
+        |_| bail!(Internal, "the runtime shut down before a task ran");
+    (Box::new(job), receiver.unwrap_or_else(stopped))
 }
 
 fn panicked(panic: &(dyn Any + Send)) -> Error {

@@ -100,7 +100,8 @@ fn is_trusted(url: &Url, settings: &Settings) -> bool {
         .any(|name| name.eq_ignore_ascii_case(host) || name.eq_ignore_ascii_case(&with_port))
 }
 
-#[cfg(all(test, feature = "aws", feature = "azure"))]
+#[cfg(test)]
+#[cfg(all(feature = "aws", feature = "azure"))]
 mod tests {
     use super::*;
 
