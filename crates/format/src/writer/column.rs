@@ -9,7 +9,7 @@ use bytes::Bytes;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Encoding, Type as PhysicalType};
 use parquet::errors::Result;
-use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
+use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
@@ -91,9 +91,6 @@ impl ColumnEncoder {
             .set_writer_version(version)
             .set_compression(options.compression)
             .set_write_batch_size(4096);
-        if !options.statistics {
-            builder = builder.set_statistics_enabled(EnabledStatistics::None);
-        }
         let mut by_leaf = vec![Vec::with_capacity(pieces.len()); self.schema.num_columns()];
         let mut found = Vec::new();
         for piece in pieces {

@@ -13,8 +13,6 @@ pub struct EncodeOptions {
     pub is_default_codec: bool,
     /// Write the data pages and encodings of Parquet 2, which not every reader knows.
     pub page_v2: bool,
-    /// Record the bounds of each column chunk and page.
-    pub statistics: bool,
     /// Give variants their logical type, which not every reader of tables knows.
     pub mark_variants: bool,
     /// The most rows in a row group.
@@ -27,7 +25,6 @@ impl Default for EncodeOptions {
             compression: Compression::SNAPPY,
             is_default_codec: true,
             page_v2: false,
-            statistics: true,
             mark_variants: false,
             row_group_rows: 1 << 20,
         }

@@ -73,11 +73,11 @@ impl FlatColumn {
         self.values.reserve(count);
         let mut nulls = NullBufferBuilder::new(count);
         while self.next_row < end {
-            let Some(page) = self.page.as_mut().filter(|page| page.rows_left() > 0) else {
+            let Some(page) = self.page.as_mut().filter(|page| page.rows_left > 0) else {
                 self.turn_page(selected)?;
                 continue;
             };
-            let rows = page.rows_left().min(end - self.next_row);
+            let rows = page.rows_left.min(end - self.next_row);
             let selected = selected.map(|selected| selected.slice(self.next_row, rows));
             page.read(rows, selected, self.values.as_mut(), &mut nulls)?;
             self.next_row += rows;

@@ -15,7 +15,7 @@ use crate::reader::damaged;
 const STEP_ROWS: usize = 4096;
 
 pub(super) struct DataPage {
-    rows_left: usize,
+    pub rows_left: usize,
     /// `None` where no row may be null.
     levels: Option<Hybrid>,
     body: Body,
@@ -65,10 +65,6 @@ impl DataPage {
             keys: Vec::new(),
             picks: Vec::new(),
         })
-    }
-
-    pub fn rows_left(&self) -> usize {
-        self.rows_left
     }
 
     /// Moves past `rows` rows, and adds those that are `selected` to `values` and `nulls`.

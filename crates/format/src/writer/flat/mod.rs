@@ -63,7 +63,7 @@ pub(super) fn encode(
     }
     let Some(codec) = Codec::new(options.compression)? else { return Ok(None) };
     let size = pieces.iter().map(|piece| super::weight::weight(piece, 0..piece.len())).sum();
-    encode(Pages::new(leaf, codec, options, size), pieces).map(Some)
+    encode(Pages::new(leaf, codec, options.compression, size), pieces).map(Some)
 }
 
 fn as_they_are<T: ArrowPrimitiveType<Native: Value>>(
@@ -186,17 +186,12 @@ impl<V: Value> ChunkWriter<V> {
         let mut bounds = Bounds { nulls: (rows - self.values.len()) as u64, ..Bounds::default() };
         let encoding = match self.dictionary.as_mut().filter(|dictionary| dictionary.has_room()) {
             Some(dictionary) => {
-                let range = dictionary.number_page(&self.values, &mut self.numbers);
-                if self.pages.wants_bounds() {
-                    bounds.range = range;
-                }
+                bounds.range = dictionary.number_page(&self.values, &mut self.numbers);
                 hybrid::write_numbers(&self.numbers, dictionary.values.len(), &mut self.body);
                 Encoding::RLE_DICTIONARY
             }
             None => {
-                if self.pages.wants_bounds() {
-                    bounds.range = V::range(&self.values);
-                }
+                bounds.range = V::range(&self.values);
                 V::write_plain(&self.values, &mut self.body);
                 Encoding::PLAIN
             }

@@ -11,7 +11,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::hybrid::write_varint;
 use super::value::Value;
-use crate::writer::{Chunk, EncodeOptions};
+use crate::writer::Chunk;
 
 /// What is known of the values of a page or chunk.
 pub(super) struct Bounds<V> {
@@ -101,21 +101,21 @@ pub(super) struct Pages {
     uncompressed_size: usize,
     /// The size of all the values in memory.
     input_size: usize,
-    index: Option<ColumnIndexBuilder>,
+    index: ColumnIndexBuilder,
 }
 
 impl Pages {
     pub fn new(
         leaf: ColumnDescPtr,
         codec: Codec,
-        options: &EncodeOptions,
+        compression: Compression,
         input_size: usize,
     ) -> Self {
         Self {
-            index: options.statistics.then(|| ColumnIndexBuilder::new(leaf.physical_type())),
+            index: ColumnIndexBuilder::new(leaf.physical_type()),
             leaf,
             codec,
-            compression: options.compression,
+            compression,
             scratch: Vec::new(),
             data: Vec::new(),
             dictionary: Vec::new(),
@@ -127,10 +127,6 @@ impl Pages {
 
     pub fn is_optional(&self) -> bool {
         self.leaf.max_def_level() > 0
-    }
-
-    pub fn wants_bounds(&self) -> bool {
-        self.index.is_some()
     }
 
     pub fn add_data_page<V: Value>(
@@ -154,14 +150,11 @@ impl Pages {
         self.data.extend_from_slice(compressed);
         self.pages.push(DataPage { rows, size: self.data.len() - start, encoding });
 
-        let is_text = self.is_text();
-        if let Some(index) = &mut self.index {
-            let statistics = bounds.statistics(is_text);
-            let bytes = |bound: Option<&[u8]>| bound.unwrap_or_default().to_vec();
-            let (min, max) = (bytes(statistics.min_bytes_opt()), bytes(statistics.max_bytes_opt()));
-            let nans = bounds.nans.map(|nans| nans as i64);
-            index.append(bounds.nulls == rows as u64, min, max, bounds.nulls as i64, nans);
-        }
+        let statistics = bounds.statistics(self.is_text());
+        let bytes = |bound: Option<&[u8]>| bound.unwrap_or_default().to_vec();
+        let (min, max) = (bytes(statistics.min_bytes_opt()), bytes(statistics.max_bytes_opt()));
+        let nans = bounds.nans.map(|nans| nans as i64);
+        self.index.append(bounds.nulls == rows as u64, min, max, bounds.nulls as i64, nans);
         Ok(())
     }
 
@@ -186,7 +179,7 @@ impl Pages {
         let has_dictionary = !self.dictionary.is_empty();
         let counts = self.page_counts();
         let encodings = counts.iter().map(|pages| pages.encoding).chain([Encoding::RLE]).collect();
-        let mut metadata = ColumnChunkMetaData::builder(self.leaf.clone())
+        let metadata = ColumnChunkMetaData::builder(self.leaf.clone())
             .set_compression(self.compression)
             .set_encodings(encodings)
             .set_page_encoding_stats(counts)
@@ -194,14 +187,9 @@ impl Pages {
             .set_total_compressed_size(size as i64)
             .set_total_uncompressed_size(self.uncompressed_size as i64)
             .set_dictionary_page_offset(has_dictionary.then_some(0))
-            .set_data_page_offset(self.dictionary.len() as i64);
-        if self.wants_bounds() {
-            metadata = metadata.set_statistics(bounds.statistics(self.is_text()));
-        }
-        let column_index = match self.index {
-            Some(index) if !bounds.has_nan() => Some(index.build()?),
-            _ => None,
-        };
+            .set_data_page_offset(self.dictionary.len() as i64)
+            .set_statistics(bounds.statistics(self.is_text()));
+        let column_index = if bounds.has_nan() { None } else { Some(self.index.build()?) };
         let parts = [self.dictionary, self.data].into_iter().filter(|part| !part.is_empty());
         Ok(Chunk {
             parts: parts.map(Bytes::from).collect(),
