@@ -40,10 +40,11 @@ pub(crate) trait DeleteOne: Send + Sync {
 
 pub(crate) struct ObjectBackend {
     store: Arc<dyn ObjectStore>,
-    /// The same store, if it can list from an offset without descending into directories.
-    pages: Option<Arc<dyn PaginatedListStore>>,
-    deleter: Option<Box<dyn DeleteOne>>,
-    reporter: Reporter,
+    /// The same store, if it can list from an offset without descending into directories. Then
+    /// staged commits and sidecars do not slow a look at the log.
+    pub pages: Option<Arc<dyn PaginatedListStore>>,
+    pub deleter: Option<Box<dyn DeleteOne>>,
+    pub reporter: Reporter,
     /// Set if the store has to prove that it honours conditional puts.
     probe: Option<(Context, OnceCell<()>)>,
 }
@@ -51,24 +52,6 @@ pub(crate) struct ObjectBackend {
 impl ObjectBackend {
     pub fn new(store: Arc<dyn ObjectStore>, url: &Url) -> Self {
         Self { store, pages: None, deleter: None, reporter: Reporter::new(url), probe: None }
-    }
-
-    /// Lists through `pages`, so that staged commits and sidecars do not slow a look at the log.
-    #[cfg(feature = "cloud")]
-    pub fn with_pages(self, pages: Option<Arc<dyn PaginatedListStore>>) -> Self {
-        Self { pages, ..self }
-    }
-
-    #[cfg(feature = "azure")]
-    pub fn with_deleter(self, deleter: impl DeleteOne + 'static) -> Self {
-        Self { deleter: Some(Box::new(deleter)), ..self }
-    }
-
-    /// Explains a denied write by a catalog's refusal, where there was one.
-    #[cfg(feature = "cloud")]
-    pub fn with_write_refusal(mut self, refusal: Option<crate::options::WriteRefusal>) -> Self {
-        self.reporter.write_refusal = refusal;
-        self
     }
 
     /// Tests the store before the first conditional put, since some ignore the condition.
@@ -105,7 +88,7 @@ impl ObjectBackend {
                 Unsupported,
                 "the store behind {} ignores conditional puts, so one commit could overwrite \
                  another: upgrade it to a version that honours `If-None-Match`. Nothing was committed",
-                self.reporter.bucket()
+                self.reporter.bucket
             );
         }
         Ok(())

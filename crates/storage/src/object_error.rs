@@ -72,17 +72,14 @@ impl Operation {
 /// Reports the failures of one bucket.
 #[derive(Clone)]
 pub(crate) struct Reporter {
-    bucket: Arc<str>,
+    pub bucket: Arc<str>,
+    /// Explains a denied write by a catalog's refusal, where there was one.
     pub write_refusal: Option<WriteRefusal>,
 }
 
 impl Reporter {
     pub fn new(url: &Url) -> Self {
         Self { bucket: location::bucket(url).into(), write_refusal: None }
-    }
-
-    pub fn bucket(&self) -> &str {
-        &self.bucket
     }
 
     pub fn report(&self, operation: Operation, path: &str, error: &StoreError) -> Error {

@@ -76,9 +76,9 @@ fn backend(
     context: &Context,
 ) -> ObjectBackend {
     let store = Arc::new(store);
-    let backend = ObjectBackend::new(store.clone(), url)
-        .with_pages(Some(store))
-        .with_write_refusal(settings.write_refusal.clone());
+    let mut backend = ObjectBackend::new(store.clone(), url);
+    backend.pages = Some(store);
+    backend.reporter.write_refusal = settings.write_refusal.clone();
     if own_endpoint { backend.distrusted(context) } else { backend }
 }
 

@@ -148,7 +148,7 @@ impl LocalParts {
     ) -> Result<()> {
         self.settle().await?;
         let staged = self.staged.clone();
-        let step = move || step(&staged).map_err(|e| failure("write", staged.target(), e));
+        let step = move || step(&staged).map_err(|e| failure("write", &staged.target, e));
         self.in_flight = Some(self.context.start_blocking(step));
         Ok(())
     }

@@ -39,7 +39,7 @@ pub(super) fn whole(
 /// A file under its temporary name, which is removed on drop.
 pub(super) struct Staged {
     temporary: String,
-    target: String,
+    pub target: String,
     /// Whether the temporary name no longer exists.
     gone: AtomicBool,
 }
@@ -65,10 +65,6 @@ impl Staged {
                 Err(error) => return Err(error),
             }
         }
-    }
-
-    pub fn target(&self) -> &str {
-        &self.target
     }
 
     pub fn append(&self, chunks: &[Bytes]) -> io::Result<()> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use deltaic_protocol::{Error, ErrorKind, Result, bail, err, remedy};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
@@ -13,7 +14,7 @@ use crate::http::{Connections, Failure, Http, Method, Reply, Request, Retry, Ret
 use crate::object_error::summarize;
 use crate::renewing::Renewing;
 use crate::settings::Settings;
-use crate::{Context, location};
+use crate::{Context, FileMeta, location};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
@@ -48,6 +49,34 @@ impl<'a> Call<'a> {
     ) -> Self {
         Self { method, op, path, parameters, body: None }
     }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct FileStatus {
+    pub path_suffix: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    length: u64,
+    modification_time: i64,
+    file_id: Option<u64>,
+    /// Whether it is erasure-coded.
+    #[serde(default)]
+    pub ec_bit: bool,
+}
+
+impl FileStatus {
+    pub fn file(self, key: String) -> Option<FileMeta> {
+        let tag = self.file_id.filter(|id| *id != 0).map(|id| id.to_string());
+        let meta = FileMeta { key, size: self.length, modified_ms: self.modification_time, tag };
+        (self.kind == "FILE").then_some(meta)
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct InStatus<T> {
+    #[serde(rename = "FileStatus")]
+    pub inner: T,
 }
 
 pub(super) struct Client {
@@ -108,6 +137,21 @@ impl Client {
         serde_json::from_slice(&self.call(call).await?).map_err(|cause| {
             err!(Storage, "the reply of {} to {op} is not that of WebHDFS: {cause}", self.name)
         })
+    }
+
+    pub async fn status(&self, path: &str) -> Result<FileStatus> {
+        let call = Call::new(Method::GET, "GETFILESTATUS", path, &[]);
+        Ok(self.json::<InStatus<FileStatus>>(call).await?.inner)
+    }
+
+    /// Not recursive, so a directory that holds anything stays.
+    pub async fn remove(&self, path: &str) -> Result<()> {
+        let call = Call::new(Method::DELETE, "DELETE", path, &[("recursive", "false")]);
+        if_present(self.call(call).await).map(drop)
+    }
+
+    pub async fn head(&self, path: &str) -> Result<Option<FileMeta>> {
+        Ok(if_present(self.status(path).await)?.and_then(|status| status.file(path.to_owned())))
     }
 
     async fn url(&self, call: &Call<'_>) -> Result<Url> {
@@ -215,4 +259,11 @@ impl Client {
 /// A request without a body.
 fn request(call: &Call<'_>, url: Url) -> Request {
     Request::new(call.method.clone(), url).header("content-length", "0").max_reply_bytes(usize::MAX)
+}
+
+pub(super) fn if_present<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
 }

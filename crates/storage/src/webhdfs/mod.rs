@@ -11,13 +11,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use deltaic_protocol::{Error, ErrorKind, Result, err};
+use deltaic_protocol::{Error, Result, err};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use serde::Deserialize;
 use url::Url;
 
-use self::client::{Call, Client};
+use self::client::{Call, Client, FileStatus, InStatus, if_present};
 use self::publish::Staged;
 use crate::backend::{Backend, Parts, PutMode, is_staged};
 use crate::file::read_concurrently;
@@ -30,34 +30,6 @@ const CONCURRENT_DELETES: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct WebHdfs(Arc<Client>);
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct FileStatus {
-    path_suffix: String,
-    #[serde(rename = "type")]
-    kind: String,
-    length: u64,
-    modification_time: i64,
-    file_id: Option<u64>,
-    /// Whether it is erasure-coded.
-    #[serde(default)]
-    ec_bit: bool,
-}
-
-impl FileStatus {
-    fn file(self, key: String) -> Option<FileMeta> {
-        let tag = self.file_id.filter(|id| *id != 0).map(|id| id.to_string());
-        let meta = FileMeta { key, size: self.length, modified_ms: self.modification_time, tag };
-        (self.kind == "FILE").then_some(meta)
-    }
-}
-
-#[derive(Deserialize)]
-struct InStatus<T> {
-    #[serde(rename = "FileStatus")]
-    inner: T,
-}
 
 #[derive(Deserialize)]
 struct Listing {
@@ -117,11 +89,6 @@ impl WebHdfs {
         Ok(files)
     }
 
-    async fn status(&self, path: &str) -> Result<FileStatus> {
-        let call = Call::new(Method::GET, "GETFILESTATUS", path, &[]);
-        Ok(self.0.json::<InStatus<FileStatus>>(call).await?.inner)
-    }
-
     async fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
         let (offset, length) = (range.start.to_string(), (range.end - range.start).to_string());
         let parameters = [("offset", offset.as_str()), ("length", length.as_str())];
@@ -132,12 +99,6 @@ impl WebHdfs {
             Err(error) if is_past_end(error.to_string()) => Ok(Bytes::new()),
             result => result,
         }
-    }
-
-    /// Not recursive, so a directory that holds anything stays.
-    async fn remove(&self, path: &str) -> Result<()> {
-        let call = Call::new(Method::DELETE, "DELETE", path, &[("recursive", "false")]);
-        if_present(self.0.call(call).await).map(drop)
     }
 }
 
@@ -159,11 +120,11 @@ impl Backend for WebHdfs {
     }
 
     async fn head(&self, path: &str) -> Result<Option<FileMeta>> {
-        Ok(if_present(self.status(path).await)?.and_then(|status| status.file(path.to_owned())))
+        self.0.head(path).await
     }
 
     async fn put(&self, path: &str, chunks: Vec<Bytes>, mode: PutMode) -> Result<bool> {
-        let mut staged = Staged::new(self, path);
+        let mut staged = Staged::new(&self.0, path);
         let published = async {
             staged.append(chunks).await?;
             staged.publish(mode).await
@@ -195,7 +156,7 @@ impl Backend for WebHdfs {
     }
 
     async fn delete(&self, paths: Vec<String>) -> Result<()> {
-        let remove = |path: String| async move { self.remove(&path).await };
+        let remove = |path: String| async move { self.0.remove(&path).await };
         stream::iter(paths).map(Ok).try_for_each_concurrent(CONCURRENT_DELETES, remove).await
     }
 
@@ -208,7 +169,7 @@ impl Backend for WebHdfs {
             }
         }
         for dir in without_files.iter().rev() {
-            let _ = self.remove(dir).await;
+            let _ = self.0.remove(dir).await;
         }
         Ok(())
     }
@@ -218,13 +179,6 @@ impl Backend for WebHdfs {
     }
 
     async fn start_parts(&self, path: &str) -> Result<Box<dyn Parts>> {
-        Ok(Box::new(Staged::new(self, path)))
-    }
-}
-
-fn if_present<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
+        Ok(Box::new(Staged::new(&self.0, path)))
     }
 }

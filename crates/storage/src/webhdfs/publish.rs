@@ -1,5 +1,7 @@
 //! Writing a file under a temporary name, and giving it its real one.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use deltaic_protocol::{ErrorKind, Result, bail, err};
@@ -7,13 +9,12 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::task::JoinHandle;
 
-use super::WebHdfs;
-use super::client::Call;
-use crate::backend::{Backend, Parts, PutMode};
+use super::client::{Call, Client};
+use crate::backend::{Parts, PutMode};
 use crate::http::Method;
 
 pub(super) struct Staged {
-    store: WebHdfs,
+    client: Arc<Client>,
     temporary: String,
     target: String,
     /// The bytes sent so far, or `None` before the file is created.
@@ -24,10 +25,10 @@ pub(super) struct Staged {
 }
 
 impl Staged {
-    pub fn new(store: &WebHdfs, target: &str) -> Self {
+    pub fn new(client: &Arc<Client>, target: &str) -> Self {
         Self {
-            store: store.clone(),
-            temporary: store.0.temporary_name(target),
+            client: client.clone(),
+            temporary: client.temporary_name(target),
             target: target.into(),
             size: None,
             is_erasure_coded: None,
@@ -45,16 +46,16 @@ impl Staged {
         let is_first = self.size.is_none();
         *self.size.get_or_insert(0) += body.len() as u64;
         if !is_first && self.is_erasure_coded.is_none() {
-            self.is_erasure_coded = Some(self.store.status(&self.temporary).await?.ec_bit);
+            self.is_erasure_coded = Some(self.client.status(&self.temporary).await?.ec_bit);
         }
-        let (store, path) = (self.store.clone(), self.temporary.clone());
+        let (client, path) = (self.client.clone(), self.temporary.clone());
         self.in_flight = Some(match self.is_erasure_coded {
-            None => tokio::spawn(async move { create(&store, &path, body).await }),
+            None => tokio::spawn(async move { create(&client, &path, body).await }),
             Some(false) => tokio::spawn(async move {
                 let call = Call::new(Method::POST, "APPEND", &path, &[]);
-                store.0.call(Call { body: Some(body), ..call }).await.map(drop)
+                client.call(Call { body: Some(body), ..call }).await.map(drop)
             }),
-            Some(true) => tokio::spawn(async move { concatenate(&store, &path, body).await }),
+            Some(true) => tokio::spawn(async move { concatenate(&client, &path, body).await }),
         });
         Ok(())
     }
@@ -65,19 +66,19 @@ impl Staged {
             return Ok(true);
         }
         // A refusal gives no reason, and may answer the retry of a rename that succeeded.
-        let name = self.store.0.name(&self.target);
-        let Some(existing) = self.store.head(&self.target).await? else {
+        let name = self.client.name(&self.target);
+        let Some(existing) = self.client.head(&self.target).await? else {
             bail!(Storage, "the name node refused to rename a temporary file to {name}");
         };
         if mode.keeps_existing() {
             return Ok(false);
         }
-        if self.store.head(&self.temporary).await?.is_none() && Some(existing.size) == self.size {
+        if self.client.head(&self.temporary).await?.is_none() && Some(existing.size) == self.size {
             return Ok(true);
         }
         // A gateway that ignores `renameoptions` cannot replace, but a hint may be briefly absent.
         if mode == PutMode::Hint {
-            self.store.remove(&self.target).await?;
+            self.client.remove(&self.target).await?;
             if self.rename(mode).await? {
                 return Ok(true);
             }
@@ -87,7 +88,7 @@ impl Staged {
 
     pub async fn discard(mut self) {
         let _ = self.settle().await;
-        remove_temporary(&self.store, &self.temporary).await;
+        remove_temporary(&self.client, &self.temporary).await;
     }
 
     async fn rename(&self, mode: PutMode) -> Result<bool> {
@@ -97,7 +98,7 @@ impl Staged {
             parameters.push(("renameoptions", "OVERWRITE"));
         }
         let call = Call::new(Method::PUT, "RENAME", &self.temporary, &parameters);
-        match self.store.0.call(call).await {
+        match self.client.call(call).await {
             // With options, success is an empty reply. Without, a refusal is a 200 too.
             Ok(reply) if reply.is_empty() => Ok(!mode.keeps_existing()),
             Ok(reply) => {
@@ -117,36 +118,36 @@ impl Staged {
 }
 
 /// The name is ours alone, so a retry may overwrite.
-async fn create(store: &WebHdfs, path: &str, body: Bytes) -> Result<()> {
+async fn create(client: &Client, path: &str, body: Bytes) -> Result<()> {
     let call = Call::new(Method::PUT, "CREATE", path, &[("overwrite", "true")]);
-    store.0.call(Call { body: Some(body), ..call }).await.map(drop)
+    client.call(Call { body: Some(body), ..call }).await.map(drop)
 }
 
 /// An erasure-coded file refuses APPEND, but takes over the blocks of another file in its folder.
-async fn concatenate(store: &WebHdfs, path: &str, body: Bytes) -> Result<()> {
+async fn concatenate(client: &Client, path: &str, body: Bytes) -> Result<()> {
     if path.contains(',') {
         bail!(
             Unsupported,
             "{} is erasure-coded and has a comma in its path, so WebHDFS cannot write more than \
              8 MiB of it: set a smaller target file size, or have the folder replicated",
-            store.0.name(path)
+            client.name(path)
         );
     }
-    let part = store.0.temporary_name(path);
+    let part = client.temporary_name(path);
     let source = format!("/{part}");
-    let mut joined = create(store, &part, body).await;
+    let mut joined = create(client, &part, body).await;
     if joined.is_ok() {
         let parameters = [("sources", source.as_str())];
-        joined = store.0.call(Call::new(Method::POST, "CONCAT", path, &parameters)).await.map(drop);
+        joined = client.call(Call::new(Method::POST, "CONCAT", path, &parameters)).await.map(drop);
     }
     if joined.is_err() {
-        remove_temporary(store, &part).await;
+        remove_temporary(client, &part).await;
     }
     joined
 }
 
-async fn remove_temporary(store: &WebHdfs, path: &str) {
-    if let Err(error) = store.remove(path).await {
+async fn remove_temporary(client: &Client, path: &str) {
+    if let Err(error) = client.remove(path).await {
         tracing::debug!("a temporary file is left for vacuum: {error}");
     }
 }

@@ -46,8 +46,11 @@ pub(crate) fn open(url: &Url, mut settings: Settings, context: &Context) -> Resu
         .with_http_connector(connector)
         .build()
         .map_err(|error| misconfigured(url, &error))?;
-    let backend = cloud::backend(store, url, own_endpoint, &settings, context);
-    Ok(if is_express { backend.with_pages(None) } else { backend })
+    let mut backend = cloud::backend(store, url, own_endpoint, &settings, context);
+    if is_express {
+        backend.pages = None;
+    }
+    Ok(backend)
 }
 
 /// Reads `s3://bucket` or `r2://bucket@account.r2.cloudflarestorage.com`, and returns the bucket.

@@ -20,7 +20,7 @@ use crate::{Context, StorageOptions, cloud};
 #[derive(Clone)]
 pub(crate) struct Signer {
     credentials: Arc<Renewing>,
-    region: String,
+    pub region: String,
 }
 
 impl Signer {
@@ -36,10 +36,6 @@ impl Signer {
         context: &Context,
     ) -> Result<Self> {
         Self::new(&mut Settings::new(Service::S3, &StorageOptions::new(), variables)?, context)
-    }
-
-    pub fn region(&self) -> &str {
-        &self.region
     }
 
     /// The `headers` of a POST, with those that sign it.
@@ -103,7 +99,7 @@ impl AwsClient {
             Some(endpoint) => format!("{endpoint}/"),
             None => {
                 let fips = if settings.is_on(FIPS)? { "-fips" } else { "" };
-                let region = signer.region();
+                let region = &signer.region;
                 format!("https://{service}{fips}.{region}.{}/", super::domain(region))
             }
         };

@@ -122,6 +122,8 @@ impl Chain {
 
     fn explain(&self, error: &CredentialsError) -> Error {
         let ours = causes(error).find_map(|cause| cause.downcast_ref::<Error>());
+        let is_of_http =
+            |it: &Error| matches!(it.kind(), ErrorKind::Request | ErrorKind::Transport);
         if let Some(about_role) = ours.filter(|ours| !is_of_http(ours)) {
             return about_role.clone();
         }
@@ -139,10 +141,6 @@ impl Chain {
             _ => err!(PermissionDenied, "{} ({details})", self.advice),
         }
     }
-}
-
-fn is_of_http(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Request | ErrorKind::Transport)
 }
 
 fn sdk_client(remote: Http, local: Http) -> SharedHttpClient {

@@ -77,9 +77,12 @@ pub(crate) fn open(url: &Url, mut settings: Settings, context: &Context) -> Resu
         credentials: is_signed.then(|| store.credentials().clone()),
         client,
     };
-    let backend =
-        super::backend(store, url, own_endpoint, &settings, context).with_deleter(deleter);
-    Ok(if is_emulator { backend.with_pages(None) } else { backend })
+    let mut backend = super::backend(store, url, own_endpoint, &settings, context);
+    backend.deleter = Some(Box::new(deleter));
+    if is_emulator {
+        backend.pages = None;
+    }
+    Ok(backend)
 }
 
 /// Whether `settings` are for the account that `url` names, or have an endpoint to use in its place.

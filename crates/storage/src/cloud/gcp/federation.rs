@@ -165,7 +165,7 @@ impl Federation {
         };
         let signer =
             Signer::of_environment(self.settings.environment.clone(), self.http.context())?;
-        let url = url.replace("{region}", signer.region());
+        let url = url.replace("{region}", &signer.region);
         let host = url::Url::parse(&url).map(|url| url.authority().to_owned()).unwrap_or_default();
         let headers = [("host", &*host), ("x-goog-cloud-target-resource", &self.account.audience)];
         let mut listed = Vec::new();
