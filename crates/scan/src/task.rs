@@ -79,9 +79,7 @@ impl From<&Add> for FileTask {
             deletion_vector: add.deletion_vector.clone(),
             base_row_id: add.base_row_id,
             default_row_commit_version: add.default_row_commit_version,
-            rows: None,
-            change: None,
-            stats: None,
+            ..Self::default()
         }
     }
 }
