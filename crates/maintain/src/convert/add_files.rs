@@ -3,10 +3,14 @@
 use std::collections::HashSet;
 
 use async_trait::async_trait;
-use deltaic_land::{Landing, NewFiles, Operation, Outcome, TableLog, Transaction, existing};
+use deltaic_expr::Expr;
+use deltaic_land::{
+    Landing, NewFiles, Operation, Outcome, ReadSet, TableLog, Transaction, existing,
+};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{
-    Add, Feature, Field, LogPath, Result, ResultExt, Schema, TableConfig, bail, err, field_keys,
+    Add, Feature, Field, LogPath, Result, ResultExt, Scalar, Schema, TableConfig, bail, err,
+    field_keys,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -90,6 +94,8 @@ impl Operation for AddFiles<'_> {
         transaction.parameters.insert("mode".into(), "Append".into());
         transaction.metrics.insert("numFiles".into(), self.added.files);
         transaction.metrics.insert("numOutputRows".into(), self.added.rows);
+        // Another writer that adds one of these files conflicts. No other new row matters.
+        transaction.reads = ReadSet::of_files(Some(Expr::literal(Scalar::Boolean(false))), &adds);
         transaction.actions = adds.into_iter().collect();
         Ok(transaction)
     }

@@ -1,3 +1,5 @@
 //! Maintenance, run on tables in memory.
 
+mod add_files;
+mod fixture;
 mod optimize;

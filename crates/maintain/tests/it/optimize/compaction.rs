@@ -12,7 +12,7 @@ use deltaic_testkit::generate::{Generator, cases};
 use deltaic_testkit::store::{CountingStore, Fault, FaultyStore, Op};
 use futures::TryStreamExt;
 
-use super::fixture::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn compaction_changes_no_data_and_is_allowed_on_an_append_only_table() {

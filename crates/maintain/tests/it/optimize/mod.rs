@@ -1,6 +1,5 @@
 //! Optimize: what it rewrites, what it keeps, and how it fares beside other writers.
 
 mod compaction;
-mod fixture;
 mod ordering;
 mod races;

@@ -3,7 +3,7 @@ use deltaic_maintain::optimize::{Options, optimize};
 use deltaic_protocol::{Add, ColumnPath, DomainMetadata, domains};
 use deltaic_storage::{Context, TableStore};
 
-use super::fixture::*;
+use crate::fixture::*;
 
 /// A grid of 128 by 128 in scattered order, with very different units on its two axes.
 const GRID: &[Column] =

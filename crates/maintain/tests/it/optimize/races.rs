@@ -1,7 +1,7 @@
 use deltaic_land::{Fixed, Landing, ReadSet, Start, Transaction};
 use deltaic_protocol::{DataType, ErrorKind, Field};
 
-use super::fixture::*;
+use crate::fixture::*;
 
 const DELETABLE: &[(&str, &str)] = &[("delta.enableDeletionVectors", "true")];
 
