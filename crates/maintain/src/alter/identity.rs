@@ -56,8 +56,11 @@ async fn furthest_value(
 }
 
 /// The mark from which no value up to `furthest` is given out. It lies on the sequence, and never
-/// moves back. `None` if that overflows.
+/// moves back. `None` if the sequence never gets that far: it overflows, or has a step of 0.
 fn mark_past(identity: Identity, furthest: i64) -> Option<Option<i64>> {
+    if identity.step == 0 {
+        return None;
+    }
     let (start, step) = (i128::from(identity.start), i128::from(identity.step));
     let steps_to = |value: i64| {
         let distance = (i128::from(value) - start) * step.signum();
@@ -82,6 +85,7 @@ mod tests {
             (100, 1, None, 7, Some(None)),
             (-1, -3, None, -5, Some(Some(-7))),
             (0, 10, None, i64::MAX, None),
+            (1, 0, None, 7, None),
         ] {
             let identity =
                 Identity { start, step, high_water_mark: mark, allow_explicit_insert: true };
