@@ -2,10 +2,9 @@
 
 use deltaic_log::{Snapshot, needs_upkeep, write_checksum_of};
 use deltaic_protocol::{Result, Version, bail};
-use futures::future::OptionFuture;
 
 use crate::committer::Proposal;
-use crate::freed;
+use crate::freed::{self, ParentLog};
 use crate::put::{Verdict, put};
 use crate::relay::Relay;
 use crate::stamp::stamp;
@@ -19,7 +18,7 @@ pub struct Won {
     pub proposal: Proposal,
     /// The table as it leaves it.
     pub snapshot: Snapshot,
-    /// Whether its checksum has been seen to.
+    /// Whether writing its checksum has been tried already.
     pub has_checksum: bool,
 }
 
@@ -38,12 +37,15 @@ pub async fn attempt(
 ) -> Result<Option<Won>> {
     let (proposal, snapshot) = stamp(log.store(), transaction, read_version, parent).await?;
     let sent_ms = log.store().context().now_ms();
-    match (put(log, &proposal, send_by_ms).await?, parent) {
-        (Verdict::Won, _) => {}
-        (Verdict::Lost, Some(parent)) => {
-            return freed::confirm_lost(log, parent, sent_ms).map(|()| None);
+    match put(log, &proposal, send_by_ms).await? {
+        Verdict::Won => {}
+        Verdict::NotSent => return Ok(None),
+        Verdict::Lost => {
+            if let Some(parent) = parent {
+                freed::confirm_lost(log, parent, sent_ms)?;
+            }
+            return Ok(None);
         }
-        (Verdict::Lost | Verdict::NotSent, _) => return Ok(None),
     }
     // A catalog's commit gets its checksum once it is published.
     let has_checksum =
@@ -67,7 +69,11 @@ async fn confirm(
     relay: &Relay,
 ) -> Result<()> {
     let began_ms = log.store().context().now_ms();
-    let checksum = won.has_checksum.then(|| write_checksum_of(&won.snapshot, &won.proposal.commit));
+    let checksum = async {
+        if won.has_checksum {
+            write_checksum_of(&won.snapshot, &won.proposal.commit).await;
+        }
+    };
     let pass_on = async {
         let parent_has_landed = relay.ahead_has_landed().await;
         if parent_has_landed && won.has_checksum && !needs_upkeep(&won.snapshot) {
@@ -75,9 +81,9 @@ async fn confirm(
         }
         parent_has_landed
     };
-    let (is_standing, _, parent_has_landed) =
-        futures::join!(freed::is_standing(parent), OptionFuture::from(checksum), pass_on);
-    freed::confirm_won(log, parent, &won.proposal, is_standing, began_ms - sent_ms).await?;
+    let (parent_log, (), parent_has_landed) =
+        futures::join!(ParentLog::check(parent), checksum, pass_on);
+    freed::confirm_won(log, parent, &won.proposal, parent_log, began_ms - sent_ms).await?;
     if !parent_has_landed {
         bail!(
             CommitUnknown,
@@ -86,7 +92,7 @@ async fn confirm(
             log.store()
         );
     }
-    if is_standing == Some(true) {
+    if parent_log == ParentLog::Standing {
         log.confirm(began_ms);
     }
     Ok(())

@@ -23,9 +23,15 @@ pub struct Conflict {
 /// What the commits that won since a transaction's snapshot mean for it.
 #[derive(Debug, Default)]
 pub struct Winners {
-    /// The files that they added and whose rows may matter. Each has its conflict, unless
-    /// `WriteSerializable` lets the transaction count as having come before it.
-    added: BTreeMap<FileKey, (Add, Option<Error>)>,
+    /// The files that they added and whose rows may matter.
+    added: BTreeMap<FileKey, AddedFile>,
+}
+
+#[derive(Debug)]
+struct AddedFile {
+    add: Add,
+    /// `None` if `WriteSerializable` lets the transaction count as having come before this file.
+    conflict: Option<Error>,
 }
 
 impl Winners {
@@ -50,18 +56,18 @@ impl Winners {
             self.added.clear();
             return Ok(Some(Conflict { error, added: None }));
         }
-        let Some(error) = self.added.values().find_map(|(_, conflict)| conflict.clone()) else {
+        let Some(error) = self.added.values().find_map(|file| file.conflict.clone()) else {
             return Ok(None);
         };
         // Blind appends are among them, since a later winner may have moved some of their rows.
-        let added = std::mem::take(&mut self.added).into_values().map(|(add, _)| add).collect();
+        let added = std::mem::take(&mut self.added).into_values().map(|file| file.add).collect();
         Ok(Some(Conflict { error, added: Some(added) }))
     }
 
     /// Notes the added files, and returns the first conflict of any other kind.
     async fn read(&mut self, claims: &Claims<'_>, newest: &Snapshot) -> Result<Option<Error>> {
         let parent = claims.parent;
-        if newest.version() == parent.version() || claims.hold_by_headers(newest) {
+        if newest.version() == parent.version() || claims.hold_without_reading_winners(newest) {
             return Ok(None);
         }
         let mut winners = newest.commits(parent.version() + 1..=newest.version());
@@ -108,8 +114,8 @@ impl Winners {
             {
                 Some("erased the earlier versions".into())
             }
-            Action::DomainMetadata(d) if claims.domains.contains(&&*d.domain) => {
-                Some(format!("also wrote the metadata domain `{}`", d.domain))
+            Action::DomainMetadata(domain) if claims.domains.contains(&&*domain.domain) => {
+                Some(format!("also wrote the metadata domain `{}`", domain.domain))
             }
             Action::Remove(remove) if claims.removed.contains(&remove.id()) => {
                 Some(format!("also removed the file {}", remove.path))
@@ -126,7 +132,7 @@ impl Winners {
 
     fn note_files(&mut self, claims: &Claims<'_>, winner: &Commit) -> Result<()> {
         let is_blind = winner.info().and_then(|info| info.get("isBlindAppend")?.as_bool());
-        let may_come_after = claims.yields_to_blind_appends && is_blind == Some(true);
+        let is_harmless = claims.yields_to_blind_appends && is_blind == Some(true);
         for action in winner.actions.files() {
             if let Action::Remove(remove) = &*action {
                 self.added.remove(&remove.key());
@@ -137,8 +143,8 @@ impl Winners {
                 && claims.may_match(add)?
             {
                 let reason = format!("added the file {}, whose rows may match", add.path);
-                let conflict = (!may_come_after).then(|| claims.conflict(winner, &reason));
-                self.added.insert(add.key(), (add.clone(), conflict));
+                let conflict = (!is_harmless).then(|| claims.conflict(winner, &reason));
+                self.added.insert(add.key(), AddedFile { add: add.clone(), conflict });
             }
         }
         Ok(())
@@ -152,12 +158,12 @@ struct Claims<'a> {
     removed: HashSet<FileId>,
     domains: Vec<&'a str>,
     writer_ids: Vec<&'a str>,
-    minded_files: MindedFiles,
+    relevant_files: RelevantFiles,
     yields_to_blind_appends: bool,
 }
 
 /// Which new files a transaction would have had to read.
-enum MindedFiles {
+enum RelevantFiles {
     None,
     Matching(Vec<Pruner>),
     All,
@@ -171,7 +177,7 @@ impl<'a> Claims<'a> {
             removed: HashSet::new(),
             domains: Vec::new(),
             writer_ids: transaction.epochs.iter().map(|epoch| &*epoch.writer_id).collect(),
-            minded_files: MindedFiles::of(transaction, parent),
+            relevant_files: RelevantFiles::of(transaction, parent),
             yields_to_blind_appends: transaction.is_write_serializable(parent.config()),
         };
         for action in transaction.actions.files() {
@@ -182,8 +188,8 @@ impl<'a> Claims<'a> {
         for action in &transaction.actions.header {
             match action {
                 Action::Txn(txn) => claims.writer_ids.push(&txn.app_id),
-                Action::DomainMetadata(d) if d.domain != domains::ROW_TRACKING => {
-                    claims.domains.push(&d.domain);
+                Action::DomainMetadata(domain) if domain.domain != domains::ROW_TRACKING => {
+                    claims.domains.push(&domain.domain);
                 }
                 _ => {}
             }
@@ -191,8 +197,8 @@ impl<'a> Claims<'a> {
         claims
     }
 
-    /// A blind append needs no winner read, however many there were.
-    fn hold_by_headers(&self, newest: &Snapshot) -> bool {
+    /// The two snapshots alone show that a blind append holds, however many commits lie between.
+    fn hold_without_reading_winners(&self, newest: &Snapshot) -> bool {
         let parent = self.parent;
         self.transaction.is_blind_append()
             && parent.config() == newest.config()
@@ -202,16 +208,16 @@ impl<'a> Claims<'a> {
 
     /// A live file can be added again with new details, and its rows are then not new.
     fn has_seen(&self, add: &Add) -> bool {
-        !matches!(self.minded_files, MindedFiles::None)
+        !matches!(self.relevant_files, RelevantFiles::None)
             && (self.removed.contains(&add.id())
                 || self.transaction.reads.files.contains(&add.key()))
     }
 
     fn may_match(&self, add: &Add) -> Result<bool> {
-        let pruners = match &self.minded_files {
-            MindedFiles::None => return Ok(false),
-            MindedFiles::All => return Ok(true),
-            MindedFiles::Matching(pruners) => pruners,
+        let pruners = match &self.relevant_files {
+            RelevantFiles::None => return Ok(false),
+            RelevantFiles::All => return Ok(true),
+            RelevantFiles::Matching(pruners) => pruners,
         };
         for pruner in pruners {
             if pruner.keep_file(add)? {
@@ -235,7 +241,7 @@ impl<'a> Claims<'a> {
     }
 }
 
-impl MindedFiles {
+impl RelevantFiles {
     fn of(transaction: &Transaction, parent: &Snapshot) -> Self {
         let reads = &transaction.reads;
         if transaction.only_moves_data() || (!reads.whole_table && reads.predicates.is_empty()) {

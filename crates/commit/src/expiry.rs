@@ -19,6 +19,6 @@ pub(crate) fn may_have_expired(snapshot: &Snapshot) -> bool {
 }
 
 /// Whether the version after this one is still there if it was ever committed, in one request.
-pub(crate) async fn has_its_successor(snapshot: &Snapshot) -> Result<bool> {
+pub(crate) async fn is_clear_of_clean_up(snapshot: &Snapshot) -> Result<bool> {
     Ok(!may_have_expired(snapshot) && snapshot.is_anchored().await?)
 }

@@ -11,47 +11,67 @@ use crate::expiry::{may_have_expired, safe_age_ms};
 use crate::strays::remove_strays;
 use crate::table_log::TableLog;
 
-/// Whether the log that `parent` came from is still there, unless a request fails.
-pub(crate) async fn is_standing(parent: &Snapshot) -> Option<bool> {
-    match futures::join!(parent.is_anchored(), is_replaced(parent)) {
-        (Ok(false), _) | (_, Ok(true)) => Some(false),
-        (Ok(true), Ok(false)) => Some(true),
-        _ => None,
+/// The log is also checked before each put. If the store stops answering after a put that took no
+/// longer than this, that earlier check is trusted.
+const LONGEST_UNCHECKED_PUT_MS: i64 = 2_000;
+
+/// A put that was answered within this time has not stalled, however short the log's retention.
+const SHORTEST_STALL_MS: i64 = 60_000;
+
+/// What has become of the log that a commit's parent came from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ParentLog {
+    Standing,
+    /// It was reset, or cleaned up past the parent.
+    Gone,
+    /// A request failed.
+    Unknown,
+}
+
+impl ParentLog {
+    pub async fn check(parent: &Snapshot) -> Self {
+        match futures::join!(parent.is_anchored(), is_replaced(parent)) {
+            (Ok(false), _) | (_, Ok(true)) => Self::Gone,
+            (Ok(true), Ok(false)) => Self::Standing,
+            _ => Self::Unknown,
+        }
     }
 }
 
-/// The checks of [`is_standing`] pass before each put. They count for one that takes no longer than
-/// this, if the store then stops answering.
-const LONGEST_UNCHECKED_PUT_MS: i64 = 2_000;
-
-/// Makes sure, by what [`is_standing`] said after the put, that the log was not deleted just before it.
+/// Makes sure that the log was not deleted just before a put, by how it was found just after.
 pub(crate) async fn confirm_won(
     log: &TableLog,
     parent: &Snapshot,
     won: &Proposal,
-    is_standing: Option<bool>,
+    parent_log: ParentLog,
     put_ms: i64,
 ) -> Result<()> {
-    let (store, version) = (log.store(), won.commit.version);
-    if is_standing.is_none() && put_ms > LONGEST_UNCHECKED_PUT_MS {
-        return Err(cleaned_up(log, version));
-    }
-    if is_standing.unwrap_or(true) {
-        if may_have_expired(parent) && is_overtaken(log, version).await.unwrap_or(false) {
-            return Err(cleaned_up(log, version));
+    let version = won.commit.version;
+    match parent_log {
+        ParentLog::Gone => Err(explain_gone(log, parent, won).await),
+        ParentLog::Unknown if put_ms > LONGEST_UNCHECKED_PUT_MS => Err(cleaned_up(log, version)),
+        ParentLog::Standing | ParentLog::Unknown => {
+            if may_have_expired(parent) && is_overtaken(log, version).await.unwrap_or(false) {
+                return Err(cleaned_up(log, version));
+            }
+            Ok(())
         }
-        return Ok(());
     }
+}
+
+/// A conflict if the commit is surely a stray in a new table's log, and otherwise an unknown outcome.
+async fn explain_gone(log: &TableLog, parent: &Snapshot, won: &Proposal) -> Error {
+    let (store, version) = (log.store(), won.commit.version);
     let standing = match Snapshot::load(store.clone(), LoadOptions::default()).await {
         Ok(standing) if standing.table_id() != parent.table_id() => standing,
-        _ => return Err(cleaned_up(log, version)),
+        _ => return cleaned_up(log, version),
     };
     // The old log was gone before the new one began, so a commit that is still there came after it.
     if !store.get(&commit_key(version)).await.is_ok_and(|bytes| bytes == won.bytes()) {
-        return Err(cleaned_up(log, version));
+        return cleaned_up(log, version);
     }
     remove_strays(&standing).await;
-    Err(log.replaced())
+    log.replaced()
 }
 
 /// A request that was sent twice can bring the parent's commit back after a reset has deleted it, so
@@ -68,7 +88,6 @@ async fn is_replaced(parent: &Snapshot) -> Result<bool> {
 
 /// After a long stall, the file that was read back may have taken the name once ours was cleaned up.
 pub(crate) fn confirm_lost(log: &TableLog, parent: &Snapshot, sent_ms: i64) -> Result<()> {
-    const SHORTEST_STALL_MS: i64 = 60_000;
     let waited_ms = log.store().context().now_ms() - sent_ms;
     if waited_ms > safe_age_ms(parent).max(SHORTEST_STALL_MS) {
         return Err(cleaned_up(log, parent.version() + 1));

@@ -12,15 +12,7 @@ use crate::fence::if_readable;
 /// The keys of the data files, deletion vectors and change files of every version in `listing`.
 pub(crate) async fn named_files(store: &TableStore, listing: &Listing) -> Result<BTreeSet<String>> {
     let mut named = Named { store, keys: BTreeSet::new() };
-    let commits: Vec<Version> = listing.commits.keys().copied().collect();
-    // A checkpoint names nothing new where the commits before it are all there.
-    let first_gap = commits.iter().zip(0..).take_while(|(version, at)| **version == *at).count();
-    let after_gap: Vec<Version> = (listing.checkpoints.iter().map(|checkpoint| checkpoint.version))
-        .filter(|version| *version >= first_gap as Version)
-        .collect();
-    let oldest_and_newest: BTreeSet<_> =
-        after_gap.first().into_iter().chain(after_gap.last()).copied().collect();
-    for version in oldest_and_newest {
+    for version in checkpoints_to_read(listing) {
         if_readable(named.add_version(version).await)?;
     }
     let reads: Vec<_> =
@@ -33,6 +25,18 @@ pub(crate) async fn named_files(store: &TableStore, listing: &Listing) -> Result
         }
     }
     Ok(named.keys)
+}
+
+/// The oldest and the newest checkpoint from the first missing commit on. One whose commits are all
+/// there names nothing that they do not.
+fn checkpoints_to_read(listing: &Listing) -> BTreeSet<Version> {
+    let mut first_missing = 0;
+    while listing.commits.contains_key(&first_missing) {
+        first_missing += 1;
+    }
+    let versions = listing.checkpoints.iter().map(|checkpoint| checkpoint.version);
+    let mut versions = versions.filter(|version| *version >= first_missing);
+    [versions.next(), versions.next_back()].into_iter().flatten().collect()
 }
 
 struct Named<'a> {
@@ -62,10 +66,11 @@ impl Named<'_> {
     async fn add_version(&mut self, version: Version) -> Result<()> {
         let options = LoadOptions { version: Some(version), catalog_tail: None };
         let snapshot = Snapshot::load(self.store.clone(), options).await?;
-        let (mut files, mut tombstones) = (snapshot.files(None), snapshot.tombstones());
+        let mut files = snapshot.files(None);
         while let Some(adds) = files.try_next().await? {
             adds.iter().for_each(|add| self.add(&add.path, &add.deletion_vector));
         }
+        let mut tombstones = snapshot.tombstones();
         while let Some(removes) = tombstones.try_next().await? {
             removes.iter().for_each(|remove| self.add(&remove.path, &remove.deletion_vector));
         }

@@ -28,7 +28,7 @@ pub(crate) enum Verdict {
     NotSent,
 }
 
-/// Sends nothing after `send_by_ms`.
+/// Sends `proposal` until its version is taken, by it or another, but never after `send_by_ms`.
 pub(crate) async fn put(
     log: &TableLog,
     proposal: &Proposal,
@@ -53,8 +53,11 @@ pub(crate) async fn put(
             Err(error) => !leaves_outcome_open(error),
         };
         // A file system has done all it will do by the time it answers.
-        in_flight |=
-            !refused && (!store.is_local() || log.known().is_some_and(|s| s.is_catalog_managed()));
+        let may_act_later =
+            !store.is_local() || log.known().is_some_and(|table| table.is_catalog_managed());
+        if !refused && may_act_later {
+            in_flight = true;
+        }
         let cause = match (read_back(log, proposal).await, answer) {
             (Ok(Some(verdict)), _) => return Ok(verdict),
             (Err(_), Err(error)) if refused && !in_flight => return Err(error),
@@ -84,7 +87,7 @@ fn leaves_outcome_open(error: &Error) -> bool {
 async fn read_back(log: &TableLog, proposal: &Proposal) -> Result<Option<Verdict>> {
     let mut tries = 0;
     loop {
-        match look(log, proposal).await {
+        match read_back_once(log, proposal).await {
             Err(error) if tries + 1 < TRIES && leaves_outcome_open(&error) => {
                 log.store().context().sleep(FIRST_PAUSE * (1 << tries)).await;
                 tries += 1;
@@ -94,13 +97,14 @@ async fn read_back(log: &TableLog, proposal: &Proposal) -> Result<Option<Verdict
     }
 }
 
-async fn look(log: &TableLog, proposal: &Proposal) -> Result<Option<Verdict>> {
+async fn read_back_once(log: &TableLog, proposal: &Proposal) -> Result<Option<Verdict>> {
     let version = proposal.commit.version;
     let tail = log.committer.tail().await?;
     if tail.as_ref().is_some_and(|tail| tail.latest < version) {
         return Ok(None);
     }
-    let staged = tail.and_then(|tail| tail.commits.into_iter().find(|c| c.version == version));
+    let ratified = tail.map(|tail| tail.commits).unwrap_or_default();
+    let staged = ratified.into_iter().find(|commit| commit.version == version);
     let key = staged.map_or_else(|| commit_key(version), |commit| commit.key);
     let Some((bytes, _)) = log.store().get_with_meta(&key).await? else { return Ok(None) };
     // A catalog may publish a commit in other bytes than it was given; ours has `commitInfo` first.

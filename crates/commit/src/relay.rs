@@ -34,7 +34,7 @@ impl Relay {
     /// The table as the commit ahead leaves it, while that is still being checked.
     pub fn unchecked_base(&self) -> Option<Snapshot> {
         let progress = self.ahead.as_ref()?.0.borrow();
-        progress.stored.clone().filter(|_| !progress.has_landed)
+        if progress.has_landed { None } else { progress.stored.clone() }
     }
 
     /// Whether it was begun before the commit ahead had ended.

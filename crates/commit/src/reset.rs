@@ -60,7 +60,7 @@ impl Reset {
                 remedy!(mode(WriteMode::Overwrite))
             );
         }
-        let Some(old) = look(log.store()).await? else { return Ok(None) };
+        let Some(old) = find_old_table(log.store()).await? else { return Ok(None) };
         if let OldTable::Standing(old) = &old {
             old.config().check_writable()?;
             check_not_append_only(old.config())?;
@@ -76,13 +76,13 @@ impl Reset {
         }
     }
 
-    /// Refuses credentials that could raise the fence but not get past it.
+    /// Refuses credentials that may write the fence but not delete, which would leave no usable table.
     pub async fn check_may_delete(&self) -> Result<()> {
         let store = self.log.store();
         let name = format!("_delete-probe-{}", store.context().random_uuid());
         let in_log = format!("{LOG_DIRECTORY}/{name}");
         let probe = async {
-            // Object stores refuse to delete even what is not there, so they are left no probe.
+            // Delete first: an object store refuses that even for a missing file, so no probe stays.
             store.delete([&in_log, &format!("data/{name}")]).await?;
             store.put(&in_log, Bytes::new()).await?;
             store.delete([&in_log]).await
@@ -114,7 +114,7 @@ impl Reset {
             if put(&self.log, &proposal, None).await? != Verdict::Won {
                 return Ok(false);
             }
-            // One that names no table is no stray, so nobody else would remove it.
+            // A fence that names no table is not seen as a stray, so nobody else would remove it.
             let nameless = fences.iter().filter(|fence| fence.table_id.is_none());
             store.delete(nameless.map(|fence| commit_key(fence.version))).await?;
             Ok(true)
@@ -147,11 +147,11 @@ impl Reset {
             },
         };
         let verdict = put(&self.log, &fence.proposal(self.log.store())?, None).await?;
-        Ok((verdict == Verdict::Won).then(|| vec![fence]))
+        Ok(if verdict == Verdict::Won { Some(vec![fence]) } else { None })
     }
 }
 
-async fn look(store: &TableStore) -> Result<Option<OldTable>> {
+async fn find_old_table(store: &TableStore) -> Result<Option<OldTable>> {
     use ErrorKind::{Corrupt, NotFound, Unsupported};
     let error = match Snapshot::load(store.clone(), LoadOptions::default()).await {
         Ok(snapshot) => return Ok(Some(OldTable::Standing(snapshot))),
@@ -189,7 +189,7 @@ async fn delete_old_table(
     fences: &[Fence],
     kept: &BTreeSet<String>,
 ) -> Result<bool> {
-    // All is listed before the looks below, so that none of it can be a new table's.
+    // Everything is listed before the fence is checked, so that none of it can be a new table's.
     let old_log = doomed_log_files(store, fences).await?;
     let mut old_files = named_files(store, &Listing::read(store, 0, None).await?).await?;
     old_files.extend(list(store, OWN_DIRECTORY).await?.into_iter().map(|file| file.key));
@@ -213,7 +213,7 @@ async fn delete_old_table(
 }
 
 async fn is_fenced(store: &TableStore) -> Result<bool> {
-    Ok(matches!(look(store).await?, Some(OldTable::Fenced(_))))
+    Ok(matches!(find_old_table(store).await?, Some(OldTable::Fenced(_))))
 }
 
 /// Everything in the log but the fences and the markers that still matter.

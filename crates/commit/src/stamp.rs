@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use deltaic_log::{Commit, Snapshot, TABLE_ID_FIELD, commit_key};
+use deltaic_log::{Commit, LOG_DIRECTORY, Snapshot, TABLE_ID_FIELD, commit_key};
 use deltaic_protocol::{
     Action, Actions, Add, CommitInfo, DomainMetadata, Feature, Result, TableConfig, Version, bail,
     domains, err, keys,
@@ -53,7 +53,8 @@ pub(crate) async fn stamp(
 ) -> Result<(Proposal, Snapshot)> {
     transaction.check_allowed(parent.map(|parent| &**parent.config()))?;
     let version = parent.map_or(0, |parent| parent.version() + 1);
-    let (now_ms, txn_id) = (store.context().now_ms(), store.context().random_uuid().to_string());
+    let now_ms = store.context().now_ms();
+    let txn_id = store.context().random_uuid().to_string();
     let mut actions = transaction.actions.clone();
     let config = config_after(parent, &actions.header)?;
 
@@ -78,14 +79,14 @@ pub(crate) async fn stamp(
         Some(parent) => parent.advance(&commit)?,
         None => Snapshot::first(store.clone(), &commit)?,
     };
-    check_committer(parent, &after)?;
+    after.config().check_writable()?;
+    after.config().check_properties()?;
+    check_same_committer(parent, &after)?;
     Ok((Proposal { commit, txn_id }, after))
 }
 
 /// A table gains or loses its catalog only through that catalog.
-fn check_committer(parent: Option<&Snapshot>, after: &Snapshot) -> Result<()> {
-    after.config().check_writable()?;
-    after.config().check_properties()?;
+fn check_same_committer(parent: Option<&Snapshot>, after: &Snapshot) -> Result<()> {
     if after.is_catalog_managed() != parent.is_some_and(Snapshot::is_catalog_managed) {
         bail!(
             Unsupported,
@@ -133,7 +134,7 @@ fn commit_info(
 ) -> Value {
     // Spark reads metrics as text.
     let metrics: BTreeMap<_, _> =
-        transaction.metrics.iter().map(|(name, n)| (name, n.to_string())).collect();
+        transaction.metrics.iter().map(|(name, count)| (name, count.to_string())).collect();
     let isolation = if transaction.only_moves_data() {
         "SnapshotIsolation"
     } else if transaction.is_write_serializable(config) {
@@ -176,18 +177,20 @@ async fn in_commit_timestamp(
     let Some(parent) = parent else { return Ok(Some(now_ms)) };
     let previous = match parent.in_commit_timestamp() {
         Some(timestamp) => timestamp,
-        // A reply's header gives the file's time only to the second, and readers take the listing's.
-        None => {
-            let (store, key) = (parent.store(), commit_key(parent.version()));
-            let just_before = &key[..key.len() - 1];
-            let listed = store.list_dir_after(deltaic_log::LOG_DIRECTORY, just_before).await?;
-            listed
-                .iter()
-                .find(|file| file.key == key)
-                .map_or(parent.timestamp(), |file| file.modified_ms)
-        }
+        None => listed_time_ms(parent).await?,
     };
     Ok(Some(now_ms.max(previous.saturating_add(1))))
+}
+
+/// The time of a version's commit file as readers take it, from a listing. A reply's header gives it
+/// only to the second.
+async fn listed_time_ms(snapshot: &Snapshot) -> Result<i64> {
+    let key = commit_key(snapshot.version());
+    // Without its last letter, the key sorts just before the file.
+    let offset = &key[..key.len() - 1];
+    let listed = snapshot.store().list_dir_after(LOG_DIRECTORY, offset).await?;
+    let file = listed.iter().find(|file| file.key == key);
+    Ok(file.map_or(snapshot.timestamp(), |file| file.modified_ms))
 }
 
 /// Keeps the properties that tell readers from which version on commits state their time.
@@ -212,11 +215,8 @@ fn note_timestamp_enablement(
         }
         _ => [None, None],
     };
-    if names
-        .iter()
-        .zip(&values)
-        .all(|(name, value)| config.properties().get(name) == value.as_deref())
-    {
+    let present = names.map(|name| config.properties().get(name).map(str::to_owned));
+    if present == values {
         return;
     }
     let mut metadata = config.metadata().clone();

@@ -43,7 +43,7 @@ async fn remove_under_lock(table: &Snapshot) -> Result<()> {
         Ok(())
     };
     let removed: Result<()> = remove.await;
-    // Once it has expired, others hold the locks after it, and rely on its staying.
+    // An expired lock must stay: others have passed it for the next, and a newcomer would take it.
     if held_for_ms() < LEASE_MS {
         store.delete([lock]).await?;
     }

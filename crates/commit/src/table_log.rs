@@ -10,12 +10,12 @@ use deltaic_protocol::{Error, ErrorKind, Result, Version, err};
 use deltaic_storage::TableStore;
 
 use crate::committer::{Committer, Proposal, StoreCommitter};
-use crate::expiry::{has_its_successor, may_have_expired};
+use crate::expiry::{is_clear_of_clean_up, may_have_expired};
 use crate::fence;
 
 const DEFAULT_CONFLICT_TIMEOUT: Duration = Duration::from_mins(10);
 
-/// A look at the log that began this recently is as good as a new one that is slow to be answered.
+/// A check of the log that began this recently is not repeated: a new one could take as long.
 const FRESH_MS: i64 = 2000;
 
 /// Loads a table's snapshots, and knows who decides its commits. Clones are cheap and share what they have seen.
@@ -39,8 +39,13 @@ impl TableLog {
 
     /// The log of a table whose catalog decides.
     pub fn with_committer(store: TableStore, committer: Arc<dyn Committer>) -> Self {
-        let (known, confirmed_ms) = (Arc::default(), Arc::new(i64::MIN.into()));
-        Self { store, committer, known, confirmed_ms, conflict_timeout: DEFAULT_CONFLICT_TIMEOUT }
+        Self {
+            store,
+            committer,
+            known: Arc::default(),
+            confirmed_ms: Arc::new(i64::MIN.into()),
+            conflict_timeout: DEFAULT_CONFLICT_TIMEOUT,
+        }
     }
 
     /// Sets how long an operation is run again after conflicts. Zero reports the first.
@@ -81,9 +86,10 @@ impl TableLog {
 
     /// The snapshot of one version.
     pub async fn at(&self, version: Version) -> Result<Snapshot> {
-        let known = self.known();
-        if let Some(known) = known.as_ref().filter(|known| known.version() == version) {
-            return Ok(known.clone());
+        if let Some(known) = self.known()
+            && known.version() == version
+        {
+            return Ok(known);
         }
         let catalog_tail = self.committer.tail().await?;
         let options = LoadOptions { version: Some(version), catalog_tail };
@@ -99,14 +105,14 @@ impl TableLog {
         if snapshot.is_catalog_managed() {
             return Ok(false);
         }
-        let (began_ms, next_key) =
-            (self.store.context().now_ms(), commit_key(snapshot.version() + 1));
-        let (next, has_successor) =
-            futures::try_join!(self.store.head(&next_key), has_its_successor(snapshot))?;
-        if has_successor {
+        let began_ms = self.store.context().now_ms();
+        let next_key = commit_key(snapshot.version() + 1);
+        let (next, is_clear) =
+            futures::try_join!(self.store.head(&next_key), is_clear_of_clean_up(snapshot))?;
+        if is_clear {
             self.confirm(began_ms);
         }
-        Ok(next.is_none() && has_successor)
+        Ok(next.is_none() && is_clear)
     }
 
     /// Notes that a look which began at this time found the known snapshot in the table.
@@ -114,7 +120,8 @@ impl TableLog {
         self.confirmed_ms.fetch_max(began_ms, Ordering::Relaxed);
     }
 
-    /// Whether a look beside the work that began at `since_ms` can stand for one just before its commit.
+    /// Whether the log was checked during the work that began at `since_ms`, and so recently that its
+    /// commit needs no other check.
     fn is_confirmed(&self, snapshot: &Snapshot, since_ms: i64) -> bool {
         self.was_just_seen(snapshot)
             && self.confirmed_ms.load(Ordering::Relaxed) >= since_ms
@@ -133,9 +140,9 @@ impl TableLog {
     pub async fn while_confirming<T>(&self, work: impl Future<Output = T>) -> T {
         let confirm = async {
             let began_ms = self.store.context().now_ms();
-            let known = self.known().filter(|_| !self.store.is_local());
-            if let Some(known) = known
-                && has_its_successor(&known).await.unwrap_or(false)
+            if !self.store.is_local()
+                && let Some(known) = self.known()
+                && is_clear_of_clean_up(&known).await.unwrap_or(false)
             {
                 self.confirm(began_ms);
             }
@@ -159,7 +166,7 @@ impl TableLog {
         let known =
             self.known().filter(|known| known.version() > base.version() && continues(base, known));
         let newest = known.as_ref().unwrap_or(base);
-        if self.is_confirmed(newest, since_ms) || has_its_successor(newest).await? {
+        if self.is_confirmed(newest, since_ms) || is_clear_of_clean_up(newest).await? {
             return Ok(known);
         }
         self.load_after(Some(newest)).await.map(Some)

@@ -26,9 +26,11 @@ impl ReadSet {
 
     /// The read set of an operation that depends on `files`, and on any new row that `filter` admits.
     pub fn of_files(filter: Option<Expr>, files: &[Add]) -> Self {
-        let (predicates, files) =
-            (filter.into_iter().collect(), files.iter().map(Add::key).collect());
-        Self { predicates, whole_table: false, files }
+        Self {
+            predicates: filter.into_iter().collect(),
+            whole_table: false,
+            files: files.iter().map(Add::key).collect(),
+        }
     }
 
     /// Whether nothing was read.
