@@ -90,27 +90,23 @@ impl<'a> Driver<'a> {
 
     async fn change_table(&mut self) -> Result<Outcome> {
         self.landing.options.check()?;
-        // A handle's old knowledge must not fail a condition that the table meets.
-        let mut base = match self.landing.start {
-            _ if let Some(stored) = self.landing.relay.unchecked_base() => Some(stored),
-            Start::Known if self.landing.options.if_version.is_none() => self.log.known(),
-            _ => self.log.try_latest().await?,
-        };
+        let mut base = self.newest_to_start_from().await?;
         if let Some(skipped) = self.admit(base.as_ref()).await? {
             return Ok(skipped);
         }
-        if let Start::At { table_id, version } = &self.landing.start {
-            self.check_is_table(base.as_ref(), table_id)?;
-            base = Some(self.log.at(*version).await?);
-            self.check_is_table(base.as_ref(), table_id)?;
-        }
-        if matches!(self.landing.start, Start::Missing) && base.is_some() {
-            bail!(
+        match &self.landing.start {
+            Start::At { table_id, version } => {
+                self.check_is_table(base.as_ref(), table_id)?;
+                base = Some(self.log.at(*version).await?);
+                self.check_is_table(base.as_ref(), table_id)?;
+            }
+            Start::Missing if base.is_some() => bail!(
                 Conflict,
                 "the change would create {}, which another writer has done since; nothing was \
                  committed, so make it again",
                 self.log.store()
-            );
+            ),
+            Start::Missing | Start::Known | Start::Latest => {}
         }
         if base.is_none() && !self.operation.adopts_files() {
             warn_of_data_files(self.log.store()).await;
@@ -126,6 +122,17 @@ impl<'a> Driver<'a> {
             if let Some(skipped) = self.admit(base.as_ref()).await? {
                 return Ok(skipped);
             }
+        }
+    }
+
+    async fn newest_to_start_from(&mut self) -> Result<Option<Snapshot>> {
+        if let Some(stored) = self.landing.relay.unchecked_base() {
+            return Ok(Some(stored));
+        }
+        match self.landing.start {
+            // A snapshot that is out of date could fail a condition which the table meets.
+            Start::Known if self.landing.options.if_version.is_none() => Ok(self.log.known()),
+            _ => self.log.try_latest().await,
         }
     }
 
@@ -170,6 +177,7 @@ impl<'a> Driver<'a> {
             let attempted =
                 attempt(log, &transaction, read_version, parent.as_ref(), send_by_ms, relay).await;
             if let Some(ended) = attempted.transpose() {
+                // Noted before the error is returned, since an unknown outcome keeps its files too.
                 self.sent = transaction.actions;
                 return Ok(Round::Over(self.follow_up(ended?).await));
             }
@@ -187,10 +195,9 @@ impl<'a> Driver<'a> {
             let began_ms = self.now_ms();
             let reset = Reset::begin(self.log).await?;
             let old = reset.as_ref().and_then(Reset::old).cloned();
-            // What is left of an interrupted reset has met its conditions before.
-            if (old.is_some() || reset.is_none())
-                && let Some(skipped) = self.admit(old.as_ref()).await?
-            {
+            // A damaged log cannot be judged, and an interrupted reset has met its conditions before.
+            let is_unreadable = reset.is_some() && old.is_none();
+            if !is_unreadable && let Some(skipped) = self.admit(old.as_ref()).await? {
                 return Ok(skipped);
             }
             let Some(first) = &mut first else {
@@ -253,7 +260,7 @@ impl<'a> Driver<'a> {
         conflict: Conflict,
         newest: &Snapshot,
     ) -> Result<Option<Transaction>> {
-        if !self.patience.bears_conflict() {
+        if !self.patience.has_time_after_conflict() {
             return Err(conflict.error);
         }
         tracing::debug!("going on after a conflict: {}", conflict.error);
@@ -310,7 +317,7 @@ impl<'a> Driver<'a> {
         parent: Option<&Snapshot>,
         began_ms: i64,
     ) -> Result<()> {
-        if !self.patience.bears_lost_race() {
+        if !self.patience.has_time_after_lost_race() {
             return Err(outraced(parent));
         }
         self.patience.pause(began_ms).await;
@@ -339,6 +346,7 @@ impl<'a> Driver<'a> {
         Outcome::Committed(snapshot)
     }
 
+    /// Deletes the new files, except those of a commit that has landed or may have.
     async fn finish(mut self, result: Result<Outcome>) -> Result<Outcome> {
         let needed = match &result {
             Ok(Outcome::Committed(_)) => &self.sent,
@@ -364,7 +372,7 @@ fn nothing_to_commit(table: Option<&Snapshot>, transaction: &Transaction) -> Opt
 
 fn makes_table(transaction: &Transaction, table_id: &str) -> bool {
     let is_its_metadata =
-        |action: &Action| matches!(action, Action::Metadata(m) if m.id == table_id);
+        |action: &Action| matches!(action, Action::Metadata(metadata) if metadata.id == table_id);
     transaction.actions.header.iter().any(is_its_metadata)
 }
 

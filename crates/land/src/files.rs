@@ -7,6 +7,9 @@ use deltaic_storage::TableStore;
 
 use crate::state_name::state_file_named_by;
 
+/// Stands for the time of files that may be of any age.
+pub(crate) const UNKNOWN_TIME: i64 = i64::MIN;
+
 /// Files that no version names yet: data files, deletion vectors, change files and writer state.
 #[derive(Clone, Debug, Default)]
 pub struct NewFiles {
@@ -55,7 +58,7 @@ impl NewFiles {
     /// them too, and they may be of any age.
     pub fn shared(mut self) -> Self {
         self.keys.values_mut().for_each(|holder| *holder = Holder::AnyCopy);
-        Self { since_ms: Some(i64::MIN), ..self }
+        Self { since_ms: Some(UNKNOWN_TIME), ..self }
     }
 
     /// Says that the change names removed files, and must be sent before vacuum may take them.

@@ -54,17 +54,17 @@ fn is_foreign(key: &str) -> bool {
 
 /// Says so if a table is about to be made among data files, whose rows it will not have.
 pub(crate) async fn warn_of_data_files(store: &TableStore) {
+    let mut files = store.list_all("").take(FILES_LOOKED_AT);
     // The write may be allowed where listing is not, so a failure just ends the look.
-    let keys =
-        store.list_all("").take(FILES_LOOKED_AT).take_while(|file| future::ready(file.is_ok()));
-    let mut found =
-        keys.try_filter(|file| future::ready(is_foreign(&file.key) && is_of_delta_kind(&file.key)));
-    if let Some(Ok(file)) = found.next().await {
-        tracing::warn!(
-            "{store} already holds data files, such as {}. They stay, but the new table does not \
-             have their rows; to make a table of them, use convert in place of this write",
-            file.key
-        );
+    while let Some(Ok(file)) = files.next().await {
+        if is_foreign(&file.key) && is_of_delta_kind(&file.key) {
+            tracing::warn!(
+                "{store} already holds data files, such as {}. They stay, but the new table does not \
+                 have their rows; to make a table of them, use convert in place of this write",
+                file.key
+            );
+            return;
+        }
     }
 }
 

@@ -35,4 +35,4 @@ pub use operation::{Fixed, Operation, Overtaken, Rebase, existing};
 pub use presence::{first_missing, safe_until_ms};
 pub use staged::Staged;
 pub use state::{State, Update, live_state_files, state_names};
-pub use state_name::{is_state_file, is_state_id};
+pub use state_name::is_state_file;

@@ -6,7 +6,10 @@ use deltaic_storage::Context;
 
 const LONGEST_PAUSE_MS: u64 = 5_000;
 
-/// Losing a version to a harmless commit is no conflict, and is borne for at least this long.
+/// How often the longest possible pause doubles.
+const MAX_DOUBLINGS: u32 = 5;
+
+/// Losing a version to a harmless commit is no conflict: the next is tried for at least this long.
 const SHORTEST_RACE: Duration = Duration::from_mins(10);
 
 /// Random, growing pauses, up to a deadline rather than a number of attempts.
@@ -34,12 +37,12 @@ impl Patience {
     }
 
     /// Whether there is time to rebase or redo.
-    pub fn bears_conflict(&mut self) -> bool {
+    pub fn has_time_after_conflict(&mut self) -> bool {
         self.spent() < self.conflict_timeout
     }
 
     /// Whether there is time to try the next version.
-    pub fn bears_lost_race(&mut self) -> bool {
+    pub fn has_time_after_lost_race(&mut self) -> bool {
         self.spent() < self.conflict_timeout.max(SHORTEST_RACE)
     }
 
@@ -47,7 +50,8 @@ impl Patience {
     pub async fn pause(&mut self, began_ms: i64) {
         // Racing writers spread out best over a few times the length of one attempt.
         let attempt_ms = (self.context.now_ms() - began_ms).max(1) as u64;
-        let window_ms = attempt_ms.saturating_mul(1 << self.pauses.min(5)).min(LONGEST_PAUSE_MS);
+        let window_ms =
+            attempt_ms.saturating_mul(1 << self.pauses.min(MAX_DOUBLINGS)).min(LONGEST_PAUSE_MS);
         let pause = Duration::from_millis(self.context.random_u64() % (window_ms + 1));
         self.context.sleep(pause).await;
         self.paused += pause;
@@ -70,7 +74,7 @@ mod tests {
         let context = Context::simulated(1);
         let mut patience = Patience::new(&context, Duration::from_secs(60));
         let mut pauses_ms = Vec::new();
-        while patience.bears_conflict() {
+        while patience.has_time_after_conflict() {
             let began_ms = context.now_ms();
             context.sleep(Duration::from_millis(10)).await;
             patience.pause(began_ms).await;
@@ -78,6 +82,6 @@ mod tests {
         }
         assert!(pauses_ms.len() > 100, "{pauses_ms:?}");
         assert!(pauses_ms[0] < 20 && pauses_ms.iter().any(|&ms| ms > 200), "{pauses_ms:?}");
-        assert!(patience.bears_lost_race());
+        assert!(patience.has_time_after_lost_race());
     }
 }

@@ -14,7 +14,7 @@ use deltaic_storage::{FileMeta, Resources, TableStore};
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
-use crate::files::{NewFiles, key_of, vector_key_of};
+use crate::files::{NewFiles, UNKNOWN_TIME, key_of, vector_key_of};
 use crate::state_name::{self, state_file_named_by};
 
 const LOOKS_IN_FLIGHT: usize = 32;
@@ -70,32 +70,30 @@ pub(crate) async fn secure(
         );
     }
     // Where there is no table, or its retention cannot be read, there is no vacuum.
-    let retention = table.and_then(|t| t.config().properties().deleted_file_retention().ok());
-    let mut oldest_ms = files.seen_since_ms.or(files.since_ms).unwrap_or(now_ms);
-    let age = Duration::from_millis(now_ms.saturating_sub(oldest_ms).max(0) as u64);
-    let is_of_unknown_age = oldest_ms == i64::MIN;
-    let guarded = retention.filter(|retention| *retention >= SHORTEST_SAFE_RETENTION);
-
+    let retention =
+        table.and_then(|table| table.config().properties().deleted_file_retention().ok());
+    let safe_retention = retention.filter(|retention| *retention >= SHORTEST_SAFE_RETENTION);
     let purged_ms = table.and_then(Snapshot::purged_until_ms);
-    let may_be_purged = purged_ms.is_some_and(|time_ms| oldest_ms <= time_ms + CLOCK_SKEW_MS);
+    let mut oldest_ms = files.seen_since_ms.or(files.since_ms).unwrap_or(now_ms);
 
-    if is_of_unknown_age || may_be_purged || retention.is_some_and(|retention| age >= retention / 2)
-    {
-        let mut expiring = Vec::new();
-        oldest_ms = now_ms;
-        for file in look_at(store, files.named_by(&transaction.actions)).await? {
-            match guarded {
-                _ if Some(file.modified_ms) <= purged_ms => expiring.push(file),
-                Some(retention) if safe_until_ms(file.modified_ms, retention) <= now_ms => {
-                    expiring.push(file);
-                }
-                _ => oldest_ms = oldest_ms.min(file.modified_ms),
-            }
-        }
+    let age = Duration::from_millis(now_ms.saturating_sub(oldest_ms).max(0) as u64);
+    let may_be_old =
+        oldest_ms == UNKNOWN_TIME || retention.is_some_and(|retention| age >= retention / 2);
+    let may_be_purged = purged_ms.is_some_and(|time_ms| oldest_ms <= time_ms + CLOCK_SKEW_MS);
+    if may_be_old || may_be_purged {
+        let is_expiring = |file: &FileMeta| {
+            let is_purged = purged_ms.is_some_and(|time_ms| file.modified_ms <= time_ms);
+            let until_ms =
+                safe_retention.map(|retention| safe_until_ms(file.modified_ms, retention));
+            is_purged || until_ms.is_some_and(|until_ms| until_ms <= now_ms)
+        };
+        let found = look_at(store, files.named_by(&transaction.actions)).await?;
+        let (expiring, safe): (Vec<_>, Vec<_>) = found.into_iter().partition(is_expiring);
+        oldest_ms = safe.iter().map(|file| file.modified_ms).fold(now_ms, i64::min);
         Box::pin(name_copies(store, expiring, transaction, files)).await?;
         files.seen_since_ms = Some(oldest_ms);
     }
-    let new_until_ms = guarded.map(|retention| safe_until_ms(oldest_ms, retention));
+    let new_until_ms = safe_retention.map(|retention| safe_until_ms(oldest_ms, retention));
     Ok(new_until_ms.into_iter().chain(files.borrowed_until_ms).min())
 }
 
@@ -132,11 +130,13 @@ async fn name_copies(
     files.add_keys(copy_keys.values().cloned());
     for original in &originals {
         let Some(key) = copy_keys.get(&original.key) else { continue };
-        match store.copy_from(&store.file_at(&original.key, Some(original.size))?, key).await {
+        let file = store.file_at(&original.key, Some(original.size))?;
+        match store.copy_from(&file, key).await {
+            Ok(_) => {}
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Err(gone(store, &original.key));
             }
-            copied => _ = copied?,
+            Err(error) => return Err(error),
         }
     }
     Ok(())

@@ -29,7 +29,7 @@ pub(crate) fn state_file_named_by(txn: &Txn) -> Option<String> {
 }
 
 /// Whether this application id names a writer's state rather than a writer.
-pub fn is_state_id(app_id: &str) -> bool {
+pub(crate) fn is_state_id(app_id: &str) -> bool {
     app_id.starts_with(APP_ID_PREFIX)
 }
 

@@ -4,7 +4,7 @@ use arrow::compute::max;
 use deltaic_format::reader::{MatchBy, ParquetFile};
 use deltaic_protocol::{Error, Result, bail, err};
 use deltaic_storage::{TableStore, Upload};
-use futures::stream::BoxStream;
+use futures::stream::{BoxStream, Fuse};
 use futures::{StreamExt, TryStreamExt, future};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -13,7 +13,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 
 use super::entries::{Entries, SCHEMA};
-use super::manifest::{Binary, FORMAT, Manifest, Part};
+use super::manifest::{Binary, FORMAT, ListedFile, Manifest};
 use crate::state_name::file_key;
 
 /// The key of the manifest in the Parquet footer.
@@ -53,7 +53,7 @@ impl StateFile {
         let may_be_wanted = |row_group: &usize| {
             let keys = self.0.metadata().row_group(*row_group).columns().first();
             let statistics = keys.and_then(|keys| keys.statistics());
-            let bounds = statistics.and_then(|s| s.min_bytes_opt().zip(s.max_bytes_opt()));
+            let bounds = statistics.and_then(|keys| keys.min_bytes_opt().zip(keys.max_bytes_opt()));
             bounds.is_none_or(|(least, greatest)| is_wanted(least, greatest))
         };
         let row_groups = (0..self.0.num_row_groups()).filter(may_be_wanted);
@@ -74,7 +74,7 @@ pub(super) async fn write(
 ) -> Result<Manifest> {
     let mut upload = store.upload(&file_key(number));
     let encoder = Encoder::new(manifest, forget_before_ms)?;
-    match fill(store, &mut upload, inputs, encoder).await {
+    match merge_into(store, &mut upload, inputs, encoder).await {
         Ok(mut manifest) => {
             manifest.name_own_part(number, upload.finish().await?);
             Ok(manifest)
@@ -86,23 +86,38 @@ pub(super) async fn write(
     }
 }
 
-async fn fill(
+/// One of the sorted streams that are merged.
+struct Input {
+    at_hand: Option<Entries>,
+    rest: Fuse<EntryStream>,
+}
+
+impl Input {
+    fn last_key(&self) -> Option<&[u8]> {
+        self.at_hand.as_ref()?.last_key()
+    }
+}
+
+async fn merge_into(
     store: &TableStore,
     upload: &mut Upload,
     inputs: Vec<EntryStream>,
     mut encoder: Encoder,
 ) -> Result<Manifest> {
-    let mut inputs: Vec<_> = inputs.into_iter().map(|rest| (None, rest.fuse())).collect();
+    let mut inputs: Vec<_> =
+        inputs.into_iter().map(|rest| Input { at_hand: None, rest: rest.fuse() }).collect();
     loop {
-        for (at_hand, rest) in &mut inputs {
-            if at_hand.as_ref().is_none_or(|entries: &Entries| entries.len() == 0) {
-                *at_hand = rest.try_next().await?;
+        for input in &mut inputs {
+            if input.last_key().is_none() {
+                input.at_hand = input.rest.try_next().await?;
             }
         }
         // No input has a lesser key than this still to come.
-        let last_keys = inputs.iter().filter_map(|(at_hand, _)| at_hand.as_ref()?.last_key());
-        let Some(limit) = last_keys.min().map(<[u8]>::to_vec) else { break };
-        let at_hand = inputs.iter_mut().filter_map(|(at_hand, _)| at_hand.as_mut());
+        let Some(limit) = inputs.iter().filter_map(Input::last_key).min().map(<[u8]>::to_vec)
+        else {
+            break;
+        };
+        let at_hand = inputs.iter_mut().filter_map(|input| input.at_hand.as_mut());
         let pieces: Vec<_> =
             at_hand.map(|entries| entries.take_first(entries.count_up_to(&limit))).collect();
         let encode = move || encoder.write(&pieces).map(|bytes| (encoder, bytes));
@@ -120,7 +135,7 @@ struct Encoder {
     manifest: Manifest,
     forget_before_ms: Option<i64>,
     /// The bounds of what has been written.
-    part: Option<Part>,
+    part: Option<ListedFile>,
 }
 
 impl Encoder {
@@ -143,7 +158,7 @@ impl Encoder {
         if let (Some(last_key), Some(greatest_value), Some(newest_ms)) =
             (entries.last_key(), entries.greatest_value(), max(entries.times()))
         {
-            let part = self.part.get_or_insert_with(|| Part {
+            let part = self.part.get_or_insert_with(|| ListedFile {
                 number: None,
                 size: None,
                 entries: 0,

@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::entries::Entries;
 use super::file::{self, StateFile};
 use super::lookup::Lookup;
-use super::manifest::{Binary, Manifest, Part};
+use super::manifest::{Binary, ListedFile, Manifest};
 use crate::files::NewFiles;
 use crate::state_name::{self, file_key, is_state_id};
 
@@ -52,8 +52,13 @@ impl State {
 
     /// The state of this name in a table that is yet to be created in `store`.
     pub fn first(store: &TableStore, name: &str) -> Self {
-        let (app_id, manifest) = (state_name::app_id(name), Arc::new(Manifest::empty()));
-        Self { store: store.clone(), table: None, app_id, number: None, manifest }
+        Self {
+            store: store.clone(),
+            table: None,
+            app_id: state_name::app_id(name),
+            number: None,
+            manifest: Arc::new(Manifest::empty()),
+        }
     }
 
     async fn open_by_id(table: &Snapshot, app_id: String, cached: Option<&State>) -> Result<Self> {
@@ -90,7 +95,7 @@ impl State {
     /// value only grows and lesser ones are of no interest.
     pub async fn get(&self, keys: &BinaryArray, from_value: Option<&[u8]>) -> Result<BinaryArray> {
         let context = self.store.context();
-        let is_of_interest = |part: &&Part| Some(&part.greatest_value.0[..]) >= from_value;
+        let is_of_interest = |part: &&ListedFile| Some(&part.greatest_value.0[..]) >= from_value;
         let parts: Vec<_> = self.manifest.parts.iter().rev().filter(is_of_interest).collect();
         if parts.is_empty() {
             return Ok(BinaryArray::new_null(keys.len()));
@@ -125,7 +130,7 @@ impl State {
         let mut parts = self.manifest.parts.clone();
         parts.retain(|part| part.greatest_value >= from_value);
         let state = self.clone();
-        let read = move |part: Part| {
+        let read = move |part: ListedFile| {
             let state = state.clone();
             async move { state.open_part(&part).await?.read(|_, _| true) }
         };
@@ -165,7 +170,7 @@ impl State {
         Ok((txn, Self { number: Some(number), manifest: Arc::new(manifest), ..self.clone() }))
     }
 
-    async fn open_part(&self, part: &Part) -> Result<StateFile> {
+    async fn open_part(&self, part: &ListedFile) -> Result<StateFile> {
         let nameless = || err!(Corrupt, "the writer state `{}` has a nameless file", self.app_id);
         self.open_file(part.number.ok_or_else(nameless)?, part.size).await
     }

@@ -21,13 +21,13 @@ pub(super) struct Manifest {
     pub header: serde_json::Value,
     pub greatest_forgotten: Option<Binary>,
     /// Oldest first. The file that holds this manifest is the last, if it has any entry.
-    pub parts: Vec<Part>,
+    pub parts: Vec<ListedFile>,
 }
 
 /// A file that has entries.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Part {
+pub(super) struct ListedFile {
     /// Left out for the file itself, which can so be copied to another name.
     pub number: Option<i64>,
     /// The file's size, which saves a request. Left out for the file itself.
@@ -70,13 +70,14 @@ impl Manifest {
         self.greatest_forgotten = self.greatest_forgotten.take().max(value);
     }
 
-    /// Takes out the last files, if a new one of so many `entries` is to take them in.
-    pub fn take_parts_to_merge(&mut self, mut entries: u64) -> Vec<Part> {
+    /// Takes out the last files, if there are enough that are no larger than a new one of so many
+    /// `entries`. The file that they all make together may then take in more.
+    pub fn take_parts_to_merge(&mut self, mut entries: u64) -> Vec<ListedFile> {
         let size_class =
             |entries: u64| entries.max(SMALL_FILE_ENTRIES).ilog(FILES_PER_MERGE as u64);
         let mut kept = self.parts.len();
         loop {
-            let is_no_larger = |part: &&Part| size_class(part.entries) <= size_class(entries);
+            let is_no_larger = |part: &&ListedFile| size_class(part.entries) <= size_class(entries);
             let alike = self.parts[..kept].iter().rev().take_while(is_no_larger).count();
             if alike + 1 < FILES_PER_MERGE {
                 return self.parts.split_off(kept);
