@@ -1,20 +1,12 @@
 //! The upkeep that follows a commit. None of it can fail the commit.
 
-use deltaic_protocol::{CommitInfo, Result};
+use deltaic_protocol::Result;
 
 use crate::checkpoint::write_checkpoint;
-use crate::checksum::write_checksum;
 use crate::clean_up::clean_up_if_due;
 use crate::commit::Commit;
 use crate::manifests;
 use crate::snapshot::Snapshot;
-
-/// Writes the checksum of a commit that we won. `snapshot` is the commit's own. A failure is only a warning.
-pub async fn write_checksum_of(snapshot: &Snapshot, commit: &Commit) {
-    if let Err(error) = write_checksum(snapshot, commit.info().and_then(CommitInfo::txn_id)).await {
-        tracing::warn!("version {} is committed, but has no checksum: {error}", snapshot.version());
-    }
-}
 
 /// Writes the manifests of a commit that we won, and when they are due a checkpoint
 /// and the log's clean-up. `snapshot` is the commit's own. A failure is only a warning.

@@ -1,21 +1,17 @@
 //! Version checksum files, which hold a whole header and the totals to check a replay against.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
-use bytes::Bytes;
 use deltaic_protocol::{
-    Action, Actions, DomainMetadata, Error, ErrorKind, Metadata, Protocol, Result, ResultExt,
-    Schema, Txn, Version, bail, err,
+    Action, Actions, DomainMetadata, Error, Metadata, Protocol, Result, ResultExt, Schema, Txn,
+    Version, bail, err,
 };
 use deltaic_storage::TableStore;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::{find_info, if_found, read_commit};
 use crate::name::{checksum_key, commit_key};
-use crate::snapshot::Snapshot;
-
-/// A checksum lists application ids only up to this many, so that its size stays bounded.
-const MAX_LISTED_TXNS: usize = 1000;
 
 /// How far back the commit that contradicts its checksum is looked for.
 const MAX_SEARCHED_COMMITS: usize = 1000;
@@ -126,17 +122,6 @@ impl Checksum {
         })
     }
 
-    /// Whether it is the checksum of `snapshot`, whose commit has `txn_id`.
-    fn describes(&self, snapshot: &Snapshot, txn_id: Option<&str>) -> bool {
-        if self.txn_id.is_some() {
-            return self.txn_id.as_deref() == txn_id;
-        }
-        let config = snapshot.config();
-        snapshot.totals() == Some(self.totals())
-            && self.metadata.as_ref().is_some_and(|found| same_metadata(found, config.metadata()))
-            && self.protocol.as_ref().is_some_and(|found| same_protocol(found, config.protocol()))
-    }
-
     /// The counts that it states.
     pub fn totals(&self) -> Totals {
         Totals { files: self.num_files, bytes: self.table_size_bytes }
@@ -157,66 +142,15 @@ pub fn same_protocol(a: &Protocol, b: &Protocol) -> bool {
     demands(a) == demands(b)
 }
 
-/// Stores the checksum of the version that we just committed, if its totals are known.
-///
-/// One that a reader has stored meanwhile stays. A file that tells of another state has outlived
-/// some other commit of this number, and is removed.
-pub(crate) async fn write_checksum(snapshot: &Snapshot, txn_id: Option<&str>) -> Result<()> {
-    let Some(bytes) = encode(snapshot, txn_id)? else { return Ok(()) };
-    let (store, key) = (snapshot.store(), checksum_key(snapshot.version()));
-    if store.put_hint_if_absent(&key, bytes.clone()).await? {
-        return Ok(());
-    }
-    match Checksum::read(store, snapshot.version()).await {
-        Ok(Some(found)) if found.describes(snapshot, txn_id) => return Ok(()),
-        Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
-        _ => store.delete([key.clone()]).await?,
-    }
-    store.put_hint_if_absent(&key, bytes).await.map(drop)
-}
-
-/// Stores the checksum of a version whose files were just counted, so that later ones can follow.
-pub(crate) async fn write_missing_checksum(snapshot: &Snapshot) {
-    let write = async {
-        let Some(bytes) = encode(snapshot, None)? else { return Ok(false) };
-        snapshot.store().put_if_absent(&checksum_key(snapshot.version()), bytes).await
-    };
-    if let Err(error) = write.await {
-        tracing::warn!("version {} has no checksum: {error}", snapshot.version());
-    }
-}
-
-fn encode(snapshot: &Snapshot, txn_id: Option<&str>) -> Result<Option<Bytes>> {
-    let (header, config) = (snapshot.header(), snapshot.config());
-    let Some(totals) = header.totals else { return Ok(None) };
-    // Which ids have expired depends on when one asks, so no list could be checked later.
-    let list_txns = header.txns.len() <= MAX_LISTED_TXNS
-        && matches!(config.properties().transaction_retention(), Ok(None));
-    let checksum = Checksum {
-        txn_id: txn_id.map(str::to_owned),
-        table_size_bytes: totals.bytes,
-        num_files: totals.files,
-        num_metadata: 1,
-        num_protocol: 1,
-        in_commit_timestamp: header.in_commit_timestamp,
-        set_transactions: list_txns.then(|| header.txns.values().cloned().collect()),
-        domain_metadata: Some(header.domains.values().cloned().collect()),
-        metadata: Some(config.metadata().clone()),
-        protocol: Some(config.protocol().clone()),
-    };
-    let mut bytes = serde_json::to_vec(&checksum).map_err(|cause| err!(Internal, "{cause}"))?;
-    bytes.push(b'\n');
-    // Actions that each fit on a line may together be too large to be read back.
-    Ok(Action::check_size(&bytes).is_ok().then(|| bytes.into()))
-}
-
-/// After a replay has disagreed with its checksum, looks for the commit from `first` on that does
+/// After a replay has disagreed with its checksum, looks among `versions` for the commit that does
 /// not lead from the checksum before it to its own.
-pub(crate) async fn find_contradiction(snapshot: &Snapshot, first: Version) -> Option<Error> {
-    let store = snapshot.store();
+pub(crate) async fn find_contradiction(
+    store: &TableStore,
+    versions: RangeInclusive<Version>,
+) -> Option<Error> {
     let stated = async |version| Some(Checksum::read(store, version).await.ok()??.totals());
-    let mut after = stated(snapshot.version()).await;
-    for version in (first..=snapshot.version()).rev().take(MAX_SEARCHED_COMMITS) {
+    let mut after = stated(*versions.end()).await;
+    for version in versions.rev().take(MAX_SEARCHED_COMMITS) {
         let before = if version == 0 { Some(Totals::default()) } else { stated(version - 1).await };
         if let (Some(before), Some(after)) = (before, after)
             && let Ok(Some(commit)) = read_commit(store, version).await

@@ -8,8 +8,8 @@ use std::time::Duration;
 use deltaic_protocol::{Feature, Result, ResultExt, Version, bail, keys};
 use deltaic_storage::FileMeta;
 
-use crate::checkpoint::{Checkpoint, CheckpointReader, Hint, keep_one_classic};
-use crate::listing::Listing;
+use crate::checkpoint::{CheckpointReader, Hint, keep_one_classic};
+use crate::listing::{Checkpoint, Listing};
 use crate::name::{self, SIDECAR_DIRECTORY, STAGED_DIRECTORY};
 use crate::snapshot::Snapshot;
 use crate::strays::Needed;

@@ -3,7 +3,7 @@
 use deltaic_protocol::{ColumnPath, Feature, Result, domains, err};
 use serde::Deserialize;
 
-use crate::Snapshot;
+use crate::snapshot::Snapshot;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

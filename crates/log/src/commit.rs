@@ -266,6 +266,11 @@ pub(crate) async fn compute<T: Send + 'static, E: From<Error> + Send + 'static>(
     if bytes < INLINE_BYTES { work() } else { store.context().cpu(work).await? }
 }
 
+/// How many pieces of the log are fetched and decoded at once.
+pub(crate) fn pieces_in_flight(store: &TableStore) -> usize {
+    store.context().threads() + 2
+}
+
 pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -6,7 +6,6 @@ use deltaic_protocol::{Error, Result, Version};
 use deltaic_storage::{FileMeta, TableStore};
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::Checkpoint;
 use crate::name::{self, Kind, LOG_DIRECTORY};
 use crate::retired::{Retired, is_retirement_key};
 
@@ -30,6 +29,22 @@ pub struct RatifiedCommit {
     pub size: u64,
     /// When it was written, in milliseconds since the epoch.
     pub timestamp_ms: i64,
+}
+
+/// A checkpoint, as a listing shows it.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    /// The version whose state it holds.
+    pub version: Version,
+    /// Its one file, or its parts in order. Sidecars are not among them.
+    pub parts: Vec<FileMeta>,
+}
+
+impl Checkpoint {
+    /// The key of its first file.
+    pub fn key(&self) -> &str {
+        self.parts.first().map_or("", |part| &part.key)
+    }
 }
 
 /// The files of the log from some version on.

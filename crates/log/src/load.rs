@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use deltaic_protocol::{Error, ErrorKind, Feature, Result, Version, bail, err};
+use deltaic_protocol::{Feature, Result, Version, bail};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, stream};
 
 use crate::checksum::{Checksum, Totals};
-use crate::commit::{Wanted, if_found, read_info, table_id_in};
+use crate::commit::{Wanted, if_found, pieces_in_flight, read_info, table_id_in};
+use crate::damage::{Damage, Detour};
 use crate::header::{Header, HeaderFold};
 use crate::index::{Index, Run};
 use crate::listing::{CatalogTail, Listing};
 use crate::name::{checksum_key, commit_key};
-use crate::segment::{self, Damage, Segment};
+use crate::segment::{self, Segment};
 use crate::snapshot::{Anchor, Snapshot, State};
 use crate::strays::Needed;
 
@@ -139,51 +140,6 @@ async fn lost_its_end(snapshot: &Snapshot, listing: &Listing) -> Result<bool> {
         && store.head(&commit_key(next)).await?.is_none())
 }
 
-/// The shortcuts that proved broken while reading one version.
-#[derive(Default)]
-pub(crate) struct Detour {
-    pub broken: Vec<String>,
-    errors: Vec<Error>,
-}
-
-impl Detour {
-    /// Notes damage that other files can stand in for, and returns any other as an error.
-    pub fn around(&mut self, damage: Damage) -> Result<()> {
-        // A commit that is still listed, and still cannot be read, has nothing to stand in for it.
-        let Some(key) = damage.shortcut.filter(|key| !self.broken.contains(key)) else {
-            return Err(damage.error);
-        };
-        self.broken.push(key);
-        self.errors.push(damage.error);
-        Ok(())
-    }
-
-    /// The error for having found no way round, which leads with the damage.
-    ///
-    /// Neither a store that fails nor a file that a clean-up has taken meanwhile is damage.
-    pub async fn explain(&self, store: &TableStore, error: Error) -> Error {
-        let Some((key, first)) = self.broken.first().zip(self.errors.first()) else { return error };
-        if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) {
-            return error;
-        }
-        match store.head(key).await {
-            Ok(Some(_)) => err!(Corrupt, "{first}; without that file, {error}"),
-            Ok(None) => err!(
-                Conflict,
-                "{key} left the log while it was read, as the table was reset or its log cleaned \
-                 up; open the table again"
-            ),
-            Err(failure) => failure,
-        }
-    }
-
-    pub fn warn(&self) {
-        for error in &self.errors {
-            tracing::warn!("{error}; read the commits instead");
-        }
-    }
-}
-
 struct Loader<'a> {
     store: &'a TableStore,
     listing: &'a Listing,
@@ -282,7 +238,7 @@ impl Loader<'_> {
         let wanted = if fold.totals.is_some() { Wanted::All } else { Wanted::NoFiles };
         let store = self.store.clone();
         let read = move |run: Arc<Run>| run.actions_from(store.clone(), next, wanted);
-        let mut runs = stream::iter(runs).map(read).buffered(Run::in_flight(self.store));
+        let mut runs = stream::iter(runs).map(read).buffered(pieces_in_flight(self.store));
         while let Some(files) = runs.next().await {
             files?.iter().for_each(|actions| fold.apply(actions));
         }

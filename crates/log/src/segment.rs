@@ -1,10 +1,11 @@
 //! Chooses the files that make up one version: a checkpoint and the commits after it.
 
-use deltaic_protocol::{Error, ErrorKind, Result, Version, bail, err};
+use deltaic_protocol::{Error, Result, Version, err};
 use deltaic_storage::{FileMeta, TableStore};
 
-use crate::checkpoint::{Checkpoint, Hint};
-use crate::listing::{CatalogTail, Listing};
+use crate::checkpoint::Hint;
+use crate::damage::Damage;
+use crate::listing::{CatalogTail, Checkpoint, Listing};
 use crate::name::{HINT_KEY, commit_key};
 use crate::strays::Needed;
 
@@ -22,28 +23,6 @@ pub(crate) struct TailFile {
     pub meta: FileMeta,
     pub last: Version,
     pub is_compaction: bool,
-}
-
-/// A failure to read the log, which remembers whether other files could stand in.
-pub(crate) struct Damage {
-    pub error: Error,
-    /// The key of the checkpoint or compaction file at fault.
-    pub shortcut: Option<String>,
-}
-
-impl Damage {
-    /// Blames the shortcut at `key`, unless it was the store that failed.
-    pub fn in_shortcut(key: &str, error: Error) -> Self {
-        use ErrorKind::{PermissionDenied, Storage, Transport};
-        let blamed = !matches!(error.kind(), Storage | PermissionDenied | Transport);
-        Self { shortcut: blamed.then(|| key.to_owned()), error }
-    }
-}
-
-impl From<Error> for Damage {
-    fn from(error: Error) -> Self {
-        Self { error, shortcut: None }
-    }
 }
 
 /// Why a listing gives no segment.

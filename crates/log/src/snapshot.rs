@@ -2,19 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
-use deltaic_expr::Expr;
-use deltaic_protocol::{
-    Add, DomainMetadata, Feature, Remove, Result, TableConfig, Txn, Version, bail,
-};
+use deltaic_protocol::{DomainMetadata, Feature, Result, TableConfig, Txn, Version, bail};
 use deltaic_storage::{FileMeta, TableStore};
-use futures::stream::BoxStream;
 
 use crate::checksum::Totals;
 use crate::commit::{Commit, Content, if_found};
 use crate::header::{Header, HeaderFold};
-use crate::index::{self, Index};
+use crate::index::Index;
 use crate::listing::CatalogTail;
 use crate::name::commit_key;
 use crate::retired::Retired;
@@ -165,36 +160,9 @@ impl Snapshot {
         self.0.header.totals
     }
 
-    /// The number and size of its files: from its checksum, or else counted.
-    pub async fn count(&self) -> Result<Totals> {
-        match self.totals() {
-            Some(totals) => Ok(totals),
-            None => index::count(self).await,
-        }
-    }
-
     /// The version of the checkpoint that its files are read from.
     pub fn checkpoint_version(&self) -> Option<Version> {
         self.0.index.checkpoint().map(|reader| reader.checkpoint().version)
-    }
-
-    /// The live files that may hold a row matching `predicate`, roughly oldest first.
-    pub fn files(&self, predicate: Option<&Expr>) -> BoxStream<'static, Result<Vec<Add>>> {
-        index::files(self, predicate, None)
-    }
-
-    /// Like [`files`](Self::files), adding the number of live files ruled out to `skipped`.
-    pub fn files_counting(
-        &self,
-        predicate: Option<&Expr>,
-        skipped: Arc<AtomicU64>,
-    ) -> BoxStream<'static, Result<Vec<Add>>> {
-        index::files(self, predicate, Some(skipped))
-    }
-
-    /// The `remove` of each file that has left the table, back to the last checkpoint's retention.
-    pub fn tombstones(&self) -> BoxStream<'static, Result<Vec<Remove>>> {
-        index::tombstones(self)
     }
 
     /// Whether the log file that this version came from is still there and the same, in one

@@ -10,10 +10,11 @@ use deltaic_protocol::{Action, Error, ErrorKind, Result, Version};
 use deltaic_storage::TableStore;
 use futures::future::join_all;
 
-use crate::checkpoint::{Checkpoint, CheckpointReader, Hint};
+use crate::checkpoint::{CheckpointReader, Hint};
 use crate::checksum::Checksum;
 use crate::commit::{Wanted, parse_wanted, table_id_in};
-use crate::listing::{CatalogTail, Listing};
+use crate::damage::is_store_failure;
+use crate::listing::{CatalogTail, Checkpoint, Listing};
 use crate::name::HINT_KEY;
 
 /// How many commits or checksums are read at once.
@@ -196,13 +197,9 @@ impl Sieve<'_> {
             Ok(Some(id)) if self.listing.retired.contains(&id) => Ok(Owner::ReplacedTable),
             Ok(Some(_)) => Ok(Owner::ThisTable),
             Ok(None) => Ok(Owner::Unknown),
-            Err(error) => match error.kind() {
-                ErrorKind::NotFound => Ok(Owner::Gone),
-                ErrorKind::Storage | ErrorKind::PermissionDenied | ErrorKind::Transport => {
-                    Err(error)
-                }
-                _ => Ok(Owner::Unknown),
-            },
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Owner::Gone),
+            Err(error) if is_store_failure(&error) => Err(error),
+            Err(_) => Ok(Owner::Unknown),
         }
     }
 }

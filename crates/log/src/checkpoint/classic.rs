@@ -10,8 +10,9 @@ use deltaic_format::writer::{EncodeOptions, encode_file};
 use deltaic_protocol::{Action, Result};
 use deltaic_storage::TableStore;
 
-use super::{Checkpoint, schema};
+use super::schema;
 use crate::commit::parse_actions;
+use crate::listing::Checkpoint;
 use crate::name;
 
 /// Makes sure that one of `checkpoints`, which are in order, has a name that every engine knows.

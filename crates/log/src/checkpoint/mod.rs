@@ -14,27 +14,8 @@ mod selection;
 mod window;
 mod writer;
 
-use deltaic_protocol::Version;
-use deltaic_storage::FileMeta;
-
 pub(crate) use self::classic::keep_one_classic;
 pub use self::hint::Hint;
 pub use self::reader::CheckpointReader;
-pub(crate) use self::selection::Selection;
+pub(crate) use self::selection::{Live, Request, Selection};
 pub use self::writer::{WrittenCheckpoint, write_checkpoint};
-
-/// A checkpoint, as a listing shows it.
-#[derive(Clone, Debug)]
-pub struct Checkpoint {
-    /// The version whose state it holds.
-    pub version: Version,
-    /// Its one file, or its parts in order. Sidecars are not among them.
-    pub parts: Vec<FileMeta>,
-}
-
-impl Checkpoint {
-    /// The key of its first file.
-    pub fn key(&self) -> &str {
-        self.parts.first().map_or("", |part| &part.key)
-    }
-}

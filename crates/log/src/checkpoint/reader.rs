@@ -11,14 +11,14 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future};
 
 use super::part::Part;
 use super::window::Work;
-use super::{Checkpoint, Selection};
+use super::{Live, Request, Selection};
 use crate::checksum::Totals;
-use crate::commit::{compute, parse_actions, table_id_in};
+use crate::commit::{compute, parse_actions, pieces_in_flight, table_id_in};
+use crate::damage::Damage;
 use crate::index::builder::to_rows;
 use crate::index::columns::{self, Rows};
-use crate::index::{Live, Request, Run};
+use crate::listing::Checkpoint;
 use crate::name::{SIDECAR_DIRECTORY, file_name};
-use crate::segment::Damage;
 
 /// A checkpoint of up to this many bytes is fetched whole, once, and kept in memory.
 const KEPT_BYTES: u64 = 2 << 20;
@@ -130,7 +130,7 @@ impl CheckpointReader {
     /// The selected file actions, in the order stored.
     pub(crate) fn rows(&self, selection: Selection) -> BoxStream<'static, Result<Live>> {
         let (reader, selection) = (self.clone(), Arc::new(selection));
-        let in_flight = Run::in_flight(&self.0.store);
+        let in_flight = pieces_in_flight(&self.0.store);
         let work = async move {
             let opened = reader.opened().await?;
             let inline = opened.inline.clone().map(|rows| {

@@ -8,11 +8,38 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_not_null};
 use arrow::datatypes::DataType;
 use deltaic_protocol::{FileId, Result, TableConfig, bail};
+use deltaic_stats::Pruner;
 use foldhash::HashSet;
 
 use crate::checksum::Totals;
 use crate::index::columns::{self, Rows, STATS_PARSED};
-use crate::index::{Live, Request};
+
+/// Which actions a replay is to give.
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub adds: bool,
+    pub removes: bool,
+    /// Whether to count all live adds, also those that the pruner rules out.
+    pub count: bool,
+    pub pruner: Option<Arc<Pruner>>,
+}
+
+/// Some of a snapshot's state.
+pub(crate) struct Live {
+    pub rows: Rows,
+    /// The keys of `rows`, if they come from a checkpoint.
+    pub keys: Vec<FileId>,
+    /// The counted adds: from a checkpoint, those of this piece; from a replay, all so far.
+    pub totals: Totals,
+    /// How many of those the pruner ruled out.
+    pub skipped: u64,
+}
+
+impl Live {
+    pub fn of_tail(rows: Rows) -> Self {
+        Self { rows, keys: Vec::new(), totals: Totals::default(), skipped: 0 }
+    }
+}
 
 /// Which of a checkpoint's file actions are wanted.
 pub(crate) struct Selection {

@@ -15,9 +15,8 @@ use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::Selection;
+use super::{Live, Selection};
 use crate::checksum::Totals;
-use crate::index::Live;
 use crate::index::columns::{self, Rows, concatenate};
 
 /// The most rows that are decoded ahead of their consumer.

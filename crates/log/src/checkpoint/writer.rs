@@ -15,11 +15,14 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::hint::{Hint, V2File};
 use super::layout::Layout;
-use super::{Checkpoint, schema};
-use crate::checksum::{Totals, write_missing_checksum};
+use super::{Request, schema};
+use crate::checksum::Totals;
+use crate::checksum_writer::write_missing_checksum;
+use crate::index::Index;
 use crate::index::columns::Rows;
-use crate::index::{Index, Request, replay};
+use crate::listing::Checkpoint;
 use crate::name::{self, LOG_DIRECTORY, SIDECAR_DIRECTORY};
+use crate::replay::replay;
 use crate::snapshot::Snapshot;
 
 /// Small pieces of the replay are joined until they have this many rows.

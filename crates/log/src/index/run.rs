@@ -6,19 +6,23 @@ use bytes::Bytes;
 use deltaic_protocol::{Action, Actions, FileId, Metadata, Pack, Protocol, Result, Version, err};
 use deltaic_storage::TableStore;
 
-use super::BYTES_PER_ACTION;
 use super::builder::to_rows;
 use super::columns::{self, Rows};
 use crate::commit::{
     Commit, Wanted, compute, if_found, parse_list, read_actions, table_id_in, visit_actions,
     visit_lines,
 };
-use crate::compaction::parse_compaction;
-use crate::segment::{Damage, TailFile};
+use crate::damage::Damage;
+use crate::net_effect::parse_compaction;
+use crate::segment::TailFile;
 use crate::stretch::{Stretch, changed};
 
+/// A run ends once it has this many files, or this many bytes.
 const MAX_FILES: usize = 64;
 const MAX_BYTES: u64 = 1 << 20;
+
+/// About how many bytes a file action takes, to judge whether work is worth another thread.
+pub(crate) const BYTES_PER_ACTION: usize = 400;
 
 /// A large commit is turned into columns this many actions at a time, to bound memory.
 const ACTIONS_PER_BLOCK: usize = 4096;
@@ -122,11 +126,6 @@ impl Run {
             files = rest;
         }
         runs
-    }
-
-    /// How many runs are worked on at once.
-    pub fn in_flight(store: &TableStore) -> usize {
-        store.context().threads() + 2
     }
 
     pub fn last_version(&self) -> Version {

@@ -15,11 +15,13 @@ use foldhash::fast::FixedState;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
+use super::Index;
 use super::columns::{self, Rows};
 use super::run::{Block, Run};
-use super::{Index, Request};
+use crate::checkpoint::Request;
 use crate::checksum::Totals;
-use crate::segment::Damage;
+use crate::commit::pieces_in_flight;
+use crate::damage::Damage;
 
 /// What the tail leaves.
 pub(crate) struct Tail {
@@ -77,7 +79,7 @@ impl Tail {
             })
         };
         let newest_first = stream::iter(index.runs_from(0).into_iter().rev());
-        let mut runs = newest_first.map(prune).buffered(Run::in_flight(store));
+        let mut runs = newest_first.map(prune).buffered(pieces_in_flight(store));
         let mut tail = Self::empty(store);
         while let Some((run, matches, blocks)) = runs.try_next().await? {
             let mut marks = Vec::new();
@@ -168,7 +170,7 @@ impl Winners {
             winners.into_rows(owned_store.clone())
         };
         let runs =
-            stream::iter(runs.into_iter().rev()).map(rows_of).buffered(Run::in_flight(store));
+            stream::iter(runs.into_iter().rev()).map(rows_of).buffered(pieces_in_flight(store));
         runs.map_ok(|rows| stream::iter(rows).map(Ok)).try_flatten().boxed()
     }
 }

@@ -1,52 +1,22 @@
 //! Streams the checkpoint against the tail, and goes round a checkpoint that proves broken.
 
-use std::sync::Arc;
-
 use arrow::array::StructArray;
 use arrow::buffer::BooleanBuffer;
 use deltaic_protocol::{Error, FileId, Result, bail, err};
-use deltaic_stats::Pruner;
 use foldhash::HashSet;
 use futures::future::OptionFuture;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::Index;
-use super::columns::{self, Rows};
-use super::tail::Tail;
-use crate::checkpoint::Selection;
+use crate::checkpoint::{Live, Request, Selection};
 use crate::checksum::{self, Totals};
-use crate::load::Detour;
-use crate::name::checksum_key;
-use crate::segment::{Damage, Segment};
+use crate::damage::{Damage, Detour};
+use crate::index::Index;
+use crate::index::columns::{self, Rows};
+use crate::index::tail::Tail;
+use crate::name::{checksum_key, commit_key};
+use crate::segment::Segment;
 use crate::snapshot::Snapshot;
-
-/// Which actions a replay is to give.
-#[derive(Clone)]
-pub(crate) struct Request {
-    pub adds: bool,
-    pub removes: bool,
-    /// Whether to count all live adds, also those that the pruner rules out.
-    pub count: bool,
-    pub pruner: Option<Arc<Pruner>>,
-}
-
-/// Some of a snapshot's state.
-pub(crate) struct Live {
-    pub rows: Rows,
-    /// The keys of `rows`, if they come from a checkpoint.
-    pub keys: Vec<FileId>,
-    /// The counted adds: from a checkpoint, those of this piece; from a replay, all so far.
-    pub totals: Totals,
-    /// How many of those the pruner ruled out.
-    pub skipped: u64,
-}
-
-impl Live {
-    fn of_tail(rows: Rows) -> Self {
-        Self { rows, keys: Vec::new(), totals: Totals::default(), skipped: 0 }
-    }
-}
 
 pub(crate) fn replay(
     snapshot: &Snapshot,
@@ -197,7 +167,10 @@ impl Replay {
             return Ok(());
         };
         let first = self.index.checkpoint().map_or(0, |reader| reader.checkpoint().version + 1);
-        if let Some(error) = checksum::find_contradiction(&self.snapshot, first).await {
+        if let Some(error) =
+            checksum::find_contradiction(self.snapshot.store(), first..=self.snapshot.version())
+                .await
+        {
             return Err(error.into());
         }
         let error = self.contradiction(&format!("{found}, not {expected}"));
@@ -214,7 +187,7 @@ impl Replay {
         err!(
             Corrupt,
             "the log up to {} contradicts its checksum {}: it gives {what}; {}",
-            crate::name::commit_key(version),
+            commit_key(version),
             checksum_key(version),
             checksum::WAY_OUT
         )
