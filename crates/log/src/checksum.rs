@@ -39,12 +39,12 @@ impl Totals {
         let engine = find_info(&actions.header).and_then(|info| info.get("engineInfo")?.as_str());
         let names_files = actions.counts().added + actions.counts().removed > 0;
         let is_ours = engine.is_some_and(|engine| engine.starts_with(OUR_ENGINE));
-        (is_ours || !names_files).then(|| self.assuming_no_repeats(actions))?
+        if is_ours || !names_files { self.assuming_no_repeats(actions) } else { None }
     }
 
     fn assuming_no_repeats(self, actions: &Actions) -> Option<Self> {
         let counts = actions.counts();
-        // Rows that moved from nowhere are those of a live file, added again with new details.
+        // An add with no new rows, and no remove that they come from, is of a file that is live already.
         let adds_again = counts.adding_rows < counts.added && counts.removed == 0;
         if adds_again || counts.removed_without_size > 0 {
             return None;

@@ -14,7 +14,10 @@ use crate::name::{self, SIDECAR_DIRECTORY, STAGED_DIRECTORY};
 use crate::snapshot::Snapshot;
 use crate::strays::Needed;
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const DAY: Duration = Duration::from_hours(24);
+
+/// A sidecar of this age belongs to no checkpoint that is still being written.
+const SIDECAR_SETTLING_TIME: Duration = Duration::from_hours(48);
 
 const COMMITS_PER_DELETE: usize = 250;
 
@@ -58,7 +61,8 @@ pub async fn clean_up(snapshot: &Snapshot) -> Result<Cleaned> {
 
 /// [`clean_up`], with another retention than the table's.
 pub async fn clean_up_older_than(snapshot: &Snapshot, retention: Duration) -> Result<Cleaned> {
-    delete_before(snapshot, snapshot.ms_ago(retention), snapshot.ms_ago(2 * DAY)).await
+    delete_before(snapshot, snapshot.ms_ago(retention), snapshot.ms_ago(SIDECAR_SETTLING_TIME))
+        .await
 }
 
 /// Deletes all of the log before the checkpoint of `snapshot`, whatever its age.
@@ -71,7 +75,7 @@ pub async fn delete_history(snapshot: &Snapshot) -> Result<Cleaned> {
     Ok(cleaned)
 }
 
-/// A sidecar that is older than `settled_ms` belongs to no checkpoint that is being written.
+/// Deletes the log up to `cut_off_ms`, and the unused sidecars from before `settled_ms`.
 async fn delete_before(snapshot: &Snapshot, cut_off_ms: i64, settled_ms: i64) -> Result<Cleaned> {
     let store = snapshot.store();
     snapshot.config().check_writable()?;
@@ -116,20 +120,18 @@ async fn first_kept_version(
     cut_off_ms: i64,
 ) -> Result<Option<Version>> {
     let expired = listing.commit_times().take_while(|(.., time_ms)| *time_ms <= cut_off_ms);
-    let Some(newest_expired) = expired.last().map(|(version, ..)| version.min(snapshot.version()))
-    else {
-        return Ok(None);
-    };
+    let Some((newest_expired, ..)) = expired.last() else { return Ok(None) };
     // Protected history goes all at once or not at all.
     let config = snapshot.config();
-    let protected = match config.supports(Feature::CheckpointProtection) {
-        true => config.properties().number(keys::CHECKPOINT_PROTECTION_VERSION)?,
-        false => None,
+    let protected = if config.supports(Feature::CheckpointProtection) {
+        config.properties().number(keys::CHECKPOINT_PROTECTION_VERSION)?
+    } else {
+        None
     };
     let protected = protected.map_or(0, |version| version.max(0).cast_unsigned());
     let oldest_commit = listing.commits.keys().next().copied().unwrap_or(Version::MAX);
     let oldest = listing.checkpoints.first().map_or(0, |c| c.version.min(oldest_commit));
-    let allowed = protected.max(oldest + 1)..=newest_expired;
+    let allowed = protected.max(oldest + 1)..=newest_expired.min(snapshot.version());
     for checkpoint in listing.checkpoints.iter().rev().filter(|c| allowed.contains(&c.version)) {
         // It is about to become the only copy of what came before.
         let reader = CheckpointReader::new(snapshot.store(), checkpoint.clone());

@@ -22,10 +22,10 @@ enum Column {
 impl Snapshot {
     /// The physical paths of the clustering columns. Empty if the table is not clustered.
     pub fn clustering_columns(&self) -> Result<Vec<ColumnPath>> {
-        let domain = self.domain(domains::CLUSTERING);
-        let Some(domain) = domain.filter(|_| self.config().supports(Feature::Clustering)) else {
+        if !self.config().supports(Feature::Clustering) {
             return Ok(Vec::new());
-        };
+        }
+        let Some(domain) = self.domain(domains::CLUSTERING) else { return Ok(Vec::new()) };
         let clustering: Clustering =
             serde_json::from_str(&domain.configuration).map_err(|cause| {
                 err!(Corrupt, "the domain {} does not parse: {cause}", domain.domain)

@@ -11,6 +11,7 @@ use twox_hash::XxHash3_64;
 use crate::name::commit_key;
 use crate::stretch::Stretch;
 
+/// What an error says of a log file that has no bytes.
 pub(crate) const EMPTY: &str =
     "is empty, which a complete write never leaves; restore the file, or read a version before it";
 
@@ -18,7 +19,7 @@ pub(crate) const EMPTY: &str =
 pub const TABLE_ID_FIELD: &str = "tableId";
 
 /// Less JSON than this is parsed sooner than it is handed to another thread.
-pub(crate) const INLINE_BYTES: usize = 32 << 10;
+const INLINE_BYTES: usize = 32 << 10;
 
 /// The most stretches of a large commit that are read at once.
 const MAX_STRETCHES: usize = 8;
@@ -82,7 +83,7 @@ impl Commit {
     pub async fn read(store: &TableStore, version: Version, file: &FileMeta) -> Result<Self> {
         if Stretch::all_of(file).is_some() {
             let actions = read_actions(store, file, Wanted::All).await?;
-            // One of this size is recognised by that alone.
+            // So large a commit is recognised by its size alone, and needs no hash.
             return Ok(Self::of_stored(version, actions, Content { size: file.size, hash: 0 }));
         }
         let (bytes, key) = (store.get(&file.key).await?, file.key.clone());
@@ -116,8 +117,8 @@ pub(crate) async fn read_actions(
     file: &FileMeta,
     wanted: Wanted,
 ) -> Result<Actions> {
-    let (mut actions, mut stretches) =
-        (Actions::default(), actions_by_stretch(store, file, wanted));
+    let mut actions = Actions::default();
+    let mut stretches = actions_by_stretch(store, file, wanted);
     while let Some(more) = stretches.try_next().await? {
         actions.append(more);
     }

@@ -23,8 +23,8 @@ pub fn follow(
     let catch_up = move |(mut known, next, refresh): (Snapshot, Version, Refresh)| async move {
         while known.version() < next {
             let newest = refresh(known.clone()).await?;
-            let id = |snapshot: &Snapshot| snapshot.config().metadata().id.clone();
-            if newest.version() < known.version() || id(&newest) != id(&known) {
+
+            if newest.version() < known.version() || newest.table_id() != known.table_id() {
                 bail!(
                     Conflict,
                     "the table was replaced after version {}; follow the new one from its start",
@@ -36,7 +36,8 @@ pub fn follow(
                 known.store().context().sleep(interval).await;
             }
         }
-        let (commits, next) = (known.commits(next..=known.version()), known.version() + 1);
+        let commits = known.commits(next..=known.version());
+        let next = known.version() + 1;
         Ok(Some((commits, (known, next, refresh))))
     };
     let commits = stream::try_unfold((start, first, Box::new(refresh) as Refresh), catch_up);

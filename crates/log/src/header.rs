@@ -98,7 +98,7 @@ impl HeaderFold {
         };
         let stamped = config.is_active(Feature::InCommitTimestamp);
         Ok(Header {
-            in_commit_timestamp: self.in_commit_timestamp.filter(|_| stamped),
+            in_commit_timestamp: if stamped { self.in_commit_timestamp } else { None },
             config,
             txns: self.txns,
             domains: self.domains,

@@ -34,7 +34,7 @@ pub struct HistoryEntry {
 
 /// A commit that has been listed but not read.
 #[derive(Clone)]
-struct Listed {
+struct ListedCommit {
     version: Version,
     file: FileMeta,
     file_time_ms: i64,
@@ -48,8 +48,9 @@ impl Snapshot {
         let snapshot = self.clone();
         let open = async move {
             let listed = snapshot.listed_range(versions).await?;
-            let (store, ahead) = (snapshot.store().clone(), read_ahead(snapshot.store(), &listed));
-            let read = move |listed: Listed| listed.commit(store.clone());
+            let store = snapshot.store().clone();
+            let ahead = read_ahead(&store, &listed);
+            let read = move |listed: ListedCommit| listed.commit(store.clone());
             Result::<_>::Ok(stream::iter(listed).map(read).buffered(ahead))
         };
         stream::once(open).try_flatten().boxed()
@@ -61,11 +62,11 @@ impl Snapshot {
         let snapshot = self.clone();
         let open = async move {
             let listed = snapshot.listed(&snapshot.listing(0).await?);
-            let (store, ahead) = (snapshot.store().clone(), read_ahead(snapshot.store(), &listed));
-            let read = move |listed: Listed| listed.entry(store.clone());
-            Result::<_>::Ok(
-                stream::iter(listed.into_iter().rev().take(most)).map(read).buffered(ahead),
-            )
+            let store = snapshot.store().clone();
+            let ahead = read_ahead(&store, &listed);
+            let read = move |listed: ListedCommit| listed.entry(store.clone());
+            let newest_first = listed.into_iter().rev().take(most);
+            Result::<_>::Ok(stream::iter(newest_first).map(read).buffered(ahead))
         };
         stream::once(open).try_flatten().boxed()
     }
@@ -91,10 +92,12 @@ impl Snapshot {
 
         let (mut low, mut high) = (0, stamped.len());
         while low < high {
-            let middle = low + (high - low) / 2;
-            match stamped[middle].clone().entry(self.store().clone()).await?.timestamp_ms {
-                time if time <= timestamp_ms => low = middle + 1,
-                _ => high = middle,
+            let middle = usize::midpoint(low, high);
+            let entry = stamped[middle].clone().entry(self.store().clone()).await?;
+            if entry.timestamp_ms <= timestamp_ms {
+                low = middle + 1;
+            } else {
+                high = middle;
             }
         }
         let by_file_time = || unstamped.iter().rfind(|commit| commit.file_time_ms <= timestamp_ms);
@@ -127,21 +130,21 @@ impl Snapshot {
         listing.earliest().unwrap_or(self.version())
     }
 
-    fn listed(&self, listing: &Listing) -> Vec<Listed> {
+    fn listed(&self, listing: &Listing) -> Vec<ListedCommit> {
         let config = self.config();
-        let enabled = config.properties().number(keys::IN_COMMIT_TIMESTAMP_SINCE_VERSION);
-        let stamped_from = (config.is_active(Feature::InCommitTimestamp))
-            .then(|| enabled.ok().flatten().unwrap_or(0).cast_unsigned());
-        let listed = listing.commit_times().map(|(version, file, file_time_ms)| Listed {
+        let has_stamps = config.is_active(Feature::InCommitTimestamp);
+        let since = config.properties().number(keys::IN_COMMIT_TIMESTAMP_SINCE_VERSION);
+        let since = since.ok().flatten().unwrap_or(0).cast_unsigned();
+        let listed = listing.commit_times().map(|(version, file, file_time_ms)| ListedCommit {
             version,
             file: file.clone(),
             file_time_ms,
-            is_stamped: stamped_from.is_some_and(|from| version >= from),
+            is_stamped: has_stamps && version >= since,
         });
         listed.collect()
     }
 
-    async fn listed_range(&self, versions: RangeInclusive<Version>) -> Result<Vec<Listed>> {
+    async fn listed_range(&self, versions: RangeInclusive<Version>) -> Result<Vec<ListedCommit>> {
         if *versions.end() > self.version() {
             let (asked, newest) = (versions.end(), self.version());
             bail!(NotFound, "version {asked} does not exist: the newest is {newest}");
@@ -158,7 +161,7 @@ impl Snapshot {
     }
 }
 
-impl Listed {
+impl ListedCommit {
     async fn commit(self, store: TableStore) -> Result<Commit> {
         let commit = Commit::read(&store, self.version, &self.file).await?;
         Ok(Commit { timestamp_ms: self.time(commit.info()), ..commit })
@@ -170,12 +173,14 @@ impl Listed {
     }
 
     fn time(&self, info: Option<&CommitInfo>) -> i64 {
-        let stamp = info.and_then(CommitInfo::in_commit_timestamp).filter(|_| self.is_stamped);
-        stamp.unwrap_or(self.file_time_ms)
+        match info.and_then(CommitInfo::in_commit_timestamp) {
+            Some(stamp) if self.is_stamped => stamp,
+            _ => self.file_time_ms,
+        }
     }
 }
 
-fn read_ahead(store: &TableStore, listed: &[Listed]) -> usize {
+fn read_ahead(store: &TableStore, listed: &[ListedCommit]) -> usize {
     commits_at_once(store, listed.iter().map(|commit| &commit.file))
 }
 

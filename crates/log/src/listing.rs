@@ -6,7 +6,7 @@ use deltaic_protocol::{Error, Result, Version};
 use deltaic_storage::{FileMeta, TableStore};
 use serde::{Deserialize, Serialize};
 
-use crate::name::{self, Kind, LOG_DIRECTORY};
+use crate::name::{self, LOG_DIRECTORY, LogFileKind};
 use crate::retired::{Retired, is_retirement_key};
 
 /// The end of a catalog-managed table's log, as its catalog tells it.
@@ -81,15 +81,17 @@ impl Listing {
         let mut multi_part = BTreeMap::<_, Vec<FileMeta>>::new();
         for file in files {
             match name::parse(&file.key).filter(|(version, _)| (from..=latest).contains(version)) {
-                Some((version, Kind::Commit)) => drop(listing.commits.insert(version, file)),
-                Some((version, Kind::Checksum)) => drop(listing.checksums.insert(version, file)),
-                Some((first, Kind::Compaction { last })) if last <= latest => {
+                Some((version, LogFileKind::Commit)) => drop(listing.commits.insert(version, file)),
+                Some((version, LogFileKind::Checksum)) => {
+                    drop(listing.checksums.insert(version, file))
+                }
+                Some((first, LogFileKind::Compaction { last })) if last <= latest => {
                     listing.compactions.insert((first, last), file);
                 }
-                Some((version, Kind::Checkpoint)) => {
+                Some((version, LogFileKind::Checkpoint)) => {
                     listing.checkpoints.push(Checkpoint { version, parts: vec![file] });
                 }
-                Some((version, Kind::CheckpointPart { parts })) => {
+                Some((version, LogFileKind::CheckpointPart { parts })) => {
                     multi_part.entry((version, parts)).or_default().push(file);
                 }
                 None if is_retirement_key(&file.key) => listing.retired.add(file.key),

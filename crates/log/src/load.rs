@@ -14,9 +14,10 @@ use crate::index::{Index, Run};
 use crate::listing::{CatalogTail, Listing};
 use crate::name::{checksum_key, commit_key};
 use crate::segment::{self, Segment};
-use crate::snapshot::{Anchor, Snapshot, State};
+use crate::snapshot::{Anchor, Snapshot, SnapshotData};
 use crate::strays::Needed;
 
+/// A log of up to this size is parsed for its totals where it has no checksum.
 const MAX_COUNTED_BYTES: u64 = 256 << 10;
 
 /// Which version of a table to load.
@@ -79,7 +80,7 @@ impl Snapshot {
             Listing::read_sifted(store, self.version(), catalog_tail.as_ref(), needed).await?;
         let latest = catalog_tail.as_ref().map(|tail| tail.latest).or(listing.latest());
         if let Some(latest) = latest.filter(|&latest| latest >= self.version())
-            && !listing.retired.contains(&self.config().metadata().id)
+            && !listing.retired.contains(self.table_id())
             && self.is_anchored_in(&listing).await?
             && let Some(snapshot) = self.extend(&listing, latest, catalog_tail.clone()).await?
         {
@@ -136,7 +137,7 @@ async fn lost_its_end(snapshot: &Snapshot, listing: &Listing) -> Result<bool> {
     }
     let metadata = Checksum::read_or_warn(store, next).await.and_then(|found| found.metadata);
     // The listing may have passed the commit's name just before a writer made both files.
-    Ok(metadata.is_some_and(|metadata| metadata.id == snapshot.config().metadata().id)
+    Ok(metadata.is_some_and(|metadata| metadata.id == snapshot.table_id())
         && store.head(&commit_key(next)).await?.is_none())
 }
 
@@ -156,53 +157,19 @@ impl Loader<'_> {
     ) -> Result<Snapshot, Damage> {
         segment::check_not_empty(&segment.tail)?;
         let version = segment.version;
+        let header = self.header(segment, &index, prior).await?;
+
         let checkpoint = segment.checkpoint.as_ref();
-        let prior_header = prior.filter(|p| checkpoint.is_none_or(|c| c.version <= p.version()));
-        let oldest_useful = prior_header.map(|p| p.version() + 1).or(checkpoint.map(|c| c.version));
-        let checksum = self.newest_checksum(oldest_useful.unwrap_or(0), version).await;
-        let whole =
-            checksum.as_ref().and_then(|(at, c)| Some((HeaderFold::from_checksum(c)?, *at)));
-
-        let (mut fold, next) = match (whole, prior_header, index.checkpoint()) {
-            (Some((fold, at)), ..) => (fold, at + 1),
-            (None, Some(prior), _) => {
-                (HeaderFold::from_header(prior.header()), prior.version() + 1)
-            }
-            (None, None, Some(reader)) => {
-                let mut fold = HeaderFold::default();
-                let header = reader.header_or_damage().await?;
-                if table_id_in(header).is_some_and(|id| self.listing.retired.contains(id)) {
-                    return Err(reader.disown());
-                }
-                fold.apply(&header.iter().cloned().collect());
-                (fold, reader.checkpoint().version + 1)
-            }
-            (None, None, None) => {
-                // A young table that lacks its checksums is cheap to count from the start.
-                let bytes =
-                    segment.tail.iter().fold(0, |sum, file| file.meta.size.saturating_add(sum));
-                let mut fold = HeaderFold::default();
-                fold.totals = (bytes <= MAX_COUNTED_BYTES).then(Totals::default);
-                (fold, 0)
-            }
-        };
-        self.fold_tail(&mut fold, index.runs_from(next), next).await?;
-        let stated_totals = checksum.filter(|(at, _)| *at == version).map(|(_, c)| c.totals());
-        fold.totals = stated_totals.or(fold.totals);
-        let mut header = fold.finish(version)?;
-        self.check_catalog(&header)?;
-        self.complete_timestamp(&mut header, version).await?;
-
         let last_file = segment.tail.last().map(|file| &file.meta);
         let file =
             self.listing.commits.get(&version).or(last_file).or(checkpoint.map(|c| &c.parts[0]));
         let (anchor, file_time_ms) = match (file, prior) {
             (Some(file), _) => (Anchor::Listed(file.clone()), file.modified_ms),
             (None, Some(prior)) => (prior.0.anchor.clone(), prior.0.file_time_ms),
-            (None, None) => Err(segment::missing_commit(version, version))?,
+            (None, None) => return Err(segment::missing_commit(version, version).into()),
         };
         let first_commit_ms = self.listing.commits.get(&0).map(|file| file.modified_ms);
-        Ok(Snapshot(Arc::new(State {
+        Ok(Snapshot(Arc::new(SnapshotData {
             store: self.store.clone(),
             version,
             file_time_ms,
@@ -212,8 +179,53 @@ impl Loader<'_> {
             catalog: self.catalog.clone(),
             retired: self.listing.retired.clone(),
             has_strays: !self.listing.strays.is_empty(),
-            clean_before_ms: prior.and_then(|p| p.0.clean_before_ms).or(first_commit_ms),
+            clean_before_ms: prior.and_then(|prior| prior.0.clean_before_ms).or(first_commit_ms),
         })))
+    }
+
+    /// Starts from the newest whole header at hand, and applies the commits after it.
+    async fn header(
+        &self,
+        segment: &Segment,
+        index: &Index,
+        prior: Option<&Snapshot>,
+    ) -> Result<Header, Damage> {
+        let version = segment.version;
+        let checkpointed = segment.checkpoint.as_ref().map(|checkpoint| checkpoint.version);
+        let prior = prior.filter(|prior| checkpointed.is_none_or(|at| at <= prior.version()));
+        let oldest_useful = prior.map(|prior| prior.version() + 1).or(checkpointed).unwrap_or(0);
+        let checksum = self.newest_checksum(oldest_useful, version).await;
+
+        let (mut fold, next) = if let Some((at, checksum)) = &checksum
+            && let Some(fold) = HeaderFold::from_checksum(checksum)
+        {
+            (fold, at + 1)
+        } else if let Some(prior) = prior {
+            (HeaderFold::from_header(prior.header()), prior.version() + 1)
+        } else if let Some(reader) = index.checkpoint() {
+            let header = reader.header_or_damage().await?;
+            if table_id_in(header).is_some_and(|id| self.listing.retired.contains(id)) {
+                return Err(reader.disown());
+            }
+            let mut fold = HeaderFold::default();
+            fold.apply(&header.iter().cloned().collect());
+            (fold, reader.checkpoint().version + 1)
+        } else {
+            let bytes = segment.tail.iter().map(|file| file.meta.size).fold(0, u64::saturating_add);
+            let mut fold = HeaderFold::default();
+            fold.totals = (bytes <= MAX_COUNTED_BYTES).then(Totals::default);
+            (fold, 0)
+        };
+        self.fold_tail(&mut fold, index.runs_from(next), next).await?;
+        if let Some((at, checksum)) = checksum
+            && at == version
+        {
+            fold.totals = Some(checksum.totals());
+        }
+        let mut header = fold.finish(version)?;
+        self.check_catalog(&header)?;
+        self.complete_timestamp(&mut header, version).await?;
+        Ok(header)
     }
 
     async fn newest_checksum(&self, first: Version, last: Version) -> Option<(Version, Checksum)> {
@@ -223,8 +235,10 @@ impl Loader<'_> {
         }
         let checksum = Checksum::read_or_warn(self.store, version).await?;
         let table_id = checksum.metadata.as_ref().map(|metadata| metadata.id.as_str());
-        let is_stray = table_id.is_some_and(|id| self.listing.retired.contains(id));
-        (!is_stray).then_some((version, checksum))
+        if table_id.is_some_and(|id| self.listing.retired.contains(id)) {
+            return None;
+        }
+        Some((version, checksum))
     }
 
     async fn fold_tail(
@@ -234,7 +248,9 @@ impl Loader<'_> {
         next: Version,
     ) -> Result<(), Damage> {
         // A large commit is not worth parsing for its totals.
-        fold.totals = fold.totals.filter(|_| !runs.iter().any(|run| run.is_of_large_commit()));
+        if runs.iter().any(|run| run.is_of_large_commit()) {
+            fold.totals = None;
+        }
         let wanted = if fold.totals.is_some() { Wanted::All } else { Wanted::NoFiles };
         let store = self.store.clone();
         let read = move |run: Arc<Run>| run.actions_from(store.clone(), next, wanted);

@@ -35,10 +35,8 @@ pub(crate) async fn update(snapshot: &Snapshot, commit: &Commit) -> Result<()> {
     }
     let store = snapshot.store();
     let shown = if_found(store.get(MARKER).await)?;
-    let follows = snapshot
-        .version()
-        .checked_sub(1)
-        .is_some_and(|before| shown.is_some_and(|shown| shown == marker(snapshot, before)));
+    let expected = snapshot.version().checked_sub(1).map(|before| marker(snapshot, before));
+    let follows = shown.zip(expected).is_some_and(|(shown, expected)| shown == expected);
     let mut touched = if follows { touched_by(commit, snapshot.config()) } else { None };
     let mut snapshot = snapshot.clone();
     for _ in 0..MAX_ROUNDS {
@@ -64,7 +62,7 @@ pub(crate) fn are_wanted(snapshot: &Snapshot) -> bool {
 }
 
 fn marker(snapshot: &Snapshot, version: u64) -> String {
-    format!("{} {version}\n", snapshot.config().metadata().id)
+    format!("{} {version}\n", snapshot.table_id())
 }
 
 /// The keys of the manifests that a commit changes, if it tells.

@@ -34,7 +34,7 @@ pub(crate) fn listing_offset(version: Version) -> String {
 
 /// What a log file is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum LogFileKind {
     Commit,
     Checksum,
     Compaction {
@@ -48,20 +48,25 @@ pub(crate) enum Kind {
 }
 
 /// The version and kind that a key's file name gives; `None` for any file that is not the log's.
-pub(crate) fn parse(key: &str) -> Option<(Version, Kind)> {
+pub(crate) fn parse(key: &str) -> Option<(Version, LogFileKind)> {
     let (version, rest) = versioned(key)?;
     let kind = match rest {
-        "json" => Kind::Commit,
-        "crc" => Kind::Checksum,
+        "json" => LogFileKind::Commit,
+        "crc" => LogFileKind::Checksum,
         _ => match rest.split('.').collect::<Vec<_>>()[..] {
-            ["checkpoint", "parquet"] => Kind::Checkpoint,
-            ["checkpoint", unique, "json" | "parquet"] if !unique.is_empty() => Kind::Checkpoint,
+            ["checkpoint", "parquet"] => LogFileKind::Checkpoint,
+            ["checkpoint", unique, "json" | "parquet"] if !unique.is_empty() => {
+                LogFileKind::Checkpoint
+            }
             ["checkpoint", part, parts, "parquet"] => {
                 let (part, parts) = (number(part, 10)?, number(parts, 10)?);
-                (1..=parts).contains(&part).then_some(Kind::CheckpointPart { parts })?
+                if !(1..=parts).contains(&part) {
+                    return None;
+                }
+                LogFileKind::CheckpointPart { parts }
             }
             [last, "compacted", "json"] => {
-                Kind::Compaction { last: number(last, 20).filter(|&last| last >= version)? }
+                LogFileKind::Compaction { last: number(last, 20).filter(|&last| last >= version)? }
             }
             _ => return None,
         },
@@ -81,8 +86,10 @@ pub(crate) fn file_name(key: &str) -> &str {
 
 /// Versions are signed in the protocol, which also leaves room to count past the last one.
 fn number(text: &str, digits: usize) -> Option<u64> {
-    let padded = text.len() == digits && text.bytes().all(|byte| byte.is_ascii_digit());
-    padded.then(|| text.parse::<i64>().ok()).flatten().map(i64::cast_unsigned)
+    if text.len() != digits || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    text.parse::<i64>().ok().map(i64::cast_unsigned)
 }
 
 #[cfg(test)]
@@ -92,14 +99,14 @@ mod tests {
     #[test]
     fn every_form_is_recognised() {
         let kind = |rest: &str| parse(&format!("_delta_log/{:020}.{rest}", 5));
-        assert_eq!(parse(&commit_key(5)), Some((5, Kind::Commit)));
-        assert_eq!(parse(&checksum_key(5)), Some((5, Kind::Checksum)));
-        assert_eq!(parse(&checkpoint_key(5)), Some((5, Kind::Checkpoint)));
-        assert_eq!(parse(&compaction_key(5, 9)), Some((5, Kind::Compaction { last: 9 })));
-        assert_eq!(kind("checkpoint.80a083e8-7026.json"), Some((5, Kind::Checkpoint)));
+        assert_eq!(parse(&commit_key(5)), Some((5, LogFileKind::Commit)));
+        assert_eq!(parse(&checksum_key(5)), Some((5, LogFileKind::Checksum)));
+        assert_eq!(parse(&checkpoint_key(5)), Some((5, LogFileKind::Checkpoint)));
+        assert_eq!(parse(&compaction_key(5, 9)), Some((5, LogFileKind::Compaction { last: 9 })));
+        assert_eq!(kind("checkpoint.80a083e8-7026.json"), Some((5, LogFileKind::Checkpoint)));
         assert_eq!(
             kind("checkpoint.0000000002.0000000003.parquet"),
-            Some((5, Kind::CheckpointPart { parts: 3 }))
+            Some((5, LogFileKind::CheckpointPart { parts: 3 }))
         );
     }
 

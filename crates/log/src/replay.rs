@@ -108,10 +108,6 @@ impl Replay {
         Ok(next.map(|live| Live { totals, skipped, ..live }))
     }
 
-    fn expected(&self) -> Option<Totals> {
-        self.snapshot.totals().filter(|_| self.request.adds)
-    }
-
     async fn start(&mut self) -> Result<Attempt, Damage> {
         // The checkpoint is opened meanwhile. Any damage to it is met again below.
         let opening = OptionFuture::from(self.index.checkpoint().map(|reader| reader.table_id()));
@@ -163,8 +159,9 @@ impl Replay {
 
     /// Holds the replay to the version's checksum, so that damage never reads as a shorter table.
     async fn check(&mut self, found: Totals) -> Result<(), Damage> {
-        let Some(expected) = self.expected().filter(|expected| *expected != found) else {
-            return Ok(());
+        let expected = match self.snapshot.totals() {
+            Some(expected) if self.request.adds && expected != found => expected,
+            _ => return Ok(()),
         };
         let first = self.index.checkpoint().map_or(0, |reader| reader.checkpoint().version + 1);
         if let Some(error) =
@@ -175,7 +172,9 @@ impl Replay {
         }
         let error = self.contradiction(&format!("{found}, not {expected}"));
         match self.index.checkpoint() {
-            Some(reader) if !std::mem::replace(&mut self.doubted_a_checkpoint, true) => {
+            // If the count is off without this checkpoint too, the fault lies elsewhere.
+            Some(reader) if !self.doubted_a_checkpoint => {
+                self.doubted_a_checkpoint = true;
                 Err(reader.blame(error.context(reader.checkpoint().key())))
             }
             _ => Err(error.into()),

@@ -4,6 +4,7 @@ use deltaic_protocol::{Error, Result, Version, err};
 use deltaic_storage::{FileMeta, TableStore};
 
 use crate::checkpoint::Hint;
+use crate::commit::EMPTY;
 use crate::damage::Damage;
 use crate::listing::{CatalogTail, Checkpoint, Listing};
 use crate::name::{HINT_KEY, commit_key};
@@ -43,7 +44,8 @@ impl Segment {
     ) -> Result<(Self, Listing)> {
         let wanted = wanted.or(catalog.map(|catalog| catalog.latest));
         let hint = if broken.is_empty() { Hint::read_or_warn(store).await? } else { None };
-        let hinted = hint.map(|hint| hint.version).filter(|&v| v <= wanted.unwrap_or(v));
+        let hinted = hint.map(|hint| hint.version);
+        let hinted = hinted.filter(|&hinted| wanted.is_none_or(|wanted| hinted <= wanted));
         let mut from = hinted.unwrap_or(0);
         let mut last_missing = None;
         loop {
@@ -51,6 +53,7 @@ impl Segment {
                 Listing::read_sifted(store, from, catalog, Needed::Version(wanted)).await?;
             let shortfall = match Self::choose(&listing, wanted, broken) {
                 Ok(segment) => {
+                    // After a reset, a hint that led nowhere is the old table's.
                     if hinted.is_some_and(|hinted| hinted > from) && !listing.retired.is_empty() {
                         listing.strays.push(HINT_KEY.to_owned());
                     }
@@ -58,8 +61,9 @@ impl Segment {
                 }
                 Err(shortfall) => shortfall,
             };
+            let has_hinted = listing.checkpoints.first().is_some_and(|first| first.version <= from);
             match shortfall {
-                _ if from > 0 && listing.checkpoints.first().is_none_or(|c| c.version > from) => {
+                _ if from > 0 && !has_hinted => {
                     if listing.retired.is_empty() {
                         tracing::warn!(
                             "_last_checkpoint names version {from}, which has no checkpoint"
@@ -86,8 +90,10 @@ impl Segment {
         if version > latest {
             return Err(Shortfall::TooNew { latest });
         }
-        let checkpoint = (listing.checkpoints.iter().rev())
-            .find(|c| c.version <= version && !broken.iter().any(|key| key == c.key()));
+        let is_usable = |checkpoint: &&Checkpoint| {
+            checkpoint.version <= version && !broken.iter().any(|key| key == checkpoint.key())
+        };
+        let checkpoint = listing.checkpoints.iter().rfind(is_usable);
         let first = checkpoint.map_or(0, |checkpoint| checkpoint.version + 1);
         let tail = cover(listing, first, version, broken).map_err(Shortfall::Missing)?;
         Ok(Self { version, checkpoint: checkpoint.cloned(), tail })
@@ -104,9 +110,8 @@ pub(crate) fn cover(
     let mut tail = Vec::new();
     let mut next = first;
     while next <= last {
-        let compaction = (listing.compactions.range((next, next)..=(next, last)).rev())
-            .find(|(_, meta)| !broken.contains(&meta.key));
-        let file = match compaction {
+        let mut compactions = listing.compactions.range((next, next)..=(next, last));
+        let file = match compactions.rfind(|(_, meta)| !broken.contains(&meta.key)) {
             Some((&(_, last), meta)) => TailFile { meta: meta.clone(), last, is_compaction: true },
             None => {
                 let meta = listing.commits.get(&next).ok_or(next)?.clone();
@@ -121,10 +126,7 @@ pub(crate) fn cover(
 
 impl TailFile {
     pub fn blame(&self, error: Error) -> Damage {
-        match self.is_compaction {
-            true => Damage::in_shortcut(&self.meta.key, error),
-            false => error.into(),
-        }
+        if self.is_compaction { Damage::in_shortcut(&self.meta.key, error) } else { error.into() }
     }
 }
 
@@ -147,8 +149,7 @@ impl Shortfall {
             ),
             (Self::NoTable, _) => err!(
                 NotFound,
-                "there is no Delta table at {}: it has no _delta_log with commits",
-                store
+                "there is no Delta table at {store}: it has no _delta_log with commits"
             ),
             (Self::TooNew { latest }, _) if ratified => missing_commit(latest + 1, version),
             (Self::TooNew { latest }, _) => {
@@ -177,11 +178,8 @@ pub(crate) fn missing_commit(missing: Version, needed_by: Version) -> Error {
 
 /// Refuses a commit of no bytes without reading it.
 pub(crate) fn check_not_empty(tail: &[TailFile]) -> Result<(), Damage> {
-    let check = |file: &TailFile| -> Result<()> {
-        if file.meta.size == 0 {
-            bail!(Corrupt, "{} {}", file.meta.key, crate::commit::EMPTY);
-        }
-        Ok(())
-    };
-    tail.iter().try_for_each(|file| check(file).map_err(|error| file.blame(error)))
+    match tail.iter().find(|file| file.meta.size == 0) {
+        Some(file) => Err(file.blame(err!(Corrupt, "{} {EMPTY}", file.meta.key))),
+        None => Ok(()),
+    }
 }

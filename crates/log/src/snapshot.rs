@@ -24,10 +24,10 @@ const MAX_COMPARED_BYTES: u64 = 256 << 10;
 ///
 /// It never changes, and is cheap to clone.
 #[derive(Clone)]
-pub struct Snapshot(pub(crate) Arc<State>);
+pub struct Snapshot(pub(crate) Arc<SnapshotData>);
 
 #[derive(Clone)]
-pub(crate) struct State {
+pub(crate) struct SnapshotData {
     pub store: TableStore,
     pub version: Version,
     /// The time of the version's log file.
@@ -58,7 +58,7 @@ impl Snapshot {
         let mut header = HeaderFold::default();
         header.totals = Some(Totals::default());
         header.apply(&commit.actions);
-        Ok(Self(Arc::new(State {
+        Ok(Self(Arc::new(SnapshotData {
             store,
             version: 0,
             file_time_ms: commit.timestamp_ms,
@@ -79,7 +79,7 @@ impl Snapshot {
         }
         let mut header = HeaderFold::from_header(self.header());
         header.apply(&commit.actions);
-        Ok(Self(Arc::new(State {
+        Ok(Self(Arc::new(SnapshotData {
             store: self.0.store.clone(),
             version: commit.version,
             file_time_ms: commit.timestamp_ms,
@@ -141,8 +141,10 @@ impl Snapshot {
     /// When in doubt a transaction is kept: forgetting one lets a batch land twice.
     fn has_expired(&self, txn: &Txn) -> bool {
         let retention = self.config().properties().transaction_retention().ok().flatten();
-        (retention.zip(txn.last_updated))
-            .is_some_and(|(retention, updated)| updated <= self.ms_ago(retention))
+        match (retention, txn.last_updated) {
+            (Some(retention), Some(updated_ms)) => updated_ms <= self.ms_ago(retention),
+            _ => false,
+        }
     }
 
     /// The live metadata of a domain.
@@ -172,10 +174,10 @@ impl Snapshot {
         match &self.0.anchor {
             // The catalog knows the table by its id, and the commit may not be published yet.
             _ if self.is_catalog_managed() => Ok(true),
-            Anchor::Listed(listed) => Ok(store
-                .head(&listed.key)
-                .await?
-                .is_some_and(|found| listed.is_same_object(&found))),
+            Anchor::Listed(listed) => {
+                let found = store.head(&listed.key).await?;
+                Ok(found.is_some_and(|found| listed.is_same_object(&found)))
+            }
             Anchor::Committed(content) if content.size > MAX_COMPARED_BYTES => {
                 let found = store.head(&commit_key(self.version())).await?;
                 Ok(found.is_some_and(|found| found.size == content.size))
@@ -221,8 +223,8 @@ impl Snapshot {
     }
 
     /// The same version, with something more known about it.
-    pub(crate) fn with(&self, change: impl FnOnce(&mut State)) -> Self {
-        let mut state = State::clone(&self.0);
+    pub(crate) fn with(&self, change: impl FnOnce(&mut SnapshotData)) -> Self {
+        let mut state = SnapshotData::clone(&self.0);
         change(&mut state);
         Self(Arc::new(state))
     }

@@ -153,9 +153,9 @@ impl Sieve<'_> {
 
     async fn sift_commits(&mut self, sound: Option<Version>, last: Version) -> Result<()> {
         let commits = self.listing.commits.range(..=last);
-        let unchecked: Vec<_> = (commits.filter(|(version, _)| Some(**version) > sound))
-            .map(|(version, file)| (*version, file.key.clone()))
-            .collect();
+        let unchecked = commits.filter(|(version, _)| Some(**version) > sound);
+        let unchecked: Vec<_> =
+            unchecked.map(|(version, file)| (*version, file.key.clone())).collect();
         for commits in unchecked.chunks(FILES_AT_ONCE) {
             let keys: Vec<_> = commits.iter().map(|(_, key)| key.as_str()).collect();
             for ((version, key), bytes) in commits.iter().zip(self.store.get_many(&keys).await?) {

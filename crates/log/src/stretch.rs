@@ -25,10 +25,12 @@ pub(crate) struct Stretch {
 impl Stretch {
     /// The stretches of a file, unless it is small enough to be read whole.
     pub fn all_of(file: &FileMeta) -> Option<Vec<Self>> {
+        if file.size <= WHOLE_BYTES {
+            return None;
+        }
         let stretch =
             |start| Self { file: file.clone(), range: start..file.size.min(start + STRETCH_BYTES) };
-        let starts = (0..file.size).step_by(STRETCH_BYTES as usize);
-        (file.size > WHOLE_BYTES).then(|| starts.map(stretch).collect())
+        Some((0..file.size).step_by(STRETCH_BYTES as usize).map(stretch).collect())
     }
 
     pub fn is_first(&self) -> bool {
@@ -56,7 +58,7 @@ impl Stretch {
     async fn fetch(&self, store: &TableStore) -> Result<Bytes> {
         let file = store.file_at(&self.file.key, Some(self.file.size))?;
         let Range { start, end } = self.range;
-        // The byte before it tells whether a line begins with its first.
+        // The byte before the stretch tells whether a line begins right at its start.
         let from = start.saturating_sub(1);
         let bytes = file.get_range(from..self.file.size.min(end + OVERHANG_BYTES)).await?;
         let last = (end - 1 - from) as usize;

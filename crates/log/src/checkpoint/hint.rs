@@ -5,7 +5,7 @@ use deltaic_storage::TableStore;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::if_found;
-use crate::name::HINT_KEY;
+use crate::name::{HINT_KEY, commit_key};
 
 /// The content of `_last_checkpoint`. Only its version is relied on, and only if a listing agrees.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ impl Hint {
     pub(crate) async fn write(&self, store: &TableStore) -> Result<()> {
         if let Ok(Some(present)) = Self::read(store).await
             && present.version > self.version
-            && store.head(&crate::name::commit_key(present.version)).await?.is_some()
+            && store.head(&commit_key(present.version)).await?.is_some()
         {
             return Ok(());
         }

@@ -2,15 +2,15 @@
 //!
 //! `reader` opens any form and finds its sidecars, `part` cuts one Parquet file into `window`s, and
 //! `selection` picks the wanted rows. `writer` makes a new checkpoint, whose columns `schema` and
-//! `layout` define.
+//! `shape` define.
 
 mod classic;
 mod hint;
-mod layout;
 mod part;
 mod reader;
 mod schema;
 mod selection;
+mod shape;
 mod window;
 mod writer;
 

@@ -19,18 +19,18 @@ use crate::index::columns::{self, STATS_PARSED};
 /// About how much a window decodes to.
 const WINDOW_BYTES: u64 = 12 << 20;
 
-pub(super) struct Part {
+pub(super) struct CheckpointFile {
     store: TableStore,
     key: String,
     size: u64,
     /// Whether the whole file is held in memory.
-    keep: bool,
+    is_kept: bool,
     file: OnceLock<ParquetFile>,
 }
 
-impl Part {
-    pub fn new(store: &TableStore, key: String, size: u64, keep: bool) -> Arc<Self> {
-        Arc::new(Self { store: store.clone(), key, size, keep, file: OnceLock::new() })
+impl CheckpointFile {
+    pub fn new(store: &TableStore, key: String, size: u64, is_kept: bool) -> Arc<Self> {
+        Arc::new(Self { store: store.clone(), key, size, is_kept, file: OnceLock::new() })
     }
 
     async fn file(&self) -> Result<&ParquetFile> {
@@ -38,7 +38,7 @@ impl Part {
             return Ok(file);
         }
         let mut file = self.store.file_at(&self.key, Some(self.size))?;
-        if self.keep {
+        if self.is_kept {
             file = StoredFile::from_bytes(file.to_string(), self.store.get(&self.key).await?);
         }
         let file = ParquetFile::open(file, self.store.context()).await?;
@@ -78,7 +78,7 @@ impl Part {
             add_fields.extend(stored.find(STATS_PARSED).map(|(_, field)| Field::clone(field)));
         }
         let mut steps = None;
-        if selection.request.pruner.is_some() && !selection.request.removes && !self.keep {
+        if selection.request.pruner.is_some() && !selection.request.removes && !self.is_kept {
             let (deciding, rest) =
                 add_fields.iter().cloned().partition(|f| selection.decides_by(f.name()));
             steps = Some((
@@ -101,12 +101,19 @@ impl Part {
             }
             let all = project(file, present)?;
             for rows in windows(file, row_group) {
-                let steps = steps.clone().filter(|_| rows.len() <= window::MAX_ROWS);
-                let (context, selection) = (self.store.context().clone(), selection.clone());
-                let window = Window { file: file.clone(), context, selection, row_group, rows };
-                work.push(match steps {
-                    Some((deciding, rest)) => window.read_in_two_steps(deciding, rest).boxed(),
-                    None => window.read(all.clone()).boxed(),
+                let is_small = rows.len() <= window::MAX_ROWS;
+                let window = Window {
+                    file: file.clone(),
+                    context: self.store.context().clone(),
+                    selection: selection.clone(),
+                    row_group,
+                    rows,
+                };
+                work.push(match &steps {
+                    Some((deciding, rest)) if is_small => {
+                        window.read_in_two_steps(deciding.clone(), rest.clone()).boxed()
+                    }
+                    _ => window.read(all.clone()).boxed(),
                 });
             }
         }
@@ -114,15 +121,14 @@ impl Part {
     }
 }
 
-/// Cuts a row group by its decoded size, since statistics compress tenfold. It takes a page index.
+/// Cuts a row group by its decoded size, since statistics compress tenfold. That needs a page index.
 fn windows(file: &ParquetFile, row_group: usize) -> impl Iterator<Item = Range<usize>> {
     let group = file.metadata().row_group(row_group);
     let rows = group.num_rows() as usize;
     let by_bytes = (group.total_byte_size().max(0).cast_unsigned() / WINDOW_BYTES) as usize;
-    let count = match group.columns().iter().all(|chunk| chunk.offset_index_offset().is_some()) {
-        true => by_bytes.max(rows.div_ceil(window::MAX_ROWS)).max(1),
-        false => 1,
-    };
+    let has_page_index = group.columns().iter().all(|chunk| chunk.offset_index_offset().is_some());
+    let count =
+        if has_page_index { by_bytes.max(rows.div_ceil(window::MAX_ROWS)).max(1) } else { 1 };
     let step = rows.div_ceil(count).max(1);
     (0..rows).step_by(step).map(move |start| start..rows.min(start + step))
 }
@@ -143,14 +149,17 @@ fn first_child_only(kind: &Field) -> Field {
 /// False if the footer shows that the first child of `kind` has no value in the row group.
 fn may_hold(file: &ParquetFile, row_group: usize, kind: &Field) -> bool {
     let DataType::Struct(children) = kind.data_type() else { return true };
-    let (path, group) = ([kind.name(), children[0].name()], file.metadata().row_group(row_group));
-    let is_it = |parts: &[String]| {
+    let path = [kind.name(), children[0].name()];
+    let group = file.metadata().row_group(row_group);
+    let is_first_child = |parts: &[String]| {
         parts.len() == 2 && parts.iter().zip(path).all(|(a, b)| a.eq_ignore_ascii_case(b))
     };
-    group.columns().iter().find(|chunk| is_it(chunk.column_path().parts())).is_some_and(|chunk| {
-        let nulls = chunk.statistics().and_then(|statistics| statistics.null_count_opt());
-        nulls != Some(group.num_rows().cast_unsigned())
-    })
+    group.columns().iter().find(|chunk| is_first_child(chunk.column_path().parts())).is_some_and(
+        |chunk| {
+            let nulls = chunk.statistics().and_then(|statistics| statistics.null_count_opt());
+            nulls != Some(group.num_rows().cast_unsigned())
+        },
+    )
 }
 
 fn rows_with_any(batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<BooleanBuffer> {

@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock};
 use deltaic_protocol::{
     Action, Error, LogPath, Resolved, Result, ResultExt, Sidecar, TableConfig, bail, err,
 };
-use deltaic_storage::TableStore;
+use deltaic_storage::{FileMeta, TableStore};
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
-use super::part::Part;
+use super::part::CheckpointFile;
 use super::window::Work;
 use super::{Live, Request, Selection};
 use crate::checksum::Totals;
@@ -39,7 +39,7 @@ struct Inner {
 struct Opened {
     header: Vec<Action>,
     /// The Parquet files that may hold file actions.
-    parts: Vec<Arc<Part>>,
+    parts: Vec<Arc<CheckpointFile>>,
     /// The file actions that a JSON checkpoint holds itself.
     inline: Option<Rows>,
 }
@@ -112,7 +112,8 @@ impl CheckpointReader {
     /// Reads all of it, to learn whether it is sound.
     pub(crate) async fn read_through(&self, config: &Arc<TableConfig>) -> Result<Totals> {
         self.header_actions().await?;
-        let (mut rows, mut totals) = (self.all_rows(config), Totals::default());
+        let mut totals = Totals::default();
+        let mut rows = self.all_rows(config);
         while let Some(live) = rows.try_next().await? {
             totals.merge(live.totals);
         }
@@ -138,7 +139,7 @@ impl CheckpointReader {
                 let selected = reader.0.store.context().cpu(move || selection.select(rows));
                 selected.map_ok(|live| stream::iter([live]).boxed()).boxed()
             });
-            let open = move |part: Arc<Part>| part.work(selection.clone());
+            let open = move |part: Arc<CheckpointFile>| part.work(selection.clone());
             let parts = stream::iter(opened.parts.clone()).map(open).buffered(PARTS_IN_FLIGHT);
             let pieces = stream::iter(inline).map(|work| Ok(vec![work])).chain(parts);
             Ok::<_, Error>(
@@ -158,7 +159,7 @@ impl CheckpointReader {
         self.blame(err!(Corrupt, "the checkpoint {key} is of a table that a reset has replaced"))
     }
 
-    /// Callers that race each open it: the one that another waited for might be a paused stream.
+    /// Racing callers each open it. If one waited for another, that might be a stream which nobody polls.
     async fn opened(&self) -> Result<&Opened> {
         if let Some(opened) = self.0.opened.get() {
             return Ok(opened);
@@ -178,10 +179,15 @@ impl CheckpointReader {
         if opened.header.is_empty() {
             bail!(Corrupt, "the checkpoint {key} holds nothing of a table");
         }
-        let keep = fits(sidecars(&opened.header).map(|sidecar| sidecar.size_in_bytes));
+        let is_kept = fits_in_memory(sidecars(&opened.header).map(|sidecar| sidecar.size_in_bytes));
         for sidecar in sidecars(&opened.header) {
             let sidecar_key = sidecar_key(sidecar).context(|| key)?;
-            opened.parts.push(Part::new(store, sidecar_key, sidecar.size_in_bytes, keep));
+            opened.parts.push(CheckpointFile::new(
+                store,
+                sidecar_key,
+                sidecar.size_in_bytes,
+                is_kept,
+            ));
         }
         Ok(opened)
     }
@@ -200,22 +206,17 @@ impl CheckpointReader {
 
     async fn open_parquet(&self) -> Result<Opened> {
         let Inner { store, checkpoint, .. } = &*self.0;
-        let keep = fits(checkpoint.parts.iter().map(|file| file.size));
-        let parts: Vec<_> = (checkpoint.parts.iter())
-            .map(|file| Part::new(store, file.key.clone(), file.size, keep))
-            .collect();
-        let headers = stream::iter(parts.clone()).map(Part::header).buffered(PARTS_IN_FLIGHT);
-        let header = headers
-            .try_fold(Vec::new(), |mut all, more| {
-                all.extend(more);
-                future::ok(all)
-            })
-            .await?;
-        Ok(Opened { header, parts, inline: None })
+        let is_kept = fits_in_memory(checkpoint.parts.iter().map(|file| file.size));
+        let part =
+            |file: &FileMeta| CheckpointFile::new(store, file.key.clone(), file.size, is_kept);
+        let parts: Vec<_> = checkpoint.parts.iter().map(part).collect();
+        let headers =
+            stream::iter(parts.clone()).map(CheckpointFile::header).buffered(PARTS_IN_FLIGHT);
+        Ok(Opened { header: headers.try_concat().await?, parts, inline: None })
     }
 }
 
-fn fits(sizes: impl Iterator<Item = u64>) -> bool {
+fn fits_in_memory(sizes: impl Iterator<Item = u64>) -> bool {
     sizes.fold(0, u64::saturating_add) <= KEPT_BYTES
 }
 

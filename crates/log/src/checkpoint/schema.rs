@@ -110,7 +110,7 @@ fn to_json(array: &dyn Array, row: usize) -> Value {
             let keys = entries.column(0).as_string::<i32>();
             (0..keys.len()).map(|at| (keys.value(at), to_json(entries.column(1), at))).collect()
         }
-        DataType::Struct(fields) => (fields.iter().zip(array.as_struct().columns()))
+        DataType::Struct(fields) => std::iter::zip(fields, array.as_struct().columns())
             .filter(|(_, column)| column.is_valid(row))
             .map(|(field, column)| (field.name().as_str(), to_json(column, row)))
             .collect(),

@@ -117,12 +117,9 @@ impl Selection {
 
     /// Gives JSON statistics to the adds that have them only as a struct.
     fn with_json_stats(&self, adds: StructArray) -> Result<StructArray> {
-        let (Some((place, _)), Some(parsed)) = (
-            adds.fields().find("stats"),
-            adds.column_by_name(STATS_PARSED).and_then(|parsed| parsed.as_struct_opt()),
-        ) else {
-            return Ok(adds);
-        };
+        let Some((place, _)) = adds.fields().find("stats") else { return Ok(adds) };
+        let parsed = adds.column_by_name(STATS_PARSED).and_then(|parsed| parsed.as_struct_opt());
+        let Some(parsed) = parsed else { return Ok(adds) };
         let json = adds.column(place);
         if json.null_count() == 0 {
             return Ok(adds);

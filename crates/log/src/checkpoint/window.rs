@@ -38,15 +38,13 @@ impl Window {
     /// only as they are asked for.
     pub async fn read(self, columns: Projection) -> Result<BoxStream<'static, Result<Live>>> {
         let batches = self.fetch(&columns, &BooleanBuffer::new_set(self.rows.len())).await?;
-        let (window, decode) = (Arc::new(self), Self::decode_some);
-        let (ready, rest) = decode(window.clone(), batches).await?;
+        let window = Arc::new(self);
+        let (ready, rest) = window.clone().decode_some(batches).await?;
         let later = stream::try_unfold(rest, move |rest| {
-            let more = rest.map(|batches| decode(window.clone(), batches));
+            let window = window.clone();
             async move {
-                match more {
-                    Some(more) => more.await.map(Some),
-                    None => Ok(None),
-                }
+                let Some(batches) = rest else { return Ok(None) };
+                window.decode_some(batches).await.map(Some)
             }
         });
         let groups = stream::iter([Ok(ready)]).chain(later);
@@ -86,7 +84,10 @@ impl Window {
                 let adds = split(&batch?).adds;
                 let rows = selection.decide(&adds, &mut totals).context(|| &file)?;
                 wanted.append_buffer(&rows);
-                kept.extend(Some(columns::filter(&adds, &rows)?).filter(|adds| !adds.is_empty()));
+                let adds = columns::filter(&adds, &rows)?;
+                if !adds.is_empty() {
+                    kept.push(adds);
+                }
             }
             Result::<_>::Ok((wanted.finish(), kept, totals))
         };

@@ -7,14 +7,12 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use deltaic_format::writer::{EncodeOptions, ParquetUpload};
-use deltaic_protocol::{
-    Action, CheckpointMetadata, Feature, LogPath, Result, Sidecar, Version, bail, keys,
-};
+use deltaic_protocol::{Action, CheckpointMetadata, Feature, LogPath, Result, Sidecar, bail, keys};
 use deltaic_storage::{FileMeta, Resources};
 use futures::{StreamExt, TryStreamExt};
 
 use super::hint::{Hint, V2File};
-use super::layout::Layout;
+use super::shape::CheckpointShape;
 use super::{Request, schema};
 use crate::checksum::Totals;
 use crate::checksum_writer::write_missing_checksum;
@@ -51,7 +49,7 @@ pub async fn write_checkpoint(snapshot: &Snapshot) -> Result<WrittenCheckpoint> 
         return Ok(existing);
     }
     snapshot.check_published(version).await?;
-    let mut writer = Writer::new(snapshot)?;
+    let mut writer = CheckpointWriter::new(snapshot)?;
     let outcome = writer.write().await;
     if let Some(upload) = writer.upload.take() {
         upload.abort().await;
@@ -92,19 +90,21 @@ async fn existing(snapshot: &Snapshot) -> Option<WrittenCheckpoint> {
     }
     let totals = reader.read_through(snapshot.config()).await.ok()?;
     let bytes = reader.checkpoint().parts.iter().map(|part| part.size).sum();
-    let (snapshot, files) = (snapshot.clone(), totals.files);
-    (snapshot.totals().is_none_or(|expected| expected == totals)).then_some(WrittenCheckpoint {
-        snapshot,
+    if snapshot.totals().is_some_and(|expected| expected != totals) {
+        return None;
+    }
+    Some(WrittenCheckpoint {
+        snapshot: snapshot.clone(),
         is_new: false,
-        files,
+        files: totals.files,
         bytes,
     })
 }
 
-struct Writer<'a> {
+struct CheckpointWriter<'a> {
     snapshot: &'a Snapshot,
     is_v2: bool,
-    layout: Arc<Layout>,
+    shape: Arc<CheckpointShape>,
     upload: Option<ParquetUpload>,
     /// The key of `upload`, and how many rows it has.
     key: String,
@@ -114,7 +114,7 @@ struct Writer<'a> {
     totals: Totals,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> CheckpointWriter<'a> {
     fn new(snapshot: &'a Snapshot) -> Result<Self> {
         let config = snapshot.config();
         let policy = config.properties().get(keys::CHECKPOINT_POLICY);
@@ -123,7 +123,7 @@ impl<'a> Writer<'a> {
         Ok(Self {
             snapshot,
             is_v2,
-            layout: Arc::new(Layout::new(snapshot, is_v2)?),
+            shape: Arc::new(CheckpointShape::new(snapshot, is_v2)?),
             upload: None,
             key: String::new(),
             rows: 0,
@@ -137,7 +137,7 @@ impl<'a> Writer<'a> {
         let snapshot = self.snapshot;
         let mut header = header_actions(snapshot);
         if !self.is_v2 {
-            let batch = schema::from_actions(&self.layout.schema, &header)?;
+            let batch = schema::from_actions(&self.shape.schema, &header)?;
             self.append(batch).await?;
             self.upload.iter_mut().for_each(ParquetUpload::end_row_group);
         }
@@ -156,7 +156,7 @@ impl<'a> Writer<'a> {
                 header.insert(0, CheckpointMetadata { version, ..Default::default() }.into());
                 header.extend(self.sidecars.iter().cloned().map(Action::Sidecar));
                 self.actions += header.len() as u64;
-                put_v2_file(snapshot, version, &header).await?
+                put_v2_file(snapshot, &header).await?
             }
         };
         Ok(FileMeta { key, size, modified_ms: store.context().now_ms(), tag: None })
@@ -164,7 +164,7 @@ impl<'a> Writer<'a> {
 
     async fn write_file_actions(&mut self) -> Result<()> {
         let context = self.snapshot.store().context().clone();
-        let (layout, threads) = (self.layout.clone(), context.threads());
+        let (shape, threads) = (self.shape.clone(), context.threads());
         let request = Request { adds: true, removes: true, count: false, pruner: None };
         let pieces = replay(self.snapshot, request).fuse();
         let joined = futures::stream::try_unfold(pieces, |mut pieces| async move {
@@ -177,12 +177,12 @@ impl<'a> Writer<'a> {
             }
             Result::<_>::Ok((rows > 0).then_some((group, pieces)))
         });
-        let shape = move |group: Vec<Rows>| {
-            let layout = layout.clone();
-            let shaped = context.cpu(move || layout.batches(&group));
+        let to_batches = move |group: Vec<Rows>| {
+            let shape = shape.clone();
+            let shaped = context.cpu(move || shape.batches(&group));
             async { shaped.await? }
         };
-        let mut shaped = joined.map_ok(shape).try_buffered(threads).boxed();
+        let mut shaped = joined.map_ok(to_batches).try_buffered(threads).boxed();
         while let Some((batches, totals)) = shaped.try_next().await? {
             self.totals.merge(totals);
             for batch in batches {
@@ -196,32 +196,33 @@ impl<'a> Writer<'a> {
     }
 
     async fn append(&mut self, batch: RecordBatch) -> Result<()> {
-        let store = self.snapshot.store();
-        let upload = match &mut self.upload {
+        let upload = match self.upload.take() {
             Some(upload) => upload,
-            None => {
-                self.key = match self.is_v2 {
-                    true => {
-                        format!("{SIDECAR_DIRECTORY}/{}.parquet", store.context().random_uuid())
-                    }
-                    false => name::checkpoint_key(self.snapshot.version()),
-                };
-                // A codec that we do not know is no reason to go without checkpoints.
-                let EncodeOptions { compression, page_v2, .. } =
-                    EncodeOptions::for_table(self.snapshot.config()).unwrap_or_default();
-                let options = EncodeOptions {
-                    compression,
-                    page_v2,
-                    row_group_rows: ROW_GROUP_ROWS,
-                    ..Default::default()
-                };
-                let schema = self.layout.schema.clone();
-                self.upload.insert(ParquetUpload::new(store, &self.key, schema, &options)?)
-            }
+            None => self.begin_file()?,
         };
         self.rows += batch.num_rows() as u64;
         self.actions += batch.num_rows() as u64;
-        upload.write(batch).await
+        self.upload.insert(upload).write(batch).await
+    }
+
+    /// Begins the next sidecar, or the one file of a classic checkpoint.
+    fn begin_file(&mut self) -> Result<ParquetUpload> {
+        let store = self.snapshot.store();
+        self.key = if self.is_v2 {
+            format!("{SIDECAR_DIRECTORY}/{}.parquet", store.context().random_uuid())
+        } else {
+            name::checkpoint_key(self.snapshot.version())
+        };
+        // A codec that we do not know is no reason to go without checkpoints.
+        let EncodeOptions { compression, page_v2, .. } =
+            EncodeOptions::for_table(self.snapshot.config()).unwrap_or_default();
+        let options = EncodeOptions {
+            compression,
+            page_v2,
+            row_group_rows: ROW_GROUP_ROWS,
+            ..Default::default()
+        };
+        ParquetUpload::new(store, &self.key, self.shape.schema.clone(), &options)
     }
 
     async fn finish_sidecar(&mut self) -> Result<()> {
@@ -246,12 +247,8 @@ fn header_actions(snapshot: &Snapshot) -> Vec<Action> {
     actions
 }
 
-async fn put_v2_file(
-    snapshot: &Snapshot,
-    version: Version,
-    actions: &[Action],
-) -> Result<(String, u64)> {
-    let store = snapshot.store();
+async fn put_v2_file(snapshot: &Snapshot, actions: &[Action]) -> Result<(String, u64)> {
+    let (store, version) = (snapshot.store(), snapshot.version());
     let unique = store.context().random_uuid();
     let key = format!("{LOG_DIRECTORY}/{version:020}.checkpoint.{unique}.json");
     let mut bytes = Vec::new();

@@ -33,9 +33,8 @@ fn from_adds(adds: &[&Add]) -> Result<StructArray> {
         return Ok(columns::no_rows());
     }
     let each = || adds.iter();
-    let extra = |add: &&Add| match add.extra.is_empty() {
-        true => None,
-        false => serde_json::to_string(&add.extra).ok(),
+    let extra = |add: &&Add| {
+        if add.extra.is_empty() { None } else { serde_json::to_string(&add.extra).ok() }
     };
     let mut fields = columns::add_fields();
     fields.push(columns::field(EXTRA, DataType::Utf8));

@@ -110,9 +110,10 @@ pub(crate) fn keys(rows: &StructArray) -> Result<Vec<FileId>> {
     if rows.is_empty() {
         return Ok(Vec::new());
     }
-    let (paths, vectors) = (column::<StringViewArray>(rows, "path")?, Vectors::new(rows)?);
-    let id = |row| Ok(FileId::new(paths.value(row), vectors.get(row)?.as_ref()));
-    (0..rows.len()).map(id).collect()
+    let paths = column::<StringViewArray>(rows, "path")?;
+    let vectors = Vectors::new(rows)?;
+    let id = |row| FileId::new(paths.value(row), vectors.get(row).as_ref());
+    Ok((0..rows.len()).map(id).collect())
 }
 
 /// The number and size of the adds that are `live`.
@@ -166,7 +167,7 @@ pub(crate) fn to_adds(rows: &StructArray) -> Result<Vec<Add>> {
     if rows.is_empty() {
         return Ok(Vec::new());
     }
-    let shared = Shared::new(rows)?;
+    let common = CommonColumns::new(rows)?;
     let modified = column::<Int64Array>(rows, "modificationTime")?;
     let tags = column::<MapArray>(rows, "tags")?;
     let providers = column::<StringArray>(rows, "clusteringProvider")?;
@@ -175,16 +176,16 @@ pub(crate) fn to_adds(rows: &StructArray) -> Result<Vec<Add>> {
     let add = |row| {
         let extra = extra.and_then(|extra| value(extra, row)).map(serde_json::from_str);
         Ok(Add {
-            path: shared.path(row)?,
-            partition_values: map(shared.partition_values, row).unwrap_or_default(),
-            size: unsigned(value(shared.size, row)),
+            path: common.path(row)?,
+            partition_values: map(common.partition_values, row).unwrap_or_default(),
+            size: unsigned(value(common.size, row)),
             modification_time: value(modified, row).unwrap_or(0),
-            data_change: value(shared.data_change, row).unwrap_or(false),
+            data_change: value(common.data_change, row).unwrap_or(false),
             stats: value(stats, row).map(str::to_owned),
             tags: map(tags, row).unwrap_or_default(),
-            deletion_vector: shared.vectors.get(row)?,
-            base_row_id: value(shared.base_row_id, row),
-            default_row_commit_version: value(shared.commit_version, row),
+            deletion_vector: common.vectors.get(row),
+            base_row_id: value(common.base_row_id, row),
+            default_row_commit_version: value(common.commit_version, row),
             clustering_provider: value(providers, row).map(str::to_owned),
             extra: extra.transpose().map_err(|e| err!(Internal, "{e}"))?.unwrap_or_default(),
         })
@@ -196,20 +197,20 @@ pub(crate) fn to_removes(rows: &StructArray) -> Result<Vec<Remove>> {
     if rows.is_empty() {
         return Ok(Vec::new());
     }
-    let shared = Shared::new(rows)?;
+    let common = CommonColumns::new(rows)?;
     let deleted = column::<Int64Array>(rows, "deletionTimestamp")?;
     let extended = column::<BooleanArray>(rows, "extendedFileMetadata")?;
     let remove = |row| {
         Ok(Remove {
-            path: shared.path(row)?,
+            path: common.path(row)?,
             deletion_timestamp: value(deleted, row),
-            data_change: value(shared.data_change, row).unwrap_or(false),
+            data_change: value(common.data_change, row).unwrap_or(false),
             extended_file_metadata: value(extended, row),
-            partition_values: map(shared.partition_values, row),
-            size: value(shared.size, row).map(|size| unsigned(Some(size))),
-            deletion_vector: shared.vectors.get(row)?,
-            base_row_id: value(shared.base_row_id, row),
-            default_row_commit_version: value(shared.commit_version, row),
+            partition_values: map(common.partition_values, row),
+            size: value(common.size, row).map(|size| unsigned(Some(size))),
+            deletion_vector: common.vectors.get(row),
+            base_row_id: value(common.base_row_id, row),
+            default_row_commit_version: value(common.commit_version, row),
             ..Remove::default()
         })
     };
@@ -217,7 +218,7 @@ pub(crate) fn to_removes(rows: &StructArray) -> Result<Vec<Remove>> {
 }
 
 /// The columns that adds and removes both have.
-struct Shared<'a> {
+struct CommonColumns<'a> {
     path: &'a StringViewArray,
     partition_values: &'a MapArray,
     size: &'a Int64Array,
@@ -227,7 +228,7 @@ struct Shared<'a> {
     commit_version: &'a Int64Array,
 }
 
-impl<'a> Shared<'a> {
+impl<'a> CommonColumns<'a> {
     fn new(rows: &'a StructArray) -> Result<Self> {
         Ok(Self {
             path: column(rows, "path")?,
@@ -268,17 +269,19 @@ impl<'a> Vectors<'a> {
         })
     }
 
-    fn get(&self, row: usize) -> Result<Option<DeletionVector>> {
+    fn get(&self, row: usize) -> Option<DeletionVector> {
+        let storage = value(self.storage, row)?;
         // Some writers leave a struct of empty values for a file that has no vector.
-        let storage = value(self.storage, row).filter(|s| self.all.is_valid(row) && !s.is_empty());
-        let Some(storage) = storage else { return Ok(None) };
-        Ok(Some(DeletionVector {
+        if self.all.is_null(row) || storage.is_empty() {
+            return None;
+        }
+        Some(DeletionVector {
             storage_type: storage.to_owned(),
             path_or_inline_dv: value(self.place, row).unwrap_or_default().to_owned(),
             offset: value(self.offset, row).map(i32::cast_unsigned),
             size_in_bytes: value(self.size, row).unwrap_or(0).cast_unsigned(),
             cardinality: unsigned(value(self.cardinality, row)),
-        }))
+        })
     }
 }
 
@@ -308,7 +311,6 @@ pub(crate) fn map(maps: &MapArray, row: usize) -> Option<BTreeMap<String, Option
 }
 
 pub(crate) fn concatenate(pieces: &[StructArray]) -> Result<StructArray> {
-    Ok(arrow::compute::concat(&pieces.iter().map(|piece| piece as &dyn Array).collect::<Vec<_>>())?
-        .as_struct()
-        .clone())
+    let pieces: Vec<_> = pieces.iter().map(|piece| piece as &dyn Array).collect();
+    Ok(arrow::compute::concat(&pieces)?.as_struct().clone())
 }

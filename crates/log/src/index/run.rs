@@ -28,14 +28,14 @@ pub(crate) const BYTES_PER_ACTION: usize = 400;
 const ACTIONS_PER_BLOCK: usize = 4096;
 
 pub(crate) struct Run {
-    source: Source,
+    source: RunSource,
     last_version: Version,
     /// Whether `blocks` stay in memory. Otherwise they are made each time.
     is_kept: bool,
     blocks: OnceLock<Arc<[Block]>>,
 }
 
-enum Source {
+enum RunSource {
     /// `fetched` holds the bytes that the header was read from, until they become columns.
     Files { files: Vec<TailFile>, fetched: Mutex<Vec<Option<Bytes>>> },
     /// Some lines of a large commit.
@@ -66,7 +66,8 @@ impl Block {
     pub fn new(actions: &[Action]) -> Result<Self> {
         let rows = to_rows(actions)?;
         let (add_keys, remove_keys) = (columns::keys(&rows.adds)?, columns::keys(&rows.removes)?);
-        let (mut is_add, mut protocol, mut metadata) = (Vec::with_capacity(rows.len()), None, None);
+        let mut is_add = Vec::with_capacity(rows.len());
+        let (mut protocol, mut metadata) = (None, None);
         let mut table_ids = Vec::new();
         for action in actions {
             table_ids.extend(table_id_in(std::slice::from_ref(action)).map(str::to_owned));
@@ -84,7 +85,7 @@ impl Block {
 }
 
 impl Run {
-    fn new(source: Source, last_version: Version, is_kept: bool) -> Self {
+    fn new(source: RunSource, last_version: Version, is_kept: bool) -> Self {
         Self { source, last_version, is_kept, blocks: OnceLock::new() }
     }
 
@@ -95,9 +96,10 @@ impl Run {
             matches!(action, Add(_) | Remove(_) | Protocol(_) | Metadata(_))
         };
         let rest = commit.actions.header.iter().chain(loose).filter(is_state).cloned().collect();
-        let packed =
-            packs.iter().map(|pack| Self::new(Source::Pack(pack.clone()), commit.version, false));
-        packed.chain([Self::new(Source::Actions(rest), commit.version, true)]).collect()
+        let packed = packs
+            .iter()
+            .map(|pack| Self::new(RunSource::Pack(pack.clone()), commit.version, false));
+        packed.chain([Self::new(RunSource::Actions(rest), commit.version, true)]).collect()
     }
 
     /// The runs of the first `kept_bytes` stay in memory once they are read.
@@ -107,7 +109,11 @@ impl Run {
             if let Some(stretches) = stretches_of(first) {
                 for stretch in stretches {
                     total += stretch.size();
-                    runs.push(Self::new(Source::Stretch(stretch), first.last, total <= kept_bytes));
+                    runs.push(Self::new(
+                        RunSource::Stretch(stretch),
+                        first.last,
+                        total <= kept_bytes,
+                    ));
                 }
                 files = &files[1..];
                 continue;
@@ -121,7 +127,7 @@ impl Run {
                 count += 1;
             }
             let (run, rest) = files.split_at(count);
-            let source = Source::Files { files: run.to_vec(), fetched: Mutex::default() };
+            let source = RunSource::Files { files: run.to_vec(), fetched: Mutex::default() };
             runs.push(Self::new(source, run[count - 1].last, total <= kept_bytes));
             files = rest;
         }
@@ -133,7 +139,7 @@ impl Run {
     }
 
     pub fn is_of_large_commit(&self) -> bool {
-        matches!(self.source, Source::Stretch(_))
+        matches!(self.source, RunSource::Stretch(_))
     }
 
     /// The actions of each of its files that reaches version `first`. The first run of a large
@@ -145,8 +151,8 @@ impl Run {
         wanted: Wanted,
     ) -> Result<Vec<Actions>, Damage> {
         let (files, fetched) = match &self.source {
-            Source::Files { files, fetched } => (files, fetched),
-            Source::Stretch(stretch) if stretch.is_first() => {
+            RunSource::Files { files, fetched } => (files, fetched),
+            RunSource::Stretch(stretch) if stretch.is_first() => {
                 let actions = if_found(read_actions(&store, &stretch.file, wanted).await)?;
                 return Ok(vec![actions.ok_or_else(|| gone(&stretch.file.key))?]);
             }
@@ -161,11 +167,13 @@ impl Run {
         }
         let size = contents.iter().map(|(_, bytes)| bytes.len()).sum();
         let parse = move |(file, bytes): &(TailFile, Bytes)| {
-            match file.is_compaction {
-                true => parse_compaction(&file.meta.key, bytes, wanted).map(Actions::from),
-                false => parse_list(&file.meta.key, bytes, wanted),
-            }
-            .map_err(|error| file.blame(error))
+            let key = &file.meta.key;
+            let actions = if file.is_compaction {
+                parse_compaction(key, bytes, wanted).map(Actions::from)
+            } else {
+                parse_list(key, bytes, wanted)
+            };
+            actions.map_err(|error| file.blame(error))
         };
         compute(&store, size, move || contents.iter().map(parse).collect()).await
     }
@@ -178,6 +186,7 @@ impl Run {
     ) -> Result<T, Damage> {
         if let Some(blocks) = self.blocks.get().cloned() {
             let actions: usize = blocks.iter().map(|block| block.rows.len()).sum();
+            // Columns cost about an eighth of what their JSON does.
             return Ok(compute(&store, actions * BYTES_PER_ACTION / 8, move || work(blocks)).await?);
         }
         let (size, parse) = self.fetch(&store).await?;
@@ -194,27 +203,25 @@ impl Run {
     /// How many bytes there are to parse, and the work of doing so.
     async fn fetch(&self, store: &TableStore) -> Result<(usize, Parse), Damage> {
         Ok(match &self.source {
-            Source::Files { files, fetched } => {
+            RunSource::Files { files, fetched } => {
                 let held =
                     std::mem::take(&mut *fetched.lock().unwrap_or_else(PoisonError::into_inner));
                 let contents = fetch(store, files, held).await?;
                 let size = contents.iter().map(|(_, bytes)| bytes.len()).sum();
                 (size, Box::new(move || parse_files(contents)))
             }
-            Source::Stretch(stretch) => {
+            RunSource::Stretch(stretch) => {
                 let lines = if_found(stretch.read(store).await)?;
-                let (lines, place) =
-                    (lines.ok_or_else(|| gone(&stretch.file.key))?, stretch.to_string());
+                let lines = lines.ok_or_else(|| gone(&stretch.file.key))?;
+                let place = stretch.to_string();
                 (lines.len(), Box::new(move || Ok(parse_stretch(&place, &lines)?)))
             }
-            Source::Actions(actions) => {
+            RunSource::Actions(actions) => {
                 let actions = actions.clone();
-                (
-                    actions.len() * BYTES_PER_ACTION,
-                    Box::new(move || Ok(vec![Block::new(&actions)?])),
-                )
+                let size = actions.len() * BYTES_PER_ACTION;
+                (size, Box::new(move || Ok(vec![Block::new(&actions)?])))
             }
-            Source::Pack(pack) => {
+            RunSource::Pack(pack) => {
                 let pack = pack.clone();
                 (pack.line_bytes(), Box::new(move || Ok(vec![Block::new(&pack.actions())?])))
             }
@@ -224,7 +231,7 @@ impl Run {
 
 /// A compaction file is checked as a whole, and so is read as one.
 fn stretches_of(file: &TailFile) -> Option<Vec<Stretch>> {
-    Stretch::all_of(&file.meta).filter(|_| !file.is_compaction)
+    if file.is_compaction { None } else { Stretch::all_of(&file.meta) }
 }
 
 /// Turns actions into columns as they are parsed.
@@ -253,13 +260,15 @@ impl Blocks {
 fn parse_files(contents: Vec<(TailFile, Bytes)>) -> Result<Vec<Block>, Damage> {
     let mut blocks = Blocks::default();
     for (file, bytes) in contents {
-        let (key, mut take) = (&file.meta.key, |action| blocks.push(action));
-        match file.is_compaction {
-            true => parse_compaction(key, &bytes, Wanted::All)
-                .and_then(|all| all.into_iter().try_for_each(take)),
-            false => visit_actions(key, &bytes, Wanted::All, &mut take),
-        }
-        .map_err(|error| file.blame(error))?;
+        let key = &file.meta.key;
+        let mut take = |action| blocks.push(action);
+        let parsed = if file.is_compaction {
+            parse_compaction(key, &bytes, Wanted::All)
+                .and_then(|all| all.into_iter().try_for_each(take))
+        } else {
+            visit_actions(key, &bytes, Wanted::All, &mut take)
+        };
+        parsed.map_err(|error| file.blame(error))?;
     }
     Ok(blocks.finish()?)
 }
@@ -287,7 +296,11 @@ async fn fetch(
     let mut fetched = store.get_many(&keys).await?.into_iter();
     let content = |(file, held): (&TailFile, Option<Bytes>)| {
         let key = &file.meta.key;
-        match if_found(held.map(Ok).or_else(|| fetched.next()).transpose())?.flatten() {
+        let bytes = match held {
+            Some(bytes) => Some(bytes),
+            None => if_found(fetched.next().transpose())?.flatten(),
+        };
+        match bytes {
             Some(bytes) if bytes.len() as u64 == file.meta.size => Ok((file.clone(), bytes)),
             Some(_) => Err(file.blame(changed(key))),
             None => Err(gone(key)),

@@ -1,6 +1,6 @@
 //! Reconciles the commits after the checkpoint: for each file, the newest action wins.
 //!
-//! That takes them newest first, and they are given oldest first. The winners that do not fit in
+//! Commits are read newest first, but the winners are given oldest first. Those that do not fit in
 //! memory meanwhile are only marked, and their runs are read a second time.
 
 use std::hash::BuildHasher;
@@ -49,8 +49,12 @@ pub(crate) struct Winners {
 
 enum WinnersOfRun {
     Held(Vec<Rows>),
-    /// With the marks of each block, and a hash of the files that the run names.
-    Marked(Arc<Run>, Vec<Marks>, u64),
+    /// `marks` has an entry for each block, and `hash` is of the files that the run names.
+    Marked {
+        run: Arc<Run>,
+        marks: Vec<Marks>,
+        hash: u64,
+    },
 }
 
 /// The adds and the removes of a block that are to be given.
@@ -152,7 +156,7 @@ impl Winners {
             return Ok(());
         }
         if self.held.is_over_limit() {
-            self.runs.push(WinnersOfRun::Marked(run, marks, hash_of_files(blocks)));
+            self.runs.push(WinnersOfRun::Marked { run, marks, hash: hash_of_files(blocks) });
             return Ok(());
         }
         let rows = marked_rows(blocks, &marks)?;
@@ -163,7 +167,8 @@ impl Winners {
 
     /// Oldest first. By now some have been given, so no other file can stand in for one that fails.
     pub fn into_rows(self, store: &TableStore) -> BoxStream<'static, Result<Rows>> {
-        let (Self { runs, held }, owned_store) = (self, store.clone());
+        let Self { runs, held } = self;
+        let owned_store = store.clone();
         let rows_of = move |winners: WinnersOfRun| {
             // The rows stay in memory for as long as this stream.
             let _ = &held;
@@ -179,7 +184,7 @@ impl WinnersOfRun {
     async fn into_rows(self, store: TableStore) -> Result<Vec<Rows>> {
         let (run, marks, hash) = match self {
             Self::Held(rows) => return Ok(rows),
-            Self::Marked(run, marks, hash) => (run, marks, hash),
+            Self::Marked { run, marks, hash } => (run, marks, hash),
         };
         let select = move |blocks: Arc<[Block]>| {
             if hash_of_files(&blocks) != hash {

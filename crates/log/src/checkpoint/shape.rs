@@ -10,7 +10,7 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
-use deltaic_protocol::{Result, TableConfig, err, keys};
+use deltaic_protocol::{Result, TableConfig, bail, keys};
 
 use super::schema::{self, group};
 use crate::checksum::Totals;
@@ -19,7 +19,7 @@ use crate::snapshot::Snapshot;
 
 const PARTITION_VALUES_PARSED: &str = "partitionValues_parsed";
 
-pub(super) struct Layout {
+pub(super) struct CheckpointShape {
     config: Arc<TableConfig>,
     pub schema: SchemaRef,
     add_fields: Fields,
@@ -27,7 +27,7 @@ pub(super) struct Layout {
     expired_ms: i64,
 }
 
-impl Layout {
+impl CheckpointShape {
     pub fn new(snapshot: &Snapshot, is_v2: bool) -> Result<Self> {
         let config = snapshot.config().clone();
         let properties = config.properties();
@@ -48,9 +48,9 @@ impl Layout {
         if !is_v2 {
             fields.extend(schema::header_fields());
         }
+        let retained_ms = snapshot.ms_ago(properties.deleted_file_retention()?);
         Ok(Self {
-            expired_ms: (snapshot.ms_ago(properties.deleted_file_retention()?))
-                .max(snapshot.purged_until_ms().unwrap_or(i64::MIN)),
+            expired_ms: retained_ms.max(snapshot.purged_until_ms().unwrap_or(i64::MIN)),
             schema: Arc::new(Schema::new(fields)),
             add_fields: add_fields.into(),
             config,
@@ -59,7 +59,8 @@ impl Layout {
 
     /// The batches for some pieces of a replay, and the totals of their adds.
     pub fn batches(&self, pieces: &[Rows]) -> Result<(Vec<RecordBatch>, Totals)> {
-        let (mut adds, mut removes, mut totals) = (Vec::new(), Vec::new(), Totals::default());
+        let (mut adds, mut removes) = (Vec::new(), Vec::new());
+        let mut totals = Totals::default();
         let plain = columns::add_fields().into();
         for piece in pieces {
             if !piece.adds.is_empty() {
@@ -92,8 +93,10 @@ impl Layout {
                 (PARTITION_VALUES_PARSED, DataType::Struct(fields)) => {
                     Arc::new(self.parse_partition_values(adds, fields)?)
                 }
-                (name, _) => (adds.column_by_name(name).cloned())
-                    .ok_or_else(|| err!(Internal, "the replay has no column `{name}`"))?,
+                (name, _) => match adds.column_by_name(name) {
+                    Some(column) => column.clone(),
+                    None => bail!(Internal, "the replay has no column `{name}`"),
+                },
             })
         };
         let columns = fields.iter().map(column).collect::<Result<_>>()?;
@@ -136,11 +139,15 @@ impl Layout {
     /// Rows of one kind of action, with every other column null.
     fn batch(&self, kind: &str, rows: StructArray) -> Result<RecordBatch> {
         let rows: ArrayRef = Arc::new(rows);
-        let columns = self.schema.fields().iter().map(|field| match field.name() == kind {
-            true => rows.clone(),
-            false => new_null_array(field.data_type(), rows.len()),
-        });
-        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect())?)
+        let column = |field: &FieldRef| {
+            if field.name() == kind {
+                rows.clone()
+            } else {
+                new_null_array(field.data_type(), rows.len())
+            }
+        };
+        let columns = self.schema.fields().iter().map(column).collect();
+        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 }
 
