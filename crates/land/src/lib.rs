@@ -32,7 +32,7 @@ pub use files::NewFiles;
 pub use folder::{STAGING_DIRECTORY, check_holds_nothing_else, is_named_as_ours, is_of_delta_kind};
 pub use landing::{CommitOptions, Landing, Outcome, PlanMark, REJECTS_METRIC, Scanned, Start};
 pub use operation::{Fixed, Operation, Overtaken, Rebase, existing};
-pub use presence::{first_missing, safe_until_ms};
+pub use presence::{SHORTEST_SAFE_RETENTION, first_missing, safe_until_ms};
 pub use staged::Staged;
 pub use state::{State, Update, live_state_files, state_names};
 pub use state_name::is_state_file;

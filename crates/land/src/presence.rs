@@ -24,7 +24,7 @@ const CLOCK_SKEW_MS: i64 = 60 * 60 * 1000;
 
 /// A table that keeps files for less than this has given up on vacuum beside writers: a copy would
 /// be no safer than its original.
-const SHORTEST_SAFE_RETENTION: Duration = Duration::from_mins(1);
+pub const SHORTEST_SAFE_RETENTION: Duration = Duration::from_mins(1);
 
 /// The last time at which a commit may be sent that names a file which has been unused since
 /// `unused_since_ms`. It leaves time for the request to land.

@@ -1,12 +1,13 @@
 //! Choosing and recording a table's clustering columns.
 
+use deltaic_protocol::DataType::{Binary, Boolean, Variant, Void};
 use deltaic_protocol::{
-    ColumnPath, DataType, DomainMetadata, Result, ResultExt, TableConfig, bail, domains, keys,
+    ColumnPath, DomainMetadata, Result, ResultExt, TableConfig, bail, domains, keys,
 };
 use serde_json::json;
 
 /// The most clustering columns that Spark accepts.
-pub const MAX_CLUSTERING_COLUMNS: usize = 4;
+const MAX_CLUSTERING_COLUMNS: usize = 4;
 
 /// The physical paths of the columns that a user names.
 pub(crate) fn choose(config: &TableConfig, columns: &[ColumnPath]) -> Result<Vec<ColumnPath>> {
@@ -20,12 +21,7 @@ pub(crate) fn choose(config: &TableConfig, columns: &[ColumnPath]) -> Result<Vec
     for column in columns {
         let resolved = config.resolve(column).context(|| "cannot cluster")?;
         let data_type = &resolved.field.data_type;
-        if data_type.is_nested()
-            || matches!(
-                data_type,
-                DataType::Boolean | DataType::Binary | DataType::Variant | DataType::Void
-            )
-        {
+        if data_type.is_nested() || matches!(data_type, Boolean | Binary | Variant | Void) {
             bail!(
                 InvalidInput,
                 "cannot cluster by {column}: the log keeps no bounds of a {data_type}"
@@ -43,9 +39,8 @@ pub(crate) fn choose(config: &TableConfig, columns: &[ColumnPath]) -> Result<Vec
 /// Spark refuses to write a table whose clustering columns get no statistics.
 pub(crate) fn check_have_stats(config: &TableConfig, physical: &[ColumnPath]) -> Result<()> {
     let covered = config.stats_columns()?;
-    if let Some(path) =
-        physical.iter().find(|path| !covered.iter().any(|column| column.physical == **path))
-    {
+    let lacks_stats = |path: &&ColumnPath| !covered.iter().any(|column| column.physical == **path);
+    if let Some(path) = physical.iter().find(lacks_stats) {
         let name = config.resolve_physical(path).map_or(path.clone(), |column| column.logical);
         bail!(
             InvalidInput,

@@ -37,7 +37,7 @@ pub async fn create(
     if_not_exists: bool,
     mut landing: Landing,
 ) -> Result<Outcome> {
-    // Losing to another creator has an answer of its own, which takes no time.
+    // After losing to another creator it is staged again, and then finds that table at once.
     landing.options.conflict_timeout = Some(Duration::MAX);
     let transaction = first_transaction(log, definition)?;
     landing.run(log, &mut Create { transaction, if_not_exists }).await
@@ -85,13 +85,10 @@ fn first_transaction(log: &TableLog, definition: Definition) -> Result<Transacti
         transaction.actions.push(clustering::domain(&clustering::choose(&config, &cluster_by)?));
     }
     let cluster_by: Vec<_> = cluster_by.iter().map(ToString::to_string).collect();
-    let parameters = [
-        ("partitionBy", json!(config.partition_columns())),
-        ("clusterBy", json!(cluster_by)),
-        ("properties", json!(config.metadata().configuration)),
-    ];
-    transaction
-        .parameters
-        .extend(parameters.map(|(name, value)| (name.to_owned(), value.to_string())));
+    transaction.parameters.extend([
+        ("partitionBy".into(), json!(config.partition_columns()).to_string()),
+        ("clusterBy".into(), json!(cluster_by).to_string()),
+        ("properties".into(), json!(config.metadata().configuration).to_string()),
+    ]);
     Ok(transaction)
 }

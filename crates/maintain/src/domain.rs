@@ -7,7 +7,7 @@ use deltaic_protocol::{ConfigEditor, DomainMetadata, Feature, Result, bail};
 use deltaic_storage::Resources;
 
 /// The longest configuration of a domain, in bytes. Every reader of the table loads it.
-pub const MAX_DOMAIN_BYTES: usize = 16 << 20;
+const MAX_DOMAIN_BYTES: usize = 16 << 20;
 
 /// Whether the protocol keeps this name for itself.
 pub fn is_system_domain(name: &str) -> bool {
@@ -55,10 +55,11 @@ fn transaction(
     configuration: Option<&str>,
 ) -> Result<Transaction> {
     let old = snapshot.domain(name).map(|domain| domain.configuration.as_str());
-    // A tombstone repeats the configuration that it removes.
-    let Some(logged) = configuration.or(old).filter(|_| old != configuration) else {
+    if old == configuration {
         return Ok(Transaction::default());
-    };
+    }
+    // A tombstone repeats the configuration that it removes.
+    let logged = configuration.or(old).unwrap_or_default();
     let removed = configuration.is_none();
     let mut transaction =
         Transaction::new(if removed { "REMOVE DOMAIN METADATA" } else { "SET DOMAIN METADATA" });

@@ -10,7 +10,7 @@ const FOOTERS_IN_FLIGHT: usize = 32;
 
 /// How the columns of a file differ from the table's.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Difference {
+pub(crate) struct ColumnDifference {
     pub has_dropped_column: bool,
     pub has_other_type: bool,
 }
@@ -19,7 +19,7 @@ pub(crate) struct Difference {
 pub(crate) async fn differing(
     snapshot: &Snapshot,
     files: Vec<Add>,
-    matters: fn(Difference) -> bool,
+    matters: fn(ColumnDifference) -> bool,
 ) -> Result<Vec<Add>> {
     let store = snapshot.store();
     let look = |file: Add| async move {
@@ -31,18 +31,18 @@ pub(crate) async fn differing(
     looks.try_filter_map(|file| async { Ok(file) }).try_collect().await
 }
 
-fn difference(stored: &Fields, config: &TableConfig) -> Difference {
+fn difference(stored: &Fields, config: &TableConfig) -> ColumnDifference {
     let hidden = [keys::ROW_ID_COLUMN, keys::ROW_COMMIT_VERSION_COLUMN];
     let hidden = hidden.map(|key| config.properties().get(key));
     let shown = stored.iter().filter(|field| !hidden.contains(&Some(field.name())));
-    let mut walk = Walk { mode: config.mapping_mode(), found: Difference::default() };
+    let mut walk = Walk { mode: config.mapping_mode(), found: ColumnDifference::default() };
     walk.fields(&shown.cloned().collect(), config.physical_schema().fields());
     walk.found
 }
 
 struct Walk {
     mode: MappingMode,
-    found: Difference,
+    found: ColumnDifference,
 }
 
 impl Walk {

@@ -39,7 +39,7 @@ pub(crate) struct Garbage {
     /// The time of the newest expired file.
     newest_ms: Option<i64>,
     /// Every file listed, by key.
-    listed: Vec<Listed>,
+    listed: Vec<ListedFile>,
     /// The names of needed files that were not found where the log says. Such a path may be another
     /// spelling of a listed file, through a link, a mount or another scheme.
     unplaced: HashSet<FileId>,
@@ -47,7 +47,7 @@ pub(crate) struct Garbage {
     checksums: HashSet<FileId>,
 }
 
-struct Listed {
+struct ListedFile {
     key: Box<str>,
     size: u64,
     fate: Fate,
@@ -91,6 +91,7 @@ impl Garbage {
             |key: &str| key.match_indices('/').any(|(end, _)| inner_tables.contains(&key[..end]));
         garbage.listed.retain(|file| !is_in_inner_table(&file.key));
         garbage.listed.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        // A listing may give a key twice. If the two disagree, the file stays.
         garbage.listed.dedup_by(|later, earlier| {
             let is_same = later.key == earlier.key;
             if is_same && later.fate != earlier.fate {
@@ -112,7 +113,7 @@ impl Garbage {
         if fate != Fate::Spared {
             self.newest_ms = self.newest_ms.max(Some(modified_ms));
         }
-        self.listed.push(Listed { key: key.as_str().into(), size, fate });
+        self.listed.push(ListedFile { key: key.as_str().into(), size, fate });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -149,9 +150,9 @@ impl Garbage {
                 let key = &self.listed[at].key;
                 let checksum = checksum_key(key);
                 keys.push(key.to_string());
-                keys.extend(
-                    self.checksums.contains(&FileId::of_text(&checksum)).then_some(checksum),
-                );
+                if self.checksums.contains(&FileId::of_text(&checksum)) {
+                    keys.push(checksum);
+                }
                 deleted.push(at);
             }
             self.store.delete(keys).await?;
@@ -189,7 +190,8 @@ impl Garbage {
         self.recognise_in_commits(snapshot).await
     }
 
-    /// Spares what the commits within the retention name that the checkpoint of `snapshot` covers.
+    /// Spares the files of the commits that are within the retention and up to the checkpoint of
+    /// `snapshot`, which may have dropped their tombstones.
     pub async fn spare_checkpointed(&mut self, snapshot: &Snapshot) -> Result<()> {
         let Some(checkpoint) = snapshot.checkpoint_version() else { return Ok(()) };
         // When no version is that old, all of them count.
@@ -200,11 +202,11 @@ impl Garbage {
         self.spare_named_in(snapshot, first + 1..=checkpoint).await
     }
 
-    fn is_doomed(&self, file: &Listed) -> bool {
+    fn is_doomed(&self, file: &ListedFile) -> bool {
         file.fate == Fate::Doomed && !self.unplaced.contains(&FileId::of_text(file_name(&file.key)))
     }
 
-    fn find(&mut self, key: &str) -> Option<&mut Listed> {
+    fn find(&mut self, key: &str) -> Option<&mut ListedFile> {
         let at = self.listed.binary_search_by(|file| (*file.key).cmp(key)).ok()?;
         Some(&mut self.listed[at])
     }
@@ -224,7 +226,7 @@ impl Garbage {
         Ok(())
     }
 
-    /// A commit that follows adds a young file, and keeps no old one but these.
+    /// Spares the live files of writer state. A later commit adds a young file, and needs no other old one.
     async fn spare_state(&mut self, snapshot: &Snapshot) -> Result<()> {
         if self.listed.iter().any(|file| file.fate != Fate::Spared && is_state_file(&file.key)) {
             for key in live_state_files(snapshot).await? {
@@ -239,7 +241,7 @@ impl Garbage {
     /// Dooms the doubtful files that a commit still in the log has named. The others stay.
     async fn recognise_in_commits(&mut self, snapshot: &Snapshot) -> Result<()> {
         let may_be_named =
-            |file: &Listed| file.fate == Fate::Doubtful && is_of_delta_kind(&file.key);
+            |file: &ListedFile| file.fate == Fate::Doubtful && is_of_delta_kind(&file.key);
         if !self.listed.iter().any(may_be_named) {
             return Ok(());
         }
@@ -299,6 +301,7 @@ impl Garbage {
 fn partition_prefixes(config: &TableConfig) -> Vec<String> {
     let fields = config.partition_fields().into_iter();
     let names = fields.flat_map(|field| [&field.name, field.physical_name()]);
+    // The folder of some value, without that value, is the name as it is escaped.
     let prefix =
         |name| partition_directory([(name, Some("v"))]).trim_end_matches(['v', '/']).into();
     names.map(prefix).collect()

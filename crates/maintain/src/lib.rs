@@ -17,15 +17,16 @@ mod repair;
 mod restore;
 mod rewrite;
 mod row_counts;
+mod scanning;
 mod vacuum;
 pub mod verify;
 
 pub use alter::alter;
 pub use clone::{CloneOptions, Cloned, clone};
-pub use clustering::MAX_CLUSTERING_COLUMNS;
+
 pub use convert::{ConvertOptions, Converted, add_files, convert};
 pub use create::{Definition, create};
-pub use domain::{MAX_DOMAIN_BYTES, is_system_domain, set_domain};
+pub use domain::{is_system_domain, set_domain};
 pub use purge::{Purged, plan_purge, purge};
 pub use repair::{Lost, find_lost, repair};
 pub use restore::{Restored, restore};

@@ -63,7 +63,7 @@ pub async fn purge(log: &TableLog, landing: Landing) -> Result<Purged> {
     let mut rewriting = Rewriting { log, files: 0 };
     let rewritten = landing.run(log, &mut rewriting).await?;
     let mut garbage = Garbage::list(rewritten.snapshot(), i64::MAX).await?;
-    let mut fence = Fence { log, newest_listed_ms: garbage.newest_ms() };
+    let mut fence = SetFence { log, newest_listed_ms: garbage.newest_ms() };
     let fenced = later.clone().run(log, &mut fence).await?;
     garbage.spare_needed(fenced.snapshot()).await?;
     let deleted = garbage.delete(log, fenced.version()).await?;
@@ -85,16 +85,16 @@ async fn versions_kept(snapshot: &Snapshot) -> Result<u64> {
 }
 
 async fn files_with_leftovers(snapshot: &Snapshot) -> Result<Vec<Add>> {
-    let (mut chosen, mut batches) = (Vec::new(), snapshot.files(None));
+    let mut chosen = Vec::new();
+    let mut batches = snapshot.files(None);
     while let Some(files) = batches.try_next().await? {
         let (marked, others): (Vec<_>, _) =
             files.into_iter().partition(|file| file.deletion_vector.is_some());
         chosen.extend(marked);
         // Only with column mapping can a column be dropped and its files stay.
         if snapshot.config().mapping_mode() != MappingMode::None {
-            chosen.extend(
-                footers::differing(snapshot, others, |file| file.has_dropped_column).await?,
-            );
+            let with_dropped = footers::differing(snapshot, others, |file| file.has_dropped_column);
+            chosen.extend(with_dropped.await?);
         }
     }
     Ok(chosen)
@@ -117,13 +117,13 @@ impl Operation for Rewriting<'_> {
     }
 }
 
-struct Fence<'a> {
+struct SetFence<'a> {
     log: &'a TableLog,
     newest_listed_ms: Option<i64>,
 }
 
 #[async_trait]
-impl Operation for Fence<'_> {
+impl Operation for SetFence<'_> {
     async fn stage(&mut self, base: Option<&Snapshot>, _: &mut NewFiles) -> Result<Transaction> {
         let snapshot = existing(base, self.log.store())?;
         let mut transaction = Transaction::new(OPERATION);
@@ -131,7 +131,8 @@ impl Operation for Fence<'_> {
         transaction.actions.push(snapshot.config().metadata().clone());
         let now_ms = snapshot.store().context().now_ms();
         let after_last = snapshot.purged_until_ms().map(|time_ms| time_ms + 1);
-        let until_ms = Some(now_ms).max(self.newest_listed_ms).max(after_last).unwrap_or(now_ms);
+        let until_ms =
+            [self.newest_listed_ms, after_last].into_iter().flatten().fold(now_ms, i64::max);
         transaction.actions.push(Txn::lasting(PURGE_FENCE, until_ms));
 
         let mut outside = None;

@@ -24,7 +24,8 @@ pub async fn find_lost(snapshot: &Snapshot) -> Result<Vec<Lost>> {
     let store = snapshot.store();
     let listed: HashSet<_> =
         store.list_all("").map_ok(|file| FileId::of_text(&file.key)).try_collect().await?;
-    let (mut lost, mut batches) = (Vec::new(), snapshot.files(None));
+    let mut lost = Vec::new();
+    let mut batches = snapshot.files(None);
     while let Some(files) = batches.try_next().await? {
         for file in files {
             // A listing passes over links and other folders, so only a request proves a loss.

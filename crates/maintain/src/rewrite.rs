@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use deltaic_land::{NewFiles, Transaction};
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Add, Feature, PartitionValues, Result, TableConfig, columns};
-use deltaic_scan::{FileTask, ScanOptions, Scanner};
+use deltaic_protocol::{Add, PartitionValues, Result, TableConfig};
 use deltaic_write::{WriteOptions, Writer};
-use futures::{StreamExt, stream};
 
 use crate::row_counts::check_rewritten_rows;
+use crate::scanning::{columns_to_rewrite, read_files, scanner};
 
 /// Makes `transaction` replace `files` by files that are written for `config`.
 ///
@@ -22,16 +21,8 @@ pub(crate) async fn replace_files(
     new_files: &mut NewFiles,
 ) -> Result<()> {
     let store = snapshot.store();
-    let mut names: Vec<_> = config.schema().fields.iter().map(|field| field.name.clone()).collect();
-    if config.is_active(Feature::RowTracking) {
-        names.extend([columns::ROW_ID, columns::ROW_COMMIT_VERSION].map(String::from));
-    }
-    let scanner = Scanner::new(
-        Arc::new(store.clone()),
-        store.context().clone(),
-        snapshot.config().clone(),
-        ScanOptions { columns: Some(names), ..ScanOptions::default() },
-    )?;
+    let columns = Some(columns_to_rewrite(config));
+    let scanner = scanner(store, store.context(), snapshot.config(), columns)?;
 
     files.sort_by(|a, b| a.partition_values.cmp(&b.partition_values));
     for partition in files.chunk_by(|a, b| a.partition_values == b.partition_values) {
@@ -39,8 +30,7 @@ pub(crate) async fn replace_files(
         let mut writer = Writer::new(store.clone(), config.clone(), options)?;
         let values = renamed(&partition[0].partition_values, snapshot.config(), config);
         writer.set_source(Some(&values))?;
-        let tasks: Vec<_> = partition.iter().map(|file| Ok(FileTask::from(file))).collect();
-        writer.write_all(scanner.read(stream::iter(tasks).boxed())).await?;
+        writer.write_all(read_files(&scanner, partition)).await?;
         let written = writer.finish().await?;
         new_files.add_data(&written.adds);
         check_rewritten_rows(partition, written.rows)?;

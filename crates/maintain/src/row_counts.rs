@@ -1,11 +1,11 @@
 //! The row counts of files, which row tracking cannot do without and a rewrite must keep.
 
-use std::sync::Arc;
-
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, Result, bail, remedy};
-use deltaic_scan::{FileTask, ScanOptions, Scanner};
+use deltaic_scan::FileTask;
 use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::scanning::scanner;
 
 /// How many small requests are in flight at once.
 const CONCURRENT_REQUESTS: usize = 32;
@@ -13,21 +13,13 @@ const CONCURRENT_REQUESTS: usize = 32;
 /// Gives each file that has no `numRecords` the count from its footer.
 pub(crate) async fn with_row_counts(snapshot: &Snapshot, files: Vec<Add>) -> Result<Vec<Add>> {
     let store = snapshot.store();
-    let scanner = Scanner::new(
-        Arc::new(store.clone()),
-        store.context().clone(),
-        snapshot.config().clone(),
-        ScanOptions::default(),
-    )?;
-    let count = |mut file: Add| {
-        let scanner = scanner.clone();
-        async move {
-            if file.num_records().is_none() {
-                let rows = scanner.physical_rows(&FileTask::from(&file)).await?;
-                file.stats = Some(format!(r#"{{"numRecords":{rows}}}"#));
-            }
-            Ok(file)
+    let scanner = &scanner(store, store.context(), snapshot.config(), None)?;
+    let count = |mut file: Add| async move {
+        if file.num_records().is_none() {
+            let rows = scanner.physical_rows(&FileTask::from(&file)).await?;
+            file.stats = Some(format!(r#"{{"numRecords":{rows}}}"#));
         }
+        Ok(file)
     };
     stream::iter(files).map(count).buffered(CONCURRENT_REQUESTS).try_collect().await
 }

@@ -54,9 +54,10 @@ pub async fn vacuum(log: &TableLog, options: VacuumOptions) -> Result<Vacuumed> 
         garbage.spare_checkpointed(&snapshot).await?;
     }
     garbage.spare_needed(&snapshot).await?;
-    let files = match options.dry_run {
-        true => garbage.doomed(),
-        false => garbage.delete(log, snapshot.version()).await?,
+    let files = if options.dry_run {
+        garbage.doomed()
+    } else {
+        garbage.delete(log, snapshot.version()).await?
     };
     Ok(Vacuumed { retention, files })
 }
@@ -67,11 +68,12 @@ fn retention_of(snapshot: &Snapshot, options: VacuumOptions) -> Result<Duration>
     let own = snapshot.config().properties().deleted_file_retention()?;
     let chosen = options.retain.unwrap_or(own);
     if chosen < own && !options.force {
+        // To two decimals: 36 seconds are a hundredth of an hour.
         let hours = |duration: Duration| (duration.as_secs_f64() / 36.0).round() / 100.0;
         bail!(
             InvalidInput,
-            "a retention of {} hours is below the table's {} hours, and could delete files that running readers and \
-             writers need; lower {}, or pass {} when nothing else uses the table",
+            "a retention of {} hours is below the table's {} hours, and could delete files that \
+             running readers and writers need; lower {}, or pass {} when nothing else uses the table",
             hours(chosen),
             hours(own),
             keys::DELETED_FILE_RETENTION,

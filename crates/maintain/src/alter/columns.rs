@@ -11,7 +11,7 @@ use deltaic_protocol::{
 use super::dependents;
 
 /// A field among its siblings, and the steps from it into its arrays and maps.
-struct Place<'a> {
+struct FoundField<'a> {
     siblings: &'a mut Schema,
     index: usize,
     steps: Vec<&'static str>,
@@ -29,22 +29,18 @@ fn step_into(data_type: &DataType, name: &str) -> Option<&'static str> {
 fn follow<'a>(data_type: &'a mut DataType, steps: &[&str]) -> &'a mut DataType {
     steps.iter().fold(data_type, |data_type, step| match data_type {
         DataType::Array { element, .. } => element,
-        DataType::Map { key, value, .. } => {
-            if *step == "key" {
-                key
-            } else {
-                value
-            }
-        }
+        DataType::Map { key, .. } if *step == "key" => key,
+        DataType::Map { value, .. } => value,
         other => other,
     })
 }
 
-fn locate<'a>(schema: &'a mut Schema, names: &[String]) -> Result<Place<'a>> {
+fn locate<'a>(schema: &'a mut Schema, names: &[String]) -> Result<FoundField<'a>> {
     let Some((name, mut rest)) = names.split_first() else {
         bail!(InvalidInput, "a column name is empty")
     };
-    let (index, mut steps) = (schema.require(name)?, Vec::new());
+    let index = schema.require(name)?;
+    let mut steps = Vec::new();
     while let [next, deeper @ ..] = rest
         && let Some(step) = step_into(follow(&mut schema.fields[index].data_type, &steps), next)
     {
@@ -52,13 +48,13 @@ fn locate<'a>(schema: &'a mut Schema, names: &[String]) -> Result<Place<'a>> {
         rest = deeper;
     }
     if rest.is_empty() {
-        return Ok(Place { siblings: schema, index, steps });
+        return Ok(FoundField { siblings: schema, index, steps });
     }
-    locate(Place { siblings: schema, index, steps }.into_struct()?, rest)
+    locate(FoundField { siblings: schema, index, steps }.into_struct()?, rest)
         .context(|| format!("in `{name}`"))
 }
 
-impl<'a> Place<'a> {
+impl<'a> FoundField<'a> {
     fn into_struct(self) -> Result<&'a mut Schema> {
         let Field { name, data_type, .. } = &mut self.siblings.fields[self.index];
         match follow(data_type, &self.steps) {
@@ -224,14 +220,13 @@ pub(super) fn change(
     match change {
         ColumnChange::Type { data_type, declared } => {
             check_reshapable(config, path)?;
-            if retype(place, config, data_type, declared.as_deref())
-                .context(|| format!("cannot change the type of {path}"))?
-            {
+            let is_changed = retype(place, config, data_type, declared.as_deref());
+            if is_changed.context(|| format!("cannot change the type of {path}"))? {
                 dependents::check_unused(editor, path, "change the type of")?;
             }
         }
         ColumnChange::Comment(text) => {
-            drop(place.field()?.metadata.insert(field_keys::COMMENT.into(), text.as_str().into()))
+            place.field()?.metadata.insert(field_keys::COMMENT.into(), text.as_str().into());
         }
         ColumnChange::Nullable(false) if config.resolve(path).is_err() => {
             bail!(InvalidInput, "NOT NULL cannot be set inside an array or a map, as {path} is");
@@ -244,7 +239,7 @@ pub(super) fn change(
             );
         }
         ColumnChange::Default(Some(sql)) => {
-            drop(place.field()?.metadata.insert(field_keys::DEFAULT.into(), sql.as_str().into()))
+            place.field()?.metadata.insert(field_keys::DEFAULT.into(), sql.as_str().into());
         }
         ColumnChange::Default(None) => drop(place.field()?.metadata.remove(field_keys::DEFAULT)),
         ColumnChange::Move(position) => {
@@ -261,7 +256,7 @@ pub(super) fn change(
 
 /// Says whether the stored type changed.
 fn retype(
-    place: Place,
+    place: FoundField,
     config: &TableConfig,
     to: &DataType,
     declared: Option<&str>,
@@ -307,11 +302,11 @@ fn retype(
 }
 
 /// The limit of a CHAR or VARCHAR may grow or go.
-fn change_length(field: &mut Field, declared: Option<&str>, is_empty: bool) -> Result<()> {
+fn change_length(field: &mut Field, declared: Option<&str>, has_no_values: bool) -> Result<()> {
     let length = |declared: &str| declared.split(['(', ')']).nth(1)?.parse::<u64>().ok();
     let old = field.metadata.remove(field_keys::CHAR_VARCHAR).and_then(|old| length(old.as_str()?));
     if let Some(declared) = declared {
-        if !is_empty && old.is_none_or(|old| Some(old) > length(declared)) {
+        if !has_no_values && old.is_none_or(|old| Some(old) > length(declared)) {
             bail!(
                 InvalidInput,
                 "existing values may not fit {declared}; add a CHECK constraint on their length instead"

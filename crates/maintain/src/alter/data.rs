@@ -56,7 +56,7 @@ pub(super) async fn prepare(
         transaction.reads.whole_table |= violation.columns().iter().any(is_renamed);
         transaction.reads.predicates.push(violation);
     }
-    let turned_on = |feature| config.is_active(feature) && !before.is_active(feature);
+
     let iceberg = config.iceberg_compatibility();
     if iceberg.is_some() && iceberg != before.iceberg_compatibility() {
         check_iceberg_files(snapshot, files, config).await?;
@@ -68,17 +68,16 @@ pub(super) async fn prepare(
         check_no_vectors(snapshot, files).await?;
         transaction.reads = ReadSet::whole_table();
     }
-    if turned_on(Feature::RowTracking) {
+    if config.is_active(Feature::RowTracking) && !before.is_active(Feature::RowTracking) {
         // The commit numbers the rows of each file that is added without ids.
         let mut batches = files.of(snapshot);
         while let Some(mut files) = batches.try_next().await? {
             files.retain(|file| {
                 file.base_row_id.is_none() || file.default_row_commit_version.is_none()
             });
-            let files = with_row_counts(snapshot, files).await?;
-            transaction
-                .actions
-                .extend(files.into_iter().map(|file| Add { data_change: false, ..file }));
+            for file in with_row_counts(snapshot, files).await? {
+                transaction.actions.push(Add { data_change: false, ..file });
+            }
         }
         transaction.reads = ReadSet::whole_table();
     }
@@ -107,10 +106,8 @@ fn new_rules(
     for (name, sql) in config.properties().constraints() {
         if !before.is_some_and(|old| old.properties().constraints().any(|old| old == (name, sql))) {
             let holds = Expr::of_table(sql, config, now_ms)?;
-            rules.push((
-                format!("the constraint `{name}` ({sql})"),
-                (!holds.clone()).or(holds.is_null()),
-            ));
+            let violation = (!holds.clone()).or(holds.is_null());
+            rules.push((format!("the constraint `{name}` ({sql})"), violation));
         }
     }
     for path in required_fields(config.schema(), &ColumnPath::default()) {
@@ -157,6 +154,7 @@ async fn check_iceberg_files(
     files: Files<'_>,
     config: &TableConfig,
 ) -> Result<()> {
+    let allows_vectors = config.is_active(Feature::IcebergCompatV3);
     let materialized = snapshot.config().supports(Feature::MaterializePartitionColumns);
     let lacks_partitions = config.is_active(Feature::IcebergCompatV1)
         && !config.partition_columns().is_empty()
@@ -164,19 +162,14 @@ async fn check_iceberg_files(
     let mut batches = files.of(snapshot);
     while let Some(files) = batches.try_next().await? {
         for file in files {
-            let (problem, remedy) = match file {
-                _ if file.deletion_vector.is_some()
-                    && !config.is_active(Feature::IcebergCompatV3) =>
-                {
-                    ("has a deletion vector", "turn those off and optimize the table first")
-                }
-                _ if file.num_records().is_none() => {
-                    ("has no row count", "optimize the table first")
-                }
-                _ if lacks_partitions => {
-                    ("may not store its partition columns", "use icebergCompatV2")
-                }
-                _ => continue,
+            let (problem, remedy) = if file.deletion_vector.is_some() && !allows_vectors {
+                ("has a deletion vector", "turn those off and optimize the table first")
+            } else if file.num_records().is_none() {
+                ("has no row count", "optimize the table first")
+            } else if lacks_partitions {
+                ("may not store its partition columns", "use icebergCompatV2")
+            } else {
+                continue;
             };
             bail!(
                 InvalidInput,

@@ -13,12 +13,10 @@ pub(super) fn check_unused(editor: &ConfigEditor, path: &ColumnPath, verb: &str)
     }
     let mut user = None;
     editor.schema().any_field(&mut |field| {
-        let sql = field
-            .generation_expression()
-            .map(str::to_owned)
-            .into_iter()
-            .chain(field.invariant().ok().flatten());
-        user = sql.into_iter().find(|sql| reads(sql, path)).map(|sql| (field.name.clone(), sql));
+        let definitions =
+            [field.generation_expression().map(str::to_owned), field.invariant().ok().flatten()];
+        let reading = definitions.into_iter().flatten().find(|sql| reads(sql, path));
+        user = reading.map(|sql| (field.name.clone(), sql));
         user.is_some()
     });
     match user {
@@ -31,11 +29,9 @@ pub(super) fn check_unused(editor: &ConfigEditor, path: &ColumnPath, verb: &str)
 }
 
 fn reads(sql: &str, path: &ColumnPath) -> bool {
+    let overlaps = |column: &ColumnPath| column.starts_with(path) || path.starts_with(column);
     match Expr::parse(sql) {
-        Ok(expr) => expr
-            .columns()
-            .into_iter()
-            .any(|column| column.starts_with(path) || path.starts_with(column)),
+        Ok(expr) => expr.columns().into_iter().any(overlaps),
         // SQL that only another engine understands may read whatever it mentions.
         Err(_) => sql.to_lowercase().contains(&path.parts()[0].to_lowercase()),
     }
@@ -59,8 +55,6 @@ pub(super) fn edit_stats_columns(
         }
         Some(ColumnPath::new(parts).to_string())
     };
-    editor.set_property(
-        keys::STATS_COLUMNS,
-        &listed.iter().filter_map(edit).collect::<Vec<_>>().join(","),
-    )
+    let edited: Vec<_> = listed.iter().filter_map(edit).collect();
+    editor.set_property(keys::STATS_COLUMNS, &edited.join(","))
 }

@@ -7,8 +7,10 @@ use arrow::compute::{max, min};
 use arrow::datatypes::Int64Type;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ColumnPath, ConfigEditor, Identity, Result, TableConfig, bail, err};
-use deltaic_scan::{FileTask, ScanOptions, Scanner};
+use deltaic_scan::FileTask;
 use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::scanning::scanner;
 
 /// Makes `editor` give out only values beyond those in the files of `snapshot`.
 pub(super) async fn sync(
@@ -39,17 +41,17 @@ async fn furthest_value(
     identity: Identity,
 ) -> Result<Option<i64>> {
     let store = snapshot.store();
-    let options = ScanOptions { columns: Some(vec![column.to_owned()]), ..ScanOptions::default() };
-    let config = Arc::new(config.clone());
-    let scanner = Scanner::new(Arc::new(store.clone()), store.context().clone(), config, options)?;
+    let columns = Some(vec![column.to_owned()]);
+    let scanner = scanner(store, store.context(), &Arc::new(config.clone()), columns)?;
     let tasks = snapshot.files(None).map_ok(|files| stream::iter(files).map(Ok)).try_flatten();
     let mut batches = scanner.read(tasks.map_ok(FileTask::from));
     let mut furthest = None;
     while let Some(batch) = batches.try_next().await? {
         let values = batch.column(0).as_primitive::<Int64Type>();
-        furthest = match identity.step > 0 {
-            true => furthest.into_iter().chain(max(values)).max(),
-            false => furthest.into_iter().chain(min(values)).min(),
+        furthest = if identity.step > 0 {
+            furthest.max(max(values))
+        } else {
+            furthest.into_iter().chain(min(values)).min()
         };
     }
     Ok(furthest)

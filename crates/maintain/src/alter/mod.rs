@@ -61,8 +61,10 @@ impl Operation for Alter<'_> {
     }
 
     async fn rebase(&mut self, overtaken: &Overtaken<'_>, _: &mut NewFiles) -> Result<Rebase> {
-        let added = overtaken.added.filter(|_| !self.syncs_identity());
-        let (Some(added), Some(config)) = (added, &self.config) else {
+        if self.syncs_identity() {
+            return Ok(Rebase::Redo);
+        }
+        let (Some(added), Some(config)) = (overtaken.added, &self.config) else {
             return Ok(Rebase::Redo);
         };
         let mut transaction = overtaken.transaction.clone();
@@ -73,8 +75,10 @@ impl Operation for Alter<'_> {
 
 /// The configuration that the clauses make of the table's, and the transaction that logs it.
 async fn edit(snapshot: &Snapshot, clauses: &[AlterClause]) -> Result<(Transaction, TableConfig)> {
-    let (before, clustered_before) = (snapshot.config(), snapshot.clustering_columns()?);
-    let (mut config, mut clustered) = (TableConfig::clone(before), clustered_before.clone());
+    let before = snapshot.config();
+    let clustered_before = snapshot.clustering_columns()?;
+    let mut config = TableConfig::clone(before);
+    let mut clustered = clustered_before.clone();
     for clause in clauses {
         let mut editor = ConfigEditor::edit(&config);
         apply(clause, snapshot, &config, &clustered, &mut editor).await?;
@@ -119,9 +123,8 @@ async fn apply(
             columns::change(editor, config, column, change)?
         }
         AlterClause::AddConstraint { name, sql } => {
-            if let Some((_, old)) =
-                config.properties().constraints().find(|(old, _)| old.eq_ignore_ascii_case(name))
-            {
+            let mut constraints = config.properties().constraints();
+            if let Some((_, old)) = constraints.find(|(old, _)| old.eq_ignore_ascii_case(name)) {
                 bail!(
                     InvalidInput,
                     "the constraint `{name}` exists already, as {old}; drop it first"
@@ -130,8 +133,8 @@ async fn apply(
             editor.set_property(&format!("{}{name}", keys::CONSTRAINT_PREFIX), sql)?;
         }
         AlterClause::DropConstraint { name, if_exists } => {
-            if !editor.unset_property(&format!("{}{name}", keys::CONSTRAINT_PREFIX))? && !if_exists
-            {
+            let was_set = editor.unset_property(&format!("{}{name}", keys::CONSTRAINT_PREFIX))?;
+            if !was_set && !if_exists {
                 bail!(
                     InvalidInput,
                     "there is no constraint `{name}`; check the name, or add IF EXISTS"
@@ -209,9 +212,8 @@ fn describe(clauses: &[AlterClause]) -> Transaction {
     };
     let mut transaction = Transaction::new(operation);
     for (name, value) in parameters.as_object().into_iter().flatten() {
-        transaction
-            .parameters
-            .insert(name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        transaction.parameters.insert(name.clone(), text);
     }
     transaction
 }

@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use deltaic_land::{NewFiles, OWN_DIRECTORY, check_holds_nothing_else, safe_until_ms};
+use deltaic_land::{
+    NewFiles, OWN_DIRECTORY, SHORTEST_SAFE_RETENTION, check_holds_nothing_else, safe_until_ms,
+};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, DeletionVector, ErrorKind, FileId, LogPath, Result, ResultExt, bail};
 use deltaic_storage::{FileMeta, TableStore};
@@ -99,12 +101,11 @@ impl<'a> Copies<'a> {
         let listed = target.list_all("").try_filter(|file| std::future::ready(is_young(file)));
         let present: HashMap<_, _> =
             listed.map_ok(|file| (FileId::of_text(&file.key), file.size)).try_collect().await?;
-        self.wanted.retain(|key, (_, size)| {
-            present
-                .get(&FileId::of_text(key))
-                .is_none_or(|found| size.is_some_and(|size| size != *found))
+        self.wanted.retain(|key, (_, size)| match present.get(&FileId::of_text(key)) {
+            Some(found) => size.is_some_and(|size| size != *found),
+            None => true,
         });
-        if self.base.is_some() && retention.as_secs() >= 60 {
+        if self.base.is_some() && retention >= SHORTEST_SAFE_RETENTION {
             new.borrow_until(Some(safe_until_ms(now_ms, retention / 2)));
         }
 

@@ -16,8 +16,8 @@ use deltaic_land::{
 };
 use deltaic_log::{PURGE_FENCE, Snapshot};
 use deltaic_protocol::{
-    Action, Actions, Add, DeletionVector, DomainMetadata, Feature, LogPath, Result, TableConfig,
-    Txn, bail, domains, keys, remedy,
+    Actions, Add, DeletionVector, DomainMetadata, Feature, LogPath, Result, TableConfig, Txn, bail,
+    domains, keys, remedy,
 };
 use deltaic_storage::{Resources, TableStore};
 use futures::TryStreamExt;
@@ -117,18 +117,14 @@ impl Cloning<'_> {
                 "{store} is another table, not a clone of {source}; choose another location"
             );
         };
-        if self.options.force {
-            return Ok(());
-        }
-        let since = last_clone.version.cast_unsigned() + 1..=target.version();
-        if since.is_empty() {
+        let since = last_clone.version.cast_unsigned().wrapping_add(1)..=target.version();
+        if self.options.force || since.is_empty() {
             return Ok(());
         }
         let mut commits = target.commits(since);
         while let Some(commit) = commits.try_next().await? {
-            let is_mark = |action: &Action| matches!(action, Action::Txn(t) if t == last_clone);
-            if commit.actions.counts().changes_rows() && !commit.actions.header.iter().any(is_mark)
-            {
+            let is_clone = commit.actions.header.contains(&last_clone.clone().into());
+            if commit.actions.counts().changes_rows() && !is_clone {
                 bail!(
                     InvalidInput,
                     "version {} of {store} changed its rows after it was cloned, and a new clone \
@@ -157,12 +153,14 @@ impl Cloning<'_> {
                 }
             }
         }
-        let (mut joining, mut batches) = (Actions::default(), self.source.files(None));
+        let mut joining = Actions::default();
+        let mut batches = self.source.files(None);
         while let Some(files) = batches.try_next().await? {
             for file in files {
-                let file = match self.options.shallow {
-                    true => by_url(self.source.store(), file)?,
-                    false => copies.of(file)?,
+                let file = if self.options.shallow {
+                    by_url(self.source.store(), file)?
+                } else {
+                    copies.of(file)?
                 };
                 let live = leaving.remove(&file.id());
                 if live == Some(details_of(&file)) {
@@ -178,8 +176,11 @@ impl Cloning<'_> {
         self.cloned.files_added = joining.counts().added;
         self.cloned.files_removed = leaving.len() as u64;
 
-        if let Some(base) = base.filter(|_| !leaving.is_empty()) {
-            let (now_ms, mut batches) = (self.store.context().now_ms(), base.files(None));
+        if let Some(base) = base
+            && !leaving.is_empty()
+        {
+            let now_ms = self.store.context().now_ms();
+            let mut batches = base.files(None);
             while let Some(files) = batches.try_next().await? {
                 let files = files.iter().filter(|file| leaving.contains_key(&file.id()));
                 transaction.actions.extend(files.map(|file| file.to_remove(now_ms, true)));
@@ -226,7 +227,8 @@ impl Cloning<'_> {
                 protocol.remove_feature(feature);
             }
         }
-        let (mut metadata, context) = (source.metadata().clone(), self.store.context());
+        let context = self.store.context();
+        let mut metadata = source.metadata().clone();
         metadata.id = context.random_uuid().to_string();
         metadata.created_time = Some(context.now_ms());
         metadata.name = None;

@@ -9,19 +9,17 @@ use deltaic_land::{
 };
 use deltaic_log::Snapshot;
 use deltaic_protocol::{
-    Add, Feature, Field, LogPath, Result, ResultExt, Scalar, Schema, TableConfig, bail, err,
-    field_keys,
+    Add, Feature, Field, LogPath, Result, ResultExt, Scalar, Schema, TableConfig, bail, field_keys,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::columns::Columns;
-use super::footer::Footer;
+use super::columns::JoinedSchema;
+use super::footer::{Converted, FOOTERS_IN_FLIGHT, Footer};
 use super::partitions::{self, Partitions};
-use super::{Converted, FOOTERS_IN_FLIGHT};
 use crate::alter::check_all_rules;
 
 /// Under these a writer must do more than store the table's columns by their names.
-const UNMET: [Feature; 7] = [
+const DEMANDING_FEATURES: [Feature; 7] = [
     Feature::AllowColumnDefaults,
     Feature::Clustering,
     Feature::ColumnMapping,
@@ -60,10 +58,9 @@ impl Operation for AddFiles<'_> {
         self.check_are_new(snapshot).await?;
 
         let read = |key: String| async move {
-            let file = store
-                .head(&key)
-                .await?
-                .ok_or_else(|| err!(NotFound, "{store}/{key} is not there"))?;
+            let Some(file) = store.head(&key).await? else {
+                bail!(NotFound, "{store}/{key} is not there");
+            };
             let footer = Footer::read(store, &file, config.partition_columns()).await?;
             Result::<_>::Ok((file, footer))
         };
@@ -122,13 +119,15 @@ impl AddFiles<'_> {
 
 fn check_takes_plain_files(config: &TableConfig) -> Result<()> {
     let is_guarded = |field: &Field| {
-        [field_keys::INVARIANTS, field_keys::CHAR_VARCHAR]
-            .iter()
-            .any(|key| field.metadata.contains_key(*key))
+        field.metadata.contains_key(field_keys::INVARIANTS)
+            || field.metadata.contains_key(field_keys::CHAR_VARCHAR)
     };
-    let unmet = UNMET.into_iter().find(|feature| config.is_active(*feature)).map(Feature::name);
+    let demanding = DEMANDING_FEATURES
+        .into_iter()
+        .find(|feature| config.is_active(*feature))
+        .map(Feature::name);
     let guarded = config.schema().any_field(&mut |field| is_guarded(field));
-    if let Some(reason) = unmet.or(guarded.then_some("invariants or limits on lengths")) {
+    if let Some(reason) = demanding.or(guarded.then_some("invariants or limits on lengths")) {
         bail!(
             Unsupported,
             "a table with {reason} takes no files of another writer; write their rows"
@@ -141,7 +140,7 @@ fn check_columns(config: &TableConfig, columns: &Schema, key: &str) -> Result<()
     if let Some(column) = config.schema().new_columns(columns).first() {
         bail!(InvalidInput, "{key} has the column {column}, which the table lacks; add that first");
     }
-    let mut joined = Columns::new(false);
+    let mut joined = JoinedSchema::new(false);
     joined.join(config.schema(), "the table")?;
     joined.join(columns, key).context(|| "cannot add the file")
 }

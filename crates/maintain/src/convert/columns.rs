@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema, bail, keys};
 
-pub(super) struct Columns {
+#[derive(Default)]
+pub(super) struct JoinedSchema {
     schema: Schema,
     /// The last schema that was joined. Most files repeat it.
     last: Schema,
@@ -13,14 +14,9 @@ pub(super) struct Columns {
     may_widen: bool,
 }
 
-impl Columns {
+impl JoinedSchema {
     pub fn new(may_widen: bool) -> Self {
-        Self {
-            schema: Schema::default(),
-            last: Schema::default(),
-            origins: HashMap::new(),
-            may_widen,
-        }
+        Self { may_widen, ..Self::default() }
     }
 
     /// Takes in the columns of the file at `key`.
@@ -103,9 +99,10 @@ impl Join<'_> {
             }
             (own, other) => {
                 let Self { origin, key, .. } = self;
-                let way_out = match own.widens_to(other) || other.widens_to(own) {
-                    true => format!("set the property {}=true", keys::ENABLE_TYPE_WIDENING),
-                    false => "move one of them out of the folder".to_owned(),
+                let way_out = if own.widens_to(other) || other.widens_to(own) {
+                    format!("set the property {}=true", keys::ENABLE_TYPE_WIDENING)
+                } else {
+                    "move one of them out of the folder".to_owned()
                 };
                 bail!(
                     InvalidInput,

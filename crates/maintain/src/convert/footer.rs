@@ -2,13 +2,34 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, TimeUnit};
-use deltaic_format::reader::{LeafBounds, ParquetFile, Projection};
+use deltaic_format::reader::{LeafBounds, MatchBy, ParquetFile, Projection};
 use deltaic_protocol::{
     DataType, ErrorKind, Extension, Field, Metadata, Protocol, Result, ResultExt, Scalar, Schema,
     TableConfig, bail, same_name,
 };
 use deltaic_stats::{Chunk, Collector, Extreme};
 use deltaic_storage::{FileMeta, TableStore};
+
+pub(super) const FOOTERS_IN_FLIGHT: usize = 64;
+
+/// The files that joined a table.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Converted {
+    /// Their number.
+    pub files: u64,
+    /// Their rows.
+    pub rows: u64,
+    /// Their size.
+    pub bytes: u64,
+}
+
+impl Converted {
+    pub(super) fn count(&mut self, file: &FileMeta, footer: &Footer) {
+        self.files += 1;
+        self.rows += footer.rows;
+        self.bytes += file.size;
+    }
+}
 
 pub(super) struct Footer {
     /// Without the partition columns.
@@ -47,7 +68,7 @@ impl Footer {
         let mut schema = Schema::from_arrow(meanings.schema())?;
         schema.for_each_field_mut(&mut |field| field.nullable = true);
         schema.validate()?;
-        let projection = file.project(schema.to_arrow(), deltaic_format::reader::MatchBy::Name)?;
+        let projection = file.project(schema.to_arrow(), MatchBy::Name)?;
 
         let is_partition =
             |field: &Field| partitions.iter().any(|name| same_name(name, &field.name));

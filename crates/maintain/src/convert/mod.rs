@@ -15,18 +15,17 @@ use async_trait::async_trait;
 use deltaic_land::{Landing, NewFiles, Operation, Outcome, TableLog, Transaction};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{
-    Action, Actions, Add, ConfigEditor, Feature, LogPath, Result, Schema, TableConfig, bail,
+    Action, Actions, Add, ConfigEditor, Feature, LogPath, Result, Schema, TableConfig, bail, keys,
 };
-use deltaic_storage::{FileMeta, Resources, TableStore};
+use deltaic_storage::{Resources, TableStore};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 pub use self::add_files::add_files;
-use self::columns::Columns;
-use self::footer::Footer;
+use self::columns::JoinedSchema;
+pub use self::footer::Converted;
+use self::footer::{FOOTERS_IN_FLIGHT, Footer};
 use self::partitions::Partitions;
-
-const FOOTERS_IN_FLIGHT: usize = 64;
 
 /// How to convert.
 #[derive(Clone, Debug, Default)]
@@ -37,32 +36,13 @@ pub struct ConvertOptions {
     pub properties: Vec<(String, String)>,
 }
 
-/// The files that joined a table.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Converted {
-    /// Their number.
-    pub files: u64,
-    /// Their rows.
-    pub rows: u64,
-    /// Their size.
-    pub bytes: u64,
-}
-
-impl Converted {
-    fn count(&mut self, file: &FileMeta, footer: &Footer) {
-        self.files += 1;
-        self.rows += footer.rows;
-        self.bytes += file.size;
-    }
-}
-
 /// Commits version 0 with every Parquet file of the folder. A table is left as it is.
 pub async fn convert(
     log: &TableLog,
     options: ConvertOptions,
     mut landing: Landing,
 ) -> Result<(Outcome, Converted)> {
-    // Losing to another creator has an answer of its own.
+    // After losing to another creator it is staged again, and then leaves that table as it is.
     landing.options.conflict_timeout = Some(Duration::MAX);
     let mut convert = Convert { store: log.store(), options, converted: Converted::default() };
     Ok((landing.run(log, &mut convert).await?, convert.converted))
@@ -84,7 +64,7 @@ impl Operation for Convert<'_> {
         let store = self.store;
         let files = folder::data_files(store).await?;
         let mut partitions = Partitions::of(&files, self.options.partition_schema.as_ref())?;
-        let mut columns = Columns::new(self.asks_for_widening());
+        let mut columns = JoinedSchema::new(self.asks_for_widening());
         let mut adds = Actions::default();
 
         let names = partitions.names();
@@ -107,9 +87,9 @@ impl Operation for Convert<'_> {
         }
 
         let partition_fields = partitions.fields();
-        let mut keys = files.iter().map(|file| &file.key);
+        let mut file_keys = files.iter().map(|file| &file.key);
         let adds = adds.changed(|action| {
-            if let (Action::Add(add), Some(key)) = (action, keys.next()) {
+            if let (Action::Add(add), Some(key)) = (action, file_keys.next()) {
                 add.partition_values = partitions::values(key, &partition_fields)?;
             }
             Ok(())
@@ -136,7 +116,7 @@ impl Operation for Convert<'_> {
 impl Convert<'_> {
     fn asks_for_widening(&self) -> bool {
         self.options.properties.iter().any(|(key, value)| {
-            key.eq_ignore_ascii_case(deltaic_protocol::keys::ENABLE_TYPE_WIDENING)
+            key.eq_ignore_ascii_case(keys::ENABLE_TYPE_WIDENING)
                 && value.eq_ignore_ascii_case("true")
         })
     }

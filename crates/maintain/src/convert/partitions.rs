@@ -60,7 +60,10 @@ impl Partitions {
     pub fn check_stored(&mut self, stored: &[StoredPartition], key: &str) -> Result<()> {
         for StoredPartition { field, bounds } in stored {
             let own = self.fields.iter_mut().find(|own| same_name(&own.name, &field.name));
-            let Some(own) = own.filter(|_| field.data_type != DataType::Void) else { continue };
+            let Some(own) = own else { continue };
+            if field.data_type == DataType::Void {
+                continue;
+            }
             if !self.is_declared {
                 own.data_type = field.data_type.clone();
             }

@@ -57,17 +57,17 @@ pub(crate) async fn drop_feature(
     check_may_drop(&snapshot, feature).context(|| format!("cannot drop the feature {feature}"))?;
 
     let later = landing.for_later_commits();
-    let turned_off = landing.run(log, &mut Step { log, feature, kind: Kind::TurnOff }).await?;
+    let turned_off = landing.run(log, &mut Step { log, feature, phase: Phase::TurnOff }).await?;
     if feature == Feature::CheckpointProtection {
         delete_protected_history(turned_off.snapshot()).await?;
     }
-    later.clone().run(log, &mut Step { log, feature, kind: Kind::RemoveTraces }).await?;
+    later.clone().run(log, &mut Step { log, feature, phase: Phase::RemoveTraces }).await?;
     if feature.info().reader {
         for _ in 0..SPARE_CHECKPOINTS {
             commit_with_checkpoint(log, OPERATION, later.clone()).await?;
         }
     }
-    let outcome = later.run(log, &mut Step { log, feature, kind: Kind::Downgrade }).await?;
+    let outcome = later.run(log, &mut Step { log, feature, phase: Phase::Downgrade }).await?;
     if feature.info().reader {
         write_checkpoint(outcome.snapshot()).await?;
     }
@@ -136,7 +136,7 @@ async fn delete_protected_history(snapshot: &Snapshot) -> Result<()> {
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum Phase {
     TurnOff,
     RemoveTraces,
     Downgrade,
@@ -145,7 +145,7 @@ enum Kind {
 struct Step<'a> {
     log: &'a TableLog,
     feature: Feature,
-    kind: Kind,
+    phase: Phase,
 }
 
 #[async_trait]
@@ -158,15 +158,15 @@ impl Operation for Step<'_> {
             return Ok(transaction);
         }
         check_may_drop(snapshot, self.feature)?;
-        match self.kind {
-            Kind::TurnOff => {
+        match self.phase {
+            Phase::TurnOff => {
                 let config = traces::turned_off(snapshot.config(), self.feature)?;
                 transaction.set_config(Some(snapshot.config()), &config);
             }
-            Kind::RemoveTraces => {
+            Phase::RemoveTraces => {
                 traces::remove(snapshot, self.feature, &mut transaction, new).await?;
             }
-            Kind::Downgrade => downgrade(snapshot, self.feature, &mut transaction).await?,
+            Phase::Downgrade => downgrade(snapshot, self.feature, &mut transaction).await?,
         }
         Ok(transaction)
     }

@@ -9,7 +9,7 @@ use deltaic_protocol::{
     Add, DomainMetadata, Feature, Field, LogPath, MappingMode, Remove, Result, TableConfig,
     domains, field_keys, keys,
 };
-use futures::TryStreamExt;
+use futures::{TryStreamExt, future};
 
 use crate::{clustering, footers, rewrite};
 
@@ -70,9 +70,8 @@ pub(super) async fn remove(
         Feature::RowTracking => {
             let mut batches = snapshot.files(None);
             while let Some(files) = batches.try_next().await? {
-                transaction
-                    .actions
-                    .extend(files.into_iter().filter(has_row_ids).map(without_row_ids));
+                let numbered = files.into_iter().filter(has_row_ids);
+                transaction.actions.extend(numbered.map(without_row_ids));
             }
             let domain = snapshot.domain(domains::ROW_TRACKING);
             transaction.actions.extend(domain.map(removed));
@@ -126,7 +125,8 @@ async fn remove_narrow_types(
         return Ok(());
     }
     let config = Arc::new(snapshot.config().without_field_metadata(field_keys::TYPE_CHANGES)?);
-    let (mut narrow, mut batches) = (Vec::new(), snapshot.files(None));
+    let mut narrow = Vec::new();
+    let mut batches = snapshot.files(None);
     while let Some(files) = batches.try_next().await? {
         narrow.extend(footers::differing(snapshot, files, |file| file.has_other_type).await?);
     }
@@ -162,13 +162,7 @@ async fn files_where(snapshot: &Snapshot, test: fn(&Add) -> bool) -> Result<Vec<
 }
 
 async fn has_file(snapshot: &Snapshot, test: fn(&Add) -> bool) -> Result<bool> {
-    let mut batches = snapshot.files(None);
-    while let Some(files) = batches.try_next().await? {
-        if files.iter().any(test) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    snapshot.files(None).try_any(|files| future::ready(files.iter().any(test))).await
 }
 
 fn without_row_ids(file: Add) -> Add {

@@ -21,6 +21,7 @@ use super::{Options, Output, Plan, Task};
 
 /// Small tasks mostly wait for the store, so several run at once even on one core.
 const MIN_CONCURRENT_TASKS: usize = 4;
+const MAX_CONCURRENT_TASKS: usize = 16;
 
 /// Where the work of an [`Optimization`] comes from.
 pub(super) enum Work<'a> {
@@ -110,7 +111,7 @@ impl<'a> Optimization<'a> {
     async fn drop_stale(&mut self, snapshot: &Snapshot) -> Result<()> {
         let planned = self.plan.as_ref().map(|plan| &plan.job.config);
         let before = self.rewrites.len();
-        if planned.is_some_and(|planned| has_same_files(planned, snapshot.config())) {
+        if planned.is_some_and(|planned| takes_same_files(planned, snapshot.config())) {
             let mut gone: HashSet<_> = self.inputs().map(Input::id).collect();
             let mut live = snapshot.files(None);
             while let Some(files) = live.try_next().await? {
@@ -165,9 +166,8 @@ impl<'a> Optimization<'a> {
         let mut transaction = Transaction::new("OPTIMIZE");
         let Some(plan) = &self.plan else { return transaction };
         let now_ms = self.log.store().context().now_ms();
-        transaction
-            .actions
-            .extend(self.inputs().map(|file| file.to_add().to_remove(now_ms, false)));
+        let removes = self.inputs().map(|file| file.to_add().to_remove(now_ms, false));
+        transaction.actions.extend(removes);
         for rewrite in &self.rewrites {
             transaction.actions.extend(rewrite.written.adds.iter().cloned());
         }
@@ -233,8 +233,10 @@ fn has_any(files: &[Input], keys: &HashSet<FileId>) -> bool {
 }
 
 async fn run_tasks(store: &TableStore, plan: &Plan, outputs: &mut Vec<Output>) -> Result<()> {
-    let (context, mut waiting) = (store.context(), plan.tasks());
-    let at_once = context.threads().clamp(MIN_CONCURRENT_TASKS, 16).min(waiting.len()).max(1);
+    let context = store.context();
+    let mut waiting = plan.tasks();
+    let at_once = context.threads().clamp(MIN_CONCURRENT_TASKS, MAX_CONCURRENT_TASKS);
+    let at_once = at_once.min(waiting.len()).max(1);
     let memory = &context.memory().split(at_once);
     let run = |task: Task| async move { task.run_within(store, memory).await };
     let mut running = stream::FuturesUnordered::new();
@@ -246,14 +248,16 @@ async fn run_tasks(store: &TableStore, plan: &Plan, outputs: &mut Vec<Output>) -
             Ok(output) => outputs.push(output),
             Err(error) => failure = failure.or(Some(error)),
         }
-        running.extend(waiting.next().filter(|_| failure.is_none()).map(run));
+        if failure.is_none() {
+            running.extend(waiting.next().map(run));
+        }
     }
     failure.map_or(Ok(()), Err)
 }
 
 /// Whether files written for `planned` suit `now` too. Every append to a table with an identity
 /// column changes its metadata, and that must not starve optimize.
-fn has_same_files(planned: &TableConfig, now: &TableConfig) -> bool {
+fn takes_same_files(planned: &TableConfig, now: &TableConfig) -> bool {
     planned.protocol() == now.protocol()
         && planned.metadata().id == now.metadata().id
         && planned.metadata().configuration == now.metadata().configuration

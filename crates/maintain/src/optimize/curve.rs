@@ -27,8 +27,9 @@ pub(super) enum Curve {
 /// An even sample of each ordering column, as bytes that sort like the values.
 pub(super) struct Sample {
     columns: Vec<(ColumnPath, Vec<Box<[u8]>>)>,
-    /// One row in `2^thinning` is in the sample; `levels` has the most that each would survive.
+    /// One row in `2^thinning` is in the sample.
     thinning: u32,
+    /// For each sampled row, the most thinning that it survives.
     levels: Vec<u32>,
     rows_seen: u64,
 }

@@ -7,34 +7,23 @@
 mod commit;
 mod curve;
 mod input;
+mod job;
 mod plan;
 mod report;
 mod select;
 mod task;
 
-use deltaic_expr::Expr;
 use deltaic_land::{Landing, Start, TableLog};
 use deltaic_log::Snapshot;
-use deltaic_protocol::{ColumnPath, ErrorKind, Result};
+use deltaic_protocol::{ErrorKind, Result};
 
 use self::commit::{Optimization, Work};
-pub use self::plan::Plan;
+pub use self::plan::{Options, Plan};
 pub use self::report::OptimizeReport;
 pub use self::task::{Output, Task};
 
 /// The commits between looks for small files. A prime, so that writers that take turns all get one.
 const COMPACTION_INTERVAL: u64 = 17;
-
-/// What to optimize, and how.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Only the partitions of which this is true.
-    pub partitions: Option<Expr>,
-    /// Order the rows along a Z-order curve of these columns.
-    pub z_order_by: Vec<ColumnPath>,
-    /// The size that files should have. Default: `delta.targetFileSize`.
-    pub target_size: Option<u64>,
-}
 
 /// Optimizes the newest version. Work that other writers' commits undo is done again.
 pub async fn optimize(

@@ -1,48 +1,28 @@
 //! Chooses the files to rewrite.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use deltaic_expr::Expr;
 use deltaic_log::Snapshot;
-use deltaic_protocol::{
-    Add, ColumnPath, DataType, Feature, FormatVersion, Result, TableConfig, Version, bail, err,
-};
+use deltaic_protocol::{Add, ColumnPath, FormatVersion, Result, TableConfig, Version, bail};
 use deltaic_storage::Resources;
 use deltaic_write::DEFAULT_TARGET_FILE_SIZE;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::curve::{Curve, MAX_ORDER_COLUMNS};
 use super::input::Input;
-use super::{Options, Task, select};
+use super::job::{Job, Order};
+use super::{Task, select};
 
-/// How rows are ordered in the new files.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Order {
-    pub curve: Curve,
-    pub columns: Vec<ColumnPath>,
-}
-
-impl Order {
-    /// The columns as Spark lists them in tags and in the history.
-    pub fn columns_json(&self) -> String {
-        serde_json::Value::from_iter(self.columns.iter().map(ToString::to_string)).to_string()
-    }
-}
-
-/// What all tasks of a plan share.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Job {
-    pub format: FormatVersion,
-    pub id: String,
-    pub config: Arc<TableConfig>,
-    pub target_size: u64,
-    pub order: Option<Order>,
-    /// The physical paths of the table's clustering columns.
-    pub clustering_columns: Vec<ColumnPath>,
-    pub as_you_go: bool,
+/// What to optimize, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Only the partitions of which this is true.
+    pub partitions: Option<Expr>,
+    /// Order the rows along a Z-order curve of these columns.
+    pub z_order_by: Vec<ColumnPath>,
+    /// The size that files should have. Default: `delta.targetFileSize`.
+    pub target_size: Option<u64>,
 }
 
 /// The files of one version that optimize would rewrite, in groups that do not depend on each other.
@@ -66,7 +46,7 @@ impl Plan {
         if let Some(predicate) = &partitions {
             check_partitions_only(predicate, config)?;
         }
-        plan.job.order = order(config, &options.z_order_by, &plan.job.clustering_columns)?;
+        plan.job.order = Order::choose(config, &options.z_order_by, &plan.job.clustering_columns)?;
         let ours = |file: &Add| {
             file.clustering_provider.as_deref().is_none_or(|name| name == select::PROVIDER)
         };
@@ -172,67 +152,16 @@ fn check_partitions_only(predicate: &Expr, config: &TableConfig) -> Result<()> {
     predicate.bind_predicate(config.schema())?;
     for path in predicate.columns() {
         if !config.resolve(path)?.is_partition {
+            let columns = match config.partition_columns() {
+                [] => "none".into(),
+                columns => columns.join(", "),
+            };
             bail!(
                 InvalidInput,
-                "optimize chooses whole partitions, and {path} is not a partition column (the table has {})",
-                if config.partition_columns().is_empty() {
-                    "none".into()
-                } else {
-                    config.partition_columns().join(", ")
-                }
+                "optimize chooses whole partitions, and {path} is not a partition column (the table \
+                 has {columns})"
             );
         }
     }
     Ok(())
-}
-
-fn order(
-    config: &TableConfig,
-    z_order_by: &[ColumnPath],
-    clustering: &[ColumnPath],
-) -> Result<Option<Order>> {
-    if z_order_by.is_empty() {
-        let logical = clustering.iter().map(|path| {
-            let column = config.resolve_physical(path);
-            column
-                .map(|column| column.logical)
-                .ok_or_else(|| err!(Corrupt, "the clustering column {path} is not in the schema"))
-        });
-        let columns = logical.collect::<Result<Vec<_>>>()?;
-        return Ok((!columns.is_empty()).then_some(Order { curve: Curve::Hilbert, columns }));
-    }
-    if config.supports(Feature::Clustering) {
-        bail!(
-            InvalidInput,
-            "a clustered table cannot be Z-ordered; optimize it without, or change CLUSTER BY"
-        );
-    }
-    if z_order_by.len() > MAX_ORDER_COLUMNS {
-        bail!(
-            LimitExceeded,
-            "Z-order takes at most {MAX_ORDER_COLUMNS} columns, and works best with two to four"
-        );
-    }
-    let with_statistics = config.stats_columns()?;
-    let mut columns = Vec::new();
-    for path in z_order_by {
-        let column = config.resolve(path)?;
-        let data_type = &column.field.data_type;
-        if column.is_partition {
-            bail!(
-                InvalidInput,
-                "cannot Z-order by {path}: it is a partition column, so each file has one value of it"
-            );
-        } else if data_type.is_nested() || matches!(data_type, DataType::Variant | DataType::Void) {
-            bail!(InvalidInput, "cannot Z-order by {path}: values of {data_type} have no order");
-        } else if !with_statistics.iter().any(|other| other.physical == column.physical) {
-            bail!(
-                InvalidInput,
-                "Z-order by {path} would gain nothing: it has no statistics; add it to delta.dataSkippingStatsColumns"
-            );
-        } else if !columns.contains(&column.logical) {
-            columns.push(column.logical);
-        }
-    }
-    Ok(Some(Order { curve: Curve::ZOrder, columns }))
 }

@@ -20,13 +20,17 @@ pub(super) const CURVE_TAG: &str = "ZCUBE_ZORDER_CURVE";
 /// Spark's name for clustering along a Hilbert curve. Sharing it lets each go on with the other's work.
 pub(super) const PROVIDER: &str = "liquid";
 
-/// A cube below this size is ordered anew with new files; none is made above the other.
+/// A cube is a set of files that were ordered together. A smaller one is ordered anew with new files.
 const SETTLED_CUBE_BYTES: u64 = 1 << 30;
 const MAX_CUBE_BYTES: u64 = 8 << 30;
 
-/// Compacting as you go joins this many files of like size, if they are below the size that follows.
+/// Compacting as you go joins this many files of like size, or more.
 const FILES_TO_JOIN: usize = 12;
+/// It joins only files below this size.
 pub(super) const MAX_JOINED_AS_YOU_GO: u64 = 16 << 20;
+
+/// Sizes are classed in multiples of this, so all files of less than eight times it are alike.
+const SMALL_FILE_BYTES: u64 = 32 << 10;
 
 /// Whether compaction has any use for the file.
 pub(super) fn is_compactable(file: &Add, target: u64) -> bool {
@@ -59,7 +63,8 @@ pub(super) fn compact(files: Vec<Input>, target: u64) -> Vec<Vec<Input>> {
 pub(super) fn compact_like_sizes(files: Vec<Input>, target: u64) -> Vec<Vec<Input>> {
     let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for file in files {
-        classes.entry((file.size >> 15).max(1).ilog2() / 3).or_default().push(file);
+        let class = (file.size / SMALL_FILE_BYTES).max(1).ilog(8);
+        classes.entry(class).or_default().push(file);
     }
     let ripe = classes.into_values().filter(|files| files.len() >= FILES_TO_JOIN);
     ripe.flat_map(|files| pack(files, target)).filter(|bin| bin.len() > 1).collect()
@@ -71,9 +76,9 @@ pub(super) fn reorder(files: Vec<Input>, columns: &str) -> Vec<Vec<Input>> {
     let mut cubes: BTreeMap<String, Vec<Input>> = BTreeMap::new();
     for file in files {
         let in_order = file.tag(COLUMNS_TAG) == Some(columns) && file.deletion_vector().is_none();
-        match file.tag(CUBE_TAG).filter(|_| in_order) {
-            Some(cube) => cubes.entry(cube.to_owned()).or_default().push(file),
-            None => chosen.push(file),
+        match file.tag(CUBE_TAG) {
+            Some(cube) if in_order => cubes.entry(cube.to_owned()).or_default().push(file),
+            _ => chosen.push(file),
         }
     }
     if chosen.is_empty() {

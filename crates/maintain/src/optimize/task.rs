@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use deltaic_format::reader::ParquetFile;
 use deltaic_land::NewFiles;
-use deltaic_protocol::{Add, Feature, FormatVersion, Result, columns};
-use deltaic_scan::{FileTask, ScanOptions, Scanner};
+use deltaic_protocol::{Add, FormatVersion, Result};
 use deltaic_storage::{BatchStream, Context, Memory, Resources, Share, TableStore};
 use deltaic_write::{Sorter, WriteOptions, Writer, Written};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::curve::{Curve, Sample};
-use super::plan::{Job, Order};
+use super::job::{Job, Order};
 use super::select::{COLUMNS_TAG, CUBE_TAG, CURVE_TAG, PROVIDER, TARGET_TAG};
 use crate::row_counts::check_rewritten_rows;
+use crate::scanning::{columns_to_rewrite, read_files, scanner};
 
 /// A smaller file is decoded without a look at whether it could be copied: the look costs as much.
 const MIN_COPIED_BYTES: u64 = 2 << 20;
@@ -53,21 +53,18 @@ impl Task {
     pub(super) async fn run_within(&self, store: &TableStore, memory: &Memory) -> Result<Output> {
         let context = &store.context().with_memory(memory.share(Share::Reading));
         let Job { config, order, target_size, .. } = &self.job;
-        let mut names: Vec<_> =
-            config.schema().fields.iter().map(|field| field.name.clone()).collect();
-        if config.is_active(Feature::RowTracking) {
-            names.extend([columns::ROW_ID, columns::ROW_COMMIT_VERSION].map(String::from));
-        }
-        let mut options = WriteOptions {
+        let names = columns_to_rewrite(config);
+        // A bin is one file. Only ordered rows, or a large file that loses its deletion vector, are split.
+        let may_split = order.is_some() || self.bytes() > target_size.saturating_mul(2);
+        let options = WriteOptions {
+            target_file_size: Some(target_size.saturating_mul(if may_split { 1 } else { 4 })),
             data_change: false,
             favours_size: true,
             clustering_columns: Some(self.job.clustering_columns.clone()),
             memory: Some(memory.share(Share::Writing)),
             ..WriteOptions::default()
         };
-        // A bin is one file. Only a large file that loses its deletion vector may be split.
-        let rolls = order.is_some() || self.bytes() > target_size.saturating_mul(2);
-        options.target_file_size = Some(target_size.saturating_mul(if rolls { 1 } else { 4 }));
+
         let mut writer = Writer::new(store.clone(), config.clone(), options)?;
         writer.set_source(self.files.first().map(|file| &file.partition_values))?;
         let filled = match order {
@@ -132,15 +129,7 @@ impl Task {
         files: &[Add],
         columns: Vec<String>,
     ) -> Result<BatchStream> {
-        let options = ScanOptions { columns: Some(columns), ..ScanOptions::default() };
-        let scanner = Scanner::new(
-            Arc::new(store.clone()),
-            context.clone(),
-            self.job.config.clone(),
-            options,
-        )?;
-        let files: Vec<_> = files.iter().map(|file| Ok(FileTask::from(file))).collect();
-        Ok(scanner.read(stream::iter(files)))
+        Ok(read_files(&scanner(store, context, &self.job.config, Some(columns))?, files))
     }
 
     /// Reads the ordering columns to rank their values, then all columns to sort the rows.
@@ -154,12 +143,8 @@ impl Task {
     ) -> Result<BatchStream> {
         let is_ordering =
             |name: &&String| order.columns.iter().any(|path| path.parts().first() == Some(name));
-        let mut sampled = self.read(
-            store,
-            context,
-            &self.files,
-            columns.iter().filter(is_ordering).cloned().collect(),
-        )?;
+        let ordering = columns.iter().filter(is_ordering).cloned().collect();
+        let mut sampled = self.read(store, context, &self.files, ordering)?;
         let mut sample = Sample::new(&order.columns);
         while let Some(batch) = sampled.try_next().await? {
             sample = context.cpu(move || sample.add(&batch).map(|()| sample)).await??;

@@ -31,7 +31,8 @@ impl Difference {
         }
 
         let mut returning = Returning { current, config, adds: Actions::default(), row_ids: None };
-        let (mut after, mut batches) = (Totals::default(), target.files(None));
+        let mut after = Totals::default();
+        let mut batches = target.files(None);
         while let Some(files) = batches.try_next().await? {
             let mut gone = Vec::new();
             for file in files {
@@ -52,7 +53,8 @@ impl Difference {
         }
 
         let now_ms = current.store().context().now_ms();
-        let (mut actions, mut batches) = (Actions::default(), current.files(None));
+        let mut actions = Actions::default();
+        let mut batches = current.files(None);
         while actions.counts().removed < unmatched.len() as u64
             && let Some(files) = batches.try_next().await?
         {

@@ -65,55 +65,58 @@ impl Operation for Restore<'_> {
         if current.table_id() != self.target.table_id() && !self.target.is_anchored().await? {
             return Err(self.log.replaced());
         }
-        let (transaction, restored, safe_until_ms) = transaction(current, &self.target, self.force)
+        let version = self.target.version();
+        self.transaction(current, files)
             .await
-            .context(|| format!("cannot restore version {}", self.target.version()))?;
-        files.borrow_until(safe_until_ms);
-        self.restored = restored;
-        Ok(transaction)
+            .context(|| format!("cannot restore version {version}"))
     }
 }
 
-/// Also returns the time from which vacuum may take a file that it needs, unless it is forced.
-async fn transaction(
-    current: &Snapshot,
-    target: &Snapshot,
-    force: bool,
-) -> Result<(Transaction, Restored, Option<i64>)> {
-    if current.purged_until_ms() != target.purged_until_ms() {
-        bail!(NotFound, "a purge has erased it, or is doing so; choose a later version");
-    }
-    let config = restored_config(current, target)?;
-    let mut transaction = Transaction::new("RESTORE");
-    transaction.parameters.insert("version".into(), target.version().to_string());
-    transaction.reads = ReadSet::whole_table();
-    transaction.commits_if_empty = true;
-    transaction.set_config(Some(current.config()), &config);
-    let clustered = target.clustering_columns()?;
-    if clustered != current.clustering_columns()? {
-        transaction.actions.push(clustering::domain(&clustered));
-    }
+impl Restore<'_> {
+    async fn transaction(
+        &mut self,
+        current: &Snapshot,
+        files: &mut NewFiles,
+    ) -> Result<Transaction> {
+        let target = &self.target;
+        if current.purged_until_ms() != target.purged_until_ms() {
+            bail!(NotFound, "a purge has erased it, or is doing so; choose a later version");
+        }
+        let config = restored_config(current, target)?;
+        let mut transaction = Transaction::new("RESTORE");
+        transaction.parameters.insert("version".into(), target.version().to_string());
+        transaction.reads = ReadSet::whole_table();
+        transaction.commits_if_empty = true;
+        transaction.set_config(Some(current.config()), &config);
+        let clustered = target.clustering_columns()?;
+        if clustered != current.clustering_columns()? {
+            transaction.actions.push(clustering::domain(&clustered));
+        }
 
-    let Difference { actions, after } = Difference::between(current, target, &config).await?;
-    let safe_until_ms = if force { None } else { borrowed::check_kept(current, &actions).await? };
-    let counts = actions.counts();
-    let restored = Restored {
-        files_restored: counts.added,
-        bytes_restored: counts.added_bytes,
-        files_removed: counts.removed,
-        bytes_removed: counts.removed_bytes,
-    };
-    let metrics = [
-        ("numRestoredFiles", restored.files_restored),
-        ("restoredFilesSize", restored.bytes_restored),
-        ("numRemovedFiles", restored.files_removed),
-        ("removedFilesSize", restored.bytes_removed),
-        ("numOfFilesAfterRestore", after.files),
-        ("tableSizeAfterRestore", after.bytes),
-    ];
-    transaction.metrics.extend(metrics.map(|(name, value)| (name.to_owned(), value)));
-    transaction.actions.append(actions);
-    Ok((transaction, restored, safe_until_ms))
+        let Difference { actions, after } = Difference::between(current, target, &config).await?;
+        if !self.force {
+            files.borrow_until(borrowed::check_kept(current, &actions).await?);
+        }
+        let counts = actions.counts();
+        let restored = Restored {
+            files_restored: counts.added,
+            bytes_restored: counts.added_bytes,
+            files_removed: counts.removed,
+            bytes_removed: counts.removed_bytes,
+        };
+        let metrics = [
+            ("numRestoredFiles", restored.files_restored),
+            ("restoredFilesSize", restored.bytes_restored),
+            ("numRemovedFiles", restored.files_removed),
+            ("removedFilesSize", restored.bytes_removed),
+            ("numOfFilesAfterRestore", after.files),
+            ("tableSizeAfterRestore", after.bytes),
+        ];
+        transaction.metrics.extend(metrics.map(|(name, value)| (name.to_owned(), value)));
+        transaction.actions.append(actions);
+        self.restored = restored;
+        Ok(transaction)
+    }
 }
 
 fn restored_config(current: &Snapshot, target: &Snapshot) -> Result<TableConfig> {

@@ -10,13 +10,13 @@ use deltaic_protocol::{
 use serde_json::Value;
 
 use super::report::{Place, Rule, Verification};
-use super::state::State;
+use super::state::TableState;
 
 /// Checks a commit and applies it to `state`. Without one, only what the commit shows is checked.
 pub(super) fn check(
     at: Place,
     actions: &Actions,
-    mut state: Option<&mut State>,
+    mut state: Option<&mut TableState>,
     report: &mut Verification,
 ) {
     let mut subjects = Subjects::default();
@@ -58,13 +58,8 @@ pub(super) fn check(
                 report.add(at, Rule::AppendOnly, format!("it removes the rows of {}", remove.path));
             }
             Action::DomainMetadata(domain) if !domain.removed => {
-                require(
-                    at,
-                    config,
-                    Feature::DomainMetadata,
-                    &format!("domain `{}`", domain.domain),
-                    report,
-                );
+                let user = format!("domain `{}`", domain.domain);
+                require(at, config, Feature::DomainMetadata, &user, report);
             }
             _ => {}
         }
@@ -101,7 +96,7 @@ impl Subjects {
 }
 
 /// Parses and checks the protocol and metadata that `state` has just been given.
-pub(super) fn configure(at: Place, state: &mut State, report: &mut Verification) {
+pub(super) fn configure(at: Place, state: &mut TableState, report: &mut Verification) {
     state.config = None;
     let Some(protocol) = &state.protocol else {
         return report.add(at, Rule::Protocol, "the table has no protocol action");
@@ -109,7 +104,9 @@ pub(super) fn configure(at: Place, state: &mut State, report: &mut Verification)
     let Some(metadata) = &state.metadata else {
         return report.add(at, Rule::Metadata, "the table has no metaData action");
     };
-    protocol_faults(protocol).into_iter().for_each(|fault| report.add(at, Rule::Protocol, fault));
+    for fault in protocol_faults(protocol) {
+        report.add(at, Rule::Protocol, fault);
+    }
     let config = match TableConfig::new(protocol.clone(), metadata.clone()) {
         Ok(config) => config,
         // An earlier version may have had a feature that we do not know.
@@ -209,13 +206,8 @@ pub(super) fn check_add(at: Place, add: &Add, config: &TableConfig, report: &mut
         report.add(at, Rule::Statistics, format!("the statistics of {path} are not JSON: {cause}"));
     }
     if let Some(vector) = &add.deletion_vector {
-        require(
-            at,
-            config,
-            Feature::DeletionVectors,
-            &format!("deletion vector of {path}"),
-            report,
-        );
+        let user = format!("deletion vector of {path}");
+        require(at, config, Feature::DeletionVectors, &user, report);
         if add.num_records().is_none_or(|rows| rows < vector.cardinality) {
             let deleted = vector.cardinality;
             let message = format!("{path} has {deleted} deleted rows, and no numRecords as high");
@@ -224,7 +216,7 @@ pub(super) fn check_add(at: Place, add: &Add, config: &TableConfig, report: &mut
     }
 }
 
-fn high_water_mark(state: &State) -> Option<i64> {
+fn high_water_mark(state: &TableState) -> Option<i64> {
     let domain: Value = serde_json::from_str(state.domains.get(domains::ROW_TRACKING)?).ok()?;
     domain.get("rowIdHighWaterMark")?.as_i64()
 }
@@ -263,7 +255,7 @@ pub(super) fn stamp(actions: &[Action]) -> Option<i64> {
 }
 
 fn check_stamp(at: Place, actions: &Actions, previous: Option<i64>, report: &mut Verification) {
-    let first = actions.header.get(..1).filter(|_| !actions.begins_with_file());
+    let first = if actions.begins_with_file() { None } else { actions.header.get(..1) };
     let message = match (first.and_then(stamp), previous) {
         (None, _) => "its first action is not a commitInfo with an inCommitTimestamp".into(),
         (Some(stamp), Some(previous)) if stamp <= previous => {

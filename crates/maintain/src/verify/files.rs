@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Add, ErrorKind, LogPath, Result, Version};
+use deltaic_protocol::{Add, ErrorKind, FileId, LogPath, Result, Version};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::report::{Place, Rule, Verification};
 use super::rows::RowChecker;
-use super::state::State;
+use super::state::TableState;
 
 const LOOKS_IN_FLIGHT: usize = 32;
 
@@ -18,7 +18,7 @@ const VECTOR_FRAME_BYTES: u64 = 8;
 
 pub(super) async fn check_files(
     snapshot: &Snapshot,
-    state: Option<&State>,
+    state: Option<&TableState>,
     data: bool,
     report: &mut Verification,
 ) -> Result<()> {
@@ -31,10 +31,8 @@ pub(super) async fn check_files(
     let mut row_ids = Vec::new();
     let mut batches = snapshot.files(None);
     while let Some(batch) = batches.try_next().await? {
-        for add in batch.iter().filter(|_| snapshot.config().assigns_row_ids()) {
-            if let (Some(first), Some(rows @ 1..)) = (add.base_row_id, add.num_records()) {
-                row_ids.push((first, first.saturating_add_unsigned(rows), add.id()));
-            }
+        if snapshot.config().assigns_row_ids() {
+            row_ids.extend(batch.iter().filter_map(RowIdRange::of));
         }
         let checks: Vec<_> =
             batch.iter().map(|add| check_file(store, add, added_in(add), rows.as_ref())).collect();
@@ -43,9 +41,34 @@ pub(super) async fn check_files(
             report.merge(found);
         }
     }
+    report_overlaps(snapshot, row_ids, added_in, report).await
+}
+
+/// The row ids of one file. Only a hash of its path is held, as a table may have millions.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RowIdRange {
+    first: i64,
+    end: i64,
+    file: FileId,
+}
+
+impl RowIdRange {
+    fn of(add: &Add) -> Option<Self> {
+        let first = add.base_row_id?;
+        let rows = add.num_records().filter(|rows| *rows > 0)?;
+        Some(Self { first, end: first.saturating_add_unsigned(rows), file: add.id() })
+    }
+}
+
+async fn report_overlaps(
+    snapshot: &Snapshot,
+    mut row_ids: Vec<RowIdRange>,
+    added_in: impl Fn(&Add) -> Version,
+    report: &mut Verification,
+) -> Result<()> {
     row_ids.sort_unstable();
-    let overlaps = || row_ids.windows(2).filter(|pair| pair[0].1 > pair[1].0);
-    let at_fault: HashSet<_> = overlaps().flatten().map(|(.., id)| *id).collect();
+    let overlaps = || row_ids.windows(2).filter(|pair| pair[0].end > pair[1].first);
+    let at_fault: HashSet<_> = overlaps().flatten().map(|range| range.file).collect();
     let mut named = HashMap::new();
     let mut batches = snapshot.files(None);
     while named.len() < at_fault.len()
@@ -56,9 +79,9 @@ pub(super) async fn check_files(
     }
     for pair in overlaps() {
         if let (Some((earlier, _)), Some((later, version))) =
-            (named.get(&pair[0].2), named.get(&pair[1].2))
+            (named.get(&pair[0].file), named.get(&pair[1].file))
         {
-            let message = format!("its row id {} is one of {earlier} too", pair[1].0);
+            let message = format!("its row id {} is one of {earlier} too", pair[1].first);
             report.add(Place { version: *version, file: later }, Rule::RowTracking, message);
         }
     }
@@ -76,11 +99,8 @@ async fn check_file(
     match report.read(at, Rule::MissingFile, size_of(store, &add.path).await)? {
         Some(None) => report.add(at, Rule::MissingFile, "the data file does not exist"),
         Some(Some(size)) if size != add.size => {
-            report.add(
-                at,
-                Rule::FileSize,
-                format!("it has {size} bytes, but the log says {}", add.size),
-            );
+            let message = format!("it has {size} bytes, but the log says {}", add.size);
+            report.add(at, Rule::FileSize, message);
         }
         _ => {}
     }
@@ -93,11 +113,8 @@ async fn check_file(
         let at = Place { version, file: &path.to_string() };
         match report.read(at, Rule::MissingFile, size_of(store, &path).await)? {
             Some(None) => {
-                report.add(
-                    at,
-                    Rule::MissingFile,
-                    format!("the deletion vector of {} does not exist", add.path),
-                );
+                let message = format!("the deletion vector of {} does not exist", add.path);
+                report.add(at, Rule::MissingFile, message);
             }
             Some(Some(size)) if size < end => {
                 let message =
@@ -107,7 +124,9 @@ async fn check_file(
             _ => {}
         }
     }
-    if let Some(rows) = rows.filter(|_| report.is_sound()) {
+    if let Some(rows) = rows
+        && report.is_sound()
+    {
         rows.check(at, add, &mut report).await?;
     }
     Ok(report)

@@ -37,7 +37,8 @@ pub async fn verify(store: &TableStore, options: VerifyOptions) -> Result<Verifi
         loaded => loaded,
     };
     let listing = Listing::read(store, 0, catalog_tail.as_ref()).await?;
-    let mut report = Verification::new(listing.latest().unwrap_or(0));
+    let version = listing.latest().unwrap_or(0);
+    let mut report = Verification { version, ..Verification::default() };
     let state = walk::check_log(store, &listing, &mut report).await?;
 
     let checked = match snapshot {
@@ -48,7 +49,7 @@ pub async fn verify(store: &TableStore, options: VerifyOptions) -> Result<Verifi
         // The walk has usually named the cause already.
         Err(error) if error.kind() == ErrorKind::Corrupt && !report.is_sound() => {}
         Err(error) => {
-            let at = report::Place { version: report.version, file: deltaic_log::LOG_DIRECTORY };
+            let at = report::Place { version, file: deltaic_log::LOG_DIRECTORY };
             report.damage(at, Rule::Unreadable, error)?;
         }
         Ok(()) => {}

@@ -118,10 +118,6 @@ pub(super) struct Place<'a> {
 }
 
 impl Verification {
-    pub(super) fn new(version: Version) -> Self {
-        Self { version, ..Self::default() }
-    }
-
     /// Whether nothing was found.
     pub fn is_sound(&self) -> bool {
         self.num_findings == 0
@@ -147,7 +143,10 @@ impl Verification {
 
     /// The value, or `None` once its error is recorded as [`damage`](Self::damage).
     pub(super) fn read<T>(&mut self, at: Place, rule: Rule, read: Result<T>) -> Result<Option<T>> {
-        read.map(Some).or_else(|error| self.damage(at, rule, error).map(|()| None))
+        match read {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => self.damage(at, rule, error).map(|()| None),
+        }
     }
 
     pub(super) fn merge(&mut self, other: Self) {

@@ -11,13 +11,14 @@ use deltaic_expr::{Comparison, Expr};
 use deltaic_format::deletion_vector;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, ColumnPath, DataType, Result, Scalar, StatsColumn, TableConfig, err};
-use deltaic_scan::{FileTask, ScanOptions, Scanner};
+use deltaic_scan::{FileTask, Scanner};
 use deltaic_stats::Pruner;
 use deltaic_storage::TableStore;
 use futures::StreamExt;
 use serde_json::Value;
 
 use super::report::{Place, Rule, Verification};
+use crate::scanning::scanner;
 
 pub(super) struct RowChecker {
     store: TableStore,
@@ -38,24 +39,17 @@ struct Seen {
 impl RowChecker {
     pub fn new(snapshot: &Snapshot) -> Result<Self> {
         let (store, config) = (snapshot.store().clone(), snapshot.config().clone());
-        let (files, context) = (Arc::new(store.clone()), store.context().clone());
-        let scanner = Scanner::new(files, context, config.clone(), ScanOptions::default())?;
+        let scanner = scanner(&store, store.context(), &config, None)?;
         Ok(Self { store, leaves: config.leaf_columns().into(), config, scanner })
     }
 
     pub async fn check(&self, at: Place<'_>, add: &Add, report: &mut Verification) -> Result<()> {
         let task = FileTask::from(add);
-        let Some(stored) =
-            report.read(at, Rule::Unreadable, self.scanner.physical_rows(&task).await)?
-        else {
-            return Ok(());
-        };
+        let stored = self.scanner.physical_rows(&task).await;
+        let Some(stored) = report.read(at, Rule::Unreadable, stored)? else { return Ok(()) };
         if let Some(stated) = add.num_records().filter(|&stated| stated != stored) {
-            report.add(
-                at,
-                Rule::Statistics,
-                format!("it has {stored} rows, but numRecords is {stated}"),
-            );
+            let message = format!("it has {stored} rows, but numRecords is {stated}");
+            report.add(at, Rule::Statistics, message);
         }
         if let Some(vector) = &add.deletion_vector {
             let deleted = deletion_vector::read(&self.store, vector).await;
@@ -68,19 +62,20 @@ impl RowChecker {
             }
         }
 
-        let (mut seen, mut rows) = (vec![Seen::default(); self.leaves.len()], 0);
+        let mut seen = vec![Seen::default(); self.leaves.len()];
+        let mut rows = 0;
         let mut batches = self.scanner.read_file(task);
         while let Some(batch) = batches.next().await {
             let Some(batch) = report.read(at, Rule::Unreadable, batch)? else { return Ok(()) };
             rows += batch.num_rows() as u64;
             let leaves = self.leaves.clone();
-            seen = self.store.context().cpu(move || look(&batch, &leaves, seen)).await??;
+            seen = self.store.context().cpu(move || note_values(&batch, &leaves, seen)).await??;
         }
         report.rows += rows;
         let Some(Ok(stats)) = add.stats.as_deref().map(serde_json::from_str::<Value>) else {
             return Ok(());
         };
-        let file = Stated { add, stats, config: &self.config, rows, stored };
+        let file = FileStatistics { add, stats, config: &self.config, rows, stored };
         for (leaf, seen) in self.leaves.iter().zip(&seen) {
             for fault in file.faults(leaf, seen)? {
                 report.add(at, Rule::Statistics, format!("column {}: {fault}", leaf.logical));
@@ -91,7 +86,7 @@ impl RowChecker {
 }
 
 /// A file's statistics, beside its true numbers of live and stored rows.
-struct Stated<'a> {
+struct FileStatistics<'a> {
     add: &'a Add,
     stats: Value,
     config: &'a TableConfig,
@@ -99,7 +94,7 @@ struct Stated<'a> {
     stored: u64,
 }
 
-impl Stated<'_> {
+impl FileStatistics<'_> {
     fn get(&self, kind: &str, leaf: &StatsColumn) -> Option<&Value> {
         let value =
             leaf.physical.parts().iter().try_fold(self.stats.get(kind)?, |at, name| at.get(name));
@@ -125,7 +120,7 @@ impl Stated<'_> {
         if seen.has_nan && self.get("nanCount", leaf).is_some_and(|stated| stated == 0) {
             faults.push("a row is NaN, but nanCount is 0".to_owned());
         }
-        // A search upwards from a float is never ruled out while it might find a NaN.
+        // A float `>=` anything might be a NaN, so no maximum rules that search out.
         let is_float = matches!(leaf.data_type, DataType::Float | DataType::Double);
         let upwards = if is_float { Comparison::Eq } else { Comparison::GtEq };
         let ends = [("minValues", Comparison::LtEq), ("maxValues", upwards)];
@@ -155,7 +150,11 @@ fn integer(value: &Scalar) -> Option<i64> {
     }
 }
 
-fn look(batch: &RecordBatch, leaves: &[StatsColumn], mut all: Vec<Seen>) -> Result<Vec<Seen>> {
+fn note_values(
+    batch: &RecordBatch,
+    leaves: &[StatsColumn],
+    mut all: Vec<Seen>,
+) -> Result<Vec<Seen>> {
     for (leaf, seen) in leaves.iter().zip(&mut all) {
         let (values, nulls) = column(batch, &leaf.logical)?;
         seen.nulls += nulls.as_ref().map_or(0, NullBuffer::null_count) as u64;

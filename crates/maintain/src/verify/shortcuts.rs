@@ -3,34 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use deltaic_log::{
-    Checkpoint, CheckpointReader, Checksum, Listing, NetEffect, parse_actions, same_metadata,
-    same_protocol,
+    Checkpoint, CheckpointReader, Checksum, Commit, Listing, NetEffect, parse_actions,
+    same_metadata, same_protocol,
 };
 use deltaic_protocol::{
-    Action, Add, ErrorKind, Feature, FileId, Metadata, Protocol, Result, Version,
+    Action, Add, DomainMetadata, ErrorKind, Feature, FileId, FileKey, Metadata, Protocol, Result,
+    Txn, Version,
 };
 use deltaic_storage::TableStore;
 use futures::StreamExt;
 
 use super::commit::{self, Subjects};
 use super::report::{Place, Rule, Verification};
-use super::state::{File, State};
-use super::walk;
+use super::state::{LiveFile, TableState};
 
 /// Checks a checkpoint against `replayed`. Where that is not known, it returns the state that it holds.
 pub(super) async fn check_checkpoint(
     store: &TableStore,
     checkpoint: &Checkpoint,
-    replayed: Option<&State>,
+    replayed: Option<&TableState>,
     report: &mut Verification,
-) -> Result<Option<State>> {
+) -> Result<Option<TableState>> {
     report.checkpoints += 1;
     let at = Place { version: checkpoint.version, file: checkpoint.key() };
     let reader = CheckpointReader::new(store, checkpoint.clone());
     let Some(header) = report.read(at, Rule::Checkpoint, reader.header_actions().await)? else {
         return Ok(None);
     };
-    let (mut held, mut subjects) = (State::default(), Subjects::default());
+    let (mut held, mut subjects) = (TableState::default(), Subjects::default());
     for action in header {
         subjects.check(at, action, report);
         held.apply(at.version, action);
@@ -39,14 +39,15 @@ pub(super) async fn check_checkpoint(
     let mut repeats = Verification::default();
     commit::configure(at, &mut held, if replayed.is_some() { &mut repeats } else { report });
     let Some(config) = held.config.clone() else {
-        replayed.inspect(|replayed| {
-            compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report)
-        });
+        if let Some(replayed) = replayed {
+            compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report);
+        }
         return Ok(None);
     };
     check_form(at, checkpoint, header, &held, report);
 
-    let (mut comparison, mut batches) = (Comparison::default(), reader.file_actions(&config));
+    let mut comparison = Comparison::default();
+    let mut batches = reader.file_actions(&config);
     while let Some(batch) = batches.next().await {
         let Some(batch) = report.read(at, Rule::Checkpoint, batch)? else { return Ok(None) };
         for action in &batch {
@@ -63,10 +64,9 @@ pub(super) async fn check_checkpoint(
     }
     let Some(replayed) = replayed else { return Ok(Some(held)) };
     compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report);
-    comparison
-        .finish(replayed)
-        .into_iter()
-        .for_each(|fault| report.add(at, Rule::Checkpoint, fault));
+    for fault in comparison.finish(replayed) {
+        report.add(at, Rule::Checkpoint, fault);
+    }
     Ok(None)
 }
 
@@ -74,7 +74,7 @@ fn check_form(
     at: Place,
     checkpoint: &Checkpoint,
     header: &[Action],
-    held: &State,
+    held: &TableState,
     report: &mut Verification,
 ) {
     let mut fault = |message: &str| report.add(at, Rule::Checkpoint, message);
@@ -83,6 +83,7 @@ fn check_form(
         _ => None,
     });
     let has = |test: fn(&Action) -> bool| header.iter().any(test);
+    // As in `<version>.checkpoint.<uuid>.json`.
     let is_uuid_named = at.file.split('.').count() == 4;
     match stated {
         Some(version) if version != at.version => {
@@ -113,7 +114,7 @@ struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    fn of(state: &'a State) -> Self {
+    fn of(state: &'a TableState) -> Self {
         Self {
             protocol: state.protocol.as_ref(),
             metadata: state.metadata.as_ref(),
@@ -127,7 +128,7 @@ fn compare_headers(
     at: Place,
     rule: Rule,
     stated: Header,
-    replayed: &State,
+    replayed: &TableState,
     report: &mut Verification,
 ) {
     let mut differs =
@@ -166,17 +167,17 @@ struct Comparison {
 }
 
 impl Comparison {
-    fn add(&mut self, add: &Add, replayed: &State) {
+    fn add(&mut self, add: &Add, replayed: &TableState) {
         self.listed.push(add.id());
         let path = || add.key().path;
         self.faults.extend(match replayed.find(add) {
             None => Some(format!("it lists {}, which is not live", path())),
-            Some(file) if file.agrees_with(&File::new(add, file.added_in)) => None,
+            Some(file) if file.agrees_with(&LiveFile::new(add, file.added_in)) => None,
             Some(_) => Some(format!("it describes {} otherwise than the commits do", path())),
         });
     }
 
-    fn finish(mut self, replayed: &State) -> BTreeSet<String> {
+    fn finish(mut self, replayed: &TableState) -> BTreeSet<String> {
         self.listed.sort_unstable();
         let lacking = replayed.files().filter(|(id, _)| self.listed.binary_search(id).is_err());
         self.faults.extend(lacking.map(|(_, path)| format!("it lacks the live file {path}")));
@@ -187,7 +188,7 @@ impl Comparison {
 pub(super) async fn check_checksum(
     store: &TableStore,
     at: Place<'_>,
-    replayed: Option<&State>,
+    replayed: Option<&TableState>,
     report: &mut Verification,
 ) -> Result<()> {
     let checksum = match Checksum::read(store, at.version).await {
@@ -212,13 +213,13 @@ pub(super) async fn check_checksum(
     {
         fault(format!("it states the in-commit timestamp {stated}, but the commit has {actual}"));
     }
+    let txn = |txn: Txn| (txn.app_id, txn.version);
+    let domain = |domain: DomainMetadata| (domain.domain, domain.configuration);
     let stated = Header {
         protocol: checksum.protocol.as_ref(),
         metadata: checksum.metadata.as_ref(),
-        txns: (checksum.set_transactions)
-            .map(|txns| txns.into_iter().map(|txn| (txn.app_id, txn.version)).collect()),
-        domains: (checksum.domain_metadata)
-            .map(|domains| domains.into_iter().map(|d| (d.domain, d.configuration)).collect()),
+        txns: checksum.set_transactions.map(|txns| txns.into_iter().map(txn).collect()),
+        domains: checksum.domain_metadata.map(|domains| domains.into_iter().map(domain).collect()),
     };
     compare_headers(at, Rule::Checksum, stated, replayed, report);
     Ok(())
@@ -239,10 +240,9 @@ pub(super) async fn check_compaction(
     stated.apply(actions.into_iter().rev());
     for version in first..=last {
         // A commit that is gone or broken has its own finding.
-        let (_, Ok(Some(actions))) = walk::read(store, listing, version).await else {
-            return Ok(());
-        };
-        replayed.apply(actions);
+        let Some(file) = listing.commits.get(&version) else { return Ok(()) };
+        let Ok(commit) = Commit::read(store, version, file).await else { return Ok(()) };
+        replayed.apply(commit.actions);
     }
     let gists = |net: &NetEffect| net.actions().filter_map(gist).collect::<BTreeSet<_>>();
     let (stated, replayed) = (gists(&stated), gists(&replayed));
@@ -257,7 +257,7 @@ pub(super) async fn check_compaction(
 
 /// What a reader takes from an action, in words.
 fn gist(action: &Action) -> Option<String> {
-    let named = |key: deltaic_protocol::FileKey| match key.deletion_vector {
+    let named = |key: FileKey| match key.deletion_vector {
         Some(vector) => format!("{} with the deletion vector {vector}", key.path),
         None => key.path,
     };

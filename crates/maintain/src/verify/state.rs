@@ -9,7 +9,7 @@ use deltaic_log::Totals;
 use deltaic_protocol::{Action, Add, FileId, Metadata, Protocol, TableConfig, Version};
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct TableState {
     pub protocol: Option<Protocol>,
     pub metadata: Option<Metadata>,
     /// `None` while protocol and metadata are missing, malformed or beyond us.
@@ -17,13 +17,13 @@ pub(super) struct State {
     pub txns: BTreeMap<String, i64>,
     pub domains: BTreeMap<String, String>,
     /// By the text of their keys, so that the files of one path lie together. A sound table has one.
-    files: BTreeMap<Box<str>, File>,
+    files: BTreeMap<Box<str>, LiveFile>,
     pub totals: Totals,
     pub in_commit_timestamp: Option<i64>,
 }
 
 /// As much of an add as is needed to compare it, since a table may have millions.
-pub(super) struct File {
+pub(super) struct LiveFile {
     pub added_in: Version,
     size: u64,
     /// A hash of partition values, row ids and the vector's size.
@@ -31,14 +31,15 @@ pub(super) struct File {
     rows: Option<u64>,
 }
 
-impl File {
+impl LiveFile {
     pub fn new(add: &Add, added_in: Version) -> Self {
         let mut details = DefaultHasher::new();
         // The empty string is one way to spell null.
-        let values = add.partition_values.iter();
-        values
-            .filter(|(_, v)| v.as_ref().is_some_and(|v| !v.is_empty()))
-            .for_each(|pair| pair.hash(&mut details));
+        for pair @ (_, value) in &add.partition_values {
+            if value.as_ref().is_some_and(|value| !value.is_empty()) {
+                pair.hash(&mut details);
+            }
+        }
         (add.base_row_id, add.default_row_commit_version, add.deleted_records()).hash(&mut details);
         Self { added_in, size: add.size, details: details.finish(), rows: add.num_records() }
     }
@@ -50,14 +51,14 @@ impl File {
     }
 }
 
-impl State {
+impl TableState {
     pub fn apply(&mut self, version: Version, action: &Action) {
         match action {
             Action::Protocol(protocol) => self.protocol = Some(protocol.clone()),
             Action::Metadata(metadata) => self.metadata = Some(metadata.clone()),
             Action::Txn(txn) => drop(self.txns.insert(txn.app_id.clone(), txn.version)),
             Action::DomainMetadata(domain) if domain.removed => {
-                drop(self.domains.remove(&domain.domain))
+                self.domains.remove(&domain.domain);
             }
             Action::DomainMetadata(domain) => {
                 self.domains.insert(domain.domain.clone(), domain.configuration.clone());
@@ -66,7 +67,7 @@ impl State {
                 let name = add.key().into_text();
                 self.remove(&name);
                 self.totals.count(add.size);
-                self.files.insert(name.as_str().into(), File::new(add, version));
+                self.files.insert(name.as_str().into(), LiveFile::new(add, version));
             }
             Action::Remove(remove) => self.remove(&remove.key().into_text()),
             _ => {}
@@ -86,7 +87,7 @@ impl State {
         from_path.take_while(|(name, _)| path_in(name) == path).count()
     }
 
-    pub fn find(&self, add: &Add) -> Option<&File> {
+    pub fn find(&self, add: &Add) -> Option<&LiveFile> {
         self.files.get(add.key().into_text().as_str())
     }
 

@@ -8,7 +8,7 @@ use deltaic_storage::TableStore;
 use futures::{StreamExt, stream};
 
 use super::report::{Place, Rule, Verification};
-use super::state::State;
+use super::state::TableState;
 use super::{commit, shortcuts};
 
 /// Returns the newest state, unless damage has hidden it.
@@ -16,7 +16,7 @@ pub(super) async fn check_log(
     store: &TableStore,
     listing: &Listing,
     report: &mut Verification,
-) -> Result<Option<State>> {
+) -> Result<Option<TableState>> {
     let checkpointed = listing.checkpoints.iter().map(|checkpoint| checkpoint.version);
     let versions: BTreeSet<Version> = listing.commits.keys().copied().chain(checkpointed).collect();
     check_for_gaps(listing, report);
@@ -24,12 +24,16 @@ pub(super) async fn check_log(
     let reads: Vec<_> = versions.iter().map(|&version| read(store, listing, version)).collect();
     let mut commits =
         stream::iter(reads).buffered(commits_at_once(store, listing.commits.values()));
-    let (mut state, mut next) = (Some(State::default()), 0);
+    let mut state = Some(TableState::default());
+    let mut next = 0;
     while let Some((version, actions)) = commits.next().await {
         let key = listing.commits.get(&version).map_or("", |file| &file.key);
         let at = Place { version, file: key };
         let actions = report.read(at, Rule::Unreadable, actions)?.flatten();
-        state = state.filter(|_| version == next && actions.is_some());
+        // After a missing or broken commit, the state is unknown until a checkpoint gives it.
+        if version != next || actions.is_none() {
+            state = None;
+        }
         next = version + 1;
         if let Some(actions) = &actions {
             report.commits += 1;
@@ -39,11 +43,11 @@ pub(super) async fn check_log(
         for checkpoint in listing.checkpoints[from..].iter().take_while(|c| c.version == version) {
             let held =
                 shortcuts::check_checkpoint(store, checkpoint, state.as_ref(), report).await?;
-            state = state.or(held.map(|mut held| {
+            if let Some(mut held) = held {
                 held.in_commit_timestamp =
                     actions.as_ref().and_then(|all| commit::stamp(&all.header));
-                held
-            }));
+                state = Some(held);
+            }
         }
         if let Some(file) = listing.checksums.get(&version) {
             let at = Place { version, file: &file.key };
@@ -57,7 +61,7 @@ pub(super) async fn check_log(
     Ok(state)
 }
 
-pub(super) async fn read(
+async fn read(
     store: &TableStore,
     listing: &Listing,
     version: Version,
