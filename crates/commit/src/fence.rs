@@ -71,10 +71,13 @@ pub(crate) async fn look_past(store: &TableStore, damaged: Error) -> Result<Snap
 }
 
 /// A reset is also how a damaged table is given up, and it meets its own fence when it is run again.
+pub(crate) fn is_unreadable(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound | ErrorKind::Unsupported)
+}
+
 pub(crate) fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
-    use ErrorKind::{Corrupt, NotFound, Unsupported};
     match result {
-        Err(error) if matches!(error.kind(), Corrupt | NotFound | Unsupported) => Ok(None),
+        Err(error) if is_unreadable(&error) => Ok(None),
         other => other.map(Some),
     }
 }

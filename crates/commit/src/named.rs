@@ -66,13 +66,13 @@ impl Named<'_> {
     async fn add_version(&mut self, version: Version) -> Result<()> {
         let options = LoadOptions { version: Some(version), catalog_tail: None };
         let snapshot = Snapshot::load(self.store.clone(), options).await?;
-        let mut files = snapshot.files(None);
-        while let Some(adds) = files.try_next().await? {
-            adds.iter().for_each(|add| self.add(&add.path, &add.deletion_vector));
+        let mut files = snapshot.each_file();
+        while let Some(add) = files.try_next().await? {
+            self.add(&add.path, &add.deletion_vector);
         }
-        let mut tombstones = snapshot.tombstones();
-        while let Some(removes) = tombstones.try_next().await? {
-            removes.iter().for_each(|remove| self.add(&remove.path, &remove.deletion_vector));
+        let mut tombstones = snapshot.each_tombstone();
+        while let Some(remove) = tombstones.try_next().await? {
+            self.add(&remove.path, &remove.deletion_vector);
         }
         Ok(())
     }

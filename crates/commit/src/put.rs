@@ -55,9 +55,7 @@ pub(crate) async fn put(
         // A file system has done all it will do by the time it answers.
         let may_act_later =
             !store.is_local() || log.known().is_some_and(|table| table.is_catalog_managed());
-        if !refused && may_act_later {
-            in_flight = true;
-        }
+        in_flight |= !refused && may_act_later;
         let cause = match (read_back(log, proposal).await, answer) {
             (Ok(Some(verdict)), _) => return Ok(verdict),
             (Err(_), Err(error)) if refused && !in_flight => return Err(error),

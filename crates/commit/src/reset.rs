@@ -22,7 +22,7 @@ use deltaic_storage::{FileMeta, Resources, TableStore};
 use futures::TryStreamExt;
 
 use crate::attempt::Won;
-use crate::fence::Fence;
+use crate::fence::{Fence, is_unreadable};
 use crate::named::named_files;
 use crate::put::{Verdict, put};
 use crate::stamp::stamp;
@@ -152,10 +152,9 @@ impl Reset {
 }
 
 async fn find_old_table(store: &TableStore) -> Result<Option<OldTable>> {
-    use ErrorKind::{Corrupt, NotFound, Unsupported};
     let error = match Snapshot::load(store.clone(), LoadOptions::default()).await {
         Ok(snapshot) => return Ok(Some(OldTable::Standing(snapshot))),
-        Err(error) if matches!(error.kind(), Corrupt | NotFound | Unsupported) => error,
+        Err(error) if is_unreadable(&error) => error,
         Err(error) => return Err(error),
     };
     let listing = Listing::read(store, 0, None).await?;
@@ -164,7 +163,7 @@ async fn find_old_table(store: &TableStore) -> Result<Option<OldTable>> {
     if !fences.is_empty() {
         return Ok(Some(OldTable::Fenced(fences)));
     }
-    if error.kind() == Unsupported {
+    if error.kind() == ErrorKind::Unsupported {
         return Err(error);
     }
     Ok(Some(OldTable::Damaged { last_version }))

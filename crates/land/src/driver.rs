@@ -172,7 +172,9 @@ impl<'a> Driver<'a> {
             if let Some(parent) = parent.as_ref().filter(|parent| parent.has_strays()) {
                 remove_strays(parent).await;
             }
-            let send_by_ms = self.secure(parent.as_ref(), &mut transaction).await?;
+            let files = &mut self.landing.files;
+            let send_by_ms =
+                secure(self.log.store(), parent.as_ref(), &mut transaction, files).await?;
             let (log, relay) = (self.log, &self.landing.relay);
             let attempted =
                 attempt(log, &transaction, read_version, parent.as_ref(), send_by_ms, relay).await;
@@ -184,7 +186,10 @@ impl<'a> Driver<'a> {
             self.wait_for_commit_ahead().await?;
             self.wait_after_lost_race(parent.as_ref(), began_ms).await?;
             began_ms = self.now_ms();
-            newer = self.look_after(parent.as_ref()).await?;
+            newer = match &parent {
+                Some(parent) => Some(self.log.load_after(Some(parent)).await?),
+                None => self.log.try_latest().await?,
+            };
         }
     }
 
@@ -212,7 +217,7 @@ impl<'a> Driver<'a> {
             if let Some(old) = old.as_ref().filter(|old| makes_table(first, old.table_id())) {
                 return Ok(Outcome::Skipped(old.clone()));
             }
-            self.secure(old.as_ref(), first).await?;
+            secure(self.log.store(), old.as_ref(), first, &mut self.landing.files).await?;
             let attempted = match reset {
                 Some(reset) => {
                     reset.attempt(first, &self.landing.files.named_by(&first.actions)).await
@@ -280,15 +285,6 @@ impl<'a> Driver<'a> {
         transaction
     }
 
-    /// Makes `transaction` safe from vacuum, and returns the time by which it must be sent.
-    async fn secure(
-        &mut self,
-        table: Option<&Snapshot>,
-        transaction: &mut Transaction,
-    ) -> Result<Option<i64>> {
-        secure(self.log.store(), table, transaction, &mut self.landing.files).await
-    }
-
     /// A later snapshot, if the next version after `base` is known not to be the one to try.
     async fn look_before_first_attempt(
         &mut self,
@@ -322,13 +318,6 @@ impl<'a> Driver<'a> {
         }
         self.patience.pause(began_ms).await;
         Ok(())
-    }
-
-    async fn look_after(&mut self, parent: Option<&Snapshot>) -> Result<Option<Snapshot>> {
-        match parent {
-            Some(parent) => self.log.load_after(Some(parent)).await.map(Some),
-            None => self.log.try_latest().await,
-        }
     }
 
     /// Nothing here can fail a commit that has won.

@@ -1,6 +1,6 @@
 //! What lies in a table's folder without being the table's, as far as names can tell.
 
-use deltaic_log::LOG_DIRECTORY;
+use deltaic_log::{LOG_DIRECTORY, file_name};
 use deltaic_protocol::{Result, bail};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, TryStreamExt, future};
@@ -40,7 +40,7 @@ pub fn is_named_as_ours(key: &str) -> bool {
 
 /// The file's name, without the `#<number>` that it has on a file system until it is whole.
 fn final_name(key: &str) -> &str {
-    let name = key.rsplit('/').next().unwrap_or(key);
+    let name = file_name(key);
     match name.rsplit_once('#') {
         Some((whole, number)) if number.parse::<u64>().is_ok() => whole,
         _ => name,

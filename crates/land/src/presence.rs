@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use deltaic_commit::{LONGEST_REQUEST, Transaction};
-use deltaic_log::Snapshot;
-use deltaic_protocol::{Action, DeletionVector, Error, ErrorKind, LogPath, Result, bail, err};
+use deltaic_log::{Snapshot, if_found};
+use deltaic_protocol::{Action, DeletionVector, Error, LogPath, Result, bail, err};
 use deltaic_storage::{FileMeta, Resources, TableStore};
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
@@ -36,16 +36,13 @@ pub fn safe_until_ms(unused_since_ms: i64, retention: Duration) -> i64 {
 /// One of `paths` whose file does not exist, if there is one.
 pub async fn first_missing(store: &TableStore, paths: Vec<LogPath>) -> Result<Option<LogPath>> {
     let look = |path: LogPath| async move {
-        match store.file(&path, None)?.size().await {
-            Ok(_) => Ok(None),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Some(path)),
-            Err(error) => Err(error),
-        }
+        let size = if_found(store.file(&path, None)?.size().await)?;
+        Result::<_>::Ok(size.is_none().then_some(path))
     };
     let mut looks = stream::iter(paths).map(look).buffered(LOOKS_IN_FLIGHT);
-    while let Some(look) = looks.try_next().await? {
-        if look.is_some() {
-            return Ok(look);
+    while let Some(missing) = looks.try_next().await? {
+        if missing.is_some() {
+            return Ok(missing);
         }
     }
     Ok(None)
@@ -131,13 +128,7 @@ async fn name_copies(
     for original in &originals {
         let Some(key) = copy_keys.get(&original.key) else { continue };
         let file = store.file_at(&original.key, Some(original.size))?;
-        match store.copy_from(&file, key).await {
-            Ok(_) => {}
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(gone(store, &original.key));
-            }
-            Err(error) => return Err(error),
-        }
+        if_found(store.copy_from(&file, key).await)?.ok_or_else(|| gone(store, &original.key))?;
     }
     Ok(())
 }

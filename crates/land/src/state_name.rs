@@ -10,6 +10,7 @@ pub(crate) fn app_id(state_name: &str) -> String {
     format!("{APP_ID_PREFIX}{state_name}")
 }
 
+/// The state's name, if this application id is that of a state rather than of a writer.
 pub(crate) fn name_in(app_id: &str) -> Option<&str> {
     app_id.strip_prefix(APP_ID_PREFIX)
 }
@@ -25,12 +26,7 @@ pub(crate) fn file_key(number: i64) -> String {
 
 /// The key of the newest file of a state, if `txn` names one.
 pub(crate) fn state_file_named_by(txn: &Txn) -> Option<String> {
-    is_state_id(&txn.app_id).then(|| file_key(txn.version))
-}
-
-/// Whether this application id names a writer's state rather than a writer.
-pub(crate) fn is_state_id(app_id: &str) -> bool {
-    app_id.starts_with(APP_ID_PREFIX)
+    name_in(&txn.app_id).map(|_| file_key(txn.version))
 }
 
 /// Whether `key` is that of a file of writer state, or of an interrupted write of one.

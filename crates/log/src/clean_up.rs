@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use deltaic_protocol::{Feature, Result, ResultExt, Version, bail, keys};
+use deltaic_protocol::{Feature, Result, ResultExt, TableConfig, Version, bail, keys};
 use deltaic_storage::FileMeta;
 
 use crate::checkpoint::{CheckpointReader, Hint, keep_one_classic};
@@ -124,11 +124,10 @@ async fn first_kept_version(
     // Protected history goes all at once or not at all.
     let config = snapshot.config();
     let protected = if config.supports(Feature::CheckpointProtection) {
-        config.properties().number(keys::CHECKPOINT_PROTECTION_VERSION)?
+        protected_version(config)?.unwrap_or(0)
     } else {
-        None
+        0
     };
-    let protected = protected.map_or(0, |version| version.max(0).cast_unsigned());
     let oldest_commit = listing.commits.keys().next().copied().unwrap_or(Version::MAX);
     let oldest = listing.checkpoints.first().map_or(0, |c| c.version.min(oldest_commit));
     let allowed = protected.max(oldest + 1)..=newest_expired.min(snapshot.version());
@@ -142,6 +141,12 @@ async fn first_kept_version(
         }
     }
     Ok(None)
+}
+
+/// The version before which `checkpointProtection` keeps the history whole, if the table names one.
+pub fn protected_version(config: &TableConfig) -> Result<Option<Version>> {
+    let version = config.properties().number(keys::CHECKPOINT_PROTECTION_VERSION)?;
+    Ok(version.map(|version| version.max(0).cast_unsigned()))
 }
 
 /// Sidecars that no checkpoint names, and that are too old to belong to one being written.

@@ -75,7 +75,7 @@ impl Commit {
 
     /// Parses a commit file. Its time is the one that its `commitInfo` states, or 0.
     pub fn parse(version: Version, bytes: &[u8]) -> Result<Self> {
-        let actions = parse_list(&commit_key(version), bytes, Wanted::All)?;
+        let actions = parse_wanted(&commit_key(version), bytes, Wanted::All)?;
         Ok(Self::of_stored(version, actions, Content::of(bytes)))
     }
 
@@ -88,7 +88,7 @@ impl Commit {
         }
         let (bytes, key) = (store.get(&file.key).await?, file.key.clone());
         compute(store, bytes.len(), move || {
-            let actions = parse_list(&key, &bytes, Wanted::All)?;
+            let actions = parse_wanted(&key, &bytes, Wanted::All)?;
             Ok(Self::of_stored(version, actions, Content::of(&bytes)))
         })
         .await
@@ -144,7 +144,7 @@ fn actions_by_stretch<'a>(
     let Some(stretches) = Stretch::all_of(file) else {
         let whole = async move {
             let (bytes, key) = (store.get(&file.key).await?, file.key.clone());
-            compute(store, bytes.len(), move || parse_list(&key, &bytes, wanted)).await
+            compute(store, bytes.len(), move || parse_wanted(&key, &bytes, wanted)).await
         };
         return stream::once(whole).boxed();
     };
@@ -190,19 +190,15 @@ pub fn parse_actions(key: &str, bytes: &[u8]) -> Result<Vec<Action>> {
     parse_wanted(key, bytes, Wanted::All)
 }
 
-pub(crate) fn parse_wanted(key: &str, bytes: &[u8], wanted: Wanted) -> Result<Vec<Action>> {
-    let mut actions = Vec::new();
+/// The wanted actions of a whole log file, as [`Actions`] or in their order in a `Vec`.
+pub(crate) fn parse_wanted<T: Default + Extend<Action>>(
+    key: &str,
+    bytes: &[u8],
+    wanted: Wanted,
+) -> Result<T> {
+    let mut actions = T::default();
     visit_actions(key, bytes, wanted, &mut |action| {
-        actions.push(action);
-        Ok(())
-    })?;
-    Ok(actions)
-}
-
-pub(crate) fn parse_list(key: &str, bytes: &[u8], wanted: Wanted) -> Result<Actions> {
-    let mut actions = Actions::default();
-    visit_actions(key, bytes, wanted, &mut |action| {
-        actions.push(action);
+        actions.extend([action]);
         Ok(())
     })?;
     Ok(actions)
@@ -272,7 +268,8 @@ pub(crate) fn pieces_in_flight(store: &TableStore) -> usize {
     store.context().threads() + 2
 }
 
-pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+/// `None` in place of an error of kind `NotFound`.
+pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

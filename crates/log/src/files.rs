@@ -10,7 +10,7 @@ use deltaic_stats::Pruner;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
 
-use crate::checkpoint::Request;
+use crate::checkpoint::selection::Request;
 use crate::checksum::Totals;
 use crate::commit::compute;
 use crate::index::{BYTES_PER_ACTION, columns};
@@ -40,6 +40,16 @@ impl Snapshot {
         let request = Request { adds: false, removes: true, count: false, pruner: None };
         let pieces = replay(self, request).map_ok(|live| live.rows.removes);
         materialize(self, pieces.boxed(), columns::to_removes)
+    }
+
+    /// Every live file, one at a time.
+    pub fn each_file(&self) -> BoxStream<'static, Result<Add>> {
+        one_by_one(self.files(None))
+    }
+
+    /// Every [tombstone](Self::tombstones), one at a time.
+    pub fn each_tombstone(&self) -> BoxStream<'static, Result<Remove>> {
+        one_by_one(self.tombstones())
     }
 
     /// The number and size of its files: from its checksum, or else counted.
@@ -93,4 +103,10 @@ fn materialize<T: Send + 'static>(
         })
         .try_buffered(threads)
         .boxed()
+}
+
+fn one_by_one<T: Send + 'static>(
+    batches: BoxStream<'static, Result<Vec<T>>>,
+) -> BoxStream<'static, Result<T>> {
+    batches.map_ok(|batch| stream::iter(batch).map(Ok)).try_flatten().boxed()
 }

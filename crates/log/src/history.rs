@@ -79,13 +79,13 @@ impl Snapshot {
 
     /// The versions up to this one that can still be read.
     pub async fn versions(&self) -> Result<RangeInclusive<Version>> {
-        Ok(self.earliest(&self.listing(0).await?)..=self.version())
+        Ok(self.listing(0).await?.earliest().unwrap_or(self.version())..=self.version())
     }
 
     /// The newest version, up to this one, that was committed at or before `timestamp_ms`.
     pub async fn version_at(&self, timestamp_ms: i64) -> Result<Version> {
         let listing = self.listing(0).await?;
-        let earliest = self.earliest(&listing);
+        let earliest = listing.earliest().unwrap_or(self.version());
         let mut listed = self.listed(&listing);
         listed.retain(|commit| commit.version >= earliest);
         let (unstamped, stamped) = listed.split_at(listed.partition_point(|c| !c.is_stamped));
@@ -124,10 +124,6 @@ impl Snapshot {
         let mut tail = self.catalog_tail().cloned().unwrap_or_default();
         tail.latest = self.version();
         Listing::read(self.store(), from, Some(&tail)).await
-    }
-
-    fn earliest(&self, listing: &Listing) -> Version {
-        listing.earliest().unwrap_or(self.version())
     }
 
     fn listed(&self, listing: &Listing) -> Vec<ListedCommit> {

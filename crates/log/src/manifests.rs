@@ -94,15 +94,13 @@ fn key_of(values: &PartitionValues, config: &TableConfig) -> String {
 async fn write(snapshot: &Snapshot, chosen: Option<&BTreeSet<String>>) -> Result<()> {
     let (store, config) = (snapshot.store(), snapshot.config());
     let mut manifests = BTreeMap::new();
-    let mut batches = snapshot.files(None);
-    while let Some(files) = batches.try_next().await? {
-        for file in &files {
-            let key = key_of(&file.partition_values, config);
-            if chosen.is_none_or(|chosen| chosen.contains(&key)) {
-                let text: &mut String = manifests.entry(key).or_default();
-                text.push_str(&location(store, file)?);
-                text.push('\n');
-            }
+    let mut files = snapshot.each_file();
+    while let Some(file) = files.try_next().await? {
+        let key = key_of(&file.partition_values, config);
+        if chosen.is_none_or(|chosen| chosen.contains(&key)) {
+            let text: &mut String = manifests.entry(key).or_default();
+            text.push_str(&location(store, &file)?);
+            text.push('\n');
         }
     }
     // Its reader needs the one manifest of a table without partitions, even if that is empty.

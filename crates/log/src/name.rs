@@ -80,7 +80,8 @@ pub(crate) fn versioned(key: &str) -> Option<(Version, &str)> {
     Some((number(version, 20)?, rest))
 }
 
-pub(crate) fn file_name(key: &str) -> &str {
+/// The last part of a key or a path.
+pub fn file_name(key: &str) -> &str {
     key.rsplit_once('/').map_or(key, |(_, name)| name)
 }
 

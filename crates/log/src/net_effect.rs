@@ -33,7 +33,7 @@ impl Subject {
 /// The actions of a compaction file. Some writers do not reconcile them, and nothing says in which
 /// order they then stand, so such a file counts as broken.
 pub(crate) fn parse_compaction(key: &str, bytes: &[u8], wanted: Wanted) -> Result<Vec<Action>> {
-    let mut actions = parse_wanted(key, bytes, wanted)?;
+    let mut actions: Vec<_> = parse_wanted(key, bytes, wanted)?;
     let mut seen = BTreeSet::new();
     if !actions.iter().filter_map(Subject::of).all(|subject| seen.insert(subject)) {
         bail!(Corrupt, "{key} has more than one action on one subject");

@@ -8,7 +8,7 @@ use futures::future::OptionFuture;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::checkpoint::{Live, Request, Selection};
+use crate::checkpoint::selection::{Live, Request, Selection};
 use crate::checksum::{self, Totals};
 use crate::damage::{Damage, Detour};
 use crate::index::Index;

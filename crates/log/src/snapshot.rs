@@ -80,16 +80,13 @@ impl Snapshot {
         let mut header = HeaderFold::from_header(self.header());
         header.apply(&commit.actions);
         Ok(Self(Arc::new(SnapshotData {
-            store: self.0.store.clone(),
             version: commit.version,
             file_time_ms: commit.timestamp_ms,
             header: header.finish(commit.version)?,
             index: self.0.index.with_commit(commit),
             anchor: Anchor::Committed(commit.content),
-            catalog: self.0.catalog.clone(),
-            retired: self.0.retired.clone(),
             has_strays: false,
-            clean_before_ms: self.0.clean_before_ms,
+            ..SnapshotData::clone(&self.0)
         })))
     }
 

@@ -10,7 +10,8 @@ use deltaic_protocol::{Action, Error, ErrorKind, Result, Version};
 use deltaic_storage::TableStore;
 use futures::future::join_all;
 
-use crate::checkpoint::{CheckpointReader, Hint};
+use crate::checkpoint::hint::Hint;
+use crate::checkpoint::reader::CheckpointReader;
 use crate::checksum::Checksum;
 use crate::commit::{Wanted, parse_wanted, table_id_in};
 use crate::damage::is_store_failure;
@@ -159,7 +160,8 @@ impl Sieve<'_> {
         for commits in unchecked.chunks(FILES_AT_ONCE) {
             let keys: Vec<_> = commits.iter().map(|(_, key)| key.as_str()).collect();
             for ((version, key), bytes) in commits.iter().zip(self.store.get_many(&keys).await?) {
-                let actions = bytes.and_then(|bytes| parse_wanted(key, &bytes, Wanted::NoFiles));
+                let actions: Result<Vec<_>> =
+                    bytes.and_then(|bytes| parse_wanted(key, &bytes, Wanted::NoFiles));
                 let fenced = actions.iter().flatten().find_map(refusal_of_fence);
                 let table_id = actions.map(|actions| table_id_in(&actions).map(str::to_owned));
                 match self.owner(table_id)? {

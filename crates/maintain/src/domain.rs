@@ -45,35 +45,32 @@ struct SetDomain<'a> {
 #[async_trait]
 impl Operation for SetDomain<'_> {
     async fn stage(&mut self, base: Option<&Snapshot>, _: &mut NewFiles) -> Result<Transaction> {
-        transaction(existing(base, self.log.store())?, self.name, self.configuration)
+        let snapshot = existing(base, self.log.store())?;
+        let Self { name, configuration, .. } = *self;
+        let old = snapshot.domain(name).map(|domain| domain.configuration.as_str());
+        if old == configuration {
+            return Ok(Transaction::default());
+        }
+        // A tombstone repeats the configuration that it removes.
+        let logged = configuration.or(old).unwrap_or_default();
+        let removed = configuration.is_none();
+        let mut transaction = Transaction::new(if removed {
+            "REMOVE DOMAIN METADATA"
+        } else {
+            "SET DOMAIN METADATA"
+        });
+        transaction.parameters.insert("domain".into(), name.into());
+        transaction.actions.push(DomainMetadata {
+            domain: name.into(),
+            configuration: logged.into(),
+            removed,
+        });
+        if !snapshot.config().supports(Feature::DomainMetadata) {
+            let mut editor = ConfigEditor::edit(snapshot.config());
+            editor.add_feature(Feature::DomainMetadata);
+            let config = editor.finish(&mut || snapshot.store().context().random_uuid())?;
+            transaction.set_config(Some(snapshot.config()), &config);
+        }
+        Ok(transaction)
     }
-}
-
-fn transaction(
-    snapshot: &Snapshot,
-    name: &str,
-    configuration: Option<&str>,
-) -> Result<Transaction> {
-    let old = snapshot.domain(name).map(|domain| domain.configuration.as_str());
-    if old == configuration {
-        return Ok(Transaction::default());
-    }
-    // A tombstone repeats the configuration that it removes.
-    let logged = configuration.or(old).unwrap_or_default();
-    let removed = configuration.is_none();
-    let mut transaction =
-        Transaction::new(if removed { "REMOVE DOMAIN METADATA" } else { "SET DOMAIN METADATA" });
-    transaction.parameters.insert("domain".into(), name.into());
-    transaction.actions.push(DomainMetadata {
-        domain: name.into(),
-        configuration: logged.into(),
-        removed,
-    });
-    if !snapshot.config().supports(Feature::DomainMetadata) {
-        let mut editor = ConfigEditor::edit(snapshot.config());
-        editor.add_feature(Feature::DomainMetadata);
-        let config = editor.finish(&mut || snapshot.store().context().random_uuid())?;
-        transaction.set_config(Some(snapshot.config()), &config);
-    }
-    Ok(transaction)
 }

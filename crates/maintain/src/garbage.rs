@@ -9,9 +9,9 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use deltaic_land::{TableLog, is_named_as_ours, is_of_delta_kind, is_state_file, live_state_files};
-use deltaic_log::{Commit, LOG_DIRECTORY, Listing, Snapshot};
+use deltaic_log::{Commit, LOG_DIRECTORY, Listing, Snapshot, file_name, if_found};
 use deltaic_protocol::{
-    Action, DeletionVector, ErrorKind, FileId, LogPath, Result, TableConfig, Version, bail,
+    Action, DeletionVector, FileId, LogPath, Result, TableConfig, Version, bail,
     partition_directory,
 };
 use deltaic_storage::{FileMeta, TableStore};
@@ -169,21 +169,17 @@ impl Garbage {
 
     /// Spares what `snapshot` and its tombstones within the retention need, and what is not the table's.
     pub async fn spare_needed(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let mut live = snapshot.files(None);
-        while let Some(files) = live.try_next().await? {
-            for file in files {
-                self.spare(&file.path, file.deletion_vector.as_ref())?;
-            }
+        let mut live = snapshot.each_file();
+        while let Some(file) = live.try_next().await? {
+            self.spare(&file.path, file.deletion_vector.as_ref())?;
         }
-        let mut tombstones = snapshot.tombstones();
-        while let Some(removes) = tombstones.try_next().await? {
-            for remove in removes {
-                // A file whose removal has no time is kept for as long as the log remembers it.
-                if remove.deletion_timestamp.unwrap_or(i64::MAX) <= self.cutoff_ms {
-                    self.recognise(&remove.path)?;
-                } else {
-                    self.spare(&remove.path, remove.deletion_vector.as_ref())?;
-                }
+        let mut tombstones = snapshot.each_tombstone();
+        while let Some(remove) = tombstones.try_next().await? {
+            // A file whose removal has no time is kept for as long as the log remembers it.
+            if remove.deletion_timestamp.unwrap_or(i64::MAX) <= self.cutoff_ms {
+                self.recognise(&remove.path)?;
+            } else {
+                self.spare(&remove.path, remove.deletion_vector.as_ref())?;
             }
         }
         self.spare_state(snapshot).await?;
@@ -247,9 +243,9 @@ impl Garbage {
         }
         let listing = Listing::read(&self.store, 0, None).await?;
         for (&version, file) in listing.commits.range(..=snapshot.version()) {
-            let commit = match Commit::read(&self.store, version, file).await {
-                Err(cleaned_up) if cleaned_up.kind() == ErrorKind::NotFound => continue,
-                commit => commit?,
+            // A clean-up may have taken it since the listing.
+            let Some(commit) = if_found(Commit::read(&self.store, version, file).await)? else {
+                continue;
             };
             for action in commit.actions {
                 match action {
@@ -318,8 +314,4 @@ fn is_hidden(key: &str, partition_prefixes: &[String]) -> bool {
 fn checksum_key(key: &str) -> String {
     let name = file_name(key);
     format!("{}.{name}.crc", &key[..key.len() - name.len()])
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

@@ -136,12 +136,10 @@ impl Operation for SetFence<'_> {
         transaction.actions.push(Txn::lasting(PURGE_FENCE, until_ms));
 
         let mut outside = None;
-        let mut tombstones = snapshot.tombstones();
-        while let Some(removes) = tombstones.try_next().await? {
-            for remove in removes {
-                if snapshot.store().key_of(&remove.path)?.is_none() {
-                    outside = Some(remove.path);
-                }
+        let mut tombstones = snapshot.each_tombstone();
+        while let Some(remove) = tombstones.try_next().await? {
+            if snapshot.store().key_of(&remove.path)?.is_none() {
+                outside = Some(remove.path);
             }
         }
         if let Some(path) = outside {

@@ -25,19 +25,17 @@ pub async fn find_lost(snapshot: &Snapshot) -> Result<Vec<Lost>> {
     let listed: HashSet<_> =
         store.list_all("").map_ok(|file| FileId::of_text(&file.key)).try_collect().await?;
     let mut lost = Vec::new();
-    let mut batches = snapshot.files(None);
-    while let Some(files) = batches.try_next().await? {
-        for file in files {
-            // A listing passes over links and other folders, so only a request proves a loss.
-            let mut unlisted = Vec::new();
-            for path in file.paths()? {
-                if store.key_of(&path)?.is_none_or(|key| !listed.contains(&FileId::of_text(&key))) {
-                    unlisted.push(path);
-                }
+    let mut files = snapshot.each_file();
+    while let Some(file) = files.try_next().await? {
+        // A listing passes over links and other folders, so only a request proves a loss.
+        let mut unlisted = Vec::new();
+        for path in file.paths()? {
+            if store.key_of(&path)?.is_none_or(|key| !listed.contains(&FileId::of_text(&key))) {
+                unlisted.push(path);
             }
-            if let Some(missing) = first_missing(store, unlisted).await? {
-                lost.push(Lost { file, missing });
-            }
+        }
+        if let Some(missing) = first_missing(store, unlisted).await? {
+            lost.push(Lost { file, missing });
         }
     }
     Ok(lost)

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, BinaryArray};
-use deltaic_log::Snapshot;
-use deltaic_protocol::{Error, ErrorKind, Result, Txn, err};
+use deltaic_log::{Snapshot, if_found};
+use deltaic_protocol::{Error, Result, Txn, err};
 use deltaic_storage::TableStore;
 use futures::future::try_join_all;
 use futures::stream::BoxStream;
@@ -16,7 +16,7 @@ use super::file::{self, StateFile};
 use super::lookup::Lookup;
 use super::manifest::{Binary, ListedFile, Manifest};
 use crate::files::NewFiles;
-use crate::state_name::{self, file_key, is_state_id};
+use crate::state_name::{self, file_key};
 
 /// A writer's map of keys to values. It never changes, and clones are cheap.
 #[derive(Clone, Debug)]
@@ -47,7 +47,14 @@ impl State {
     /// The state of this name in `table`. It costs no request if there is none yet, or if `cached`
     /// is the one that the table names.
     pub async fn open(table: &Snapshot, name: &str, cached: Option<&State>) -> Result<Self> {
-        Self::open_by_id(table, state_name::app_id(name), cached).await
+        let mut state = Self { table: Some(table.clone()), ..Self::first(table.store(), name) };
+        state.number = table.txn(&state.app_id).map(|txn| txn.version);
+        if let Some(cached) = cached.filter(|cached| cached.number == state.number) {
+            state.manifest = cached.manifest.clone();
+        } else if let Some(number) = state.number {
+            state.manifest = Arc::new(state.open_file(number, None).await?.manifest(number)?);
+        }
+        Ok(state)
     }
 
     /// The state of this name in a table that is yet to be created in `store`.
@@ -59,19 +66,6 @@ impl State {
             number: None,
             manifest: Arc::new(Manifest::empty()),
         }
-    }
-
-    async fn open_by_id(table: &Snapshot, app_id: String, cached: Option<&State>) -> Result<Self> {
-        let number = table.txn(&app_id).map(|txn| txn.version);
-        let manifest = Arc::new(Manifest::empty());
-        let store = table.store().clone();
-        let mut state = Self { store, table: Some(table.clone()), app_id, number, manifest };
-        if let Some(cached) = cached.filter(|cached| cached.number == number) {
-            state.manifest = cached.manifest.clone();
-        } else if let Some(number) = number {
-            state.manifest = Arc::new(state.open_file(number, None).await?.manifest(number)?);
-        }
-        Ok(state)
     }
 
     /// What the last update gave as its header, or null.
@@ -176,11 +170,9 @@ impl State {
     }
 
     async fn open_file(&self, number: i64, size: Option<u64>) -> Result<StateFile> {
-        match StateFile::open(&self.store, number, size).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Err(self.explain_loss(number).await)
-            }
-            opened => opened,
+        match if_found(StateFile::open(&self.store, number, size).await)? {
+            Some(file) => Ok(file),
+            None => Err(self.explain_loss(number).await),
         }
     }
 
@@ -209,11 +201,9 @@ impl State {
 
 /// The keys of the files that the states of `table` are made of. No later version needs an older one.
 pub async fn live_state_files(table: &Snapshot) -> Result<HashSet<String>> {
-    let txns = table.txns().filter(|txn| is_state_id(&txn.app_id));
-    let app_ids: Vec<_> = txns.map(|txn| txn.app_id.clone()).collect();
     let mut keys = HashSet::new();
-    for app_id in app_ids {
-        let state = State::open_by_id(table, app_id, None).await?;
+    for name in state_names(table) {
+        let state = State::open(table, &name, None).await?;
         let parts = state.manifest.parts.iter().filter_map(|part| part.number);
         keys.extend(parts.chain(state.number).map(file_key));
     }

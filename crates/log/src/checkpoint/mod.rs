@@ -5,11 +5,11 @@
 //! `shape` define.
 
 mod classic;
-mod hint;
+pub(crate) mod hint;
 mod part;
-mod reader;
+pub(crate) mod reader;
 mod schema;
-mod selection;
+pub(crate) mod selection;
 mod shape;
 mod window;
 mod writer;
@@ -17,5 +17,4 @@ mod writer;
 pub(crate) use self::classic::keep_one_classic;
 pub use self::hint::Hint;
 pub use self::reader::CheckpointReader;
-pub(crate) use self::selection::{Live, Request, Selection};
 pub use self::writer::{WrittenCheckpoint, write_checkpoint};

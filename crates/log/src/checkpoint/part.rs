@@ -11,8 +11,8 @@ use deltaic_protocol::{Action, Result, ResultExt};
 use deltaic_storage::{StoredFile, TableStore};
 use futures::FutureExt;
 
-use super::Selection;
 use super::schema::{self, group};
+use super::selection::Selection;
 use super::window::{self, Window, Work};
 use crate::index::columns::{self, STATS_PARSED};
 

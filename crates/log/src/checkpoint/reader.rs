@@ -10,8 +10,8 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::part::CheckpointFile;
+use super::selection::{Live, Request, Selection};
 use super::window::Work;
-use super::{Live, Request, Selection};
 use crate::checksum::Totals;
 use crate::commit::{compute, parse_actions, pieces_in_flight, table_id_in};
 use crate::damage::Damage;

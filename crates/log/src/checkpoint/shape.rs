@@ -139,15 +139,11 @@ impl CheckpointShape {
     /// Rows of one kind of action, with every other column null.
     fn batch(&self, kind: &str, rows: StructArray) -> Result<RecordBatch> {
         let rows: ArrayRef = Arc::new(rows);
-        let column = |field: &FieldRef| {
-            if field.name() == kind {
-                rows.clone()
-            } else {
-                new_null_array(field.data_type(), rows.len())
-            }
-        };
-        let columns = self.schema.fields().iter().map(column).collect();
-        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+        let nulls = |field: &FieldRef| new_null_array(field.data_type(), rows.len());
+        let fields = self.schema.fields().iter();
+        let columns =
+            fields.map(|field| if field.name() == kind { rows.clone() } else { nulls(field) });
+        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect())?)
     }
 }
 

@@ -15,7 +15,7 @@ use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Live, Selection};
+use super::selection::{Live, Selection};
 use crate::checksum::Totals;
 use crate::index::columns::{self, Rows, concatenate};
 

@@ -12,8 +12,9 @@ use deltaic_storage::{FileMeta, Resources};
 use futures::{StreamExt, TryStreamExt};
 
 use super::hint::{Hint, V2File};
+use super::schema;
+use super::selection::Request;
 use super::shape::CheckpointShape;
-use super::{Request, schema};
 use crate::checksum::Totals;
 use crate::checksum_writer::write_missing_checksum;
 use crate::index::Index;

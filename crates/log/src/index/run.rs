@@ -9,7 +9,7 @@ use deltaic_storage::TableStore;
 use super::builder::to_rows;
 use super::columns::{self, Rows};
 use crate::commit::{
-    Commit, Wanted, compute, if_found, parse_list, read_actions, table_id_in, visit_actions,
+    Commit, Wanted, compute, if_found, parse_wanted, read_actions, table_id_in, visit_actions,
     visit_lines,
 };
 use crate::damage::Damage;
@@ -171,7 +171,7 @@ impl Run {
             let actions = if file.is_compaction {
                 parse_compaction(key, bytes, wanted).map(Actions::from)
             } else {
-                parse_list(key, bytes, wanted)
+                parse_wanted(key, bytes, wanted)
             };
             actions.map_err(|error| file.blame(error))
         };

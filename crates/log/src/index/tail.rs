@@ -18,7 +18,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::Index;
 use super::columns::{self, Rows};
 use super::run::{Block, Run};
-use crate::checkpoint::Request;
+use crate::checkpoint::selection::Request;
 use crate::checksum::Totals;
 use crate::commit::pieces_in_flight;
 use crate::damage::Damage;

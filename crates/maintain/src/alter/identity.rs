@@ -8,7 +8,7 @@ use arrow::datatypes::Int64Type;
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ColumnPath, ConfigEditor, Identity, Result, TableConfig, bail, err};
 use deltaic_scan::FileTask;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use crate::scanning::scanner;
 
@@ -43,8 +43,7 @@ async fn furthest_value(
     let store = snapshot.store();
     let columns = Some(vec![column.to_owned()]);
     let scanner = scanner(store, store.context(), &Arc::new(config.clone()), columns)?;
-    let tasks = snapshot.files(None).map_ok(|files| stream::iter(files).map(Ok)).try_flatten();
-    let mut batches = scanner.read(tasks.map_ok(FileTask::from));
+    let mut batches = scanner.read(snapshot.each_file().map_ok(FileTask::from));
     let mut furthest = None;
     while let Some(batch) = batches.try_next().await? {
         let values = batch.column(0).as_primitive::<Int64Type>();

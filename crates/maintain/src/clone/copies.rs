@@ -67,10 +67,8 @@ impl<'a> Copies<'a> {
 
     /// Notes that the target needs a file of the source, and returns the key of its copy.
     pub fn want(&mut self, path: &LogPath, size: Option<u64>) -> Result<String> {
-        let key = match self.source.store().key_of(path)? {
-            Some(key) => key,
-            None => format!("data/part-{}.parquet", id_of(path)),
-        };
+        let key = self.source.store().key_of(path)?;
+        let key = key.unwrap_or_else(|| format!("data/part-{}.parquet", id_of(path)));
         self.want_as(key.clone(), path, size);
         Ok(key)
     }

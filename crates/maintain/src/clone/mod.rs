@@ -145,33 +145,29 @@ impl Cloning<'_> {
     ) -> Result<()> {
         let mut leaving = HashMap::new();
         if let Some(base) = base {
-            let mut batches = base.files(None);
-            while let Some(files) = batches.try_next().await? {
-                for file in files {
-                    copies.note_live(&file)?;
-                    leaving.insert(file.id(), details_of(&file));
-                }
+            let mut files = base.each_file();
+            while let Some(file) = files.try_next().await? {
+                copies.note_live(&file)?;
+                leaving.insert(file.id(), details_of(&file));
             }
         }
         let mut joining = Actions::default();
-        let mut batches = self.source.files(None);
-        while let Some(files) = batches.try_next().await? {
-            for file in files {
-                let file = if self.options.shallow {
-                    by_url(self.source.store(), file)?
-                } else {
-                    copies.of(file)?
-                };
-                let live = leaving.remove(&file.id());
-                if live == Some(details_of(&file)) {
-                    continue;
-                }
-                if self.options.shallow && joining.is_empty() {
-                    self.check_can_reach(&file).await?;
-                }
-                let data_change = live.is_none();
-                joining.push(Add { data_change, default_row_commit_version: None, ..file });
+        let mut files = self.source.each_file();
+        while let Some(file) = files.try_next().await? {
+            let file = if self.options.shallow {
+                by_url(self.source.store(), file)?
+            } else {
+                copies.of(file)?
+            };
+            let live = leaving.remove(&file.id());
+            if live == Some(details_of(&file)) {
+                continue;
             }
+            if self.options.shallow && joining.is_empty() {
+                self.check_can_reach(&file).await?;
+            }
+            let data_change = live.is_none();
+            joining.push(Add { data_change, default_row_commit_version: None, ..file });
         }
         self.cloned.files_added = joining.counts().added;
         self.cloned.files_removed = leaving.len() as u64;

@@ -101,16 +101,10 @@ impl Operation for AddFiles<'_> {
 impl AddFiles<'_> {
     async fn check_are_new(&self, snapshot: &Snapshot) -> Result<()> {
         let keys: HashSet<_> = self.keys.iter().collect();
-        let mut batches = snapshot.files(None);
-        while let Some(files) = batches.try_next().await? {
-            for file in files {
-                if snapshot.store().key_of(&file.path)?.is_some_and(|key| keys.contains(&key)) {
-                    bail!(
-                        InvalidInput,
-                        "the table has the file {} already; leave it out",
-                        file.path
-                    );
-                }
+        let mut files = snapshot.each_file();
+        while let Some(file) = files.try_next().await? {
+            if snapshot.store().key_of(&file.path)?.is_some_and(|key| keys.contains(&key)) {
+                bail!(InvalidInput, "the table has the file {} already; leave it out", file.path);
             }
         }
         Ok(())

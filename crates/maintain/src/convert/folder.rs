@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use deltaic_log::LOG_DIRECTORY;
+use deltaic_log::{LOG_DIRECTORY, file_name};
 use deltaic_protocol::{LogPath, Result, bail, err};
 use deltaic_storage::{FileMeta, TableStore};
 use futures::TryStreamExt;
@@ -74,8 +74,4 @@ async fn committed_names(store: &TableStore, keys: &[String]) -> Result<HashSet<
         }
     }
     Ok(names)
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

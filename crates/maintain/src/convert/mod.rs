@@ -86,16 +86,15 @@ impl Operation for Convert<'_> {
             });
         }
 
-        let partition_fields = partitions.fields();
         let mut file_keys = files.iter().map(|file| &file.key);
         let adds = adds.changed(|action| {
             if let (Action::Add(add), Some(key)) = (action, file_keys.next()) {
-                add.partition_values = partitions::values(key, &partition_fields)?;
+                add.partition_values = partitions::values(key, &partitions.fields)?;
             }
             Ok(())
         })?;
         let mut schema = columns.into_schema();
-        schema.fields.extend(partition_fields);
+        schema.fields.extend(partitions.fields);
         let config = self.config(schema, names.clone())?;
 
         let mut transaction = Transaction::new("CONVERT");

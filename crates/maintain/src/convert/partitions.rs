@@ -9,7 +9,7 @@ use deltaic_storage::FileMeta;
 use super::footer::StoredPartition;
 
 pub(super) struct Partitions {
-    fields: Vec<Field>,
+    pub fields: Vec<Field>,
     is_declared: bool,
 }
 
@@ -50,10 +50,6 @@ impl Partitions {
 
     pub fn names(&self) -> Vec<String> {
         self.fields.iter().map(|field| field.name.clone()).collect()
-    }
-
-    pub fn fields(&self) -> Vec<Field> {
-        self.fields.clone()
     }
 
     /// Readers take a partition's value from the log, so a file must hold no other.

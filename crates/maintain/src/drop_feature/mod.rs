@@ -12,8 +12,8 @@ use async_trait::async_trait;
 use deltaic_land::{
     Landing, NewFiles, Operation, Outcome, ReadSet, TableLog, Transaction, existing,
 };
-use deltaic_log::{Snapshot, clean_up_older_than, write_checkpoint};
-use deltaic_protocol::{Feature, Result, ResultExt, TableConfig, bail, err, keys};
+use deltaic_log::{Snapshot, clean_up_older_than, protected_version, write_checkpoint};
+use deltaic_protocol::{Feature, Result, ResultExt, TableConfig, bail, keys};
 
 use crate::barrier::commit_with_checkpoint;
 
@@ -76,10 +76,10 @@ pub(crate) async fn drop_feature(
 
 fn droppable(name: &str, truncate_history: bool) -> Result<Feature> {
     let feature = Feature::from_name(name).filter(|feature| DROPPABLE.contains(feature));
-    let feature = feature.ok_or_else(|| {
+    let Some(feature) = feature else {
         let names = DROPPABLE.map(Feature::name).join(", ");
-        err!(InvalidInput, "`{name}` is not a feature that can be dropped; those are {names}")
-    })?;
+        bail!(InvalidInput, "`{name}` is not a feature that can be dropped; those are {names}");
+    };
     match (feature == Feature::CheckpointProtection, truncate_history) {
         (true, false) => bail!(
             InvalidInput,
@@ -109,11 +109,6 @@ fn check_may_drop(snapshot: &Snapshot, feature: Feature) -> Result<()> {
         bail!(InvalidInput, "the table has constraints, such as `{name}`; drop them first");
     }
     Ok(())
-}
-
-fn protected_version(config: &TableConfig) -> Result<Option<u64>> {
-    let version = config.properties().number(keys::CHECKPOINT_PROTECTION_VERSION)?;
-    Ok(version.map(|version| version.max(0).cast_unsigned()))
 }
 
 /// Transactions that began in the protected history are given time to end.

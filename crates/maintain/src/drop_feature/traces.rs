@@ -90,7 +90,8 @@ async fn remove_vectors(
     transaction: &mut Transaction,
     new: &mut NewFiles,
 ) -> Result<()> {
-    let files = files_where(snapshot, has_vector).await?;
+    let files = snapshot.each_file().try_filter(|file| future::ready(has_vector(file)));
+    let files: Vec<_> = files.try_collect().await?;
     let now_ms = snapshot.store().context().now_ms();
 
     // A vacuum that knows no vectors would delete those that earlier versions need, unless each
@@ -154,11 +155,6 @@ async fn remove_mapping(
     transaction.reads = ReadSet::whole_table();
     let files = snapshot.files(None).try_concat().await?;
     rewrite::replace_files(snapshot, files, &config, transaction, new).await
-}
-
-async fn files_where(snapshot: &Snapshot, test: fn(&Add) -> bool) -> Result<Vec<Add>> {
-    let chosen = |files: Vec<Add>| files.into_iter().filter(test).collect::<Vec<_>>();
-    snapshot.files(None).map_ok(chosen).try_concat().await
 }
 
 async fn has_file(snapshot: &Snapshot, test: fn(&Add) -> bool) -> Result<bool> {

@@ -107,14 +107,8 @@ impl Task {
             let file =
                 ParquetFile::open(store.file(&add.path, Some(add.size))?, store.context()).await?;
             if writer.can_copy(&file)? {
-                writer
-                    .write_all(self.read(
-                        store,
-                        context,
-                        &self.files[decoded_from..index],
-                        columns.clone(),
-                    )?)
-                    .await?;
+                let earlier = &self.files[decoded_from..index];
+                writer.write_all(self.read(store, context, earlier, columns.clone())?).await?;
                 writer.copy(&file, 0..file.num_row_groups(), &add.partition_values).await?;
                 decoded_from = index + 1;
             }

@@ -69,19 +69,15 @@ async fn note_last_uses(table: &Snapshot, uses: &mut [LastUse]) -> Result<()> {
         }
         Result::<()>::Ok(())
     };
-    let mut live = table.files(None);
-    while let Some(files) = live.try_next().await? {
-        for file in files {
-            note_use(&file.path, file.deletion_vector.as_ref(), i64::MAX)?;
-        }
+    let mut live = table.each_file();
+    while let Some(file) = live.try_next().await? {
+        note_use(&file.path, file.deletion_vector.as_ref(), i64::MAX)?;
     }
-    let mut tombstones = table.tombstones();
-    while let Some(removes) = tombstones.try_next().await? {
-        for remove in removes {
-            // Other engines take a removal without a time to have expired.
-            let removed_ms = remove.deletion_timestamp.unwrap_or(i64::MIN);
-            note_use(&remove.path, remove.deletion_vector.as_ref(), removed_ms)?;
-        }
+    let mut tombstones = table.each_tombstone();
+    while let Some(remove) = tombstones.try_next().await? {
+        // Other engines take a removal without a time to have expired.
+        let removed_ms = remove.deletion_timestamp.unwrap_or(i64::MIN);
+        note_use(&remove.path, remove.deletion_vector.as_ref(), removed_ms)?;
     }
     Ok(())
 }

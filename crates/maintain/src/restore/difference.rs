@@ -106,21 +106,20 @@ impl Returning<'_> {
 
 async fn latest_row_ids(table: &Snapshot) -> Result<RowIds> {
     let mut row_ids = RowIds::new();
-    let mut note = |path: &LogPath, first: Option<i64>, version| match first {
-        Some(first) => drop(row_ids.insert(path_id(path), (first, version))),
-        None => drop(row_ids.remove(&path_id(path))),
-    };
-    let mut tombstones = table.tombstones();
-    while let Some(removes) = tombstones.try_next().await? {
-        for gone in removes.iter().filter(|gone| gone.base_row_id.is_some()) {
-            note(&gone.path, gone.base_row_id, gone.default_row_commit_version);
+    let mut tombstones = table.each_tombstone();
+    while let Some(gone) = tombstones.try_next().await? {
+        if let Some(first) = gone.base_row_id {
+            row_ids.insert(path_id(&gone.path), (first, gone.default_row_commit_version));
         }
     }
-    let mut live = table.files(None);
-    while let Some(files) = live.try_next().await? {
-        for file in files {
-            note(&file.path, file.base_row_id, file.default_row_commit_version);
-        }
+    let mut live = table.each_file();
+    while let Some(file) = live.try_next().await? {
+        match file.base_row_id {
+            Some(first) => {
+                row_ids.insert(path_id(&file.path), (first, file.default_row_commit_version))
+            }
+            None => row_ids.remove(&path_id(&file.path)),
+        };
     }
     Ok(row_ids)
 }

@@ -98,23 +98,23 @@ impl Restore<'_> {
             files.borrow_until(borrowed::check_kept(current, &actions).await?);
         }
         let counts = actions.counts();
-        let restored = Restored {
+        self.restored = Restored {
             files_restored: counts.added,
             bytes_restored: counts.added_bytes,
             files_removed: counts.removed,
             bytes_removed: counts.removed_bytes,
         };
         let metrics = [
-            ("numRestoredFiles", restored.files_restored),
-            ("restoredFilesSize", restored.bytes_restored),
-            ("numRemovedFiles", restored.files_removed),
-            ("removedFilesSize", restored.bytes_removed),
+            ("numRestoredFiles", counts.added),
+            ("restoredFilesSize", counts.added_bytes),
+            ("numRemovedFiles", counts.removed),
+            ("removedFilesSize", counts.removed_bytes),
             ("numOfFilesAfterRestore", after.files),
             ("tableSizeAfterRestore", after.bytes),
         ];
         transaction.metrics.extend(metrics.map(|(name, value)| (name.to_owned(), value)));
         transaction.actions.append(actions);
-        self.restored = restored;
+
         Ok(transaction)
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use deltaic_log::Snapshot;
-use deltaic_protocol::{Add, ErrorKind, FileId, LogPath, Result, Version};
+use deltaic_log::{Snapshot, if_found};
+use deltaic_protocol::{Add, FileId, LogPath, Result, Version};
 use deltaic_storage::TableStore;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -133,8 +133,5 @@ async fn check_file(
 }
 
 async fn size_of(store: &TableStore, path: &LogPath) -> Result<Option<u64>> {
-    match store.file(path, None)?.size().await {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        size => size.map(Some),
-    }
+    if_found(store.file(path, None)?.size().await)
 }
