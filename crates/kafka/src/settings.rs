@@ -57,7 +57,8 @@ impl Settings {
         let Some((brokers, topics)) = parts.filter(|(brokers, _)| !brokers.is_empty()) else {
             bail!(InvalidInput, "a topic's address is {FORM}");
         };
-        if brokers.contains('@') || topics.contains('?') {
+        // A password may have a slash in it, so its `@` can be on either side.
+        if url.contains(['@', '?']) {
             bail!(
                 InvalidInput,
                 "a topic's address takes no user, password or query: pass them with {}",
@@ -121,9 +122,14 @@ mod tests {
     fn an_address_has_brokers_and_topics_and_no_secret() {
         let settings = Settings::parse("kafka://a:1,b:2/t.x,s").unwrap();
         assert_eq!((&*settings.brokers, settings.topics.join(" ")), ("a:1,b:2", "s t.x".into()));
-        for bad in
-            ["kafka://a:1", "kafka://a:1/", "kafka:///t", "kafka://a/^t.*", "kafka://u:secret@a/t"]
-        {
+        for bad in [
+            "kafka://a:1",
+            "kafka://a:1/",
+            "kafka:///t",
+            "kafka://a/^t.*",
+            "kafka://u:secret@a/t",
+            "kafka://u:a/secret@a/t",
+        ] {
             let error = Settings::parse(bad).err().unwrap();
             assert!(!error.to_string().contains("secret"), "{error}");
         }
