@@ -168,8 +168,7 @@ impl<'a> Decoding<'a> {
 
     fn learn_form(&mut self) -> Result<()> {
         if let Some(json) = self.last_json.take() {
-            let has = |name: &str| memmem::find(json, format!("\"{name}\"").as_bytes()).is_some();
-            self.tombstones = self.tombstones.after(has);
+            self.tombstones = self.tombstones.after(|name| has_key(json, name));
         }
         self.end_run()
     }
@@ -211,5 +210,24 @@ impl<'a> Decoding<'a> {
                 self.decode(typed, second)
             }
         }
+    }
+}
+
+/// Whether an object at any depth has this key: Kafka Connect may wrap a change in a `payload`.
+fn has_key(json: &[u8], name: &str) -> bool {
+    let quoted = format!("\"{name}\"");
+    memmem::find_iter(json, &quoted)
+        .any(|at| json[at + quoted.len()..].trim_ascii_start().starts_with(b":"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_reads_like_a_key_of_an_envelope_does_not_silence_tombstones() {
+        let after = |json: &str| Tombstones::Delete.after(|name| has_key(json.as_bytes(), name));
+        assert!(after(r#"{"id":1,"op":"scan","when":"after"}"#) == Tombstones::Delete);
+        assert!(after(r#"{"payload":{"op":"c","after" :{"id":1}}}"#) == Tombstones::Redundant);
     }
 }
