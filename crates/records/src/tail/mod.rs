@@ -27,6 +27,7 @@ use crate::ending::{Ending, Watch};
 use crate::options::Settings;
 use crate::read::bytes::Meter;
 use crate::read::{Layout, Piece, Pieces, Reading};
+use crate::rejects::Reject;
 
 /// A place between two records of an input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +126,8 @@ pub struct Tail {
     is_cut: bool,
     /// Said once the records before it have been handed out.
     failure: Option<Error>,
+    /// Messages that could not be decoded. They go with the first chunk.
+    refused: Vec<Reject>,
 }
 
 /// The chunk so far.
@@ -173,6 +176,7 @@ impl Tail {
             can_grow: false,
             is_cut: false,
             failure: None,
+            refused: data.refused,
             options,
         })
     }
@@ -225,11 +229,17 @@ impl Tail {
             }
         }
         let Gathered { parts, records, bytes, .. } = std::mem::take(&mut self.gathered);
+        let refused = std::mem::take(&mut self.refused);
         if records == 0 {
-            return self.failure.take().map_or(Ok(None), Err);
+            return match (self.failure.take(), refused.first()) {
+                (Some(error), _) => Err(error),
+                // No chunk takes them, and no earlier run can have.
+                (None, Some(first)) if self.position.records == 0 => bail!(InvalidData, "{first}"),
+                (None, _) => Ok(None),
+            };
         }
         let settings = Some(self.settings.clone());
-        let data = Data { parts: parts.finish(), settings, ..Data::default() };
+        let data = Data { parts: parts.finish(), settings, refused, ..Data::default() };
         Ok(Some(Chunk {
             data,
             records: records as u64,

@@ -276,3 +276,14 @@ async fn a_stored_position_in_undecoded_windows_1252_still_resumes() {
     });
     assert_eq!(drain(data, by(9, Some(resume))).await.unwrap().0, ["Zoë"]);
 }
+
+#[tokio::test]
+async fn a_message_that_cannot_be_decoded_is_not_dropped() {
+    for good_messages in [0, 1] {
+        let mut messages = deltaic_records::Messages::new("queue");
+        (0..good_messages).for_each(|offset| messages.push_json(offset, b"{\"a\":1}"));
+        messages.reject(7, b"?", "it is garbled");
+        let refusal = drain(messages.into(), by(9, None)).await.unwrap_err();
+        assert_has(&refusal.to_string(), &["queue, offset 7", "garbled"]);
+    }
+}
