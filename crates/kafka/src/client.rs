@@ -17,8 +17,8 @@ use crate::fetched::Partition;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What passes by itself, as brokers restart and leaders and groups move.
-const PASSING: [Code; 21] = [
+/// Errors that go away by themselves, as brokers restart and leaders and groups move.
+const TRANSIENT: [Code; 21] = [
     Code::AllBrokersDown,
     Code::BrokerNotAvailable,
     Code::BrokerTransportFailure,
@@ -118,11 +118,10 @@ impl Client {
                 }
                 other => err!(InvalidInput, "the Kafka settings are refused: {other}"),
             })?;
-        let (topics, brokers) = (topics.to_vec(), brokers.to_owned());
         Ok(Self {
             consumer,
-            topics,
-            brokers,
+            topics: topics.to_vec(),
+            brokers: brokers.to_owned(),
             is_in_group: false.into(),
             has_answered: false.into(),
         })
@@ -132,19 +131,20 @@ impl Client {
         Some(Partition { topic: self.topics.iter().position(|own| own == topic)?, number })
     }
 
-    /// The partitions of all topics. Nothing may be assigned yet, since it may poll.
+    /// [`partitions`](Self::partitions), with the cause of a failed connection. It polls for that
+    /// cause, so nothing may be assigned yet.
     pub fn first_partitions(&self) -> Result<Vec<Partition>> {
-        self.partitions().or_else(|error| {
-            // Why a connection failed comes only as an event.
-            let mut last = error;
-            while let Some(Err(cause)) = self.consumer.poll(Duration::from_millis(10)) {
-                self.endure(cause.clone())?;
-                if last.kind() == ErrorKind::Transport {
-                    last = self.failure(cause).with_kind(ErrorKind::Transport);
-                }
+        let mut error = match self.partitions() {
+            Ok(partitions) => return Ok(partitions),
+            Err(error) => error,
+        };
+        while let Some(Err(cause)) = self.consumer.poll(Duration::from_millis(10)) {
+            self.endure(cause.clone())?;
+            if error.kind() == ErrorKind::Transport {
+                error = self.failure(cause).with_kind(ErrorKind::Transport);
             }
-            Err(last)
-        })
+        }
+        Err(error)
     }
 
     /// The partitions of all topics.
@@ -204,9 +204,10 @@ impl Client {
 
     /// Shows the offsets to tools that watch the group's lag. They are never read back.
     pub fn publish(&self, next: &Offsets) {
-        let list =
-            self.list(next.iter().map(|(partition, next)| (*partition, Offset::Offset(*next))));
-        if let Some(list) = list.ok().filter(|list| list.count() > 0) {
+        let offsets = next.iter().map(|(partition, next)| (*partition, Offset::Offset(*next)));
+        if !next.is_empty()
+            && let Ok(list) = self.list(offsets)
+        {
             _ = self.consumer.commit(&list, CommitMode::Async);
         }
     }
@@ -235,14 +236,14 @@ impl Client {
         }
     }
 
-    /// Fails unless the error passes by itself. After some others the client would skip messages.
+    /// Fails unless the error is transient. After some others the client would skip messages.
     fn endure(&self, error: KafkaError) -> Result<()> {
         let is_of_group = error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed);
-        match self.failure(error) {
-            _ if is_of_group && !self.is_in_group.load(Ordering::Relaxed) => Ok(()),
-            error if error.kind() == ErrorKind::Transport => Ok(()),
-            error => Err(error),
+        if is_of_group && !self.is_in_group.load(Ordering::Relaxed) {
+            return Ok(());
         }
+        let error = self.failure(error);
+        if error.kind() == ErrorKind::Transport { Ok(()) } else { Err(error) }
     }
 
     fn checked<T>(&self, result: KafkaResult<T>) -> Result<T> {
@@ -257,7 +258,7 @@ impl Client {
         // A broker that goes down can cut a handshake short.
         let was_let_in = self.has_answered.load(Ordering::Relaxed);
         match error.rdkafka_error_code() {
-            Some(code) if PASSING.contains(&code) => err!(Transport, "{message}"),
+            Some(code) if TRANSIENT.contains(&code) => err!(Transport, "{message}"),
             Some(Code::Authentication | Code::SSL) if was_let_in => err!(Transport, "{message}"),
             Some(Code::Authentication | Code::SSL) => err!(PermissionDenied, "{message}"),
             Some(Code::TopicAuthorizationFailed | Code::GroupAuthorizationFailed) => {

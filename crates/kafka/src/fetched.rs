@@ -50,7 +50,7 @@ impl Fetched {
         };
         let key_length = message.key().map(&mut copy);
         let value_length = message.payload().map(&mut copy);
-        let headers = keeps_headers.then(|| message.headers().map(as_json)).flatten();
+        let headers = if keeps_headers { message.headers().map(as_json) } else { None };
         let size = self.bytes.len() - before + headers.as_ref().map_or(0, |text| text.len());
         let (offset, time_ms) = (message.offset(), message.timestamp().to_millis());
         self.items.push(Item { offset, time_ms, key_length, value_length, headers });

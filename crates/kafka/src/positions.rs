@@ -32,9 +32,12 @@ impl Names {
             let hash = (XxHash3_64::oneshot(topic.as_bytes()) >> 1).cast_signed();
             let began_name = format!("{writer_id}#began#{topic}");
             let has_begun = run.position(&began_name).is_some();
-            let mut own = partitions.iter().filter(|partition| partition.topic == number);
-            let is_inherited = owner.is_none()
-                && own.any(|own| run.position(&format!("{writer_id}-{}", own.number)).is_some());
+            let has_short_name = |partition: &Partition| {
+                let name = format!("{writer_id}-{}", partition.number);
+                partition.topic == number && run.position(&name).is_some()
+            };
+            // Offsets without an owner are those of kafka-delta-ingest.
+            let is_inherited = owner.is_none() && partitions.iter().any(has_short_name);
             if is_inherited && topics.len() > 1 {
                 bail!(
                     InvalidInput,
@@ -48,14 +51,14 @@ impl Names {
             }
             if !has_begun {
                 names.markers.push((began_name, 0));
-                names.new_topics.extend((!is_inherited).then_some(number));
+                if !is_inherited {
+                    names.new_topics.push(number);
+                }
             }
             let is_short = takes_short_names || owner == Some(hash);
-            names.prefixes.push(if is_short {
-                writer_id.to_owned()
-            } else {
-                format!("{writer_id}#{topic}")
-            });
+            let prefix =
+                if is_short { writer_id.to_owned() } else { format!("{writer_id}#{topic}") };
+            names.prefixes.push(prefix);
         }
         Ok(names)
     }

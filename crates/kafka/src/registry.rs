@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use deltaic::{Context, Error, ErrorKind, Result};
-use deltaic_protocol::{bail, err};
+use deltaic_protocol::bail;
 use deltaic_storage::http::{Http, HttpOptions, Request};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
@@ -74,16 +74,14 @@ impl Registry {
             Err(error) if code_of(&error) == Some(SCHEMA_NOT_FOUND) => return Ok(None),
             reply => reply?,
         };
-        let (mut references, mut waiting) = (BTreeMap::new(), reply.references.unwrap_or_default());
+        let mut references = BTreeMap::new();
+        let mut waiting = reply.references.unwrap_or_default();
         while let Some(Reference { name, subject, version }) = waiting.pop() {
             if references.contains_key(&name) {
                 continue;
             }
             if references.len() == MAX_REFERENCES {
-                return Err(err!(
-                    LimitExceeded,
-                    "schema {id} refers to over {MAX_REFERENCES} others"
-                ));
+                bail!(LimitExceeded, "schema {id} refers to over {MAX_REFERENCES} others");
             }
             let subject = utf8_percent_encode(&subject, NON_ALPHANUMERIC);
             let found =

@@ -20,7 +20,7 @@ pub(crate) const REGISTRY_TOKEN: &str = "bearer.auth.token";
 const DEFAULTS: [(&str, &str); 6] = [
     ("client.id", "deltaic"),
     ("check.crcs", "true"),
-    // So long do the partitions of a killed process wait.
+    // The partitions of a killed process wait this long for another.
     ("session.timeout.ms", "10000"),
     // A small queue that is refilled at once, in place of a large one.
     ("queued.max.messages.kbytes", "16384"),

@@ -78,7 +78,8 @@ impl Source for Kafka {
         }
         let Some(session) = &mut self.session else { return Ok(None) };
         let next = session.next(decoder, run).await;
-        if let Some(session) = self.session.take_if(|_| !matches!(next, Ok(Some(_)))) {
+        let is_over = !matches!(next, Ok(Some(_)));
+        if is_over && let Some(session) = self.session.take() {
             session.close(run).await;
         }
         next

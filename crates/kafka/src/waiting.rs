@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use deltaic::{Error, ErrorKind, IngestEvent, Result, Run};
 
-/// A run that does not follow is some job's step, and must end.
+/// How long a run that does not follow waits: it is a step of some job, and must end.
 const PATIENCE_MS: i64 = 300_000;
 const WARN_EVERY_MS: i64 = 60_000;
 const PAUSE: Duration = Duration::from_millis(500);
@@ -21,9 +21,8 @@ impl Outage {
     pub fn endure(&mut self, error: Error, run: &Run) -> Result<()> {
         let now_ms = run.context().now_ms();
         let (began_ms, warned_ms) = self.times_ms.get_or_insert((now_ms, now_ms - WARN_EVERY_MS));
-        if error.kind() != ErrorKind::Transport
-            || (!run.follows() && now_ms - *began_ms > PATIENCE_MS)
-        {
+        let has_given_up = !run.follows() && now_ms - *began_ms > PATIENCE_MS;
+        if error.kind() != ErrorKind::Transport || has_given_up {
             return Err(error);
         }
         if now_ms - *warned_ms >= WARN_EVERY_MS {

@@ -83,9 +83,9 @@ fn complete(schema: &mut Value, namespace: &str, undefined: &mut BTreeMap<String
             members.iter_mut().for_each(|own| complete(own, namespace, undefined))
         }
         Value::Object(object) => {
-            let connect_name = object.get("connect.name").and_then(Value::as_str);
-            if let Some((_, logical)) =
-                LOGICAL_TYPES.iter().find(|(name, _)| Some(*name) == connect_name)
+            if let Some(connect_name) = object.get("connect.name")
+                && let Some((_, logical)) =
+                    LOGICAL_TYPES.iter().find(|(name, _)| connect_name == name)
             {
                 object.insert("logicalType".to_owned(), json!(logical));
             }
@@ -96,10 +96,9 @@ fn complete(schema: &mut Value, namespace: &str, undefined: &mut BTreeMap<String
             let namespace =
                 object.get("namespace").and_then(Value::as_str).unwrap_or(namespace).to_owned();
             for part in ["type", "fields", "items", "values"] {
-                object
-                    .get_mut(part)
-                    .into_iter()
-                    .for_each(|own| complete(own, &namespace, undefined));
+                if let Some(inner) = object.get_mut(part) {
+                    complete(inner, &namespace, undefined);
+                }
             }
         }
         _ => {}

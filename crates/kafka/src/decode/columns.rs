@@ -8,14 +8,14 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMill
 use arrow::datatypes::{Field, Schema};
 use chrono::{DateTime, SecondsFormat};
 use deltaic::{Error, Result};
-use deltaic_protocol::err;
+use deltaic_protocol::bail;
 use serde_json::Value;
 
-/// A part of each message that lands in the column `_kafka_` and its name.
+/// A part of each message that lands in a column of its own, such as `_kafka_key`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Column {
-    /// Text. A key with a registered schema is JSON, and other bytes are `base64:` and that.
+    /// Text. A key with a registered schema is JSON, and one that is no text is `base64:...`.
     Key,
     /// A JSON object, as text.
     Headers,
@@ -29,6 +29,7 @@ pub enum Column {
     Timestamp,
 }
 
+/// In the order of the variants, which index it.
 const NAMES: [(Column, &str); 6] = [
     (Column::Key, "_kafka_key"),
     (Column::Headers, "_kafka_headers"),
@@ -50,13 +51,13 @@ impl FromStr for Column {
 
     fn from_str(text: &str) -> Result<Self> {
         let name = format!("_kafka_{}", text.trim().to_ascii_lowercase());
-        let found = NAMES.iter().find(|(_, own)| *own == name).map(|(column, _)| *column);
-        found.ok_or_else(|| {
-            err!(
+        match NAMES.iter().find(|(_, known)| *known == name) {
+            Some((column, _)) => Ok(*column),
+            None => bail!(
                 InvalidInput,
                 "{text:?} is not one of key, headers, topic, partition, offset and timestamp"
-            )
-        })
+            ),
+        }
     }
 }
 
@@ -114,7 +115,8 @@ pub(super) fn extend_batch(
     if columns.is_empty() {
         return Ok(batch);
     }
-    let (mut fields, mut arrays) = (batch.schema_ref().fields().to_vec(), batch.columns().to_vec());
+    let (schema, mut arrays, _) = batch.into_parts();
+    let mut fields = schema.fields().to_vec();
     for &column in columns {
         let array: ArrayRef = match column {
             Column::Partition | Column::Offset => {

@@ -6,6 +6,7 @@ mod partition;
 mod protobuf;
 mod schemas;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use deltaic::{Data, Result, Run};
@@ -45,14 +46,15 @@ impl Decoder {
         fetched: Vec<(Partition, Fetched)>,
         run: &Run,
     ) -> Result<Option<Data>> {
-        for id in self.new_ids(&fetched, run) {
-            let Some(registry) = &self.registry else { break };
-            let Some(found) = patiently(run, || registry.schema(id)).await? else {
-                return Ok(None);
-            };
-            let schema = found.map(Schema::registered).transpose();
-            Arc::make_mut(&mut self.schemas)
-                .add(id, schema.context(|| format!("schema {id} of the registry"))?);
+        if let Some(registry) = &self.registry {
+            for id in self.new_ids(&fetched, run) {
+                let Some(found) = patiently(run, || registry.schema(id)).await? else {
+                    return Ok(None);
+                };
+                let schema = found.map(Schema::registered).transpose();
+                let schema = schema.context(|| format!("schema {id} of the registry"))?;
+                Arc::make_mut(&mut self.schemas).add(id, schema);
+            }
         }
         let tombstones = self.tombstones;
         let start = |(partition, fetched): (Partition, Fetched)| {
@@ -66,19 +68,21 @@ impl Decoder {
         for decoding in started {
             let (messages, seen) = decoding.await??;
             data = data.chain(messages);
-            self.tombstones = if seen == tombstones { self.tombstones } else { seen };
+            if seen != tombstones {
+                self.tombstones = seen;
+            }
         }
         Ok(Some(data))
     }
 
     /// The schemas that messages name and that have not been fetched.
-    fn new_ids(&self, fetched: &[(Partition, Fetched)], run: &Run) -> Vec<u32> {
+    fn new_ids(&self, fetched: &[(Partition, Fetched)], run: &Run) -> BTreeSet<u32> {
         let reads_keys = run.applies_changes() || self.settings.columns.contains(&Column::Key);
-        let mut ids = std::collections::BTreeSet::new();
+        let mut ids = BTreeSet::new();
         for message in fetched.iter().flat_map(|(_, fetched)| fetched.messages()) {
             let framed = message.value.into_iter().chain(message.key.filter(|_| reads_keys));
             ids.extend(framed.filter_map(schema_id).filter(|id| !self.schemas.has(*id)));
         }
-        ids.into_iter().collect()
+        ids
     }
 }

@@ -3,6 +3,7 @@
 use arrow::json::LineDelimitedWriter;
 use deltaic::{Messages, Result, Run};
 use memchr::memmem;
+use serde_json::Value;
 
 use super::columns::{Column, Facts, extend_batch};
 use super::schemas::{Schemas, Typed};
@@ -10,7 +11,7 @@ use crate::fetched::{Fetched, Message, Partition, as_text};
 use crate::settings::Settings;
 
 /// The most rows that are decoded together.
-const RUN_ROWS: usize = 8192;
+const BATCH_ROWS: usize = 8192;
 
 /// What a message without a value does.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +25,8 @@ pub(super) enum Tombstones {
 }
 
 impl Tombstones {
-    /// Until a change has shown its form. A delete has no position, so it cannot be put in order.
+    /// What holds until a change has shown its form. A tombstone has no position, so it cannot be
+    /// put in order among changes.
     pub fn of(run: &Run) -> Self {
         match (run.applies_changes(), run.orders_changes()) {
             (false, _) => Self::Ignored,
@@ -33,7 +35,7 @@ impl Tombstones {
         }
     }
 
-    /// After a change of which `has` tells the fields.
+    /// What holds after a change. `has` says whether that has a field of some name.
     fn after(self, has: impl Fn(&str) -> bool) -> Self {
         match self {
             Self::Ignored => self,
@@ -52,7 +54,7 @@ pub(super) struct Decoding<'a> {
     tombstones: Tombstones,
     messages: Messages,
     /// Messages of one type that wait to be decoded together.
-    run: Option<(Typed, Vec<Waiting<'a>>)>,
+    waiting: Option<(Typed, Vec<Waiting<'a>>)>,
     /// The last JSON message, until it has been asked for its form.
     last_json: Option<&'a [u8]>,
     scratch: Vec<u8>,
@@ -71,15 +73,14 @@ impl<'a> Decoding<'a> {
         partition: Partition,
         tombstones: Tombstones,
     ) -> Self {
-        let messages =
-            Messages::new(&format!("{}-{}", settings.topics[partition.topic], partition.number));
+        let topic = &settings.topics[partition.topic];
         Self {
             settings,
             schemas,
             partition,
             tombstones,
-            messages,
-            run: None,
+            messages: Messages::new(&format!("{topic}-{}", partition.number)),
+            waiting: None,
             last_json: None,
             scratch: Vec::new(),
         }
@@ -108,29 +109,32 @@ impl<'a> Decoding<'a> {
     }
 
     fn facts(&self, message: Message<'a>) -> Facts<'a> {
-        let key = message.key.filter(|_| self.settings.columns.contains(&Column::Key));
+        let wants_key = self.settings.columns.contains(&Column::Key);
         Facts {
             topic: &self.settings.topics[self.partition.topic],
             partition: self.partition.number,
             offset: message.offset,
             time_ms: message.time_ms,
-            key: key.map(|key| self.key_text(key)),
+            key: if wants_key { message.key.map(|key| self.key_text(key)) } else { None },
             headers: message.headers,
         }
     }
 
     fn key_text(&self, key: &[u8]) -> String {
-        let decoded = self.schemas.of_framed(key).and_then(Result::ok).and_then(|(typed, body)| {
-            let Some(typed) = typed else { return Some(body.to_vec()) };
-            let mut writer = LineDelimitedWriter::new(Vec::new());
-            writer.write(&typed.decode(&[body]).ok()?).ok()?;
-            Some(writer.into_inner().trim_ascii().to_vec())
-        });
-        as_text(decoded.as_deref().unwrap_or(key))
+        as_text(self.key_as_json(key).as_deref().unwrap_or(key))
+    }
+
+    /// `None` unless the key names a schema of the registry, and fits it.
+    fn key_as_json(&self, key: &[u8]) -> Option<Vec<u8>> {
+        let (typed, body) = self.schemas.of_framed(key)?.ok()?;
+        let Some(typed) = typed else { return Some(body.to_vec()) };
+        let mut writer = LineDelimitedWriter::new(Vec::new());
+        writer.write(&typed.decode(&[body]).ok()?).ok()?;
+        Some(writer.into_inner().trim_ascii().to_vec())
     }
 
     fn push_json(&mut self, message: Message<'a>, json: &[u8]) -> Result<()> {
-        self.end_run()?;
+        self.decode_waiting()?;
         if self.settings.columns.is_empty() {
             self.messages.push_json(message.offset, json);
         } else {
@@ -149,63 +153,66 @@ impl<'a> Decoding<'a> {
             return Ok(());
         }
         let key = message.key.unwrap_or_default();
-        let Ok(serde_json::Value::Object(mut row)) = serde_json::from_str(&self.key_text(key))
-        else {
+        let Ok(Value::Object(mut row)) = serde_json::from_str(&self.key_text(key)) else {
             let reason =
                 "the tombstone's key is not a record, so it does not say which row to delete";
             self.messages.reject(message.offset, key, reason);
             return Ok(());
         };
         // Kafka Connect may wrap a key with its schema.
-        if let (true, Some(serde_json::Value::Object(inner))) =
-            (row.contains_key("schema"), row.get("payload"))
+        if row.contains_key("schema")
+            && let Some(Value::Object(inner)) = row.get("payload")
         {
             row = inner.clone();
         }
         row.insert("__deleted".to_owned(), "true".into());
-        self.push_json(message, serde_json::Value::Object(row).to_string().as_bytes())
+        self.push_json(message, Value::Object(row).to_string().as_bytes())
     }
 
+    /// Lets the messages so far decide what a tombstone does.
     fn learn_form(&mut self) -> Result<()> {
         if let Some(json) = self.last_json.take() {
             self.tombstones = self.tombstones.after(|name| has_key(json, name));
         }
-        self.end_run()
+        self.decode_waiting()
     }
 
-    fn push_typed(&mut self, typed: Typed, waiting: Waiting<'a>) -> Result<()> {
-        if !self.run.as_ref().is_some_and(|(own, run)| own.is_same(&typed) && run.len() < RUN_ROWS)
-        {
-            self.end_run()?;
+    fn push_typed(&mut self, typed: Typed, message: Waiting<'a>) -> Result<()> {
+        match &mut self.waiting {
+            Some((theirs, batch)) if theirs.is_same(&typed) && batch.len() < BATCH_ROWS => {
+                batch.push(message)
+            }
+            _ => {
+                self.decode_waiting()?;
+                self.waiting = Some((typed, vec![message]));
+            }
         }
-        self.run.get_or_insert_with(|| (typed, Vec::new())).1.push(waiting);
         Ok(())
     }
 
-    fn end_run(&mut self) -> Result<()> {
-        match self.run.take() {
-            Some((typed, run)) => self.decode(&typed, &run),
-            None => Ok(()),
-        }
+    fn decode_waiting(&mut self) -> Result<()> {
+        let Some((typed, waiting)) = self.waiting.take() else { return Ok(()) };
+        self.decode(&typed, &waiting)
     }
 
     /// A bad message spoils all that are decoded with it, so it is found by halving.
-    fn decode(&mut self, typed: &Typed, run: &[Waiting<'a>]) -> Result<()> {
-        match (typed.decode(&run.iter().map(|own| own.body).collect::<Vec<_>>()), run) {
+    fn decode(&mut self, typed: &Typed, waiting: &[Waiting<'a>]) -> Result<()> {
+        let bodies: Vec<_> = waiting.iter().map(|message| message.body).collect();
+        match (typed.decode(&bodies), waiting) {
             (Ok(batch), _) => {
                 self.tombstones =
                     self.tombstones.after(|name| batch.column_by_name(name).is_some());
-                let facts: Vec<_> = run.iter().map(|own| &own.facts).collect();
-                let offsets: Vec<_> = facts.iter().map(|own| own.offset).collect();
-                self.messages
-                    .push_batch(&offsets, extend_batch(batch, &self.settings.columns, &facts)?)
+                let facts: Vec<_> = waiting.iter().map(|message| &message.facts).collect();
+                let offsets: Vec<_> = facts.iter().map(|facts| facts.offset).collect();
+                let batch = extend_batch(batch, &self.settings.columns, &facts)?;
+                self.messages.push_batch(&offsets, batch)
             }
             (Err(reason), [only]) => {
                 self.messages.reject(only.facts.offset, only.value, reason);
                 Ok(())
             }
             (Err(_), _) => {
-                let (first, second) = run.split_at(run.len() / 2);
+                let (first, second) = waiting.split_at(waiting.len() / 2);
                 self.decode(typed, first)?;
                 self.decode(typed, second)
             }

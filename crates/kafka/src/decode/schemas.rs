@@ -78,7 +78,7 @@ impl Schemas {
         Self { of_file, by_id: has_registry.then(HashMap::new) }
     }
 
-    /// Whether there is no need to ask for it.
+    /// Whether the registry need not be asked for this id.
     pub fn has(&self, id: u32) -> bool {
         self.by_id.as_ref().is_none_or(|known| known.contains_key(&id))
     }
@@ -87,8 +87,8 @@ impl Schemas {
         self.by_id.get_or_insert_default().insert(id, schema);
     }
 
-    /// The type of a message's value, which is `None` for JSON, and its body. Or why it has none.
-    pub fn of_value<'a>(&self, value: &'a [u8]) -> Result<(Option<Typed>, &'a [u8]), String> {
+    /// How a message's value is read, or why it cannot be.
+    pub fn of_value<'a>(&self, value: &'a [u8]) -> Result<Unframed<'a>, String> {
         match (schema_id(value), &self.by_id, &self.of_file) {
             (Some(id), Some(_), _) => {
                 self.of_framed(value).ok_or_else(|| format!("the registry has no schema {id}"))?

@@ -11,7 +11,8 @@ use crate::fetched::Partition;
 impl Session {
     /// A start other than the earliest is committed at once: on a rerun, `latest` would be later.
     pub(super) async fn fix_beginning(&mut self, run: &Run) -> Result<Option<Delivery>> {
-        let (start, topics) = (run.start(), std::mem::take(&mut self.names.new_topics));
+        let start = run.start();
+        let topics = std::mem::take(&mut self.names.new_topics);
         if start == StartAt::Earliest || topics.is_empty() {
             return Ok(None);
         }
@@ -36,10 +37,8 @@ impl Session {
             |own: &Partition| run.position(&self.names.of(*own)).max(self.held.delivered(*own));
         let lasts: Vec<_> = partitions.iter().map(|own| (*own, stored(own))).collect();
         let bounds = move |client: &Client| {
-            Ok((
-                client.offsets(&partitions, Offset::Beginning)?,
-                client.offsets(&partitions, Offset::End)?,
-            ))
+            let firsts = client.offsets(&partitions, Offset::Beginning)?;
+            Ok((firsts, client.offsets(&partitions, Offset::End)?))
         };
         let Some((firsts, ends)) = ask(&self.client, run, bounds).await? else { return Ok(()) };
 
@@ -63,8 +62,8 @@ impl Session {
         end: i64,
     ) -> Result<i64> {
         let Some(last) = last else { return Ok(first) };
-        let (topic, number, next) =
-            (&self.settings.topics[partition.topic], partition.number, last + 1);
+        let (topic, number) = (&self.settings.topics[partition.topic], partition.number);
+        let next = last + 1;
         if next > end {
             bail!(
                 InvalidInput,

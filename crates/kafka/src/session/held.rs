@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use deltaic::Result;
-use rdkafka::Message;
+use rdkafka::message::{BorrowedMessage, Message};
 
 use crate::client::{Client, Offsets, Polled};
 use crate::decode::Column;
@@ -31,7 +31,8 @@ struct Progress {
     /// The table's offset once the deliveries so far have landed.
     last: Option<i64>,
     next: i64,
-    /// A message has come since it was assigned, so the client's position is not an older one's.
+    /// A message has come since it was assigned. Until then, the client's position may be left
+    /// over from an earlier assignment.
     is_flowing: bool,
     is_at_end: bool,
     fetched: Fetched,
@@ -43,8 +44,12 @@ pub(super) struct Room {
     pub bytes: usize,
 }
 
-/// A partition, and its last offset before and after some messages.
-pub(super) type Advance = (Partition, Option<i64>, i64);
+/// How some messages move a partition's last offset.
+pub(super) struct Advance {
+    pub partition: Partition,
+    pub from: Option<i64>,
+    pub to: i64,
+}
 
 impl Held {
     pub fn new(settings: &Settings) -> Self {
@@ -65,12 +70,10 @@ impl Held {
         (self.records, self.bytes) = (0, 0);
     }
 
-    /// The same when its last deliveries have not landed. Returns the partitions.
-    pub fn forget(&mut self) -> impl Iterator<Item = Partition> + use<> {
-        let partitions = std::mem::take(&mut self.partitions);
+    /// Also forgets its deliveries, for when the last ones have not landed.
+    pub fn forget(&mut self) {
         self.release();
         self.delivered.clear();
-        partitions.into_keys()
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = Partition> {
@@ -114,24 +117,13 @@ impl Held {
         for count in 1_usize.. {
             let is_message = match client.poll(left)? {
                 Polled::Message(partition, message) => {
-                    let end = end_of(self.ends.as_ref(), partition);
-                    let open = self.partitions.get_mut(&partition).filter(|own| !own.is_at_end);
-                    if let Some(own) = open {
-                        if (own.next..end).contains(&message.offset()) {
-                            self.bytes += own.fetched.push(&message, self.keeps_headers);
-                            self.records += 1;
-                            (own.next, own.is_flowing) = (message.offset() + 1, true);
-                        }
-                        if message.offset() + 1 >= end {
-                            own.is_at_end = true;
-                            client.pause(partition)?;
-                        }
-                    }
+                    self.receive(client, partition, &message)?;
                     true
                 }
                 Polled::End(number) if self.has_one_topic && self.ends.is_some() => {
-                    let own = self.partitions.get_mut(&Partition { topic: 0, number });
-                    own.into_iter().for_each(|own| own.is_at_end = true);
+                    if let Some(own) = self.partitions.get_mut(&Partition { topic: 0, number }) {
+                        own.is_at_end = true;
+                    }
                     false
                 }
                 Polled::OutOfRange => return Ok(false),
@@ -149,6 +141,29 @@ impl Held {
             self.pass_markers(&client.positions()?);
         }
         Ok(true)
+    }
+
+    /// Keeps a message if it is new and before its partition's end.
+    fn receive(
+        &mut self,
+        client: &Client,
+        partition: Partition,
+        message: &BorrowedMessage<'_>,
+    ) -> Result<()> {
+        let end = end_of(self.ends.as_ref(), partition);
+        let open = self.partitions.get_mut(&partition).filter(|own| !own.is_at_end);
+        let Some(own) = open else { return Ok(()) };
+        if (own.next..end).contains(&message.offset()) {
+            self.bytes += own.fetched.push(message, self.keeps_headers);
+            self.records += 1;
+            own.next = message.offset() + 1;
+            own.is_flowing = true;
+        }
+        if message.offset() + 1 >= end {
+            own.is_at_end = true;
+            client.pause(partition)?;
+        }
+        Ok(())
     }
 
     /// The markers of transactions take offsets too, and would otherwise seem to have been lost
@@ -170,7 +185,8 @@ impl Held {
         for (partition, own) in &mut self.partitions {
             let last = own.next - 1;
             if own.is_flowing && Some(last) > own.last {
-                advances.push((*partition, own.last.replace(last), last));
+                advances.push(Advance { partition: *partition, from: own.last, to: last });
+                own.last = Some(last);
                 self.delivered.insert(*partition, last);
             }
             if !own.fetched.is_empty() {

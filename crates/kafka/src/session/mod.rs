@@ -9,7 +9,7 @@ use std::time::Duration;
 use deltaic::{Data, Delivery, IngestEvent, Result, Run};
 use rdkafka::Offset;
 
-use self::held::{Held, Room};
+use self::held::{Advance, Held, Room};
 use crate::client::Client;
 use crate::decode::Decoder;
 use crate::fetched::Partition;
@@ -92,7 +92,8 @@ impl Session {
         };
         run.refresh().await?;
         self.names = Names::new(&self.settings.topics, &partitions, run)?;
-        let held: Vec<_> = self.held.forget().collect();
+        let held: Vec<_> = self.held.partitions().collect();
+        self.held.forget();
         if self.to_assign.is_none() && !held.is_empty() {
             self.to_assign = Some(held);
         }
@@ -129,7 +130,7 @@ impl Session {
 
     /// Polls until a batch is due, or the partitions change.
     async fn gather(&mut self, run: &Run) -> Result<()> {
-        // Messages are held in the client's queue, as they came, and decoded.
+        // A message takes memory several times: in the client's queue, as it came, and decoded.
         let room = Room { records: run.max_records(), bytes: run.max_bytes() / 4 };
         let mut since_ms = None;
         while !(self.held.is_full(room) || self.held.is_at_end() || run.is_stopped()) {
@@ -147,10 +148,12 @@ impl Session {
             if now_ms >= self.lag_due_ms {
                 self.report_lag(run).await?;
             }
-            let waited_ms = now_ms - since_ms.unwrap_or(now_ms);
-            since_ms = since_ms.or((self.held.records > 0).then_some(now_ms));
-            let is_late = self.held.records > 0
-                && u128::from(waited_ms.unsigned_abs()) >= run.interval().as_millis();
+            if self.held.records > 0 {
+                since_ms.get_or_insert(now_ms);
+            }
+            let waited_ms = since_ms.map(|since_ms| u128::from(now_ms.abs_diff(since_ms)));
+            let is_late =
+                waited_ms.is_some_and(|waited_ms| waited_ms >= run.interval().as_millis());
             if is_late || self.client.has_rebalanced() {
                 break;
             }
@@ -160,8 +163,8 @@ impl Session {
 
     /// Asking for the partitions' ends also shows whether the brokers are there.
     async fn report_lag(&mut self, run: &Run) -> Result<()> {
-        let (client, partitions): (_, Vec<_>) =
-            (self.client.clone(), self.held.partitions().collect());
+        let client = self.client.clone();
+        let partitions: Vec<_> = self.held.partitions().collect();
         let ask = move || match &partitions[..] {
             [] => client.partitions().map(|_| Default::default()),
             _ => client.offsets(&partitions, Offset::End),
@@ -186,16 +189,18 @@ impl Session {
         let (fetched, advances) = self.held.take();
         let Some(data) = decoder.decode(fetched, run).await? else { return Ok(None) };
         let mut delivery = self.with_markers(data);
-        for (partition, from, to) in advances {
+        for Advance { partition, from, to } in advances {
             delivery = delivery.advancing(self.names.of(partition), from, to);
         }
         Ok(Some(delivery))
     }
 
     fn with_markers(&mut self, data: Data) -> Delivery {
-        let markers = std::mem::take(&mut self.names.markers).into_iter();
-        markers
-            .fold(data.delivered(), |delivery, (name, value)| delivery.advancing(name, None, value))
+        let mut delivery = data.delivered();
+        for (name, value) in self.names.markers.drain(..) {
+            delivery = delivery.advancing(name, None, value);
+        }
+        delivery
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use arrow::error::ArrowError;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
 
@@ -13,36 +13,38 @@ type Built<T> = Result<T, ArrowError>;
 type Messages<'a> = [Option<&'a DynamicMessage>];
 
 /// The types that are being built, one within the other.
-type Around = Vec<MessageDescriptor>;
+type Enclosing = Vec<MessageDescriptor>;
 
 /// A column for each field. One that can be unset is then null, and any other has its default.
 pub(super) fn of_fields(
     descriptor: &MessageDescriptor,
     rows: &Messages<'_>,
-    around: &mut Around,
+    enclosing: &mut Enclosing,
 ) -> Built<(Fields, Vec<ArrayRef>)> {
-    around.push(descriptor.clone());
+    enclosing.push(descriptor.clone());
     let (mut fields, mut columns) = (Vec::new(), Vec::new());
     for field in descriptor.fields() {
         let is_set = |row: &&DynamicMessage| !field.supports_presence() || row.has_field(&field);
         let values: Vec<Option<Cow<'_, Value>>> =
             rows.iter().map(|row| Some(row.filter(is_set)?.get_field(&field))).collect();
         let values: Vec<_> = values.iter().map(Option::as_deref).collect();
-        let column = of_field(&field, &values, around)?;
+        let column = of_field(&field, &values, enclosing)?;
         fields.push(Field::new(field.name(), column.data_type().clone(), true));
         columns.push(column);
     }
-    around.pop();
+    enclosing.pop();
     Ok((fields.into(), columns))
 }
 
 fn of_field(
     field: &FieldDescriptor,
     values: &[Option<&Value>],
-    around: &mut Around,
+    enclosing: &mut Enclosing,
 ) -> Built<ArrayRef> {
     let nulls = Some(NullBuffer::from_iter(values.iter().map(Option::is_some)));
-    if let (true, Kind::Message(entry)) = (field.is_map(), field.kind()) {
+    if let Kind::Message(entry) = field.kind()
+        && field.is_map()
+    {
         let (mut lengths, mut pairs) = (Vec::new(), Vec::new());
         for map in values.iter().map(|value| value.and_then(Value::as_map)) {
             let start = pairs.len();
@@ -51,13 +53,10 @@ fn of_field(
             lengths.push(pairs.len() - start);
         }
         let keys: Vec<Value> = pairs.iter().map(|(key, _)| (*key).clone().into()).collect();
-        let keys = of_kind(
-            &entry.map_entry_key_field().kind(),
-            &keys.iter().map(Some).collect::<Vec<_>>(),
-            around,
-        )?;
+        let keys: Vec<_> = keys.iter().map(Some).collect();
+        let keys = of_kind(&entry.map_entry_key_field().kind(), &keys, enclosing)?;
         let items: Vec<_> = pairs.iter().map(|(_, value)| Some(*value)).collect();
-        let items = of_kind(&entry.map_entry_value_field().kind(), &items, around)?;
+        let items = of_kind(&entry.map_entry_value_field().kind(), &items, enclosing)?;
         let parts = [
             Field::new("key", keys.data_type().clone(), false),
             Field::new("value", items.data_type().clone(), true),
@@ -71,15 +70,15 @@ fn of_field(
         let lists =
             || values.iter().map(|value| value.and_then(Value::as_list).unwrap_or_default());
         let items =
-            of_kind(&field.kind(), &lists().flatten().map(Some).collect::<Vec<_>>(), around)?;
+            of_kind(&field.kind(), &lists().flatten().map(Some).collect::<Vec<_>>(), enclosing)?;
         let item = Field::new_list_field(items.data_type().clone(), true);
         let offsets = OffsetBuffer::from_lengths(lists().map(<[Value]>::len));
         return Ok(Arc::new(ListArray::try_new(item.into(), offsets, items, nulls)?));
     }
-    of_kind(&field.kind(), values, around)
+    of_kind(&field.kind(), values, enclosing)
 }
 
-fn of_kind(kind: &Kind, values: &[Option<&Value>], around: &mut Around) -> Built<ArrayRef> {
+fn of_kind(kind: &Kind, values: &[Option<&Value>], enclosing: &mut Enclosing) -> Built<ArrayRef> {
     fn each<'a, T>(
         values: &[Option<&'a Value>],
         get: impl Fn(&'a Value) -> Option<T>,
@@ -110,32 +109,34 @@ fn of_kind(kind: &Kind, values: &[Option<&Value>], around: &mut Around) -> Built
             };
             Arc::new(StringArray::from_iter(each(values, |value| value.as_enum_number().map(name))))
         }
-        Kind::Message(descriptor) => {
-            of_messages(descriptor, &each(values, Value::as_message).collect::<Vec<_>>(), around)?
-        }
+        Kind::Message(descriptor) => of_messages(
+            descriptor,
+            &each(values, Value::as_message).collect::<Vec<_>>(),
+            enclosing,
+        )?,
     })
 }
 
 fn of_messages(
     descriptor: &MessageDescriptor,
     rows: &Messages<'_>,
-    around: &mut Around,
+    enclosing: &mut Enclosing,
 ) -> Built<ArrayRef> {
     let well_known = descriptor.full_name().strip_prefix("google.protobuf.");
     let is_wrapper = descriptor.parent_file().name() == "google/protobuf/wrappers.proto";
     if well_known == Some("Timestamp") {
         return timestamps(rows);
     }
-    // No column has a type within itself, or one without fields.
+    // These become JSON text: a column's type can neither contain itself nor be an empty struct.
     if (well_known.is_some() && !is_wrapper)
-        || around.contains(descriptor)
+        || enclosing.contains(descriptor)
         || descriptor.fields().len() == 0
     {
         let json = rows.iter().map(|row| row.map(serde_json::to_string).transpose());
         let json = json.collect::<Result<StringArray, _>>();
         return Ok(Arc::new(json.map_err(|cause| ArrowError::JsonError(cause.to_string()))?));
     }
-    let (fields, mut columns) = of_fields(descriptor, rows, around)?;
+    let (fields, mut columns) = of_fields(descriptor, rows, enclosing)?;
     if is_wrapper {
         return Ok(columns.swap_remove(0));
     }
@@ -152,17 +153,13 @@ fn timestamps(rows: &Messages<'_>) -> Built<ArrayRef> {
     };
     let nanos: Vec<_> = rows.iter().map(|row| row.map(nanos_of)).collect();
     let is_fine = nanos.iter().flatten().any(|nanos| nanos % 1000 != 0);
-    let count = |nanos: i128| i64::try_from(if is_fine { nanos } else { nanos / 1000 });
-    let counts = nanos
-        .into_iter()
-        .map(|nanos| nanos.map(count).transpose())
-        .collect::<Result<Int64Array, _>>();
-    let counts =
-        counts.map_err(|_| ArrowError::ComputeError("a timestamp is out of range".to_owned()))?;
-    let unit = if is_fine {
-        arrow::datatypes::TimeUnit::Nanosecond
-    } else {
-        arrow::datatypes::TimeUnit::Microsecond
+    let (unit, divisor) =
+        if is_fine { (TimeUnit::Nanosecond, 1) } else { (TimeUnit::Microsecond, 1000) };
+    let count = |nanos: i128| {
+        i64::try_from(nanos / divisor)
+            .map_err(|_| ArrowError::ComputeError("a timestamp is out of range".to_owned()))
     };
+    let counts = nanos.into_iter().map(|nanos| nanos.map(count).transpose());
+    let counts = counts.collect::<Built<Int64Array>>()?;
     arrow::compute::cast(&counts, &DataType::Timestamp(unit, Some("UTC".into())))
 }

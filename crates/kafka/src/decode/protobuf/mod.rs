@@ -68,13 +68,13 @@ impl Protobuf {
             pool.map_err(|cause| err!(InvalidInput, "it is not a Protobuf schema: {cause:?}"))?;
         let file =
             pool.get_file_by_name(name).ok_or_else(|| err!(Internal, "{name} was not compiled"))?;
-        let is_wanted = |own: &MessageDescriptor| {
-            message.is_none_or(|name| [own.name(), own.full_name()].contains(&name))
+        let main = match message {
+            Some(name) => {
+                let mut all = file.messages().chain(pool.all_messages());
+                all.find(|found| found.name() == name || found.full_name() == name)
+            }
+            None => file.messages().next(),
         };
-        let main = file
-            .messages()
-            .chain(pool.all_messages().filter(|_| message.is_some()))
-            .find(is_wanted);
         let main = main
             .ok_or_else(|| err!(InvalidInput, "it has no message {}", message.unwrap_or("type")))?;
         Ok(Self { file, main })
