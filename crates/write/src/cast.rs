@@ -107,6 +107,7 @@ pub(crate) fn require_values(array: &dyn Array, parent: Option<&NullBuffer>) -> 
     }
 }
 
+/// Casts a child of a nested array, and holds it to its field's NOT NULL.
 fn child(
     array: &ArrayRef,
     target: &DataType,
@@ -173,15 +174,15 @@ fn variant(source: &StructArray, fields: &Fields) -> Result<ArrayRef> {
         return deltaic_format::variant::unshred(&shredded, fields)
             .map_err(|error| error.with_kind(ErrorKind::InvalidData));
     }
-    let columns = fields.iter().map(|field| {
-        match source.column_by_name(field.name()).filter(|_| source.num_columns() == fields.len()) {
-            Some(array) => child(array, &DataType::Binary, field, source.nulls()),
-            None => bail!(
-                InvalidData,
-                "a variant is JSON text or a struct of the binaries `metadata` and `value`, not {}",
-                source.data_type()
-            ),
+    let columns = fields.iter().map(|field| match source.column_by_name(field.name()) {
+        Some(array) if source.num_columns() == fields.len() => {
+            child(array, &DataType::Binary, field, source.nulls())
         }
+        _ => bail!(
+            InvalidData,
+            "a variant is JSON text or a struct of the binaries `metadata` and `value`, not {}",
+            source.data_type()
+        ),
     });
     let columns = columns.collect::<Result<_>>()?;
     Ok(Arc::new(StructArray::try_new(fields.clone(), columns, source.nulls().cloned())?))
@@ -198,18 +199,12 @@ fn map(
     };
     let pairs: ArrayRef = Arc::new(source.entries().clone());
     let (offsets, pairs) = used_values(source.offsets(), source.nulls(), &pairs)?;
-    let keys =
-        child(pairs.as_struct().column(0), key, &fields[0], None).context(|| "a map's key")?;
-    let values =
-        child(pairs.as_struct().column(1), value, &fields[1], None).context(|| "a map's value")?;
+    let pairs = pairs.as_struct();
+    let keys = child(pairs.column(0), key, &fields[0], None).context(|| "a map's key")?;
+    let values = child(pairs.column(1), value, &fields[1], None).context(|| "a map's value")?;
     let pairs = StructArray::try_new(fields.clone(), vec![keys, values], None)?;
-    Ok(Arc::new(MapArray::try_new(
-        entries.clone(),
-        offsets,
-        pairs,
-        source.nulls().cloned(),
-        false,
-    )?))
+    let nulls = source.nulls().cloned();
+    Ok(Arc::new(MapArray::try_new(entries.clone(), offsets, pairs, nulls, false)?))
 }
 
 /// Only the values that the lists show: none from outside a slice, none from under a null.
@@ -218,7 +213,9 @@ pub(crate) fn used_values(
     nulls: Option<&NullBuffer>,
     values: &ArrayRef,
 ) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
-    if let Some(nulls) = nulls.filter(|_| offsets.has_non_empty_nulls(nulls)) {
+    if offsets.has_non_empty_nulls(nulls)
+        && let Some(nulls) = nulls
+    {
         let lengths =
             offsets.lengths().zip(nulls).map(|(length, valid)| if valid { length } else { 0 });
         let shown =

@@ -32,9 +32,14 @@ const HIDDEN: [(&str, DataType); 3] = [
 enum Filler {
     Null,
     Default(String),
-    /// The expression, and the rule that holds a supplied value to it.
-    Generated(Box<(Bound, Rule)>),
+    Generated(Box<Generated>),
     Identity(Sequence),
+}
+
+struct Generated {
+    expression: Bound,
+    /// Holds a value that the batch supplies to the expression.
+    rule: Rule,
 }
 
 /// Completes and checks rows for one commit. It can be shared between threads.
@@ -54,24 +59,21 @@ impl Conformer {
     /// Fails, naming the function, if the table has a rule that cannot be evaluated.
     pub fn new(config: Arc<TableConfig>, origin: Origin, now_ms: i64) -> Result<Self> {
         let fields = &config.schema().fields;
-        let fillers = fields.iter().map(|field| match origin {
-            Origin::Table => Ok(Filler::Null),
-            _ => filler(field, &config, now_ms).context(|| place(&field.name)),
-        });
-        let fillers = fillers.collect::<Result<Vec<_>>>()?;
-        let (rules, lengths) = match origin {
-            Origin::Table => Default::default(),
-            _ => (
-                Rule::of_table(&config, now_ms)?,
-                LengthLimit::all(config.schema(), &ColumnPath::default()),
-            ),
-        };
-        let looks_at_values = !rules.is_empty()
-            || !lengths.is_empty()
-            || fillers.iter().any(|filler| matches!(filler, Filler::Generated(_)))
-            || (origin != Origin::Table && config.supports(Feature::Geospatial))
-            || (origin != Origin::Table
-                && fields.iter().any(|field| needs_validation(&field.data_type)));
+        let mut fillers: Vec<_> = fields.iter().map(|_| Filler::Null).collect();
+        let (mut rules, mut lengths) = (Vec::new(), Vec::new());
+        let mut looks_at_values = false;
+        if origin != Origin::Table {
+            for (slot, field) in fillers.iter_mut().zip(fields) {
+                *slot = filler(field, &config, now_ms).context(|| place(&field.name))?;
+            }
+            rules = Rule::of_table(&config, now_ms)?;
+            lengths = LengthLimit::all(config.schema(), &ColumnPath::default());
+            looks_at_values = !rules.is_empty()
+                || !lengths.is_empty()
+                || fillers.iter().any(|filler| matches!(filler, Filler::Generated(_)))
+                || config.supports(Feature::Geospatial)
+                || fields.iter().any(|field| needs_validation(&field.data_type));
+        }
         Ok(Self { config, origin, now_ms, fillers, rules, lengths, looks_at_values })
     }
 
@@ -127,6 +129,7 @@ impl Conformer {
             };
             if let Some(index) = index {
                 if arranged.columns[index].replace(array.clone()).is_some() {
+                    // Two fields are one column: this fails, and names both.
                     position(given, field.name())?;
                 }
                 continue;
@@ -136,21 +139,13 @@ impl Conformer {
                 HIDDEN.iter().find(|(name, _)| name == field.name() && self.origin != Origin::New);
             let (name, data_type) = hidden.ok_or_else(|| unknown_column(field.name()))?;
             let array = cast_lossless(array, data_type).context(|| place(name))?;
-            arranged
-                .hidden
-                .push((Arc::new(ArrowField::new(*name, array.data_type().clone(), true)), array));
+            let field = ArrowField::new(*name, array.data_type().clone(), true);
+            arranged.hidden.push((Arc::new(field), array));
         }
         for (index, filler) in self.fillers.iter().enumerate() {
-            if let Filler::Identity(sequence) = filler {
-                let given = arranged.columns[index]
-                    .take()
-                    .map(|array| cast_lossless(&array, &DataType::Long));
-                let filled = given
-                    .transpose()
-                    .and_then(|given| sequence.fill(given, arranged.rows, self.origin));
-                arranged.columns[index] =
-                    Some(filled.context(|| place(table.field(index).name()))?);
-            }
+            let Filler::Identity(sequence) = filler else { continue };
+            let filled = sequence.fill(arranged.columns[index].take(), arranged.rows, self.origin);
+            arranged.columns[index] = Some(filled.context(|| place(table.field(index).name()))?);
         }
         Ok(arranged)
     }
@@ -160,7 +155,7 @@ impl Conformer {
         let mut columns = arranged.columns.iter().zip(self.config.arrow_schema().fields());
         !self.looks_at_values
             && columns.all(|(array, field)| {
-                array.as_ref().is_some_and(|a| a.data_type() == field.data_type())
+                array.as_ref().is_some_and(|array| array.data_type() == field.data_type())
             })
     }
 
@@ -170,21 +165,10 @@ impl Conformer {
         let (table, fields) = (self.config.arrow_schema(), &self.config.schema().fields);
         let mut columns = Vec::with_capacity(given.len() + hidden.len());
         for (index, (field, array)) in fields.iter().zip(&given).enumerate() {
-            let arrow = table.field(index).data_type();
-            let array = match (array, &self.fillers[index]) {
-                (Some(array), _) if self.origin == Origin::Table => {
-                    cast_to(array, &field.data_type, arrow)
-                }
-                (Some(array), _) => cast_to(array, &field.data_type, arrow)
-                    .and_then(|array| self.validate(index, &array).map(|()| array)),
-                (None, Filler::Default(sql)) => self.default_values(sql, field, rows),
-                (None, _) => Ok(new_null_array(arrow, rows)),
-            };
-            columns.push(
-                array.and_then(|array| self.settle(index, array)).context(|| place(&field.name))?,
-            );
+            columns.push(self.column(index, array.as_ref(), rows).context(|| place(&field.name))?);
         }
 
+        // What generated columns are computed from. NOT NULL does not hold in it yet.
         let mut unchecked = None;
         for (index, filler) in self.fillers.iter().enumerate() {
             let Filler::Generated(generated) = filler else { continue };
@@ -196,10 +180,10 @@ impl Conformer {
                 none => none.insert(batch_of(all_nullable(table), columns.clone(), rows)?),
             };
             if given[index].is_some() {
-                generated.1.enforce(inputs)?;
+                generated.rule.enforce(inputs)?;
             } else {
-                let values =
-                    generated.0.evaluate(inputs).and_then(|array| self.settle(index, array));
+                let values = generated.expression.evaluate(inputs);
+                let values = values.and_then(|array| self.null_if_empty_partition(index, array));
                 columns[index] = values.context(|| place(&fields[index].name))?;
             }
         }
@@ -219,34 +203,42 @@ impl Conformer {
         Ok(batch)
     }
 
-    fn validate(&self, index: usize, array: &ArrayRef) -> Result<()> {
-        if self.config.supports(Feature::Geospatial) {
-            spatial::validate(self.config.physical_schema().field(index), array)?;
+    /// The table's column at `index`: the `given` values cast and validated, or else its default.
+    fn column(&self, index: usize, given: Option<&ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        let field = &self.config.schema().fields[index];
+        let arrow = self.config.arrow_schema().field(index).data_type();
+        let array = match (given, &self.fillers[index]) {
+            (Some(array), _) => cast_to(array, &field.data_type, arrow)?,
+            (None, Filler::Default(sql)) => {
+                self.default_values(sql, field, rows).context(|| format!("DEFAULT {sql}"))?
+            }
+            (None, _) => new_null_array(arrow, rows),
+        };
+        if given.is_some() && self.origin != Origin::Table {
+            if self.config.supports(Feature::Geospatial) {
+                spatial::validate(self.config.physical_schema().field(index), &array)?;
+            }
+            validate(&array, &field.data_type)?;
         }
-        validate(array, &self.config.schema().fields[index].data_type)
+        self.null_if_empty_partition(index, array)
     }
 
     /// A default is bound only when it is needed, so one that we cannot evaluate blocks no other write.
     fn default_values(&self, sql: &str, field: &Field, rows: usize) -> Result<ArrayRef> {
-        let evaluate = || {
-            let bound = Expr::of_table(sql, &self.config, self.now_ms)?.bind(&Schema::default())?;
-            bound.cast_to(&field.data_type)?.evaluate(&batch_of(
-                ArrowSchema::empty().into(),
-                Vec::new(),
-                rows,
-            )?)
-        };
-        evaluate().context(|| format!("DEFAULT {sql}"))
+        let bound = Expr::of_table(sql, &self.config, self.now_ms)?.bind(&Schema::default())?;
+        let no_columns = batch_of(ArrowSchema::empty().into(), Vec::new(), rows)?;
+        bound.cast_to(&field.data_type)?.evaluate(&no_columns)
     }
 
     /// An empty partition value is read back as null, so the rules must see it as null.
-    fn settle(&self, index: usize, array: ArrayRef) -> Result<ArrayRef> {
+    fn null_if_empty_partition(&self, index: usize, array: ArrayRef) -> Result<ArrayRef> {
         let is_partition = self.config.partition_indices().contains(&index);
         let offsets = match array.data_type() {
             Arrow::Utf8 if is_partition => array.as_string::<i32>().offsets(),
             Arrow::Binary if is_partition => array.as_binary::<i32>().offsets(),
             _ => return Ok(array),
         };
+        // Unlike `any`, this has no branch, so it is vectorised.
         if !offsets.lengths().fold(false, |any, length| any | (length == 0)) {
             return Ok(array);
         }
@@ -278,7 +270,7 @@ fn filler(field: &Field, config: &TableConfig, now_ms: i64) -> Result<Filler> {
             .context(|| &name)?;
         let column = Expr::column(ColumnPath::new([field.name.clone()]));
         let rule = Rule::new(name, &column.compare(Comparison::NullSafeEq, expression), schema)?;
-        return Ok(Filler::Generated(Box::new((values, rule))));
+        return Ok(Filler::Generated(Box::new(Generated { expression: values, rule })));
     }
     Ok(field.default_expression().map_or(Filler::Null, |sql| Filler::Default(sql.to_owned())))
 }

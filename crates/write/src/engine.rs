@@ -15,7 +15,7 @@ use futures::future::{BoxFuture, ready};
 use crate::conform::Arranged;
 use crate::files::{Destination, Stored};
 use crate::gate::Gate;
-use crate::layout::Layout;
+use crate::layout::FileLayout;
 use crate::partitions::Partitions;
 use crate::route::{Routed, route};
 use crate::spelling::Spelling;
@@ -38,7 +38,7 @@ pub(crate) struct Engine {
     piece_bytes: usize,
     staged: Vec<Arranged>,
     staged_bytes: usize,
-    /// That of the staged batches.
+    /// How the staged batches spell their partition values.
     spelling: Arc<Spelling>,
     preparing: VecDeque<BoxFuture<'static, Result<Routed>>>,
     partitions: Partitions,
@@ -54,7 +54,7 @@ impl Engine {
         sample: Option<&RecordBatch>,
     ) -> Result<Self> {
         let memory = options.memory.as_ref().unwrap_or(store.context().memory());
-        let layout = Layout::new(config, options.change_data, row_ids, sample)?;
+        let layout = FileLayout::new(config, options.change_data, row_ids, sample)?;
         let encoding = EncodeOptions {
             mark_variants: layout.is_shredded(),
             ..EncodeOptions::for_table(config)?
@@ -96,9 +96,9 @@ impl Engine {
     }
 
     pub async fn push(&mut self, batch: &RecordBatch, spelling: &Arc<Spelling>) -> Result<()> {
+        let threads = self.destination.store.context().threads();
         if *spelling != self.spelling {
-            self.prepare();
-            self.deliver(self.destination.store.context().threads()).await?;
+            self.advance(threads).await?;
             self.spelling = spelling.clone();
         }
         let enough =
@@ -112,8 +112,7 @@ impl Engine {
             if self.staged_bytes >= enough.min(self.piece_bytes / 2)
                 || self.staged.len() >= MAX_STAGED_BATCHES
             {
-                self.prepare();
-                self.deliver(self.destination.store.context().threads()).await?;
+                self.advance(threads).await?;
             }
         }
         Ok(())
@@ -125,8 +124,7 @@ impl Engine {
         row_groups: Range<usize>,
         partition: &PartitionValues,
     ) -> Result<()> {
-        self.prepare();
-        self.deliver(0).await?;
+        self.advance(0).await?;
         let columns = self.destination.layout.partition_columns.iter();
         let key = columns.map(|column| {
             TableConfig::partition_text(&column.physical_name, partition).map(str::to_owned)
@@ -136,8 +134,7 @@ impl Engine {
 
     /// Writes out all rows, and waits until they are stored.
     pub async fn complete(&mut self) -> Result<()> {
-        self.prepare();
-        self.deliver(0).await?;
+        self.advance(0).await?;
         self.partitions.complete().await
     }
 
@@ -148,8 +145,8 @@ impl Engine {
 
     /// Starts conforming and routing the staged batches, here if that is next to no work.
     fn prepare(&mut self) {
-        let (staged, bytes) =
-            (std::mem::take(&mut self.staged), std::mem::take(&mut self.staged_bytes));
+        let staged = std::mem::take(&mut self.staged);
+        let bytes = std::mem::take(&mut self.staged_bytes);
         let is_free = match staged.as_slice() {
             [] => return,
             [only] => {
@@ -171,8 +168,10 @@ impl Engine {
         });
     }
 
-    /// Passes prepared batches on in order: those that are ready, and more until `keep` are left.
-    async fn deliver(&mut self, keep: usize) -> Result<()> {
+    /// Starts preparing the staged batches, and passes prepared ones on in order: those that are
+    /// ready, and more until `keep` are left.
+    async fn advance(&mut self, keep: usize) -> Result<()> {
+        self.prepare();
         while let Some(mut oldest) = self.preparing.pop_front() {
             let routed = match (&mut oldest).now_or_never() {
                 Some(routed) => routed,

@@ -1,6 +1,5 @@
 //! Uploads one partition's row groups in order, beginning a new file whenever one is full.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use deltaic_format::writer::{Assembler, Encoder, RowGroup};
@@ -11,7 +10,7 @@ use futures::future::BoxFuture;
 use tokio::sync::mpsc;
 
 use crate::gate::{Gate, Pass};
-use crate::layout::Layout;
+use crate::layout::FileLayout;
 use crate::route::PartitionKey;
 use crate::statistics::Statistics;
 
@@ -23,7 +22,7 @@ const MAX_DIRECTORY_PATH: usize = 700;
 /// What all files of a writer share.
 pub(crate) struct Destination {
     pub store: TableStore,
-    pub layout: Layout,
+    pub layout: FileLayout,
     pub encoder: Encoder,
     pub statistics: Statistics,
     pub gate: Gate,
@@ -35,6 +34,7 @@ pub(crate) struct Destination {
     pub random_prefix: Option<usize>,
 }
 
+/// What a lane sends to its upload task.
 pub(crate) enum Message {
     Group { group: BoxFuture<'static, Result<RowGroup>>, null_counts: Vec<u64>, pass: Pass },
     Finish,
@@ -65,6 +65,11 @@ impl Stored {
         self.keys.extend(other.keys);
         self.error = self.error.take().or(other.error);
     }
+
+    /// Fails if a task has.
+    pub fn check(&self) -> Result<()> {
+        self.error.clone().map_or(Ok(()), Err)
+    }
 }
 
 struct OpenFile {
@@ -75,6 +80,7 @@ struct OpenFile {
     rows: u64,
 }
 
+/// The upload task of one partition.
 pub(crate) struct Files {
     destination: Arc<Destination>,
     partition: PartitionKey,
@@ -112,10 +118,11 @@ impl Files {
     async fn append(&mut self, group: RowGroup, null_counts: &[u64]) -> Result<()> {
         let Destination { target_size, max_rows, .. } = *self.destination;
         let rows = group.rows() as u64;
-        if self.open.as_ref().is_some_and(|file| {
+        let would_overflow = |file: &OpenFile| {
             file.assembler.size() + group.size() > target_size
                 || max_rows.is_some_and(|max| file.rows + rows > max)
-        }) {
+        };
+        if self.open.as_ref().is_some_and(would_overflow) {
             self.close().await?;
         }
         let file = match self.open.take() {
@@ -164,10 +171,10 @@ impl Files {
             upload.abort().await;
             return Err(error.context(writing(&key)));
         }
+        // The file may exist even if finishing it fails.
         self.stored.keys.push(key.clone());
         let size = upload.finish().await.context(|| writing(&key))?;
-        let values: BTreeMap<_, _> =
-            self.values().map(|(name, value)| (name.clone(), value.clone())).collect();
+        let values = self.values().map(|(name, value)| (name.clone(), value.clone())).collect();
         self.stored.files.push(DataFile {
             path: LogPath::from_relative(&key),
             partition_values: values,

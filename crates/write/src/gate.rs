@@ -12,7 +12,7 @@ pub(crate) struct Gate {
     kilobytes: u32,
 }
 
-/// Leave for some bytes to be on their way.
+/// Some bytes' room in the gate, which is free again when this is dropped.
 pub(crate) struct Pass {
     _permit: OwnedSemaphorePermit,
     _reservation: Reservation,

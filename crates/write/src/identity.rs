@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
-use deltaic_protocol::{Identity, Result, bail, err};
+use deltaic_protocol::{DataType, Identity, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::Origin;
+use crate::{Origin, cast_lossless};
 
 /// The last value generated for each identity column, by the column's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,11 +60,11 @@ impl Sequence {
             bail!(Corrupt, "the identity step is 0");
         }
         // The mark may lie off the grid, or before the start, after a SYNC IDENTITY.
-        let passed =
-            identity.high_water_mark.map(|mark| (i128::from(mark) - start) * step.signum());
-        let steps = passed
-            .filter(|distance| *distance >= 0)
-            .map_or(0, |distance| distance / step.abs() + 1);
+        let steps =
+            match identity.high_water_mark.map(|mark| (i128::from(mark) - start) * step.signum()) {
+                Some(distance @ 0..) => distance / step.abs() + 1,
+                _ => 0,
+            };
         let allow_explicit = identity.allow_explicit_insert;
         Ok(Self { first: start + steps * step, step, allow_explicit, taken: AtomicU64::new(0) })
     }
@@ -75,9 +75,9 @@ impl Sequence {
         self.step *= i128::from(lanes);
     }
 
-    /// The column for `rows` rows, of which the caller supplied the `given` longs.
+    /// The column for `rows` rows, of which the caller supplied the `given` values.
     pub fn fill(&self, given: Option<ArrayRef>, rows: usize, origin: Origin) -> Result<ArrayRef> {
-        match given {
+        match given.map(|array| cast_lossless(&array, &DataType::Long)).transpose()? {
             None => Ok(Arc::new(Int64Array::from_iter_values(self.take(rows)?))),
             Some(given) if origin != Origin::New => Ok(given),
             // A record that leaves the column out arrives as a null when others have it.
@@ -102,10 +102,8 @@ impl Sequence {
 
     fn take(&self, count: usize) -> Result<impl Iterator<Item = i64>> {
         let from = self.taken.fetch_add(count as u64, Ordering::Relaxed);
-        if count > 0 {
-            self.nth(from + count as u64 - 1).ok_or_else(|| {
-                err!(LimitExceeded, "its identity values have reached the end of BIGINT")
-            })?;
+        if count > 0 && self.nth(from + count as u64 - 1).is_none() {
+            bail!(LimitExceeded, "its identity values have reached the end of BIGINT");
         }
         Ok((from..from + count as u64).map(|nth| (self.first + i128::from(nth) * self.step) as i64))
     }

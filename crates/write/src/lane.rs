@@ -10,7 +10,7 @@ use deltaic_format::writer::{Grouper, Rows};
 use deltaic_protocol::{Result, err};
 use deltaic_storage::detached;
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, pending};
 use tokio::sync::mpsc;
 
 use crate::files::{Destination, Files, Message, Stored};
@@ -21,7 +21,7 @@ pub(crate) struct Lane {
     destination: Arc<Destination>,
     grouper: Grouper,
     queue: mpsc::UnboundedSender<Message>,
-    task: Task,
+    task: UploadTask,
 }
 
 impl Lane {
@@ -33,7 +33,7 @@ impl Lane {
             grouper: Grouper::new(destination.group_bytes, group_rows, destination.max_rows),
             destination: destination.clone(),
             queue,
-            task: Task { work: Some(files.run(messages).boxed()), spawned: false },
+            task: UploadTask { work: files.run(messages).boxed(), spawned: false },
         }
     }
 
@@ -83,7 +83,7 @@ impl Lane {
     }
 
     /// The task, which aborts its upload unless the lane was closed.
-    pub fn into_task(self) -> Task {
+    pub fn into_task(self) -> UploadTask {
         self.task
     }
 
@@ -104,25 +104,23 @@ impl Lane {
 }
 
 /// A lane's uploads. A write of one small file never spawns it, which saves two thread hops.
-pub(crate) struct Task {
-    work: Option<BoxFuture<'static, Stored>>,
+pub(crate) struct UploadTask {
+    work: BoxFuture<'static, Stored>,
     spawned: bool,
 }
 
-impl Task {
+impl UploadTask {
     pub fn spawn(&mut self) {
-        if let Some(work) = self.work.take_if(|_| !self.spawned) {
-            let failed = |error| Stored { error: Some(error), ..Stored::default() };
-            let task = detached(work.map(Ok));
-            self.work = Some(task.map(move |done| done.unwrap_or_else(failed)).boxed());
-            self.spawned = true;
+        if self.spawned {
+            return;
         }
+        let work = std::mem::replace(&mut self.work, pending().boxed());
+        let failed = |error| Stored { error: Some(error), ..Stored::default() };
+        self.work = detached(work.map(Ok)).map(move |done| done.unwrap_or_else(failed)).boxed();
+        self.spawned = true;
     }
 
     pub async fn join(self) -> Stored {
-        match self.work {
-            Some(work) => work.await,
-            None => Stored::default(),
-        }
+        self.work.await
     }
 }

@@ -19,7 +19,7 @@ use crate::conform::batch_of;
 const SAMPLED_ROWS: usize = 4096;
 
 /// Where a file's column comes from.
-enum Source {
+enum ColumnSource {
     Table(usize),
     Shredded(usize, Shredding),
     Hidden(&'static str),
@@ -32,13 +32,14 @@ pub(crate) struct PartitionColumn {
     pub physical_name: String,
 }
 
-pub(crate) struct Layout {
+/// The columns of a writer's files.
+pub(crate) struct FileLayout {
     pub schema: SchemaRef,
     pub partition_columns: Vec<PartitionColumn>,
-    sources: Vec<Source>,
+    sources: Vec<ColumnSource>,
 }
 
-impl Layout {
+impl FileLayout {
     /// Where the table shreds variants, `sample` decides how.
     pub fn new(
         config: &TableConfig,
@@ -56,24 +57,24 @@ impl Layout {
                 physical_name: physical.field(index).name().clone(),
             })
             .collect();
-        let partitions = partition_columns.iter().map(|column| column.index);
+        let partitions = config.partition_indices();
         let mut stored: Vec<_> =
-            (0..logical.len()).filter(|index| !partitions.clone().any(|p| p == *index)).collect();
+            (0..logical.len()).filter(|index| !partitions.contains(index)).collect();
         if config.stores_partition_columns() {
             stored.extend(partitions);
         }
 
+        let sample = if shreds_variants(config) && !change_data { sample } else { None };
         let (mut fields, mut sources) = (Vec::new(), Vec::new());
         for index in stored {
             let place = || format!("column `{}`", logical[index].name);
-            let sample = sample.filter(|_| !change_data && shreds_variants(config));
             if let Some(shredding) = shredding_of(&logical[index], sample).context(place)? {
                 let field = physical.field(index).clone().with_data_type(shredding.stored_type());
                 fields.push(Arc::new(field));
-                sources.push(Source::Shredded(index, shredding));
+                sources.push(ColumnSource::Shredded(index, shredding));
             } else if let Some(field) = without_void(&physical.fields()[index]).context(place)? {
                 fields.push(field);
-                sources.push(Source::Table(index));
+                sources.push(ColumnSource::Table(index));
             }
         }
         if fields.is_empty() {
@@ -87,7 +88,7 @@ impl Layout {
             let metadata =
                 HashMap::from_iter(id.map(|id| (FIELD_ID_KEY.to_owned(), id.to_string())));
             fields.push(Arc::new(Field::new(name, data_type, true).with_metadata(metadata)));
-            sources.push(Source::Hidden(source));
+            sources.push(ColumnSource::Hidden(source));
         };
         if change_data {
             add(columns::CHANGE_TYPE, columns::CHANGE_TYPE, Arrow::Utf8);
@@ -104,16 +105,16 @@ impl Layout {
     }
 
     pub fn is_shredded(&self) -> bool {
-        self.sources.iter().any(|source| matches!(source, Source::Shredded(..)))
+        self.sources.iter().any(|source| matches!(source, ColumnSource::Shredded(..)))
     }
 
     /// The file's columns of a conformed batch. Only shredding copies any.
     pub fn project(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let columns =
             self.sources.iter().zip(self.schema.fields()).map(|(source, field)| match source {
-                Source::Table(index) => relabel(batch.column(*index), field.data_type()),
-                Source::Shredded(index, shredding) => shredding.apply(batch.column(*index)),
-                Source::Hidden(name) => match batch.column_by_name(name) {
+                ColumnSource::Table(index) => relabel(batch.column(*index), field.data_type()),
+                ColumnSource::Shredded(index, shredding) => shredding.apply(batch.column(*index)),
+                ColumnSource::Hidden(name) => match batch.column_by_name(name) {
                     Some(array) => Ok(array.clone()),
                     None if *name == columns::CHANGE_TYPE => {
                         bail!(Internal, "change data lacks `{name}`")
@@ -133,9 +134,7 @@ fn shredding_of(
     column: &deltaic_protocol::Field,
     sample: Option<&RecordBatch>,
 ) -> Result<Option<Shredding>> {
-    let Some(sample) = sample.filter(|_| column.data_type == DataType::Variant) else {
-        return Ok(None);
-    };
+    let (Some(sample), DataType::Variant) = (sample, &column.data_type) else { return Ok(None) };
     let Some(place) = position(sample.schema_ref().fields(), &column.name)? else {
         return Ok(None);
     };
@@ -205,29 +204,20 @@ fn has_void(field: &FieldRef) -> bool {
 
 /// The same values under the physical names and ids of `target`, less any void fields.
 fn relabel(array: &ArrayRef, target: &Arrow) -> Result<ArrayRef> {
+    let nulls = || array.nulls().cloned();
     Ok(match target {
         _ if array.data_type() == target => array.clone(),
         Arrow::Struct(_) => Arc::new(relabel_struct(array.as_struct(), target)?),
         Arrow::List(field) => {
             let list = array.as_list::<i32>();
             let values = relabel(list.values(), field.data_type())?;
-            Arc::new(ListArray::try_new(
-                field.clone(),
-                list.offsets().clone(),
-                values,
-                list.nulls().cloned(),
-            )?)
+            Arc::new(ListArray::try_new(field.clone(), list.offsets().clone(), values, nulls())?)
         }
         Arrow::Map(field, sorted) => {
             let map = array.as_map();
             let entries = relabel_struct(map.entries(), field.data_type())?;
-            Arc::new(MapArray::try_new(
-                field.clone(),
-                map.offsets().clone(),
-                entries,
-                map.nulls().cloned(),
-                *sorted,
-            )?)
+            let offsets = map.offsets().clone();
+            Arc::new(MapArray::try_new(field.clone(), offsets, entries, nulls(), *sorted)?)
         }
         _ => bail!(Internal, "a column of {} cannot be stored as {target}", array.data_type()),
     })
@@ -237,9 +227,6 @@ fn relabel_struct(array: &StructArray, target: &Arrow) -> Result<StructArray> {
     let Arrow::Struct(fields) = target else { bail!(Internal, "{target} is not a struct") };
     let stored = array.columns().iter().filter(|column| column.data_type() != &Arrow::Null);
     let columns = stored.zip(fields).map(|(column, field)| relabel(column, field.data_type()));
-    Ok(StructArray::try_new(
-        fields.clone(),
-        columns.collect::<Result<_>>()?,
-        array.nulls().cloned(),
-    )?)
+    let columns = columns.collect::<Result<_>>()?;
+    Ok(StructArray::try_new(fields.clone(), columns, array.nulls().cloned())?)
 }

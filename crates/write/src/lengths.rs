@@ -59,17 +59,17 @@ impl LengthLimit {
     /// `batch` has the table's types.
     pub fn enforce(&self, batch: &RecordBatch) -> Result<()> {
         let Self { place, declared, characters } = self;
-        let too_long = place.parts().split_first().and_then(|(column, steps)| {
-            self.too_long(batch.column_by_name(column)?, 0..batch.num_rows(), steps)
-        });
-        match too_long {
-            None => Ok(()),
-            Some(text) => bail!(
+        if let Some((column, steps)) = place.parts().split_first()
+            && let Some(array) = batch.column_by_name(column)
+            && let Some(text) = self.too_long(array, 0..batch.num_rows(), steps)
+        {
+            bail!(
                 InvalidData,
                 "{place} holds at most {characters} characters ({declared}), but a row has {}",
                 abridged(text)
-            ),
+            );
         }
+        Ok(())
     }
 
     /// Goes row by row, because what lies under a null is no value.

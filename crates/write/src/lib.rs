@@ -4,7 +4,7 @@
 //!
 //! 1. `conform` gives it the table's columns and types, and enforces the table's rules;
 //! 2. `layout` turns it into the columns of a file, and `route` sorts it by partition;
-//! 3. `partitions` holds rows until a partition has enough, and `spill`s them when memory is short;
+//! 3. `partitions` holds rows until a partition has enough, and spills them when memory is short;
 //! 4. a `lane` encodes one partition's row groups on all cores, and `files` uploads them in order.
 //!
 //! A [`Sorter`] can put rows in order before they are written.

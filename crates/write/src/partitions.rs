@@ -10,12 +10,12 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use deltaic_format::reader::ParquetFile;
-use deltaic_protocol::{Error, Result};
+use deltaic_protocol::Result;
 use deltaic_storage::{Memory, Reservation, Share, Spill, Spilled};
 use hashbrown::HashMap;
 
 use crate::files::{Destination, Stored};
-use crate::lane::{Lane, Task};
+use crate::lane::{Lane, UploadTask};
 use crate::route::{PartitionKey, Routed};
 use crate::segments;
 
@@ -29,18 +29,23 @@ const MAX_CLOSING_FILES: usize = 32;
 /// When the temporary file reaches this size, all partitions are written out and it starts anew.
 const MAX_SPILL_BYTES: u64 = 16 << 30;
 
+/// How many partitions' rows one CPU task writes to the temporary file.
+const PARTITIONS_PER_SPILL_TASK: usize = 16;
+
 /// A batch sorted by partition. Its memory is free only when no partition has rows in it.
 struct Run {
     batch: RecordBatch,
     bytes: usize,
 }
 
+/// The rows of one partition in a run.
 struct Piece {
     run: Arc<Run>,
     start: u32,
     rows: u32,
 }
 
+#[derive(Default)]
 struct Partition {
     key: PartitionKey,
     spilled: Vec<Spilled>,
@@ -57,7 +62,7 @@ pub(crate) struct Partitions {
     /// The partitions that have a lane, the one that used it longest ago first.
     open: VecDeque<usize>,
     max_open: usize,
-    closing: VecDeque<Task>,
+    closing: VecDeque<UploadTask>,
     held: Reservation,
     spill: Spill,
     stored: Stored,
@@ -161,9 +166,7 @@ impl Partitions {
 
     fn find(&mut self, key: PartitionKey) -> usize {
         *self.by_key.entry(key).or_insert_with_key(|key| {
-            let (spilled, pieces) = (Vec::new(), Vec::new());
-            let key = key.clone();
-            self.partitions.push(Partition { key, spilled, pieces, rows: 0, bytes: 0, lane: None });
+            self.partitions.push(Partition { key: key.clone(), ..Partition::default() });
             self.partitions.len() - 1
         })
     }
@@ -201,10 +204,11 @@ impl Partitions {
     }
 
     async fn join_closing(&mut self, keep: usize) -> Result<()> {
-        while self.closing.len() > keep {
-            let Some(task) = self.closing.pop_front() else { break };
+        while self.closing.len() > keep
+            && let Some(task) = self.closing.pop_front()
+        {
             self.stored.merge(task.join().await);
-            self.stored.error.clone().map_or(Ok::<_, Error>(()), Err)?;
+            self.stored.check()?;
         }
         Ok(())
     }
@@ -271,10 +275,10 @@ impl Partitions {
     async fn spill_rows(&mut self, partitions: &[usize]) -> Result<()> {
         let context = self.destination.store.context().clone();
         let mut writing = VecDeque::new();
-        let mut shares = partitions.chunks(16);
+        let mut shares = partitions.chunks(PARTITIONS_PER_SPILL_TASK);
         loop {
-            while let Some(share) =
-                (writing.len() <= context.threads()).then(|| shares.next()).flatten()
+            while writing.len() <= context.threads()
+                && let Some(share) = shares.next()
             {
                 let rows = share.iter().map(|&index| self.take_rows(index)).collect();
                 writing.push_back((share, segments::write(&context, &self.spill, rows)));

@@ -10,7 +10,7 @@ use deltaic_format::writer::rows_weight;
 use deltaic_protocol::{Result, ResultExt, Scalar};
 use hashbrown::HashMap;
 
-use crate::layout::Layout;
+use crate::layout::FileLayout;
 use crate::spelling::Spelling;
 
 /// The values of a partition's columns, as the log spells them.
@@ -32,7 +32,7 @@ pub(crate) struct Routed {
 
 /// Joins conformed batches into one of a file's columns, with each partition's rows together.
 pub(crate) fn route(
-    layout: &Layout,
+    layout: &FileLayout,
     spelling: &Spelling,
     batches: &[RecordBatch],
 ) -> Result<Routed> {

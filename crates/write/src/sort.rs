@@ -68,7 +68,8 @@ impl Sorter {
             sorted(&self.context, self.batches, OUTPUT_BYTES).await?
         } else {
             self.spill_run().await?;
-            let runs = self.runs.into_iter().map(|segments| Run { segments, head: None }).collect();
+            let runs =
+                self.runs.into_iter().map(|segments| SortedRun { segments, head: None }).collect();
             let merge = Merge { context: self.context, runs };
             stream::try_unfold(merge, Merge::step).try_flatten().boxed()
         };
@@ -102,18 +103,19 @@ fn keys(batch: &RecordBatch) -> &[u64] {
 
 /// Sorts rows that are in memory, into batches of about `bytes`.
 async fn sorted(context: &Context, batches: Vec<RecordBatch>, bytes: usize) -> Result<BatchStream> {
-    let all = Arc::new(context.cpu(move || (sorted_entries(&batches), batches)).await?);
-    let row_bytes = all.1.iter().map(batch_weight).sum::<usize>() / all.0.len().max(1);
+    let (entries, batches) = context.cpu(move || (sorted_entries(&batches), batches)).await?;
+    let row_bytes = batches.iter().map(batch_weight).sum::<usize>() / entries.len().max(1);
     let step = (bytes / row_bytes.max(1)).max(1);
+    let starts = stream::iter((0..entries.len()).step_by(step));
+    let shared = Arc::new((entries, batches));
     let (context, threads) = (context.clone(), context.threads());
-    let starts = stream::iter((0..all.0.len()).step_by(step));
     let gathered = starts.map(move |start| {
-        let all = all.clone();
+        let shared = shared.clone();
         context.cpu(move || {
-            let entries = all.0[start..].iter().take(step);
-            let rows: Vec<_> =
-                entries.map(|&(_, batch, row)| (batch as usize, row as usize)).collect();
-            interleave_record_batch(&all.1.iter().collect::<Vec<_>>(), &rows)
+            let (entries, batches) = &*shared;
+            let place = |&(_, batch, row): &Entry| (batch as usize, row as usize);
+            let rows: Vec<_> = entries[start..].iter().take(step).map(place).collect();
+            interleave_record_batch(&batches.iter().collect::<Vec<_>>(), &rows)
         })
     });
     Ok(gathered.buffered(threads).map(|batch| Ok(batch??)).boxed())
@@ -128,23 +130,24 @@ fn sorted_entries(batches: &[RecordBatch]) -> Vec<Entry> {
     entries
 }
 
-struct Run {
+struct SortedRun {
     segments: VecDeque<Spilled>,
-    /// The run's next rows, never none.
+    /// The run's next rows. It is never an empty batch.
     head: Option<RecordBatch>,
 }
 
 struct Merge {
     context: Context,
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
 }
 
 impl Merge {
     /// Sorts the rows that no unread row can come before. That uses up at least one head.
     async fn step(mut self) -> Result<Option<(BatchStream, Self)>> {
-        for run in self.runs.iter_mut().filter(|run| run.head.is_none() && !run.segments.is_empty())
-        {
-            run.head = segments::read(&self.context, &mut run.segments, 0).await?.pop();
+        for run in &mut self.runs {
+            if run.head.is_none() && !run.segments.is_empty() {
+                run.head = segments::read(&self.context, &mut run.segments, 0).await?.pop();
+            }
         }
         let last_keys = self.runs.iter().filter_map(|run| keys(run.head.as_ref()?).last().copied());
         let Some(bound) = last_keys.min() else { return Ok(None) };

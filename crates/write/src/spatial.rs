@@ -1,4 +1,4 @@
-//! Holds geometries and geographies to be well-known binary, which their readers take on trust.
+//! Checks that geometries and geographies are well-known binary, which their readers take on trust.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType as Arrow, Field};
@@ -23,8 +23,10 @@ pub(crate) fn validate(field: &Field, array: &ArrayRef) -> Result<()> {
             }
             Ok(())
         }
-        Arrow::Struct(fields) => (fields.iter().zip(array.as_struct().columns()))
-            .try_for_each(|(field, child)| validate(field, &hide(child, array.nulls())?)),
+        Arrow::Struct(fields) => {
+            let mut children = fields.iter().zip(array.as_struct().columns());
+            children.try_for_each(|(field, child)| validate(field, &hide(child, array.nulls())?))
+        }
         Arrow::List(element) => {
             let list = array.as_list::<i32>();
             validate(element, &used_values(list.offsets(), list.nulls(), list.values())?.1)
@@ -53,6 +55,7 @@ fn skip_shape(bytes: &mut &[u8], depth: usize) -> Option<()> {
         bytes.split_off(..count.checked_mul(point_bytes)?).map(drop)
     };
     let skip_line = |bytes: &mut &[u8]| number(bytes).and_then(|count| skip_points(bytes, count));
+    // A point, a line, a polygon of rings, or one of the four collections.
     match code % 1000 {
         1 => skip_points(bytes, 1),
         2 => skip_line(bytes),

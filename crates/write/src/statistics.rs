@@ -8,13 +8,13 @@ use deltaic_protocol::{DataType, Feature, Result, StatsColumn, TableConfig};
 use deltaic_stats::{Chunk, Collector, Extreme};
 use hashbrown::HashMap;
 use parquet::file::metadata::RowGroupMetaData;
-use parquet::file::statistics::Statistics as Bounds;
+use parquet::file::statistics::{Statistics as Bounds, ValueStatistics};
 
 use crate::WriteOptions;
-use crate::layout::Layout;
+use crate::layout::FileLayout;
 
 /// Where a column with statistics is in a file.
-struct Source {
+struct StoredColumn {
     /// The way to it through a batch's structs. `None` for a void column, which is not stored.
     positions: Option<Vec<usize>>,
     /// Its Parquet leaf. Arrays, maps and variants have none of their own.
@@ -24,21 +24,21 @@ struct Source {
 
 pub(crate) struct Statistics {
     empty: Collector,
-    sources: Vec<Source>,
+    sources: Vec<StoredColumn>,
 }
 
 impl Statistics {
     pub fn new(
         config: &TableConfig,
         options: &WriteOptions,
-        layout: &Layout,
+        layout: &FileLayout,
         encoder: &Encoder,
     ) -> Result<Self> {
         let empty = Collector::with_columns(config, wanted_columns(config, options)?)?;
         let leaves = encoder.schema().columns().iter().enumerate();
         let leaves: HashMap<_, _> =
             leaves.map(|(index, leaf)| (leaf.path().parts(), index)).collect();
-        let sources = empty.columns().iter().map(|column| Source {
+        let sources = empty.columns().iter().map(|column| StoredColumn {
             positions: positions(layout.schema.fields(), column.physical.parts()),
             leaf: leaves.get(column.physical.parts()).copied(),
             is_text: column.data_type == DataType::String,
@@ -52,7 +52,7 @@ impl Statistics {
 
     /// The nulls of each column in a row group. A field of a null struct counts as null.
     pub fn null_counts(&self, batches: &[RecordBatch]) -> Vec<u64> {
-        let count = |source: &Source, batch: &RecordBatch| {
+        let count = |source: &StoredColumn, batch: &RecordBatch| {
             let Some((first, rest)) = source.positions.as_ref().and_then(|way| way.split_first())
             else {
                 return batch.num_rows();
@@ -71,7 +71,7 @@ impl Statistics {
 
     /// The same from a footer, which tells it only if every column is a leaf of its own.
     pub fn stored_null_counts(&self, group: &RowGroupMetaData) -> Option<Vec<u64>> {
-        let count = |source: &Source| match source.positions {
+        let count = |source: &StoredColumn| match source.positions {
             Some(_) => group.column(source.leaf?).statistics()?.null_count_opt(),
             None => Some(group.num_rows() as u64),
         };
@@ -83,7 +83,7 @@ impl Statistics {
         collector.add_rows(rows);
         for (index, (source, &nulls)) in self.sources.iter().zip(null_counts).enumerate() {
             let bounds = source.leaf.and_then(|leaf| group.leaf(leaf).statistics());
-            let (min, max) = bounds.map_or((None, None), |bounds| extremes(bounds, source.is_text));
+            let [min, max] = bounds.map_or([None, None], |bounds| extremes(bounds, source.is_text));
             let has_nan = bounds.and_then(Bounds::nan_count_opt).is_some_and(|count| count > 0);
             collector.fold(index, Chunk { rows, null_count: Some(nulls), min, max, has_nan });
         }
@@ -111,40 +111,34 @@ fn positions(fields: &Fields, path: &[String]) -> Option<Vec<usize>> {
     let (name, rest) = path.split_first()?;
     let (position, field) = fields.find(name)?;
     let mut way = vec![position];
-    if let (Arrow::Struct(inner), false) = (field.data_type(), rest.is_empty()) {
+    if !rest.is_empty()
+        && let Arrow::Struct(inner) = field.data_type()
+    {
         way.extend(positions(inner, rest)?);
     }
     Some(way)
 }
 
-fn extremes(bounds: &Bounds, is_text: bool) -> (Option<Extreme>, Option<Extreme>) {
-    fn both<T>(
-        min: Option<T>,
-        max: Option<T>,
-        convert: impl Fn(T) -> Option<Extreme>,
-    ) -> (Option<Extreme>, Option<Extreme>) {
-        (min.and_then(&convert), max.and_then(&convert))
+/// The least and the greatest value.
+fn extremes(bounds: &Bounds, is_text: bool) -> [Option<Extreme>; 2] {
+    fn both<T: Copy + Into<U>, U>(
+        of: &ValueStatistics<T>,
+        extreme: fn(U) -> Extreme,
+    ) -> [Option<Extreme>; 2] {
+        [of.min_opt(), of.max_opt()].map(|value| Some(extreme((*value?).into())))
     }
-    let (min, max) = (bounds.min_bytes_opt(), bounds.max_bytes_opt());
+    let bytes = [bounds.min_bytes_opt(), bounds.max_bytes_opt()];
     match bounds {
-        Bounds::Boolean(of) => {
-            both(of.min_opt(), of.max_opt(), |&bit| Some(Extreme::Integer(bit.into())))
-        }
-        Bounds::Int32(of) => {
-            both(of.min_opt(), of.max_opt(), |&n| Some(Extreme::Integer(n.into())))
-        }
-        Bounds::Int64(of) => {
-            both(of.min_opt(), of.max_opt(), |&n| Some(Extreme::Integer(n.into())))
-        }
-        Bounds::Float(of) => both(of.min_opt(), of.max_opt(), |&x| Some(Extreme::Float(x.into()))),
-        Bounds::Double(of) => both(of.min_opt(), of.max_opt(), |&x| Some(Extreme::Float(x))),
-        Bounds::FixedLenByteArray(_) => {
-            both(min, max, |bytes| decimal(bytes).map(Extreme::Integer))
-        }
+        Bounds::Boolean(of) => both(of, Extreme::Integer),
+        Bounds::Int32(of) => both(of, Extreme::Integer),
+        Bounds::Int64(of) => both(of, Extreme::Integer),
+        Bounds::Float(of) => both(of, Extreme::Float),
+        Bounds::Double(of) => both(of, Extreme::Float),
+        Bounds::FixedLenByteArray(_) => bytes.map(|bytes| decimal(bytes?).map(Extreme::Integer)),
         Bounds::ByteArray(_) if is_text => {
-            both(min, max, |bytes| Some(Extreme::Text(str::from_utf8(bytes).ok()?.to_owned())))
+            bytes.map(|bytes| Some(Extreme::Text(str::from_utf8(bytes?).ok()?.to_owned())))
         }
-        _ => (None, None),
+        _ => [None, None],
     }
 }
 

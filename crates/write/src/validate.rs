@@ -23,10 +23,12 @@ pub(crate) fn validate(array: &ArrayRef, data_type: &DataType) -> Result<()> {
             Ok(array.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision)?)
         }
         DataType::Struct(schema) => {
-            let children = array.as_struct().columns().iter().zip(&schema.fields);
-            children.filter(|(_, field)| needs_validation(&field.data_type)).try_for_each(
-                |(child, field)| validate(&hide(child, array.nulls())?, &field.data_type),
-            )
+            for (child, field) in array.as_struct().columns().iter().zip(&schema.fields) {
+                if needs_validation(&field.data_type) {
+                    validate(&hide(child, array.nulls())?, &field.data_type)?;
+                }
+            }
+            Ok(())
         }
         DataType::Array { element, .. } => {
             let list = array.as_list::<i32>();
@@ -37,15 +39,15 @@ pub(crate) fn validate(array: &ArrayRef, data_type: &DataType) -> Result<()> {
             validate(&used_values(map.offsets(), map.nulls(), map.keys())?.1, key)?;
             validate(&used_values(map.offsets(), map.nulls(), map.values())?.1, value)
         }
+        // Only a variant is left.
         _ => {
-            let [metadata, values] =
-                [0, 1].map(|part| array.as_struct().column(part).as_binary::<i32>());
-            (0..array.len()).filter(|&row| array.is_valid(row)).try_for_each(|row| {
-                let variant = Variant::try_new(metadata.value(row), values.value(row));
-                variant
-                    .map(drop)
-                    .map_err(|cause| err!(InvalidData, "a variant is malformed: {cause}"))
-            })
+            let metadata = array.as_struct().column(0).as_binary::<i32>();
+            let values = array.as_struct().column(1).as_binary::<i32>();
+            for row in (0..array.len()).filter(|&row| array.is_valid(row)) {
+                Variant::try_new(metadata.value(row), values.value(row))
+                    .map_err(|cause| err!(InvalidData, "a variant is malformed: {cause}"))?;
+            }
+            Ok(())
         }
     }
 }

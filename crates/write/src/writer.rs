@@ -13,7 +13,6 @@ use crate::engine::Engine;
 use crate::files::{DataFile, Destination, Stored};
 use crate::layout::{row_tracking_columns, shreds_variants};
 use crate::spelling::Spelling;
-use crate::written::delete_unused;
 use crate::{Conformer, Origin, WriteOptions, Written};
 
 /// Writes batches to data files of a table.
@@ -32,6 +31,7 @@ pub struct Writer {
     spelling: Arc<Spelling>,
     stored: Stored,
     failure: Option<Error>,
+    /// A call is under way, or was cancelled.
     busy: bool,
 }
 
@@ -43,24 +43,19 @@ impl Writer {
         }
         config.check_writable()?;
         config.check_properties()?;
-        let context = store.context();
-        let origin = if options.data_change && !options.change_data {
-            options.origin
-        } else {
-            Origin::Table
-        };
+        let brings_new_data = options.data_change && !options.change_data;
+        let origin = if brings_new_data { options.origin } else { Origin::Table };
         let (lane, lanes) = options.identity_lane;
-        let conformer = Conformer::new(config.clone(), origin, context.now_ms())?
+        let conformer = Conformer::new(config.clone(), origin, store.context().now_ms())?
             .with_identity_lane(lane, lanes)?;
-        let (conformer, stored) = (Arc::new(conformer), Stored::default());
         Ok(Self {
             store,
             config,
             options,
-            conformer,
+            conformer: Arc::new(conformer),
             engine: None,
             spelling: Arc::default(),
-            stored,
+            stored: Stored::default(),
             failure: None,
             busy: false,
         })
@@ -95,13 +90,10 @@ impl Writer {
     /// Whether [`copy`](Self::copy) can take this data file of the table.
     pub fn can_copy(&mut self, file: &ParquetFile) -> Result<bool> {
         let WriteOptions { data_change, change_data, origin, max_rows_per_file, .. } = self.options;
-        let only_moves = (!data_change || origin == Origin::Table)
-            && !change_data
-            && max_rows_per_file.is_none();
-        if !only_moves
-            || shreds_variants(&self.config)
-            || row_tracking_columns(&self.config).next().is_some()
-        {
+        let only_moves_rows = !change_data && (!data_change || origin == Origin::Table);
+        let rewrites_columns =
+            shreds_variants(&self.config) || row_tracking_columns(&self.config).next().is_some();
+        if !only_moves_rows || rewrites_columns || max_rows_per_file.is_some() {
             return Ok(false);
         }
         let Destination { encoder, statistics, .. } = &*self.engine(false, None)?.destination;
@@ -151,6 +143,7 @@ impl Writer {
         let row_ids = !self.options.change_data
             && row_tracking_columns(&self.config)
                 .any(|(name, _)| batch.column_by_name(name).is_some());
+        // The files so far have no columns for row ids.
         if row_ids && self.engine.as_ref().is_some_and(|engine| !engine.row_ids) {
             self.complete_files().await?;
         }
@@ -159,18 +152,11 @@ impl Writer {
     }
 
     fn engine(&mut self, row_ids: bool, sample: Option<&RecordBatch>) -> Result<&mut Engine> {
-        let engine = match self.engine.take() {
+        let Self { store, config, options, conformer, engine, .. } = self;
+        Ok(match engine {
             Some(engine) => engine,
-            None => Engine::new(
-                &self.store,
-                &self.config,
-                &self.options,
-                &self.conformer,
-                row_ids,
-                sample,
-            )?,
-        };
-        Ok(self.engine.insert(engine))
+            None => engine.insert(Engine::new(store, config, options, conformer, row_ids, sample)?),
+        })
     }
 
     async fn complete_files(&mut self) -> Result<()> {
@@ -178,7 +164,7 @@ impl Writer {
             engine.complete().await?;
         }
         self.stop().await;
-        self.stored.error.clone().map_or(Ok(()), Err)
+        self.stored.check()
     }
 
     async fn stop(&mut self) {
@@ -187,9 +173,15 @@ impl Writer {
         }
     }
 
+    /// A file that stays does no harm, and vacuum finds it; so a failure is only a warning.
     async fn clean_up(&mut self) {
         self.stop().await;
-        delete_unused(&self.store, std::mem::take(&mut self.stored.keys)).await;
+        let keys = std::mem::take(&mut self.stored.keys);
+        if !keys.is_empty()
+            && let Err(error) = self.store.delete(keys).await
+        {
+            tracing::warn!("files of a failed write stay until the next vacuum: {error}");
+        }
     }
 
     /// A call that was cancelled may have lost rows halfway, so nothing may follow it.
@@ -198,9 +190,9 @@ impl Writer {
             return Err(error.clone());
         }
         if std::mem::replace(&mut self.busy, true) {
-            return self
-                .end(Err(err!(InvalidInput, "an earlier write was cancelled midway; start again")))
-                .await;
+            let cancelled =
+                err!(InvalidInput, "an earlier write was cancelled midway; start again");
+            return self.end(Err(cancelled)).await;
         }
         Ok(())
     }
@@ -209,7 +201,9 @@ impl Writer {
         if let Err(error) = outcome {
             self.clean_up().await;
             // A task's error is the cause when there is one: the writer only sees that it is gone.
-            return Err(self.failure.insert(self.stored.error.take().unwrap_or(error)).clone());
+            let cause = self.stored.error.take().unwrap_or(error);
+            self.failure = Some(cause.clone());
+            return Err(cause);
         }
         self.busy = false;
         Ok(())

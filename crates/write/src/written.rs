@@ -1,7 +1,6 @@
 //! What a write leaves for its commit.
 
 use deltaic_protocol::{Actions, Add, Cdc, Result, TableConfig, err, field_keys};
-use deltaic_storage::TableStore;
 use serde::{Deserialize, Serialize};
 
 use crate::IdentityMarks;
@@ -50,15 +49,5 @@ impl Written {
         actions.extend(self.adds);
         actions.extend(self.cdcs);
         Ok(actions)
-    }
-}
-
-/// A file that stays does no harm, and vacuum finds it; so a failure is only a warning.
-pub(crate) async fn delete_unused(store: &TableStore, keys: Vec<String>) {
-    if keys.is_empty() {
-        return;
-    }
-    if let Err(error) = store.delete(keys).await {
-        tracing::warn!("files of a failed write stay until the next vacuum: {error}");
     }
 }
