@@ -8,8 +8,8 @@ use deltaic_storage::Context;
 use serde::Serialize;
 
 use crate::Data;
-use crate::data::Part;
 use crate::limits::{BLOCK_BYTES, MAX_RECORD_BYTES};
+use crate::part::Part;
 use crate::read::{Layout, Origin, Piece, Rows, TextBlock, frame, lines};
 use crate::spill::SpilledPieces;
 

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
@@ -13,12 +13,12 @@ use futures::stream::{self, StreamExt};
 
 use crate::folders::Folders;
 use crate::options::Settings;
+use crate::part::{OnceStream, Part};
 use crate::place::{InputFile, Place};
-use crate::read::bytes::{Pipe, Progress, io_error};
-use crate::read::object::Object;
+use crate::read::bytes::{Progress, io_error};
+use crate::read::pipe::Pipe;
 use crate::read::{Piece, Rows, on_thread};
 use crate::rejects::Reject;
-use crate::spill::SpilledPieces;
 use crate::{Format, Options};
 
 /// Records from anywhere, and how to read them.
@@ -29,43 +29,6 @@ pub struct Data {
     pub(crate) progress: Option<Progress>,
     /// Messages that could not be made records.
     pub(crate) refused: Vec<Reject>,
-}
-
-/// One of the inputs that follow each other in a [`Data`].
-#[derive(Clone)]
-pub(crate) enum Part {
-    Piece(Piece),
-    Bytes(Bytes, Format),
-    File(PathBuf, Folders),
-    Object(Object, Folders),
-    /// A folder, a glob or a URL, until it is listed.
-    Place(PathBuf),
-    Pipe(Pipe),
-    Stream(OnceStream),
-    Spilled(Arc<SpilledPieces>),
-    /// Something went wrong in building the input. It is said when the input is opened.
-    Failed(Error),
-}
-
-/// Batches that can be had only once.
-#[derive(Clone)]
-pub(crate) struct OnceStream(SchemaRef, Arc<Mutex<Option<BatchStream>>>);
-
-impl OnceStream {
-    pub fn schema(&self) -> SchemaRef {
-        self.0.clone()
-    }
-
-    pub fn take(&self) -> BatchStream {
-        let batches = self.1.lock().unwrap_or_else(PoisonError::into_inner).take();
-        batches.unwrap_or_else(|| {
-            stream::iter([Err(err!(
-                InvalidInput,
-                "a stream of batches cannot be read a second time"
-            ))])
-            .boxed()
-        })
-    }
 }
 
 impl From<Error> for Data {
@@ -93,7 +56,7 @@ impl Data {
 
     /// Batches of one schema that are yet to come.
     pub fn stream(schema: SchemaRef, batches: BatchStream) -> Self {
-        Self::of(Part::Stream(OnceStream(schema, Arc::new(Mutex::new(Some(batches))))))
+        Self::of(Part::Stream(OnceStream::new(schema, batches)))
     }
 
     /// The batches of a reader, which may block: it gets a thread of its own.

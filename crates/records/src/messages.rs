@@ -6,10 +6,11 @@ use arrow::array::RecordBatch;
 use deltaic_protocol::{Result, bail};
 
 use crate::Data;
-use crate::data::Part;
 use crate::limits::BLOCK_BYTES;
+use crate::location::Location;
+use crate::part::Part;
 use crate::read::{Origin, Piece, Rows, TextBlock};
-use crate::rejects::{Location, Reject};
+use crate::rejects::Reject;
 
 /// Messages of one partition of a queue, in order. Errors and rejects name each by its offset.
 pub struct Messages {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
-use deltaic_protocol::{Error, Result, err, remedy, warn_with_remedy};
+use deltaic_protocol::{Result, bail, remedy, warn_with_remedy};
 use deltaic_storage::Context;
 use futures::future::{self, Either};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
@@ -13,10 +13,10 @@ use crate::build::{self, Built};
 use crate::ending::Watch;
 use crate::infer::Evidence;
 use crate::infer::plan::{Plan, Planner};
-use crate::infer::shape::{Place, Shape};
+use crate::infer::shape::{BlockText, Shape};
 use crate::limits::INLINE_BYTES;
 use crate::read::{Piece, Pieces};
-use crate::rejects::{Keeper, Reject, set_aside};
+use crate::rejects::keeper::{Keeper, set_aside};
 use crate::reshape::{Misfit, Reshape, Reshaped};
 use crate::split::decoded::Decoded;
 
@@ -38,7 +38,8 @@ impl Trace {
             return Ok(());
         }
         rows.sort_by_key(|(row, _)| *row);
-        self.pass.set_aside(self.reshaped.refuse(rows, &self.pass.planner.settings)?).await?;
+        let rejects = self.reshaped.refuse(rows, &self.pass.planner.settings)?;
+        set_aside(self.pass.rejects.as_deref(), &rejects).await?;
         self.pass.sync().await
     }
 }
@@ -91,7 +92,7 @@ impl Pass {
             run(&pass.ctx, light, move || {
                 let mut reshaped = Reshaped::new(piece?, owned.reshape.as_deref(), &owned.planner)?;
                 let mut built = owned.build(&reshaped.piece)?;
-                built.rejects = reshaped.rejects(built.rejects, &owned.planner.settings)?;
+                built.rejects = reshaped.rejects(built.rejects)?;
                 Ok((built, reshaped))
             })
         };
@@ -100,11 +101,10 @@ impl Pass {
         let next = |(pass, mut results): (Arc<Self>, Results)| async move {
             while let Some((built, reshaped)) = results.try_next().await? {
                 pass.watch().add(&reshaped.original, &built);
-                let Built { batch, rejects, .. } = built;
-                pass.set_aside(rejects).await?;
-                if batch.num_rows() > 0 {
+                set_aside(pass.rejects.as_deref(), &built.rejects).await?;
+                if built.batch.num_rows() > 0 {
                     let trace = Trace { pass: pass.clone(), reshaped };
-                    return Ok(Some(((batch, trace), (pass, results))));
+                    return Ok(Some(((built.batch, trace), (pass, results))));
                 }
             }
             pass.finish().await.map(|()| None)
@@ -136,14 +136,14 @@ impl Pass {
             }
             Piece::Text(block) => {
                 let (decoded, not_text) = Decoded::new(block, self.planner.guide().schema);
-                let place = Place { block, text: &decoded.text, settings };
+                let input = BlockText { block, text: &decoded.text, settings };
                 let mut records = decoded.records(settings)?;
                 records.malformed.extend(not_text);
-                build::text(&place, records, &self.plan, &|records| {
+                build::text(input, records, &self.plan, &|records| {
                     if self.whole {
                         return Ok(());
                     }
-                    let text = Shape::of_records(&place, records, self.planner.guide())?;
+                    let text = Shape::of_records(input, records, self.planner.guide())?;
                     self.review(Evidence { text, arrow: Vec::new() })
                 })
             }
@@ -158,13 +158,15 @@ impl Pass {
         if plan.same_as(&self.plan) && (self.whole || !plan.undecided) {
             return Ok(());
         }
-        // Having seen everything and being wrong all the same, another pass would do no better.
+        // If the plan was made from the whole input, another pass would do no better.
         self.drifted.store(!self.whole, Ordering::Relaxed);
-        Err(changed(&plan))
-    }
-
-    async fn set_aside(&self, rejects: Vec<Reject>) -> Result<()> {
-        set_aside(self.rejects.as_deref(), rejects).await
+        bail!(
+            InvalidData,
+            "later records change the input's columns to ({}), and it cannot be read again: \
+             declare them with {}",
+            plan.schema,
+            remedy!(schema(..))
+        )
     }
 
     async fn finish(&self) -> Result<()> {
@@ -180,14 +182,4 @@ impl Pass {
             _ => Ok(()),
         }
     }
-}
-
-fn changed(plan: &Plan) -> Error {
-    err!(
-        InvalidData,
-        "later records change the input's columns to ({}), and it cannot be read again: \
-         declare them with {}",
-        plan.schema,
-        remedy!(schema(..))
-    )
 }

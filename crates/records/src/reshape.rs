@@ -9,10 +9,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use deltaic_protocol::Result;
 
-use crate::build::rows::shown;
 use crate::folders::Folders;
 use crate::infer::plan::Planner;
-use crate::infer::shape::Place;
 use crate::options::Settings;
 use crate::read::{Layout, Origin, Piece, Rows, TextBlock, encoding, lines};
 use crate::rejects::Reject;
@@ -45,7 +43,7 @@ pub struct JsonBlock<'a> {
     flat: String,
     /// For each line of `flat`, where its message is in the text. Empty for a blank line.
     sources: Vec<Range<usize>>,
-    faulty: Vec<(Malformed, Option<String>)>,
+    faulty: Vec<Malformed>,
 }
 
 impl<'a> JsonBlock<'a> {
@@ -69,10 +67,10 @@ impl<'a> JsonBlock<'a> {
                     Ok(()) => source = span,
                     Err(Misfit { column, reason }) => {
                         self.flat.truncate(start);
-                        self.faulty.push((Malformed { span, reason }, column));
+                        self.faulty.push(Malformed { span, column, reason });
                     }
                 },
-                Err(malformed) => self.faulty.push((malformed, None)),
+                Err(malformed) => self.faulty.push(malformed),
             }
             // In JSON a line end can only be white space.
             if memchr::memchr2(b'\n', b'\r', &self.flat.as_bytes()[start..]).is_some() {
@@ -91,7 +89,7 @@ pub(crate) struct Reshaped {
     pub piece: Piece,
     /// Of JSON, as in [`JsonBlock`].
     sources: Option<Vec<Range<usize>>>,
-    faulty: Vec<(Malformed, Option<String>)>,
+    faulty: Vec<Malformed>,
     /// The line or row numbers, in `piece`, of the records that could not be built.
     unbuilt: Vec<u64>,
 }
@@ -123,7 +121,7 @@ impl Reshaped {
                     one_a_line: matches!(block.origin.layout, Layout::JsonLines),
                     flat: String::with_capacity(block.bytes.len() / 2),
                     sources: Vec::new(),
-                    faulty: not_text.into_iter().map(|malformed| (malformed, None)).collect(),
+                    faulty: not_text,
                 };
                 reshape.json(&mut json);
                 (sources, faulty) = (Some(json.sources), json.faulty);
@@ -137,43 +135,40 @@ impl Reshaped {
     }
 
     /// All rejects of the original, given those that building `piece` had.
-    pub fn rejects(&mut self, mut built: Vec<Reject>, settings: &Settings) -> Result<Vec<Reject>> {
+    pub fn rejects(&mut self, built: Vec<Reject>) -> Result<Vec<Reject>> {
         self.unbuilt = built.iter().map(|reject| reject.at.number).collect();
         match (&self.original, &self.sources) {
             (Piece::Text(block), Some(sources)) => {
                 let mut faulty = std::mem::take(&mut self.faulty);
                 for Reject { at, column, reason, .. } in built {
                     let span = sources[(at.number - block.first_line) as usize].clone();
-                    faulty.push((Malformed { span, reason }, column));
+                    faulty.push(Malformed { span, column, reason });
                 }
-                return Ok(in_text(block, faulty, settings));
+                Ok(in_text(block, faulty))
             }
+            (Piece::Text(_), None) => Ok(built),
             (Piece::Rows(rows), _) => {
-                for reject in &mut built {
-                    reject.record =
-                        shown(&rows.batch, (reject.at.number - rows.first_row) as usize)?;
-                }
+                let of_original = |Reject { at, column, reason, .. }| {
+                    Reject::of_row(rows, (at.number - rows.first_row) as usize, column, reason)
+                };
+                built.into_iter().map(of_original).collect()
             }
-            (Piece::Text(_), None) => {}
         }
-        Ok(built)
     }
 
     /// The names of the columns, unless each record has its own.
     pub fn columns(&self) -> Option<Vec<String>> {
         match &self.piece {
-            Piece::Rows(rows) => Some(
-                rows.batch.schema_ref().fields().iter().map(|own| own.name().clone()).collect(),
-            ),
-            Piece::Text(block) => match &block.origin.layout {
-                Layout::Delimited(dialect) => {
-                    let own = || dialect.names.iter().map(|name| &name.text);
-                    let added =
-                        block.folders.iter().filter(|folder| !own().any(|it| folder.is_named(it)));
-                    Some(own().chain(added.map(|folder| &folder.name)).cloned().collect())
-                }
-                _ => None,
-            },
+            Piece::Rows(rows) => {
+                Some(rows.batch.schema_ref().fields().iter().map(|it| it.name().clone()).collect())
+            }
+            Piece::Text(block) => {
+                let Layout::Delimited(dialect) = &block.origin.layout else { return None };
+                let own = || dialect.names.iter().map(|name| &name.text);
+                let added =
+                    block.folders.iter().filter(|folder| !own().any(|it| folder.is_named(it)));
+                Some(own().chain(added.map(|folder| &folder.name)).cloned().collect())
+            }
         }
     }
 
@@ -187,8 +182,7 @@ impl Reshaped {
                 let numbers: Vec<u64> = all.filter(was_built).collect();
                 let reject = |(row, Misfit { column, reason }): (usize, Misfit)| {
                     let index = (numbers[row] - original.first_row) as usize;
-                    let record = shown(&original.batch, index)?;
-                    Ok(Reject { at: original.location(index), column, reason, record, bytes: None })
+                    Reject::of_row(original, index, column, reason)
                 };
                 return rows.into_iter().map(reject).collect();
             }
@@ -199,9 +193,10 @@ impl Reshaped {
         };
         records.retain(|(line, span)| was_built(line) && !span.is_empty());
         let fault = |(row, Misfit { column, reason }): (usize, Misfit)| {
-            (Malformed { span: records[row].1.clone(), reason }, column)
+            let (_, span) = records[row].clone();
+            Malformed { span, column, reason }
         };
-        Ok(in_text(block, rows.into_iter().map(fault).collect(), settings))
+        Ok(in_text(block, rows.into_iter().map(fault).collect()))
     }
 }
 
@@ -218,14 +213,10 @@ fn delimited_records(block: &TextBlock, settings: &Settings) -> Result<Vec<(u64,
     Ok(Records::split(block, &text, settings)?.spans.iter().map(locate).collect())
 }
 
-fn in_text(
-    block: &TextBlock,
-    mut faulty: Vec<(Malformed, Option<String>)>,
-    settings: &Settings,
-) -> Vec<Reject> {
+/// Decodes the block only if it has rejects.
+fn in_text(block: &TextBlock, faulty: Vec<Malformed>) -> Vec<Reject> {
     if faulty.is_empty() {
         return Vec::new();
     }
-    faulty.sort_by_key(|(malformed, _)| malformed.span.start);
-    Reject::in_text(&Place { block, text: &encoding::decode(block).0, settings }, faulty)
+    Reject::in_text(block, &encoding::decode(block).0, faulty)
 }

@@ -9,16 +9,16 @@ use deltaic_storage::{BatchStream, Context};
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use crate::data::Part;
 use crate::ending::{Ending, Watch};
 use crate::infer::Evidence;
 use crate::infer::plan::Planner;
 use crate::limits::{BLOCK_BYTES, INLINE_BYTES};
 use crate::options::Settings;
+use crate::part::Part;
 use crate::pass::{Pass, Trace, run};
 use crate::read::bytes::Meter;
 use crate::read::{Piece, Pieces, Reading};
-use crate::rejects::{Keeper, set_aside};
+use crate::rejects::keeper::{Keeper, set_aside};
 use crate::reshape::{Reshape, Reshaped};
 use crate::{Data, Options, Target};
 
@@ -160,7 +160,7 @@ impl Source {
         if self.data.list(&self.ctx).await? {
             self.total_bytes = self.data.check()?.1;
         }
-        set_aside(self.rejects.as_deref(), self.data.refused.clone()).await?;
+        set_aside(self.rejects.as_deref(), &self.data.refused).await?;
         let planner = Arc::new(Planner::new(target, self.settings.clone())?);
         let (mut evidence, mut pieces, mut whole) = self.look(&planner, self.thorough).await?;
         let mut plan = planner.plan(&evidence, whole)?;
@@ -203,7 +203,7 @@ impl Source {
         }
         for part in &self.data.parts {
             let schema = match part {
-                Part::Stream(stream) => stream.schema(),
+                Part::Stream(stream) => stream.schema.clone(),
                 Part::Piece(Piece::Rows(rows)) => rows.batch.schema(),
                 _ => continue,
             };

@@ -5,6 +5,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType as Arrow, Field, Fields};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use deltaic_format::variant;
 use deltaic_protocol::{DataType, Result, is_variant};
 use serde_json::Value;
@@ -35,11 +36,8 @@ pub(super) fn values(field: &Field, array: &ArrayRef) -> Result<Texts> {
         Arrow::Dictionary(_, plain) => return values(field, &cast(array, plain)?),
         other if DataType::from_arrow(other).is_ok_and(|own| own == DataType::Binary) => {
             let bytes = cast(array, &Arrow::LargeBinary)?;
-            let encode = |row| {
-                base64::engine::general_purpose::STANDARD
-                    .encode(bytes.as_binary::<i64>().value(row))
-            };
-            (0..array.len()).map(|row| quoted(&encode(row))).collect()
+            let bytes = bytes.as_binary::<i64>();
+            (0..array.len()).map(|row| quoted(&STANDARD.encode(bytes.value(row)))).collect()
         }
         other => {
             let is_bare = other.is_numeric() || *other == Arrow::Boolean;
@@ -59,11 +57,10 @@ pub(super) fn values(field: &Field, array: &ArrayRef) -> Result<Texts> {
 
 /// An object for each of `rows` rows.
 pub(super) fn objects(fields: &Fields, arrays: &[ArrayRef], rows: usize) -> Result<Vec<String>> {
-    let column = |(field, array): (&arrow::datatypes::FieldRef, &ArrayRef)| {
-        Ok((quoted(field.name()), values(field, array)?))
-    };
-    let columns: Vec<(String, Texts)> =
-        fields.iter().zip(arrays).map(column).collect::<Result<_>>()?;
+    let mut columns = Vec::new();
+    for (field, array) in fields.iter().zip(arrays) {
+        columns.push((quoted(field.name()), values(field, array)?));
+    }
     let row = |row: usize| {
         object(columns.iter().map(|(name, texts)| (name.clone(), or_null(&texts[row]))))
     };

@@ -16,7 +16,7 @@ use base64::Engine;
 use deltaic_protocol::{DataType, Result, bail, remedy};
 
 use super::Builder;
-use crate::infer::plan::{Basis, Leaf};
+use crate::infer::walk::{Basis, Leaf};
 use crate::rejects::excerpt;
 use crate::split::{Cell, Kind};
 use crate::value;
@@ -25,9 +25,11 @@ use crate::value::number::{self, Number};
 use crate::value::time::{self, MICROS_PER_DAY, Moment};
 use crate::{DecimalMark, Options};
 
-/// A value, or the end of a sentence on why not. An empty one says just that the type is wrong.
+/// A value, or the end of a sentence on why there is none.
 type Coerced<T> = std::result::Result<T, &'static str>;
 
+/// There is no more to say than that the value is not of the column's type.
+const WRONG_TYPE: &str = "";
 const LOSSY: &str = "would not keep its exact value";
 const NANOS: &str = concat!(
     "would lose its digits beyond microseconds, which ",
@@ -68,10 +70,8 @@ impl Builder<'_> {
                         is_number(kind) && (!inferred || spells_double(text, b'.', value))
                     })
                 };
-                primitive::<Float64Type>(
-                    arrow,
-                    self.values(cells, leaf, plain, &|kind, text| double(kind, text, leaf)),
-                )
+                let other = |kind, text: &str| double(kind, text, leaf);
+                primitive::<Float64Type>(arrow, self.values(cells, leaf, plain, &other))
             }
             DataType::Float => {
                 let plain = |kind, text: &[u8]| {
@@ -96,20 +96,13 @@ impl Builder<'_> {
                 let plain = |kind: Kind, text: &[u8]| {
                     value::plain_boolean(text).filter(|_| !kind.is_string())
                 };
-                let (values, nulls) =
-                    self.values(cells, leaf, plain, &|_, text| value::boolean(text).ok_or(""));
+                let (values, nulls) = self
+                    .values(cells, leaf, plain, &|_, text| value::boolean(text).ok_or(WRONG_TYPE));
                 Arc::new(BooleanArray::new(BooleanBuffer::from(values), nulls))
             }
             DataType::Date => {
                 let plain = |_, text: &[u8]| time::plain_date(text);
-                let other =
-                    |_, text: &str| match (number::plain_integer(text.as_bytes()), leaf.unit) {
-                        (Some(days), Some(_)) => {
-                            time::days_in_range(days).ok_or("is out of range as a count of days")
-                        }
-                        (Some(_), None) => Err(NO_UNIT),
-                        (None, _) => date(text, leaf),
-                    };
+                let other = |_, text: &str| date(text, leaf);
                 primitive::<Date32Type>(arrow, self.values(cells, leaf, plain, &other))
             }
             DataType::Timestamp | DataType::TimestampNtz => self.timestamps(cells, arrow, leaf),
@@ -130,6 +123,7 @@ impl Builder<'_> {
         }
     }
 
+    /// Reads each cell with `plain`, or failing that with `other`.
     #[inline(never)]
     fn values<T: Default + Copy>(
         &mut self,
@@ -176,7 +170,7 @@ impl Builder<'_> {
         }
         let reason = match other(cell.kind, text) {
             Ok(value) => return Some(value),
-            Err("") => format!("{} is not a valid {}", self.shown(cell), leaf.data_type),
+            Err(WRONG_TYPE) => format!("{} is not a valid {}", self.shown(cell), leaf.data_type),
             Err(why) => format!("as a {}, {} {why}", leaf.data_type, self.shown(cell)),
         };
         self.fault(row, reason);
@@ -192,10 +186,8 @@ impl Builder<'_> {
         };
         let other = |kind, text: &str| {
             let value = number(kind, text, leaf)?.scaled(0).ok_or(LOSSY)?;
-            i64::try_from(value)
-                .ok()
-                .and_then(|value| value.try_into().ok())
-                .ok_or("is out of range")
+            let value = i64::try_from(value).or(Err("is out of range"))?;
+            value.try_into().or(Err("is out of range"))
         };
         primitive::<T>(arrow, self.values(cells, leaf, plain, &other))
     }
@@ -265,11 +257,8 @@ impl Builder<'_> {
             *offset = end as i32;
         }
         bytes.truncate(end);
-        Ok(Arc::new(StringArray::try_new(
-            OffsetBuffer::new(offsets.into()),
-            bytes.into(),
-            nulls.finish(),
-        )?))
+        let offsets = OffsetBuffer::new(offsets.into());
+        Ok(Arc::new(StringArray::try_new(offsets, bytes.into(), nulls.finish())?))
     }
 
     /// Bytes come as base64 text, or as serde writes them: an array of numbers.
@@ -328,9 +317,7 @@ fn number(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<Number> {
         _ if !kind.is_field() => read(DecimalMark::Point).filter(|number| !number.grouped),
         Some(mark) => read(mark),
         None => match (read(DecimalMark::Point), read(DecimalMark::Comma)) {
-            (Some(point), Some(comma)) if point != comma => {
-                return Err(TWO_NUMBERS);
-            }
+            (Some(point), Some(comma)) if point != comma => return Err(TWO_NUMBERS),
             (point, comma) => point.or(comma),
         },
     };
@@ -338,7 +325,7 @@ fn number(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<Number> {
         digits @ [b'0', _, ..] if digits.iter().all(u8::is_ascii_digit) => {
             "would lose its leading zeros"
         }
-        _ => "",
+        _ => WRONG_TYPE,
     })
 }
 
@@ -347,7 +334,7 @@ fn double(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<f64> {
 }
 
 fn moment(text: &str, leaf: &Leaf) -> Coerced<(i32, Moment)> {
-    let moment = Moment::parse(text).or_else(|| Moment::parse_far(text)).ok_or("")?;
+    let moment = Moment::parse(text).or_else(|| Moment::parse_far(text)).ok_or(WRONG_TYPE)?;
     let days = moment.days(leaf.order).ok_or(match leaf.order {
         Some(_) => "does not exist with day and month in the order of the column",
         None => TWO_DATES,
@@ -372,6 +359,10 @@ fn since_epoch(count: &Number, leaf: &Leaf, options: &Options) -> Coerced<i64> {
 }
 
 fn date(text: &str, leaf: &Leaf) -> Coerced<i32> {
+    if let Some(days) = number::plain_integer(text.as_bytes()) {
+        leaf.unit.ok_or(NO_UNIT)?;
+        return time::days_in_range(days).ok_or("is out of range as a count of days");
+    }
     let (days, moment) = moment(text, leaf)?;
     let midnight =
         moment.time.unwrap_or(0) == 0 && moment.offset.unwrap_or(0) == 0 && !moment.nanos;

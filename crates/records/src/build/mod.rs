@@ -17,21 +17,12 @@ pub(crate) mod whole;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use deltaic_protocol::Result;
 
-use self::rescue::{Rescued, Step};
+use self::rescue::{Fault, Rescued, Step};
 use crate::infer::plan::Plan;
-use crate::infer::shape::Place;
+use crate::infer::shape::BlockText;
 use crate::options::Settings;
 use crate::rejects::Reject;
 use crate::split::{Malformed, Records};
-
-/// A value that does not fit its column.
-#[derive(Debug)]
-struct Fault {
-    row: usize,
-    /// The names from the column down to the value, joined by dots.
-    column: String,
-    reason: String,
-}
 
 /// The batch of a piece, and the records that are not in it.
 pub(crate) struct Built {
@@ -108,34 +99,31 @@ impl<'a> Builder<'a> {
 
 /// Builds a block's batch. If the block is irregular, `review` is first shown all of its records.
 pub(crate) fn text(
-    place: &Place<'_>,
+    BlockText { block, text, settings }: BlockText<'_>,
     mut records: Records<'_>,
     plan: &Plan,
     review: &dyn Fn(&Records<'_>) -> Result<()>,
 ) -> Result<Built> {
-    let mut builder = Builder::new(place.text, place.settings);
+    let mut builder = Builder::new(text, settings);
     let mut arrays = builder.columns(&records, plan)?;
     if builder.irregular {
         review(&records)?;
     }
-    let malformed = std::mem::take(&mut records.malformed).into_iter();
-    let mut faulty: Vec<_> = malformed.map(|malformed| (malformed, None)).collect();
+    let mut faulty = std::mem::take(&mut records.malformed);
     while !builder.faults.is_empty() {
         let mut keep = vec![true; records.spans.len()];
         for Fault { row, column, reason } in builder.faults.drain(..) {
             if std::mem::replace(&mut keep[row], false) {
-                let span = records.spans[row].start as usize..records.spans[row].end as usize;
-                faulty.push((Malformed { span, reason }, Some(column)));
+                faulty.push(Malformed { span: records.span(row), column: Some(column), reason });
             }
         }
         records.retain(&keep);
         arrays = builder.columns(&records, plan)?;
     }
-    faulty.sort_by_key(|(malformed, _)| malformed.span.start);
     Ok(Built {
         rescued: has_rescued(plan, &arrays),
         batch: batch(plan, arrays, records.spans.len())?,
-        rejects: Reject::in_text(place, faulty),
+        rejects: Reject::in_text(block, text, faulty),
     })
 }
 

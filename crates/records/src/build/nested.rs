@@ -1,5 +1,6 @@
 //! Structs, arrays, maps and variants, from JSON values or from CSV fields that hold JSON.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ListArray, MapArray, StructArray, new_null_array};
@@ -10,8 +11,9 @@ use hashbrown::HashSet;
 
 use super::Builder;
 use super::json_column::JsonColumn;
-use super::rescue::Step;
-use crate::infer::plan::{Node, UNKNOWN_COLUMN};
+use super::rescue::{Fault, Rescued, Step};
+use crate::infer::plan::UNKNOWN_COLUMN;
+use crate::infer::walk::Node;
 use crate::split::json::{self, Items};
 use crate::split::{Cell, Kind, RawColumn, by_name, folded};
 
@@ -25,25 +27,18 @@ impl Builder<'_> {
         nodes: &[Node],
     ) -> Result<Vec<ArrayRef>> {
         let mut arrays: Vec<Option<ArrayRef>> = vec![None; fields.len()];
-        let mut positions = None;
+        let positions = LazyCell::new(|| by_name(fields.iter().map(|field| field.name().as_str())));
         for (position, column) in columns.iter().enumerate() {
-            let index = match fields.get(position) {
-                Some(field) if *field.name() == column.name => Some(position),
-                _ => positions
-                    .get_or_insert_with(|| {
-                        by_name(fields.iter().map(|field| field.name().as_str()))
-                    })
-                    .get(&*folded(&column.name))
-                    .copied(),
+            let index = if fields.get(position).is_some_and(|field| *field.name() == column.name) {
+                Some(position)
+            } else {
+                positions.get(&*folded(&column.name)).copied()
             };
             let mark = self.mark();
             match index {
                 Some(index) => {
-                    arrays[index] = Some(self.array(
-                        &column.cells,
-                        fields[index].data_type(),
-                        &nodes[index],
-                    )?);
+                    let arrow = fields[index].data_type();
+                    arrays[index] = Some(self.array(&column.cells, arrow, &nodes[index])?);
                 }
                 None => {
                     self.refuse_values(&column.cells);
@@ -93,15 +88,29 @@ impl Builder<'_> {
         self.convert(&fitting, arrow, node)
     }
 
+    /// Rescues the cells that have the faults from `first` on. Returns their rows, in order.
+    fn rescue_faults(&mut self, first: usize, cells: &[Cell]) -> Vec<usize> {
+        let mut faults = self.faults.split_off(first);
+        faults.sort_by_key(|fault| fault.row);
+        faults.dedup_by_key(|fault| fault.row);
+        let rows = faults.iter().map(|fault| fault.row).collect();
+        self.rescued.extend(faults.into_iter().map(|Fault { row, reason, .. }| Rescued {
+            row,
+            steps: Vec::new(),
+            json: cells[row].to_json(self.text),
+            reason,
+        }));
+        rows
+    }
+
     fn convert(&mut self, cells: &[Cell], arrow: &Arrow, node: &Node) -> Result<ArrayRef> {
-        match node {
-            Node::Leaf(leaf) if leaf.data_type != DataType::Variant => {
-                return self.leaf(cells, arrow, leaf);
-            }
-            _ if cells.iter().any(|cell| cell.kind.is_field()) => {
-                return self.json_in_fields(cells, arrow, node);
-            }
-            _ => {}
+        if let Node::Leaf(leaf) = node
+            && leaf.data_type != DataType::Variant
+        {
+            return self.leaf(cells, arrow, leaf);
+        }
+        if cells.iter().any(|cell| cell.kind.is_field()) {
+            return self.json_in_fields(cells, arrow, node);
         }
         let first = self.faults.len();
         let array: Option<ArrayRef> = match (node, arrow) {
@@ -111,9 +120,8 @@ impl Builder<'_> {
                 let objects = json::objects(self.text, cells)?;
                 objects.repeated.into_iter().for_each(|(row, reason)| self.fault(row, reason));
                 let arrays = self.fields(&objects.columns, cells.len(), fields, nodes)?;
-                for (field, array) in
-                    fields.iter().zip(&arrays).filter(|(field, _)| !field.is_nullable())
-                {
+                let children = fields.iter().zip(&arrays);
+                for (field, array) in children.filter(|(field, _)| !field.is_nullable()) {
                     let mark = self.mark();
                     self.refuse_nulls(array, |row| cells[row].kind == Kind::Object);
                     self.name_since(mark, field.name());
@@ -202,9 +210,8 @@ impl Builder<'_> {
         let mut seen = HashSet::new();
         for (row, ends) in items.offsets.windows(2).enumerate() {
             seen.clear();
-            let mut keys = items.keys[ends[0] as usize..ends[1] as usize]
-                .iter()
-                .map(|key| key.text(self.text));
+            let keys = &items.keys[ends[0] as usize..ends[1] as usize];
+            let mut keys = keys.iter().map(|key| key.text(self.text));
             if let Some(key) = keys.find(|key| !seen.insert(key.clone())) {
                 self.fault(row, json::repeated_key(&key));
             }

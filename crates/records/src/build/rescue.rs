@@ -1,14 +1,23 @@
-//! The rescue column: for each row, a JSON object of the values that have no place, by their paths.
+//! Values that do not fit: faults of their rows, or entries of the rescue column. That has for each
+//! row a JSON object of such values, by their paths.
 
 use std::fmt::Write;
 
 use arrow::array::ArrayRef;
 use deltaic_protocol::{ColumnPath, Result, same_name};
 
+use super::arrow_json::{object, quoted};
 use super::json_column::JsonColumn;
-use super::{Builder, Fault};
 use crate::infer::catch_all::Rescue;
-use crate::split::Cell;
+
+/// A value that does not fit its column, and costs its row.
+#[derive(Debug)]
+pub(super) struct Fault {
+    pub row: usize,
+    /// The names from the column down to the value, joined by dots.
+    pub column: String,
+    pub reason: String,
+}
 
 /// A step from a value down to one within it.
 #[derive(Debug)]
@@ -49,23 +58,6 @@ impl Rescued {
     }
 }
 
-impl Builder<'_> {
-    /// Rescues the cells that have the faults from `first` on. Returns their rows, in order.
-    pub(super) fn rescue_faults(&mut self, first: usize, cells: &[Cell]) -> Vec<usize> {
-        let mut faults = self.faults.split_off(first);
-        faults.sort_by_key(|fault| fault.row);
-        faults.dedup_by_key(|fault| fault.row);
-        let rows = faults.iter().map(|fault| fault.row).collect();
-        self.rescued.extend(faults.into_iter().map(|Fault { row, reason, .. }| Rescued {
-            row,
-            steps: Vec::new(),
-            json: cells[row].to_json(self.text),
-            reason,
-        }));
-        rows
-    }
-}
-
 /// The rescue column of `rows` rows, and the faults of the rows that cannot be saved.
 pub(super) fn column(
     mut rescued: Vec<Rescued>,
@@ -83,10 +75,8 @@ pub(super) fn column(
         if let Some(vital) = values.iter().find(|value| value.is_vital(rescue)) {
             faults.push(Fault { row, column: vital.path(), reason: vital.reason.clone() });
         }
-        let entry =
-            |value: &Rescued| format!("{}:{}", serde_json::Value::from(value.path()), value.json);
-        let entries: Vec<String> = values.iter().map(entry).collect();
-        if let Err(reason) = column.push(&format!("{{{}}}", entries.join(","))) {
+        let entries = values.iter().map(|value| (quoted(&value.path()), &value.json));
+        if let Err(reason) = column.push(&object(entries)) {
             faults.push(Fault { row, column: rescue.field.name.clone(), reason });
             column.push_null();
         }

@@ -2,11 +2,10 @@
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::{filter_record_batch, nullif};
-use deltaic_protocol::{ErrorKind, Field, Result, Schema, err, same_name, unworded};
+use deltaic_protocol::{ErrorKind, Field, Result, Schema, bail, same_name, unworded};
 
 use super::rescue::{self, Rescued};
-use super::rows::{self, shown};
-use super::{Builder, Built, arrow_json};
+use super::{Builder, Built, arrow_json, rows};
 use crate::infer::catch_all::Rescue;
 use crate::infer::plan::{Plan, UNKNOWN_COLUMN};
 use crate::options::Settings;
@@ -43,9 +42,7 @@ pub(crate) fn build(
     builder.faults.sort_by_key(|fault| fault.row);
     for fault in builder.faults {
         if std::mem::replace(&mut keep[fault.row], false) {
-            let (at, record) = (rows.location(fault.row), shown(&rows.batch, fault.row)?);
-            let (column, reason) = (Some(fault.column), fault.reason);
-            rejects.push(Reject { at, column, reason, record, bytes: None });
+            rejects.push(Reject::of_row(rows, fault.row, Some(fault.column), fault.reason)?);
         }
     }
     let batch = filter_record_batch(&super::batch(plan, arrays, count)?, &keep.into())?;
@@ -91,10 +88,10 @@ fn through_json(column: &Rows, plan: &Plan, builder: &mut Builder<'_>) -> Result
     for json in texts(column)? {
         let start = text.len();
         text.push_str(json.as_deref().unwrap_or("null"));
-        let cell = json::whole_value(&text, start);
-        cells.push(
-            cell.ok_or_else(|| err!(LimitExceeded, "a value nests too deeply to be rescued"))?,
-        );
+        let Some(cell) = json::whole_value(&text, start) else {
+            bail!(LimitExceeded, "a value nests too deeply to be rescued");
+        };
+        cells.push(cell);
     }
     let mut of_text = Builder::new(&text, builder.settings);
     let array = of_text.array(&cells, plan.arrow.field(0).data_type(), &plan.nodes[0])?;

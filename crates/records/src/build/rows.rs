@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options, filter};
 use arrow::datatypes::DataType as Arrow;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use deltaic_protocol::{DataType, Error, Field, Result, ResultExt, unworded};
 use deltaic_write::cast_lossless;
 
 use super::meaning::interpreted;
 use super::{Builder, Built};
-use crate::infer::plan::{Node, Plan};
+use crate::infer::plan::Plan;
+use crate::infer::walk::Node;
 use crate::options::Settings;
 use crate::read::Rows;
 use crate::rejects::Reject;
@@ -41,13 +41,15 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Bui
     };
     let (mut sources, mut arrays, mut faults) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (index, field) in plan.schema.fields.iter().enumerate() {
+        // Notes a fault, and says whether to look for more.
         let mut fault = |row: usize, reason: String| {
             faults.entry(row).or_insert((field.name.clone(), reason));
             every_fault
         };
         let array = coerced(column(field)?, &plan.nodes[index], settings, &mut fault)?;
         sources.push(array.clone());
-        if let Some(nulls) = plan.required.contains(&index).then(|| array.logical_nulls()).flatten()
+        if plan.required.contains(&index)
+            && let Some(nulls) = array.logical_nulls()
         {
             let mut null_rows = (0..array.len()).filter(|&row| nulls.is_null(row));
             null_rows.all(|row| fault(row, "the value is null, but the column is NOT NULL".into()));
@@ -63,11 +65,8 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Bui
         }
     }
     if faults.is_empty() {
-        return Ok(Built {
-            batch: super::batch(plan, arrays, batch.num_rows())?,
-            rejects: Vec::new(),
-            rescued: false,
-        });
+        let batch = super::batch(plan, arrays, batch.num_rows())?;
+        return Ok(Built { batch, rejects: Vec::new(), rescued: false });
     }
 
     let keep: BooleanArray =
@@ -76,15 +75,7 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Bui
         cast_lossless(&filter(&source, &keep)?, &field.data_type)
     };
     let arrays = plan.schema.fields.iter().zip(sources).map(cast).collect::<Result<_>>()?;
-    let reject = |(row, (column, reason))| {
-        Ok(Reject {
-            at: rows.location(row),
-            column: Some(column),
-            reason,
-            record: shown(batch, row)?,
-            bytes: None,
-        })
-    };
+    let reject = |(row, (column, reason))| Reject::of_row(rows, row, Some(column), reason);
     let rejects = faults.into_iter().map(reject).collect::<Result<_>>()?;
     Ok(Built { batch: super::batch(plan, arrays, keep.true_count())?, rejects, rescued: false })
 }
@@ -118,11 +109,8 @@ fn coerced(
     if !through_text {
         return Ok(array);
     }
-    let strings = cast_with_options(
-        &array,
-        &Arrow::Utf8,
-        &CastOptions { safe: false, ..Default::default() },
-    )?;
+    let strict = CastOptions { safe: false, ..Default::default() };
+    let strings = cast_with_options(&array, &Arrow::Utf8, &strict)?;
     let (mut text, mut cells) = (String::new(), Vec::with_capacity(array.len()));
     for value in strings.as_string::<i32>() {
         let start = text.len();
@@ -149,19 +137,9 @@ fn find_faults(
     let half = array.len() / 2;
     [(0, half), (half, array.len() - half)].into_iter().all(|(start, length)| {
         let part = array.slice(start, length);
-        cast_lossless(&part, data_type)
-            .err()
-            .is_none_or(|error| find_faults(&part, first_row + start, data_type, error, fault))
+        match cast_lossless(&part, data_type) {
+            Ok(_) => true,
+            Err(error) => find_faults(&part, first_row + start, data_type, error, fault),
+        }
     })
-}
-
-/// A row as a JSON object of its values' texts.
-pub(crate) fn shown(batch: &RecordBatch, row: usize) -> Result<String> {
-    let mut values = serde_json::Map::new();
-    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let text =
-            ArrayFormatter::try_new(array, &FormatOptions::new())?.value(row).try_to_string()?;
-        values.insert(field.name().clone(), array.is_valid(row).then_some(text).into());
-    }
-    Ok(serde_json::Value::Object(values).to_string())
 }

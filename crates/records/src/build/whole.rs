@@ -9,7 +9,6 @@ use super::arrow_json::{self, object, quoted};
 use super::json_column::JsonColumn;
 use super::{Built, batch};
 use crate::infer::plan::Plan;
-use crate::infer::shape::Place;
 use crate::options::Settings;
 use crate::read::{Layout, Piece, Rows, TextBlock, encoding, frame};
 use crate::rejects::Reject;
@@ -34,16 +33,16 @@ fn push_text(
 ) -> Result<Vec<Reject>> {
     let (text, mut malformed) = encoding::decode(block);
     let mut note = |span: Range<usize>, pushed: std::result::Result<(), String>| {
-        malformed.extend(pushed.err().map(|reason| Malformed { span, reason }));
+        malformed.extend(pushed.err().map(|reason| Malformed::new(span, reason)));
     };
     let layout = &block.origin.layout;
     if let Layout::Delimited(_) = layout {
         let records = Records::split(block, &text, settings)?;
-        for (row, span) in records.spans.iter().enumerate() {
+        for row in 0..records.spans.len() {
             let fields = records.columns.iter();
             let record =
                 object(fields.map(|own| (quoted(&own.name), own.cells[row].to_json(&text))));
-            note(span.start as usize..span.end as usize, column.push(&record));
+            note(records.span(row), column.push(&record));
         }
         malformed.extend(records.malformed);
     } else {
@@ -57,9 +56,7 @@ fn push_text(
             note(span, pushed);
         }
     }
-    malformed.sort_by_key(|malformed| malformed.span.start);
-    let faulty = malformed.into_iter().map(|malformed| (malformed, None)).collect();
-    Ok(Reject::in_text(&Place { block, text: &text, settings }, faulty))
+    Ok(Reject::in_text(block, &text, malformed))
 }
 
 fn push_rows(rows: &Rows, column: &mut JsonColumn) -> Result<Vec<Reject>> {

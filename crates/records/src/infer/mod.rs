@@ -9,12 +9,12 @@ pub(crate) mod catch_all;
 pub(crate) mod plan;
 mod scalar;
 pub(crate) mod shape;
-mod walk;
+pub(crate) mod walk;
 
 use arrow::datatypes::SchemaRef;
 use deltaic_protocol::{Field, Result, Schema};
 
-use self::shape::{Guide, Place, Shape};
+use self::shape::{BlockText, Guide, Shape};
 use crate::options::Settings;
 use crate::read::Piece;
 use crate::split::decoded::Decoded;
@@ -37,8 +37,8 @@ impl Evidence {
                 guide.check_header(&block.origin)?;
                 let decoded = Decoded::new(block, guide.schema).0;
                 let records = decoded.records(settings)?;
-                let place = Place { block, text: &decoded.text, settings };
-                Ok(Self { text: Shape::of_records(&place, &records, guide)?, arrow: Vec::new() })
+                let input = BlockText { block, text: &decoded.text, settings };
+                Ok(Self { text: Shape::of_records(input, &records, guide)?, arrow: Vec::new() })
             }
         }
     }

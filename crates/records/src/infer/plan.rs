@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{SchemaRef, TimeUnit};
+use arrow::datatypes::SchemaRef;
 use deltaic_protocol::{
     ColumnPath, DataType, Error, Field, Result, Schema, bail, err, remedy, same_name,
 };
@@ -11,46 +11,13 @@ use super::batches::{self, Untyped};
 use super::catch_all::{self, Rescue};
 use super::scalar;
 use super::shape::{Guide, Shape};
-use super::walk::Walk;
+use super::walk::{Node, Walk};
 use super::{Evidence, nullable};
+use crate::Target;
 use crate::folders::{Folder, Folders};
 use crate::options::Settings;
 use crate::split::{by_name, folded};
 use crate::target::Purpose;
-use crate::{DateOrder, DecimalMark, Target};
-
-/// How the values of one type are read.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Node {
-    Leaf(Leaf),
-    Struct(Vec<Node>),
-    /// The elements of an array.
-    Array(Box<Node>),
-    /// The keys and the values of a map.
-    Map(Box<[Node; 2]>),
-}
-
-/// How scalars are read.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Leaf {
-    pub data_type: DataType,
-    pub mark: Option<DecimalMark>,
-    pub order: Option<DateOrder>,
-    /// What an integer counts, if it may stand for a time.
-    pub unit: Option<TimeUnit>,
-    pub basis: Basis,
-}
-
-/// What a type rests on.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Basis {
-    /// The table or the caller.
-    Settled,
-    /// The values so far.
-    Values,
-    /// It was chosen for want of values, so any value may change it.
-    Nothing,
-}
 
 /// How an input becomes batches.
 #[derive(Debug)]

@@ -7,17 +7,18 @@ use hashbrown::HashMap;
 
 use super::scalar::{self, Facts};
 use crate::limits::MAX_COLUMNS;
+use crate::location::Location;
 use crate::options::Settings;
 use crate::read::{Layout, Origin, TextBlock};
-use crate::rejects::Location;
-use crate::split::{Cell, Kind, RawColumn, Records, folded, json};
+use crate::split::{Cell, Kind, RawColumn, Records, by_name, folded, json};
 use crate::value::digits::Digits;
 
 /// How much of a value is kept as an example.
 const KEPT_CHARS: usize = 100;
 
 /// A block that has been decoded.
-pub(crate) struct Place<'a> {
+#[derive(Clone, Copy)]
+pub(crate) struct BlockText<'a> {
     pub block: &'a TextBlock,
     pub text: &'a str,
     pub settings: &'a Settings,
@@ -53,6 +54,15 @@ impl Guide<'_> {
         }
         Ok(())
     }
+}
+
+/// What goes along with the values of a block, as they are looked at one level after another.
+#[derive(Clone, Copy)]
+struct Survey<'a> {
+    input: BlockText<'a>,
+    /// As in [`Guide`].
+    rescues_others: bool,
+    depth: usize,
 }
 
 /// What has been seen of one column.
@@ -92,82 +102,79 @@ impl Shape {
     }
 
     /// The shape of a block's records.
-    pub fn of_records(place: &Place<'_>, records: &Records<'_>, guide: Guide<'_>) -> Result<Self> {
-        let delimiter = match &place.block.origin.layout {
-            Layout::Delimited(dialect) if dialect.syntax.delimiter == b',' => {
-                scalar::DELIMITED | scalar::BY_COMMAS
-            }
-            Layout::Delimited(dialect) if dialect.syntax.delimiter == b';' => {
-                scalar::DELIMITED | scalar::BY_SEMICOLONS
-            }
-            Layout::Delimited(_) => scalar::DELIMITED,
+    pub fn of_records(
+        input: BlockText<'_>,
+        records: &Records<'_>,
+        guide: Guide<'_>,
+    ) -> Result<Self> {
+        let layout = &input.block.origin.layout;
+        let delimiter = match layout {
+            Layout::Delimited(dialect) => match dialect.syntax.delimiter {
+                b',' => scalar::DELIMITED | scalar::BY_COMMAS,
+                b';' => scalar::DELIMITED | scalar::BY_SEMICOLONS,
+                _ => scalar::DELIMITED,
+            },
             _ => 0,
         };
         let mut shape = Self::default();
         let mut columns = &records.columns[..];
-        if let (Layout::Text, [line, folders @ ..]) = (&place.block.origin.layout, columns) {
+        if let (Layout::Text, [line, folders @ ..]) = (layout, columns) {
             shape.add_field(&line.name, Self { facts: scalar::TEXT, ..Self::default() })?;
             columns = folders;
         }
-        shape.see_fields(place, columns, Some(guide.schema), guide.rescues_others, 0)?;
+        let survey = Survey { input, rescues_others: guide.rescues_others, depth: 0 };
+        shape.see_fields(survey, columns, Some(guide.schema))?;
         shape.fields.iter_mut().for_each(|(_, column)| column.facts |= delimiter);
         Ok(shape)
     }
 
     fn see_fields(
         &mut self,
-        place: &Place<'_>,
+        survey: Survey<'_>,
         columns: &[RawColumn<'_>],
-        guide: Option<&Schema>,
-        rescues_others: bool,
-        depth: usize,
+        known: Option<&Schema>,
     ) -> Result<()> {
-        let known =
-            guide.map(|guide| crate::split::by_name(guide.fields.iter().map(|field| &*field.name)));
+        let known = known.map_or(&[][..], |known| &known.fields);
+        let positions = by_name(known.iter().map(|field| &*field.name));
         for column in columns {
-            let index = known.as_ref().and_then(|known| known.get(&*folded(&column.name)));
-            let data_type = guide.zip(index).map(|(guide, &index)| &guide.fields[index].data_type);
-            if data_type.is_none() && rescues_others {
+            let data_type = positions.get(&*folded(&column.name)).map(|&at| &known[at].data_type);
+            if data_type.is_none() && survey.rescues_others {
                 continue;
             }
-            let shape = Self::of_cells(place, &column.cells, data_type, rescues_others, depth);
+            let shape = Self::of_cells(survey, &column.cells, data_type);
             self.add_field(&column.name, shape.context(|| format!("column `{}`", column.name))?)?;
         }
         Ok(())
     }
 
-    fn of_cells(
-        place: &Place<'_>,
-        cells: &[Cell],
-        known: Option<&DataType>,
-        rescues_others: bool,
-        depth: usize,
-    ) -> Result<Self> {
+    fn of_cells(survey: Survey<'_>, cells: &[Cell], known: Option<&DataType>) -> Result<Self> {
+        let BlockText { block, text, settings } = survey.input;
         let mut shape = Self::default();
         let known = known.filter(|known| **known != DataType::Void);
+        // These are read in one way, whatever their values are.
         if let Some(DataType::String | DataType::Binary | DataType::Variant | DataType::Boolean) =
             known
         {
             return Ok(shape);
         }
         for cell in cells.iter().filter(|cell| !cell.is_null()) {
-            let facts = scalar::facts(*cell, place.text, &place.settings.options);
+            let facts = scalar::facts(*cell, text, &settings.options);
             shape.facts |= facts;
             shape.typed += u64::from(facts & scalar::CLASSES & !scalar::TEXT != 0);
             if facts & scalar::NUMBER != 0 && known.is_none() {
-                let digits = scalar::digits(*cell, place.text, facts, &place.settings.options);
+                let digits = scalar::digits(*cell, text, facts, &settings.options);
                 shape.digits = shape.digits.max(digits);
             }
             if facts & scalar::TEXT != 0 {
                 shape.texts += 1;
                 if shape.first_text.is_none() && known.is_none() {
-                    let at = place.block.locate(place.text, cell.range().start);
+                    let at = block.locate(text, cell.range().start);
                     shape.first_text =
-                        Some((cell.text(place.text).chars().take(KEPT_CHARS).collect(), at).into());
+                        Some((cell.text(text).chars().take(KEPT_CHARS).collect(), at).into());
                 }
             }
         }
-        if shape.facts & (scalar::OBJECT | scalar::ARRAY) != 0 && depth >= MAX_SCHEMA_DEPTH {
+        if shape.facts & (scalar::OBJECT | scalar::ARRAY) != 0 && survey.depth >= MAX_SCHEMA_DEPTH {
             bail!(
                 LimitExceeded,
                 "values nest over {MAX_SCHEMA_DEPTH} levels deep: declare the column as VARIANT or \
@@ -175,36 +182,21 @@ impl Shape {
                 remedy!(schema(..))
             );
         }
+        let inner = Survey { depth: survey.depth + 1, ..survey };
         let items = |kind, known| {
-            let items = json::items(place.text, cells, kind);
-            Self::of_cells(place, &items.values, known, rescues_others, depth + 1)
-                .map(|shape| Some(Box::new(shape)))
+            let items = json::items(text, cells, kind);
+            Self::of_cells(inner, &items.values, known).map(|shape| Some(Box::new(shape)))
         };
+        let fields = || json::objects(text, cells).map(|objects| objects.columns);
         let has = |facts| shape.facts & facts != 0;
         match known {
             Some(DataType::Map { value, .. }) => shape.items = items(Kind::Object, Some(value))?,
             Some(DataType::Array { element, .. }) => {
                 shape.items = items(Kind::Array, Some(element))?
             }
-            Some(DataType::Struct(guide)) => {
-                shape.see_fields(
-                    place,
-                    &json::objects(place.text, cells)?.columns,
-                    Some(guide),
-                    rescues_others,
-                    depth + 1,
-                )?;
-            }
+            Some(DataType::Struct(known)) => shape.see_fields(inner, &fields()?, Some(known))?,
             None if has(scalar::ARRAY) => shape.items = items(Kind::Array, None)?,
-            None if has(scalar::OBJECT) => {
-                shape.see_fields(
-                    place,
-                    &json::objects(place.text, cells)?.columns,
-                    None,
-                    rescues_others,
-                    depth + 1,
-                )?;
-            }
+            None if has(scalar::OBJECT) => shape.see_fields(inner, &fields()?, None)?,
             _ => {}
         }
         Ok(shape)

@@ -1,8 +1,8 @@
 //! Gives each column, at any depth, its type and the way its values are read.
 
+use arrow::datatypes::TimeUnit;
 use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema, remedy};
 
-use super::plan::{Basis, Leaf, Node};
 use super::scalar::{self, Facts};
 use super::shape::Shape;
 use crate::rejects::excerpt;
@@ -15,6 +15,39 @@ const NO_VALUE: &str = concat!(
     ", or let it wait with ",
     remedy!(evolve(true))
 );
+
+/// How the values of one type are read.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Node {
+    Leaf(Leaf),
+    Struct(Vec<Node>),
+    /// The elements of an array.
+    Array(Box<Node>),
+    /// The keys and the values of a map.
+    Map(Box<[Node; 2]>),
+}
+
+/// How scalars are read.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Leaf {
+    pub data_type: DataType,
+    pub mark: Option<DecimalMark>,
+    pub order: Option<DateOrder>,
+    /// What an integer counts, if it may stand for a time.
+    pub unit: Option<TimeUnit>,
+    pub basis: Basis,
+}
+
+/// What a type rests on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Basis {
+    /// The table or the caller.
+    Settled,
+    /// The values so far.
+    Values,
+    /// It was chosen for want of values, so any value may change it.
+    Nothing,
+}
 
 /// A walk over the evidence and the settled types together.
 pub(super) struct Walk<'a> {

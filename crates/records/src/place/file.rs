@@ -7,8 +7,8 @@ use std::sync::Arc;
 use deltaic_storage::{FileMeta, TableStore};
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use crate::data::Part;
 use crate::folders::Folders;
+use crate::part::Part;
 use crate::read::object::Object;
 
 /// The folder that a listing starts from.

@@ -1,26 +1,16 @@
-//! The bytes of files and pipes: opened, counted, decompressed, followed as they grow, and kept
-//! where they may be needed twice.
+//! The bytes of an input: opened, counted and decompressed.
 
-use std::fs::{File, Metadata};
-use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use deltaic_protocol::{Error, ErrorKind, Result, ResultExt};
-use tempfile::{NamedTempFile, SpooledTempFile};
+use tempfile::NamedTempFile;
 
-use super::Gone;
-
-/// How often a followed file is asked for more.
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
-
-/// How much of what was last read of a followed file must still be there before more is taken.
-const COMPARED_BYTES: usize = 4096;
-
-/// What a pipe has delivered stays in memory up to this size, and then moves to a temporary file.
-const SPOOL_MEMORY_BYTES: usize = 8 << 20;
+use super::follow::Followed;
+use super::thread::Gone;
 
 pub(crate) type Reader = Box<dyn Read + Send>;
 
@@ -94,7 +84,7 @@ pub(crate) struct Opened {
     head: Vec<u8>,
     reader: Reader,
     /// Tells a pipe that it need not keep what it delivers.
-    unspool: Option<Arc<AtomicBool>>,
+    pub(super) unspool: Option<Arc<AtomicBool>>,
 }
 
 impl Opened {
@@ -215,8 +205,7 @@ pub(super) fn file(path: &Path, follow: Option<Gone>) -> Result<Opened> {
     let metadata = file.metadata().map_err(io_error).context(|| &name)?;
     Ok(match follow {
         Some(gone) => {
-            let followed =
-                Followed { file, path: path.into(), metadata, read: 0, last: Vec::new(), gone };
+            let followed = Followed::new(file, path.into(), metadata, gone);
             Opened::new(&name, Box::new(followed), None)
         }
         None => Opened {
@@ -224,153 +213,4 @@ pub(super) fn file(path: &Path, follow: Option<Gone>) -> Result<Opened> {
             ..Opened::new(&name, Box::new(file), Some(metadata.len()))
         },
     })
-}
-
-/// A file that never ends, so that its half-written last line is never taken for a record.
-struct Followed {
-    file: File,
-    path: PathBuf,
-    metadata: Metadata,
-    read: u64,
-    /// The last bytes that were read.
-    last: Vec<u8>,
-    gone: Gone,
-}
-
-impl Followed {
-    /// Reads on, unless what was read last is no longer there: a file that is rewritten in place
-    /// may have grown past its old length by the time it is looked at.
-    fn read_on(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
-        self.file.seek(SeekFrom::Start(self.read))?;
-        let count = self.file.read(buffer)?;
-        let mut now = Vec::with_capacity(self.last.len());
-        self.file.seek(SeekFrom::Start(self.read - self.last.len() as u64))?;
-        (&self.file).take(self.last.len() as u64).read_to_end(&mut now)?;
-        if now != self.last {
-            return Ok(None);
-        }
-        self.read += count as u64;
-        self.last.extend_from_slice(&buffer[count.saturating_sub(COMPARED_BYTES)..count]);
-        self.last.drain(..self.last.len().saturating_sub(COMPARED_BYTES));
-        Ok(Some(count))
-    }
-}
-
-impl Read for Followed {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let replaced = self.path.metadata().is_ok_and(|now| !same_file(&now, &self.metadata));
-            let count = self.read_on(buffer)?;
-            if let Some(count) = count.filter(|&count| count > 0 || buffer.is_empty()) {
-                return Ok(count);
-            }
-            if replaced || count.is_none() {
-                return Err(io::Error::new(
-                    io::ErrorKind::InvalidInput,
-                    "the file was truncated or replaced while it was followed: \
-                     ingest the new one under another writer id",
-                ));
-            }
-            if self.gone.is_set() {
-                return Err(io::ErrorKind::BrokenPipe.into());
-            }
-            std::thread::sleep(FOLLOW_INTERVAL);
-        }
-    }
-}
-
-#[cfg(unix)]
-fn same_file(one: &Metadata, other: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    (one.dev(), one.ino()) == (other.dev(), other.ino())
-}
-
-#[cfg(not(unix))]
-fn same_file(one: &Metadata, other: &Metadata) -> bool {
-    one.created().ok() == other.created().ok()
-}
-
-/// Bytes that come only once. They are kept as they pass, so that they can be read again.
-#[derive(Clone)]
-pub(crate) struct Pipe {
-    name: Arc<str>,
-    spool: Arc<Mutex<Spool>>,
-    unspool: Arc<AtomicBool>,
-}
-
-struct Spool {
-    source: Reader,
-    kept: SpooledTempFile,
-    delivered: u64,
-    ended: bool,
-}
-
-impl Pipe {
-    pub fn new(name: &str, source: Reader) -> Self {
-        let kept = SpooledTempFile::new(SPOOL_MEMORY_BYTES);
-        let spool = Spool { source, kept, delivered: 0, ended: false };
-        Self { name: name.into(), spool: Arc::new(Mutex::new(spool)), unspool: Arc::default() }
-    }
-
-    /// A named pipe or a device. Opening one can block, so that waits for the first read.
-    pub fn named(path: PathBuf) -> Self {
-        struct Lazy(PathBuf, Option<File>);
-        impl Read for Lazy {
-            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-                match &mut self.1 {
-                    Some(file) => file.read(buffer),
-                    unopened => unopened.insert(File::open(&self.0)?).read(buffer),
-                }
-            }
-        }
-        Self::new(&path.display().to_string(), Box::new(Lazy(path, None)))
-    }
-
-    /// Stops keeping what passes.
-    pub fn read_once(&self) {
-        self.unspool.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_replayable(&self) -> bool {
-        !self.unspool.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn open(&self) -> Opened {
-        let reader = Box::new(PipeReader { pipe: self.clone(), at: 0 });
-        Opened { unspool: Some(self.unspool.clone()), ..Opened::new(&self.name, reader, None) }
-    }
-}
-
-struct PipeReader {
-    pipe: Pipe,
-    at: u64,
-}
-
-impl Read for PipeReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let spool = &mut *self.pipe.spool.lock().unwrap_or_else(PoisonError::into_inner);
-        let count = if self.at < spool.delivered {
-            if !self.pipe.is_replayable() {
-                return Err(io::Error::other("it cannot be read a second time"));
-            }
-            spool.kept.seek(SeekFrom::Start(self.at))?;
-            spool.kept.read(buffer)?
-        } else if spool.ended || buffer.is_empty() {
-            0
-        } else {
-            let count = spool.source.read(buffer)?;
-            spool.ended = count == 0;
-            spool.delivered += count as u64;
-            if self.pipe.is_replayable() {
-                let kept = spool.kept.seek(SeekFrom::End(0));
-                kept.and_then(|_| spool.kept.write_all(&buffer[..count])).map_err(|error| {
-                    self.pipe.read_once();
-                    io::Error::new(error.kind(), format!("{NO_ROOM}: {error}"))
-                })?;
-            }
-            count
-        };
-        self.at += count as u64;
-        Ok(count)
-    }
 }

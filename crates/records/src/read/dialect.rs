@@ -9,7 +9,7 @@ use super::samples::{Sample, agreement, samples};
 use crate::Format;
 use crate::limits::MAX_COLUMNS;
 use crate::options::Settings;
-use crate::split::csv::Syntax;
+use crate::split::fields::Syntax;
 use crate::split::{Kind, folded};
 use crate::value::number::non_finite;
 use crate::value::spells_null;

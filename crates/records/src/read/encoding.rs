@@ -107,7 +107,7 @@ pub(crate) fn decode(block: &TextBlock) -> (Cow<'_, str>, Vec<Malformed>) {
         if str::from_utf8(&bytes[span.clone()]).is_err() {
             let content = text[span.clone()].iter_mut().filter(|byte| !b"\r\n".contains(byte));
             content.for_each(|byte| *byte = b' ');
-            malformed.push(Malformed { span, reason: not_text(block.origin.encoding) });
+            malformed.push(Malformed::new(span, not_text(block.origin.encoding)));
         }
     }
     (String::from_utf8_lossy(&text).into_owned().into(), malformed)

@@ -7,7 +7,7 @@ use deltaic_protocol::{Result, bail};
 use memchr::{memchr, memchr2, memchr3, memrchr};
 
 use super::{Dialect, Layout, lines};
-use crate::split::csv::closing_quote;
+use crate::split::fields::closing_quote;
 
 /// The spans of the records among whole records, without their line ends or blank lines.
 pub(crate) fn records<'a>(

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::split::Kind;
-use crate::split::csv::{Fields, Syntax};
+use crate::split::fields::{Fields, Syntax};
 
 /// The records that are looked at, and so the most that a title above the header may have.
 const SAMPLE_RECORDS: usize = 64;

@@ -46,6 +46,19 @@ struct Folder {
     keys: Vec<String>,
 }
 
+/// Gives rejects to their keeper, or without one fails on the first.
+pub(crate) async fn set_aside(keeper: Option<&Keeper>, rejects: &[Reject]) -> Result<()> {
+    match (rejects.first(), keeper) {
+        (None, _) => Ok(()),
+        (Some(_), Some(keeper)) => keeper.add(rejects).await,
+        (Some(first), None) => bail!(
+            InvalidData,
+            "{first}. With {} such records are set aside and the rest land",
+            remedy!(rejects(..))
+        ),
+    }
+}
+
 impl Keeper {
     /// `None` if the settings name no place for rejects.
     pub fn new(settings: &Arc<Settings>, ctx: &Context) -> Result<Option<Self>> {

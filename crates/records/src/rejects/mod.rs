@@ -1,18 +1,18 @@
 //! Records that do not fit: as errors, or as lines of the rejects file.
 
-mod keeper;
+pub(crate) mod keeper;
 
 use std::fmt;
-use std::sync::Arc;
 
+use arrow::array::{Array, RecordBatch};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use base64::Engine;
-use deltaic_protocol::{Error, Result, err, remedy, word_remedies};
+use deltaic_protocol::{Result, err, word_remedies};
 use encoding_rs::UTF_8;
 use serde::Serialize;
 
-pub(crate) use self::keeper::Keeper;
-use crate::infer::shape::Place;
-use crate::read::lines;
+use crate::location::Location;
+use crate::read::{Rows, TextBlock, lines};
 use crate::split::Malformed;
 
 /// How much of a value a message shows.
@@ -26,45 +26,15 @@ pub(crate) fn excerpt(text: &str) -> String {
     }
 }
 
-/// Gives rejects to their keeper, or without one fails on the first.
-pub(crate) async fn set_aside(keeper: Option<&Keeper>, rejects: Vec<Reject>) -> Result<()> {
-    match keeper {
-        _ if rejects.is_empty() => Ok(()),
-        Some(keeper) => keeper.add(&rejects).await,
-        None => rejects.into_iter().next().map_or(Ok(()), |first| Err(first.into_error())),
+/// A row as a JSON object of its values' texts.
+fn shown(batch: &RecordBatch, row: usize) -> Result<String> {
+    let mut values = serde_json::Map::new();
+    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let text =
+            ArrayFormatter::try_new(array, &FormatOptions::new())?.value(row).try_to_string()?;
+        values.insert(field.name().clone(), array.is_valid(row).then_some(text).into());
     }
-}
-
-/// The offsets of consecutive messages.
-pub(crate) type Offsets = Arc<[i64]>;
-
-/// Where a record is.
-#[derive(Clone, Debug)]
-pub(crate) struct Location {
-    pub name: Option<Arc<str>>,
-    /// What `number` counts.
-    pub unit: &'static str,
-    pub number: u64,
-    /// Those that `number` chooses among, from 1.
-    pub offsets: Option<Offsets>,
-}
-
-impl Location {
-    fn offset(&self) -> Option<i64> {
-        self.offsets.as_ref()?.get(self.number.checked_sub(1)? as usize).copied()
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(name) = &self.name {
-            write!(f, "{name}, ")?;
-        }
-        match self.offset() {
-            Some(offset) => write!(f, "offset {offset}"),
-            None => write!(f, "{} {}", self.unit, self.number),
-        }
-    }
+    Ok(serde_json::Value::Object(values).to_string())
 }
 
 /// A record that does not fit.
@@ -79,13 +49,20 @@ pub(crate) struct Reject {
 }
 
 impl Reject {
-    /// The rejects of a block, from their spans in its text, which are in order.
-    pub fn in_text(place: &Place<'_>, faulty: Vec<(Malformed, Option<String>)>) -> Vec<Self> {
-        let (mut line, mut counted) = (place.block.first_line, 0);
-        let reject = |(Malformed { span, reason }, column): (Malformed, Option<String>)| {
-            line += lines::count(&place.text.as_bytes()[counted..span.start]);
+    /// The reject of a batch's row.
+    pub fn of_row(rows: &Rows, row: usize, column: Option<String>, reason: String) -> Result<Self> {
+        let record = shown(&rows.batch, row)?;
+        Ok(Self { at: rows.location(row), column, reason, record, bytes: None })
+    }
+
+    /// The rejects of a block, in order. `text` is its decoded text.
+    pub fn in_text(block: &TextBlock, text: &str, mut faulty: Vec<Malformed>) -> Vec<Self> {
+        faulty.sort_by_key(|malformed| malformed.span.start);
+        let (mut line, mut counted) = (block.first_line, 0);
+        let reject = |Malformed { span, column, reason }| {
+            line += lines::count(&text.as_bytes()[counted..span.start]);
             counted = span.start;
-            let reason = match place.text[span.clone()].trim_start().as_bytes() {
+            let reason = match text[span.clone()].trim_start().as_bytes() {
                 _ if column.is_some() => reason,
                 [b'`', b'`', b'`', ..] => {
                     "the line is a Markdown code fence, not a record: remove it".into()
@@ -95,21 +72,13 @@ impl Reject {
                 }
                 _ => reason,
             };
-            let bytes = &place.block.bytes[span];
+            let bytes = &block.bytes[span];
             let record = String::from_utf8_lossy(bytes).trim_end_matches('\r').to_owned();
-            let is_garbled = str::from_utf8(bytes).is_err() && place.block.origin.encoding == UTF_8;
+            let is_garbled = str::from_utf8(bytes).is_err() && block.origin.encoding == UTF_8;
             let bytes = is_garbled.then(|| bytes.to_vec());
-            Self { at: place.block.location(line), column, reason, record, bytes }
+            Self { at: block.location(line), column, reason, record, bytes }
         };
         faulty.into_iter().map(reject).collect()
-    }
-
-    pub fn into_error(self) -> Error {
-        err!(
-            InvalidData,
-            "{self}. With {} such records are set aside and the rest land",
-            remedy!(rejects(..))
-        )
     }
 
     fn write_line(&self, lines: &mut Vec<u8>) -> Result<()> {

@@ -1,23 +1,14 @@
-//! Splits delimited text, quoted as RFC 4180 has it. A quote inside a field is just a character.
+//! Splits delimited text into the columns of its header.
 
 use std::ops::Range;
 
 use deltaic_protocol::remedy;
 use memchr::{memchr, memchr_iter, memchr2};
 
-use super::search::{FieldEnds, field_starts, next_quote};
+use super::fields::{Fields, Syntax};
+use super::search::field_starts;
 use super::{Cell, Kind, Malformed, RawColumn, Records};
 use crate::read::{Dialect, Quoting};
-
-/// How fields are set apart.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Syntax {
-    pub delimiter: u8,
-    /// A space follows each delimiter, so spaces around values are not part of them.
-    pub padded: bool,
-    /// A field that starts with a quote runs to the closing one.
-    pub quotes: bool,
-}
 
 /// Splits whole records into the dialect's columns.
 pub(super) fn records<'a>(text: &'a str, dialect: &'a Dialect) -> Records<'a> {
@@ -33,7 +24,8 @@ pub(super) fn records<'a>(text: &'a str, dialect: &'a Dialect) -> Records<'a> {
 
 /// Splits the usual block, in which nothing is quoted or amiss, a column at a time.
 fn grid(text: &[u8], dialect: &Dialect) -> Option<(Vec<Vec<Cell>>, Records<'static>)> {
-    let (Syntax { delimiter, padded, quotes }, width) = (dialect.syntax, dialect.names.len());
+    let Syntax { delimiter, padded, quotes } = dialect.syntax;
+    let width = dialect.names.len();
     if padded || width == 1 || text.last() != Some(&b'\n') {
         return None;
     }
@@ -66,6 +58,7 @@ fn grid(text: &[u8], dialect: &Dialect) -> Option<(Vec<Vec<Cell>>, Records<'stat
     Some(((0..width).map(column).collect(), Records { spans, ..Records::default() }))
 }
 
+/// Splits any block, a field at a time.
 fn by_field(text: &str, dialect: &Dialect) -> (Vec<Vec<Cell>>, Records<'static>) {
     let rows = memchr_iter(b'\n', text.as_bytes()).count() + 1;
     let width = dialect.names.len();
@@ -104,7 +97,7 @@ fn by_field(text: &str, dialect: &Dialect) -> (Vec<Vec<Cell>>, Records<'static>)
         columns.iter_mut().take(count).for_each(|column| column.truncate(records.spans.len()));
         if problem.is_some() || !blank {
             let reason = problem.map_or_else(|| wrong_width(count, dialect), str::to_owned);
-            records.malformed.push(Malformed { span, reason });
+            records.malformed.push(Malformed::new(span, reason));
         }
     }
     (columns, records)
@@ -120,91 +113,4 @@ fn wrong_width(count: usize, dialect: &Dialect) -> String {
         remedy!(skip_lines(..)),
         remedy!(delimiter(..)),
     )
-}
-
-/// Reads one field after another.
-pub(crate) struct Fields<'a> {
-    text: &'a [u8],
-    ends: FieldEnds<'a>,
-    syntax: Syntax,
-    /// Where the next field starts.
-    pub at: usize,
-    /// What was wrong with the quotes of a field, until somebody takes it.
-    pub problem: Option<&'static str>,
-}
-
-impl<'a> Fields<'a> {
-    pub fn new(text: &'a str, syntax: Syntax) -> Self {
-        let text = text.as_bytes();
-        Self { text, ends: FieldEnds::new(text, syntax.delimiter), syntax, at: 0, problem: None }
-    }
-
-    /// Whether the text holds no further record.
-    pub fn is_done(&self) -> bool {
-        self.at >= self.text.len()
-    }
-
-    /// The next field, and whether it is the last of its record.
-    #[inline(always)]
-    pub fn next(&mut self) -> (Cell, bool) {
-        let mut start = self.at;
-        if self.syntax.padded {
-            start += self.text[start..].iter().take_while(|&&byte| byte == b' ').count();
-        }
-        if self.text.get(start) == Some(&b'"') && self.syntax.quotes {
-            return self.quoted(start + 1);
-        }
-        let (mut end, last) = self.end();
-        while self.syntax.padded && end > start && self.text[end - 1] == b' ' {
-            end -= 1;
-        }
-        (Cell::new(if end == start { Kind::Null } else { Kind::Field }, start, end), last)
-    }
-
-    #[inline(always)]
-    fn end(&mut self) -> (usize, bool) {
-        let end = self.ends.next();
-        self.at = end + 1;
-        let last = self.text.get(end) != Some(&self.syntax.delimiter);
-        if last && self.text.get(end..end + 2) == Some(b"\r\n") {
-            self.at = self.ends.next() + 1;
-        }
-        (end, last)
-    }
-
-    #[inline(always)]
-    fn quoted(&mut self, start: usize) -> (Cell, bool) {
-        let Some((close, doubled)) = closing_quote(self.text, start) else {
-            self.problem = Some("a quote opens a field and is never closed");
-            self.at = self.text.len() + 1;
-            return (Cell::new(Kind::QuotedField, start, self.text.len()), true);
-        };
-        self.ends.skip_to(close);
-        let (end, last) = self.end();
-        if end > close + 1 && !self.text[close + 1..end].trim_ascii().is_empty() {
-            self.problem = Some(concat!(
-                "text follows the quote that closes a field: write a quote inside quotes twice \
-                 (\"\"), or pass ",
-                remedy!(quotes(false)),
-                " if the file does not quote"
-            ));
-        }
-        (
-            Cell::new(if doubled { Kind::EscapedField } else { Kind::QuotedField }, start, close),
-            last,
-        )
-    }
-}
-
-/// The quote that closes the field whose inside starts at `at`, and whether it has doubled ones.
-#[inline]
-pub(crate) fn closing_quote(text: &[u8], mut at: usize) -> Option<(usize, bool)> {
-    let mut doubled = false;
-    loop {
-        let quote = next_quote(text, at)?;
-        if text.get(quote + 1) != Some(&b'"') {
-            return Some((quote, doubled));
-        }
-        (at, doubled) = (quote + 2, true);
-    }
 }

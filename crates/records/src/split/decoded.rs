@@ -1,7 +1,6 @@
 //! The text of a block, followed by the columns that its folders give it. Cells can point at both.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use deltaic_protocol::{Result, Schema, same_name};
 
@@ -13,8 +12,8 @@ use crate::read::{Layout, TextBlock, encoding};
 pub(crate) struct Decoded<'a> {
     block: &'a TextBlock,
     pub text: Cow<'a, str>,
-    /// The part of `text` that is the block's.
-    own: Range<usize>,
+    /// How much of `text` is the block's.
+    own_length: usize,
     /// The name and the value of each folder.
     folders: Vec<(Cell, Cell)>,
 }
@@ -23,7 +22,7 @@ impl<'a> Decoded<'a> {
     /// Also gives the records that are not text. `settled` are the columns of known types.
     pub fn new(block: &'a TextBlock, settled: &Schema) -> (Self, Vec<Malformed>) {
         let (mut text, not_text) = encoding::decode(block);
-        let own = 0..text.len();
+        let own_length = text.len();
         let mut append = |json: String| {
             let start = text.len();
             text.to_mut().push_str(&json);
@@ -36,11 +35,11 @@ impl<'a> Decoded<'a> {
             (append(name.to_string()), append(folder.json(settled)))
         });
         let folders = folders.collect();
-        (Self { block, text, own, folders }, not_text)
+        (Self { block, text, own_length, folders }, not_text)
     }
 
     pub fn own_text(&self) -> &str {
-        &self.text[self.own.clone()]
+        &self.text[..self.own_length]
     }
 
     /// The records. A folder's value stands in where they have none of their own.

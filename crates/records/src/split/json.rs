@@ -9,11 +9,13 @@ use std::ops::Range;
 use deltaic_protocol::{Result, bail, remedy};
 use hashbrown::HashMap;
 
+use super::cell::escape;
 use super::search::{Pattern, digits_end, string_stop};
 use super::{Cell, Kind, Malformed, RawColumn, Records, folded};
 use crate::limits::{MAX_BLOCK_CELLS, MAX_COLUMNS, MAX_DEPTH};
 use crate::read::frame::json_value_end;
 
+/// The number of a block's rows is guessed from this much of its start.
 const GUESS_BYTES: usize = 16 << 10;
 
 const END_OF_LINE: &str = "the end of the line, as NDJSON has one object a line,";
@@ -46,11 +48,7 @@ pub(super) fn records(text: &str, lines: bool) -> Result<Records<'_>> {
             records.spans.push(start as u32..parser.at as u32);
             continue;
         }
-        let end = match lines {
-            true => memchr::memchr(b'\n', &bytes[start..]).map(|length| start + length),
-            false => json_value_end(bytes, start),
-        };
-        let span = start..end.unwrap_or(bytes.len());
+        let span = broken_record(bytes, start, lines);
         let reason = match parsed {
             Err(wanted) => syntax_error(text, parser.at, wanted),
             Ok(()) => columns.repeated.take().unwrap_or_default(),
@@ -59,7 +57,7 @@ pub(super) fn records(text: &str, lines: bool) -> Result<Records<'_>> {
         parser.at = span.end;
         // A bare `null`, such as a Kafka tombstone, holds nothing that could be lost.
         if text[span.clone()].trim_end() != "null" {
-            records.malformed.push(Malformed { span, reason });
+            records.malformed.push(Malformed::new(span, reason));
         }
     }
     records.columns = columns.finish();
@@ -87,16 +85,22 @@ pub(crate) fn next_record(
         *at = parser.at;
         return Some(Ok(Some(start..parser.at)));
     };
+    let span = broken_record(bytes, start, lines);
+    *at = span.end;
+    if text[span.clone()].trim_end() == "null" {
+        return Some(Ok(None));
+    }
+    Some(Err(Malformed::new(span, syntax_error(text, parser.at, wanted))))
+}
+
+/// How far the record at `start` reaches, which could not be parsed.
+fn broken_record(bytes: &[u8], start: usize, lines: bool) -> Range<usize> {
     let end = if lines {
         memchr::memchr(b'\n', &bytes[start..]).map(|length| start + length)
     } else {
         json_value_end(bytes, start)
     };
-    *at = end.unwrap_or(bytes.len());
-    if text[start..*at].trim_end() == "null" {
-        return Some(Ok(None));
-    }
-    Some(Err(Malformed { span: start..*at, reason: syntax_error(text, parser.at, wanted) }))
+    start..end.unwrap_or(bytes.len())
 }
 
 /// Replaces `items` with what is directly in `cell`.
@@ -188,44 +192,6 @@ pub(crate) fn check_value(text: &str) -> std::result::Result<(), String> {
         if parser.at == text.len() { Ok(()) } else { Err(END_OF_LINE) }
     });
     parsed.map_err(|wanted| syntax_error(text, parser.at, wanted))
-}
-
-/// Undoes the escapes of a string that the parser has passed.
-pub(super) fn unescape(mut raw: &str) -> String {
-    let mut text = String::with_capacity(raw.len());
-    while let Some(at) = memchr::memchr(b'\\', raw.as_bytes()) {
-        let Some((character, length)) = escape(&raw.as_bytes()[at..]) else { break };
-        text.push_str(&raw[..at]);
-        text.push(character);
-        raw = &raw[at + length..];
-    }
-    text + raw
-}
-
-/// The character of the escape that `text` starts with, and the escape's length.
-fn escape(text: &[u8]) -> Option<(char, usize)> {
-    let unit = |at: usize| {
-        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        digits.iter().try_fold(0, |unit, &digit| Some(unit * 16 + char::from(digit).to_digit(16)?))
-    };
-    let character = match *text.get(1)? {
-        byte @ (b'"' | b'\\' | b'/') => char::from(byte),
-        b'n' => '\n',
-        b't' => '\t',
-        b'r' => '\r',
-        b'b' => '\u{8}',
-        b'f' => '\u{c}',
-        _ => {
-            let first = unit(0)?;
-            return match char::from_u32(first) {
-                Some(character) => Some((character, 6)),
-                None => {
-                    Some((char::decode_utf16([first as u16, unit(6)? as u16]).next()?.ok()?, 12))
-                }
-            };
-        }
-    };
-    Some((character, 2))
 }
 
 #[derive(Clone, Copy)]

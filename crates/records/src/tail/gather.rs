@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use crate::data::Part;
 use crate::limits::{BLOCK_BYTES, INLINE_BYTES};
+use crate::part::Part;
 use crate::read::{Piece, TextBlock, lines};
 
 #[derive(Default)]

@@ -13,9 +13,9 @@ use deltaic_write::cast_lossless;
 use encoding_rs::WINDOWS_1252;
 use twox_hash::XxHash3_64;
 
+use crate::location::Location;
 use crate::options::Settings;
 use crate::read::{Layout, Piece, Rows, TextBlock, encoding, frame, lines};
-use crate::rejects::Location;
 use crate::split::{Cell, Records, json};
 use crate::value::number::plain_integer;
 

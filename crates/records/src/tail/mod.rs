@@ -8,7 +8,7 @@
 
 mod gather;
 mod index;
-mod search;
+pub(crate) mod search;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,11 +20,10 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use self::index::{Indexed, Record};
-pub use self::search::Passed;
 use crate::Data;
-use crate::data::Part;
 use crate::ending::{Ending, Watch};
 use crate::options::Settings;
+use crate::part::Part;
 use crate::read::bytes::Meter;
 use crate::read::{Layout, Piece, Pieces, Reading};
 use crate::rejects::Reject;
