@@ -10,14 +10,14 @@ use serde::Serialize;
 use crate::Data;
 use crate::limits::{BLOCK_BYTES, MAX_RECORD_BYTES};
 use crate::part::Part;
-use crate::read::{Layout, Origin, Piece, Rows, TextBlock, frame, lines};
+use crate::read::{Framing, Origin, Piece, Rows, TextBlock, frame, lines};
 use crate::spill::SpilledPieces;
 
 /// Records in memory, in the order they came. Values are kept as JSON text, which is compact, cheap
 /// to make, and parsed in parallel later. Only [`spill`](Self::spill) does I/O.
 #[derive(Clone, Debug, Default)]
 pub struct Buffer {
-    sealed: Vec<Held>,
+    sealed: Vec<Sealed>,
     /// The newest lines.
     open: Vec<u8>,
     rows: usize,
@@ -25,7 +25,7 @@ pub struct Buffer {
 }
 
 #[derive(Clone, Debug)]
-enum Held {
+enum Sealed {
     Lines(bytes::Bytes),
     Batch(RecordBatch),
 }
@@ -51,7 +51,7 @@ impl Buffer {
         }
         // Raw JSON is passed through as it was written, perhaps over several lines.
         if memchr::memchr2(b'\n', b'\r', record).is_some() {
-            record.iter_mut().filter(|byte| b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
+            lines::join(record);
         }
         self.end_line(start);
         Ok(())
@@ -59,7 +59,7 @@ impl Buffer {
 
     /// Adds JSON objects, one a line. Their syntax is checked when they are written.
     pub fn push_json(&mut self, lines: &[u8]) -> Result<()> {
-        let records = || frame::records(&Layout::JsonLines, lines);
+        let records = || frame::records(&Framing::JsonLines, lines);
         if lines.len() > MAX_RECORD_BYTES && records().any(|span| span.len() > MAX_RECORD_BYTES) {
             bail!(LimitExceeded, "a record is longer than {} MiB", MAX_RECORD_BYTES >> 20);
         }
@@ -85,13 +85,11 @@ impl Buffer {
         self.seal();
         self.rows += batch.num_rows();
         let size = |array: &dyn Array| {
-            array
-                .to_data()
-                .get_slice_memory_size()
-                .unwrap_or_else(|_| array.get_buffer_memory_size())
+            let of_slice = array.to_data().get_slice_memory_size();
+            of_slice.unwrap_or_else(|_| array.get_buffer_memory_size())
         };
         self.bytes += batch.columns().iter().map(|array| size(array)).sum::<usize>();
-        self.sealed.push(Held::Batch(batch));
+        self.sealed.push(Sealed::Batch(batch));
     }
 
     /// Adds the records of another buffer after these.
@@ -111,7 +109,7 @@ impl Buffer {
         if !self.open.is_empty() {
             let mut lines = std::mem::take(&mut self.open);
             lines.shrink_to_fit();
-            self.sealed.push(Held::Lines(lines.into()));
+            self.sealed.push(Sealed::Lines(lines.into()));
         }
     }
 
@@ -142,11 +140,11 @@ impl Buffer {
         self.sealed.into_iter().map(move |held| {
             let first = next;
             match held {
-                Held::Lines(bytes) => {
+                Sealed::Lines(bytes) => {
                     next += lines::count(&bytes);
                     Piece::Text(TextBlock::new(origin.clone(), bytes, first))
                 }
-                Held::Batch(batch) => {
+                Sealed::Batch(batch) => {
                     next += batch.num_rows() as u64;
                     Piece::Rows(Rows::new(None, batch, first))
                 }

@@ -84,8 +84,9 @@ impl Data {
     /// These records, then those of `next`. Options hold for the whole chain.
     pub fn chain(mut self, next: Self) -> Self {
         match (&self.settings, next.settings) {
-            (Some(own), Some(other)) if Arc::ptr_eq(own, &other) => {}
-            (Some(own), Some(other)) if own.options != other.options => {
+            (Some(own), Some(other))
+                if !Arc::ptr_eq(own, &other) && own.options != other.options =>
+            {
                 let message =
                     "chained inputs have different options: set them once, on the whole chain";
                 self.parts.push(Part::Failed(err!(InvalidInput, "{message}")));
@@ -128,10 +129,8 @@ impl Data {
 
     /// How its URLs are reached.
     pub fn storage(&self) -> StorageOptions {
-        self.settings
-            .as_ref()
-            .map(|settings| settings.options.storage.0.clone())
-            .unwrap_or_default()
+        let Some(settings) = &self.settings else { return StorageOptions::default() };
+        settings.options.storage.0.clone()
     }
 
     /// Where its files are, unless some of it is no file or can be read only once.
@@ -149,7 +148,7 @@ impl Data {
                 _ => return Ok(None),
             }
         }
-        Ok(Some(places).filter(|places| !places.is_empty()))
+        Ok(if places.is_empty() { None } else { Some(places) })
     }
 
     /// Replaces folders, globs and URLs by their files. Returns whether there were any such.
@@ -228,8 +227,9 @@ impl Part {
                 }
                 if !metadata.is_file() {
                     *self = Self::Pipe(Pipe::named(path.clone()));
+                    return Ok(None);
                 }
-                metadata.is_file().then_some(metadata.len())
+                Some(metadata.len())
             }
         })
     }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Options;
 use crate::build::Built;
-use crate::read::{Heading, Layout, Origin, Piece};
+use crate::read::{Framing, Heading, Origin, Piece};
 use crate::rejects::excerpt;
 
 /// What a reader has seen of how its input ends.
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct EndWatch {
     rows: u64,
     ended: bool,
     /// Where a last record is that has no end and does not fit.
@@ -23,7 +23,7 @@ pub(crate) struct Watch {
     newest: Option<Arc<Origin>>,
 }
 
-impl Watch {
+impl EndWatch {
     /// Takes note of a piece and what came of it. Pieces must come in order.
     pub fn add(&mut self, piece: &Piece, built: &Built) {
         self.rows += built.batch.num_rows() as u64;
@@ -37,11 +37,11 @@ impl Watch {
         }
     }
 
-    /// Takes note of a piece that is not converted here.
+    /// Takes note of a piece that is not converted here. Its file counts as bare until it has records.
     pub fn pass(&mut self, piece: &Piece, has_records: bool) {
         let Piece::Text(block) = piece else { return };
         let is_this = |origin: &Arc<Origin>| Arc::ptr_eq(origin, &block.origin);
-        // A program's values have no name, and it has said that they are all.
+        // Values that a program pushed have no name. They cannot be a failed export.
         if !self.newest.as_ref().is_some_and(is_this) && block.origin.name.is_some() {
             self.newest = Some(block.origin.clone());
             self.bare.push(block.origin.clone());
@@ -92,8 +92,8 @@ impl Bare {
     fn new(origin: &Origin, options: &Options) -> Self {
         let is_declared =
             |name| options.schema.as_ref().is_some_and(|schema| schema.field(name).is_some());
-        let header = match &origin.layout {
-            Layout::Delimited(dialect) if dialect.heading != Heading::Given => Some(LoneLine {
+        let header = match &origin.framing {
+            Framing::Delimited(dialect) if dialect.heading != Heading::Given => Some(LoneLine {
                 names: dialect.given_names().map(str::to_owned).collect(),
                 delimiter: char::from(dialect.syntax.delimiter),
                 may_be_cut: dialect.heading == Heading::UnfinishedLine && !origin.finished,
@@ -114,16 +114,19 @@ impl LoneLine {
     /// Whether it shows that the text was meant to have no records.
     fn is_header_of(&self, columns: &[String]) -> bool {
         let known = self.count_among(columns);
-        known > 0 && (known == columns.len() || (known == self.names.len() && !self.may_be_cut))
+        let has_all_columns = known == columns.len();
+        let has_only_columns = known == self.names.len() && !self.may_be_cut;
+        known > 0 && (has_all_columns || has_only_columns)
     }
 
     /// Whether it is more likely a record or a message than a header.
     fn is_stray(&self, columns: &[String]) -> bool {
-        match (columns, &self.names[..]) {
-            _ if self.is_declared => false,
-            ([], [only]) if only.contains(' ') => true,
-            ([], _) => self.may_be_cut,
-            _ => self.count_among(columns) == 0,
+        if self.is_declared {
+            false
+        } else if columns.is_empty() {
+            self.may_be_cut || matches!(&self.names[..], [only] if only.contains(' '))
+        } else {
+            self.count_among(columns) == 0
         }
     }
 }
@@ -174,7 +177,7 @@ impl Ending {
         Ok(())
     }
 
-    /// Whether, beyond that, rows may be removed because it lacks them.
+    /// Whether it may also remove the table's rows that it lacks, as an overwrite does.
     pub fn check_removal(&self, columns: &[String]) -> Result<()> {
         self.check_append(columns)?;
         if let Some(place) = &self.cut {

@@ -14,7 +14,7 @@ use crate::value::time::{instant, plain_date, plain_timestamp};
 
 /// The columns that the path of one file gives its rows.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Folders(Option<Arc<[Folder]>>);
+pub(crate) struct Folders(Arc<[Folder]>);
 
 #[derive(Debug)]
 pub(crate) struct Folder {
@@ -38,7 +38,7 @@ const READERS: [Reader; 4] = [
 ];
 
 impl Folders {
-    /// The folders of each of an input's parts, of which the files have a path.
+    /// The folders of each of an input's parts. A part that is no file has no path.
     pub fn of_files(paths: &[Option<PathBuf>], settings: &Settings) -> Result<Vec<Self>> {
         let of_file = |path: &Option<PathBuf>| match path {
             Some(path) if !settings.options.no_folder_columns => in_path(path, settings),
@@ -49,14 +49,11 @@ impl Folders {
         all.sort_by_cached_key(|folder| folder.name.to_lowercase());
         for column in all.chunk_by_mut(|one, next| one.is_named(&next.name)) {
             let values = READERS.iter().find_map(|read| {
-                let value = |text: Option<&str>| match text {
+                let values = column.iter().map(|folder| match &folder.text {
                     Some(text) => read(text, settings),
                     None => Some(Scalar::Null),
-                };
-                column
-                    .iter()
-                    .map(|folder| value(folder.text.as_deref()))
-                    .collect::<Option<Vec<_>>>()
+                });
+                values.collect::<Option<Vec<_>>>()
             });
             for (folder, value) in column.iter_mut().zip(values.unwrap_or_default()) {
                 folder.value = value;
@@ -69,12 +66,11 @@ impl Folders {
                 folders.push(Folder { name: name.clone(), text: Some(text), value });
             }
         }
-        let shared = |folders: Vec<Folder>| Self((!folders.is_empty()).then(|| folders.into()));
-        Ok(files.into_iter().map(shared).collect())
+        Ok(files.into_iter().map(|folders| Self(folders.into())).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Folder> {
-        self.0.iter().flat_map(|folders| folders.iter())
+        self.0.iter()
     }
 
     /// The batch with the columns that only the folders have. `settled` are those of known types.
@@ -83,7 +79,7 @@ impl Folders {
         let (mut fields, mut columns) = (own.to_vec(), batch.columns().to_vec());
         for folder in self.iter() {
             if !own.iter().any(|field| folder.is_named(field.name())) {
-                let column = folder.column(settled, batch.num_rows());
+                let column = folder.value_for(settled).to_array(&DataType::Void, batch.num_rows());
                 fields.push(ArrowField::new(&folder.name, column.data_type().clone(), true).into());
                 columns.push(column);
             }
@@ -111,10 +107,6 @@ impl Folder {
             _ if field.data_type == self.value.data_type() => self.value.clone(),
             _ => Scalar::String(text.clone()),
         }
-    }
-
-    fn column(&self, settled: &Schema, rows: usize) -> ArrayRef {
-        self.value_for(settled).to_array(&DataType::Void, rows)
     }
 
     /// Its value as JSON, to be read with records that are text.

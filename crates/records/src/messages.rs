@@ -9,7 +9,7 @@ use crate::Data;
 use crate::limits::BLOCK_BYTES;
 use crate::location::Location;
 use crate::part::Part;
-use crate::read::{Origin, Piece, Rows, TextBlock};
+use crate::read::{Origin, Piece, Rows, TextBlock, lines};
 use crate::rejects::Reject;
 
 /// Messages of one partition of a queue, in order. Errors and rejects name each by its offset.
@@ -38,8 +38,7 @@ impl Messages {
         }
         self.lines.extend_from_slice(json);
         if has_line_ends {
-            let line_ends = self.lines[start..].iter_mut().filter(|byte| b"\r\n".contains(byte));
-            line_ends.for_each(|byte| *byte = b' ');
+            lines::join(&mut self.lines[start..]);
         }
         self.lines.push(b'\n');
         self.offsets.push(offset);
@@ -51,18 +50,13 @@ impl Messages {
     /// Adds messages that have been decoded, with the offset of each row.
     pub fn push_batch(&mut self, offsets: &[i64], batch: RecordBatch) -> Result<()> {
         if offsets.len() != batch.num_rows() {
-            bail!(
-                InvalidInput,
-                "{} offsets were given for {} rows",
-                offsets.len(),
-                batch.num_rows()
-            );
+            let rows = batch.num_rows();
+            bail!(InvalidInput, "{} offsets were given for {rows} rows", offsets.len());
         }
         self.seal();
         let rows = Rows::new(Some(self.name.clone()), batch, 1);
-        self.data
-            .parts
-            .push(Part::Piece(Piece::Rows(Rows { offsets: Some(offsets.into()), ..rows })));
+        let rows = Rows { offsets: Some(offsets.into()), ..rows };
+        self.data.parts.push(Part::Piece(Piece::Rows(rows)));
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use futures::future::{self, Either};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::build::{self, Built};
-use crate::ending::Watch;
+use crate::ending::EndWatch;
 use crate::infer::Evidence;
 use crate::infer::plan::{Plan, Planner};
 use crate::infer::shape::{BlockText, Shape};
@@ -69,7 +69,7 @@ pub(crate) struct Pass {
     pub sample: Evidence,
     pub whole: bool,
     pub drifted: Arc<AtomicBool>,
-    pub watch: Arc<Mutex<Watch>>,
+    pub watch: Arc<Mutex<EndWatch>>,
     pub rejects: Option<Arc<Keeper>>,
     pub reshape: Option<Arc<dyn Reshape>>,
 }
@@ -112,7 +112,7 @@ impl Pass {
         stream::try_unfold((self, built.boxed()), next).boxed()
     }
 
-    fn watch(&self) -> MutexGuard<'_, Watch> {
+    fn watch(&self) -> MutexGuard<'_, EndWatch> {
         self.watch.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -12,7 +12,7 @@ use deltaic_protocol::Result;
 use crate::folders::Folders;
 use crate::infer::plan::Planner;
 use crate::options::Settings;
-use crate::read::{Layout, Origin, Piece, Rows, TextBlock, encoding, lines};
+use crate::read::{Framing, Origin, Piece, Rows, TextBlock, encoding, lines};
 use crate::rejects::Reject;
 use crate::split::decoded::Decoded;
 use crate::split::value::Members;
@@ -113,12 +113,12 @@ impl Reshaped {
                 Piece::Rows(Rows { batch, folders: Folders::default(), ..rows.clone() })
             }
             (Piece::Text(block), Some(reshape))
-                if matches!(block.origin.layout, Layout::JsonLines | Layout::Document) =>
+                if matches!(block.origin.framing, Framing::JsonLines | Framing::Document) =>
             {
                 let (decoded, not_text) = Decoded::new(block, settled);
                 let mut json = JsonBlock {
                     decoded: &decoded,
-                    one_a_line: matches!(block.origin.layout, Layout::JsonLines),
+                    one_a_line: matches!(block.origin.framing, Framing::JsonLines),
                     flat: String::with_capacity(block.bytes.len() / 2),
                     sources: Vec::new(),
                     faulty: not_text,
@@ -163,7 +163,7 @@ impl Reshaped {
                 Some(rows.batch.schema_ref().fields().iter().map(|it| it.name().clone()).collect())
             }
             Piece::Text(block) => {
-                let Layout::Delimited(dialect) = &block.origin.layout else { return None };
+                let Framing::Delimited(dialect) = &block.origin.framing else { return None };
                 let own = || dialect.names.iter().map(|name| &name.text);
                 let added =
                     block.folders.iter().filter(|folder| !own().any(|it| folder.is_named(it)));

@@ -9,7 +9,7 @@ use deltaic_storage::{BatchStream, Context};
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use crate::ending::{Ending, Watch};
+use crate::ending::{EndWatch, Ending};
 use crate::infer::Evidence;
 use crate::infer::plan::Planner;
 use crate::limits::{BLOCK_BYTES, INLINE_BYTES};
@@ -54,7 +54,7 @@ pub struct Source {
     total_bytes: Option<u64>,
     rejects: Option<Arc<Keeper>>,
     /// What the newest pass has seen of the input's end.
-    watch: Arc<Mutex<Watch>>,
+    watch: Arc<Mutex<EndWatch>>,
     /// Set by the newest pass when it finds that its schema is wrong.
     drifted: Arc<AtomicBool>,
     /// The start of this input has misled before.
@@ -67,15 +67,14 @@ impl Source {
     pub fn new(mut data: Data, ctx: &Context) -> Result<Self> {
         let (settings, total_bytes) = data.check()?;
         let rejects = Keeper::new(&settings, ctx)?.map(Arc::new);
-        let (ctx, drifted) = (ctx.clone(), Arc::default());
         Ok(Self {
-            ctx,
+            ctx: ctx.clone(),
             data,
             settings,
             total_bytes,
             rejects,
             watch: Arc::default(),
-            drifted,
+            drifted: Arc::default(),
             thorough: false,
             reshape: None,
         })
@@ -213,11 +212,8 @@ impl Source {
             });
         }
         let examine = |piece: Piece| {
-            let (planner, light) = (
-                planner.clone(),
-                !matches!(&piece, Piece::Text(block) if block.bytes.len() > INLINE_BYTES),
-            );
-            let reshape = self.reshape.clone();
+            let light = !matches!(&piece, Piece::Text(block) if block.bytes.len() > INLINE_BYTES);
+            let (planner, reshape) = (planner.clone(), self.reshape.clone());
             run(&self.ctx, light, move || {
                 let piece = Reshaped::new(piece, reshape.as_deref(), &planner)?.piece;
                 Evidence::of(&piece, planner.guide(), &planner.settings)
@@ -231,11 +227,10 @@ impl Source {
             }
             return Ok((evidence, self.pieces(), true));
         }
-        let (mut sample, mut bytes, mut whole) = (Vec::new(), 0, false);
-        while bytes < BLOCK_BYTES / 2 && !whole {
+        let (mut sample, mut bytes) = (Vec::new(), 0);
+        while bytes < BLOCK_BYTES / 2 {
             let Some(piece) = pieces.try_next().await? else {
-                (whole, pieces) = (true, stream::empty().boxed());
-                continue;
+                return Ok((evidence, stream::iter(sample).boxed(), true));
             };
             bytes += match &piece {
                 Piece::Text(block) => block.bytes.len(),
@@ -245,6 +240,6 @@ impl Source {
             evidence.add(examine(piece.clone()).await?)?;
             sample.push(Ok(piece));
         }
-        Ok((evidence, stream::iter(sample).chain(pieces).boxed(), whole))
+        Ok((evidence, stream::iter(sample).chain(pieces).boxed(), false))
     }
 }

@@ -7,7 +7,7 @@ use deltaic_protocol::Result;
 use deltaic_storage::{Context, Spill, Spilled};
 use futures::stream::{self, StreamExt};
 
-use crate::read::{Piece, Pieces, Rows, TextBlock};
+use crate::read::piece::{Piece, Pieces, Rows, TextBlock};
 
 /// Each piece without its content, beside that content in a temporary file.
 pub(crate) struct SpilledPieces(Vec<(Piece, Spilled)>);

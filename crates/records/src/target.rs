@@ -16,8 +16,11 @@ pub struct Target {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Purpose {
+    /// The records have only the table's columns.
     Rows,
+    /// See [`Target::appending`].
     Append,
+    /// See [`Target::with_extra_columns`].
     Source,
 }
 

@@ -10,7 +10,7 @@ use super::json_column::JsonColumn;
 use super::{Built, batch};
 use crate::infer::plan::Plan;
 use crate::options::Settings;
-use crate::read::{Layout, Piece, Rows, TextBlock, encoding, frame};
+use crate::read::{Framing, Piece, Rows, TextBlock, encoding, frame};
 use crate::rejects::Reject;
 use crate::split::{Malformed, Records, json};
 
@@ -35,8 +35,8 @@ fn push_text(
     let mut note = |span: Range<usize>, pushed: std::result::Result<(), String>| {
         malformed.extend(pushed.err().map(|reason| Malformed::new(span, reason)));
     };
-    let layout = &block.origin.layout;
-    if let Layout::Delimited(_) = layout {
+    let framing = &block.origin.framing;
+    if let Framing::Delimited(_) = framing {
         let records = Records::split(block, &text, settings)?;
         for row in 0..records.spans.len() {
             let fields = records.columns.iter();
@@ -46,10 +46,10 @@ fn push_text(
         }
         malformed.extend(records.malformed);
     } else {
-        for span in frame::records(layout, text.as_bytes()) {
+        for span in frame::records(framing, text.as_bytes()) {
             let record = &text[span.clone()];
-            let pushed = match (layout, record.trim_ascii()) {
-                (Layout::Text, _) => column.push_text(record),
+            let pushed = match (framing, record.trim_ascii()) {
+                (Framing::Text, _) => column.push_text(record),
                 (_, "null") => Ok(()),
                 (_, value) => json::check_value(value).and_then(|()| column.push(value)),
             };

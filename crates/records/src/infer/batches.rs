@@ -1,11 +1,12 @@
 //! The columns of an input's Arrow batches.
 
 use arrow::datatypes::FieldRef;
-use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema, remedy};
+use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema};
 
+use super::walk::NO_VALUE;
 use super::{Evidence, nullable};
 
-/// What becomes of a new column that has only nulls. It is what text gets.
+/// What becomes of a new column that has only nulls. The rule is the same as for text.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Untyped {
     LeftOut,
@@ -119,13 +120,7 @@ impl Typing {
             }
             (DataType::Void, None) if self.untyped == Untyped::LeftOut => None,
             (DataType::Void, None) => {
-                self.warnings.push(format!(
-                    "the column `{}` has no value to tell its type, so it becomes a string. Declare \
-                     it with {}, or let it wait with {}",
-                    path.parts().join("."),
-                    remedy!(schema(..)),
-                    remedy!(evolve(true))
-                ));
+                self.warnings.push(format!("the column `{}` {NO_VALUE}", path.parts().join(".")));
                 Some(DataType::String)
             }
             (given, _) => Some(given),
@@ -142,7 +137,9 @@ fn widened(schema: &Schema, other: &Schema) -> Schema {
     Schema::new(schema.fields.iter().map(|field| {
         let theirs = other.field(&field.name).map_or(&field.data_type, |field| &field.data_type);
         let data_type = match (rank(&field.data_type), rank(theirs)) {
-            (Some(own), Some(other)) if own != other && own.max(other) >= 4 => Double,
+            (Some(own), Some(other)) if own != other && Some(own.max(other)) >= rank(&Float) => {
+                Double
+            }
             (Some(own), Some(other)) if own < other => theirs.clone(),
             _ => field.data_type.clone(),
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deltaic_protocol::{DataType, Field, Result, Schema, bail, remedy, same_name};
 
-use super::Evidence;
+use super::{Evidence, is_computed};
 use crate::target::Purpose;
 use crate::{Options, Target};
 
@@ -30,7 +30,7 @@ impl Rescue {
         if !field.nullable || field.generation_expression().is_some() {
             bail!(InvalidInput, "the rescue column `{name}` cannot be NOT NULL or generated");
         }
-        if !matches!(target.purpose, Purpose::Rows | Purpose::Append) {
+        if target.purpose == Purpose::Source {
             if target.read.is_none() {
                 bail!(
                     InvalidInput,
@@ -46,9 +46,7 @@ impl Rescue {
                 );
             }
         }
-        let is_required = |field: &&Field| {
-            !field.nullable || field.generation_expression().is_some() || field.identity().is_some()
-        };
+        let is_required = |field: &&Field| !field.nullable || is_computed(field);
         let required = settled.fields.iter().filter(is_required).map(|field| field.name.clone());
         let read = target.read.clone().unwrap_or_default();
         Ok(Some(Self { field, required: required.collect(), read }))
@@ -76,7 +74,7 @@ impl Rescue {
     }
 }
 
-/// What stands for the evidence when each record goes whole into one column, if it does.
+/// If each record goes whole into one column: evidence of just that column.
 pub(super) fn of_whole_records(target: &Target, options: &Options) -> Result<Option<Evidence>> {
     let Some(name) = &options.record_column else { return Ok(None) };
     let field = Field::new(name, json_field(name, target, options)?.data_type, true);

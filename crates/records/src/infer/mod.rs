@@ -55,6 +55,10 @@ impl Evidence {
     }
 }
 
+fn is_computed(field: &Field) -> bool {
+    field.generation_expression().is_some() || field.identity().is_some()
+}
+
 /// The schema with everything in it allowed to be null.
 pub(crate) fn nullable(schema: &Schema) -> Schema {
     Schema::new(schema.fields.iter().map(|field| Field {

@@ -12,7 +12,7 @@ use super::catch_all::{self, Rescue};
 use super::scalar;
 use super::shape::{Guide, Shape};
 use super::walk::{Node, Walk};
-use super::{Evidence, nullable};
+use super::{Evidence, is_computed, nullable};
 use crate::Target;
 use crate::folders::{Folder, Folders};
 use crate::options::Settings;
@@ -126,27 +126,23 @@ impl Planner {
 
     /// Refuses a file whose folders give it a column that can land nowhere.
     pub fn check_folders(&self, folders: &Folders, file: Option<&str>) -> Result<()> {
-        let only_fills_table = matches!(self.target.purpose, Purpose::Rows | Purpose::Append);
-        let fixed = self.fixed().filter(|_| only_fills_table && self.rescue.is_none());
+        let only_fills_table = self.target.purpose != Purpose::Source && self.rescue.is_none();
         for Folder { name, .. } in folders.iter() {
-            let obstacle = match fixed {
-                Some(table)
-                    if self.settings.options.file_column.as_ref() == Some(name)
-                        && table.field(name).is_none() =>
-                {
-                    bail!(
-                        InvalidInput,
-                        "the table has no column `{name}` for the files' names; pass {} to add it",
-                        remedy!(evolve(true))
-                    )
-                }
-                _ if self.whole_records.is_some() => {
-                    concat!("for which ", remedy!(record_column(..)), " has no room. Pass")
-                }
-                Some(table) if table.field(name).is_none() => {
-                    concat!("which the table lacks. Pass ", remedy!(evolve(true)), " to add it, or")
-                }
-                _ => continue,
+            let has_no_place =
+                only_fills_table && self.fixed().is_some_and(|table| table.field(name).is_none());
+            if has_no_place && self.settings.options.file_column.as_ref() == Some(name) {
+                bail!(
+                    InvalidInput,
+                    "the table has no column `{name}` for the files' names; pass {} to add it",
+                    remedy!(evolve(true))
+                );
+            }
+            let obstacle = if self.whole_records.is_some() {
+                concat!("for which ", remedy!(record_column(..)), " has no room. Pass")
+            } else if has_no_place {
+                concat!("which the table lacks. Pass ", remedy!(evolve(true)), " to add it, or")
+            } else {
+                continue;
             };
             bail!(
                 InvalidInput,
@@ -174,20 +170,19 @@ impl Planner {
     fn plan_columns(&self, evidence: &Evidence, whole: bool) -> Result<Plan> {
         let Target { table, evolve, purpose, .. } = &self.target;
         let text = &evidence.text;
+        // Whether the input may have top-level columns that are not settled.
         let open = *evolve || table.is_none() || *purpose == Purpose::Source;
         let untyped = if open && !*evolve { Untyped::String } else { Untyped::LeftOut };
         let (arrow, warnings) = batches::schema(evidence, &self.settled, untyped)?;
         let known = self.with_arrow(&arrow, open)?;
         let known = known.as_ref().unwrap_or(&self.settled);
-        let numbers = text
-            .fields()
-            .iter()
-            .filter(|(_, shape)| shape.facts & scalar::CLASSES == scalar::NUMBER);
+        let all_facts = text.fields().iter().map(|(_, shape)| shape.facts);
+        let of_numbers = all_facts.filter(|facts| facts & scalar::CLASSES == scalar::NUMBER);
         let mut walk = Walk {
             options: &self.settings.options,
             evolve: *evolve,
             quiet: table.is_some() && !*evolve,
-            input: numbers.fold(0, |facts, (_, shape)| facts | shape.facts),
+            input: of_numbers.fold(0, |all, facts| all | facts),
             warnings: if table.is_none() || *evolve { warnings } else { Vec::new() },
             undecided: false,
         };
@@ -200,11 +195,13 @@ impl Planner {
             in_arrow.contains_key(&*folded(&field.name)) || (pad && is_plain(field))
         };
         let (mut schema, nodes) = walk.row(text, known, open, &wanted, &ColumnPath::default())?;
-        let unknown =
-            text.fields().iter().filter(|(_, shape)| shape.facts & scalar::DELIMITED != 0);
-        let mut unknown = unknown.filter(|(_, shape)| !open && scalar::has_value(shape.facts));
-        if let Some((name, _)) = unknown.find(|(name, _)| known.field(name).is_none()) {
-            return Err(unknown_column(&ColumnPath::from(name.as_str())));
+        // A column of CSV that has no place fails the input. In JSON it fails only its records.
+        for (name, shape) in text.fields() {
+            let has_csv_values =
+                shape.facts & scalar::DELIMITED != 0 && scalar::has_value(shape.facts);
+            if !open && has_csv_values && known.field(name).is_none() {
+                return Err(unknown_column(&ColumnPath::from(name.as_str())));
+            }
         }
 
         let table_schema = match table {
@@ -248,9 +245,8 @@ impl Planner {
         // A new table keeps Arrow's NOT NULL.
         let (declared, rest) =
             arrow.fields.iter().cloned().partition::<Vec<_>, _>(|field| is_settled(&field.name));
-        Ok(Some(Schema::new(
-            self.settled.merge(&Schema::new(declared)).fields.into_iter().chain(rest),
-        )))
+        let settled = self.settled.merge(&Schema::new(declared));
+        Ok(Some(Schema::new(settled.fields.into_iter().chain(rest))))
     }
 
     /// A new table has the input's order of columns, unless all of them were declared.
@@ -299,17 +295,11 @@ fn with_declared(table: &Schema, declared: &Schema, target: &Target) -> Result<S
                 own.data_type,
                 remedy!(schema(..))
             ),
-            None if target.purpose == Purpose::Source => {
-                settled.fields.push(field.clone());
-            }
+            None if target.purpose == Purpose::Source => settled.fields.push(field.clone()),
             _ => {}
         }
     }
     Ok(if target.evolve { settled.merge(&nullable(declared)) } else { settled })
-}
-
-fn is_computed(field: &Field) -> bool {
-    field.generation_expression().is_some() || field.identity().is_some()
 }
 
 /// Whether leaving the column out is the same as filling it with nulls.

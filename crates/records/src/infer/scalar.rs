@@ -1,5 +1,6 @@
 //! What single values say about their column, and the type that follows from all of them.
 
+use deltaic_protocol::decimal::MAX_PRECISION;
 use deltaic_protocol::{DataType, remedy};
 
 use crate::split::{Cell, Kind};
@@ -55,9 +56,6 @@ pub(super) const BY_SEMICOLONS: Facts = 1 << 25;
 const NON_FINITE: Facts = 1 << 26;
 /// JSON's bare `NaN`: a double among numbers or alone, and else null.
 pub(super) const NAN: Facts = 1 << 27;
-
-/// The most digits of a decimal.
-const PRECISION: u32 = 38;
 
 /// Integers up to this size are all exact as doubles.
 const EXACT_IN_DOUBLE: u64 = 1 << 53;
@@ -130,12 +128,9 @@ fn field(text: &str, options: &Options) -> Facts {
         Some(_) if options.nulls.is_empty() && spells_null(text) => return NULL_WORD,
         Some(_) if text.eq_ignore_ascii_case("yes") => return YES,
         Some(_) if text.eq_ignore_ascii_case("no") => return NO,
+        // Too short for a date that begins with its month's name.
         Some(_) if !bytes.last().is_some_and(u8::is_ascii_digit) && bytes.len() < 10 => {
-            return if number::non_finite(text).is_some() {
-                NUMBER | FRACTION | NON_FINITE
-            } else {
-                TEXT
-            };
+            return number::non_finite(text).map_or(TEXT, |_| NUMBER | FRACTION | NON_FINITE);
         }
         Some(_) => return moment(text).map_or(TEXT, |(facts, _)| facts),
     }
@@ -263,19 +258,21 @@ pub(super) fn data_type(
             remedy!(decimal_mark(DecimalMark::Comma))
         )),
         NUMBER => {
-            let fits_decimal =
-                !has(NON_FINITE) && digits.whole.saturating_add(digits.scale) <= PRECISION;
+            let fits_decimal = !has(NON_FINITE)
+                && digits.whole.saturating_add(digits.scale) <= MAX_PRECISION.into();
             let fraction = has(FRACTION | NAN)
                 || (has(POINT_OR_GROUP) && mark != Some(DecimalMark::Comma))
                 || (has(COMMA_OR_GROUP) && mark != Some(DecimalMark::Point));
-            match fraction {
-                true if !has(BEYOND_DOUBLE) => Ok(DataType::Double),
-                true if fits_decimal => {
-                    Ok(DataType::Decimal { precision: 38, scale: digits.scale as u8 })
-                }
-                false if !has(BEYOND_LONG | BEYOND_DECIMAL) => Ok(DataType::Long),
-                false if !has(BEYOND_DECIMAL) => Ok(DataType::Decimal { precision: 38, scale: 0 }),
-                _ => Err("no number type holds all of its values without rounding one"),
+            if fraction && !has(BEYOND_DOUBLE) {
+                Ok(DataType::Double)
+            } else if fraction && fits_decimal {
+                Ok(DataType::Decimal { precision: MAX_PRECISION, scale: digits.scale as u8 })
+            } else if fraction || has(BEYOND_DECIMAL) {
+                Err("no number type holds all of its values without rounding one")
+            } else if has(BEYOND_LONG) {
+                Ok(DataType::Decimal { precision: MAX_PRECISION, scale: 0 })
+            } else {
+                Ok(DataType::Long)
             }
         }
         MOMENT if has(NANOS) && !options.truncate_nanos => Err(concat!(

@@ -9,7 +9,7 @@ use super::scalar::{self, Facts};
 use crate::limits::MAX_COLUMNS;
 use crate::location::Location;
 use crate::options::Settings;
-use crate::read::{Layout, Origin, TextBlock};
+use crate::read::{Framing, Origin, TextBlock};
 use crate::split::{Cell, Kind, RawColumn, Records, by_name, folded, json};
 use crate::value::digits::Digits;
 
@@ -36,7 +36,7 @@ pub(crate) struct Guide<'a> {
 impl Guide<'_> {
     /// Refuses a header that may be none, unless its names are known to be columns.
     pub fn check_header(self, origin: &Origin) -> Result<()> {
-        let Layout::Delimited(dialect) = &origin.layout else { return Ok(()) };
+        let Framing::Delimited(dialect) = &origin.framing else { return Ok(()) };
         let name = origin.name.as_deref().unwrap_or("the input");
         let is_known = |name| self.schema.field(name).is_some();
         if let Some(doubt) = &dialect.doubt
@@ -107,9 +107,9 @@ impl Shape {
         records: &Records<'_>,
         guide: Guide<'_>,
     ) -> Result<Self> {
-        let layout = &input.block.origin.layout;
-        let delimiter = match layout {
-            Layout::Delimited(dialect) => match dialect.syntax.delimiter {
+        let framing = &input.block.origin.framing;
+        let delimiter = match framing {
+            Framing::Delimited(dialect) => match dialect.syntax.delimiter {
                 b',' => scalar::DELIMITED | scalar::BY_COMMAS,
                 b';' => scalar::DELIMITED | scalar::BY_SEMICOLONS,
                 _ => scalar::DELIMITED,
@@ -118,7 +118,7 @@ impl Shape {
         };
         let mut shape = Self::default();
         let mut columns = &records.columns[..];
-        if let (Layout::Text, [line, folders @ ..]) = (layout, columns) {
+        if let (Framing::Text, [line, folders @ ..]) = (framing, columns) {
             shape.add_field(&line.name, Self { facts: scalar::TEXT, ..Self::default() })?;
             columns = folders;
         }

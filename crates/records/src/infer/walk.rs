@@ -9,7 +9,7 @@ use crate::rejects::excerpt;
 use crate::split::{by_name, folded};
 use crate::{DateOrder, DecimalMark, Options};
 
-const NO_VALUE: &str = concat!(
+pub(super) const NO_VALUE: &str = concat!(
     "has no value to tell its type, so it becomes a string. Declare it with ",
     remedy!(schema(..)),
     ", or let it wait with ",
@@ -77,26 +77,20 @@ impl Walk<'_> {
             let seen = shape.field(&field.name);
             matched += usize::from(seen.is_some());
             if seen.is_some() || wanted(field) {
-                let (data_type, node) = self.known(
-                    seen.unwrap_or(&unseen),
-                    &field.data_type,
-                    &path.child(&field.name),
-                )?;
-                fields.push(Field {
-                    data_type,
-                    name: field.name.clone(),
-                    metadata: field.metadata.clone(),
-                    ..*field
-                });
+                let seen = seen.unwrap_or(&unseen);
+                let (data_type, node) =
+                    self.known(seen, &field.data_type, &path.child(&field.name))?;
+                let (name, metadata) = (field.name.clone(), field.metadata.clone());
+                fields.push(Field { name, data_type, metadata, ..*field });
                 nodes.push(node);
             }
         }
         if open && matched < shape.fields().len() {
             let is_known = by_name(known.fields.iter().map(|field| &*field.name));
-            for (name, seen) in
-                shape.fields().iter().filter(|(name, _)| !is_known.contains_key(&*folded(name)))
-            {
-                if let Some((data_type, node)) = self.new_type(seen, &path.child(name))? {
+            for (name, seen) in shape.fields() {
+                if !is_known.contains_key(&*folded(name))
+                    && let Some((data_type, node)) = self.new_type(seen, &path.child(name))?
+                {
                     fields.push(Field::new(name, data_type, true));
                     nodes.push(node);
                 }
@@ -133,12 +127,12 @@ impl Walk<'_> {
             DataType::Map { key, value, value_contains_null } => {
                 let (key, key_node) = self.known(&unseen, key, path)?;
                 let (value, value_node) = self.known(items, value, path)?;
-                let (key, value, value_contains_null) =
-                    (key.into(), value.into(), *value_contains_null);
-                (
-                    DataType::Map { key, value, value_contains_null },
-                    Node::Map([key_node, value_node].into()),
-                )
+                let data_type = DataType::Map {
+                    key: key.into(),
+                    value: value.into(),
+                    value_contains_null: *value_contains_null,
+                };
+                (data_type, Node::Map([key_node, value_node].into()))
             }
             DataType::Void => self.leaf(shape.facts, DataType::Void, Basis::Nothing, path),
             _ => self.leaf(shape.facts, known.clone(), Basis::Settled, path),
@@ -178,19 +172,8 @@ impl Walk<'_> {
     fn new_scalar(&mut self, shape: &Shape, path: &ColumnPath) -> (DataType, Node) {
         let mark = scalar::decimal_mark(shape.facts, self.input, self.options);
         let data_type = scalar::data_type(shape.facts, shape.digits, mark, self.options);
-        match (&data_type, &shape.first_text) {
-            (Ok(data_type), _) if shape.facts & scalar::NULL_WORD != 0 => self.warn(
-                path,
-                &format!("is {data_type}, so words such as NA and NULL in it are null; {} says which mean null", remedy!(null(..))),
-            ),
-            (Ok(data_type @ DataType::Decimal { scale: 1.., .. }), _) => {
-                self.warn(path, &format!("is {data_type}, since a double would round some of its values"));
-            }
-            (Err(""), Some(first)) if let Some(doubt) = scalar::doubt(&first.0, shape.texts <= shape.typed) => {
-                self.warn(path, &format!("becomes a string because of {} at {}, {doubt}", excerpt(&first.0), first.1));
-            }
-            (Ok(_) | Err(""), _) => {}
-            (Err(reason), _) => self.warn(path, &format!("becomes a string: {reason}")),
+        if let Some(surprise) = surprise(shape, &data_type) {
+            self.warn(path, &surprise);
         }
         self.undecided |= shape.facts & scalar::TEXT == 0
             && data_type.is_err()
@@ -223,5 +206,25 @@ impl Walk<'_> {
         if !self.quiet {
             self.warnings.push(format!("the column `{}` {what}", path.parts().join(".")));
         }
+    }
+}
+
+/// What a user might not expect of the type that a new column gets, to follow the column's name.
+fn surprise(shape: &Shape, data_type: &Result<DataType, &str>) -> Option<String> {
+    match data_type {
+        Ok(data_type) if shape.facts & scalar::NULL_WORD != 0 => Some(format!(
+            "is {data_type}, so words such as NA and NULL in it are null; {} says which mean null",
+            remedy!(null(..))
+        )),
+        Ok(data_type @ DataType::Decimal { scale: 1.., .. }) => {
+            Some(format!("is {data_type}, since a double would round some of its values"))
+        }
+        Ok(_) => None,
+        Err("") => {
+            let (text, at) = shape.first_text.as_deref()?;
+            let doubt = scalar::doubt(text, shape.texts <= shape.typed)?;
+            Some(format!("becomes a string because of {} at {at}, {doubt}", excerpt(text)))
+        }
+        Err(reason) => Some(format!("becomes a string: {reason}")),
     }
 }

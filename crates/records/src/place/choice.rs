@@ -4,11 +4,11 @@ use deltaic_protocol::{Result, bail, err};
 use globset::{GlobBuilder, GlobMatcher};
 
 const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
-const DELTA_LOG: &str = "_delta_log";
+pub(super) const DELTA_LOG: &str = "_delta_log";
 
 /// What editors, downloads and copies call a file that they have not finished, and what file systems
 /// and their tools leave beside data.
-const PASSING_ENDINGS: [&str; 13] = [
+const SKIPPED_ENDINGS: [&str; 13] = [
     ".tmp",
     ".temp",
     ".part",
@@ -53,7 +53,8 @@ impl Choice {
 
     /// Whether the file at `key` is chosen. Refuses the files of a Delta table.
     pub fn takes(&self, key: &str, size: u64) -> Result<bool> {
-        if let Some((table, _)) = key.split_once(DELTA_LOG).filter(|_| is_in_log(key))
+        if is_in_log(key)
+            && let Some((table, _)) = key.split_once(DELTA_LOG)
             && self.may_reach(table)
         {
             bail!(
@@ -91,7 +92,8 @@ impl Choice {
         is_shown && self.matches(&format!("{folder}part-00000.parquet"))
     }
 
-    /// A glob takes such names only where it spells out what hides them.
+    /// Whether a name is hidden or temporary. A glob takes one only if it spells out what makes it
+    /// so, as `*.tmp` does.
     fn passes_over(&self, name: &str) -> bool {
         let pattern = match self {
             Self::Glob(glob) => glob.glob().glob().to_lowercase(),
@@ -105,7 +107,7 @@ impl Choice {
         (has_start("_") && !name.contains('='))
             || has_start(".")
             || has_start("~$")
-            || PASSING_ENDINGS.iter().any(has_ending)
+            || SKIPPED_ENDINGS.iter().any(has_ending)
             || SYSTEM_NAMES.contains(&name.as_str())
     }
 }

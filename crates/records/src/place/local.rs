@@ -58,7 +58,7 @@ fn walk(root: Arc<Root>, choice: Choice) -> impl Iterator<Item = Result<InputFil
         // Nothing below a folder can match once the folder itself has failed to.
         let has_failed = || {
             guide.depth() == Some(entry.depth())
-                && name != "_delta_log"
+                && name != choice::DELTA_LOG
                 && key_of_folder(entry).is_ok_and(|key| !guide.matches(&key))
         };
         entry.depth() == 0 || (guide.enters(&name) && !has_failed())

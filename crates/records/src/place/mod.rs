@@ -45,7 +45,7 @@ impl Place {
 
     /// The path or URL of the folder, if it stands for all files of one.
     pub fn folder(&self) -> Option<&str> {
-        self.text.to_str().filter(|_| matches!(self.choice, Choice::All))
+        if matches!(self.choice, Choice::All) { self.text.to_str() } else { None }
     }
 
     /// Whether it is one file that the user named.

@@ -43,11 +43,10 @@ pub(super) async fn open(
         Some(meta) if meta.size == 0 => whole.list_all("").try_next().await?.is_none(),
         found => found.is_some(),
     };
-    Ok(if is_object {
-        (root(parent), Choice::One(name.into()))
-    } else {
-        (root(whole), Choice::All)
-    })
+    if is_object {
+        return Ok((root(parent), Choice::One(name.into())));
+    }
+    Ok((root(whole), Choice::All))
 }
 
 fn root(store: TableStore) -> Root {

@@ -9,7 +9,7 @@ use memchr::memchr;
 use super::bytes::Opened;
 use super::frame::{self, Framer, json_value_end};
 use super::window::Window;
-use super::{Dialect, Layout, Origin, TextBlock, encoding, lines};
+use super::{Dialect, Framing, Origin, TextBlock, encoding, lines};
 use crate::Format;
 use crate::options::Settings;
 use crate::split::json::{begins_value, whole_value};
@@ -48,22 +48,22 @@ impl Blocks {
         window.skip_lines(settings.options.skip_lines.unwrap_or(0))?;
         window.fill_until(|bytes| !bytes.trim_ascii().is_empty())?;
 
-        let layout = match format {
-            Some(Format::Lines) => Layout::Text,
-            Some(Format::Json) => json_layout(&mut window)?,
-            None if looks_like_json(&mut window)? => json_layout(&mut window)?,
-            _ => delimited_layout(&mut window, format, settings, &name)?,
+        let framing = match format {
+            Some(Format::Lines) => Framing::Text,
+            Some(Format::Json) => json_framing(&mut window)?,
+            None if looks_like_json(&mut window)? => json_framing(&mut window)?,
+            _ => delimited_framing(&mut window, format, settings, &name)?,
         };
-        let origin = Origin { name: Some(name), layout, encoding, finished, offsets: None };
+        let origin = Origin { name: Some(name), framing, encoding, finished, offsets: None };
         Ok(Self { window, origin: Arc::new(origin), framer: Framer::default(), started: false })
     }
 
     fn cut(&mut self) -> Result<Option<TextBlock>> {
         loop {
-            let (window, layout) = (&mut self.window, &self.origin.layout);
-            let mut length = self.framer.boundary(layout, &mut window.bytes);
+            let (window, framing) = (&mut self.window, &self.origin.framing);
+            let mut length = self.framer.boundary(framing, &mut window.bytes);
             if window.ended && self.framer.finish().is_ok() {
-                length += frame::finished_length(layout, &window.bytes[length..]);
+                length += frame::finished_length(framing, &window.bytes[length..]);
             }
             if length > 0 {
                 return Ok(Some(self.take(length, false)));
@@ -93,26 +93,26 @@ impl Iterator for Blocks {
     }
 }
 
-fn delimited_layout(
+fn delimited_framing(
     window: &mut Window,
     format: Option<Format>,
     settings: &Settings,
     name: &str,
-) -> Result<Layout> {
+) -> Result<Framing> {
     while !(window.ended && window.bytes.is_empty()) {
         window.fill_lines(if settings.options.header.is_some() { 1 } else { 2 })?;
         let head = window.head();
         match Dialect::sniff(&String::from_utf8_lossy(head), format, settings, name)? {
             Some((dialect, lines)) => {
                 window.skip_lines(lines)?;
-                return Ok(Layout::Delimited(dialect));
+                return Ok(Framing::Delimited(dialect));
             }
             // Nothing but delimiters and white space so far.
             None => drop(window.take(head.len())),
         }
     }
     // It has no columns, like JSON without records.
-    Ok(Layout::JsonLines)
+    Ok(Framing::JsonLines)
 }
 
 fn looks_like_json(window: &mut Window) -> Result<bool> {
@@ -133,9 +133,9 @@ fn first_lines(bytes: &[u8], count: usize) -> String {
 }
 
 /// JSON is read by the line where it can be, since a broken line then costs only itself.
-fn json_layout(window: &mut Window) -> Result<Layout> {
+fn json_framing(window: &mut Window) -> Result<Framing> {
     if window.bytes.trim_ascii_start().starts_with(b"[") {
-        return Ok(Layout::Document);
+        return Ok(Framing::Document);
     }
     window.fill_until(|bytes| {
         let text = bytes.trim_ascii_start();
@@ -156,5 +156,5 @@ fn json_layout(window: &mut Window) -> Result<Layout> {
         }
         None => false,
     };
-    Ok(if is_document { Layout::Document } else { Layout::JsonLines })
+    Ok(if is_document { Framing::Document } else { Framing::JsonLines })
 }

@@ -137,9 +137,10 @@ impl Opened {
             return Ok(self);
         }
         let (name, unspool) = (self.name.clone(), self.unspool.clone());
-        let reader: Reader = match gzip {
-            true => Box::new(flate2::read::MultiGzDecoder::new(self.into_reader())),
-            false => Box::new(zstd::Decoder::new(self.into_reader()).map_err(io_error)?),
+        let reader: Reader = if gzip {
+            Box::new(flate2::read::MultiGzDecoder::new(self.into_reader()))
+        } else {
+            Box::new(zstd::Decoder::new(self.into_reader()).map_err(io_error)?)
         };
         Ok(Self { unspool, ..Self::new(&name, Box::new(Decompressing(reader)), None) }.finished())
     }
@@ -169,13 +170,12 @@ struct Decompressing(Reader);
 
 impl Read for Decompressing {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|error| match error.raw_os_error() {
-            Some(_) => error,
-            None if carried(&error).is_some() => error,
-            None => io::Error::new(
-                io::ErrorKind::InvalidData,
-                format!("the compressed data is damaged or cut short: {error}"),
-            ),
+        self.0.read(buffer).map_err(|error| {
+            if error.raw_os_error().is_some() || carried(&error).is_some() {
+                return error;
+            }
+            let message = format!("the compressed data is damaged or cut short: {error}");
+            io::Error::new(io::ErrorKind::InvalidData, message)
         })
     }
 }
@@ -203,14 +203,10 @@ pub(super) fn file(path: &Path, follow: Option<Gone>) -> Result<Opened> {
     let name = path.display().to_string();
     let file = File::open(path).map_err(io_error).context(|| &name)?;
     let metadata = file.metadata().map_err(io_error).context(|| &name)?;
-    Ok(match follow {
-        Some(gone) => {
-            let followed = Followed::new(file, path.into(), metadata, gone);
-            Opened::new(&name, Box::new(followed), None)
-        }
-        None => Opened {
-            path: Some(path.into()),
-            ..Opened::new(&name, Box::new(file), Some(metadata.len()))
-        },
-    })
+    if let Some(gone) = follow {
+        let followed = Followed::new(file, path.into(), metadata, gone);
+        return Ok(Opened::new(&name, Box::new(followed), None));
+    }
+    let opened = Opened::new(&name, Box::new(file), Some(metadata.len()));
+    Ok(Opened { path: Some(path.into()), ..opened })
 }

@@ -46,12 +46,12 @@ pub(super) fn numbered(name: Option<Arc<str>>, schema: SchemaRef, batches: Batch
 
 pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Pieces {
     let Reading { ctx, meter, settings, .. } = reading.clone();
-    // Errors name the file that is read, which is not the user's if it is a copy.
-    let copy_of = matches!(file, Seekable::Copy { .. }).then(|| name.clone());
+    // A copy's bytes have been counted already, and its errors lack the name that the user knows.
+    let is_copy = matches!(file, Seekable::Copy { .. });
+    let own_name = name.clone();
     let open = async move {
         let stored = StoredFile::local(file.path(), &ctx);
-        let uncounted =
-            if matches!(file, Seekable::Copy { .. }) { 0 } else { stored.size().await? };
+        let uncounted = if is_copy { 0 } else { stored.size().await? };
         let parquet = ParquetFile::open(stored, &ctx).await?;
         let rows = (parquet.num_rows() as f64).max(1.0);
         if !settings.options.truncate_nanos
@@ -74,9 +74,12 @@ pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Piec
         Ok::<_, Error>(numbered(Some(name), schema, batches))
     };
     let pieces = stream::once(open).try_flatten();
-    let blame_input = move |error: Error| match copy_of.iter().fold(error, Error::context) {
-        error if error.kind() == ErrorKind::Corrupt => error.with_kind(ErrorKind::InvalidData),
-        error => error,
+    let blame_input = move |error: Error| {
+        let error = if is_copy { error.context(&own_name) } else { error };
+        match error.kind() {
+            ErrorKind::Corrupt => error.with_kind(ErrorKind::InvalidData),
+            _ => error,
+        }
     };
     pieces.map_err(blame_input).boxed()
 }

@@ -33,15 +33,14 @@ pub(super) fn format(opened: &mut Opened, given: Option<Format>) -> Result<Optio
     } else {
         None
     };
-    match (given, by_content) {
-        (Some(given), Some(found)) if given != found => {
-            bail!(
-                InvalidInput,
-                "it holds {found:?} data, not {given:?}: leave out {}",
-                remedy!(format(..))
-            )
-        }
-        _ => {}
+    if let (Some(given), Some(found)) = (given, by_content)
+        && given != found
+    {
+        bail!(
+            InvalidInput,
+            "it holds {found:?} data, not {given:?}: leave out {}",
+            remedy!(format(..))
+        );
     }
     let format = given.or(by_content).or_else(|| by_extension(&opened.name));
     let plausible = match format {
@@ -49,7 +48,7 @@ pub(super) fn format(opened: &mut Opened, given: Option<Format>) -> Result<Optio
         Some(Format::Arrow) => by_content.is_some(),
         _ => true,
     };
-    if let (false, Some(format)) = (plausible, format) {
+    if !plausible && let Some(format) = format {
         let what = if opened.peek(1)?.is_empty() { "is empty" } else { "does not start like one" };
         bail!(InvalidData, "expected a file of {format:?} data, but it {what}");
     }

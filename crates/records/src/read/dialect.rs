@@ -9,8 +9,8 @@ use super::samples::{Sample, agreement, samples};
 use crate::Format;
 use crate::limits::MAX_COLUMNS;
 use crate::options::Settings;
+use crate::split::cell::{Kind, folded};
 use crate::split::fields::Syntax;
-use crate::split::{Kind, folded};
 use crate::value::number::non_finite;
 use crate::value::spells_null;
 
@@ -97,6 +97,7 @@ impl Dialect {
         let line = line_of(header.start);
         check_is_text(header, line)?;
         let doubt = match found {
+            // The caller has said where the header is.
             _ if !may_have_title => None,
             Header::Later(_) => None,
             Header::FirstOr(other) => Some(title_or_header(line, line_of(rows[other].start))),
@@ -135,11 +136,8 @@ impl Dialect {
         };
         let names: Vec<Name> = names.enumerate().map(name).collect();
         if names.len() > MAX_COLUMNS {
-            bail!(
-                LimitExceeded,
-                "the header has {} columns, and {MAX_COLUMNS} is the most",
-                names.len()
-            );
+            let count = names.len();
+            bail!(LimitExceeded, "the header has {count} columns, and {MAX_COLUMNS} is the most");
         }
         let mut seen = HashSet::new();
         if let Some(twice) = names.iter().find(|name| !seen.insert(folded(&name.text))) {
@@ -203,6 +201,7 @@ fn header_with_another_delimiter(text: &str, quotes: bool) -> Option<usize> {
     })
 }
 
+/// Whether most records, and one of the first few, have a space after every delimiter.
 fn is_padded(rows: &[Sample<'_>]) -> bool {
     let spaced = |row: &Sample<'_>| {
         row.fields.len() > 1 && row.fields[1..].iter().all(|(text, _)| text.starts_with(' '))

@@ -103,7 +103,7 @@ pub(crate) fn decode(block: &TextBlock) -> (Cow<'_, str>, Vec<Malformed>) {
         return (text.into(), Vec::new());
     }
     let (mut text, mut malformed) = (bytes.to_vec(), Vec::new());
-    for span in frame::records(&block.origin.layout, bytes) {
+    for span in frame::records(&block.origin.framing, bytes) {
         if str::from_utf8(&bytes[span.clone()]).is_err() {
             let content = text[span.clone()].iter_mut().filter(|byte| !b"\r\n".contains(byte));
             content.for_each(|byte| *byte = b' ');

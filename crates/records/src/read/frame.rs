@@ -6,24 +6,24 @@ use std::ops::Range;
 use deltaic_protocol::{Result, bail};
 use memchr::{memchr, memchr2, memchr3, memrchr};
 
-use super::{Dialect, Layout, lines};
+use super::{Dialect, Framing, lines};
 use crate::split::fields::closing_quote;
 
 /// The spans of the records among whole records, without their line ends or blank lines.
 pub(crate) fn records<'a>(
-    layout: &'a Layout,
+    framing: &'a Framing,
     bytes: &'a [u8],
 ) -> impl Iterator<Item = Range<usize>> + 'a {
     let (mut at, mut line_end) = (0, 0);
     std::iter::from_fn(move || {
         while at < bytes.len() {
             let start = at;
-            let end = match layout {
-                Layout::Document if bytes[at].is_ascii_whitespace() => Some(at + 1),
-                Layout::Document => json_value_end(bytes, at),
-                Layout::JsonLines => Some(json_line_end(bytes, at, &mut line_end)),
-                Layout::Text => lines::next_end(bytes, at),
-                Layout::Delimited(dialect) => csv_record_end(bytes, at, dialect),
+            let end = match framing {
+                Framing::Document if bytes[at].is_ascii_whitespace() => Some(at + 1),
+                Framing::Document => json_value_end(bytes, at),
+                Framing::JsonLines => Some(json_line_end(bytes, at, &mut line_end)),
+                Framing::Text => lines::next_end(bytes, at),
+                Framing::Delimited(dialect) => csv_record_end(bytes, at, dialect),
             };
             at = end.unwrap_or(bytes.len());
             let mut record = &bytes[start..at];
@@ -40,10 +40,10 @@ pub(crate) fn records<'a>(
 
 /// How much of `rest`, which follows the last line end of a text, is surely whole records.
 /// Only JSON can show that a record is complete without a line end.
-pub(super) fn finished_length(layout: &Layout, rest: &[u8]) -> usize {
-    let Some(last) = records(layout, rest).last() else { return rest.len() };
+pub(super) fn finished_length(framing: &Framing, rest: &[u8]) -> usize {
+    let Some(last) = records(framing, rest).last() else { return rest.len() };
     let record = rest[last.clone()].trim_ascii();
-    let is_json = matches!(layout, Layout::JsonLines | Layout::Document);
+    let is_json = matches!(framing, Framing::JsonLines | Framing::Document);
     let is_closed = record == b"null" || json_value_end(record, 0) == Some(record.len());
     if is_json && is_closed { rest.len() } else { last.start }
 }
@@ -144,12 +144,12 @@ pub(super) struct Framer {
 impl Framer {
     /// The length of the whole records at the start of `bytes`, which the caller must cut off.
     /// The brackets and commas around a document's records become spaces.
-    pub fn boundary(&mut self, layout: &Layout, bytes: &mut [u8]) -> usize {
-        match layout {
-            Layout::JsonLines => memrchr(b'\n', bytes).map_or(0, |at| at + 1),
-            Layout::Text => lines::last_end(bytes),
-            Layout::Delimited(dialect) => csv_boundary(bytes, dialect),
-            Layout::Document => self.document_boundary(bytes),
+    pub fn boundary(&mut self, framing: &Framing, bytes: &mut [u8]) -> usize {
+        match framing {
+            Framing::JsonLines => memrchr(b'\n', bytes).map_or(0, |at| at + 1),
+            Framing::Text => lines::last_end(bytes),
+            Framing::Delimited(dialect) => csv_boundary(bytes, dialect),
+            Framing::Document => self.document_boundary(bytes),
         }
     }
 

@@ -10,6 +10,11 @@ pub(crate) fn count(bytes: &[u8]) -> u64 {
     (feeds + returns) as u64
 }
 
+/// Makes one line of several, with spaces for their ends.
+pub(crate) fn join(bytes: &mut [u8]) {
+    bytes.iter_mut().filter(|byte| b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
+}
+
 /// The position after the line end that starts at `at`.
 pub(crate) fn after_end(bytes: &[u8], at: usize) -> usize {
     at + if bytes[at..].starts_with(b"\r\n") { 2 } else { 1 }

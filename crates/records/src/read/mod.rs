@@ -17,7 +17,7 @@ mod header;
 pub(crate) mod lines;
 pub(crate) mod object;
 mod pandas;
-mod piece;
+pub(crate) mod piece;
 pub(crate) mod pipe;
 mod samples;
 mod thread;
@@ -34,7 +34,7 @@ use self::blocks::Blocks;
 use self::bytes::{Meter, Opened, Seekable};
 pub(crate) use self::dialect::{Dialect, Heading, Quoting};
 use self::object::Ahead;
-pub(crate) use self::piece::{Layout, Origin, Piece, Pieces, Rows, TextBlock};
+pub(crate) use self::piece::{Framing, Origin, Piece, Pieces, Rows, TextBlock};
 pub(crate) use self::thread::on_thread;
 use crate::Format;
 use crate::folders::Folders;
@@ -61,6 +61,10 @@ enum Found {
 
 type Finds = Box<dyn Iterator<Item = Result<Found>> + Send>;
 
+fn only(piece: Result<Piece>) -> Pieces {
+    stream::iter([piece]).boxed()
+}
+
 impl Reading {
     /// The pieces of all the parts, in order. Only small objects are read before their turn.
     pub fn pieces(self, parts: Vec<Part>) -> Pieces {
@@ -76,30 +80,32 @@ impl Reading {
     }
 
     fn part(self, part: Part) -> Pieces {
-        let mut folders = Folders::default();
+        let folders = match &part {
+            Part::File(_, folders) | Part::Object(_, folders) => folders.clone(),
+            _ => Folders::default(),
+        };
         let found = match part {
-            Part::Piece(piece) => return stream::iter([Ok(piece)]).boxed(),
+            Part::Piece(piece) => return only(Ok(piece)),
             Part::Spilled(spilled) => return spilled.pieces(self.ctx),
-            Part::Failed(error) => return stream::iter([Err(error)]).boxed(),
+            Part::Failed(error) => return only(Err(error)),
             Part::Stream(stream) => {
                 return columnar::numbered(None, stream.schema.clone(), stream.take());
             }
             Part::Bytes(bytes, format) => {
                 let size = Some(bytes.len() as u64);
                 let opened = Opened::new("the input", Box::new(Cursor::new(bytes)), size);
-                let finds = self.finds(opened.finished(), Some(format));
-                stream::iter(finds.unwrap_or_else(|error| Box::new([Err(error)].into_iter())))
-                    .boxed()
+                match self.finds(opened.finished(), Some(format)) {
+                    Ok(finds) => stream::iter(finds).boxed(),
+                    Err(error) => return only(Err(error)),
+                }
             }
-            Part::File(path, own) => {
-                folders = own;
+            Part::File(path, _) => {
                 let reading = self.clone();
                 on_thread(move |gone| {
                     reading.finds(bytes::file(&path, reading.follow.then_some(gone))?, None)
                 })
             }
-            Part::Object(object, own) => {
-                folders = own;
+            Part::Object(object, _) => {
                 let reading = Self { follow: false, ..self.clone() };
                 let read = move |opened| {
                     let reading = reading.clone();
@@ -108,8 +114,7 @@ impl Reading {
                 stream::once(object.open()).map_ok(read).try_flatten().boxed()
             }
             Part::Place(path) => {
-                let unlisted = err!(Internal, "{} was not listed", path.display());
-                return stream::iter([Err(unlisted)]).boxed();
+                return only(Err(err!(Internal, "{} was not listed", path.display())));
             }
             Part::Pipe(pipe) => {
                 let reading = self.clone();
@@ -117,7 +122,7 @@ impl Reading {
             }
         };
         let pieces = found.map_ok(move |found| match found {
-            Found::Piece(piece) => stream::iter([Ok(piece)]).boxed(),
+            Found::Piece(piece) => only(Ok(piece)),
             Found::Parquet(name, file) => columnar::parquet(name, file, &self),
         });
         pieces.try_flatten().map_ok(move |piece| piece.in_folders(folders.clone())).boxed()
@@ -134,12 +139,10 @@ impl Reading {
         let mut opened = opened.metered(self.meter.clone()).decompressed()?;
         let format = format.or(self.settings.options.format);
         let format = detect::format(&mut opened, format)?;
-        let whole = format == Some(Format::Parquet) || opened.starts_with(detect::ARROW_FILE)?;
-        if whole && self.follow {
-            return Err(err!(
-                InvalidInput,
-                "a file with a footer cannot grow, so it cannot be followed"
-            ));
+        let has_footer =
+            format == Some(Format::Parquet) || opened.starts_with(detect::ARROW_FILE)?;
+        if has_footer && self.follow {
+            bail!(InvalidInput, "a file with a footer cannot grow, so it cannot be followed");
         }
         Ok(match format {
             Some(Format::Parquet) => {

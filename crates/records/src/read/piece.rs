@@ -14,7 +14,7 @@ use crate::location::{Location, Offsets};
 
 /// How the records of a text are laid out.
 #[derive(Debug)]
-pub(crate) enum Layout {
+pub(crate) enum Framing {
     /// One JSON object a line.
     JsonLines,
     /// JSON objects that may span lines, perhaps in an array.
@@ -29,7 +29,7 @@ pub(crate) enum Layout {
 pub(crate) struct Origin {
     /// What messages call it. Values pushed by a program have no name, and count records, not lines.
     pub name: Option<Arc<str>>,
-    pub layout: Layout,
+    pub framing: Framing,
     /// What it was before it became UTF-8.
     pub encoding: &'static Encoding,
     /// Its last record is complete even without a line end, by its nature or the caller's word.
@@ -41,7 +41,7 @@ pub(crate) struct Origin {
 impl Origin {
     /// Of JSON lines that were made in this process.
     pub fn of_lines(name: Option<Arc<str>>) -> Self {
-        Self { name, layout: Layout::JsonLines, encoding: UTF_8, finished: true, offsets: None }
+        Self { name, framing: Framing::JsonLines, encoding: UTF_8, finished: true, offsets: None }
     }
 }
 

@@ -11,8 +11,8 @@ use deltaic_storage::{Context, Resources, TableStore, Upload};
 use tokio::sync::Mutex;
 
 use super::Reject;
+use crate::destination::is_url;
 use crate::options::Settings;
-use crate::place::is_url;
 use crate::read::bytes::io_error;
 
 /// Keeps the rejects of one source. It only ever adds, except that a pass that is done over takes
@@ -20,12 +20,12 @@ use crate::read::bytes::io_error;
 pub(crate) struct Keeper {
     ctx: Context,
     settings: Arc<Settings>,
-    place: Mutex<Place>,
+    destination: Mutex<Destination>,
     /// The records that this pass has rejected.
     count: AtomicU64,
 }
 
-enum Place {
+enum Destination {
     /// It is opened at the first reject.
     File(PathBuf, Option<Appended>),
     Folder(Folder),
@@ -63,16 +63,16 @@ impl Keeper {
     /// `None` if the settings name no place for rejects.
     pub fn new(settings: &Arc<Settings>, ctx: &Context) -> Result<Option<Self>> {
         let Some(path) = &settings.options.rejects else { return Ok(None) };
-        let place = match path.to_str().filter(|text| is_url(text)) {
+        let destination = match path.to_str().filter(|text| is_url(text)) {
             Some(url) => {
                 let store = TableStore::open(url, &settings.options.storage.0, ctx);
                 let store = store.context(|| "the URL for rejects")?;
-                Place::Folder(Folder { store, open: None, keys: Vec::new() })
+                Destination::Folder(Folder { store, open: None, keys: Vec::new() })
             }
-            None => Place::File(path.clone(), None),
+            None => Destination::File(path.clone(), None),
         };
         let (ctx, settings) = (ctx.clone(), settings.clone());
-        Ok(Some(Self { ctx, settings, place: Mutex::new(place), count: AtomicU64::new(0) }))
+        Ok(Some(Self { ctx, settings, destination: Mutex::new(place), count: AtomicU64::new(0) }))
     }
 
     /// How many records this pass has rejected.
@@ -84,43 +84,38 @@ impl Keeper {
     pub async fn add(&self, rejects: &[Reject]) -> Result<()> {
         let mut lines = Vec::new();
         rejects.iter().try_for_each(|reject| reject.write_line(&mut lines))?;
-        let mut place = self.place.lock().await;
-        let added = place.add(lines, &self.ctx).await;
-        added.context(|| place.name())?;
+        let mut destination = self.destination.lock().await;
+        destination.add(lines, &self.ctx).await.context(|| destination.name())?;
         let count = rejects.len() as u64;
         self.count.fetch_add(count, Ordering::Relaxed);
         let before = self.settings.rejected.fetch_add(count, Ordering::Relaxed);
         let most = self.settings.options.max_rejects.unwrap_or(u64::MAX);
-        let Some(excess) = rejects.get(most.saturating_sub(before).min(count) as usize) else {
-            return Ok(());
-        };
-        let synced = place.sync(&self.ctx).await;
-        synced.context(|| place.name())?;
+        let allowed = most.saturating_sub(before).min(count) as usize;
+        let Some(excess) = rejects.get(allowed) else { return Ok(()) };
+        destination.sync(&self.ctx).await.context(|| destination.name())?;
         bail!(
             InvalidData,
             "{excess}. That is one more reject than the {most} that {} allows; {} has the others",
             remedy!(max_rejects(..)),
-            place.name()
+            destination.name()
         )
     }
 
     /// Makes the rejects durable. That must come before the commit that passes over them.
     pub async fn sync(&self) -> Result<()> {
-        let mut place = self.place.lock().await;
-        let synced = place.sync(&self.ctx).await;
-        synced.context(|| place.name())
+        let mut destination = self.destination.lock().await;
+        destination.sync(&self.ctx).await.context(|| destination.name())
     }
 
     /// Takes back the rejects of this pass.
     pub async fn rewind(&self) -> Result<()> {
-        let mut place = self.place.lock().await;
+        let mut destination = self.destination.lock().await;
         self.settings.rejected.fetch_sub(self.count.swap(0, Ordering::Relaxed), Ordering::Relaxed);
-        let rewound = place.rewind(&self.ctx).await;
-        rewound.context(|| place.name())
+        destination.rewind(&self.ctx).await.context(|| destination.name())
     }
 }
 
-impl Place {
+impl Destination {
     fn name(&self) -> String {
         match self {
             Self::File(path, _) => format!("the rejects file {}", path.display()),

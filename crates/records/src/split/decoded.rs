@@ -7,7 +7,7 @@ use deltaic_protocol::{Result, Schema, same_name};
 use super::json::{self, Items};
 use super::{Cell, Malformed, RawColumn, Records};
 use crate::options::Settings;
-use crate::read::{Layout, TextBlock, encoding};
+use crate::read::{Framing, TextBlock, encoding};
 
 pub(crate) struct Decoded<'a> {
     block: &'a TextBlock,
@@ -45,7 +45,7 @@ impl<'a> Decoded<'a> {
     /// The records. A folder's value stands in where they have none of their own.
     pub fn records(&self, settings: &Settings) -> Result<Records<'_>> {
         let mut records = Records::split(self.block, self.own_text(), settings)?;
-        let has_header = matches!(self.block.origin.layout, Layout::Delimited(_));
+        let has_header = matches!(self.block.origin.framing, Framing::Delimited(_));
         for &(name, value) in &self.folders {
             let name = name.text(&self.text);
             match records.columns.iter_mut().find(|column| same_name(&column.name, &name)) {

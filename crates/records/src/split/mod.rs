@@ -4,7 +4,7 @@
 //! one cell until somebody asks what is in it, so a value bound for a variant, a map or a string
 //! is never spread into columns.
 
-mod cell;
+pub(crate) mod cell;
 mod csv;
 pub(crate) mod decoded;
 pub(crate) mod fields;
@@ -16,7 +16,7 @@ use deltaic_protocol::Result;
 
 pub(crate) use self::cell::{Cell, Kind, Malformed, RawColumn, Records, by_name, folded};
 use crate::options::Settings;
-use crate::read::{Layout, Quoting, TextBlock, frame};
+use crate::read::{Framing, Quoting, TextBlock, frame};
 use crate::value::spells_null;
 
 /// The column of [`Format::Lines`](crate::Format::Lines).
@@ -25,11 +25,11 @@ const LINE_COLUMN: &str = "line";
 impl<'a> Records<'a> {
     /// Splits `text`, the decoded text of `block`.
     pub fn split(block: &'a TextBlock, text: &'a str, settings: &Settings) -> Result<Self> {
-        let (mut records, quoting) = match &block.origin.layout {
-            Layout::JsonLines => (json::records(text, true)?, None),
-            Layout::Document => (json::records(text, false)?, None),
-            Layout::Delimited(dialect) => (csv::records(text, dialect), Some(dialect.quoting)),
-            Layout::Text => (Self::of_lines(text), None),
+        let (mut records, quoting) = match &block.origin.framing {
+            Framing::JsonLines => (json::records(text, true)?, None),
+            Framing::Document => (json::records(text, false)?, None),
+            Framing::Delimited(dialect) => (csv::records(text, dialect), Some(dialect.quoting)),
+            Framing::Text => (Self::of_lines(text), None),
         };
         let nulls = &settings.options.nulls;
         if !nulls.is_empty() {
@@ -50,7 +50,7 @@ impl<'a> Records<'a> {
     }
 
     fn of_lines(text: &str) -> Self {
-        let spans = frame::records(&Layout::Text, text.as_bytes());
+        let spans = frame::records(&Framing::Text, text.as_bytes());
         let cells: Vec<_> =
             spans.map(|span| Cell::new(Kind::QuotedField, span.start, span.end)).collect();
         Self {

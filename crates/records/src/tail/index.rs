@@ -15,7 +15,7 @@ use twox_hash::XxHash3_64;
 
 use crate::location::Location;
 use crate::options::Settings;
-use crate::read::{Layout, Piece, Rows, TextBlock, encoding, frame, lines};
+use crate::read::{Framing, Piece, Rows, TextBlock, encoding, frame, lines};
 use crate::split::{Cell, Records, json};
 use crate::value::number::plain_integer;
 
@@ -28,7 +28,7 @@ pub(super) struct Record {
     pub memory: usize,
     /// Its value in the position column.
     pub value: Option<i64>,
-    /// It was searched for such a value, and is a record in which one could be.
+    /// It will land, so it must have such a value. Text has this only with a position column.
     pub well_formed: bool,
 }
 
@@ -91,13 +91,15 @@ impl Indexed {
     /// Tables hold positions in such files that were hashed before the text was decoded.
     pub fn saved_hashes(&self, count: usize) -> Option<Vec<u64>> {
         let Piece::Text(block) = &self.piece else { return None };
-        let layout = &block.origin.layout;
+        if block.origin.encoding != WINDOWS_1252 {
+            return None;
+        }
+        let framing = &block.origin.framing;
         let hash = |span: Range<usize>| {
             let text = String::from_utf8_lossy(&block.bytes[span]);
-            hash_record(&WINDOWS_1252.encode(&text).0, hash_header(layout))
+            hash_record(&WINDOWS_1252.encode(&text).0, hash_header(framing))
         };
-        let hashes = || frame::records(layout, &block.bytes).take(count).map(hash).collect();
-        (block.origin.encoding == WINDOWS_1252).then(hashes)
+        Some(frame::records(framing, &block.bytes).take(count).map(hash).collect())
     }
 
     /// Where one of the records that are left ends.
@@ -117,9 +119,9 @@ fn hash_names<'a>(names: impl Iterator<Item = &'a str>) -> u64 {
 }
 
 /// The same values under another header are other records.
-fn hash_header(layout: &Layout) -> u64 {
-    match layout {
-        Layout::Delimited(dialect) => {
+fn hash_header(framing: &Framing) -> u64 {
+    match framing {
+        Framing::Delimited(dialect) => {
             hash_names(dialect.names.iter().map(|name| name.text.as_str()))
         }
         _ => 0,
@@ -135,28 +137,28 @@ fn text_records(
     position_column: Option<&str>,
     settings: &Settings,
 ) -> Result<Vec<Record>> {
-    let layout = &block.origin.layout;
-    let header = hash_header(layout);
+    let framing = &block.origin.framing;
+    let header = hash_header(framing);
     let mut end = 0;
     let record = |span: Range<usize>| {
         let bytes = span.end - std::mem::replace(&mut end, span.end);
         let hash = hash_record(&block.bytes[span], header);
         Record { hash, bytes, memory: bytes, ..Record::default() }
     };
-    let mut records: Vec<Record> = frame::records(layout, &block.bytes).map(record).collect();
+    let mut records: Vec<Record> = frame::records(framing, &block.bytes).map(record).collect();
     let Some(name) = position_column else { return Ok(records) };
 
     let text = encoding::decode(block).0;
     let split = Records::split(block, &text, settings)?;
     let column = split.columns.iter().find(|column| same_name(&column.name, name));
     let mut rows = split.spans.iter().enumerate().peekable();
-    for (record, span) in records.iter_mut().zip(frame::records(layout, &block.bytes)) {
+    for (record, span) in records.iter_mut().zip(frame::records(framing, &block.bytes)) {
         if let Some((row, _)) = rows.next_if(|(_, row)| (row.start as usize) < span.end) {
             let cell = column.map_or(Cell::NULL, |column| column.cells[row]);
-            (record.value, record.well_formed) =
-                (plain_integer(cell.bytes(&text).trim_ascii()), true);
+            record.value = plain_integer(cell.bytes(&text).trim_ascii());
+            record.well_formed = true;
         } else if settings.options.record_column.is_some()
-            && !matches!(layout, Layout::Delimited(_))
+            && !matches!(framing, Framing::Delimited(_))
         {
             // JSON that is no object lands too, so it cannot do without a position either.
             let value = text[span].trim_ascii();
@@ -191,9 +193,11 @@ fn hash_column(array: &ArrayRef, records: &mut [Record]) -> Result<()> {
     let nulls = array.logical_nulls();
     let mut mix = |row: usize, bytes: &[u8]| {
         let hash = &mut records[row].hash;
-        *hash = match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-            true => hash.rotate_left(1) ^ 1,
-            false => XxHash3_64::oneshot_with_seed(*hash, bytes),
+        let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+        *hash = if is_null {
+            hash.rotate_left(1) ^ 1
+        } else {
+            XxHash3_64::oneshot_with_seed(*hash, bytes)
         };
     };
     if let Some(width) = array.data_type().primitive_width() {
@@ -203,8 +207,8 @@ fn hash_column(array: &ArrayRef, records: &mut [Record]) -> Result<()> {
     } else if let Some(strings) = array.as_string_opt::<i32>() {
         (0..array.len()).for_each(|row| mix(row, strings.value(row).as_bytes()));
     } else {
-        let (formatter, mut text) =
-            (ArrayFormatter::try_new(array, &FormatOptions::new())?, String::new());
+        let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
+        let mut text = String::new();
         for row in 0..array.len() {
             text.clear();
             _ = write!(text, "{}", formatter.value(row));

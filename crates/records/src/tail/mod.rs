@@ -21,11 +21,11 @@ use twox_hash::XxHash3_64;
 
 use self::index::{Indexed, Record};
 use crate::Data;
-use crate::ending::{Ending, Watch};
+use crate::ending::{EndWatch, Ending};
 use crate::options::Settings;
 use crate::part::Part;
 use crate::read::bytes::Meter;
-use crate::read::{Layout, Piece, Pieces, Reading};
+use crate::read::{Framing, Piece, Pieces, Reading};
 use crate::rejects::Reject;
 
 /// A place between two records of an input.
@@ -118,7 +118,7 @@ pub struct Tail {
     /// The value of the record before, also if it was dropped: a rerun must stop where a run did.
     previous_value: Option<i64>,
     gathered: Gathered,
-    watch: Watch,
+    watch: EndWatch,
     /// The last piece was of lines that a writer can add to.
     can_grow: bool,
     /// It ended in a record that may be incomplete.
@@ -150,7 +150,7 @@ impl Tail {
                 pipe.read_once();
             }
         }
-        let meter = Meter::new(data.progress, total.filter(|_| !options.follow));
+        let meter = Meter::new(data.progress, if options.follow { None } else { total });
         let reading = Reading {
             ctx: ctx.clone(),
             settings: settings.clone(),
@@ -171,7 +171,7 @@ impl Tail {
             last_value: options.after_value,
             previous_value: None,
             gathered: Gathered::default(),
-            watch: Watch::default(),
+            watch: EndWatch::default(),
             can_grow: false,
             is_cut: false,
             failure: None,
@@ -258,10 +258,9 @@ impl Tail {
         let Some(Ok(pieces)) = self.pieces.as_mut().map(std::sync::Mutex::get_mut) else {
             return Ok(false);
         };
-        let next = match self.options.max_wait.filter(|_| self.gathered.records > 0) {
+        let next = match self.options.max_wait {
             _ if self.stopped => pieces.next().now_or_never().flatten(),
-            None => pieces.next().await,
-            Some(wait) => {
+            Some(wait) if self.gathered.records > 0 => {
                 let waited = self.ctx.now_ms().saturating_sub(self.gathered.since_ms).max(0);
                 let left = wait.saturating_sub(Duration::from_millis(waited as u64));
                 if left.is_zero() {
@@ -273,6 +272,7 @@ impl Tail {
                     () = self.ctx.sleep(left) => return Ok(false),
                 }
             }
+            _ => pieces.next().await,
         };
         let resume = self.options.resume.unwrap_or_default();
         match next {
@@ -282,7 +282,7 @@ impl Tail {
                 let indexed = Indexed::new(piece.clone(), column, &self.settings)?;
                 self.watch.pass(&piece, !indexed.rest().is_empty());
                 self.can_grow = matches!(&piece, Piece::Text(block)
-                    if !block.origin.finished && !matches!(block.origin.layout, Layout::Document));
+                    if !block.origin.finished && !matches!(block.origin.framing, Framing::Document));
                 self.current = Some(indexed);
             }
             None if self.position.records < resume.records && !self.stopped => bail!(
@@ -343,6 +343,8 @@ impl Tail {
     /// Passes over the records of a piece that have landed before, then gathers as many as fit.
     fn cut(&mut self, mut piece: Indexed) -> Result<()> {
         self.pass_landed(&mut piece)?;
+        // An unfinished record has a piece to itself. It does no harm if its position shows that
+        // it has landed before.
         if let Some(last) = piece.rest().first()
             && piece.is_unfinished()
             && !(self.is_old(last) && last.value > self.previous_value)
@@ -365,17 +367,16 @@ impl Tail {
         }
 
         let (mut count, mut refusal) = (0, Ok(()));
-        while let Some(record) = piece.rest().get(count).filter(|_| !self.is_full()) {
-            let is_old = self.is_old(record);
-            if self.options.position_column.is_some() {
-                refusal = self.check_value(&piece, count);
-            }
+        while !self.is_full()
+            && let Some(record) = piece.rest().get(count)
+        {
+            refusal = self.check_value(&piece, count);
             if refusal.is_err() {
                 break;
             }
             self.position.pass(record);
             self.previous_value = record.value.or(self.previous_value);
-            if is_old {
+            if self.is_old(record) {
                 // Values increase, so all that was gathered before it is malformed, and as old.
                 piece.take(std::mem::take(&mut count) + 1);
                 self.passed_over += std::mem::take(&mut self.gathered).records as u64 + 1;
@@ -393,12 +394,16 @@ impl Tail {
         if count > 0 {
             self.gathered.parts.push(piece.take(count));
         }
-        self.current = Some(piece).filter(|piece| refusal.is_ok() && !piece.rest().is_empty());
+        if refusal.is_ok() && !piece.rest().is_empty() {
+            self.current = Some(piece);
+        }
         refusal
     }
 
+    /// Fails if a record lacks a value in the position column, or that does not increase.
+    #[inline]
     fn check_value(&self, piece: &Indexed, index: usize) -> Result<()> {
-        let column = self.options.position_column.as_deref().unwrap_or_default();
+        let Some(column) = &self.options.position_column else { return Ok(()) };
         match (&piece.rest()[index], self.previous_value) {
             (Record { value: Some(value), .. }, Some(last)) if *value <= last => bail!(
                 InvalidData,
@@ -406,13 +411,11 @@ impl Tail {
                  Give each ordered stream, such as a Kafka partition, a writer id of its own",
                 piece.location(index)
             ),
-            (Record { value: None, well_formed: true, .. }, _) => {
-                bail!(
-                    InvalidData,
-                    "{}: the position column `{column}` has no integer",
-                    piece.location(index)
-                )
-            }
+            (Record { value: None, well_formed: true, .. }, _) => bail!(
+                InvalidData,
+                "{}: the position column `{column}` has no integer",
+                piece.location(index)
+            ),
             _ => Ok(()),
         }
     }

@@ -83,6 +83,7 @@ fn significant(mantissa: &[u8]) -> Vec<u8> {
 
 /// Whether integer arithmetic shows that `value` times ten to the `places` rounds to `written`.
 fn rounds_to(value: f64, written: u64, places: i64) -> bool {
+    // A normal double is a fraction of 53 bits times two to its exponent field less 1075.
     let fraction = value.to_bits() & ((1 << 52) - 1) | 1 << 52;
     let shift = 1075 - (value.to_bits() >> 52) as i64 - places;
     if !(0..=QUICK_PLACES).contains(&places) || !(1..=64).contains(&shift) {

@@ -41,6 +41,7 @@ fn word(text: &[u8]) -> Option<u64> {
 #[inline(always)]
 fn eight_digits(word: u64) -> Option<u64> {
     let digits = word ^ each(b'0');
+    // Adding 0x76 sets the top bit of each byte that is above nine.
     if (digits | digits.wrapping_add(each(0x76))) & each(0x80) != 0 {
         return None;
     }

@@ -29,41 +29,24 @@ const MONTHS: [&str; 12] = [
 /// takes a fraction of the time of making a `NaiveDate`.
 #[inline(always)]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
-    /// The days before each month of a year that starts in March, and the month's least length.
-    const MONTHS: [(u32, u32); 12] = [
-        (306, 31),
-        (337, 28),
-        (0, 31),
-        (31, 30),
-        (61, 31),
-        (92, 30),
-        (122, 31),
-        (153, 31),
-        (184, 30),
-        (214, 31),
-        (245, 30),
-        (275, 31),
-    ];
+    /// The days before each month in a year that starts in March, so that a leap day comes last.
+    const DAYS_BEFORE: [u32; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
+    const LEAST_LENGTHS: [u32; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
     const DAYS_TO_1970: i32 = 719_468;
-    let (before, length) = *MONTHS.get((month as usize).wrapping_sub(1))?;
-    if year == 0
-        || (day.wrapping_sub(1) >= length
-            && NaiveDate::from_ymd_opt(year as i32, month, day).is_none())
-    {
+    let index = (month as usize).wrapping_sub(1);
+    let is_usual_day = day.wrapping_sub(1) < *LEAST_LENGTHS.get(index)?;
+    if year == 0 || (!is_usual_day && NaiveDate::from_ymd_opt(year as i32, month, day).is_none()) {
         return None;
     }
     let years = year - u32::from(month <= 2);
-    Some(
-        (years * 365 + years / 4 - years / 100 + years / 400 + before + day - 1) as i32
-            - DAYS_TO_1970,
-    )
+    let leap_days = years / 4 - years / 100 + years / 400;
+    Some((years * 365 + leap_days + DAYS_BEFORE[index] + day - 1) as i32 - DAYS_TO_1970)
 }
 
 /// A count of days since 1970, if it falls in the years 1 to 9999.
 pub(crate) fn days_in_range(count: i64) -> Option<i32> {
-    i32::try_from(count)
-        .ok()
-        .filter(|count| (days(1, 1, 1)..=days(9999, 12, 31)).contains(&Some(*count)))
+    let count = i32::try_from(count).ok()?;
+    (days(1, 1, 1)?..=days(9999, 12, 31)?).contains(&count).then_some(count)
 }
 
 #[inline(always)]
@@ -141,7 +124,7 @@ pub(crate) fn instant(local: i64, zone: Option<&Tz>) -> Result<i64, &'static str
 }
 
 /// A date, perhaps with a time, as it was written.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Moment {
     /// The date if the day comes first. Both readings agree when the spelling leaves no doubt.
     pub day_first: Option<i32>,
@@ -165,7 +148,7 @@ impl Moment {
         let (day_first, month_first) = cursor.date()?;
         day_first.or(month_first)?;
         let iso = text.as_bytes().get(..10).and_then(plain_date).is_some();
-        cursor.rest(Self { day_first, month_first, time: None, offset: None, nanos: false, iso })
+        cursor.rest(Self { day_first, month_first, iso, ..Self::default() })
     }
 
     /// Reads ISO 8601 outside the years 1 to 9999, such as `+10000-01-31`. That is no evidence of a
@@ -177,15 +160,7 @@ impl Moment {
         }
         let mut cursor = Cursor(text.as_bytes());
         let days = Some(calendar::take_date(&mut cursor.0)?.days().try_into().ok()?);
-        let (day_first, month_first) = (days, days);
-        cursor.rest(Self {
-            day_first,
-            month_first,
-            time: None,
-            offset: None,
-            nanos: false,
-            iso: true,
-        })
+        cursor.rest(Self { day_first: days, month_first: days, iso: true, ..Self::default() })
     }
 
     /// The microseconds on the clock, on the day that is `days` after 1970-01-01.
@@ -231,7 +206,10 @@ impl<'a> Cursor<'a> {
         let starts = |name: &&str| {
             name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
         };
-        let index = (word.len() >= 3).then(|| MONTHS.iter().position(starts))??;
+        if word.len() < 3 {
+            return None;
+        }
+        let index = MONTHS.iter().position(starts)?;
         self.eat(b".");
         Some(index as u32 + 1)
     }
