@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use deltaic_expr::{MergeAction, When};
 use deltaic_protocol::{
-    ConfigEditor, Field, Result, Schema, TableConfig, bail, remedy, warn_with_remedy,
+    ConfigEditor, Field, Result, Schema, TableConfig, bail, remedy, same_name, warn_with_remedy,
 };
 use deltaic_storage::{Context, Resources};
 
 use super::projection::assigned_path;
 use super::scope::{Scope, Sees};
-use crate::statement::{Merge, SOURCE};
+use crate::statement::Merge;
 
 /// The table as the merge leaves it: `config` itself unless the merge evolves it.
 pub(crate) fn evolve(
@@ -70,23 +70,11 @@ pub(crate) fn evolve(
 /// `*` passes over columns that only one side has. When both sides have such columns, one is
 /// probably misspelt, and its values would be lost.
 fn check_ignored(target: &Schema, merge: &Merge, source: &Schema) -> Result<()> {
-    let mut expressions = vec![&merge.on];
-    for clause in &merge.clauses {
-        expressions.extend(&clause.condition);
-        if let MergeAction::Update(assignments) | MergeAction::Insert(assignments) = &clause.action
-        {
-            expressions
-                .extend(assignments.iter().filter_map(|assignment| assignment.value.as_ref()));
-        }
-    }
-    let named =
-        expressions.iter().flat_map(|expr| expr.columns()).filter_map(|path| match path.parts() {
-            [side, name, ..] if side.eq_ignore_ascii_case(SOURCE) => source.field(name),
-            parts => source.field(parts.first()?),
-        });
-    let named: Vec<_> = named.map(|field| &field.name).collect();
-    let is_ignored =
-        |field: &&Field| target.field(&field.name).is_none() && !named.contains(&&field.name);
+    let named = merge.source_columns();
+    let is_ignored = |field: &&Field| {
+        target.field(&field.name).is_none()
+            && !named.iter().any(|name| same_name(name, &field.name))
+    };
     let Some(ignored) = source.fields.iter().find(is_ignored) else { return Ok(()) };
     let fills_itself =
         |field: &Field| field.generation_expression().is_some() || field.identity().is_some();
@@ -110,4 +98,21 @@ fn check_ignored(target: &Schema, merge: &Merge, source: &Schema) -> Result<()> 
         )),
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use deltaic_expr::{Comparison, parse_schema};
+
+    use super::*;
+
+    #[test]
+    fn the_alias_of_the_target_does_not_hide_a_misspelt_column_of_that_name() {
+        let on = Merge::equal_keys(&["id".to_owned()], Comparison::Eq);
+        let merge = Merge { on, clauses: Merge::upsert(), evolve: false };
+        let target = parse_schema("id BIGINT, ts TIMESTAMP").unwrap();
+        let source = parse_schema("id BIGINT, t TIMESTAMP").unwrap();
+        let error = check_ignored(&target, &merge, &source).unwrap_err();
+        assert!(error.to_string().contains("a column `t` that the table lacks"), "{error}");
+    }
 }
