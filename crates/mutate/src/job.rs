@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use deltaic_commit::{ReadSet, Transaction};
 use deltaic_format::reader::ParquetFile;
 use deltaic_log::Snapshot;
 use deltaic_protocol::columns::ROW_INDEX;
-use deltaic_protocol::{Action, Add, ColumnPath, Result, Schema, TableConfig};
+use deltaic_protocol::{Add, ColumnPath, Result, Schema, TableConfig};
 use deltaic_scan::{ScanOptions, Scanner};
 use deltaic_storage::{Resources, Share, TableStore};
 use serde::{Deserialize, Serialize};
 
-use crate::apply::Changes;
 use crate::bind::{Program, evolve};
 use crate::budget::Budget;
 use crate::source::Source;
@@ -50,35 +48,9 @@ impl Basis {
             started_ms: store.context().now_ms(),
         })
     }
-
-    /// The transaction that commits `changes` to a table that was as `before`.
-    pub fn transaction(
-        &self,
-        store: &TableStore,
-        before: Option<&TableConfig>,
-        reads: ReadSet,
-        changes: &Changes,
-    ) -> Result<Transaction> {
-        let mut transaction = Transaction::new(self.statement.operation());
-        transaction.reads = reads;
-        transaction.set_config(before, &self.config);
-        let actions = changes.to_actions(&self.config)?;
-        // New identity marks come as metadata that already holds the evolved schema.
-        if actions.header.iter().any(|action| matches!(action, Action::Metadata(_))) {
-            transaction.actions.header.retain(|action| !matches!(action, Action::Metadata(_)));
-        }
-        transaction.actions.append(actions);
-        transaction.parameters.extend(
-            self.statement.parameters().into_iter().map(|(name, value)| (name.to_owned(), value)),
-        );
-        let elapsed =
-            ("executionTimeMs", (store.context().now_ms() - self.started_ms).max(0) as u64);
-        let metrics = self.statement.name_metrics(&changes.metrics).into_iter().chain([elapsed]);
-        transaction.metrics.extend(metrics.map(|(name, value)| (name.to_owned(), value)));
-        Ok(transaction)
-    }
 }
 
+/// A statement that is bound to its table and its source.
 pub(crate) struct Job {
     pub clustering_columns: Vec<ColumnPath>,
     pub store: TableStore,
@@ -89,25 +61,23 @@ pub(crate) struct Job {
 
 impl Job {
     pub fn new(store: &TableStore, basis: &Basis, source: Source) -> Result<Self> {
+        let Basis { statement, config, clustering_columns, started_ms } = basis;
+        let program = Program::bind(config.clone(), statement, source.schema(), *started_ms)?;
         Ok(Self {
-            clustering_columns: basis.clustering_columns.clone(),
+            clustering_columns: clustering_columns.clone(),
             store: store.clone(),
-            program: Arc::new(Program::bind(
-                basis.config.clone(),
-                &basis.statement,
-                source.schema(),
-                basis.started_ms,
-            )?),
+            program: Arc::new(program),
             source,
             budget: Budget::of(store.context()),
         })
     }
 
+    /// Runs fallible work on the context's threads.
     pub async fn compute<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        compute(&self.store, work).await
+        self.store.context().cpu(work).await?
     }
 
     /// A reader for each of `at_once` files.
@@ -134,12 +104,4 @@ impl Job {
 pub(crate) fn with_positions(columns: Vec<String>) -> ScanOptions {
     let columns = columns.into_iter().chain([ROW_INDEX.to_owned()]).collect();
     ScanOptions { columns: Some(columns), ..ScanOptions::default() }
-}
-
-/// Runs fallible work on the context's threads.
-pub(crate) async fn compute<T: Send + 'static>(
-    store: &TableStore,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    store.context().cpu(work).await?
 }

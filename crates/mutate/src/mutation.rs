@@ -235,8 +235,9 @@ impl Progress {
         changes.add(self.inserted.clone().unwrap_or_default());
         changes.metrics = self.metrics();
         let reads = ReadSet::of_files(self.filter.clone(), &self.decisive);
+        let now_ms = self.job.store.context().now_ms();
         let mut transaction =
-            self.basis.transaction(&self.job.store, self.before.as_deref(), reads, &changes)?;
+            changes.transaction(&self.basis, self.before.as_deref(), reads, now_ms)?;
         self.zone.note_in(&mut transaction);
         Ok(transaction)
     }

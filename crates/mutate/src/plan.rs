@@ -240,7 +240,8 @@ impl MergePlan {
             (self.source.rows(), self.files_skipped);
         let Shared { plan, basis, .. } = &self.shared;
         let reads = ReadSet::of_files(self.filter.clone(), &self.files);
-        let transaction = basis.transaction(log.store(), Some(&self.before), reads, &changes)?;
+        let now_ms = log.store().context().now_ms();
+        let transaction = changes.transaction(basis, Some(&self.before), reads, now_ms)?;
         let mut files = NewFiles::default();
         changes.note_in(&mut files);
         let landing = Landing {

@@ -3,8 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use deltaic_format::deletion_vector::{self, VectorFile};
-use deltaic_land::NewFiles;
-use deltaic_protocol::{Actions, Add, DeletionVector, PartitionValues, Result, TableConfig};
+use deltaic_land::{NewFiles, ReadSet, Transaction};
+use deltaic_protocol::{
+    Action, Actions, Add, DeletionVector, PartitionValues, Result, TableConfig,
+};
 use deltaic_stats::with_wide_bounds;
 use deltaic_storage::TableStore;
 use deltaic_write::{Origin, WriteOptions, Writer, Written};
@@ -13,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::edit::Edited;
 use crate::bind::Program;
-use crate::job::{Job, compute};
+use crate::job::{Basis, Job};
 use crate::metrics::Metrics;
 
 /// The size at which the next deletion vectors go to another file.
@@ -41,11 +43,34 @@ impl Changes {
         self.metrics.change_files_added > 0
     }
 
-    pub fn to_actions(&self, config: &TableConfig) -> Result<Actions> {
-        let mut actions = self.written.clone().into_actions(config)?;
+    /// The transaction that commits them to a table that was as `before`.
+    pub fn transaction(
+        &self,
+        basis: &Basis,
+        before: Option<&TableConfig>,
+        reads: ReadSet,
+        now_ms: i64,
+    ) -> Result<Transaction> {
+        let mut transaction = Transaction::new(basis.statement.operation());
+        transaction.reads = reads;
+        transaction.set_config(before, &basis.config);
+        let mut actions = self.written.clone().into_actions(&basis.config)?;
         actions.append(self.removed.clone());
         actions.extend(self.marked.iter().cloned());
-        Ok(actions)
+        // New identity marks come as metadata that already holds the evolved schema.
+        if actions.header.iter().any(|action| matches!(action, Action::Metadata(_))) {
+            transaction.actions.header.retain(|action| !matches!(action, Action::Metadata(_)));
+        }
+        transaction.actions.append(actions);
+        for (name, value) in basis.statement.parameters() {
+            transaction.parameters.insert(name.to_owned(), value);
+        }
+        for (name, value) in basis.statement.name_metrics(&self.metrics) {
+            transaction.metrics.insert(name.to_owned(), value);
+        }
+        let elapsed_ms = (now_ms - basis.started_ms).max(0) as u64;
+        transaction.metrics.insert("executionTimeMs".to_owned(), elapsed_ms);
+        Ok(transaction)
     }
 
     /// Notes the files that were written for it.
@@ -55,6 +80,7 @@ impl Changes {
     }
 }
 
+/// Where the files of one task go, which are changed side by side.
 pub(crate) struct Output {
     store: TableStore,
     program: Arc<Program>,
@@ -174,9 +200,8 @@ impl Output {
             unused.discard(&self.store).await;
             return Err(error);
         }
-        changes
-            .written
-            .merge(Written { identity: self.program.identity_marks(), ..Written::default() });
+        let identity = self.program.identity_marks();
+        changes.written.merge(Written { identity, ..Written::default() });
         Ok(changes)
     }
 
@@ -191,9 +216,9 @@ impl Output {
                 {
                     marked.push((file, rows, stored.push(&positions)?));
                 }
-                Ok((stored, marked, marks))
+                Result::<_>::Ok((stored, marked, marks))
             };
-            let (stored, marked, rest) = compute(&self.store, encode).await?;
+            let (stored, marked, rest) = self.store.context().cpu(encode).await??;
             stored.write(&self.store).await?;
             self.replace_vectors(marked);
             marks = rest;
@@ -210,12 +235,8 @@ impl Output {
             changes.metrics.vectors_updated += replaces;
             changes.removed.push(file.to_remove(self.now_ms, true));
             let stats = Some(with_wide_bounds(file.stats.as_deref(), rows));
-            changes.marked.push(Add {
-                deletion_vector: Some(vector),
-                stats,
-                data_change: true,
-                ..file
-            });
+            let deletion_vector = Some(vector);
+            changes.marked.push(Add { deletion_vector, stats, data_change: true, ..file });
         }
     }
 }

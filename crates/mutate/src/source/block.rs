@@ -12,8 +12,6 @@ use deltaic_storage::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::job::compute;
-
 /// Who must be able to read rows that are put aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
@@ -62,13 +60,13 @@ impl Block {
                 let bytes = store.file_at(&staged_key(name), None)?.get_range(range.clone()).await;
                 let bytes = bytes
                     .map_err(|error| error.context("cannot read the staged rows of the merge"))?;
-                compute(store, move || decode_batch(bytes.into())).await
+                store.context().cpu(move || decode_batch(bytes.into())).await?
             }
         }
     }
 
     /// The object in the table's store that holds the block, if one does.
-    pub fn staged_key(&self) -> Option<String> {
+    pub(super) fn staged_key(&self) -> Option<String> {
         match &self.place {
             Place::Staged { name, .. } => Some(staged_key(name)),
             _ => None,
@@ -79,10 +77,11 @@ impl Block {
 /// Puts batches aside. Blocks can be read once [`finish`](Self::finish) has returned.
 pub struct BlockWriter {
     store: TableStore,
-    output: Output,
+    shelf: Shelf,
 }
 
-enum Output {
+/// Where a writer puts its batches.
+enum Shelf {
     Local { memory: Memory, kept_bytes: usize, spill: Spill },
     Staged { name: String, upload: Option<Upload> },
 }
@@ -90,32 +89,33 @@ enum Output {
 impl BlockWriter {
     /// A writer that keeps batches in `memory` for as long as they fit.
     pub fn new(store: &TableStore, reach: Reach, memory: Memory) -> Self {
-        let output = match reach {
-            Reach::Process => Output::Local { memory, kept_bytes: 0, spill: Spill::default() },
-            Reach::Cluster => Output::Staged {
+        let shelf = match reach {
+            Reach::Process => Shelf::Local { memory, kept_bytes: 0, spill: Spill::default() },
+            Reach::Cluster => Shelf::Staged {
                 name: format!("{}.blocks", store.context().random_uuid()),
                 upload: None,
             },
         };
-        Self { store: store.clone(), output }
+        Self { store: store.clone(), shelf }
     }
 
     /// Puts one batch aside.
     pub async fn write(&mut self, batch: RecordBatch) -> Result<Block> {
+        let context = self.store.context();
         let (rows, bytes) = (batch.num_rows(), size_of_rows(&batch));
-        let place = match &mut self.output {
-            Output::Local { memory, kept_bytes, .. }
+        let place = match &mut self.shelf {
+            Shelf::Local { memory, kept_bytes, .. }
                 if *kept_bytes + bytes as usize <= memory.available() =>
             {
                 *kept_bytes += bytes as usize;
                 Place::Memory { batch, _reservation: Arc::new(memory.reserve(bytes as usize)) }
             }
-            Output::Local { spill, .. } => {
+            Shelf::Local { spill, .. } => {
                 let spill = spill.clone();
-                Place::Spilled(compute(&self.store, move || spill.write_batch(&batch)).await?)
+                Place::Spilled(context.cpu(move || spill.write_batch(&batch)).await??)
             }
-            Output::Staged { name, upload } => {
-                let encoded = compute(&self.store, move || encode_batch(&batch)).await?;
+            Shelf::Staged { name, upload } => {
+                let encoded = context.cpu(move || encode_batch(&batch)).await??;
                 let upload = upload.get_or_insert_with(|| self.store.upload(&staged_key(name)));
                 let start = upload.size();
                 upload.write(encoded.into()).await?;
@@ -127,7 +127,7 @@ impl BlockWriter {
 
     /// Makes the blocks readable.
     pub async fn finish(self) -> Result<()> {
-        if let Output::Staged { upload: Some(upload), .. } = self.output {
+        if let Shelf::Staged { upload: Some(upload), .. } = self.shelf {
             upload.finish().await?;
         }
         Ok(())
@@ -135,7 +135,7 @@ impl BlockWriter {
 }
 
 /// The bytes that a batch's own rows take, even when it is a slice of a larger one.
-pub(crate) fn size_of_rows(batch: &RecordBatch) -> u64 {
+pub(super) fn size_of_rows(batch: &RecordBatch) -> u64 {
     let size = |column: &dyn Array| {
         column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size())
             as u64

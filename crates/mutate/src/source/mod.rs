@@ -15,11 +15,10 @@ use futures::TryStreamExt;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::block::size_of_rows;
+use self::block::size_of_rows;
 pub use self::block::{Block, BlockWriter, Reach};
 use crate::budget::Budget;
 use crate::columns::batch_of;
-use crate::job::compute;
 
 /// Keeps a block's row numbers within 32 bits and its hashes small, however narrow the rows.
 const MAX_BLOCK_ROWS: usize = 1 << 20;
@@ -145,7 +144,7 @@ pub(crate) async fn read_together(
     if batches.is_empty() {
         return batch_of([], 0);
     }
-    compute(store, move || Ok(concat_batches(&batches[0].schema(), &batches)?)).await
+    Ok(store.context().cpu(move || concat_batches(&batches[0].schema(), &batches)).await??)
 }
 
 /// Collects batches into a [`Source`].
