@@ -10,6 +10,10 @@ const MEGABYTE: usize = 1 << 20;
 const DECODED_TIMES: usize = 64;
 const MAX_FILES: usize = 64;
 
+/// The memory that allows one more file of any size to be searched at once, or rewritten.
+const BYTES_PER_SEARCH: usize = 32 * MEGABYTE;
+const BYTES_PER_REWRITE: usize = 256 * MEGABYTE;
+
 /// About what a file's entry in the log and the notes on it take while it is searched.
 const BYTES_PER_CANDIDATE: usize = 4 << 10;
 
@@ -54,7 +58,7 @@ impl Budget {
 
     /// Files that are searched or marked at once: more than the threads, to cover the store's latency.
     pub fn files(&self) -> usize {
-        (self.threads * 2).min(self.memory.available() / (32 * MEGABYTE)).max(1)
+        (self.threads * 2).min(self.memory.available() / BYTES_PER_SEARCH).max(1)
     }
 
     /// The same for files of these sizes. Small ones hold little, and mostly wait for the store.
@@ -66,7 +70,7 @@ impl Budget {
 
     /// Files that are rewritten at once, each holding a row group that is read and one that is written.
     pub fn rewrites(&self) -> usize {
-        self.threads.min(self.memory.bytes() / (256 * MEGABYTE)).max(1)
+        self.threads.min(self.memory.bytes() / BYTES_PER_REWRITE).max(1)
     }
 
     /// The memory of each of the writers that run at once. With less, row groups come out small.

@@ -49,7 +49,8 @@ impl Candidates {
             let skipped = Arc::new(snapshot.count().await?.files.into());
             return Ok(Self { skipped, ..Self::of(Vec::new()) });
         }
-        let (filter, skipped) = (Expr::any(reasons), Arc::<AtomicU64>::default());
+        let filter = Expr::any(reasons);
+        let skipped = Arc::<AtomicU64>::default();
         let files = snapshot.files_counting(Some(&filter), skipped.clone()).fuse().boxed();
         Ok(Self { filter: Some(filter), files, skipped })
     }

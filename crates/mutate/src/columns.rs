@@ -1,4 +1,4 @@
-//! Small tools for batches whose columns are found by name.
+//! Small tools for columns, and for batches whose columns are found by name.
 
 use std::sync::Arc;
 
@@ -9,8 +9,13 @@ use deltaic_protocol::columns::ROW_INDEX;
 use deltaic_protocol::{Result, err};
 use roaring::RoaringTreemap;
 
+/// Whether the table fills the column in.
+pub fn is_computed(field: &deltaic_protocol::Field) -> bool {
+    field.generation_expression().is_some() || field.identity().is_some()
+}
+
 /// A batch of nullable columns, of which there may be none.
-pub(crate) fn batch_of(
+pub fn batch_of(
     columns: impl IntoIterator<Item = (String, ArrayRef)>,
     rows: usize,
 ) -> Result<RecordBatch> {
@@ -23,13 +28,9 @@ pub(crate) fn batch_of(
 }
 
 /// The columns of a batch with their names.
-pub(crate) fn named(batch: &RecordBatch) -> impl Iterator<Item = (String, ArrayRef)> + '_ {
-    batch
-        .schema_ref()
-        .fields()
-        .iter()
-        .map(|field| field.name().clone())
-        .zip(batch.columns().iter().cloned())
+pub fn named(batch: &RecordBatch) -> impl Iterator<Item = (String, ArrayRef)> + '_ {
+    let names = batch.schema_ref().fields().iter().map(|field| field.name().clone());
+    names.zip(batch.columns().iter().cloned())
 }
 
 pub(crate) fn column<'a>(batch: &'a RecordBatch, name: &str) -> Result<&'a ArrayRef> {
@@ -69,13 +70,12 @@ pub(crate) fn rows_at(positions: &[i64], chosen: &RoaringTreemap) -> UInt32Array
     let mut chosen = chosen.iter();
     chosen.advance_to(first as u64);
     let mut at = 0;
-    UInt32Array::from_iter_values(
-        chosen.take_while(|&position| position <= last as u64).filter_map(|position| {
-            at +=
-                positions[at..].iter().take_while(|&&earlier| (earlier as u64) < position).count();
-            (positions[at] as u64 == position).then_some(at as u32)
-        }),
-    )
+    let row_of = |position: u64| {
+        at += positions[at..].iter().take_while(|&&earlier| (earlier as u64) < position).count();
+        (positions[at] as u64 == position).then_some(at as u32)
+    };
+    let chosen = chosen.take_while(|&position| position <= last as u64);
+    UInt32Array::from_iter_values(chosen.filter_map(row_of))
 }
 
 /// The indices below `rows` that, counted from `first`, are not in `taken`.

@@ -25,11 +25,12 @@ mod source;
 mod statement;
 mod time_zone;
 
+pub use columns::{batch_of, is_computed, named};
 pub use metrics::Metrics;
 pub use mutation::Mutation;
 pub use partitions::removal_writes_change_data;
 pub use plan::{MergePlan, MergeResult, MergeTask, StagedPart};
 pub use search::covering;
 pub use source::{Block, BlockWriter, Reach, Source, SourceWriter};
-pub use statement::{Merge, Statement};
+pub use statement::{Merge, Statement, source_column, target_column};
 pub use time_zone::{ZoneCheck, check_time_zone};

@@ -84,15 +84,8 @@ impl Metrics {
         ]
     }
 
-    pub(crate) fn of_delete(&self) -> Vec<(&'static str, u64)> {
-        self.without_source(("numDeletedRows", self.rows_deleted))
-    }
-
-    pub(crate) fn of_update(&self) -> Vec<(&'static str, u64)> {
-        self.without_source(("numUpdatedRows", self.rows_updated))
-    }
-
-    fn without_source(&self, changed: (&'static str, u64)) -> Vec<(&'static str, u64)> {
+    /// Those of a delete or an update, which has its own name for the rows that it `changed`.
+    pub(crate) fn without_source(&self, changed: (&'static str, u64)) -> Vec<(&'static str, u64)> {
         vec![
             changed,
             ("numCopiedRows", self.rows_copied),

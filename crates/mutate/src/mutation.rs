@@ -130,13 +130,14 @@ impl Operation for Mutation {
 
 impl Progress {
     async fn begin(&mut self, candidates: &mut Candidates, files: &mut NewFiles) -> Result<()> {
-        if self.job.program.predicate.is_some() {
-            return self.change_where(candidates, files).await;
+        if let Some(predicate) = self.job.program.predicate.clone() {
+            return self.change_where(&predicate, candidates, files).await;
         }
         let found = self.search(candidates).await?;
         let output = Output::new(&self.job);
         let mut work = change_files(&self.job, &output, found).await;
-        // Sharing keeps the files few. Where there is none to share, inserts can be redone alone.
+        // Inserts go into the files that are still open, which keeps the files few. If none is, they
+        // get files of their own, and can then be redone alone.
         let shares_files = output.has_open_files().await;
         if shares_files && work.is_ok() {
             let feeds = output.has_fed().await;
@@ -147,17 +148,18 @@ impl Progress {
     }
 
     async fn extend(&mut self, added: &mut Candidates, files: &mut NewFiles) -> Result<()> {
-        if self.job.program.predicate.is_some() {
-            return self.change_where(added, files).await;
+        if let Some(predicate) = self.job.program.predicate.clone() {
+            return self.change_where(&predicate, added, files).await;
         }
         let matched_before = self.matched.len();
         let mut found = self.search(added).await?;
         // A commit with any change file is read from those alone, so its inserts must be there too.
         let starts_feed =
             self.job.program.feeds && !found.is_empty() && !self.changed.wrote_change_files();
-        let spoils_inserts = self.metrics().rows_inserted > 0
-            && (self.matched.len() > matched_before || starts_feed);
+        let has_new_matches = self.matched.len() > matched_before;
+        let spoils_inserts = self.metrics().rows_inserted > 0 && (has_new_matches || starts_feed);
         if spoils_inserts && self.inserted.is_none() {
+            // The inserted rows share their files with the changed ones, so all are written again.
             self.changed = Changes::default();
             let decisive = std::mem::take(&mut self.decisive);
             found = self.search(&mut Candidates::of(decisive)).await?;
@@ -193,19 +195,19 @@ impl Progress {
     /// Carries out a delete or an update in `candidates`. The files that decide are those it removes.
     async fn change_where(
         &mut self,
+        predicate: &Expr,
         candidates: &mut Candidates,
         files: &mut NewFiles,
     ) -> Result<()> {
         let (job, program) = (&self.job, &self.job.program);
-        let Some(predicate) = &program.predicate else { return Ok(()) };
         let only_deletes = program.changes().all(|clause| clause.projection.is_none());
         let output = Output::new(job);
         let takes_whole_files = only_deletes && decided_by_partitions(&program.config, predicate);
         let work = async {
             while let Some(files) = candidates.next(job.budget.candidates()).await? {
                 if takes_whole_files {
-                    remove_files(job, &output, in_partitions(&program.config, files, predicate)?)
-                        .await?;
+                    let files = in_partitions(&program.config, files, predicate)?;
+                    remove_files(job, &output, files).await?;
                 } else {
                     let found = search::by_predicate(job, files, predicate).await?;
                     change_files(job, &output, found).await?;
@@ -243,6 +245,7 @@ impl Progress {
     }
 }
 
+/// Ends a task, and notes its files in `files` if its `work` succeeded.
 async fn finish(output: Output, work: Result<()>, files: &mut NewFiles) -> Result<Changes> {
     let changes = output.finish(work).await?;
     changes.note_in(files);

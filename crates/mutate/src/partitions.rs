@@ -29,25 +29,17 @@ pub(crate) fn in_partitions(
     }
     let mut columns = Vec::new();
     for field in config.partition_fields() {
-        let value = |file: &Add| {
-            Ok(TableConfig::partition_value_in(
-                field,
-                &file.partition_values,
-                config.partition_zone()?,
-            )?
-            .to_array(&field.data_type, 1))
-        };
-        let values = files.iter().map(value).collect::<Result<Vec<_>>>()?;
-        columns.push((
-            field.name.clone(),
-            concat(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
-        ));
+        let zone = config.partition_zone()?;
+        let mut values = Vec::with_capacity(files.len());
+        for file in &files {
+            let value = TableConfig::partition_value_in(field, &file.partition_values, zone)?;
+            values.push(value.to_array(&field.data_type, 1));
+        }
+        let values: Vec<_> = values.iter().map(AsRef::as_ref).collect();
+        columns.push((field.name.clone(), concat(&values)?));
     }
-    let holds =
-        predicate.bind_predicate(config.schema())?.matches(&batch_of(columns, files.len())?)?;
-    Ok(files
-        .into_iter()
-        .zip(holds.values())
-        .filter_map(|(file, holds)| holds.then_some(file))
-        .collect())
+    let partitions = batch_of(columns, files.len())?;
+    let holds = predicate.bind_predicate(config.schema())?.matches(&partitions)?;
+    let chosen = files.into_iter().zip(holds.values()).filter(|(_, holds)| *holds);
+    Ok(chosen.map(|(file, _)| file).collect())
 }

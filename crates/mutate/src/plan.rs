@@ -45,7 +45,7 @@ pub struct StagedPart {
 /// A merge into one version of a table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MergePlan {
-    shared: Shared,
+    shared: Common,
     version: Version,
     /// The table at that version.
     before: Arc<TableConfig>,
@@ -63,7 +63,7 @@ pub struct MergePlan {
 
 /// What a plan hands to each of its tasks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Shared {
+struct Common {
     format: FormatVersion,
     plan: String,
     basis: Basis,
@@ -72,7 +72,7 @@ struct Shared {
 /// One share of a [`MergePlan`]'s work. Running it twice does no harm.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MergeTask {
-    shared: Shared,
+    shared: Common,
     number: usize,
     source: Source,
     work: Work,
@@ -112,19 +112,14 @@ impl StagedPart {
             let basis = basis_of(snapshot, merge, &source)?;
             Cover::of(&Job::new(store, &basis, source.clone())?).await
         };
-        match cover.await {
-            Ok(cover) => Ok(Self {
-                format: FormatVersion,
-                on: merge.on.to_string(),
-                cover,
-                source,
-                rejected: 0,
-            }),
+        let cover = match cover.await {
+            Ok(cover) => cover,
             Err(error) => {
                 source.staged_files().discard(store).await;
-                Err(error)
+                return Err(error);
             }
-        }
+        };
+        Ok(Self { format: FormatVersion, on: merge.on.to_string(), cover, source, rejected: 0 })
     }
 }
 
@@ -149,24 +144,24 @@ impl MergePlan {
         let Job { program, source, .. } = Job::new(store, &basis, source)?;
         check_rules(snapshot, |rule| program.computes(rule)).await?;
         let covers: Vec<_> = parts.iter().filter_map(|part| part.cover.as_ref()).collect();
-        let mut candidates =
-            Candidates::find(snapshot, &program, Cover::union(&program, &covers)?.as_ref()).await?;
+        let cover = Cover::union(&program, &covers)?;
+        let mut candidates = Candidates::find(snapshot, &program, cover.as_ref()).await?;
         let files = candidates.next(usize::MAX).await?.unwrap_or_default();
         // One task hands out all identity values, so that they are unique.
-        let inserters =
-            if basis.config.schema().fields.iter().any(|field| field.identity().is_some()) {
-                1
-            } else {
-                tasks
-            };
-        let inserted = source.blocks.iter().filter(|_| !program.inserts.is_empty());
+        let fields = &basis.config.schema().fields;
+        let has_identity = fields.iter().any(|field| field.identity().is_some());
+        let inserters = if has_identity { 1 } else { tasks };
+        let inserted = if program.inserts.is_empty() { &[] } else { &source.blocks[..] };
         let plan = store.context().random_uuid().to_string();
         Ok(Self {
-            shared: Shared { format: FormatVersion, plan, basis },
+            shared: Common { format: FormatVersion, plan, basis },
             version: snapshot.version(),
             before: snapshot.config().clone(),
             file_shares: shares(files.iter().map(|file| file.size).collect(), tasks),
-            block_shares: shares(inserted.map(|block| block.rows as u64).collect(), inserters),
+            block_shares: shares(
+                inserted.iter().map(|block| block.rows as u64).collect(),
+                inserters,
+            ),
             source,
             files,
             files_skipped: candidates.skipped(),
@@ -186,11 +181,12 @@ impl MergePlan {
         let task =
             |number, source, work| MergeTask { shared: self.shared.clone(), number, source, work };
         let mut tasks = Vec::new();
-        for (number, files) in
-            self.file_shares.iter().enumerate().filter(|(number, _)| !done.contains_key(number))
-        {
-            let (files, filter) = (self.files[files.clone()].to_vec(), self.filter.clone());
-            tasks.push(task(number, self.source.clone(), Work::Change { files, filter }));
+        for (number, share) in self.file_shares.iter().enumerate() {
+            if !done.contains_key(&number) {
+                let files = self.files[share.clone()].to_vec();
+                let work = Work::Change { files, filter: self.filter.clone() };
+                tasks.push(task(number, self.source.clone(), work));
+            }
         }
         if !tasks.is_empty() {
             return Ok(tasks);
@@ -209,11 +205,8 @@ impl MergePlan {
             let matched: RoaringTreemap =
                 own.take_while(|row| rows.contains(row)).map(|row| row - rows.start).collect();
             if matched.len() < source.rows() && !done.contains_key(&number) {
-                tasks.push(task(
-                    number,
-                    source,
-                    Work::Insert { matched: RowNumbers(matched), feeds },
-                ));
+                let work = Work::Insert { matched: RowNumbers(matched), feeds };
+                tasks.push(task(number, source, work));
             }
         }
         Ok(tasks)
@@ -228,7 +221,8 @@ impl MergePlan {
         results: &[&MergeResult],
         landing: Landing,
     ) -> Result<(Outcome, Metrics)> {
-        if let missing @ 1.. = self.next_tasks(results)?.len() {
+        let missing = self.next_tasks(results)?.len();
+        if missing > 0 {
             bail!(
                 InvalidInput,
                 "{missing} of the merge's tasks have no result; run its next tasks until there are none"
@@ -236,9 +230,9 @@ impl MergePlan {
         }
         let mut changes = Changes::default();
         self.by_task(results)?.into_values().for_each(|result| changes.add(result.changes.clone()));
-        (changes.metrics.source_rows, changes.metrics.files_skipped) =
-            (self.source.rows(), self.files_skipped);
-        let Shared { plan, basis, .. } = &self.shared;
+        changes.metrics.source_rows = self.source.rows();
+        changes.metrics.files_skipped = self.files_skipped;
+        let Common { plan, basis, .. } = &self.shared;
         let reads = ReadSet::of_files(self.filter.clone(), &self.files);
         let now_ms = log.store().context().now_ms();
         let transaction = changes.transaction(basis, Some(&self.before), reads, now_ms)?;
@@ -276,9 +270,10 @@ impl MergePlan {
 impl MergeTask {
     /// Writes the task's files to `store`, which must be that of the plan's table.
     pub async fn run(&self, store: &TableStore) -> Result<MergeResult> {
-        let Shared { plan, basis, .. } = &self.shared;
+        let Common { plan, basis, .. } = &self.shared;
         let job = Job::new(store, basis, self.source.clone())?;
-        let (output, mut matched) = (Output::new(&job), RoaringTreemap::new());
+        let output = Output::new(&job);
+        let mut matched = RoaringTreemap::new();
         let work = match &self.work {
             Work::Change { files, filter } => {
                 let found = search::by_source(&job, files.clone(), filter.as_ref()).await?;
@@ -329,12 +324,9 @@ impl TryFrom<String> for RowNumbers {
     type Error = deltaic_protocol::Error;
 
     fn try_from(text: String) -> Result<Self> {
-        let rows = STANDARD
-            .decode(text)
-            .ok()
-            .and_then(|bytes| RoaringTreemap::deserialize_from(&bytes[..]).ok());
-        rows.map(Self).ok_or_else(|| {
-            err!(InvalidInput, "the row numbers in a merge's task or result are damaged")
-        })
+        let damaged =
+            || err!(InvalidInput, "the row numbers in a merge's task or result are damaged");
+        let bytes = STANDARD.decode(text).map_err(|_| damaged())?;
+        RoaringTreemap::deserialize_from(&bytes[..]).map(Self).map_err(|_| damaged())
     }
 }

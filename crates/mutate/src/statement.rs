@@ -38,10 +38,8 @@ pub struct Merge {
 impl Merge {
     /// The condition that both sides agree on all of `keys`.
     pub fn equal_keys(keys: &[String], comparison: Comparison) -> Expr {
-        Expr::all(
-            keys.iter()
-                .map(|key| qualified(TARGET, key).compare(comparison, qualified(SOURCE, key))),
-        )
+        let equal = |key: &String| target_column(key).compare(comparison, source_column(key));
+        Expr::all(keys.iter().map(equal))
     }
 
     /// The clauses that update the rows that match and insert the rest.
@@ -78,19 +76,14 @@ impl Merge {
                 MergeAction::InsertAll | MergeAction::Insert(_) => "insert",
             };
             let mut entry = Map::new();
-            entry.extend(
-                clause
-                    .condition
-                    .iter()
-                    .map(|condition| ("predicate".to_owned(), json!(condition.to_string()))),
-            );
+            if let Some(condition) = &clause.condition {
+                entry.insert("predicate".to_owned(), json!(condition.to_string()));
+            }
             entry.insert("actionType".to_owned(), json!(action));
             Value::Object(entry)
         };
-        Value::Array(
-            self.clauses.iter().filter(|clause| clause.when == when).map(describe).collect(),
-        )
-        .to_string()
+        let clauses = self.clauses.iter().filter(|clause| clause.when == when);
+        Value::Array(clauses.map(describe).collect()).to_string()
     }
 }
 
@@ -120,13 +113,18 @@ impl Statement {
     pub(crate) fn name_metrics(&self, metrics: &Metrics) -> Vec<(&'static str, u64)> {
         match self {
             Self::Merge(_) => metrics.of_merge(),
-            Self::Delete(_) => metrics.of_delete(),
-            Self::Update(..) => metrics.of_update(),
+            Self::Delete(_) => metrics.without_source(("numDeletedRows", metrics.rows_deleted)),
+            Self::Update(..) => metrics.without_source(("numUpdatedRows", metrics.rows_updated)),
         }
     }
 }
 
-/// A top-level column of the target or the source.
-pub(crate) fn qualified(side: &str, column: &str) -> Expr {
-    Expr::column(ColumnPath::new([side, column]))
+/// A top-level column of a merge's target.
+pub fn target_column(name: &str) -> Expr {
+    Expr::column(ColumnPath::new([TARGET, name]))
+}
+
+/// A top-level column of a merge's source.
+pub fn source_column(name: &str) -> Expr {
+    Expr::column(ColumnPath::new([SOURCE, name]))
 }

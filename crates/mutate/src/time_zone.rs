@@ -75,7 +75,9 @@ pub(crate) async fn check_rules(
 
 /// The live files that no check has covered, or `None` if that may be any of them.
 async fn unchecked_files(table: &Snapshot) -> Result<Option<Vec<Add>>> {
-    let (mut files, mut superseded) = (Vec::new(), HashSet::new());
+    let mut files = Vec::new();
+    // Going back in time, only the first action that is met for a file counts.
+    let mut superseded = HashSet::new();
     let mut first_unchecked = None;
     for version in (0..=table.version()).rev().take(MAX_SEARCHED_COMMITS) {
         let Some(commit) = read_commit(table.store(), version).await? else { break };

@@ -31,7 +31,8 @@ impl Editor {
     /// `partners` holds the source rows for the updates among `old`.
     pub fn edit(&self, old: &RecordBatch, partners: Option<&RecordBatch>) -> Result<Edited> {
         let program = &*self.program;
-        let (mut edited, mut edits) = (Edited::default(), Vec::new());
+        let mut edited = Edited::default();
+        let mut edits = Vec::new();
         for (clause, chosen) in program.changes().zip(&self.by_clause) {
             let at = rows_at(positions(old)?, chosen);
             if at.is_empty() {
@@ -49,10 +50,8 @@ impl Editor {
             if clause.reads_source() {
                 let partners = partners
                     .ok_or_else(|| err!(Internal, "an updated row has lost its source row"))?;
-                rows = rows.beside(&Rows::of_source(&take_rows(
-                    partners,
-                    &rows_at(positions(partners)?, chosen),
-                )?)?)?;
+                let partners = take_rows(partners, &rows_at(positions(partners)?, chosen))?;
+                rows = rows.beside(&Rows::of_source(&partners)?)?;
             }
             let after = program.complete_updated(&projection.evaluate(&rows)?, &projection.kept)?;
             if program.feeds {
@@ -60,18 +59,14 @@ impl Editor {
                 edited.feed.push(feed_rows(program, &after, "update_postimage")?);
             }
             let batch = edited.stored.len();
-            edits.extend(
-                at.values()
-                    .iter()
-                    .zip(0..)
-                    .map(|(&row, new)| Edit { row, replacement: Some((batch, new)) }),
-            );
+            let replace = |(new, &row)| Edit { row, replacement: Some((batch, new)) };
+            edits.extend(at.values().iter().enumerate().map(replace));
             edited.stored.push(stored_rows(program, &after, Some(&before))?);
         }
         if self.copies {
             edits.sort_unstable();
-            edited.stored =
-                vec![splice(&select(old, &program.stored_columns())?, &edited.stored, &edits)?];
+            let old = select(old, &program.stored_columns())?;
+            edited.stored = vec![splice(&old, &edited.stored, &edits)?];
         }
         Ok(edited)
     }
@@ -98,8 +93,6 @@ pub(super) fn feed_rows(
     change_type: &str,
 ) -> Result<RecordBatch> {
     let types: ArrayRef = Arc::new(StringArray::new_repeated(change_type, rows.num_rows()));
-    batch_of(
-        named(&select(rows, &program.table_columns())?).chain([(CHANGE_TYPE.to_owned(), types)]),
-        rows.num_rows(),
-    )
+    let rows = select(rows, &program.table_columns())?;
+    batch_of(named(&rows).chain([(CHANGE_TYPE.to_owned(), types)]), rows.num_rows())
 }

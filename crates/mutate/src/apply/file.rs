@@ -29,6 +29,7 @@ const EDITED_BYTES: usize = 4 << 20;
 const FIRST_STEP: usize = 64;
 const STEP_GROWTH: usize = 16;
 
+/// What the changes of all files of a task share.
 pub(super) struct Changer<'a> {
     job: &'a Job,
     output: &'a Output,
@@ -75,15 +76,12 @@ impl<'a> Changer<'a> {
         let scanner = |columns| job.scanner(with_positions(columns), at_once);
         let mut needed =
             if program.feeds { program.table_columns() } else { program.update_uses.target() };
-        needed.extend(program.tracks_rows.then(|| ROW_ID.to_owned()));
-        let changed_rows = (!needed.is_empty()).then(|| scanner(needed)).transpose()?;
-        Ok(Self {
-            job,
-            output,
-            marks,
-            whole_rows: scanner(program.stored_columns())?,
-            changed_rows,
-        })
+        if program.tracks_rows {
+            needed.push(ROW_ID.to_owned());
+        }
+        let changed_rows = if needed.is_empty() { None } else { Some(scanner(needed)?) };
+        let whole_rows = scanner(program.stored_columns())?;
+        Ok(Self { job, output, marks, whole_rows, changed_rows })
     }
 
     pub async fn change(&self, changes: FileChanges) -> Result<()> {
@@ -96,10 +94,9 @@ impl<'a> Changer<'a> {
             rows = self.job.open(&file).await?.num_rows();
         }
         let staying = rows.saturating_sub(leaving);
-        let (program, copies) = (self.job.program.clone(), staying > 0 && !self.marks);
-        let editor = Arc::new(Editor { program, by_clause, copies });
+        let copies = staying > 0 && !self.marks;
         let mut editing = Editing {
-            editor,
+            editor: Arc::new(Editor { program: self.job.program.clone(), by_clause, copies }),
             partners: Partners::new(partners),
             partition: file.partition_values.clone(),
             changed: changed.clone(),
@@ -110,7 +107,7 @@ impl<'a> Changer<'a> {
             // A writer of its own keeps the file's rows together, and so its statistics narrow.
             let mut writer = self.output.writer(false)?;
             writer.set_source(Some(&file.partition_values))?;
-            let rewritten = self.rewrite(&file, &changed, &mut editing, &mut writer).await;
+            let rewritten = self.rewrite(&file, &mut editing, &mut writer).await;
             self.output.close(writer, rewritten).await?;
             self.output.count(|metrics| metrics.rows_copied += staying);
         } else {
@@ -146,54 +143,38 @@ impl<'a> Changer<'a> {
     }
 
     /// Row groups in which nothing changes are copied undecoded, if the writer can take them so.
-    async fn rewrite(
-        &self,
-        file: &Add,
-        changed: &RoaringTreemap,
-        editing: &mut Editing,
-        writer: &mut Writer,
-    ) -> Result<()> {
+    async fn rewrite(&self, file: &Add, editing: &mut Editing, writer: &mut Writer) -> Result<()> {
         let task = FileTask::from(file);
-        let stored = if file.size >= SMALL_FILE_BYTES && file.deletion_vector.is_none() {
-            Some(self.job.open(file).await?)
-        } else {
-            None
-        };
-        let stretches =
-            stored.as_ref().map(|stored| stretches(stored, changed)).unwrap_or_default();
-        let stored = match stored {
-            Some(stored) if stretches.len() > 1 && writer.can_copy(&stored)? => stored,
-            _ => return self.edit(self.whole_rows.read_file(task), editing, Some(writer)).await,
-        };
-        for (row_groups, changes) in stretches {
-            if changes {
-                let mut rows = RoaringTreemap::new();
-                rows.insert_range(
-                    stored.row_range(row_groups.start).start
-                        ..stored.row_range(row_groups.end - 1).end,
-                );
-                self.edit(
-                    self.whole_rows.read_file(task.clone().with_rows(rows)),
-                    editing,
-                    Some(writer),
-                )
-                .await?;
-            } else {
-                writer.copy(&stored, row_groups, &file.partition_values).await?;
+        if file.size >= SMALL_FILE_BYTES && file.deletion_vector.is_none() {
+            let stored = self.job.open(file).await?;
+            let stretches = stretches(&stored, &editing.changed);
+            if stretches.len() > 1 && writer.can_copy(&stored)? {
+                for Stretch { row_groups, changes } in stretches {
+                    if changes {
+                        let task = task.clone().with_rows(rows_in(&stored, row_groups));
+                        self.edit(self.whole_rows.read_file(task), editing, Some(writer)).await?;
+                    } else {
+                        writer.copy(&stored, row_groups, &file.partition_values).await?;
+                    }
+                }
+                return Ok(());
             }
         }
-        Ok(())
+        self.edit(self.whole_rows.read_file(task), editing, Some(writer)).await
     }
 
+    /// The `wanted` rows. If none of their columns is needed, the file is not read.
     fn read_changed(&self, file: &Add, wanted: RoaringTreemap) -> BatchStream {
-        if let Some(scanner) = self.changed_rows.as_ref().filter(|_| !wanted.is_empty()) {
+        if let Some(scanner) = &self.changed_rows
+            && !wanted.is_empty()
+        {
             return scanner.read_file(FileTask::from(file).with_rows(wanted));
         }
         let mut wanted = wanted.into_iter().map(|position| position as i64);
         let batch = move || {
             let positions: Vec<_> = wanted.by_ref().take(POSITIONS_PER_BATCH).collect();
-            let (rows, positions) =
-                (positions.len(), Arc::new(Int64Array::from(positions)) as ArrayRef);
+            let rows = positions.len();
+            let positions: ArrayRef = Arc::new(Int64Array::from(positions));
             (rows > 0).then(|| batch_of([(ROW_INDEX.to_owned(), positions)], rows))
         };
         stream::iter(std::iter::from_fn(batch)).boxed()
@@ -211,7 +192,8 @@ impl<'a> Changer<'a> {
                 let batch = editing.next_slice(&mut rest)?;
                 let Some(&last) = positions(&batch)?.last() else { break };
                 let due = editing.partners.up_to(&self.job.store, last).await?;
-                let (editor, old_bytes) = (editing.editor.clone(), batch_weight(&batch));
+                let old_bytes = batch_weight(&batch);
+                let editor = editing.editor.clone();
                 let edit = move || editor.edit(&batch, in_order(&due)?.as_ref());
                 let mut edited = self.job.compute(edit).await?;
                 // The end of a batch may have had fewer rows to change than a step.
@@ -230,15 +212,28 @@ impl<'a> Changer<'a> {
     }
 }
 
-/// Runs of row groups, each with whether a row changes in all of them or in none.
-fn stretches(file: &ParquetFile, changed: &RoaringTreemap) -> Vec<(Range<usize>, bool)> {
-    let mut stretches: Vec<(Range<usize>, bool)> = Vec::new();
+/// Consecutive row groups. A row changes in each of them, or in none.
+struct Stretch {
+    row_groups: Range<usize>,
+    changes: bool,
+}
+
+fn stretches(file: &ParquetFile, changed: &RoaringTreemap) -> Vec<Stretch> {
+    let mut stretches: Vec<Stretch> = Vec::new();
     for row_group in 0..file.num_row_groups() {
         let changes = changed.range_cardinality(file.row_range(row_group)) > 0;
         match stretches.last_mut() {
-            Some((last, alike)) if *alike == changes => last.end += 1,
-            _ => stretches.push((row_group..row_group + 1, changes)),
+            Some(last) if last.changes == changes => last.row_groups.end += 1,
+            _ => stretches.push(Stretch { row_groups: row_group..row_group + 1, changes }),
         }
     }
     stretches
+}
+
+fn rows_in(file: &ParquetFile, row_groups: Range<usize>) -> RoaringTreemap {
+    let mut rows = RoaringTreemap::new();
+    rows.insert_range(
+        file.row_range(row_groups.start).start..file.row_range(row_groups.end - 1).end,
+    );
+    rows
 }

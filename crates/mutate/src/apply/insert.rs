@@ -29,12 +29,11 @@ pub(crate) async fn insert_unmatched(
         if unmatched.is_empty() {
             continue;
         }
-        let (source, program) = (block.read(&job.store, &columns).await?, job.program.clone());
+        let source = block.read(&job.store, &columns).await?;
+        let program = job.program.clone();
         let inserted = job.compute(move || inserted(&program, &source, &unmatched, feeds)).await?;
-        output.count(|metrics| {
-            metrics.rows_inserted +=
-                inserted.stored.iter().map(|rows| rows.num_rows() as u64).sum::<u64>()
-        });
+        let rows: usize = inserted.stored.iter().map(RecordBatch::num_rows).sum();
+        output.count(|metrics| metrics.rows_inserted += rows as u64);
         output.write(inserted, None).await?;
     }
     Ok(())
@@ -49,9 +48,10 @@ fn inserted(
     let rows = Rows::of_source(source)?.keep(unmatched)?;
     let mut inserted = Edited::default();
     for (clause, chosen) in program.inserts.iter().zip(first_that_holds(&program.inserts, &rows)?) {
-        let Some(projection) = clause.projection.as_ref().filter(|_| !chosen.is_empty()) else {
+        let Some(projection) = &clause.projection else { continue };
+        if chosen.is_empty() {
             continue;
-        };
+        }
         let new = program.complete_inserted(&projection.evaluate(&rows.keep(&chosen)?)?)?;
         if feeds {
             inserted.feed.push(feed_rows(program, &new, "insert")?);

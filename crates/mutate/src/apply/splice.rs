@@ -29,11 +29,9 @@ pub(crate) fn splice(
     for column in 0..old.num_columns() {
         let inputs: Vec<_> =
             std::iter::once(old).chain(new).map(|batch| batch.column(column).to_data()).collect();
-        let mut output = MutableArrayData::with_capacities(
-            inputs.iter().collect(),
-            false,
-            capacity(&inputs, rows),
-        );
+        let capacity = capacity(&inputs, rows);
+        let mut output =
+            MutableArrayData::with_capacities(inputs.iter().collect(), false, capacity);
         for (input, run) in &runs {
             output.try_extend(*input, run.start, run.end)?;
         }
@@ -68,12 +66,11 @@ fn capacity(inputs: &[ArrayData], rows: usize) -> Capacities {
     match inputs[0].data_type() {
         DataType::Utf8 | DataType::Binary => {
             let bytes = |input: &ArrayData| {
-                (input.buffer::<i32>(0)[input.len()] - input.buffer::<i32>(0)[0]) as usize
+                let offsets = input.buffer::<i32>(0);
+                (offsets[input.len()] - offsets[0]) as usize
             };
-            Capacities::Binary(
-                rows,
-                Some(inputs.iter().filter(|input| !input.is_empty()).map(bytes).sum()),
-            )
+            let bytes = inputs.iter().filter(|input| !input.is_empty()).map(bytes).sum();
+            Capacities::Binary(rows, Some(bytes))
         }
         _ => Capacities::Array(rows),
     }

@@ -10,6 +10,7 @@ use deltaic_storage::{Context, Resources};
 
 use super::projection::assigned_path;
 use super::scope::{Scope, Sees};
+use crate::columns::is_computed;
 use crate::statement::Merge;
 
 /// The table as the merge leaves it: `config` itself unless the merge evolves it.
@@ -76,13 +77,8 @@ fn check_ignored(target: &Schema, merge: &Merge, source: &Schema) -> Result<()> 
             && !named.iter().any(|name| same_name(name, &field.name))
     };
     let Some(ignored) = source.fields.iter().find(is_ignored) else { return Ok(()) };
-    let fills_itself =
-        |field: &Field| field.generation_expression().is_some() || field.identity().is_some();
-    match target
-        .fields
-        .iter()
-        .find(|field| source.field(&field.name).is_none() && !fills_itself(field))
-    {
+    let is_missing = |field: &&Field| source.field(&field.name).is_none() && !is_computed(field);
+    match target.fields.iter().find(is_missing) {
         Some(missing) => bail!(
             InvalidInput,
             "the source has a column `{}` that the table lacks, and lacks the table's `{}`; \

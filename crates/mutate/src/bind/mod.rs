@@ -18,9 +18,10 @@ use deltaic_write::{Conformer, IdentityMarks, Origin};
 pub(crate) use self::evolve::evolve;
 use self::projection::Projection;
 pub(crate) use self::scope::{Rows, Term, Uses};
-use self::scope::{Scope, Sees, unqualified};
+use self::scope::{Scope, Sees, as_join_equality, unqualified};
 use crate::statement::{Merge, Statement};
 
+/// A statement whose names are resolved and whose expressions are typed.
 pub(crate) struct Program {
     pub config: Arc<TableConfig>,
     /// The predicate of a delete or an update. A merge has none.
@@ -45,6 +46,7 @@ pub(crate) struct Program {
     inserted: Option<Conformer>,
 }
 
+/// An equality by which the source is indexed. Both sides are cast to one type.
 pub(crate) struct Key {
     pub target: Term,
     pub source: Term,
@@ -53,13 +55,13 @@ pub(crate) struct Key {
     pub column: Option<Expr>,
 }
 
+/// A WHEN clause, or the whole of a delete or an update.
 pub(crate) struct Clause {
     condition: Option<Term>,
     /// Of a clause that sees only the target, the condition under the table's own names.
     pub on_target: Option<Expr>,
     /// None deletes.
     pub projection: Option<Projection>,
-    reads_source: bool,
 }
 
 impl Program {
@@ -97,29 +99,23 @@ impl Program {
                 )
             }
             Statement::Update(predicate, assignments) => {
-                program.bind_where(
-                    &scope,
-                    predicate,
-                    Some(Projection::update(&scope, assignments, Sees::Table)?),
-                )?;
+                let projection = Projection::update(&scope, assignments, Sees::Table)?;
+                program.bind_where(&scope, predicate, Some(projection))?;
             }
         }
-        program.search_uses = Uses::all(
-            program.changes().filter_map(Clause::condition_uses).chain([&program.on.uses]),
-        );
+        let deciding = program.changes().filter_map(Clause::condition_uses);
+        program.search_uses = Uses::all(deciding.chain([&program.on.uses]));
         program.update_uses = Uses::all(program.changes().filter_map(Clause::projection_uses));
-        let inserts = program
-            .inserts
-            .iter()
-            .flat_map(|clause| [clause.condition_uses(), clause.projection_uses()]);
-        program.insert_uses = Uses::all(inserts.flatten());
-        // A delete must work on a table whose constraints use a function that we lack.
-        let conformer = |needed: bool, origin| {
-            needed.then(|| Conformer::new(config.clone(), origin, now_ms)).transpose()
-        };
-        let updates = program.changes().any(|clause| clause.projection.is_some());
-        program.updated = conformer(updates, Origin::Updated)?;
-        program.inserted = conformer(!program.inserts.is_empty(), Origin::New)?;
+        let conditions = program.inserts.iter().filter_map(Clause::condition_uses);
+        let values = program.inserts.iter().filter_map(Clause::projection_uses);
+        program.insert_uses = Uses::all(conditions.chain(values));
+        // Only where needed: a delete must work on a table whose constraints use a function that we lack.
+        if program.changes().any(|clause| clause.projection.is_some()) {
+            program.updated = Some(Conformer::new(config.clone(), Origin::Updated, now_ms)?);
+        }
+        if !program.inserts.is_empty() {
+            program.inserted = Some(Conformer::new(config.clone(), Origin::New, now_ms)?);
+        }
         Ok(program)
     }
 
@@ -164,8 +160,11 @@ impl Program {
 
     /// The columns of a data file: the table's, and those of row tracking.
     pub fn stored_columns(&self) -> Vec<String> {
-        let tracking = [ROW_ID, ROW_COMMIT_VERSION].into_iter().filter(|_| self.tracks_rows);
-        self.table_columns().into_iter().chain(tracking.map(str::to_owned)).collect()
+        let mut columns = self.table_columns();
+        if self.tracks_rows {
+            columns.extend([ROW_ID, ROW_COMMIT_VERSION].map(str::to_owned));
+        }
+        columns
     }
 
     fn bind_where(
@@ -181,7 +180,7 @@ impl Program {
     }
 
     fn bind_merge(&mut self, scope: &Scope, merge: &Merge) -> Result<()> {
-        // Empty text names no columns, so whatever mentions the source cannot be bound, nor is it needed.
+        // An empty input may have no columns. What names them then cannot be bound, and is never run.
         let has_source = !scope.source.fields.is_empty();
         if has_source {
             self.bind_on(scope, &merge.on).context(|| "in the ON condition")?;
@@ -203,23 +202,10 @@ impl Program {
         for conjunct in on.conjuncts() {
             let null_safe = as_null_safe_equality(conjunct);
             let conjunct = null_safe.as_ref().unwrap_or(conjunct);
-            if Uses::of(conjunct).source().is_empty() {
+            if !Uses::of(conjunct).has_source() {
                 self.on_target.push(unqualified(conjunct));
-            } else if let Expr::Compare {
-                op: op @ (Comparison::Eq | Comparison::NullSafeEq),
-                left,
-                right,
-            } = conjunct
-            {
-                let sides = |expr: &Expr| {
-                    (!Uses::of(expr).target().is_empty(), !Uses::of(expr).source().is_empty())
-                };
-                let (target, source) = match (sides(left), sides(right)) {
-                    ((true, false), (false, true)) => (left, right),
-                    ((false, true), (true, false)) => (right, left),
-                    _ => continue,
-                };
-                self.keys.extend(Key::bind(scope, target, source, *op == Comparison::NullSafeEq)?);
+            } else if let Some((op, target, source)) = as_join_equality(conjunct) {
+                self.keys.extend(Key::bind(scope, target, source, op == Comparison::NullSafeEq)?);
             }
         }
         Ok(())
@@ -280,20 +266,17 @@ impl Clause {
         projection: Option<Projection>,
     ) -> Result<Self> {
         let resolved = condition.map(|condition| scope.resolve(condition, sees)).transpose()?;
-        let on_target = resolved.as_ref().filter(|_| matches!(sees, Sees::Target | Sees::Table));
-        Ok(Self {
-            condition: resolved.as_ref().map(|condition| scope.condition(condition)).transpose()?,
-            on_target: on_target.map(unqualified),
-            reads_source: projection
-                .as_ref()
-                .is_some_and(|projection| !projection.uses.source().is_empty()),
-            projection,
-        })
+        let on_target = match sees {
+            Sees::Target | Sees::Table => resolved.as_ref().map(unqualified),
+            Sees::Both | Sees::Source => None,
+        };
+        let condition = resolved.map(|condition| scope.condition(&condition)).transpose()?;
+        Ok(Self { condition, on_target, projection })
     }
 
     /// Whether the new row is made from a source row.
     pub fn reads_source(&self) -> bool {
-        self.reads_source
+        self.projection_uses().is_some_and(Uses::has_source)
     }
 
     fn condition_uses(&self) -> Option<&Uses> {
@@ -325,10 +308,8 @@ pub(crate) fn first_that_holds(clauses: &[Clause], rows: &Rows) -> Result<Vec<UI
         let (taken, rest) = match &clause.condition {
             Some(condition) if !left.is_empty() => {
                 let (yes, no) = condition.split(&rows.keep(&left)?)?;
-                (
-                    yes.unary(|row| left.value(row as usize)),
-                    no.unary(|row| left.value(row as usize)),
-                )
+                let in_rows = |row: u32| left.value(row as usize);
+                (yes.unary(in_rows), no.unary(in_rows))
             }
             _ => (left.clone(), left.slice(0, 0)),
         };
@@ -347,6 +328,6 @@ fn as_null_safe_equality(condition: &Expr) -> Option<Expr> {
         return None;
     };
     let tests = |value: &Expr| nulls.contains(&value.clone().is_null());
-    let is_it = nulls.len() == 2 && tests(left) && tests(right);
-    is_it.then(|| Expr::clone(left).compare(Comparison::NullSafeEq, Expr::clone(right)))
+    let is_equivalent = nulls.len() == 2 && tests(left) && tests(right);
+    is_equivalent.then(|| Expr::clone(left).compare(Comparison::NullSafeEq, Expr::clone(right)))
 }

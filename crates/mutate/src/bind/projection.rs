@@ -106,9 +106,9 @@ impl Projection {
                 columns.push((field.name.clone(), value));
             }
         }
-        let mut terms = Vec::new();
-        columns.iter().for_each(|(_, value)| value.collect_uses(&mut terms));
-        Ok(Self { uses: Uses::all(terms), columns, kept })
+        let mut uses = Vec::new();
+        columns.iter().for_each(|(_, value)| value.collect_uses(&mut uses));
+        Ok(Self { uses: Uses::all(uses), columns, kept })
     }
 }
 
@@ -151,7 +151,9 @@ impl Value {
         }
         let child = |child: &Field| {
             let old = old.as_ref().map(|old| old.child(&child.name));
-            Self::bind(scope, child, old, &below(assigned.iter().copied(), child, depth), depth + 1)
+            let mut own = assigned.to_vec();
+            own.retain(|assigned| same_name(&assigned.path[depth], &child.name));
+            Self::bind(scope, child, old, &own, depth + 1)
         };
         Ok(Self::Struct(fields, inner.fields.iter().map(child).collect::<Result<_>>()?))
     }
@@ -185,15 +187,6 @@ fn reads_assigned(sql: &str, assigned: &[Assigned]) -> Result<bool> {
     Ok(Expr::parse(sql)?.columns().iter().any(overlaps))
 }
 
-/// The assignments whose name at `depth` is that of `field`.
-fn below<'a, 'b>(
-    assigned: impl Iterator<Item = &'a Assigned<'b>>,
-    field: &Field,
-    depth: usize,
-) -> Vec<&'a Assigned<'b>> {
-    assigned.filter(|assigned| same_name(&assigned.path[depth], &field.name)).collect()
-}
-
 fn resolve<'a>(
     scope: &Scope,
     assignments: &'a [Assignment],
@@ -209,10 +202,8 @@ fn resolve<'a>(
                 names(scope.target)
             );
         }
-        Ok(Assigned {
-            path,
-            value: assignment.value.as_ref().map(|value| scope.resolve(value, sees)).transpose()?,
-        })
+        let value = assignment.value.as_ref().map(|value| scope.resolve(value, sees));
+        Ok(Assigned { path, value: value.transpose()? })
     };
     assignments.iter().map(resolve).collect()
 }

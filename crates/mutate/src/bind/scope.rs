@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use deltaic_expr::{Bound, Expr};
+use deltaic_expr::{Bound, Comparison, Expr};
 use deltaic_protocol::{ColumnPath, DataType, Field, Result, Schema, bail};
 
 use crate::columns::{batch_of, named, take_rows};
@@ -90,23 +90,27 @@ impl<'a> Scope<'a> {
 
     fn resolve_column(&self, path: &ColumnPath, sees: Sees) -> Result<ColumnPath> {
         let sides = [
-            (TARGET, self.target, sees != Sees::Source),
-            (SOURCE, self.source, matches!(sees, Sees::Both | Sees::Source)),
+            Side {
+                alias: TARGET,
+                noun: "table",
+                schema: self.target,
+                is_seen: sees != Sees::Source,
+            },
+            Side {
+                alias: SOURCE,
+                noun: "source",
+                schema: self.source,
+                is_seen: matches!(sees, Sees::Both | Sees::Source),
+            },
         ];
-        let within = |side: &str, schema: &Schema, parts: &[String]| {
-            let field = schema.field(parts.first()?)?;
-            Some(ColumnPath::new(
-                [flat_name(side, &field.name)].into_iter().chain(parts[1..].iter().cloned()),
-            ))
-        };
-        let parts = path.parts();
-        let qualifier = sides.iter().find(|side| {
-            sees != Sees::Table && parts.len() > 1 && parts[0].eq_ignore_ascii_case(side.0)
-        });
-        if let Some(&(side, schema, visible)) = qualifier {
-            let whose = if side == TARGET { "table" } else { "source" };
-            return match within(side, schema, &parts[1..]) {
-                Some(found) if visible => Ok(found),
+        if let [alias, rest @ ..] = path.parts()
+            && sees != Sees::Table
+            && !rest.is_empty()
+            && let Some(side) = sides.iter().find(|side| alias.eq_ignore_ascii_case(side.alias))
+        {
+            let whose = side.noun;
+            return match side.find(rest) {
+                Some(found) if side.is_seen => Ok(found),
                 Some(_) => bail!(
                     InvalidInput,
                     "`{path}` cannot be used here: this clause is for rows with no match in the {whose}"
@@ -114,12 +118,12 @@ impl<'a> Scope<'a> {
                 None => bail!(
                     InvalidInput,
                     "`{path}`: the {whose} has no such column; it has {}",
-                    names(schema)
+                    names(side.schema)
                 ),
             };
         }
         let mut found =
-            sides.iter().filter(|side| side.2).filter_map(|side| within(side.0, side.1, parts));
+            sides.iter().filter(|side| side.is_seen).filter_map(|side| side.find(path.parts()));
         match (found.next(), found.next(), sees) {
             (Some(only), None, _) => Ok(only),
             (Some(_), Some(_), _) => bail!(
@@ -144,8 +148,26 @@ impl<'a> Scope<'a> {
     }
 }
 
+/// The target or the source, as one expression meets it.
+struct Side<'a> {
+    alias: &'static str,
+    /// What messages call it.
+    noun: &'static str,
+    schema: &'a Schema,
+    is_seen: bool,
+}
+
+impl Side<'_> {
+    /// The flat path of a column or field of this side.
+    fn find(&self, parts: &[String]) -> Option<ColumnPath> {
+        let (column, fields) = parts.split_first()?;
+        let column = flat_name(self.alias, &self.schema.field(column)?.name);
+        Some(ColumnPath::new([column].into_iter().chain(fields.iter().cloned())))
+    }
+}
+
 /// The names of a schema's columns, for a message.
-pub(crate) fn names(schema: &Schema) -> String {
+pub(super) fn names(schema: &Schema) -> String {
     if schema.fields.is_empty() {
         return "no columns".to_owned();
     }
@@ -164,6 +186,20 @@ pub(super) fn unqualified(resolved: &Expr) -> Expr {
         let own = own_name(TARGET, &parts[0]).unwrap_or(&parts[0]).to_owned();
         Expr::column(ColumnPath::new([own].into_iter().chain(parts[1..].iter().cloned())))
     })
+}
+
+/// The comparison, the target's side and the source's, if `resolved` equates the two.
+pub(super) fn as_join_equality(resolved: &Expr) -> Option<(Comparison, &Expr, &Expr)> {
+    let Expr::Compare { op: op @ (Comparison::Eq | Comparison::NullSafeEq), left, right } =
+        resolved
+    else {
+        return None;
+    };
+    match (Uses::of(left).only_side()?, Uses::of(right).only_side()?) {
+        (TARGET, SOURCE) => Some((*op, left, right)),
+        (SOURCE, TARGET) => Some((*op, right, left)),
+        _ => None,
+    }
 }
 
 fn flat_name(side: &str, name: &str) -> String {
@@ -193,6 +229,23 @@ impl Uses {
 
     pub fn source(&self) -> Vec<String> {
         self.of_side(SOURCE)
+    }
+
+    pub(super) fn has_source(&self) -> bool {
+        self.has(SOURCE)
+    }
+
+    /// The side of all its columns, if it has any and they are of one.
+    fn only_side(&self) -> Option<&'static str> {
+        match (self.has(TARGET), self.has(SOURCE)) {
+            (true, false) => Some(TARGET),
+            (false, true) => Some(SOURCE),
+            _ => None,
+        }
+    }
+
+    fn has(&self, side: &str) -> bool {
+        self.0.iter().any(|flat| own_name(side, flat).is_some())
     }
 
     fn of_side(&self, side: &str) -> Vec<String> {
@@ -257,10 +310,7 @@ impl Rows {
     }
 
     fn of_side(side: &str, batch: &RecordBatch) -> Result<Self> {
-        batch_of(
-            named(batch).map(|(name, column)| (flat_name(side, &name), column)),
-            batch.num_rows(),
-        )
-        .map(Self)
+        let columns = named(batch).map(|(name, column)| (flat_name(side, &name), column));
+        batch_of(columns, batch.num_rows()).map(Self)
     }
 }

@@ -32,8 +32,10 @@ impl Cover {
         let mut all: Vec<_> = job.program.keys.iter().map(ranges_for).collect::<Result<_>>()?;
         let judged = job.program.keys.iter().zip(&all).filter(|(_, ranges)| ranges.is_some());
         let columns = Uses::all(judged.map(|(key, _)| &key.source.uses)).source();
-        for block in job.source.blocks.iter().filter(|_| !columns.is_empty()) {
-            let (batch, program) = (block.read(&job.store, &columns).await?, job.program.clone());
+        let blocks = if columns.is_empty() { &[] } else { &job.source.blocks[..] };
+        for block in blocks {
+            let batch = block.read(&job.store, &columns).await?;
+            let program = job.program.clone();
             let add = move || {
                 let rows = Rows::of_source(&batch)?;
                 for (key, ranges) in program.keys.iter().zip(&mut all) {
@@ -49,7 +51,7 @@ impl Cover {
     }
 
     /// The cover of several sources together.
-    pub fn union(program: &Program, covers: &[&Cover]) -> Result<Option<Self>> {
+    pub fn union<'a>(program: &Program, covers: &[&'a Cover]) -> Result<Option<Self>> {
         if covers.is_empty() {
             return Ok(None);
         }
@@ -57,27 +59,21 @@ impl Cover {
         for (number, key) in program.keys.iter().enumerate() {
             let data_type = key.source.data_type();
             // The table may have changed a key's type since a part was staged.
-            let parts: Option<Vec<_>> = covers
-                .iter()
-                .map(|cover| {
-                    cover.0.get(number)?.as_ref().filter(|part| part.data_type == *data_type)
-                })
-                .collect();
-            all.push(match (ranges_for(key)?, parts) {
-                (Some(mut ranges), Some(parts)) => {
-                    for part in parts {
-                        ranges.has_null |= part.has_null;
-                        for (low, high) in &part.ranges {
-                            ranges.add_range(
-                                &low.to_array(data_type, 1),
-                                &high.to_array(data_type, 1),
-                            )?;
-                        }
-                    }
-                    Some(ranges)
+            let part_of = |cover: &&'a Cover| {
+                cover.0.get(number)?.as_ref().filter(|part| part.data_type == *data_type)
+            };
+            let parts: Option<Vec<_>> = covers.iter().map(part_of).collect();
+            let (Some(mut ranges), Some(parts)) = (ranges_for(key)?, parts) else {
+                all.push(None);
+                continue;
+            };
+            for part in parts {
+                ranges.has_null |= part.has_null;
+                for (low, high) in &part.ranges {
+                    ranges.add_range(low.to_array(data_type, 1), high.to_array(data_type, 1))?;
                 }
-                _ => None,
-            });
+            }
+            all.push(Some(ranges));
         }
         Self::from_ranges(program, all).map(Some)
     }
@@ -91,12 +87,9 @@ impl Cover {
     }
 
     fn from_ranges(program: &Program, all: Vec<Option<KeyRanges>>) -> Result<Self> {
-        let cover = |key: &Key, ranges| KeyCover::new(key.source.data_type().clone(), &ranges);
-        let covers = program
-            .keys
-            .iter()
-            .zip(all)
-            .map(|(key, ranges)| ranges.map(|ranges| cover(key, ranges)).transpose());
+        let covers = program.keys.iter().zip(all).map(|(key, ranges)| {
+            ranges.map(|ranges| KeyCover::new(key.source.data_type().clone(), &ranges)).transpose()
+        });
         covers.collect::<Result<_>>().map(Self)
     }
 }
@@ -131,7 +124,8 @@ pub fn covering(column: &Expr, values: &ArrayRef) -> Result<Option<Expr>> {
 
 fn ranges_for(key: &Key) -> Result<Option<KeyRanges>> {
     let data_type = key.source.data_type().to_arrow();
-    (key.column.is_some() && KeyRanges::supports(&data_type))
-        .then(|| KeyRanges::new(data_type, MAX_RANGES))
-        .transpose()
+    if key.column.is_none() || !KeyRanges::supports(&data_type) {
+        return Ok(None);
+    }
+    KeyRanges::new(data_type, MAX_RANGES).map(Some)
 }

@@ -9,10 +9,9 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::compute::interleave_record_batch;
 use deltaic_protocol::Result;
 use deltaic_protocol::columns::ROW_INDEX;
-
-use super::probe::Pair;
 use deltaic_storage::Share;
 
+use super::probe::Pair;
 use crate::budget::groups;
 use crate::columns::{batch_of, named};
 use crate::job::Job;
@@ -28,6 +27,7 @@ pub(super) struct Gather<'a> {
     job: &'a Job,
     columns: Vec<String>,
     writer: BlockWriter,
+    /// Matches whose source rows are not fetched yet, with the number of their file.
     waiting: Vec<(usize, Vec<Pair>)>,
     waiting_bytes: u64,
     pieces: Vec<Vec<Piece>>,
@@ -62,9 +62,8 @@ impl<'a> Gather<'a> {
         let waiting = std::mem::take(&mut self.waiting);
         self.waiting_bytes = 0;
         let mut first_row = 0;
-        for group in
-            groups(blocks.iter().map(|block| block.bytes(&self.columns)), self.job.budget.matches())
-        {
+        let sizes = blocks.iter().map(|block| block.bytes(&self.columns));
+        for group in groups(sizes, self.job.budget.matches()) {
             self.fetch(&waiting, &blocks[group.clone()], first_row).await?;
             first_row += blocks[group].iter().map(|block| block.rows as u32).sum::<u32>();
         }
@@ -95,7 +94,8 @@ impl<'a> Gather<'a> {
         let batches = Arc::new(batches);
         let row_bytes =
             blocks.iter().map(|block| block.bytes(&self.columns)).sum::<u64>() / held.len() as u64;
-        let piece_rows = (self.job.budget.piece() / (row_bytes + 8)).max(1) as usize;
+        let piece_rows =
+            (self.job.budget.piece() / (row_bytes + size_of::<i64>() as u64)).max(1) as usize;
         for (file, pairs) in waiting {
             let pairs: Vec<_> = pairs.iter().filter(|(_, row)| held.contains(row)).collect();
             for pairs in pairs.chunks(piece_rows) {
@@ -104,11 +104,12 @@ impl<'a> Gather<'a> {
                     (block, (row - starts[block]) as usize)
                 };
                 let (positions, places): (Vec<_>, Vec<_>) =
-                    pairs.iter().map(|pair| (pair.0, place(pair.1))).unzip();
-                let (first_position, batches) = (positions[0], batches.clone());
+                    pairs.iter().map(|&&(position, row)| (position, place(row))).unzip();
+                let first_position = positions[0];
+                let batches = batches.clone();
                 let piece = self.job.compute(move || piece(&batches, positions, &places)).await?;
-                self.pieces[*file]
-                    .push(Piece { first_position, block: self.writer.write(piece).await? });
+                let block = self.writer.write(piece).await?;
+                self.pieces[*file].push(Piece { first_position, block });
             }
         }
         Ok(())

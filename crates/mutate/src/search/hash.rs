@@ -47,22 +47,16 @@ fn mix_column(column: &dyn Array, hashes: &mut [u64]) {
         }
         DataType::Utf8 => {
             let strings = column.as_string::<i32>();
-            mix_values(
-                column,
-                hashes,
-                (0..strings.len()).map(|row| bytes(strings.value(row).as_bytes())),
-            );
+            let values = (0..strings.len()).map(|row| bytes(strings.value(row).as_bytes()));
+            mix_values(column, hashes, values);
         }
         DataType::Binary => {
             let values = column.as_binary::<i32>();
             mix_values(column, hashes, (0..values.len()).map(|row| bytes(values.value(row))));
         }
         DataType::Struct(_) => {
-            mix_values(
-                column,
-                hashes,
-                hash_rows(column.as_struct().columns(), column.len()).into_iter(),
-            );
+            let of_fields = hash_rows(column.as_struct().columns(), column.len());
+            mix_values(column, hashes, of_fields.into_iter());
         }
         DataType::List(_) => {
             let lists = column.as_list::<i32>();
@@ -82,11 +76,8 @@ fn mix_numbers<T: ArrowPrimitiveType>(
     hashes: &mut [u64],
     bits: impl Fn(T::Native) -> u64,
 ) {
-    mix_values(
-        column,
-        hashes,
-        column.as_primitive::<T>().values().iter().map(|&value| bits(value)),
-    );
+    let values = column.as_primitive::<T>().values();
+    mix_values(column, hashes, values.iter().map(|&value| bits(value)));
 }
 
 fn mix_values(column: &dyn Array, hashes: &mut [u64], values: impl Iterator<Item = u64>) {
@@ -122,10 +113,8 @@ mod tests {
 
     #[test]
     fn floats_that_sql_holds_equal_hash_alike() {
-        let hashes = hash_rows(
-            &[Arc::new(Float64Array::from(vec![0.0, -0.0, f64::NAN, -f64::NAN, 1.0]))],
-            5,
-        );
+        let floats = Float64Array::from(vec![0.0, -0.0, f64::NAN, -f64::NAN, 1.0]);
+        let hashes = hash_rows(&[Arc::new(floats)], 5);
         assert_eq!((hashes[0], hashes[2]), (hashes[1], hashes[3]));
         assert_ne!(hashes[0], hashes[4]);
     }

@@ -3,6 +3,7 @@
 use arrow::buffer::NullBuffer;
 use deltaic_protocol::Result;
 
+/// Ends a chain.
 const END: u32 = u32::MAX;
 /// How many pairs are handed over at once, however many rows share a key.
 const PAIRS_AT_ONCE: usize = 16_384;
@@ -12,6 +13,7 @@ const FILTER_BITS_PER_ROW: usize = 32;
 pub(crate) struct KeyIndex {
     /// One bit per hash. Most probes miss, and this answers them from the processor's cache.
     filter: Vec<u64>,
+    /// The first row of each slot's chain, and the row after each row.
     heads: Vec<u32>,
     next: Vec<u32>,
     hashes: Vec<u64>,
@@ -103,6 +105,7 @@ impl KeyIndex {
         rows
     }
 
+    /// The word of the filter and the bit in it. Slots use the other half of the hash.
     #[inline(always)]
     fn filter_bit(&self, hash: u64) -> (usize, u64) {
         ((hash >> 38) as usize & (self.filter.len() - 1), 1 << ((hash >> 32) & 63))

@@ -93,32 +93,32 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
     };
     let mut passes = groups(job.source.blocks.iter().map(indexed_size), job.budget.keys());
     if passes.is_empty() {
+        // Even without source rows, the target's are looked at by NOT MATCHED BY SOURCE.
         passes.push(0..0);
     }
 
     let mut hits: Vec<Hits> = files.iter().map(|_| Hits::new(&job.program)).collect();
     let mut gather = Gather::new(job, files.len());
     let mut matched = RoaringTreemap::new();
-    let mut has_match = vec![false; files.len()];
     let mut first_row = 0;
     for blocks in passes {
         let last = blocks.end == job.source.blocks.len();
         let blocks = &job.source.blocks[blocks];
         let index_bytes = blocks.iter().map(indexed_size).sum::<u64>();
         let _index = job.budget.share(Share::Keys).reserve(index_bytes as usize);
-        let (keys, program) =
-            (read_together(&job.store, blocks, &key_columns).await?, job.program.clone());
+        let keys = read_together(&job.store, blocks, &key_columns).await?;
+        let program = job.program.clone();
         let rows = keys.num_rows() as u64;
         let probe = Arc::new(job.compute(move || Probe::new(program, &keys, last)).await?);
-        let searches: Vec<_> = (files.iter().zip(std::mem::take(&mut hits)))
-            .map(|(file, hits)| search_file(job, &scanner, &probe, file, hits))
-            .collect();
+        let search = |(file, hits)| search_file(job, &scanner, &probe, file, hits);
+        let searches: Vec<_> = files.iter().zip(std::mem::take(&mut hits)).map(search).collect();
         let mut searches = stream::iter(searches).buffered(at_once);
         let mut found = RoaringBitmap::new();
         while let Some(mut file_hits) = searches.try_next().await? {
-            has_match[hits.len()] |= !file_hits.source_rows.is_empty();
+            let file = hits.len();
+            file_hits.has_match |= !file_hits.source_rows.is_empty();
             found |= std::mem::take(&mut file_hits.source_rows);
-            gather.add(hits.len(), std::mem::take(&mut file_hits.pairs));
+            gather.add(file, std::mem::take(&mut file_hits.pairs));
             hits.push(file_hits);
             if gather.is_full() {
                 gather.flush(blocks).await?;
@@ -128,15 +128,10 @@ pub(crate) async fn by_source(job: &Job, files: Vec<Add>, filter: Option<&Expr>)
         matched.extend(probe.all_matched(found).iter().map(|row| first_row + u64::from(row)));
         first_row += rows;
     }
-    let found = files.into_iter().zip(hits).zip(gather.finish());
-    let files = found.map(|((file, hits), partners)| FileChanges {
-        file,
-        by_clause: hits.by_clause,
-        partners,
-    });
     let mut found = Found { matched, ..Found::default() };
-    for (changes, has_match) in files.zip(has_match) {
-        if has_match || !changes.is_empty() {
+    for ((file, hits), partners) in files.into_iter().zip(hits).zip(gather.finish()) {
+        let changes = FileChanges { file, by_clause: hits.by_clause, partners };
+        if hits.has_match || !changes.is_empty() {
             found.decisive.push(changes.file.clone());
         }
         if !changes.is_empty() {

@@ -18,9 +18,11 @@ use crate::columns::{positions, rows_at, rows_outside};
 pub(super) type Pair = (i64, u32);
 
 /// What the search has found in one file so far.
+#[derive(Default)]
 pub(super) struct Hits {
     /// Target rows that have a match, in this pass or an earlier one.
     matched: RoaringTreemap,
+    pub has_match: bool,
     pub by_clause: Vec<RoaringTreemap>,
     /// The source rows of this pass that have a match.
     pub source_rows: RoaringBitmap,
@@ -29,12 +31,8 @@ pub(super) struct Hits {
 
 impl Hits {
     pub fn new(program: &Program) -> Self {
-        Self {
-            matched: RoaringTreemap::new(),
-            by_clause: vec![RoaringTreemap::new(); program.changes().count()],
-            source_rows: RoaringBitmap::new(),
-            pairs: Vec::new(),
-        }
+        let by_clause = vec![RoaringTreemap::new(); program.changes().count()];
+        Self { by_clause, ..Self::default() }
     }
 }
 
@@ -51,15 +49,21 @@ impl Probe {
     pub fn new(program: Arc<Program>, source: &RecordBatch, last: bool) -> Result<Self> {
         let compare =
             |column: &ArrayRef| make_comparator(column, column, SortOptions::default()).ok();
-        let comparators: Option<Vec<_>> = source.columns().iter().map(compare).collect();
-        let comparators = comparators.filter(|_| program.allows_several_matches());
+        // Equal rows can stand for each other only where several matches are no error.
+        let comparators: Option<Vec<_>> = if program.allows_several_matches() {
+            source.columns().iter().map(compare).collect()
+        } else {
+            None
+        };
         let alike = |a, b| {
             comparators.as_ref().is_some_and(|all| all.iter().all(|compare| compare(a, b).is_eq()))
         };
         let source = Rows::of_source(source)?;
-        let (mut keys, mut usable) = (Vec::new(), None);
+        let mut keys = Vec::new();
+        let mut usable = None;
         // An empty source comes without columns.
-        for key in program.keys.iter().filter(|_| source.len() > 0) {
+        let program_keys = if source.len() == 0 { &[] } else { &program.keys[..] };
+        for key in program_keys {
             let values = key.source.evaluate(&source)?;
             if !key.null_safe {
                 usable = NullBuffer::union(usable.as_ref(), values.logical_nulls().as_ref());
@@ -84,21 +88,14 @@ impl Probe {
             self.index.probe(&hash_rows(&keys, target.len()), &mut judge)?;
         }
         if self.last && !self.program.unmatched.is_empty() {
-            let matched = rows_at(positions, &hits.matched)
-                .values()
-                .iter()
-                .map(|&row| u64::from(row))
-                .collect();
+            let matched = rows_at(positions, &hits.matched);
+            let matched = matched.values().iter().map(|&row| u64::from(row)).collect();
             let alone = rows_outside(0, target.len(), &matched);
+            let position = |&row: &u32| positions[alone.value(row as usize) as usize] as u64;
             let chosen = first_that_holds(&self.program.unmatched, &target.keep(&alone)?)?;
-            for (rows, of_clause) in
-                chosen.iter().zip(&mut hits.by_clause[self.program.matched.len()..])
-            {
-                of_clause.extend(
-                    rows.values()
-                        .iter()
-                        .map(|&row| positions[alone.value(row as usize) as usize] as u64),
-                );
+            let by_clause = &mut hits.by_clause[self.program.matched.len()..];
+            for (rows, of_clause) in chosen.iter().zip(by_clause) {
+                of_clause.extend(rows.values().iter().map(position));
             }
         }
         Ok(())
@@ -110,8 +107,8 @@ impl Probe {
 
     /// Keeps the pairs that satisfy ON, of which equal hashes are only a sign.
     fn judge(&self, target: &Rows, positions: &[i64], pairs: Pairs, hits: &mut Hits) -> Result<()> {
-        let (probing, indexed) =
-            (UInt32Array::from(pairs.probing), UInt32Array::from(pairs.indexed));
+        let probing = UInt32Array::from(pairs.probing);
+        let indexed = UInt32Array::from(pairs.indexed);
         let candidates = target.take(&probing)?.beside(&self.source.take(&indexed)?)?;
         let (real, _) = self.program.on.split(&candidates)?;
         let joined = candidates.keep(&real)?;
@@ -119,15 +116,12 @@ impl Probe {
             let candidate = real.value(row as usize) as usize;
             (positions[probing.value(candidate) as usize], indexed.value(candidate))
         };
-        let tracks_matches =
-            !self.program.allows_several_matches() || !self.program.unmatched.is_empty();
+        let refuses_several = !self.program.allows_several_matches();
+        let tracks_matches = refuses_several || !self.program.unmatched.is_empty();
         for row in 0..joined.len() as u32 {
             let (position, source_row) = pair(row);
             hits.source_rows.insert(source_row);
-            if tracks_matches
-                && !hits.matched.insert(position as u64)
-                && !self.program.allows_several_matches()
-            {
+            if tracks_matches && !hits.matched.insert(position as u64) && refuses_several {
                 return Err(self.ambiguity(&joined.take(&UInt32Array::from(vec![row]))?)?);
             }
         }

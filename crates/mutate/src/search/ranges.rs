@@ -34,19 +34,16 @@ impl KeyRanges {
     pub fn add(&mut self, values: &ArrayRef) -> Result<()> {
         let nulls = values.null_count();
         self.has_null |= nulls > 0;
-        let rows = self
-            .converter
-            .convert_columns(&[sort(values, None)?.slice(nulls, values.len() - nulls)])?;
+        let sorted = sort(values, None)?.slice(nulls, values.len() - nulls);
+        let rows = self.converter.convert_columns(&[sorted])?;
         self.include(coarsen(rows.iter().map(|row| (row, row)), self.limit));
         Ok(())
     }
 
     /// Adds the range between the one value of `low` and that of `high`.
-    pub fn add_range(&mut self, low: &ArrayRef, high: &ArrayRef) -> Result<()> {
-        let (low, high) = (
-            self.converter.convert_columns(std::slice::from_ref(low))?,
-            self.converter.convert_columns(std::slice::from_ref(high))?,
-        );
+    pub fn add_range(&mut self, low: ArrayRef, high: ArrayRef) -> Result<()> {
+        let low = self.converter.convert_columns(&[low])?;
+        let high = self.converter.convert_columns(&[high])?;
         self.include(vec![(low.row(0), high.row(0))]);
         Ok(())
     }
@@ -55,10 +52,8 @@ impl KeyRanges {
         let mut ranges: Vec<_> =
             self.ranges.iter().map(|(low, high)| (low.row(), high.row())).chain(new).collect();
         ranges.sort();
-        self.ranges = coarsen(ranges.into_iter(), self.limit)
-            .iter()
-            .map(|(low, high)| (low.owned(), high.owned()))
-            .collect();
+        let ranges = coarsen(ranges.into_iter(), self.limit);
+        self.ranges = ranges.iter().map(|(low, high)| (low.owned(), high.owned())).collect();
     }
 
     /// The lower and the upper ends, in order.
@@ -86,7 +81,8 @@ fn coarsen<'a>(
     }
     let (first, last) = (apart[0].0.data(), apart[apart.len() - 1].1.data());
     let shared = first.iter().zip(last).take_while(|(a, b)| a == b).count();
-    // Encoded rows order as their values do, so their first telling bytes place them on a line.
+    // Encoded rows order as their values do. The eight bytes after those that all share, read as a
+    // number, tell roughly how far apart two are.
     let place = |row: Row| {
         let telling = row.data().get(shared..).unwrap_or_default();
         (0..8).fold(0u64, |place, byte| {
@@ -115,12 +111,8 @@ mod tests {
     #[test]
     fn the_widest_gaps_stay_open() {
         let mut ranges = KeyRanges::new(DataType::Int64, 3).unwrap();
-        ranges
-            .add(
-                &(Arc::new(Int64Array::from(vec![Some(900), Some(-5), None, Some(3), Some(1)]))
-                    as _),
-            )
-            .unwrap();
+        let values = Int64Array::from(vec![Some(900), Some(-5), None, Some(3), Some(1)]);
+        ranges.add(&(Arc::new(values) as _)).unwrap();
         ranges.add(&(Arc::new(Int64Array::from(vec![905, 5000, 3])) as _)).unwrap();
         let (lows, highs) = ranges.ends().unwrap();
         assert_eq!(lows.as_primitive::<Int64Type>().values(), &[-5, 900, 5000]);

@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::{concat, concat_batches};
 use deltaic_land::NewFiles;
-use deltaic_protocol::{Result, Schema, bail};
+use deltaic_protocol::{Field, Result, Schema, bail};
 use deltaic_storage::{BatchStream, Resources, Share, TableStore};
 use futures::TryStreamExt;
 use futures::future::try_join_all;
@@ -68,17 +68,13 @@ impl Source {
             bail!(InvalidInput, "a merge needs at least one staged part, even if it has no rows");
         };
         let mut all = Source { schema: model.schema.clone(), blocks: Vec::new() };
-        let shape = |schema: &Schema| -> BTreeSet<String> {
-            schema
-                .fields
-                .iter()
-                .map(|field| format!("{} {}", field.name, field.data_type))
-                .collect()
+        let columns_of = |source: &Source| -> BTreeSet<String> {
+            let describe = |field: &Field| format!("{} {}", field.name, field.data_type);
+            source.schema.fields.iter().map(describe).collect()
         };
+        let expected = columns_of(&all);
         for (number, part) in parts.into_iter().enumerate().filter(|(_, part)| part.rows() > 0) {
-            if let Some(column) =
-                shape(&part.schema).symmetric_difference(&shape(&all.schema)).next()
-            {
+            if let Some(column) = columns_of(&part).symmetric_difference(&expected).next() {
                 bail!(
                     InvalidInput,
                     "staged part {number} differs from the others in `{column}`; give all the same columns"
@@ -117,17 +113,13 @@ impl SourceBlock {
     pub async fn read(&self, store: &TableStore, names: &[String]) -> Result<RecordBatch> {
         let reads: Vec<_> = self.named(names).map(|block| block.read(store)).collect();
         let columns = try_join_all(reads).await?;
-        batch_of(
-            names.iter().cloned().zip(columns.iter().map(|batch| batch.column(0).clone())),
-            self.rows,
-        )
+        let columns = columns.iter().map(|batch| batch.column(0).clone());
+        batch_of(names.iter().cloned().zip(columns), self.rows)
     }
 
     fn named<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a Block> {
-        names
-            .iter()
-            .filter_map(|name| self.columns.iter().find(|column| column.0 == *name))
-            .map(|column| &column.1)
+        let find = |name: &String| self.columns.iter().find(|(own, _)| own == name);
+        names.iter().filter_map(find).map(|(_, block)| block)
     }
 }
 
@@ -200,29 +192,31 @@ impl SourceWriter {
     }
 
     async fn cut_block(&mut self) -> Result<()> {
-        let (pending, rows) =
-            (Arc::new(std::mem::take(&mut self.pending)), std::mem::take(&mut self.pending_rows));
+        let pending = Arc::new(std::mem::take(&mut self.pending));
+        let rows = std::mem::take(&mut self.pending_rows);
         self.pending_bytes = 0;
-        let mut joined = Vec::new();
-        for field in &self.source.schema.fields {
-            let (pending, name, data_type) =
-                (pending.clone(), field.name.clone(), field.data_type.to_arrow());
-            joined.push(self.store.context().cpu(move || {
-                let part = |batch: &RecordBatch| match batch.column_by_name(&name) {
-                    Some(column) => column.clone(),
-                    None => arrow::array::new_null_array(&data_type, batch.num_rows()),
-                };
-                let parts: Vec<ArrayRef> = pending.iter().map(part).collect();
-                let column = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-                Result::<_>::Ok((name.clone(), batch_of([(name, column)], rows)?))
-            }));
-        }
-        let mut columns = Vec::with_capacity(joined.len());
-        for column in joined {
-            let (name, batch) = column.await??;
-            columns.push((name, self.blocks.write(batch).await?));
+        let fields = &self.source.schema.fields;
+        let start_joining = |field: &Field| {
+            let (pending, field) = (pending.clone(), field.clone());
+            self.store.context().cpu(move || join_column(&pending, &field, rows))
+        };
+        let joining: Vec<_> = fields.iter().map(start_joining).collect();
+        let mut columns = Vec::with_capacity(fields.len());
+        for (field, joined) in fields.iter().zip(joining) {
+            columns.push((field.name.clone(), self.blocks.write(joined.await??).await?));
         }
         self.source.blocks.push(SourceBlock { rows, columns });
         Ok(())
     }
+}
+
+/// One column of all `batches`, which have so many `rows` together.
+fn join_column(batches: &[RecordBatch], field: &Field, rows: usize) -> Result<RecordBatch> {
+    let part = |batch: &RecordBatch| match batch.column_by_name(&field.name) {
+        Some(column) => column.clone(),
+        None => new_null_array(&field.data_type.to_arrow(), batch.num_rows()),
+    };
+    let parts: Vec<ArrayRef> = batches.iter().map(part).collect();
+    let column = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+    batch_of([(field.name.clone(), column)], rows)
 }
