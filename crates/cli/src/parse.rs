@@ -38,9 +38,31 @@ pub fn duration(text: &str) -> deltaic::Result<Duration> {
     deltaic_protocol::parse_duration(text)
 }
 
-/// One name of a list, without the spaces and backticks around it.
-pub fn column_name(text: &str) -> &str {
-    text.trim().trim_matches('`')
+/// Splits a list at the commas outside quotes and brackets.
+pub fn column_names(list: &str) -> Vec<String> {
+    let mut open_quote = None;
+    let mut depth = 0usize;
+    let names = list.split(|character| {
+        match (open_quote, character) {
+            (Some(quote), _) if quote == character => open_quote = None,
+            (None, '`') => open_quote = Some(character),
+            // Elsewhere an apostrophe is part of a name.
+            (None, '\'') if depth > 0 => open_quote = Some(character),
+            (None, '(' | '[') => depth += 1,
+            (None, ')' | ']') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        character == ',' && open_quote.is_none() && depth == 0
+    });
+    names.map(str::trim).map(without_backticks).collect()
+}
+
+/// The name inside one pair of backticks, where two stand for one. Any other text stays as it is.
+fn without_backticks(text: &str) -> String {
+    match text.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')) {
+        Some(name) if !name.replace("``", "").contains('`') => name.replace("``", "`"),
+        _ => text.to_owned(),
+    }
 }
 
 /// `1 row`, `1,200 rows`.

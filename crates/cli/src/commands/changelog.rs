@@ -13,7 +13,7 @@ const HEADING: &str = "Applying changes";
 #[group(skip)]
 pub struct ChangelogArgs {
     /// Take the records as changes of the rows that these columns identify
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = HEADING)]
+    #[arg(long, value_name = "A,B", help_heading = HEADING)]
     key: Vec<String>,
 
     /// The column of I/U/D, insert/update/delete or c/r/u/d [default: that of Debezium, AWS DMS or
@@ -52,7 +52,8 @@ impl ChangelogArgs {
         if self.key.is_empty() {
             return None;
         }
-        let mut changelog = Changelog::new(self.key.iter().map(|key| parse::column_name(key)));
+        let mut changelog =
+            Changelog::new(self.key.iter().flat_map(|list| parse::column_names(list)));
         changelog = self.op_column.iter().fold(changelog, Changelog::op_column);
         changelog =
             self.order_by.iter().map(|name| name.trim()).fold(changelog, Changelog::order_by);

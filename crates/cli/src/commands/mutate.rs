@@ -7,7 +7,7 @@ use super::changelog::ChangelogArgs;
 use super::commit::{CommitArgs, NewTableArgs, with_commit, with_new_table};
 use crate::Session;
 use crate::input::InputArgs;
-use crate::parse::column_name;
+use crate::parse::column_names;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -89,11 +89,8 @@ impl Command {
         let table = session.table(&target.table).await?;
         let mut change = match &self {
             Self::Merge { on, when, evolve, input, .. } => {
-                let merge = if is_condition(on) {
-                    Merge::on(on)
-                } else {
-                    Merge::on_keys(on.split(',').map(column_name))
-                };
+                let merge =
+                    if is_condition(on) { Merge::on(on) } else { Merge::on_keys(column_names(on)) };
                 table.merge(
                     input.data(session)?,
                     when.iter().fold(merge, Merge::when).evolve(*evolve),

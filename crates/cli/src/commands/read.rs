@@ -129,7 +129,7 @@ impl Rows {
         let as_json = format.is_text() || self.variant == VariantForm::Json;
         let mut scan = scan.all_nullable(true).variants_as_json(as_json);
         if let Some(columns) = &self.columns {
-            scan = scan.columns(column_names(columns));
+            scan = scan.columns(parse::column_names(columns));
         }
         if let Some(condition) = &self.condition {
             scan = scan.filter(condition);
@@ -178,29 +178,6 @@ impl Rows {
         }
         Ok(())
     }
-}
-
-/// Splits at the commas outside quotes and brackets. In a whole name in backticks, two stand for one.
-fn column_names(list: &str) -> Vec<String> {
-    let (mut quote, mut depth) = (None, 0usize);
-    let names = list.split(|character| {
-        match (quote, character) {
-            (Some(open), _) if open == character => quote = None,
-            (None, '`') => quote = Some(character),
-            // Elsewhere an apostrophe is part of a name.
-            (None, '\'') if depth > 0 => quote = Some(character),
-            (None, '(' | '[') => depth += 1,
-            (None, ')' | ']') => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        character == ',' && quote.is_none() && depth == 0
-    });
-    let unquoted = |name: &str| {
-        let quoted = name.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
-        let whole = quoted.filter(|quoted| !quoted.replace("``", "").contains('`'));
-        whole.map_or_else(|| name.to_owned(), |whole| whole.replace("``", "`"))
-    };
-    names.map(str::trim).map(unquoted).collect()
 }
 
 fn summary(report: &ScanReport) -> String {

@@ -56,6 +56,17 @@ fn each_command_changes_rows_and_says_so() {
 }
 
 #[test]
+fn a_key_in_backticks_is_one_column_even_with_a_comma() {
+    for (command, flag) in [("merge", "--on"), ("apply", "--key")] {
+        let sandbox = Sandbox::new();
+        sandbox.ok(&["write", "t", sandbox.file("old.ndjson", "{\"a,b\":1,\"a\":2,\"b\":3}\n")]);
+        let source = sandbox.file("new.ndjson", "{\"a,b\":9,\"a\":2,\"b\":3}\n");
+        sandbox.ok(&[command, "t", source, flag, "`a,b`"]);
+        assert_eq!(sandbox.rows("t"), ["1,2,3", "9,2,3"], "{command}");
+    }
+}
+
+#[test]
 fn eight_processes_that_each_add_one_twenty_times_end_at_160() {
     let sandbox = Sandbox::new();
     let source = sandbox.file("row.csv", "id,n\n1,0\n");
