@@ -47,7 +47,8 @@ impl<S: Subscriber> Layer<S> for Lines {
 
     fn on_event(&self, event: &Event, _: Context<S>) {
         let is_warning = *event.metadata().level() <= Level::WARN;
-        let (label, mut line) = (if is_warning { "warning" } else { "debug" }, Line(String::new()));
+        let label = if is_warning { "warning" } else { "debug" };
+        let mut line = Line(String::new());
         event.record(&mut line);
         let text = line.0.trim_start();
         let text = if self.is_json {

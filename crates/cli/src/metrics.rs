@@ -52,12 +52,13 @@ impl Metrics {
 
     /// The status and the body for a path.
     fn reply(&self, path: &str) -> (&'static str, String) {
-        match (path, self.figures()) {
-            ("/metrics", figures) => ("200 OK", figures.text()),
-            ("/health" | "/healthz", figures) if figures.is_waiting => {
+        let figures = self.figures();
+        match path {
+            "/metrics" => ("200 OK", figures.text()),
+            "/health" | "/healthz" if figures.is_waiting => {
                 ("503 Service Unavailable", "waiting for the source\n".to_owned())
             }
-            ("/health" | "/healthz", _) => ("200 OK", "ok\n".to_owned()),
+            "/health" | "/healthz" => ("200 OK", "ok\n".to_owned()),
             _ => ("404 Not Found", "try /metrics or /health\n".to_owned()),
         }
     }
@@ -80,7 +81,8 @@ impl Figures {
             let name = format!("deltaic_{name}");
             _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}");
         }
-        let (name, seconds) = ("deltaic_commit_seconds", self.commit_ms as f64 / 1000.0);
+        let name = "deltaic_commit_seconds";
+        let seconds = self.commit_ms as f64 / 1000.0;
         _ = writeln!(
             text,
             "# HELP {name} From a batch's delivery to its commit.\n# TYPE {name} summary"
@@ -100,10 +102,8 @@ pub async fn serve(address: &str, metrics: Arc<Metrics>) -> Result<()> {
         loop {
             match listener.accept().await {
                 Ok((client, _)) => {
-                    tokio::spawn(tokio::time::timeout(
-                        REQUEST_TIMEOUT,
-                        answer(client, metrics.clone()),
-                    ));
+                    let answered = answer(client, metrics.clone());
+                    tokio::spawn(tokio::time::timeout(REQUEST_TIMEOUT, answered));
                 }
                 // Such as too many open files, which may pass.
                 Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,

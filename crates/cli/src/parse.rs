@@ -1,10 +1,11 @@
-//! Parsers for the values of flags, and the way that summaries print numbers.
+//! Parsers for the values of flags.
 
 use std::ffi::OsStr;
-use std::time::Duration;
+use std::path::Path;
 
 use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
+pub use deltaic_protocol::{parse_duration as duration, parse_size as size};
 
 /// Parses `K=V`. Its error does not repeat the text, which may be a secret.
 #[derive(Clone)]
@@ -19,23 +20,30 @@ impl TypedValueParser for KeyValue {
         arg: Option<&clap::Arg>,
         text: &OsStr,
     ) -> Result<Self::Value, clap::Error> {
-        let pair = text.to_str().and_then(|text| text.split_once('='));
-        let pair = pair.filter(|(key, _)| !key.is_empty());
-        pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or_else(|| {
-            let flag = arg.and_then(clap::Arg::get_long).unwrap_or("option");
-            command.clone().error(ErrorKind::InvalidValue, format!("--{flag} takes KEY=VALUE"))
-        })
+        match text.to_str().and_then(|text| text.split_once('=')) {
+            Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+            _ => {
+                let flag = arg.and_then(clap::Arg::get_long).unwrap_or("option");
+                let message = format!("--{flag} takes KEY=VALUE");
+                Err(command.clone().error(ErrorKind::InvalidValue, message))
+            }
+        }
     }
 }
 
-/// Parses a size such as `256MB`.
-pub fn size(text: &str) -> deltaic::Result<u64> {
-    deltaic_protocol::parse_size(text)
-}
-
-/// Parses a length of time such as `10s`, `7d` or `30 days`.
-pub fn duration(text: &str) -> deltaic::Result<Duration> {
-    deltaic_protocol::parse_duration(text)
+/// Splits `PROFILE#share.schema.table`. A URL, and a path that is or could become a directory,
+/// may hold a `#` too.
+pub fn shared_table(location: &str) -> Option<(&Path, &str)> {
+    if location.contains("://") || Path::new(location).is_dir() {
+        return None;
+    }
+    for (at, _) in location.match_indices('#') {
+        let (profile, name) = (Path::new(&location[..at]), &location[at + 1..]);
+        if profile.is_file() || (name.matches('.').count() >= 2 && !name.contains('/')) {
+            return Some((profile, name));
+        }
+    }
+    None
 }
 
 /// Splits a list at the commas outside quotes and brackets.
@@ -63,19 +71,4 @@ fn without_backticks(text: &str) -> String {
         Some(name) if !name.replace("``", "").contains('`') => name.replace("``", "`"),
         _ => text.to_owned(),
     }
-}
-
-/// `1 row`, `1,200 rows`.
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
-}
-
-/// `1.50 MiB`.
-pub fn bytes(number: u64) -> impl std::fmt::Display {
-    indicatif::HumanBytes(number)
-}
-
-/// `; rejected 2 records`, or nothing.
-pub fn rejected(records: u64) -> String {
-    if records == 0 { String::new() } else { format!("; rejected {}", count(records, "record")) }
 }

@@ -12,13 +12,12 @@ const TICK: Duration = Duration::from_millis(120);
 #[derive(Clone)]
 pub struct Progress(ProgressBar);
 
-impl Default for Progress {
-    fn default() -> Self {
+impl Progress {
+    pub fn hidden() -> Self {
         Self(ProgressBar::hidden())
     }
-}
 
-impl Progress {
+    /// Runs `work`, and shows the bar meanwhile if that takes long.
     pub async fn during<T>(&self, label: &'static str, work: impl Future<Output = T>) -> T {
         if !std::io::stderr().is_terminal() {
             return work.await;

@@ -7,7 +7,7 @@ use clap::{Command, CommandFactory};
 use deltaic::{Error, ErrorKind};
 
 use super::flag;
-use crate::Arguments;
+use crate::commands::Arguments;
 
 fn crates() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))

@@ -43,7 +43,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(args: SessionArgs) -> Self {
-        let progress = Progress::default();
+        let progress = Progress::hidden();
         diagnostics::log_to_stderr(args.verbose, args.json, progress.clone());
         let mut context = Context::builder();
         if let Some(threads) = args.threads {
@@ -66,12 +66,16 @@ impl Session {
 
     /// The table at `location`, which need not exist. Nothing is read until it is used.
     pub async fn table(&self, location: &str) -> Result<Table> {
-        crate::commands::share::refuse(location)?;
-        self.builder(location).connect().await
+        self.builder(location)?.connect().await
     }
 
-    pub fn builder(&self, location: &str) -> TableBuilder {
-        Table::at(location).options(self.options().clone()).context(self.context().clone())
+    /// Refuses the name of a shared table, of which a write would make a directory.
+    pub fn builder(&self, location: &str) -> Result<TableBuilder> {
+        if parse::shared_table(location).is_some() {
+            let message = "a shared table takes only read, changes, describe and files";
+            return Err(Error::new(ErrorKind::Unsupported, message).context(location));
+        }
+        Ok(Table::at(location).options(self.options.clone()).context(self.context.clone()))
     }
 
     pub fn options(&self) -> &StorageOptions {
@@ -108,11 +112,8 @@ impl Session {
     ///
     /// The work is done by now, so an output that cannot take it is only a warning.
     pub fn report(&self, report: &impl Serialize, summary: impl Display) {
-        let printed = self.print(|out| match self.json() {
-            true => serde_json::to_writer(&mut *out, report)
-                .map_err(io::Error::from)
-                .and_then(|()| writeln!(out)),
-            false => writeln!(out, "{summary}"),
+        let printed = self.print(|out| {
+            if self.json { write_json(out, report) } else { writeln!(out, "{summary}") }
         });
         if let Err(error) = printed {
             tracing::warn!("{error}");
@@ -136,6 +137,12 @@ impl Session {
             }
         }
     }
+}
+
+/// Writes `value` as one line.
+pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
 }
 
 /// Standard output without its line buffer, which searches all that is written for a newline.

@@ -7,14 +7,15 @@ use std::time::Duration;
 use clap::Args;
 use deltaic::{IngestCommit, IngestEvent, IngestReport, Result, StartAt};
 
-use super::changelog::ChangelogArgs;
-use super::commit::{with_commit, with_new_table};
-use super::kafka::KafkaArgs;
-use super::layout::{Layout, set, with_layout};
-use crate::input::InputArgs;
+use crate::flags::changelog::ChangelogArgs;
+use crate::flags::input::InputArgs;
+use crate::flags::kafka::KafkaArgs;
+use crate::flags::set;
+use crate::flags::writing::{WritingArgs, with_writing};
 use crate::metrics::{self, Metrics};
-use crate::parse::{self, count, rejected};
+use crate::parse;
 use crate::session::Session;
+use crate::words::{count, rejected};
 
 #[derive(Args)]
 pub struct Ingest {
@@ -49,7 +50,7 @@ pub struct Ingest {
     #[command(flatten)]
     kafka: KafkaArgs,
     #[command(flatten)]
-    layout: Layout,
+    writing: WritingArgs,
     #[command(flatten)]
     input: InputArgs,
 }
@@ -85,25 +86,25 @@ impl Ingest {
         let prints_commits = session.json();
         let ingest = ingest.follow(self.follow).compact(self.compact).on_event(move |event| {
             metrics.note(event);
-            if let (true, IngestEvent::Committed(commit)) = (prints_commits, event) {
+            if prints_commits && let IngestEvent::Committed(commit) = event {
                 print_commit(commit);
             }
         });
-        let mut ingest = with_layout!(ingest.until(stop), self.layout);
-        ingest = set(ingest, self.writer_id, |ingest, id| ingest.writer_id(id));
+        let mut ingest = with_writing!(ingest.until(stop), self.writing);
+        ingest = set(ingest, self.writer_id, deltaic::Ingest::writer_id);
         ingest =
             set(ingest, self.rows_per_commit, |ingest, rows| ingest.rows_per_commit(rows.get()));
         ingest = set(ingest, self.changelog.changelog(), deltaic::Ingest::changelog);
         ingest = set(ingest, self.start, deltaic::Ingest::start);
         ingest = set(ingest, self.interval, deltaic::Ingest::interval);
-        ingest = set(ingest, self.position_column, |ingest, column| ingest.position_column(column));
+        ingest = set(ingest, self.position_column, deltaic::Ingest::position_column);
         let report = session.working("ingesting", ingest).await?;
-        session.report(&report, ingest_summary(&report));
+        session.report(&report, summary(&report));
         Ok(())
     }
 }
 
-fn ingest_summary(report: &IngestReport) -> String {
+fn summary(report: &IngestReport) -> String {
     let mut summary = match report.version {
         Some(version) if report.commits > 0 => {
             format!(
@@ -130,7 +131,7 @@ fn ingest_summary(report: &IngestReport) -> String {
     summary + &rejected(report.rows_rejected)
 }
 
-/// The commit stands whether or not anybody reads of it.
+/// A failure to print is ignored, as the commit has landed all the same.
 fn print_commit(commit: &IngestCommit) {
     let mut line = serde_json::json!(commit);
     line["event"] = "commit".into();

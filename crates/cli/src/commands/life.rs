@@ -1,24 +1,13 @@
 //! `convert`, `clone`, `purge` and `repair`.
 
-use clap::{Args, Subcommand};
-use deltaic::{Result, Version};
+use clap::Args;
+use deltaic::{Result, Table, Version};
 
-use super::commit::{CommitArgs, with_commit};
-use crate::Session;
+use crate::flags::commit::{CommitArgs, with_commit};
 use crate::output::printable;
-use crate::parse::{self, bytes, count};
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Make a folder of Parquet files a table, in place
-    Convert(Convert),
-    /// Copy a table, or bring an earlier copy up to date
-    Clone(CloneTable),
-    /// Erase deleted rows, dropped columns and all history
-    Purge(Purge),
-    /// Give up the files that a table has lost, so that the rest can be read
-    Repair(Repair),
-}
+use crate::parse;
+use crate::session::Session;
+use crate::words::{bytes, count};
 
 #[derive(Args)]
 pub struct Convert {
@@ -81,19 +70,8 @@ pub struct Repair {
     commit: CommitArgs,
 }
 
-impl Command {
-    pub async fn run(self, session: &Session) -> Result<()> {
-        match self {
-            Self::Convert(command) => command.run(session).await,
-            Self::Clone(command) => command.run(session).await,
-            Self::Purge(command) => command.run(session).await,
-            Self::Repair(command) => command.run(session).await,
-        }
-    }
-}
-
 impl Convert {
-    async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let table = session.table(&self.folder).await?;
         let mut convert = with_commit!(table.convert(), self.commit);
         if let Some(ddl) = self.partition_schema {
@@ -104,9 +82,10 @@ impl Convert {
         }
         let report = session.working("Converting", convert).await?;
         let (rows, files) = (count(report.rows_added, "row"), count(report.files_added, "file"));
-        let summary = match report.committed {
-            true => format!("Converted {table}: {rows} in {files} ({})", bytes(report.bytes_added)),
-            false => format!("{table} is a table already, at version {}", report.version),
+        let summary = if report.committed {
+            format!("Converted {table}: {rows} in {files} ({})", bytes(report.bytes_added))
+        } else {
+            format!("{table} is a table already, at version {}", report.version)
         };
         session.report(&report, summary);
         Ok(())
@@ -114,38 +93,45 @@ impl Convert {
 }
 
 impl CloneTable {
-    async fn run(self, session: &Session) -> Result<()> {
-        let connect = |location: &str, options: Vec<(String, String)>| {
-            super::share::refuse(location)?;
-            let builder = session.builder(location);
-            Result::<_>::Ok(
-                options.into_iter().fold(builder, |table, (key, value)| table.option(key, value)),
-            )
-        };
-        let source = connect(&self.from, self.from_options)?.connect().await?;
-        let target = connect(&self.to, self.to_options)?.connect().await?;
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let source = connect(&self.from, self.from_options, session).await?;
+        let target = connect(&self.to, self.to_options, session).await?;
         let mut clone = source.clone_to(&target).shallow(self.shallow).force(self.force);
         if let Some(version) = self.version {
             clone = clone.version(version);
         }
         let report = session.working("Cloning", with_commit!(clone, self.commit)).await?;
-        let summary = match report.committed {
-            true => format!(
+        let summary = if report.committed {
+            format!(
                 "Cloned version {} of {source} to {target} as version {}: copied {} ({})",
                 report.source_version,
                 report.version,
                 count(report.files_copied, "file"),
                 bytes(report.bytes_copied)
-            ),
-            false => format!("{target} is up to date, at version {}", report.version),
+            )
+        } else {
+            format!("{target} is up to date, at version {}", report.version)
         };
         session.report(&report, summary);
         Ok(())
     }
 }
 
+/// The table at `location`, with `options` over those of the session.
+async fn connect(
+    location: &str,
+    options: Vec<(String, String)>,
+    session: &Session,
+) -> Result<Table> {
+    let mut builder = session.builder(location)?;
+    for (key, value) in options {
+        builder = builder.option(key, value);
+    }
+    builder.connect().await
+}
+
 impl Purge {
-    async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let table = session.table(&self.table).await?;
         let purge = with_commit!(table.purge().force(self.force), self.commit);
         let report = session.working("Purging", purge).await?;
@@ -153,16 +139,17 @@ impl Purge {
         let rewritten = count(report.files_rewritten, "file");
         let deleted =
             format!("{} ({})", count(report.files_deleted, "file"), bytes(report.bytes_deleted));
-        let summary = match report.committed {
-            true => format!(
+        let summary = if report.committed {
+            format!(
                 "Purged {table}: rewrote {rewritten}, deleted {deleted}, and ended {versions} of \
                  history. It is at version {}",
                 report.version
-            ),
-            false => format!(
+            )
+        } else {
+            format!(
                 "A purge of {table} would rewrite {rewritten}, delete {deleted}, and end time travel, \
                  restore and the change feed for {versions}. Nothing was erased; pass --force to do it"
-            ),
+            )
         };
         session.report(&report, summary);
         Ok(())
@@ -170,7 +157,7 @@ impl Purge {
 }
 
 impl Repair {
-    async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let table = session.table(&self.table).await?;
         let repair = with_commit!(table.repair().force(self.force), self.commit);
         let report = session.working("Looking for files", repair).await?;
@@ -185,12 +172,12 @@ impl Repair {
         }
         let lost =
             format!("{} with {}", count(report.files.len() as u64, "file"), rows(report.rows_lost));
-        summary += &match (report.files.is_empty(), report.committed) {
-            (true, _) => format!("{table} has lost no file"),
-            (_, true) => format!("Removed {lost} from {table}: version {}", report.version),
-            (_, false) => {
-                format!("{table} has lost {lost}. Put them back, or pass --force to give them up")
-            }
+        summary += &if report.files.is_empty() {
+            format!("{table} has lost no file")
+        } else if report.committed {
+            format!("Removed {lost} from {table}: version {}", report.version)
+        } else {
+            format!("{table} has lost {lost}. Put them back, or pass --force to give them up")
         };
         session.report(&report, summary);
         Ok(())

@@ -2,25 +2,14 @@
 
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, Subcommand};
+use clap::{ArgGroup, Args};
 use deltaic::{Result, Version};
 
-use super::commit::{CommitArgs, with_commit};
-use crate::Session;
+use crate::flags::commit::{CommitArgs, with_commit};
 use crate::output::printable;
-use crate::parse::{self, bytes, count};
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Create an empty table
-    Create(Create),
-    /// Change a table's columns, constraints, clustering, properties or features
-    Alter(Alter),
-    /// Delete the files that no version within the retention needs
-    Vacuum(Vacuum),
-    /// Bring back an earlier version as a new one
-    Restore(Restore),
-}
+use crate::parse;
+use crate::session::Session;
+use crate::words::{bytes, count};
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -109,19 +98,8 @@ pub struct Restore {
     commit: CommitArgs,
 }
 
-impl Command {
-    pub async fn run(self, session: &Session) -> Result<()> {
-        match self {
-            Self::Create(command) => command.run(session).await,
-            Self::Alter(command) => command.run(session).await,
-            Self::Vacuum(command) => command.run(session).await,
-            Self::Restore(command) => command.run(session).await,
-        }
-    }
-}
-
 impl Create {
-    async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let table = session.table(&self.table).await?;
         let mut create =
             table.create(self.schema).partition_by(self.partition_by).cluster_by(self.cluster_by);
@@ -132,9 +110,10 @@ impl Create {
             create = create.comment(comment);
         }
         let report = with_commit!(create.if_not_exists(self.if_not_exists), self.commit).await?;
-        let summary = match report.created {
-            true => format!("Created {table}"),
-            false => format!("{table} exists already, at version {}", report.version),
+        let summary = if report.created {
+            format!("Created {table}")
+        } else {
+            format!("{table} exists already, at version {}", report.version)
         };
         session.report(&report, summary);
         Ok(())
@@ -142,7 +121,7 @@ impl Create {
 }
 
 impl Alter {
-    async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let table = session.table(&self.table).await?;
         // A clause that was not quoted arrives word by word, and no clause is a single word.
         let is_split =
@@ -150,9 +129,10 @@ impl Alter {
         let clauses = if is_split { vec![self.clauses.join(" ")] } else { self.clauses };
         let alter = with_commit!(table.alter(clauses), self.commit);
         let report = session.working("Altering", alter).await?;
-        let summary = match report.committed {
-            true => format!("Altered {table}: version {}", report.version),
-            false => format!("Nothing to change: {table} stays at version {}", report.version),
+        let summary = if report.committed {
+            format!("Altered {table}: version {}", report.version)
+        } else {
+            format!("Nothing to change: {table} stays at version {}", report.version)
         };
         session.report(&report, summary);
         Ok(())
@@ -160,7 +140,7 @@ impl Alter {
 }
 
 impl Vacuum {
-    async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let table = session.table(&self.table).await?;
         let mut vacuum = table.vacuum().force(self.force).dry_run(self.dry_run);
         if let Some(retention) = self.retain {
@@ -180,7 +160,7 @@ impl Vacuum {
 }
 
 impl Restore {
-    async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let table = session.table(&self.table).await?;
         let restore = match self.timestamp {
             Some(timestamp_ms) => table.restore_as_of(timestamp_ms),
@@ -188,8 +168,8 @@ impl Restore {
         };
         let restore = with_commit!(restore.force(self.force), self.commit);
         let report = session.working("Restoring", restore).await?;
-        let (restored, removed) =
-            (count(report.files_restored, "file"), count(report.files_removed, "file"));
+        let restored = count(report.files_restored, "file");
+        let removed = count(report.files_removed, "file");
         let summary = format!(
             "Restored version {} of {table} as version {}: {restored} back, {removed} removed",
             report.restored_version, report.version

@@ -1,73 +1,72 @@
 //! `merge`, `apply`, `delete` and `update`.
 
-use clap::{Args, Subcommand};
-use deltaic::{ChangeReport, Merge, Result};
+use clap::Args;
+use deltaic::{Change, ChangeReport, Result};
 
-use super::changelog::ChangelogArgs;
-use super::commit::{CommitArgs, NewTableArgs, with_commit, with_new_table};
-use crate::Session;
-use crate::input::InputArgs;
+use crate::flags::changelog::ChangelogArgs;
+use crate::flags::commit::{CommitArgs, NewTableArgs, with_commit, with_new_table};
+use crate::flags::input::InputArgs;
 use crate::parse::column_names;
+use crate::session::Session;
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// Update, delete and insert rows by joining the table (t) with a source (s), creating the
-    /// table if there is none
-    Merge {
-        #[command(flatten)]
-        target: Target,
-        /// Key columns such as 'id,region', or a condition such as 't.id <=> s.id'
-        #[arg(long, value_name = "A,B|SQL")]
-        on: String,
-        /// A clause such as 'MATCHED AND s.gone THEN DELETE'; may be repeated [default: an upsert]
-        #[arg(long, value_name = "CLAUSE")]
-        when: Vec<String>,
-        /// Add the columns that the clauses assign and the table lacks
-        #[arg(long)]
-        evolve: bool,
-        #[command(flatten)]
-        new_table: NewTableArgs,
-        #[command(flatten)]
-        input: InputArgs,
-    },
-    /// Apply a database's inserts, updates and deletes, creating the table if there is none
-    #[command(mut_arg("key", |key| key.required(true)))]
-    Apply {
-        #[command(flatten)]
-        target: Target,
-        #[command(flatten)]
-        changelog: ChangelogArgs,
-        /// Add the columns that the table lacks
-        #[arg(long)]
-        evolve: bool,
-        #[command(flatten)]
-        new_table: NewTableArgs,
-        #[command(flatten)]
-        input: InputArgs,
-    },
-    /// Delete the rows for which a predicate is true
-    Delete {
-        #[command(flatten)]
-        target: Target,
-        /// The predicate; 'true' deletes every row
-        #[arg(long = "where", value_name = "SQL")]
-        predicate: String,
-    },
-    /// Set columns in the rows for which a predicate is true
-    Update {
-        #[command(flatten)]
-        target: Target,
-        /// An assignment such as 'price = price * 2'; may be repeated
-        #[arg(long, value_name = "A = SQL", required = true)]
-        set: Vec<String>,
-        /// The predicate
-        #[arg(long = "where", value_name = "SQL", default_value = "true")]
-        predicate: String,
-    },
+#[derive(Args)]
+pub struct Merge {
+    #[command(flatten)]
+    change: ChangeArgs,
+    /// Key columns such as 'id,region', or a condition such as 't.id <=> s.id'
+    #[arg(long, value_name = "A,B|SQL")]
+    on: String,
+    /// A clause such as 'MATCHED AND s.gone THEN DELETE'; may be repeated [default: an upsert]
+    #[arg(long, value_name = "CLAUSE")]
+    when: Vec<String>,
+    /// Add the columns that the clauses assign and the table lacks
+    #[arg(long)]
+    evolve: bool,
+    #[command(flatten)]
+    new_table: NewTableArgs,
+    #[command(flatten)]
+    input: InputArgs,
 }
 
 #[derive(Args)]
-pub struct Target {
+pub struct Apply {
+    #[command(flatten)]
+    change: ChangeArgs,
+    #[command(flatten)]
+    changelog: ChangelogArgs,
+    /// Add the columns that the table lacks
+    #[arg(long)]
+    evolve: bool,
+    #[command(flatten)]
+    new_table: NewTableArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+#[derive(Args)]
+pub struct Delete {
+    #[command(flatten)]
+    change: ChangeArgs,
+    /// The predicate; 'true' deletes every row
+    #[arg(long = "where", value_name = "SQL")]
+    predicate: String,
+}
+
+#[derive(Args)]
+pub struct Update {
+    #[command(flatten)]
+    change: ChangeArgs,
+    /// An assignment such as 'price = price * 2'; may be repeated
+    #[arg(long, value_name = "A = SQL", required = true)]
+    set: Vec<String>,
+    /// The predicate
+    #[arg(long = "where", value_name = "SQL", default_value = "true")]
+    predicate: String,
+}
+
+/// The flags of all four.
+#[derive(Args)]
+struct ChangeArgs {
     /// The table's path or URL
     table: String,
     /// This writer's name, under which the table remembers its epoch
@@ -80,37 +79,49 @@ pub struct Target {
     commit: CommitArgs,
 }
 
-impl Command {
+impl Merge {
     pub async fn run(self, session: &Session) -> Result<()> {
-        let (Self::Merge { target, .. }
-        | Self::Apply { target, .. }
-        | Self::Delete { target, .. }
-        | Self::Update { target, .. }) = &self;
-        let table = session.table(&target.table).await?;
-        let mut change = match &self {
-            Self::Merge { on, when, evolve, input, .. } => {
-                let merge =
-                    if is_condition(on) { Merge::on(on) } else { Merge::on_keys(column_names(on)) };
-                table.merge(
-                    input.data(session)?,
-                    when.iter().fold(merge, Merge::when).evolve(*evolve),
-                )
-            }
-            Self::Apply { changelog, evolve, input, .. } => {
-                let changelog = changelog.changelog().expect("apply requires a key");
-                table.apply(input.data(session)?, changelog.evolve(*evolve))
-            }
-            Self::Delete { predicate, .. } => table.delete(predicate),
-            Self::Update { set, predicate, .. } => table.update(set, predicate),
+        let table = session.table(&self.change.table).await?;
+        let merge = if is_condition(&self.on) {
+            deltaic::Merge::on(self.on)
+        } else {
+            deltaic::Merge::on_keys(column_names(&self.on))
         };
-        if let (Some(writer_id), Some(epoch)) = (&target.writer_id, target.epoch) {
+        let merge = self.when.iter().fold(merge, deltaic::Merge::when).evolve(self.evolve);
+        let change = table.merge(self.input.data(session)?, merge);
+        self.change.run(with_new_table!(change, self.new_table), session).await
+    }
+}
+
+impl Apply {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let table = session.table(&self.change.table).await?;
+        let changelog = self.changelog.changelog().expect("apply requires a key");
+        let change = table.apply(self.input.data(session)?, changelog.evolve(self.evolve));
+        self.change.run(with_new_table!(change, self.new_table), session).await
+    }
+}
+
+impl Delete {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let table = session.table(&self.change.table).await?;
+        self.change.run(table.delete(self.predicate), session).await
+    }
+}
+
+impl Update {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let table = session.table(&self.change.table).await?;
+        self.change.run(table.update(self.set, self.predicate), session).await
+    }
+}
+
+impl ChangeArgs {
+    async fn run(self, mut change: Change, session: &Session) -> Result<()> {
+        if let (Some(writer_id), Some(epoch)) = (self.writer_id, self.epoch) {
             change = change.epoch(writer_id, epoch);
         }
-        if let Self::Merge { new_table, .. } | Self::Apply { new_table, .. } = &self {
-            change = with_new_table!(change, new_table.clone());
-        }
-        let change = with_commit!(change, target.commit.clone());
-        let report = session.working("changing rows", change).await?;
+        let report = session.working("changing rows", with_commit!(change, self.commit)).await?;
         session.report(&report, summary(&report));
         Ok(())
     }
@@ -128,12 +139,11 @@ fn is_condition(on: &str) -> bool {
 fn summary(report: &ChangeReport) -> String {
     let ChangeReport { version, rows_inserted, rows_updated, rows_deleted, .. } = report;
     let mut others = String::new();
-    for (count, fate) in
-        [(report.changes_ignored, "ignored as old"), (report.rows_rejected, "rejected")]
-    {
-        if count > 0 {
-            others += &format!(", {count} {fate}");
-        }
+    if report.changes_ignored > 0 {
+        others += &format!(", {} ignored as old", report.changes_ignored);
+    }
+    if report.rows_rejected > 0 {
+        others += &format!(", {} rejected", report.rows_rejected);
     }
     if report.committed {
         format!(

@@ -5,59 +5,54 @@ use std::ops::Bound;
 use std::pin::pin;
 use std::time::Duration;
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, ValueEnum};
 use deltaic::{Error, ErrorKind, Result, Scan, ScanReport, Table, Version};
 
 use super::share;
+use crate::flags::set;
 use crate::output::{self, Format, OutputArgs};
-use crate::{Session, parse};
+use crate::parse;
+use crate::session::Session;
+use crate::words::{bytes, count};
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(500);
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// Print a table's rows
-    #[command(
-        after_help = "Example: deltaic read sales --columns id,total --where \"day >= '2025-01-01'\" --format csv"
-    )]
-    Read {
-        /// The table
-        table: String,
-        /// Read this version instead of the newest
-        #[arg(long, value_name = "N", conflicts_with = "timestamp")]
-        version: Option<Version>,
-        /// Read the table as it was at this time, such as 2025-06-30T12:00:00Z
-        #[arg(long, value_name = "T", value_parser = deltaic::text::parse_timestamp)]
-        timestamp: Option<i64>,
-        #[command(flatten)]
-        rows: Rows,
-    },
-    /// Print the rows that changed in a range of versions
-    #[command(
-        after_help = "The table needs delta.enableChangeDataFeed=true in all of those versions."
-    )]
-    Changes {
-        /// The table
-        table: String,
-        /// The first version
-        #[arg(long, value_name = "N", required_unless_present = "since")]
-        from: Option<Version>,
-        /// Begin with the first version at or after this time
-        #[arg(long, value_name = "T", value_parser = deltaic::text::parse_timestamp, conflicts_with = "from")]
-        since: Option<i64>,
-        /// The last version [default: the newest]
-        #[arg(long, value_name = "N")]
-        to: Option<Version>,
-        /// Go on to print the changes of each new version, as NDJSON or CSV
-        #[arg(long, conflicts_with_all = ["to", "limit", "stats", "output"])]
-        follow: bool,
-        #[command(flatten)]
-        rows: Rows,
-    },
+#[derive(Args)]
+pub struct Read {
+    /// The table
+    table: String,
+    /// Read this version instead of the newest
+    #[arg(long, value_name = "N", conflicts_with = "timestamp")]
+    version: Option<Version>,
+    /// Read the table as it was at this time, such as 2025-06-30T12:00:00Z
+    #[arg(long, value_name = "T", value_parser = deltaic::text::parse_timestamp)]
+    timestamp: Option<i64>,
+    #[command(flatten)]
+    rows: RowArgs,
 }
 
 #[derive(Args)]
-pub struct Rows {
+pub struct Changes {
+    /// The table
+    table: String,
+    /// The first version
+    #[arg(long, value_name = "N", required_unless_present = "since")]
+    from: Option<Version>,
+    /// Begin with the first version at or after this time
+    #[arg(long, value_name = "T", value_parser = deltaic::text::parse_timestamp, conflicts_with = "from")]
+    since: Option<i64>,
+    /// The last version [default: the newest]
+    #[arg(long, value_name = "N")]
+    to: Option<Version>,
+    /// Go on to print the changes of each new version, as NDJSON or CSV
+    #[arg(long, conflicts_with_all = ["to", "limit", "stats", "output"])]
+    follow: bool,
+    #[command(flatten)]
+    rows: RowArgs,
+}
+
+#[derive(Args)]
+struct RowArgs {
     /// Only these columns or paths, such as id,address.city,payload:kind; put a name that holds a comma in `backticks`
     #[arg(long, value_name = "A,B")]
     columns: Option<String>,
@@ -83,61 +78,51 @@ enum VariantForm {
     Json,
 }
 
-impl Command {
+impl Read {
     pub async fn run(self, session: &Session) -> Result<()> {
-        match self {
-            Self::Read { table, version, timestamp, rows } => {
-                let shared = share::table_at(&table, version, timestamp, session)?;
-                let scan = match (shared, version, timestamp) {
-                    (Some(shared), ..) => shared.scan(),
-                    (None, Some(version), _) => {
-                        session.table(&table).await?.snapshot_at(version).await?.scan()
-                    }
-                    (None, _, Some(time)) => {
-                        session.table(&table).await?.snapshot_as_of(time).await?.scan()
-                    }
-                    (None, ..) => session.table(&table).await?.scan(),
-                };
-                rows.print(scan, session).await
-            }
-            Self::Changes { table, from, since, to, follow, rows } => {
-                let from = match since {
-                    Some(time) => session.table(&table).await?.first_version_since(time).await?,
-                    None => from.unwrap_or_default(),
-                };
-                if follow {
-                    return rows.follow(&session.table(&table).await?, from, session).await;
-                }
-                if since.is_some() && from > session.table(&table).await?.version().await? {
-                    return Ok(());
-                }
-                let versions =
-                    (Bound::Included(from), to.map_or(Bound::Unbounded, Bound::Included));
-                let scan = match share::table_at(&table, None, None, session)? {
-                    Some(shared) => shared.changes(versions),
-                    None => session.table(&table).await?.changes(versions),
-                };
-                rows.print(scan, session).await
-            }
+        if let Some(shared) = share::table_at(&self.table, self.version, self.timestamp, session)? {
+            return self.rows.print(shared.scan(), session).await;
         }
+        let table = session.table(&self.table).await?;
+        let scan = match (self.version, self.timestamp) {
+            (Some(version), _) => table.snapshot_at(version).await?.scan(),
+            (None, Some(timestamp_ms)) => table.snapshot_as_of(timestamp_ms).await?.scan(),
+            (None, None) => table.scan(),
+        };
+        self.rows.print(scan, session).await
     }
 }
 
-impl Rows {
+impl Changes {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let Self { table, from, since, to, follow, rows } = self;
+        let from = match since {
+            Some(time) => session.table(&table).await?.first_version_since(time).await?,
+            None => from.unwrap_or_default(),
+        };
+        if follow {
+            return rows.follow(&session.table(&table).await?, from, session).await;
+        }
+        if since.is_some() && from > session.table(&table).await?.version().await? {
+            return Ok(());
+        }
+        let versions = (Bound::Included(from), to.map_or(Bound::Unbounded, Bound::Included));
+        let scan = match share::table_at(&table, None, None, session)? {
+            Some(shared) => shared.changes(versions),
+            None => session.table(&table).await?.changes(versions),
+        };
+        rows.print(scan, session).await
+    }
+}
+
+impl RowArgs {
     fn shaped(&self, scan: Scan, format: Format) -> Scan {
         // Printing needs no NOT NULL, and some writers leave files that break theirs.
         let as_json = format.is_text() || self.variant == VariantForm::Json;
         let mut scan = scan.all_nullable(true).variants_as_json(as_json);
-        if let Some(columns) = &self.columns {
-            scan = scan.columns(parse::column_names(columns));
-        }
-        if let Some(condition) = &self.condition {
-            scan = scan.filter(condition);
-        }
-        if let Some(limit) = self.limit {
-            scan = scan.limit(limit);
-        }
-        scan
+        scan = set(scan, self.columns.as_deref().map(parse::column_names), Scan::columns);
+        scan = set(scan, self.condition.as_ref(), Scan::filter);
+        set(scan, self.limit, Scan::limit)
     }
 
     /// Prints the changes from version `first` on, until a signal comes or nobody reads them.
@@ -147,14 +132,16 @@ impl Rows {
             let message = "--follow prints lines as they come, so it needs --format ndjson or csv";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let (mut stop, mut columns) = (pin!(crate::signals::stop_requested()?), None);
+        let mut stop = pin!(crate::signals::stop_requested()?);
+        let mut last_schema = None;
         loop {
             let newest = table.version().await?;
             if newest >= first {
                 let mut batches = self.shaped(table.changes(first..=newest), format).await?;
                 // CSV gets another header when the columns change.
-                let is_new = columns.replace(batches.schema()) != Some(batches.schema());
-                if !output::print_more(&mut batches, format, is_new, session).await? {
+                let with_header = last_schema != Some(batches.schema());
+                last_schema = Some(batches.schema());
+                if !output::print_more(&mut batches, format, with_header, session).await? {
                     return Ok(());
                 }
                 first = newest + 1;
@@ -167,14 +154,17 @@ impl Rows {
 
     async fn print(self, scan: Scan, session: &Session) -> Result<()> {
         let scan = self.shaped(scan, self.output.format(session)?);
-        let report = session.working("reading", async {
+        let read = async {
             let mut batches = scan.await?;
             self.output.write(&mut batches, session).await.map(|()| batches.report())
-        });
-        let report = report.await?;
+        };
+        let report = session.working("reading", read).await?;
         if self.stats {
-            let json = serde_json::to_string(&report).ok().filter(|_| session.json());
-            let _ = writeln!(std::io::stderr(), "{}", json.unwrap_or_else(|| summary(&report)));
+            let line = match serde_json::to_string(&report) {
+                Ok(json) if session.json() => json,
+                _ => summary(&report),
+            };
+            let _ = writeln!(std::io::stderr(), "{line}");
         }
         Ok(())
     }
@@ -184,11 +174,11 @@ fn summary(report: &ScanReport) -> String {
     format!(
         "version {}: {} from {} ({}); skipped {}, {} and {} in pages",
         report.version,
-        parse::count(report.rows, "row"),
-        parse::count(report.files_read, "file"),
-        parse::bytes(report.bytes_read),
-        parse::count(report.files_skipped, "file"),
-        parse::count(report.row_groups_skipped, "row group"),
-        parse::count(report.rows_skipped_by_pages, "row"),
+        count(report.rows, "row"),
+        count(report.files_read, "file"),
+        bytes(report.bytes_read),
+        count(report.files_skipped, "file"),
+        count(report.row_groups_skipped, "row group"),
+        count(report.rows_skipped_by_pages, "row"),
     )
 }

@@ -4,7 +4,8 @@ use clap::Args;
 use deltaic::{Batches, Result};
 
 use crate::output::OutputArgs;
-use crate::{Session, parse};
+use crate::parse;
+use crate::session::Session;
 
 #[derive(Args)]
 #[command(

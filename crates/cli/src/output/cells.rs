@@ -122,7 +122,8 @@ fn object(map: &MapArray) -> Result<Push<'_>> {
     };
     let mut keys = plain(key_field, map.keys())?;
     let mut values = make_encoder(value_field, map.values(), &JSON)?;
-    let (offsets, mut key) = (map.value_offsets(), Vec::new());
+    let offsets = map.value_offsets();
+    let mut key = Vec::new();
     Ok(Box::new(move |row, out| {
         let places = offsets[row] as usize..offsets[row + 1] as usize;
         out.push(b'{');

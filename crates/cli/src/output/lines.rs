@@ -19,9 +19,12 @@ pub fn ndjson(batch: &RecordBatch) -> Result<Vec<u8>> {
 }
 
 pub fn csv_header(schema: &Schema) -> Vec<u8> {
-    let (rules, mut out) = (csv_core::Writer::new(), Vec::new());
+    let rules = csv_core::Writer::new();
+    let mut out = Vec::new();
     for (place, field) in schema.fields().iter().enumerate() {
-        out.extend((place > 0).then_some(b','));
+        if place > 0 {
+            out.push(b',');
+        }
         push_field(&rules, field.name().as_bytes(), &mut out);
     }
     out.push(b'\n');
@@ -35,11 +38,14 @@ pub fn csv(batch: &RecordBatch) -> Result<Vec<u8>> {
     let may_be_empty =
         |data_type: &DataType| matches!(data_type, DataType::Utf8 | DataType::Binary);
     let marked = batch.columns().iter().position(|c| !may_be_empty(c.data_type())).unwrap_or(0);
-    let (rules, mut text, mut out) = (csv_core::Writer::new(), Vec::new(), Vec::new());
+    let rules = csv_core::Writer::new();
+    let (mut text, mut out) = (Vec::new(), Vec::new());
     for row in 0..batch.num_rows() {
         let is_blank = columns.iter().all(|column| column.is_null(row));
         for (place, column) in columns.iter_mut().enumerate() {
-            out.extend((place > 0).then_some(b','));
+            if place > 0 {
+                out.push(b',');
+            }
             if !column.is_null(row) {
                 text.clear();
                 column.encode(row, &mut text);

@@ -1,7 +1,9 @@
 //! Writes batches as they arrive, in one of five formats, to standard output or to a file.
 
 mod cells;
+mod destination;
 mod lines;
+pub mod overview;
 mod table;
 
 use std::io::{self, IsTerminal};
@@ -11,8 +13,9 @@ use clap::{Args, ValueEnum};
 use deltaic::{Batches, Error, ErrorKind, OutputFile, Result};
 use futures::{StreamExt, TryStreamExt};
 
+use self::destination::Destination;
 pub use self::table::printable;
-use crate::Session;
+use crate::session::Session;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -80,7 +83,7 @@ impl OutputArgs {
         let format = self.format(session)?;
         let create = |location| OutputFile::create(location, session.options(), session.context());
         let mut out =
-            Output { session, file: self.file().map(create).transpose()?, is_closed: false };
+            Destination { session, file: self.file().map(create).transpose()?, is_closed: false };
         let written = match format {
             Format::Table => table::print(batches, &mut out).await,
             Format::Ndjson | Format::Csv => write_lines(batches, format, true, &mut out).await,
@@ -106,32 +109,12 @@ pub async fn print_more(
     with_header: bool,
     session: &Session,
 ) -> Result<bool> {
-    let mut out = Output { session, file: None, is_closed: false };
+    let mut out = Destination { session, file: None, is_closed: false };
     let printed = write_lines(batches, format, with_header, &mut out).await;
     if out.is_closed { Ok(false) } else { printed.map(|()| true) }
 }
 
-/// A file, or standard output. Once the reader of that has gone, writing fails, so that the scan stops.
-struct Output<'a> {
-    session: &'a Session,
-    file: Option<OutputFile>,
-    is_closed: bool,
-}
-
-impl Output<'_> {
-    async fn send(&mut self, bytes: Vec<u8>) -> Result<()> {
-        if let Some(file) = &mut self.file {
-            return file.write(bytes).await;
-        }
-        self.is_closed = !self.session.print(|out| out.write_all(&bytes))?;
-        match self.is_closed {
-            true => Err(Error::new(ErrorKind::Storage, "the output is closed")),
-            false => Ok(()),
-        }
-    }
-}
-
-async fn write_parquet(batches: &mut Batches, out: &mut Output<'_>) -> Result<()> {
+async fn write_parquet(batches: &mut Batches, out: &mut Destination<'_>) -> Result<()> {
     let mut parts = batches.parquet_parts();
     while let Some(part) = parts.try_next().await? {
         out.send(part).await?;
@@ -139,7 +122,7 @@ async fn write_parquet(batches: &mut Batches, out: &mut Output<'_>) -> Result<()
     Ok(())
 }
 
-async fn write_arrow(batches: &mut Batches, out: &mut Output<'_>) -> Result<()> {
+async fn write_arrow(batches: &mut Batches, out: &mut Destination<'_>) -> Result<()> {
     let mut writer = StreamWriter::try_new(Vec::new(), &batches.schema())?;
     while let Some(batch) = batches.next_batch().await? {
         writer.write(&batch)?;
@@ -152,7 +135,7 @@ async fn write_lines(
     batches: &mut Batches,
     format: Format,
     with_header: bool,
-    out: &mut Output<'_>,
+    out: &mut Destination<'_>,
 ) -> Result<()> {
     let encode = if format == Format::Csv { lines::csv } else { lines::ndjson };
     if format == Format::Csv && with_header {

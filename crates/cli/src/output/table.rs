@@ -7,15 +7,18 @@ use arrow::json::writer::NullableEncoder;
 use deltaic::{Batches, Result};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Output, cells};
+use super::cells;
+use super::destination::Destination;
 
 /// How many rows are seen before the widths are fixed.
 const MEASURED_ROWS: usize = 1000;
 
 /// A longer value is printed whole, and pushes the rest of its own row to the right.
-const MAX_WIDTH: usize = 60;
+pub const MAX_WIDTH: usize = 60;
 
-pub async fn print(batches: &mut Batches, out: &mut Output<'_>) -> Result<()> {
+const COLUMN_GAP: usize = 2;
+
+pub async fn print(batches: &mut Batches, out: &mut Destination<'_>) -> Result<()> {
     let schema = batches.schema();
     let header: Vec<_> =
         schema.fields().iter().map(|field| printable(field.name()).into_owned()).collect();
@@ -62,13 +65,14 @@ fn texts(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
 fn aligned(rows: &[Vec<String>], columns: &[Column]) -> String {
     let mut out = String::new();
     for row in rows {
+        // Spaces are written only before the next value, so that no line ends in them.
         let mut owed = 0;
         for (text, column) in row.iter().zip(columns) {
             let padding = column.width.saturating_sub(text.width());
             let before = if column.is_number { padding } else { 0 };
             out.extend(std::iter::repeat_n(' ', owed + before));
             out.push_str(text);
-            owed = padding - before + 2;
+            owed = padding - before + COLUMN_GAP;
         }
         out.push('\n');
     }

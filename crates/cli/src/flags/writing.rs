@@ -6,7 +6,7 @@ use super::commit::{CommitArgs, NewTableArgs};
 use crate::parse;
 
 #[derive(Args)]
-pub struct Layout {
+pub struct WritingArgs {
     #[command(flatten)]
     pub new_table: NewTableArgs,
     /// Add the columns that the table lacks
@@ -25,22 +25,19 @@ pub struct Layout {
     pub commit: CommitArgs,
 }
 
-/// Applies [`Layout`] to a write or an ingest, which have these setters in common.
-macro_rules! with_layout {
-    ($builder:expr, $layout:expr) => {{
-        let layout = $layout;
-        let mut builder = $builder.evolve(layout.evolve).statistics(!layout.no_stats);
-        builder = set(builder, layout.target_size, |b, size| b.target_file_size(size));
-        builder = set(builder, layout.max_rows_per_file, |b, rows| b.max_rows_per_file(rows));
-        with_commit!(with_new_table!(builder, layout.new_table), layout.commit)
+/// Applies [`WritingArgs`] to a write or an ingest, which have these setters in common.
+macro_rules! with_writing {
+    ($builder:expr, $args:expr) => {{
+        use $crate::flags::commit::{with_commit, with_new_table};
+        let args: $crate::flags::writing::WritingArgs = $args;
+        let mut builder = $builder.evolve(args.evolve).statistics(!args.no_stats);
+        if let Some(bytes) = args.target_size {
+            builder = builder.target_file_size(bytes);
+        }
+        if let Some(rows) = args.max_rows_per_file {
+            builder = builder.max_rows_per_file(rows);
+        }
+        with_commit!(with_new_table!(builder, args.new_table), args.commit)
     }};
 }
-
-pub(super) use with_layout;
-
-pub fn set<B, T>(builder: B, value: Option<T>, setter: impl FnOnce(B, T) -> B) -> B {
-    match value {
-        Some(value) => setter(builder, value),
-        None => builder,
-    }
-}
+pub(crate) use with_writing;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use deltaic::Changelog;
 
+use super::set;
 use crate::parse;
 
 const HEADING: &str = "Applying changes";
@@ -54,13 +55,13 @@ impl ChangelogArgs {
         }
         let mut changelog =
             Changelog::new(self.key.iter().flat_map(|list| parse::column_names(list)));
-        changelog = self.op_column.iter().fold(changelog, Changelog::op_column);
+        changelog = set(changelog, self.op_column.as_ref(), Changelog::op_column);
         changelog =
             self.order_by.iter().map(|name| name.trim()).fold(changelog, Changelog::order_by);
-        changelog = self.order_retention.into_iter().fold(changelog, Changelog::order_retention);
-        changelog = self.stream.iter().fold(changelog, Changelog::stream);
+        changelog = set(changelog, self.order_retention, Changelog::order_retention);
+        changelog = set(changelog, self.stream.as_ref(), Changelog::stream);
         changelog = self.source_table.iter().fold(changelog, Changelog::source_table);
-        changelog = self.soft_delete.iter().fold(changelog, Changelog::soft_delete);
+        changelog = set(changelog, self.soft_delete.as_ref(), Changelog::soft_delete);
         Some(changelog.keep_history(self.keep_history))
     }
 }

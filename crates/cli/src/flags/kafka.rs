@@ -38,10 +38,8 @@ impl KafkaArgs {
         if *self == Self::default() {
             return Ok(());
         }
-        Err(Error::new(
-            ErrorKind::InvalidInput,
-            "the flags for Kafka need a source such as kafka://HOST:PORT/TOPIC",
-        ))
+        let message = "the flags for Kafka need a source such as kafka://HOST:PORT/TOPIC";
+        Err(Error::new(ErrorKind::InvalidInput, message))
     }
 
     #[cfg(not(feature = "kafka"))]
@@ -55,6 +53,8 @@ impl KafkaArgs {
     pub fn ingest(&self, table: &Table, address: &str) -> Result<Ingest> {
         use deltaic_kafka::Kafka;
 
+        use super::set;
+
         let mut source = Kafka::new(address)?;
         for (name, value) in self.properties_in_file()?.iter().chain(&self.kafka) {
             source = source.kafka(name, value);
@@ -62,8 +62,9 @@ impl KafkaArgs {
         for column in &self.kafka_columns {
             source = source.column(column.parse()?);
         }
-        source = self.registry.iter().fold(source, Kafka::registry);
-        Ok(table.ingest_from(self.message_schema.iter().fold(source, Kafka::message_schema)))
+        source = set(source, self.registry.as_ref(), Kafka::registry);
+        source = set(source, self.message_schema.as_ref(), Kafka::message_schema);
+        Ok(table.ingest_from(source))
     }
 
     /// No error quotes a line, since it may hold a secret.
@@ -73,11 +74,16 @@ impl KafkaArgs {
         let invalid =
             |cause: String| Error::new(ErrorKind::InvalidInput, cause).context(path.display());
         let text = std::fs::read_to_string(path).map_err(|cause| invalid(cause.to_string()))?;
-        let lines = (1..).zip(text.lines().map(str::trim));
-        let property = |(number, line): (usize, &str)| match line.split_once('=') {
-            Some((name, value)) => Ok((name.trim().to_owned(), value.trim().to_owned())),
-            None => Err(invalid(format!("line {number} is not NAME=VALUE"))),
-        };
-        lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(property).collect()
+        let mut properties = Vec::new();
+        for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+            if line.is_empty() || line.starts_with('#') {
+                continue;
+            }
+            let Some((name, value)) = line.split_once('=') else {
+                return Err(invalid(format!("line {number} is not NAME=VALUE")));
+            };
+            properties.push((name.trim().to_owned(), value.trim().to_owned()));
+        }
+        Ok(properties)
     }
 }

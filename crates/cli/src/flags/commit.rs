@@ -7,7 +7,7 @@ use deltaic::Version;
 
 use crate::parse;
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 pub struct CommitArgs {
     /// Commit only if the table is still at this version
     #[arg(long, value_name = "N")]
@@ -26,7 +26,7 @@ pub struct CommitArgs {
 /// Applies [`CommitArgs`] to any of the library's builders, which have these setters in common.
 macro_rules! with_commit {
     ($builder:expr, $args:expr) => {{
-        let args: $crate::commands::commit::CommitArgs = $args;
+        let args: $crate::flags::commit::CommitArgs = $args;
         let mut builder = $builder;
         if let Some(version) = args.if_version {
             builder = builder.if_version(version);
@@ -43,10 +43,10 @@ macro_rules! with_commit {
         builder
     }};
 }
-pub(super) use with_commit;
+pub(crate) use with_commit;
 
 /// The flags that shape a table which a command has to create.
-#[derive(Args, Clone)]
+#[derive(Args)]
 pub struct NewTableArgs {
     /// Partition a new table by these columns
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -59,7 +59,7 @@ pub struct NewTableArgs {
 /// Applies [`NewTableArgs`] to a write, an ingest or a change.
 macro_rules! with_new_table {
     ($builder:expr, $args:expr) => {{
-        let args: $crate::commands::commit::NewTableArgs = $args;
+        let args: $crate::flags::commit::NewTableArgs = $args;
         let mut builder = $builder;
         if let Some(columns) = args.partition_by {
             builder = builder.partition_by(columns.iter().map(|column| column.trim()));
@@ -70,4 +70,4 @@ macro_rules! with_new_table {
         builder
     }};
 }
-pub(super) use with_new_table;
+pub(crate) use with_new_table;

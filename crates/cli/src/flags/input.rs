@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use deltaic::arrow::datatypes::TimeUnit;
 use deltaic::{Data, DataOptions, DateOrder, DecimalMark, Error, ErrorKind, Format, Result};
 
+use super::set;
 use crate::session::Session;
 
 const HEADING: &str = "Reading the input";
@@ -157,23 +158,18 @@ impl InputArgs {
     pub fn data(&self, session: &Session) -> Result<Data> {
         let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
         if self.files.iter().filter(|path| is_stdin(path)).count() > 1 {
-            return Err(Error::new(
-                ErrorKind::InvalidInput,
-                "standard input (-) can be read only once",
-            ));
+            let message = "standard input (-) can be read only once";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         if self.kafka_address()?.is_some() {
             let message = "Kafka is a source only for `ingest`, which records its offsets";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let files = self
-            .files
-            .iter()
-            .map(|path| if is_stdin(path) { Data::stdin() } else { Data::file(path) });
-        Ok(files
-            .fold(Data::empty(), Data::chain)
-            .options(self.options(session))
-            .on_progress(session.byte_progress()))
+        let mut data = Data::empty();
+        for path in &self.files {
+            data = data.chain(if is_stdin(path) { Data::stdin() } else { Data::file(path) });
+        }
+        Ok(data.options(self.options(session)).on_progress(session.byte_progress()))
     }
 
     /// The address of the topics, if the input is Kafka.
@@ -217,20 +213,20 @@ impl InputArgs {
                 None => options.epoch_unit(*unit),
             };
         }
-        options = self.max_rejects.into_iter().fold(options, DataOptions::max_rejects);
-        options = self.file_column.iter().fold(options, DataOptions::file_column);
-        options = self.rescue.iter().fold(options, DataOptions::rescue);
-        options = self.record_column.iter().fold(options, DataOptions::record_column);
-        options = format.into_iter().fold(options, DataOptions::format);
-        options = self.schema.iter().fold(options, DataOptions::schema);
-        options = self.rejects.iter().fold(options, DataOptions::rejects);
+        options = set(options, self.max_rejects, DataOptions::max_rejects);
+        options = set(options, self.file_column.as_ref(), DataOptions::file_column);
+        options = set(options, self.rescue.as_ref(), DataOptions::rescue);
+        options = set(options, self.record_column.as_ref(), DataOptions::record_column);
+        options = set(options, format, DataOptions::format);
+        options = set(options, self.schema.as_ref(), DataOptions::schema);
+        options = set(options, self.rejects.as_ref(), DataOptions::rejects);
         options = self.null.iter().fold(options, DataOptions::null);
-        options = self.timezone.iter().fold(options, DataOptions::timezone);
-        options = order.into_iter().fold(options, DataOptions::date_order);
-        options = mark.into_iter().fold(options, DataOptions::decimal_mark);
-        options = self.delimiter.into_iter().fold(options, DataOptions::delimiter);
-        options = self.skip_lines.into_iter().fold(options, DataOptions::skip_lines);
-        options = self.header.iter().fold(options, DataOptions::header);
-        self.encoding.iter().fold(options, DataOptions::encoding)
+        options = set(options, self.timezone.as_ref(), DataOptions::timezone);
+        options = set(options, order, DataOptions::date_order);
+        options = set(options, mark, DataOptions::decimal_mark);
+        options = set(options, self.delimiter, DataOptions::delimiter);
+        options = set(options, self.skip_lines, DataOptions::skip_lines);
+        options = set(options, self.header.as_ref(), DataOptions::header);
+        set(options, self.encoding.as_ref(), DataOptions::encoding)
     }
 }
