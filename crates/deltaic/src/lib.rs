@@ -5,6 +5,7 @@
 //! runtime with the timer enabled, and each is one atomic commit. A [`Snapshot`] is the table at one
 //! version. Every failure is an [`Error`], whose [kind](ErrorKind) says what to do about it.
 
+mod builders;
 mod catalog;
 mod data;
 mod ingest;
@@ -14,7 +15,6 @@ mod mutate;
 mod optimize;
 mod output;
 mod scan;
-mod setters;
 #[cfg(feature = "sharing")]
 pub mod sharing;
 mod sink;

@@ -4,10 +4,9 @@ use deltaic_expr::Expr;
 use deltaic_land::{CommitOptions, Landing};
 use deltaic_maintain::optimize as engine;
 use deltaic_protocol::ColumnPath;
-use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-use crate::setters::commit_setters;
+use crate::builders::{commit_setters, runs_when_awaited};
 use crate::{Result, Table, Version};
 
 pub use engine::OptimizeReport;
@@ -117,18 +116,13 @@ impl Optimize {
             target_size: self.target_size,
         })
     }
-}
 
-impl IntoFuture for Optimize {
-    type Output = Result<OptimizeReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(
-            async move { engine::optimize(self.table.log(), &self.options()?, self.landing).await },
-        )
+    async fn run(self) -> Result<OptimizeReport> {
+        engine::optimize(self.table.log(), &self.options()?, self.landing).await
     }
 }
+
+runs_when_awaited!(Optimize => OptimizeReport);
 
 /// The files that an optimize would rewrite: see [`Optimize::plan`]. It holds no secrets.
 #[derive(Clone, Debug, Serialize, Deserialize)]

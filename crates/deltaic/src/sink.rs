@@ -8,7 +8,7 @@ use deltaic_land::Landing;
 use deltaic_load::{Destination, Limits, Settings, WriteReport};
 use serde::{Deserialize, Serialize};
 
-use crate::setters::{commit_setters, table_setters, write_setters};
+use crate::builders::{commit_setters, table_setters, write_setters};
 use crate::{Changelog, DataOptions, Result, Table};
 
 /// Takes records one by one, and commits each epoch of them exactly once.

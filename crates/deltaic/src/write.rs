@@ -4,10 +4,9 @@ use std::fmt;
 
 use deltaic_land::{Epoch, Landing};
 use deltaic_load::{Settings, WriteMode, WriteReport};
-use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-use crate::setters::{commit_setters, table_setters, write_setters};
+use crate::builders::{commit_setters, runs_when_awaited, table_setters, write_setters};
 use crate::{Data, Result, Table};
 
 impl Table {
@@ -98,6 +97,11 @@ impl Write {
             .await
             .map(WritePlan)
     }
+
+    async fn run(self) -> Result<WriteReport> {
+        deltaic_load::write(self.table.log(), self.settings, self.data.into_records(), self.landing)
+            .await
+    }
 }
 
 impl fmt::Debug for Write {
@@ -106,17 +110,7 @@ impl fmt::Debug for Write {
     }
 }
 
-impl IntoFuture for Write {
-    type Output = Result<WriteReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        let Self { table, data, settings, landing } = self;
-        Box::pin(async move {
-            deltaic_load::write(table.log(), settings, data.into_records(), landing).await
-        })
-    }
-}
+runs_when_awaited!(Write => WriteReport);
 
 /// A write whose parts are stored by workers and committed at once. It and its results are
 /// serialisable, and hold no rows and no secrets.

@@ -10,11 +10,10 @@ use deltaic_land::Landing;
 use deltaic_load::{Destination, IngestLimits, Settings};
 use deltaic_protocol::{bail, remedy};
 use deltaic_records as records;
-use futures::future::BoxFuture;
 use futures::{FutureExt, future};
 
 use self::table_source::TableSource;
-use crate::setters::{commit_setters, table_setters, write_setters};
+use crate::builders::{commit_setters, runs_when_awaited, table_setters, write_setters};
 use crate::{
     Changelog, Data, DataOptions, IngestEvent, IngestReport, Result, Source, StartAt, Table,
 };
@@ -194,11 +193,4 @@ impl fmt::Debug for Ingest {
     }
 }
 
-impl IntoFuture for Ingest {
-    type Output = Result<IngestReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.run())
-    }
-}
+runs_when_awaited!(Ingest => IngestReport);

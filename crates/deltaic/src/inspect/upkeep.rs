@@ -2,10 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde::Serialize;
 
+use crate::builders::runs_when_awaited;
 use crate::{Result, Table, Version};
 
 /// Writes a checkpoint when awaited: see [`Table::checkpoint`].
@@ -92,11 +91,4 @@ impl Checkpoint {
     }
 }
 
-impl IntoFuture for Checkpoint {
-    type Output = Result<CheckpointReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        self.run().boxed()
-    }
-}
+runs_when_awaited!(Checkpoint => CheckpointReport);

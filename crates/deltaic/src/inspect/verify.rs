@@ -1,9 +1,8 @@
 //! Checks a table against the protocol.
 
 use deltaic_maintain::verify::{Verification, VerifyOptions, verify};
-use futures::FutureExt;
-use futures::future::BoxFuture;
 
+use crate::builders::runs_when_awaited;
 use crate::{Result, Table};
 
 /// Checks a table when awaited: see [`Table::verify`].
@@ -39,19 +38,12 @@ impl Verify {
     pub fn data(self, data: bool) -> Self {
         Self { data, ..self }
     }
-}
 
-impl IntoFuture for Verify {
-    type Output = Result<Verification>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        async move {
-            let log = self.table.log();
-            let options =
-                VerifyOptions { data: self.data, catalog_tail: log.catalog_tail().await? };
-            verify(log.store(), options).await
-        }
-        .boxed()
+    async fn run(self) -> Result<Verification> {
+        let log = self.table.log();
+        let options = VerifyOptions { data: self.data, catalog_tail: log.catalog_tail().await? };
+        verify(log.store(), options).await
     }
 }
+
+runs_when_awaited!(Verify => Verification);

@@ -3,10 +3,9 @@
 use deltaic_expr::AlterClause;
 use deltaic_land::Landing;
 use deltaic_maintain::{alter, set_domain};
-use futures::future::BoxFuture;
 use serde::Serialize;
 
-use crate::setters::commit_setters;
+use crate::builders::{commit_setters, runs_when_awaited};
 use crate::{Result, Table, Version};
 
 /// Alters a table when it is awaited: see [`Table::alter`].
@@ -41,6 +40,17 @@ impl Alter {
     }
 
     commit_setters!();
+
+    async fn run(self) -> Result<AlterReport> {
+        let log = self.table.log();
+        let outcome = match self.work {
+            Work::Clauses(clauses) => alter(log, &clauses?, self.landing).await?,
+            Work::Domain(name, configuration) => {
+                set_domain(log, &name, configuration.as_deref(), self.landing).await?
+            }
+        };
+        Ok(AlterReport { version: outcome.version(), committed: outcome.is_committed() })
+    }
 }
 
 impl Table {
@@ -81,20 +91,4 @@ impl Table {
     }
 }
 
-impl IntoFuture for Alter {
-    type Output = Result<AlterReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let log = self.table.log();
-            let outcome = match self.work {
-                Work::Clauses(clauses) => alter(log, &clauses?, self.landing).await?,
-                Work::Domain(name, configuration) => {
-                    set_domain(log, &name, configuration.as_deref(), self.landing).await?
-                }
-            };
-            Ok(AlterReport { version: outcome.version(), committed: outcome.is_committed() })
-        })
-    }
-}
+runs_when_awaited!(Alter => AlterReport);

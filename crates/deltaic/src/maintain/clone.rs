@@ -2,10 +2,9 @@
 
 use deltaic_land::Landing;
 use deltaic_maintain::{CloneOptions, clone};
-use futures::future::BoxFuture;
 use serde::Serialize;
 
-use crate::setters::commit_setters;
+use crate::builders::{commit_setters, runs_when_awaited};
 use crate::{Result, Table, Version};
 
 /// Clones a table when it is awaited: see [`Table::clone_to`].
@@ -79,29 +78,24 @@ impl CloneTo {
     }
 
     commit_setters!();
-}
 
-impl IntoFuture for CloneTo {
-    type Output = Result<CloneReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let source = match self.version {
-                Some(version) => self.source.log().at(version).await?,
-                None => self.source.log().latest().await?,
-            };
-            let (outcome, cloned) =
-                clone(&source, self.target.log(), self.options, self.landing).await?;
-            Ok(CloneReport {
-                version: outcome.version(),
-                committed: outcome.is_committed(),
-                source_version: source.version(),
-                files_added: cloned.files_added,
-                files_removed: cloned.files_removed,
-                files_copied: cloned.files_copied,
-                bytes_copied: cloned.bytes_copied,
-            })
+    async fn run(self) -> Result<CloneReport> {
+        let source = match self.version {
+            Some(version) => self.source.log().at(version).await?,
+            None => self.source.log().latest().await?,
+        };
+        let (outcome, cloned) =
+            clone(&source, self.target.log(), self.options, self.landing).await?;
+        Ok(CloneReport {
+            version: outcome.version(),
+            committed: outcome.is_committed(),
+            source_version: source.version(),
+            files_added: cloned.files_added,
+            files_removed: cloned.files_removed,
+            files_copied: cloned.files_copied,
+            bytes_copied: cloned.bytes_copied,
         })
     }
 }
+
+runs_when_awaited!(CloneTo => CloneReport);

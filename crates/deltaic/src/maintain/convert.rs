@@ -2,10 +2,9 @@
 
 use deltaic_land::{Epoch, Landing, Outcome};
 use deltaic_maintain::{ConvertOptions, Converted, add_files, convert};
-use futures::future::BoxFuture;
 use serde::Serialize;
 
-use crate::setters::commit_setters;
+use crate::builders::{commit_setters, runs_when_awaited};
 use crate::{Result, Table, Version};
 
 /// Converts a folder when it is awaited: see [`Table::convert`].
@@ -84,6 +83,15 @@ impl Convert {
     }
 
     commit_setters!();
+
+    async fn run(self) -> Result<ConvertReport> {
+        let partition_schema = self.partition_schema.as_deref().map(deltaic_expr::parse_schema);
+        let options = ConvertOptions {
+            partition_schema: partition_schema.transpose()?,
+            properties: self.properties,
+        };
+        convert(self.table.log(), options, self.landing).await.map(ConvertReport::new)
+    }
 }
 
 impl AddFiles {
@@ -94,6 +102,10 @@ impl AddFiles {
     }
 
     commit_setters!();
+
+    async fn run(self) -> Result<ConvertReport> {
+        add_files(self.table.log(), self.paths, self.landing).await.map(ConvertReport::new)
+    }
 }
 
 impl ConvertReport {
@@ -109,29 +121,6 @@ impl ConvertReport {
     }
 }
 
-impl IntoFuture for Convert {
-    type Output = Result<ConvertReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
+runs_when_awaited!(Convert => ConvertReport);
 
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let partition_schema = self.partition_schema.as_deref().map(deltaic_expr::parse_schema);
-            let options = ConvertOptions {
-                partition_schema: partition_schema.transpose()?,
-                properties: self.properties,
-            };
-            convert(self.table.log(), options, self.landing).await.map(ConvertReport::new)
-        })
-    }
-}
-
-impl IntoFuture for AddFiles {
-    type Output = Result<ConvertReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            add_files(self.table.log(), self.paths, self.landing).await.map(ConvertReport::new)
-        })
-    }
-}
+runs_when_awaited!(AddFiles => ConvertReport);

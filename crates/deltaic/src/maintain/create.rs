@@ -6,10 +6,9 @@ use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use deltaic_land::Landing;
 use deltaic_maintain::{Definition, create};
 use deltaic_protocol::{ColumnPath, Schema};
-use futures::future::BoxFuture;
 use serde::Serialize;
 
-use crate::setters::commit_setters;
+use crate::builders::{commit_setters, runs_when_awaited};
 use crate::{Result, Table, Version};
 
 /// The columns of a new table: Spark's DDL as text, or an Arrow schema.
@@ -137,23 +136,15 @@ impl Create {
     }
 
     commit_setters!();
-}
 
-impl IntoFuture for Create {
-    type Output = Result<CreateReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let cluster_by = self
-                .cluster_by
-                .iter()
-                .map(|name| ColumnPath::parse(name))
-                .collect::<Result<_>>()?;
-            let definition = Definition { schema: self.columns.0?, cluster_by, ..self.definition };
-            let outcome =
-                create(self.table.log(), definition, self.if_not_exists, self.landing).await?;
-            Ok(CreateReport { version: outcome.version(), created: outcome.is_committed() })
-        })
+    async fn run(self) -> Result<CreateReport> {
+        let cluster_by =
+            self.cluster_by.iter().map(|name| ColumnPath::parse(name)).collect::<Result<_>>()?;
+        let definition = Definition { schema: self.columns.0?, cluster_by, ..self.definition };
+        let outcome =
+            create(self.table.log(), definition, self.if_not_exists, self.landing).await?;
+        Ok(CreateReport { version: outcome.version(), created: outcome.is_committed() })
     }
 }
+
+runs_when_awaited!(Create => CreateReport);

@@ -3,10 +3,9 @@
 use deltaic_changelog::forget_keys;
 use deltaic_land::Landing;
 use deltaic_maintain::{plan_purge, purge};
-use futures::future::BoxFuture;
 use serde::Serialize;
 
-use crate::setters::commit_setters;
+use crate::builders::{commit_setters, runs_when_awaited};
 use crate::{Result, Table, Version};
 
 /// Purges a table when it is awaited: see [`Table::purge`].
@@ -54,30 +53,25 @@ impl Purge {
     }
 
     commit_setters!();
-}
 
-impl IntoFuture for Purge {
-    type Output = Result<PurgeReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let log = self.table.log();
-            let planned = plan_purge(log).await?;
-            let mut purged = planned.clone();
-            if self.force {
-                let later = self.landing.for_later_commits();
-                forget_keys(log, self.landing).await?;
-                purged = purge(log, later).await?;
-            }
-            Ok(PurgeReport {
-                version: purged.version,
-                committed: self.force,
-                versions_lost: planned.versions_lost,
-                files_rewritten: purged.files_rewritten,
-                files_deleted: purged.files_deleted,
-                bytes_deleted: purged.bytes_deleted,
-            })
+    async fn run(self) -> Result<PurgeReport> {
+        let log = self.table.log();
+        let planned = plan_purge(log).await?;
+        let mut purged = planned.clone();
+        if self.force {
+            let later = self.landing.for_later_commits();
+            forget_keys(log, self.landing).await?;
+            purged = purge(log, later).await?;
+        }
+        Ok(PurgeReport {
+            version: purged.version,
+            committed: self.force,
+            versions_lost: planned.versions_lost,
+            files_rewritten: purged.files_rewritten,
+            files_deleted: purged.files_deleted,
+            bytes_deleted: purged.bytes_deleted,
         })
     }
 }
+
+runs_when_awaited!(Purge => PurgeReport);

@@ -2,11 +2,10 @@
 
 use deltaic_land::Landing;
 use deltaic_maintain::{Lost, find_lost, repair};
-use futures::future::BoxFuture;
 use serde::Serialize;
 
+use crate::builders::{commit_setters, runs_when_awaited};
 use crate::inspect::display_path;
-use crate::setters::commit_setters;
 use crate::{Result, Table, Version};
 
 /// Repairs a table when it is awaited: see [`Table::repair`].
@@ -60,30 +59,25 @@ impl Repair {
     }
 
     commit_setters!();
-}
 
-impl IntoFuture for Repair {
-    type Output = Result<RepairReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let log = self.table.log();
-            let (version, committed, lost) = if self.force {
-                let (outcome, lost) = repair(log, self.landing).await?;
-                (outcome.version(), outcome.is_committed(), lost)
-            } else {
-                let snapshot = log.latest().await?;
-                (snapshot.version(), false, find_lost(&snapshot).await?)
-            };
-            let described = |Lost { file, missing }| LostFile {
-                path: display_path(&file.path),
-                missing: display_path(&missing),
-                rows: file.live_records(),
-            };
-            let files: Vec<_> = lost.into_iter().map(described).collect();
-            let rows_lost = files.iter().map(|file| file.rows).sum();
-            Ok(RepairReport { version, committed, rows_lost, files })
-        })
+    async fn run(self) -> Result<RepairReport> {
+        let log = self.table.log();
+        let (version, committed, lost) = if self.force {
+            let (outcome, lost) = repair(log, self.landing).await?;
+            (outcome.version(), outcome.is_committed(), lost)
+        } else {
+            let snapshot = log.latest().await?;
+            (snapshot.version(), false, find_lost(&snapshot).await?)
+        };
+        let described = |Lost { file, missing }| LostFile {
+            path: display_path(&file.path),
+            missing: display_path(&missing),
+            rows: file.live_records(),
+        };
+        let files: Vec<_> = lost.into_iter().map(described).collect();
+        let rows_lost = files.iter().map(|file| file.rows).sum();
+        Ok(RepairReport { version, committed, rows_lost, files })
     }
 }
+
+runs_when_awaited!(Repair => RepairReport);

@@ -1,10 +1,9 @@
 //! Going back to an earlier version.
 
 use deltaic_land::Landing;
-use futures::future::BoxFuture;
 use serde::Serialize;
 
-use crate::setters::commit_setters;
+use crate::builders::{commit_setters, runs_when_awaited};
 use crate::{Result, Table, Version};
 
 /// Restores a table when it is awaited: see [`Table::restore`].
@@ -70,29 +69,24 @@ impl Restore {
     }
 
     commit_setters!();
-}
 
-impl IntoFuture for Restore {
-    type Output = Result<RestoreReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let log = self.table.log();
-            let restored_version = match self.target {
-                Target::Version(version) => version,
-                Target::Time(timestamp_ms) => log.latest().await?.version_at(timestamp_ms).await?,
-            };
-            let (outcome, restored) =
-                deltaic_maintain::restore(log, restored_version, self.force, self.landing).await?;
-            Ok(RestoreReport {
-                version: outcome.version(),
-                restored_version,
-                files_restored: restored.files_restored,
-                bytes_restored: restored.bytes_restored,
-                files_removed: restored.files_removed,
-                bytes_removed: restored.bytes_removed,
-            })
+    async fn run(self) -> Result<RestoreReport> {
+        let log = self.table.log();
+        let restored_version = match self.target {
+            Target::Version(version) => version,
+            Target::Time(timestamp_ms) => log.latest().await?.version_at(timestamp_ms).await?,
+        };
+        let (outcome, restored) =
+            deltaic_maintain::restore(log, restored_version, self.force, self.landing).await?;
+        Ok(RestoreReport {
+            version: outcome.version(),
+            restored_version,
+            files_restored: restored.files_restored,
+            bytes_restored: restored.bytes_restored,
+            files_removed: restored.files_removed,
+            bytes_removed: restored.bytes_removed,
         })
     }
 }
+
+runs_when_awaited!(Restore => RestoreReport);

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use deltaic_maintain::{VacuumOptions, vacuum};
-use futures::future::BoxFuture;
 use serde::Serialize;
 
+use crate::builders::runs_when_awaited;
 use crate::{Result, Table};
 
 /// Vacuums a table when it is awaited: see [`Table::vacuum`].
@@ -62,22 +62,17 @@ impl Vacuum {
         self.options.dry_run = dry_run;
         self
     }
-}
 
-impl IntoFuture for Vacuum {
-    type Output = Result<VacuumReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let vacuumed = vacuum(self.table.log(), self.options).await?;
-            Ok(VacuumReport {
-                dry_run: self.options.dry_run,
-                retention_seconds: vacuumed.retention.as_secs(),
-                files_deleted: vacuumed.files.len() as u64,
-                bytes_deleted: vacuumed.files.iter().map(|(_, size)| size).sum(),
-                paths: vacuumed.files.into_iter().map(|(key, _)| key).collect(),
-            })
+    async fn run(self) -> Result<VacuumReport> {
+        let vacuumed = vacuum(self.table.log(), self.options).await?;
+        Ok(VacuumReport {
+            dry_run: self.options.dry_run,
+            retention_seconds: vacuumed.retention.as_secs(),
+            files_deleted: vacuumed.files.len() as u64,
+            bytes_deleted: vacuumed.files.iter().map(|(_, size)| size).sum(),
+            paths: vacuumed.files.into_iter().map(|(key, _)| key).collect(),
         })
     }
 }
+
+runs_when_awaited!(Vacuum => VacuumReport);

@@ -6,13 +6,12 @@ use deltaic_expr::{Assignment, Expr};
 use deltaic_land::{Epoch, Landing};
 use deltaic_load::{Merged, Settings};
 use deltaic_mutate::Statement;
-use futures::future::BoxFuture;
 
 use super::changelog::Changelog;
 use super::plan::{MergePlan, MergeResult};
 use super::report::ChangeReport;
 use super::spec::Merge;
-use crate::setters::{commit_setters, table_setters};
+use crate::builders::{commit_setters, runs_when_awaited, table_setters};
 use crate::{Data, Result, Table};
 
 impl Table {
@@ -169,11 +168,4 @@ impl fmt::Debug for Change {
     }
 }
 
-impl IntoFuture for Change {
-    type Output = Result<ChangeReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.run())
-    }
-}
+runs_when_awaited!(Change => ChangeReport);

@@ -11,13 +11,13 @@ use deltaic_land::Scanned;
 use deltaic_protocol::TableConfig;
 use deltaic_scan::{FileTask, ScanOptions, Scanner};
 use deltaic_storage::TableStore;
-use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::batches::Batches;
 use super::changes;
 use super::range::VersionRange;
+use crate::builders::runs_when_awaited;
 use crate::{Context, Predicate, Result, Snapshot, Table, Version};
 
 /// A read of rows, which starts when it is awaited and gives [`Batches`].
@@ -55,7 +55,8 @@ enum Source {
 
 /// Starts a scan of a table on a Sharing server.
 #[cfg(feature = "sharing")]
-type ReadShared = Arc<dyn Fn(ScanOptions) -> BoxFuture<'static, Result<Batches>> + Send + Sync>;
+type ReadShared =
+    Arc<dyn Fn(ScanOptions) -> futures::future::BoxFuture<'static, Result<Batches>> + Send + Sync>;
 
 impl Table {
     /// Reads the newest version.
@@ -261,14 +262,7 @@ impl Listing {
     }
 }
 
-impl IntoFuture for Scan {
-    type Output = Result<Batches>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        self.run().boxed()
-    }
-}
+runs_when_awaited!(Scan => Batches);
 
 impl fmt::Debug for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

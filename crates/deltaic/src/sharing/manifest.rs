@@ -7,11 +7,10 @@ use arrow::datatypes::SchemaRef;
 use deltaic_protocol::TableConfig;
 use deltaic_remote::sharing::{self as remote, Moment, Query};
 use deltaic_storage::http::public_url;
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde::Serialize;
 
 use super::table::SharedTable;
+use crate::builders::runs_when_awaited;
 use crate::{Protocol, Result, Version};
 
 impl SharedTable {
@@ -84,14 +83,7 @@ impl ManifestQuery {
     }
 }
 
-impl IntoFuture for ManifestQuery {
-    type Output = Result<Manifest>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        self.run().boxed()
-    }
-}
+runs_when_awaited!(ManifestQuery => Manifest);
 
 impl fmt::Debug for ManifestQuery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,6 +1,21 @@
-//! The setters that several builders have in common.
+//! What several builders have in common: running when they are awaited, and some setters.
 
-/// Those of every operation that commits, on its field `landing`.
+/// Makes awaiting a builder call its `async fn run(self) -> Result<$output>`.
+macro_rules! runs_when_awaited {
+    ($builder:ty => $output:ty) => {
+        impl IntoFuture for $builder {
+            type Output = $crate::Result<$output>;
+            type IntoFuture = futures::future::BoxFuture<'static, Self::Output>;
+
+            fn into_future(self) -> Self::IntoFuture {
+                Box::pin(self.run())
+            }
+        }
+    };
+}
+pub(crate) use runs_when_awaited;
+
+/// The setters of every operation that commits, on its field `landing`.
 macro_rules! commit_setters {
     () => {
         /// Commits only if the table is still at `version`, the one that the caller read. Otherwise
@@ -32,7 +47,7 @@ macro_rules! commit_setters {
 }
 pub(crate) use commit_setters;
 
-/// Those of every operation that makes a missing table, on its field `settings`.
+/// The setters of every operation that makes a missing table, on its field `settings`.
 macro_rules! table_setters {
     () => {
         /// Partitions a new table by these columns. An existing table must have the same.
@@ -50,7 +65,7 @@ macro_rules! table_setters {
 }
 pub(crate) use table_setters;
 
-/// Those of every operation that writes new rows, on its field `settings`.
+/// The setters of every operation that writes new rows, on its field `settings`.
 macro_rules! write_setters {
     () => {
         /// Adds the columns that the table lacks, as nullable, in the same commit as their rows.
