@@ -63,17 +63,18 @@ pub async fn resolve_table(
     context: &Context,
 ) -> Result<ResolvedTable> {
     #[cfg(any(feature = "glue", feature = "unity"))]
-    let (is_catalog_managed, location, options) = {
+    {
         let found = locate(table, options, context).await?;
-        (found.is_catalog_managed(), found.location, found.options)
-    };
+        let is_catalog_managed = found.is_catalog_managed();
+        Ok(ResolvedTable { location: found.location, options: found.options, is_catalog_managed })
+    }
     #[cfg(not(any(feature = "glue", feature = "unity")))]
-    let (is_catalog_managed, location, options) = {
+    {
         // Refuses a catalog's name, and says which feature it needs.
         deltaic_storage::TableStore::open(table, options, context)?;
-        (false, table.to_owned(), options.clone())
-    };
-    Ok(ResolvedTable { location, options, is_catalog_managed })
+        let (location, options) = (table.to_owned(), options.clone());
+        Ok(ResolvedTable { location, options, is_catalog_managed: false })
+    }
 }
 
 /// The log of the table at a location or with a name. Only a catalog is asked anything.

@@ -99,7 +99,8 @@ impl Optimize {
     /// # Ok(()) }
     /// ```
     pub async fn plan(self) -> Result<OptimizePlan> {
-        let (options, snapshot) = (self.options()?, self.table.log().latest().await?);
+        let options = self.options()?;
+        let snapshot = self.table.log().latest().await?;
         self.landing.options.check()?;
         let plan = engine::Plan::new(&snapshot, &options).await?;
         Ok(OptimizePlan { plan, options: self.landing.options })

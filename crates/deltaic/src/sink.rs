@@ -195,13 +195,12 @@ impl SinkBuilder {
 
     /// Reads the writer's last epoch, and returns the sink.
     pub async fn open(self) -> Result<Sink> {
-        let Self { table, writer_id, settings, landing, options, limits, changelog, compact } =
-            self;
-        let changelog = changelog.map(|changelog| changelog.inner);
-        let options = options.map(DataOptions::into_inner).transpose()?;
+        let changelog = self.changelog.map(|changelog| changelog.inner);
+        let options = self.options.map(DataOptions::into_inner).transpose()?;
+        let log = self.table.log().clone();
         let destination =
-            Destination::new(table.log().clone(), settings, changelog, landing.options, compact)?;
-        deltaic_load::Sink::open(destination, writer_id, limits, options).await.map(Sink)
+            Destination::new(log, self.settings, changelog, self.landing.options, self.compact)?;
+        deltaic_load::Sink::open(destination, self.writer_id, self.limits, options).await.map(Sink)
     }
 }
 

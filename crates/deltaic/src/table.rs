@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deltaic_commit::TableLog;
-use deltaic_protocol::err;
+use deltaic_protocol::bail;
 use deltaic_storage::TableStore;
 use object_store::ObjectStore;
 
@@ -184,22 +184,21 @@ impl TableBuilder {
     /// Makes a handle without reading the log, so the table need not exist yet.
     pub async fn connect(self) -> Result<Table> {
         let context = self.context.unwrap_or_default();
-        let log = match self.store {
+        let mut log = match self.store {
             Some(store) => {
-                let url = self.location.parse().map_err(|_| {
-                    err!(
+                let Ok(url) = self.location.parse() else {
+                    bail!(
                         InvalidInput,
                         "with a store of your own, give a URL such as memory:///sales"
-                    )
-                })?;
+                    );
+                };
                 TableLog::new(TableStore::from_store(store, url, &context)?)
             }
             None => crate::catalog::connect(&self.location, &self.options, &context).await?,
         };
-        let log = match self.conflict_timeout {
-            Some(timeout) => log.with_conflict_timeout(timeout),
-            None => log,
-        };
+        if let Some(timeout) = self.conflict_timeout {
+            log = log.with_conflict_timeout(timeout);
+        }
         Ok(Table { log })
     }
 }

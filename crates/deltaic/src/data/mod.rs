@@ -97,9 +97,8 @@ impl Data {
 
     /// Arrow batches in memory. The schema gives the columns even when there is no batch.
     pub fn batches(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
-        Self::new(records::Data::batches(
-            [RecordBatch::new_empty(schema)].into_iter().chain(batches),
-        ))
+        let empty = RecordBatch::new_empty(schema);
+        Self::new(records::Data::batches([empty].into_iter().chain(batches)))
     }
 
     /// A stream of Arrow batches, such as the scan of another table. It can be read only once.

@@ -79,7 +79,7 @@ impl Table {
 #[must_use = "nothing is written until this is awaited"]
 pub struct Ingest {
     table: Table,
-    /// Beside a source, it has only the options.
+    /// With a `source`, this holds no records, only the options to read them by.
     data: records::Data,
     source: Option<Box<dyn Source>>,
     position_column: Option<String>,
@@ -163,10 +163,12 @@ impl Ingest {
     async fn run(self) -> Result<IngestReport> {
         let Self { table, mut data, mut source, position_column, .. } = self;
         let changelog = self.changelog.map(|changelog| changelog.inner);
-        let (log, commit) = (table.log().clone(), self.landing.options);
-        let destination = Destination::new(log, self.settings, changelog, commit, self.compact)?;
+        let log = table.log().clone();
+        let destination =
+            Destination::new(log, self.settings, changelog, self.landing.options, self.compact)?;
 
         let places = data.places(table.context()).await?;
+        // A single folder that turns out to be a table is read as one.
         if let Some([place]) = places.as_deref()
             && let Some(folder) = place.folder()
         {

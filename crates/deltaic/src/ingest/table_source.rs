@@ -23,9 +23,7 @@ pub(super) struct TableSource {
 }
 
 struct Progress {
-    /// The writer's epoch once the deliveries so far have landed.
-    epoch: Option<i64>,
-    /// The first version that has not been read.
+    /// The first version that has not been read. The writer's epoch is the one before it.
     next: Version,
     /// The newest when the run began.
     end: Version,
@@ -38,15 +36,16 @@ impl TableSource {
 
     /// Finds the writer's position. A new writer's first delivery fixes it.
     async fn begin(&mut self, run: &Run) -> Result<Option<Delivery>> {
-        let (table, writer_id) = (&self.table, run.writer_id()?);
+        let table = &self.table;
+        let writer_id = run.writer_id()?;
         if table.url() == run.table_url() {
             bail!(InvalidInput, "{table} cannot be its own source");
         }
         let newest = table.snapshot().await?;
-        let (end, epoch) = (newest.version(), run.position(writer_id));
+        let end = newest.version();
         let table_key = format!("{writer_id}#table");
         let table_hash = (XxHash3_64::oneshot(newest.table_id().as_bytes()) >> 1).cast_signed();
-        if let Some(epoch) = epoch {
+        if let Some(epoch) = run.position(writer_id) {
             if run.position(&table_key) != Some(table_hash) || epoch > end.cast_signed() {
                 bail!(
                     InvalidInput,
@@ -55,7 +54,7 @@ impl TableSource {
                 );
             }
             let next = (epoch + 1).cast_unsigned();
-            self.progress = Some(Progress { epoch: Some(epoch), next, end });
+            self.progress = Some(Progress { next, end });
             return Ok(None);
         }
         if run.applies_changes()
@@ -73,15 +72,12 @@ impl TableSource {
         };
         let rows = match run.start() {
             StartAt::Earliest => newest.scan().await?.into(),
-            _ => no_rows(&newest),
+            _ => Data::batches(newest.schema(), []),
         };
         let epoch = first.cast_signed() - 1;
-        self.progress = Some(Progress { epoch: Some(epoch), next: first, end });
-        Ok(Some(
-            rows.delivered()
-                .advancing(writer_id, None, epoch)
-                .advancing(table_key, None, table_hash),
-        ))
+        self.progress = Some(Progress { next: first, end });
+        let delivery = rows.delivered().advancing(writer_id, None, epoch);
+        Ok(Some(delivery.advancing(table_key, None, table_hash)))
     }
 }
 
@@ -109,22 +105,19 @@ impl Source for TableSource {
             let (last, has_rows) =
                 next_versions(&newest, first, end, run).await.context(|| &table)?;
             progress.next = last + 1;
-            // A position that falls behind versions without rows would be lost when they are cleaned up.
-            let rows = match (has_rows, run.applies_changes()) {
-                (false, _) => Data::empty(),
-                (true, true) => table.changes(first..=last).await.context(|| &table)?.into(),
-                (true, false) => table.appends(first..=last).await.context(|| &table)?.into(),
+            let rows = if !has_rows {
+                // The position moves on all the same, or a clean-up of the log could overtake it.
+                Data::empty()
+            } else if run.applies_changes() {
+                table.changes(first..=last).await.context(|| &table)?.into()
+            } else {
+                table.appends(first..=last).await.context(|| &table)?.into()
             };
-            let last = last.cast_signed();
-            let from = progress.epoch.replace(last);
-            return Ok(Some(rows.delivered().advancing(run.writer_id()?, from, last)));
+            let (from, to) = (first.cast_signed() - 1, last.cast_signed());
+            return Ok(Some(rows.delivered().advancing(run.writer_id()?, Some(from), to)));
         }
         Ok(None)
     }
-}
-
-fn no_rows(table: &Snapshot) -> Data {
-    Data::batches(table.schema(), [])
 }
 
 /// The last of the versions that make the next delivery, and whether any of them has rows.
@@ -134,7 +127,9 @@ async fn next_versions(
     end: Version,
     run: &Run,
 ) -> Result<(Version, bool)> {
-    let (mut bytes, mut has_rows, mut last) = (0, false, first);
+    let mut last = first;
+    let mut bytes = 0;
+    let mut has_rows = false;
     let mut commits = newest.inner().commits(first..=end);
     while let Some(commit) = commits.try_next().await? {
         let removes = commit.actions.counts().removing_rows > 0;
@@ -161,9 +156,11 @@ async fn next_versions(
                 Action::Cdc(file) => file.size,
                 _ => continue,
             };
-            (bytes, has_rows) = (bytes + size, true);
+            bytes += size;
+            has_rows = true;
         }
-        (last, has_rows) = (commit.version, has_rows || removes);
+        last = commit.version;
+        has_rows |= removes;
     }
     Ok((last, has_rows))
 }

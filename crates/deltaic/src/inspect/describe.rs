@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use deltaic_protocol::{Add, ColumnPath, FileId, PartitionValues, Remove, TableConfig};
 use futures::TryStreamExt;
-use futures::stream::BoxStream;
 use serde::Serialize;
 
 use crate::{Result, Snapshot, Version};
@@ -104,9 +103,10 @@ impl Snapshot {
         let mut tombstones = snapshot.tombstones();
         while let Some(batch) = tombstones.try_next().await? {
             for Remove { path, deletion_timestamp, size, .. } in batch {
-                let newest =
-                    removed.entry(FileId::new(path.as_uri(), None)).or_insert((i64::MIN, 0));
-                *newest = (deletion_timestamp.unwrap_or(0), size.unwrap_or(0)).max(*newest);
+                let removal =
+                    Removal { time_ms: deletion_timestamp.unwrap_or(0), size: size.unwrap_or(0) };
+                let newest = removed.entry(FileId::new(path.as_uri(), None)).or_insert(removal);
+                *newest = removal.max(*newest);
             }
         }
         let mut tally = Tally::new(snapshot.config());
@@ -127,7 +127,7 @@ impl Snapshot {
         description.clustering_columns = clustering_columns(snapshot)?;
         description.num_removed_files = removed.len() as u64;
         description.removed_bytes =
-            removed.values().fold(0, |sum, (_, size)| size.saturating_add(sum));
+            removed.values().map(|removal| removal.size).fold(0, u64::saturating_add);
         description.advice.extend(vacuum_advice(snapshot, &removed).await);
         Ok(description)
     }
@@ -135,18 +135,19 @@ impl Snapshot {
 
 impl Description {
     /// Describes a table of which only the configuration and the files are known, as a shared one.
-    #[cfg_attr(not(feature = "sharing"), allow(dead_code))]
-    pub(crate) async fn of_files(
-        config: &TableConfig,
-        version: Version,
-        mut files: BoxStream<'static, Result<Vec<Add>>>,
-    ) -> Result<Self> {
+    #[cfg(feature = "sharing")]
+    pub(crate) fn of_files(config: &TableConfig, version: Version, files: Vec<Add>) -> Self {
         let mut tally = Tally::new(config);
-        while let Some(batch) = files.try_next().await? {
-            batch.into_iter().for_each(|add| tally.count(add));
-        }
-        Ok(Self { advice: Vec::new(), ..tally.finish(config, version) })
+        files.into_iter().for_each(|add| tally.count(add));
+        Self { advice: Vec::new(), ..tally.finish(config, version) }
     }
+}
+
+/// When a file was last removed, and its size.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Removal {
+    time_ms: i64,
+    size: u64,
 }
 
 struct Tally {
@@ -181,7 +182,8 @@ impl Tally {
         }
         if add.size < self.small_below {
             let (files, bytes) = self.small.entry(add.partition_values).or_default();
-            (*files, *bytes) = (*files + 1, bytes.saturating_add(add.size));
+            *files += 1;
+            *bytes = bytes.saturating_add(add.size);
         }
     }
 
@@ -232,9 +234,10 @@ impl ColumnDescription {
     fn new(field: &deltaic_protocol::Field) -> Self {
         Self {
             name: field.name.clone(),
-            data_type: field
-                .spatial("")
-                .map_or_else(|| field.data_type.to_string(), |it| it.to_string()),
+            data_type: match field.spatial("") {
+                Some(spatial) => spatial.to_string(),
+                None => field.data_type.to_string(),
+            },
             nullable: field.nullable,
             generated: field.generation_expression().map(str::to_owned),
             default: field.default_expression().map(str::to_owned),
@@ -252,33 +255,36 @@ fn clustering_columns(snapshot: &deltaic_log::Snapshot) -> Result<Vec<String>> {
     Ok(snapshot.clustering_columns()?.into_iter().map(logical).collect())
 }
 
-/// `removed` has each file's time of removal and size. A vacuum leaves no trace in the log, so the
-/// store is asked whether the file that expired last is still there.
+/// A vacuum leaves no trace in the log, so the store is asked whether the file that expired last is
+/// still there. Any failure only means no advice.
 async fn vacuum_advice(
     snapshot: &deltaic_log::Snapshot,
-    removed: &HashMap<FileId, (i64, u64)>,
+    removed: &HashMap<FileId, Removal>,
 ) -> Option<String> {
     let store = snapshot.store();
     let retention = snapshot.config().properties().deleted_file_retention().ok()?;
     let expired_ms =
         store.context().now_ms().saturating_sub(retention.as_millis().try_into().ok()?);
-    if removed.values().all(|(removed_ms, _)| *removed_ms >= expired_ms) {
+    if removed.values().all(|removal| removal.time_ms >= expired_ms) {
         return None;
     }
-    let (mut expired, mut newest) = (HashSet::new(), None);
+    let mut expired = HashSet::new();
+    let mut last_expired = None;
     let mut tombstones = snapshot.tombstones();
     while let Some(batch) = tombstones.try_next().await.ok()? {
         for Remove { path, .. } in batch.into_iter().filter(|gone| !gone.path.is_absolute()) {
             let id = FileId::new(path.as_uri(), None);
-            if let Some((removed_ms, _)) = removed.get(&id).filter(|(ms, _)| *ms < expired_ms) {
+            if let Some(removal) = removed.get(&id)
+                && removal.time_ms < expired_ms
+            {
                 expired.insert(id);
-                newest = newest.max(Some((*removed_ms, path)));
+                last_expired = last_expired.max(Some((removal.time_ms, path)));
             }
         }
     }
-    store.head(&store.key_of(&newest?.1).ok()??).await.ok()??;
-    Some(format!(
-        "vacuum would delete up to {} removed files that are past retention",
-        expired.len()
-    ))
+    let (_, path) = last_expired?;
+    let Ok(Some(key)) = store.key_of(&path) else { return None };
+    let Ok(Some(_)) = store.head(&key).await else { return None };
+    let files = expired.len();
+    Some(format!("vacuum would delete up to {files} removed files that are past retention"))
 }

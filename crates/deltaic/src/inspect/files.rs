@@ -51,7 +51,7 @@ impl DataFile {
         Self { add, config: config.clone() }
     }
 
-    pub(crate) fn stream(
+    fn stream(
         config: &Arc<TableConfig>,
         batches: stream::BoxStream<'static, Result<Vec<Add>>>,
     ) -> stream::BoxStream<'static, Result<Self>> {

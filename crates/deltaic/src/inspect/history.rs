@@ -11,6 +11,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::files::{DataFile, display_path};
+use crate::scan::changed_config;
 use crate::{Result, Table, Version};
 
 /// When a version was committed, and what its writer said about it.
@@ -90,11 +91,13 @@ impl Table {
         let log = self.log().clone();
         let commits = async move {
             let start = log.latest().await?;
+            let mut config = start.config().clone();
             // Where that version is too old to rebuild, the newest names for columns must do.
-            let mut config = match first <= start.version() {
-                true => log.at(first).await.unwrap_or_else(|_| start.clone()).config().clone(),
-                false => start.config().clone(),
-            };
+            if first <= start.version()
+                && let Ok(at_first) = log.at(first).await
+            {
+                config = at_first.config().clone();
+            }
             let refresh = move |_| {
                 let log = log.clone();
                 async move { log.latest().await }.boxed()
@@ -113,30 +116,26 @@ impl Commit {
     fn new(commit: deltaic_log::Commit, config: &mut Arc<TableConfig>) -> Result<Self> {
         let (version, timestamp_ms) = (commit.version, commit.timestamp_ms);
         let info = CommitInfo(HistoryEntry { version, timestamp_ms, info: commit.info().cloned() });
-        let (mut adds, mut removed, mut changes_data) = (Vec::new(), Vec::new(), false);
-        let (mut protocol, mut metadata) = (None, None);
+        let changed = changed_config(config, &commit.actions.header)?;
+        let changes_metadata = changed.is_some();
+        if let Some(changed) = changed {
+            *config = Arc::new(changed);
+        }
+        let (mut added, mut removed) = (Vec::new(), Vec::new());
+        let mut changes_data = false;
         for action in commit.actions {
             match action {
                 Action::Add(add) => {
                     changes_data |= add.data_change;
-                    adds.push(add);
+                    added.push(DataFile::new(add, config));
                 }
                 Action::Remove(remove) => {
                     changes_data |= remove.data_change;
                     removed.push(display_path(&remove.path));
                 }
-                Action::Protocol(new) => protocol = Some(new),
-                Action::Metadata(new) => metadata = Some(new),
                 _ => {}
             }
         }
-        let changes_metadata = protocol.is_some() || metadata.is_some();
-        if changes_metadata {
-            let protocol = protocol.unwrap_or_else(|| config.protocol().clone());
-            let metadata = metadata.unwrap_or_else(|| config.metadata().clone());
-            *config = Arc::new(TableConfig::new(protocol, metadata)?);
-        }
-        let added = adds.into_iter().map(|add| DataFile::new(add, config)).collect();
         Ok(Self { info, changes_data, changes_metadata, added, removed })
     }
 }

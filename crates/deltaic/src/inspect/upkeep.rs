@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use deltaic_protocol::ResultExt;
 use serde::Serialize;
 
 use crate::builders::runs_when_awaited;
@@ -78,14 +79,12 @@ impl Checkpoint {
         let written = deltaic_log::write_checkpoint(&snapshot).await?;
         self.table.log().remember(&written.snapshot);
         let version = snapshot.version();
-        let cleanup = match cleans_up {
-            true => clean_up(&written.snapshot).await.map_err(|error| {
-                error.context(format_args!(
-                    "version {version} has its checkpoint, but the clean-up failed"
-                ))
-            })?,
-            false => LogCleanup::default(),
-        };
+        let mut cleanup = LogCleanup::default();
+        if cleans_up {
+            let failed =
+                || format!("version {version} has its checkpoint, but the clean-up failed");
+            cleanup = clean_up(&written.snapshot).await.context(failed)?;
+        }
         let (num_files, size_bytes) = (written.files, written.bytes);
         Ok(CheckpointReport { version, written: written.is_new, num_files, size_bytes, cleanup })
     }

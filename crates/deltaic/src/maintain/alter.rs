@@ -13,12 +13,12 @@ use crate::{Result, Table, Version};
 #[must_use = "it does nothing until it is awaited"]
 pub struct Alter {
     table: Table,
-    work: Work,
+    alteration: Alteration,
     landing: Landing,
 }
 
 #[derive(Debug)]
-enum Work {
+enum Alteration {
     Clauses(Result<Vec<AlterClause>>),
     /// A metadata domain's name, and its configuration unless it is removed.
     Domain(String, Option<String>),
@@ -35,17 +35,17 @@ pub struct AlterReport {
 }
 
 impl Alter {
-    fn new(table: &Table, work: Work) -> Self {
-        Self { table: table.clone(), work, landing: Landing::default() }
+    fn new(table: &Table, alteration: Alteration) -> Self {
+        Self { table: table.clone(), alteration, landing: Landing::default() }
     }
 
     commit_setters!();
 
     async fn run(self) -> Result<AlterReport> {
         let log = self.table.log();
-        let outcome = match self.work {
-            Work::Clauses(clauses) => alter(log, &clauses?, self.landing).await?,
-            Work::Domain(name, configuration) => {
+        let outcome = match self.alteration {
+            Alteration::Clauses(clauses) => alter(log, &clauses?, self.landing).await?,
+            Alteration::Domain(name, configuration) => {
                 set_domain(log, &name, configuration.as_deref(), self.landing).await?
             }
         };
@@ -63,7 +63,7 @@ impl Table {
     pub fn alter(&self, clauses: impl IntoIterator<Item: AsRef<str>>) -> Alter {
         let clauses =
             clauses.into_iter().map(|clause| AlterClause::parse(clause.as_ref())).collect();
-        Alter::new(self, Work::Clauses(clauses))
+        Alter::new(self, Alteration::Clauses(clauses))
     }
 
     /// Like `SET TBLPROPERTIES`, for names and values that should not pass through SQL.
@@ -73,7 +73,7 @@ impl Table {
     ) -> Alter {
         let properties =
             properties.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Alter::new(self, Work::Clauses(Ok(vec![AlterClause::SetProperties(properties)])))
+        Alter::new(self, Alteration::Clauses(Ok(vec![AlterClause::SetProperties(properties)])))
     }
 
     /// Stores `configuration` under a name such as `com.example.app`. It outlives checkpoints and
@@ -82,12 +82,12 @@ impl Table {
     /// # Errors
     /// `InvalidInput` for a name that starts with `delta.`: those belong to the protocol.
     pub fn set_domain(&self, name: &str, configuration: &str) -> Alter {
-        Alter::new(self, Work::Domain(name.to_owned(), Some(configuration.to_owned())))
+        Alter::new(self, Alteration::Domain(name.to_owned(), Some(configuration.to_owned())))
     }
 
     /// Removes a domain, if the table has it.
     pub fn remove_domain(&self, name: &str) -> Alter {
-        Alter::new(self, Work::Domain(name.to_owned(), None))
+        Alter::new(self, Alteration::Domain(name.to_owned(), None))
     }
 }
 

@@ -51,8 +51,8 @@ impl Table {
     /// # Errors
     /// `InvalidInput` for a file that is not Parquet, and for files whose types or partitions clash.
     pub fn convert(&self) -> Convert {
-        let (table, landing) = (self.clone(), Landing::default());
-        Convert { table, partition_schema: None, properties: Vec::new(), landing }
+        let landing = Landing::default();
+        Convert { table: self.clone(), partition_schema: None, properties: Vec::new(), landing }
     }
 
     /// Appends Parquet files that the caller wrote, by their paths below the table's root.

@@ -1,7 +1,5 @@
 //! Creating an empty table.
 
-use std::sync::Arc;
-
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use deltaic_land::Landing;
 use deltaic_maintain::{Definition, create};
@@ -41,7 +39,7 @@ impl From<&ArrowSchema> for Columns {
 
 impl From<SchemaRef> for Columns {
     fn from(schema: SchemaRef) -> Self {
-        Arc::as_ref(&schema).into()
+        Self::from(&*schema)
     }
 }
 

@@ -7,10 +7,10 @@ use crate::Snapshot;
 impl Snapshot {
     /// The configuration of an application's domain.
     pub fn domain(&self, name: &str) -> Option<&str> {
-        self.inner()
-            .domain(name)
-            .filter(|_| !is_system_domain(name))
-            .map(|domain| domain.configuration.as_str())
+        if is_system_domain(name) {
+            return None;
+        }
+        Some(&self.inner().domain(name)?.configuration)
     }
 
     /// The name and configuration of each application's domain, by name.

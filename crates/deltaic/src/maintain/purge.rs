@@ -57,16 +57,18 @@ impl Purge {
     async fn run(self) -> Result<PurgeReport> {
         let log = self.table.log();
         let planned = plan_purge(log).await?;
-        let mut purged = planned.clone();
-        if self.force {
+        let versions_lost = planned.versions_lost;
+        let purged = if self.force {
             let later = self.landing.for_later_commits();
             forget_keys(log, self.landing).await?;
-            purged = purge(log, later).await?;
-        }
+            purge(log, later).await?
+        } else {
+            planned
+        };
         Ok(PurgeReport {
             version: purged.version,
             committed: self.force,
-            versions_lost: planned.versions_lost,
+            versions_lost,
             files_rewritten: purged.files_rewritten,
             files_deleted: purged.files_deleted,
             bytes_deleted: purged.bytes_deleted,

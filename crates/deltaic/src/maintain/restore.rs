@@ -11,13 +11,13 @@ use crate::{Result, Table, Version};
 #[must_use = "it does nothing until it is awaited"]
 pub struct Restore {
     table: Table,
-    target: Target,
+    point: RestorePoint,
     force: bool,
     landing: Landing,
 }
 
 #[derive(Debug)]
-enum Target {
+enum RestorePoint {
     Version(Version),
     Time(i64),
 }
@@ -48,18 +48,18 @@ impl Table {
     /// `NotFound` if the version has left the log, or a file that it needs was vacuumed.
     /// `InvalidInput` if vacuum may take one, unless the restore is [forced](Restore::force).
     pub fn restore(&self, version: Version) -> Restore {
-        Restore::new(self, Target::Version(version))
+        Restore::new(self, RestorePoint::Version(version))
     }
 
     /// Restores the version that was current at a time, in milliseconds since the Unix epoch.
     pub fn restore_as_of(&self, timestamp_ms: i64) -> Restore {
-        Restore::new(self, Target::Time(timestamp_ms))
+        Restore::new(self, RestorePoint::Time(timestamp_ms))
     }
 }
 
 impl Restore {
-    fn new(table: &Table, target: Target) -> Self {
-        Self { table: table.clone(), target, force: false, landing: Landing::default() }
+    fn new(table: &Table, point: RestorePoint) -> Self {
+        Self { table: table.clone(), point, force: false, landing: Landing::default() }
     }
 
     /// Accepts a version whose files left the table longer ago than its retention. A vacuum that
@@ -72,9 +72,11 @@ impl Restore {
 
     async fn run(self) -> Result<RestoreReport> {
         let log = self.table.log();
-        let restored_version = match self.target {
-            Target::Version(version) => version,
-            Target::Time(timestamp_ms) => log.latest().await?.version_at(timestamp_ms).await?,
+        let restored_version = match self.point {
+            RestorePoint::Version(version) => version,
+            RestorePoint::Time(timestamp_ms) => {
+                log.latest().await?.version_at(timestamp_ms).await?
+            }
         };
         let (outcome, restored) =
             deltaic_maintain::restore(log, restored_version, self.force, self.landing).await?;

@@ -39,7 +39,7 @@ impl Table {
     /// `InvalidData` if several source rows match a row that a clause may change, or a new row breaks
     /// a rule of the table; `Conflict` if other writers keep winning. Nothing is committed then.
     pub fn merge(&self, source: impl Into<Data>, merge: Merge) -> Change {
-        self.change(Work::Merge(source.into(), merge))
+        self.change(ChangeKind::Merge(source.into(), merge))
     }
 
     /// Updates the rows whose `keys` occur in `rows`, and inserts the other `rows`.
@@ -63,12 +63,12 @@ impl Table {
     /// Applies inserts, updates and deletes, as if one by one in their order. If there is no table,
     /// it makes one with their columns.
     pub fn apply(&self, changes: impl Into<Data>, changelog: Changelog) -> Change {
-        self.change(Work::Apply(changes.into(), changelog))
+        self.change(ChangeKind::Apply(changes.into(), changelog))
     }
 
     /// Deletes the rows for which the SQL `predicate` is true.
     pub fn delete(&self, predicate: impl Into<String>) -> Change {
-        self.change(Work::Delete(predicate.into()))
+        self.change(ChangeKind::Delete(predicate.into()))
     }
 
     /// Makes `assignments`, such as `price = price * 2`, in the rows for which `predicate` is true.
@@ -77,10 +77,8 @@ impl Table {
         assignments: impl IntoIterator<Item: Into<String>>,
         predicate: impl Into<String>,
     ) -> Change {
-        self.change(Work::Update(
-            assignments.into_iter().map(Into::into).collect(),
-            predicate.into(),
-        ))
+        let assignments = assignments.into_iter().map(Into::into).collect();
+        self.change(ChangeKind::Update { assignments, predicate: predicate.into() })
     }
 
     /// Commits a plan's results at once. Of several results of one task the first counts, and a plan
@@ -88,15 +86,15 @@ impl Table {
     ///
     /// This is not run again after a `Conflict`: plan again with the same parts.
     pub fn commit_merge(&self, plan: MergePlan, results: Vec<MergeResult>) -> Change {
-        self.change(Work::Planned(Box::new(plan), results))
+        self.change(ChangeKind::Planned(Box::new(plan), results))
     }
 
-    fn change(&self, work: Work) -> Change {
+    fn change(&self, kind: ChangeKind) -> Change {
         let mut landing = Landing::default();
-        if let Work::Merge(data, _) | Work::Apply(data, _) = &work {
+        if let ChangeKind::Merge(data, _) | ChangeKind::Apply(data, _) = &kind {
             landing.scans = data.scans();
         }
-        Change { table: self.clone(), work, settings: Settings::default(), landing }
+        Change { table: self.clone(), kind, settings: Settings::default(), landing }
     }
 }
 
@@ -104,16 +102,16 @@ impl Table {
 #[must_use = "nothing changes until this is awaited"]
 pub struct Change {
     table: Table,
-    work: Work,
+    kind: ChangeKind,
     settings: Settings,
     landing: Landing,
 }
 
-enum Work {
+enum ChangeKind {
     Merge(Data, Merge),
     Apply(Data, Changelog),
     Delete(String),
-    Update(Vec<String>, String),
+    Update { assignments: Vec<String>, predicate: String },
     Planned(Box<MergePlan>, Vec<MergeResult>),
 }
 
@@ -129,22 +127,22 @@ impl Change {
     commit_setters!();
 
     async fn run(self) -> Result<ChangeReport> {
-        let Self { table, work, settings, landing } = self;
+        let Self { table, kind, settings, landing } = self;
         let log = table.log();
-        let merged = match work {
-            Work::Merge(data, merge) => {
+        let merged = match kind {
+            ChangeKind::Merge(data, merge) => {
                 deltaic_load::merge(log, &settings, data.into_records(), merge.parse()?, landing)
                     .await?
             }
-            Work::Apply(data, changelog) => {
+            ChangeKind::Apply(data, changelog) => {
                 deltaic_load::apply(log, &settings, data.into_records(), changelog.inner, landing)
                     .await?
             }
-            Work::Delete(predicate) => {
+            ChangeKind::Delete(predicate) => {
                 deltaic_load::change(log, Statement::Delete(Expr::parse(&predicate)?), landing)
                     .await?
             }
-            Work::Update(assignments, predicate) => {
+            ChangeKind::Update { assignments, predicate } => {
                 let mut parsed = Vec::new();
                 for sql in &assignments {
                     parsed.extend(Assignment::parse_list(sql)?);
@@ -152,7 +150,7 @@ impl Change {
                 let update = Statement::Update(Expr::parse(&predicate)?, parsed);
                 deltaic_load::change(log, update, landing).await?
             }
-            Work::Planned(plan, results) => {
+            ChangeKind::Planned(plan, results) => {
                 let (outcome, metrics) = plan.commit(log, &results, landing).await?;
                 let rejected = if outcome.is_skipped() { 0 } else { plan.rejected() };
                 Merged { outcome, metrics, rejected, ignored: 0 }

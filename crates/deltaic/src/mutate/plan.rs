@@ -84,8 +84,8 @@ impl Table {
     ///
     /// The commit deletes the staged files; those of an abandoned merge are left to vacuum.
     pub async fn stage_merge(&self, part: impl Into<Data>, merge: &Merge) -> Result<MergePart> {
-        let (data, merge) = (part.into().into_records(), merge.parse()?);
-        deltaic_load::stage_merge_part(self.log(), data, &merge).await.map(MergePart)
+        let data = part.into().into_records();
+        deltaic_load::stage_merge_part(self.log(), data, &merge.parse()?).await.map(MergePart)
     }
 
     /// Plans the merge of all `parts` into the latest version, in about `tasks` tasks at a time.
@@ -96,7 +96,8 @@ impl Table {
         tasks: usize,
     ) -> Result<MergePlan> {
         let parts: Vec<_> = parts.iter().map(|part| &part.0).collect();
-        deltaic_mutate::MergePlan::new(&self.log().latest().await?, &merge.parse()?, &parts, tasks)
+        let snapshot = self.log().latest().await?;
+        deltaic_mutate::MergePlan::new(&snapshot, &merge.parse()?, &parts, tasks)
             .await
             .map(MergePlan)
     }

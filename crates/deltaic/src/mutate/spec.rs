@@ -32,11 +32,8 @@ impl Merge {
 
     /// Rows match when they are equal in all these columns. A null equals nothing.
     pub fn on_keys(keys: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self {
-            on: On::Keys(keys.into_iter().map(Into::into).collect()),
-            clauses: Vec::new(),
-            evolve: false,
-        }
+        let keys = keys.into_iter().map(Into::into).collect();
+        Self { on: On::Keys(keys), clauses: Vec::new(), evolve: false }
     }
 
     /// Adds a clause, such as `MATCHED AND s.gone THEN DELETE`. The first that fits a row is used.

@@ -65,8 +65,16 @@ impl Batches {
         skipped_by_log: Arc<AtomicU64>,
     ) -> Self {
         let (context, schema) = (scanner.context().clone(), scanner.schema().clone());
-        let (batches, scanner) = (scanner.read(files), Some(scanner));
-        Self { context, schema, scanner, batches, version, skipped_by_log, scanned: None }
+        let batches = scanner.read(files);
+        Self {
+            context,
+            schema,
+            scanner: Some(scanner),
+            batches,
+            version,
+            skipped_by_log,
+            scanned: None,
+        }
     }
 
     /// Rows from elsewhere, for code that takes a scan's. Their report counts nothing.
@@ -133,6 +141,7 @@ impl Batches {
     pub fn parquet_parts(&mut self) -> BoxStream<'_, Result<Vec<u8>>> {
         let options = EncodeOptions { mark_variants: true, ..EncodeOptions::default() };
         let writer = ParquetWriter::new(&self.context, self.schema(), &options);
+        // The writer is `None` once the footer has been given out.
         let parts = stream::try_unfold((self, Some(writer)), |(rows, writer)| async move {
             let Some(mut writer) = writer.transpose()? else { return Ok(None) };
             Ok(Some(match rows.next_batch().await? {

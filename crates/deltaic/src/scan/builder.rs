@@ -37,13 +37,13 @@ use crate::{Context, Predicate, Result, Snapshot, Table, Version};
 #[derive(Clone)]
 #[must_use = "a scan does nothing until it is awaited"]
 pub struct Scan {
-    source: Source,
+    origin: Origin,
     options: ScanOptions,
     filters: Vec<String>,
 }
 
 #[derive(Clone)]
-enum Source {
+enum Origin {
     Latest(Table),
     Snapshot(Snapshot),
     Changes(Table, VersionRange),
@@ -61,7 +61,7 @@ type ReadShared =
 impl Table {
     /// Reads the newest version.
     pub fn scan(&self) -> Scan {
-        Scan::new(Source::Latest(self.clone()))
+        Scan::new(Origin::Latest(self.clone()))
     }
 
     /// Reads the rows that changed in a range of versions, oldest first.
@@ -74,19 +74,19 @@ impl Table {
     /// Before any row is returned, if `delta.enableChangeDataFeed` was off in any of the versions,
     /// or a column of one of them is dropped later in the range.
     pub fn changes(&self, versions: impl RangeBounds<Version>) -> Scan {
-        Scan::new(Source::Changes(self.clone(), VersionRange::new(versions)))
+        Scan::new(Origin::Changes(self.clone(), VersionRange::new(versions)))
     }
 
     /// Reads the rows that versions added which removed none.
     pub(crate) fn appends(&self, versions: RangeInclusive<Version>) -> Scan {
-        Scan::new(Source::Appends(self.clone(), versions))
+        Scan::new(Origin::Appends(self.clone(), versions))
     }
 }
 
 impl Snapshot {
     /// Reads this version.
     pub fn scan(&self) -> Scan {
-        Scan::new(Source::Snapshot(self.clone()))
+        Scan::new(Origin::Snapshot(self.clone()))
     }
 }
 
@@ -114,11 +114,11 @@ impl Scan {
 
     #[cfg(feature = "sharing")]
     pub(crate) fn shared(context: Context, read: ReadShared) -> Self {
-        Self::new(Source::Shared(context, read))
+        Self::new(Origin::Shared(context, read))
     }
 
-    fn new(source: Source) -> Self {
-        Self { source, options: ScanOptions::default(), filters: Vec::new() }
+    fn new(origin: Origin) -> Self {
+        Self { origin, options: ScanOptions::default(), filters: Vec::new() }
     }
 
     /// Returns only these columns, in this order. Names may be in any letter case. With none, the
@@ -141,17 +141,17 @@ impl Scan {
 
     /// Like [`filter`](Self::filter), for a condition that is made of values.
     pub fn matching(mut self, predicate: Predicate) -> Self {
-        let earlier = self.options.predicate.take().into_iter();
-        self.options.predicate = earlier.chain([predicate.0]).reduce(Expr::and);
+        self.options.predicate = Some(match self.options.predicate.take() {
+            Some(earlier) => earlier.and(predicate.0),
+            None => predicate.0,
+        });
         self
     }
 
     /// The schema of its batches if it reads `snapshot`. It takes no request.
     pub fn schema_at(&self, snapshot: &Snapshot) -> Result<SchemaRef> {
         let snapshot = snapshot.inner();
-        let mut options = self.resolved_options(snapshot.store().context())?;
-        options.changes = matches!(self.source, Source::Changes(..));
-        options.schema(snapshot.config())
+        self.resolved_options(snapshot.store().context())?.schema(snapshot.config())
     }
 
     /// Stops after this many rows.
@@ -179,38 +179,38 @@ impl Scan {
         self
     }
 
-    /// The options, with the filters parsed and their clock stopped.
+    /// The options, with the filters parsed and the current time in them fixed.
     fn resolved_options(&self, context: &Context) -> Result<ScanOptions> {
-        let filters =
+        let mut conditions =
             self.filters.iter().map(|sql| Expr::parse(sql)).collect::<Result<Vec<_>>>()?;
-        let predicate = filters
-            .into_iter()
-            .chain(self.options.predicate.clone())
-            .reduce(Expr::and)
-            .map(|all| all.at_time(context.now_ms()));
-        Ok(ScanOptions { predicate, ..self.options.clone() })
+        conditions.extend(self.options.predicate.clone());
+        let all = conditions.into_iter().reduce(Expr::and);
+        Ok(ScanOptions {
+            predicate: all.map(|all| all.at_time(context.now_ms())),
+            changes: matches!(self.origin, Origin::Changes(..)),
+            ..self.options.clone()
+        })
     }
 
     pub(super) async fn list(&self) -> Result<Listing> {
-        let (snapshot, tasks) = match &self.source {
-            Source::Latest(table) => (table.log().latest().await?, None),
-            Source::Snapshot(snapshot) => (snapshot.inner().clone(), None),
-            Source::Changes(table, versions) => {
+        let (snapshot, tasks) = match &self.origin {
+            Origin::Latest(table) => (table.log().latest().await?, None),
+            Origin::Snapshot(snapshot) => (snapshot.inner().clone(), None),
+            Origin::Changes(table, versions) => {
                 let (last, tasks) = changes::list(table.log(), *versions).await?;
                 (last, Some(tasks))
             }
-            Source::Appends(table, versions) => {
+            Origin::Appends(table, versions) => {
                 let (last, tasks) = changes::list_appends(table.log(), versions.clone()).await?;
                 (last, Some(tasks))
             }
             #[cfg(feature = "sharing")]
-            Source::Shared(..) => deltaic_protocol::bail!(
+            Origin::Shared(..) => deltaic_protocol::bail!(
                 Unsupported,
                 "a shared table cannot be planned, since its tasks would hold signed URLs; use its manifest"
             ),
         };
-        let mut options = self.resolved_options(snapshot.store().context())?;
-        options.changes = matches!(self.source, Source::Changes(..));
+        let options = self.resolved_options(snapshot.store().context())?;
         let skipped = Arc::<AtomicU64>::default();
         let files = match tasks {
             Some(tasks) => stream::iter(tasks.into_iter().flatten()).map(Ok).boxed(),
@@ -224,9 +224,9 @@ impl Scan {
                     .boxed()
             }
         };
-        let is_of_present = match &self.source {
-            Source::Latest(_) => true,
-            Source::Snapshot(snapshot) => snapshot.was_newest(),
+        let is_of_present = match &self.origin {
+            Origin::Latest(_) => true,
+            Origin::Snapshot(snapshot) => snapshot.was_newest(),
             _ => false,
         };
         Ok(Listing {
@@ -242,7 +242,7 @@ impl Scan {
 
     async fn run(self) -> Result<Batches> {
         #[cfg(feature = "sharing")]
-        if let Source::Shared(context, read) = &self.source {
+        if let Origin::Shared(context, read) = &self.origin {
             return read(self.resolved_options(context)?).await;
         }
         self.list().await?.read()
@@ -250,13 +250,10 @@ impl Scan {
 }
 
 impl Listing {
-    fn scanner(&self) -> Result<Scanner> {
-        let (files, context) = (Arc::new(self.store.clone()), self.store.context().clone());
-        Scanner::new(files, context, self.config.clone(), self.options.clone())
-    }
-
     pub(super) fn read(self) -> Result<Batches> {
-        let mut batches = Batches::new(self.scanner()?, self.files, self.version, self.skipped);
+        let context = self.store.context().clone();
+        let scanner = Scanner::new(Arc::new(self.store), context, self.config, self.options)?;
+        let mut batches = Batches::new(scanner, self.files, self.version, self.skipped);
         batches.scanned = self.scanned;
         Ok(batches)
     }

@@ -61,11 +61,9 @@ pub(super) async fn list_appends(
     log: &TableLog,
     versions: RangeInclusive<Version>,
 ) -> Result<(Snapshot, Vec<ChangeTasks>)> {
-    let last = match log.known().filter(|known| known.version() == *versions.end()) {
-        Some(known) => known,
-        None => log.at(*versions.end()).await?,
-    };
-    let (mut tasks, mut commits) = (Vec::new(), last.commits(versions));
+    let last = log.at(*versions.end()).await?;
+    let mut tasks = Vec::new();
+    let mut commits = last.commits(versions);
     while let Some(commit) = commits.try_next().await? {
         let added = commit.actions.into_iter().filter_map(|action| match action {
             Action::Add(add) if add.data_change => Some(FileTask::from(&add)),
@@ -81,7 +79,11 @@ fn deletes_by_removal(actions: &Actions) -> bool {
     actions.counts().removing_rows > 0 && actions.counts().change_files == 0
 }
 
-fn changed_config(before: &TableConfig, actions: &[Action]) -> Result<Option<TableConfig>> {
+/// The configuration after a commit's `actions`, if they change it.
+pub(crate) fn changed_config(
+    before: &TableConfig,
+    actions: &[Action],
+) -> Result<Option<TableConfig>> {
     let (mut protocol, mut metadata) = (None, None);
     for action in actions {
         match action {

@@ -10,8 +10,9 @@ mod summary;
 
 pub use self::batches::{Batches, ScanReport};
 pub use self::builder::Scan;
+pub(crate) use self::changes::changed_config;
 pub use self::plan::{ScanPlan, ScanTask};
+pub(crate) use self::predicate::literal;
+pub use self::predicate::{Comparison, Predicate};
 #[cfg(feature = "sharing")]
 pub(crate) use self::range::VersionRange;
-pub(crate) use predicate::literal;
-pub use predicate::{Comparison, Predicate};

@@ -82,7 +82,8 @@ impl Scan {
             Result::<_>::Ok((!group.is_empty()).then_some((group, files)))
         });
         let task = move |files: Result<Vec<FileTask>>| {
-            let (mut files, config, options) = (files?, config.clone(), options.clone());
+            let mut files = files?;
+            let (config, options) = (config.clone(), options.clone());
             let summary = Summary::take(&mut files, &config)?;
             // The change feed reads only some rows of its files.
             let summary = if options.changes { Summary::default() } else { summary };
@@ -165,7 +166,8 @@ impl Table {
     /// from [`connect`](Self::connect) makes requests only for the task's files.
     pub fn read_task(&self, task: &ScanTask) -> Result<Batches> {
         let ScanTask { version, config, options, files, .. } = task.clone();
-        let (store, files) = (self.log().store().clone(), stream::iter(files).map(Ok).boxed());
+        let store = self.log().store().clone();
+        let files = stream::iter(files).map(Ok).boxed();
         Listing { store, config, version, options, files, skipped: Arc::default(), scanned: None }
             .read()
     }

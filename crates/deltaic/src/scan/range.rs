@@ -2,6 +2,8 @@
 
 use std::ops::{Bound, RangeBounds};
 
+use deltaic_protocol::bail;
+
 use crate::{Result, Version};
 
 /// Versions from `first` up to, but not including, `end`.
@@ -29,11 +31,7 @@ impl VersionRange {
     /// The first version, and the last if there is one.
     pub fn inclusive(self) -> Result<(Version, Option<Version>)> {
         if self.end.is_some_and(|end| end <= self.first) {
-            let first = self.first;
-            deltaic_protocol::bail!(
-                InvalidInput,
-                "the range of versions ends before its start, {first}"
-            );
+            bail!(InvalidInput, "the range of versions ends before its start, {}", self.first);
         }
         Ok((self.first, self.end.map(|end| end - 1)))
     }

@@ -22,8 +22,11 @@ impl Summary {
     pub fn take(files: &mut [FileTask], config: &TableConfig) -> Result<Self> {
         let texts: StringArray = files.iter_mut().map(|file| file.stats.take()).collect();
         let stats = deltaic_stats::to_struct(&texts, config)?;
-        let counts = stats.column_by_name("numRecords").filter(|_| stats.null_count() == 0);
-        let stored = counts.and_then(|counts| {
+        if stats.null_count() > 0 {
+            // Of one file nothing is known, and so nothing is of them all.
+            return Ok(Self::default());
+        }
+        let stored = stats.column_by_name("numRecords").and_then(|counts| {
             let counts = counts.as_primitive::<Int64Type>().iter();
             counts.map(|count| u64::try_from(count?).ok()).sum::<Option<u64>>()
         });
@@ -32,9 +35,10 @@ impl Summary {
 
         let extreme = |section: &str, name: &str, descending: bool| {
             let values = stats.column_by_name(section)?.as_struct().column_by_name(name)?;
-            let is_known = stats.null_count() + values.null_count() == 0;
-            let order = SortOptions { descending, nulls_first: false };
-            sort_limit(values, Some(order), Some(1)).ok().filter(|_| is_known)
+            if values.null_count() > 0 {
+                return None;
+            }
+            sort_limit(values, Some(SortOptions { descending, nulls_first: false }), Some(1)).ok()
         };
         let flat = config.schema().fields.iter().filter(|field| !field.data_type.is_nested());
         let bounds = flat.filter_map(|field| {

@@ -9,8 +9,7 @@ use deltaic_protocol::{Add, LogPath};
 use deltaic_remote::sharing::{self as remote, Moment, Query};
 use deltaic_scan::ScanOptions;
 use deltaic_storage::http::public_url;
-use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 
 use crate::scan::VersionRange;
 use crate::{Batches, Context, DataFile, Description, Result, Scan, Version};
@@ -67,28 +66,25 @@ impl SharedTable {
     /// Sums up the table from the list of its files.
     pub async fn describe(&self) -> Result<Description> {
         let (manifest, adds) = self.adds(None).await?;
-        Description::of_files(&manifest.config, manifest.version, adds).await
+        Ok(Description::of_files(&manifest.config, manifest.version, adds))
     }
 
     /// The data files, or those that may hold a row matching a SQL predicate.
     pub async fn files(&self, predicate: Option<&str>) -> Result<Vec<DataFile>> {
         let (manifest, adds) = self.adds(predicate).await?;
-        DataFile::stream(&manifest.config, adds).try_collect().await
+        Ok(adds.into_iter().map(|add| DataFile::new(add, &manifest.config)).collect())
     }
 
     /// The files as a log would list them, under URLs without their signatures.
-    async fn adds(
-        &self,
-        predicate: Option<&str>,
-    ) -> Result<(remote::Manifest, BoxStream<'static, Result<Vec<Add>>>)> {
+    async fn adds(&self, predicate: Option<&str>) -> Result<(remote::Manifest, Vec<Add>)> {
         let manifest =
             self.matching_files(Query { at: self.at, ..Query::default() }, predicate).await?;
         let add = |file: &remote::SharedFile| Add {
             path: LogPath::from_uri(public_url(&file.url)),
             ..file.to_add()
         };
-        let adds = stream::iter([Ok(manifest.files.iter().map(add).collect())]);
-        Ok((manifest, adds.boxed()))
+        let adds = manifest.files.iter().map(add).collect();
+        Ok((manifest, adds))
     }
 
     pub(super) async fn matching_files(
