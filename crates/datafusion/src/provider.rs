@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{DFSchemaRef, plan_err};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::{InsertOp, MergeIntoClause};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
@@ -16,7 +17,7 @@ use deltaic::{Scan, Snapshot, Table, Version, async_trait};
 use crate::change;
 use crate::errors::into_engine;
 use crate::pushdown::Pushdown;
-use crate::scan::ScanSource;
+use crate::scan::{ScanSource, partition_tasks};
 
 /// A Delta table as a table provider.
 ///
@@ -33,7 +34,7 @@ pub struct DeltaTable {
 
 #[derive(Debug)]
 enum Rows {
-    /// With the snapshot of the last statement, by the time at which that began.
+    /// Remembers when the last statement began, in nanoseconds, and the snapshot that it read.
     Newest(Mutex<Option<(i64, Snapshot)>>),
     Version(Snapshot),
     Changes(RangeInclusive<Version>),
@@ -43,12 +44,12 @@ impl DeltaTable {
     /// The table as it is when each statement runs. Its columns are those that it has now.
     pub async fn new(table: Table) -> deltaic::Result<Self> {
         let snapshot = table.snapshot().await?;
-        Self::of(table, Rows::Newest(Mutex::default()), snapshot.scan(), &snapshot)
+        Self::of(table, Rows::Newest(Mutex::default()), &snapshot)
     }
 
     /// The table at one of its versions, which cannot be changed.
     pub fn at(table: Table, snapshot: Snapshot) -> deltaic::Result<Self> {
-        Self::of(table, Rows::Version(snapshot.clone()), snapshot.scan(), &snapshot)
+        Self::of(table, Rows::Version(snapshot.clone()), &snapshot)
     }
 
     /// The table's change feed, from a version to another or to the present one.
@@ -61,12 +62,12 @@ impl DeltaTable {
         let last = last.map_or(newest, |last| last.min(newest));
         let snapshot = table.snapshot_at(last).await?;
         let schema = shaped(table.changes(first..=last)).schema_at(&snapshot)?;
-        let (rows, pushdown) = (Rows::Changes(first..=last), Pushdown::of(&snapshot));
-        Ok(Self { table, rows, schema, pushdown, omitted: HashMap::new() })
+        let rows = Rows::Changes(first..=last);
+        Ok(Self { table, rows, schema, pushdown: Pushdown::of(&snapshot), omitted: HashMap::new() })
     }
 
-    fn of(table: Table, rows: Rows, scan: Scan, snapshot: &Snapshot) -> deltaic::Result<Self> {
-        let schema = shaped(scan).schema_at(snapshot)?;
+    fn of(table: Table, rows: Rows, snapshot: &Snapshot) -> deltaic::Result<Self> {
+        let schema = shaped(snapshot.scan()).schema_at(snapshot)?;
         let omitted = change::omitted_columns(&schema);
         Ok(Self { table, rows, schema, pushdown: Pushdown::of(snapshot), omitted })
     }
@@ -82,9 +83,9 @@ impl DeltaTable {
         let began = state.execution_props().query_execution_start_time;
         let began = began.and_then(|time| time.timestamp_nanos_opt());
         let known = last_statement.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let snapshot = match known.filter(|(time, _)| Some(*time) == began) {
-            Some((_, snapshot)) => snapshot,
-            None => self.table.snapshot().await?,
+        let snapshot = match known {
+            Some((time, snapshot)) if Some(time) == began => snapshot,
+            _ => self.table.snapshot().await?,
         };
         *last_statement.lock().unwrap_or_else(PoisonError::into_inner) =
             began.map(|time| (time, snapshot.clone()));
@@ -157,10 +158,15 @@ impl TableProvider for DeltaTable {
         if let Some(rows) = limit {
             scan = scan.limit(rows as u64);
         }
-        let partitions = state.config().target_partitions();
-        let source = ScanSource::plan(&self.table, scan, schema, partitions).await;
-        let source = source.map_err(into_engine)?;
-        Ok(source.described(filters, limit, newest_version).into_plan())
+        let partitions = partition_tasks(scan, state.config().target_partitions()).await;
+        Ok(DataSourceExec::from_data_source(ScanSource {
+            table: self.table.clone(),
+            schema,
+            partitions: partitions.map_err(into_engine)?,
+            filters: filters.iter().map(Expr::to_string).collect(),
+            limit,
+            newest_version,
+        }))
     }
 
     async fn insert_into(

@@ -3,6 +3,7 @@
 //! Those are tests of a column against constants of its own type, and their combinations. Floats
 //! are left out, as the two order zeros differently, and so are padded and collated strings.
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use deltaic::{Comparison, Predicate, Snapshot};
@@ -31,7 +32,8 @@ impl Pushdown {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
                 Operator::And => Some(inner(left)?.and(inner(right)?)),
                 Operator::Or => Some(inner(left)?.or(inner(right)?)),
-                _ => (self.comparison(left, *op, right, schema))
+                _ => self
+                    .comparison(left, *op, right, schema)
                     .or_else(|| self.comparison(right, op.swap()?, left, schema)),
             },
             Expr::Not(operand) => Some(!inner(operand)?),
@@ -72,11 +74,7 @@ impl Pushdown {
         Predicate::compare(&column.path, comparison, &self.constant(right, &column)?).ok()
     }
 
-    fn constant(
-        &self,
-        value: &Expr,
-        column: &Column,
-    ) -> Option<datafusion::arrow::array::ArrayRef> {
+    fn constant(&self, value: &Expr, column: &Column) -> Option<ArrayRef> {
         let Expr::Literal(value, _) = value else { return None };
         let data_type = column.field.data_type();
         let compares_alike = match data_type {
@@ -84,7 +82,7 @@ impl Pushdown {
             DataType::Boolean | DataType::Binary | DataType::Decimal128(..) => true,
             other => other.is_integer() || other.is_temporal(),
         };
-        (compares_alike && value.data_type() == *data_type).then(|| value.to_array().ok())?
+        if compares_alike && value.data_type() == *data_type { value.to_array().ok() } else { None }
     }
 }
 
@@ -105,6 +103,7 @@ fn column<'a>(value: &'a Expr, schema: &'a Schema) -> Option<Column<'a>> {
         }
         _ => return None,
     };
-    // To the table a variant is no text.
-    (!column.field.metadata().contains_key("delta.type")).then_some(column)
+    // DataFusion sees a variant as JSON text, which the scan would not compare it as.
+    let is_variant = column.field.metadata().contains_key("delta.type");
+    if is_variant { None } else { Some(column) }
 }

@@ -11,7 +11,6 @@ use datafusion::common::{ColumnStatistics, ScalarValue, Statistics, exec_err};
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -28,79 +27,59 @@ const TASK_BYTES: u64 = 64 << 20;
 /// The share of rows that a filter is taken to keep, which is DataFusion's own guess.
 const SELECTIVITY: f64 = 0.2;
 
+/// A value of any length is taken to be as wide as a view of it.
+const VIEW_BYTES: usize = 16;
+
 #[derive(Debug)]
 pub(crate) struct ScanSource {
-    table: Table,
-    schema: SchemaRef,
-    partitions: Vec<Vec<ScanTask>>,
-    filters: Vec<String>,
-    limit: Option<usize>,
+    pub table: Table,
+    pub schema: SchemaRef,
+    pub partitions: Vec<Vec<ScanTask>>,
+    /// The tasks apply these and the limit. Here they serve only estimates and EXPLAIN.
+    pub filters: Vec<String>,
+    pub limit: Option<usize>,
     /// The version that is read, if it was the newest.
-    newest_version: Option<Version>,
+    pub newest_version: Option<Version>,
+}
+
+/// Deals the tasks of `scan` out to at least one partition, and at most `most`, of like size.
+pub(crate) async fn partition_tasks(
+    scan: Scan,
+    most: usize,
+) -> deltaic::Result<Vec<Vec<ScanTask>>> {
+    let tasks: Vec<_> = scan.tasks(TASK_BYTES).await?.try_collect().await?;
+    let mut partitions = vec![Vec::new(); tasks.len().min(most).max(1)];
+    let mut bytes = vec![0; partitions.len()];
+    for task in tasks {
+        let lightest = (0..bytes.len()).min_by_key(|partition| bytes[*partition]).unwrap_or(0);
+        bytes[lightest] += task.size();
+        partitions[lightest].push(task);
+    }
+    Ok(partitions)
 }
 
 impl ScanSource {
-    pub async fn plan(
-        table: &Table,
-        scan: Scan,
-        schema: SchemaRef,
-        most_partitions: usize,
-    ) -> deltaic::Result<Self> {
-        let tasks: Vec<_> = scan.tasks(TASK_BYTES).await?.try_collect().await?;
-        let mut partitions = vec![Vec::new(); tasks.len().min(most_partitions).max(1)];
-        let mut bytes = vec![0; partitions.len()];
-        for task in tasks {
-            let lightest = (0..bytes.len()).min_by_key(|partition| bytes[*partition]).unwrap_or(0);
-            bytes[lightest] += task.size();
-            partitions[lightest].push(task);
-        }
-        let table = table.clone();
-        Ok(Self {
-            table,
-            schema,
-            partitions,
-            filters: Vec::new(),
-            limit: None,
-            newest_version: None,
-        })
-    }
-
-    /// Notes what the scan was planned with.
-    pub fn described(
-        self,
-        filters: &[Expr],
-        limit: Option<usize>,
-        newest_version: Option<Version>,
-    ) -> Self {
-        let filters = filters.iter().map(Expr::to_string).collect();
-        Self { filters, limit, newest_version, ..self }
-    }
-
-    pub fn into_plan(self) -> Arc<dyn ExecutionPlan> {
-        DataSourceExec::from_data_source(self)
-    }
-
     /// The version at which `plan` reads the present of `table`, if it does.
     pub fn version_read_by(plan: &dyn ExecutionPlan, table: &Table) -> Option<Version> {
-        let source = plan.downcast_ref::<DataSourceExec>();
-        let own = source.and_then(|source| source.data_source().downcast_ref::<Self>());
-        let own = own.filter(|scan| scan.table.url() == table.url());
-        let inner =
-            plan.children().into_iter().filter_map(|child| Self::version_read_by(&**child, table));
-        own.and_then(|scan| scan.newest_version).into_iter().chain(inner).min()
+        if let Some(source) = plan.downcast_ref::<DataSourceExec>()
+            && let Some(scan) = source.data_source().downcast_ref::<Self>()
+            && scan.table.url() == table.url()
+        {
+            return scan.newest_version;
+        }
+        let children = plan.children().into_iter();
+        children.filter_map(|child| Self::version_read_by(&**child, table)).min()
     }
 
     fn rows(&self, tasks: &[&ScanTask]) -> Precision<usize> {
         let Some(rows) = tasks.iter().map(|task| task.num_rows()).sum::<Option<u64>>() else {
             return Precision::Absent;
         };
-        let kept = if self.filters.is_empty() { rows as f64 } else { rows as f64 * SELECTIVITY };
-        match (self.filters.is_empty(), self.limit) {
-            (true, None) => Precision::Exact(rows as usize),
-            (_, limit) => {
-                Precision::Inexact((kept.ceil() as usize).min(limit.unwrap_or(usize::MAX)))
-            }
+        if self.filters.is_empty() && self.limit.is_none() {
+            return Precision::Exact(rows as usize);
         }
+        let kept = if self.filters.is_empty() { rows as f64 } else { rows as f64 * SELECTIVITY };
+        Precision::Inexact((kept.ceil() as usize).min(self.limit.unwrap_or(usize::MAX)))
     }
 }
 
@@ -161,14 +140,14 @@ impl DataSource for ScanSource {
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
-        let is_asked = |(index, _): &(usize, _)| partition.is_none_or(|asked| asked == *index);
-        let asked = self.partitions.iter().enumerate().filter(is_asked);
-        let tasks: Vec<_> = asked.flat_map(|(_, tasks)| tasks).collect();
+        let tasks: Vec<_> = match partition {
+            Some(index) => self.partitions.get(index).into_iter().flatten().collect(),
+            None => self.partitions.iter().flatten().collect(),
+        };
         let num_rows = self.rows(&tasks);
-        // A value of any length is taken to be as wide as a view of it.
         let fields = self.schema.fields().iter();
         let row_bytes: usize =
-            fields.map(|field| field.data_type().primitive_width().unwrap_or(16)).sum();
+            fields.map(|field| field.data_type().primitive_width().unwrap_or(VIEW_BYTES)).sum();
         let columns = self.schema.fields().iter().map(|field| column_statistics(&tasks, field));
         Ok(Arc::new(Statistics {
             total_byte_size: num_rows.multiply(&Precision::Inexact(row_bytes)),

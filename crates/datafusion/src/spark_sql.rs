@@ -85,9 +85,10 @@ impl<'a> SparkSql<'a> {
             }
             MergeIntoAction::Insert { columns, values } => {
                 let all = self.columns.fields().iter().take(values.len()).map(|field| field.name());
-                let names: Vec<_> = match columns.is_empty() {
-                    true => all.map(|name| sql_name(name)).collect(),
-                    false => columns.iter().map(|name| sql_name(name)).collect(),
+                let names: Vec<_> = if columns.is_empty() {
+                    all.map(|name| sql_name(name)).collect()
+                } else {
+                    columns.iter().map(|name| sql_name(name)).collect()
                 };
                 format!("INSERT ({}) VALUES ({})", names.join(", "), self.list(values, ", ")?)
             }
@@ -118,12 +119,8 @@ impl<'a> SparkSql<'a> {
                 format!("({value} {}BETWEEN {low} AND {high})", not(test.negated))
             }
             Expr::InList(test) => {
-                format!(
-                    "({} {}IN ({}))",
-                    sql(&test.expr)?,
-                    not(test.negated),
-                    self.list(&test.list, ", ")?
-                )
+                let (value, list) = (sql(&test.expr)?, self.list(&test.list, ", ")?);
+                format!("({value} {}IN ({list}))", not(test.negated))
             }
             Expr::Like(Like {
                 negated,
@@ -168,7 +165,7 @@ impl<'a> SparkSql<'a> {
             Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or | IsDistinctFrom | IsNotDistinctFrom
             | StringConcat => op.to_string(),
             Divide if result.is_integer() => "DIV".to_owned(),
-            // The two keep different numbers of a quotient's digits.
+            // Not for decimals, of whose quotient the two keep different numbers of digits.
             Divide if result.is_floating() => op.to_string(),
             Plus | Minus | Multiply | Modulo if left.get_type(self.columns)?.is_numeric() => {
                 op.to_string()
@@ -195,23 +192,20 @@ impl<'a> SparkSql<'a> {
     fn cast(&self, verb: &str, value: &Expr, whole: &Expr) -> Result<String> {
         let (from, to) = (value.get_type(self.columns)?, whole.get_type(self.columns)?);
         let is_timestamp = |data_type: &DataType| matches!(data_type, DataType::Timestamp(..));
-        // They spell floats and times differently, and count a time in other units.
+        // The two spell floats and times differently, and count a time in other units.
         let differs = (to.is_string() && (from.is_floating() || is_timestamp(&from)))
             || (is_timestamp(&from) && to.is_numeric())
             || (from.is_numeric() && is_timestamp(&to));
         if differs || to.is_nested() {
             return refuse(whole);
         }
-        Ok(format!(
-            "{verb}({} AS {})",
-            self.expression(value)?,
-            sql_type(&to).map_err(into_engine)?
-        ))
+        let value = self.expression(value)?;
+        Ok(format!("{verb}({value} AS {})", sql_type(&to).map_err(into_engine)?))
     }
 
     fn call(&self, call: &ScalarFunction, whole: &Expr) -> Result<String> {
         match (call.name(), &call.args[..]) {
-            // It passes over nulls.
+            // DataFusion's `concat` passes over nulls, and Spark's does not.
             ("concat", parts) => Ok(format!("concat_ws('', {})", self.list(parts, ", ")?)),
             ("get_field", [parent, names @ ..]) => {
                 Ok(format!("{}[{}]", self.expression(parent)?, self.list(names, "][")?))

@@ -23,21 +23,21 @@ pub(super) async fn open(
     options: &StorageOptions,
     context: &Context,
 ) -> Result<Arc<dyn TableProvider>> {
-    let place =
-        Place { location: location.to_owned(), options: options.clone(), context: context.clone() };
-    let schema = place.read().await?.schema();
-    let files = Arc::new(Files { place, schema: schema.clone() });
-    Ok(Arc::new(StreamingTable::try_new(schema, vec![files]).map_err(from_engine)?))
+    let files =
+        Files { location: location.to_owned(), options: options.clone(), context: context.clone() };
+    let schema = files.read().await?.schema();
+    let partition = Arc::new(FilesPartition { files, schema: schema.clone() });
+    Ok(Arc::new(StreamingTable::try_new(schema, vec![partition]).map_err(from_engine)?))
 }
 
 #[derive(Clone, Debug)]
-struct Place {
+struct Files {
     location: String,
     options: StorageOptions,
     context: Context,
 }
 
-impl Place {
+impl Files {
     async fn read(&self) -> Result<Batches> {
         let options = DataOptions::new().storage(self.options.clone()).truncate_nanos(true);
         Data::file(&self.location).options(options).read(&self.context).await
@@ -45,20 +45,20 @@ impl Place {
 }
 
 #[derive(Debug)]
-struct Files {
-    place: Place,
+struct FilesPartition {
+    files: Files,
     schema: SchemaRef,
 }
 
-impl PartitionStream for Files {
+impl PartitionStream for FilesPartition {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (place, planned) = (self.place.clone(), self.schema.clone());
+        let (files, planned) = (self.files.clone(), self.schema.clone());
         let batches = stream::once(async move {
-            let batches = place.read().await?;
+            let batches = files.read().await?;
             if batches.schema() != planned {
                 let message = "the files changed while the statement ran; run it again";
                 return Err(Error::new(ErrorKind::Conflict, message));

@@ -20,7 +20,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
-use deltaic::{Batches, Context, Error, ErrorKind, Result, StorageOptions, Table};
+use deltaic::{Batches, Context, Result, StorageOptions, Table};
 
 use self::references::{Reference, View};
 use crate::DeltaTable;
@@ -132,8 +132,4 @@ fn tree_of(statement: &mut Statement) -> Option<&mut ast::Statement> {
         Statement::Explain(explain) => tree_of(&mut explain.statement),
         _ => None,
     }
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
 }

@@ -7,9 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Statement, TableAlias,
     TableFactor, TableVersion, VisitMut, VisitorMut,
 };
-use deltaic::{Error, Result, Version};
-
-use super::invalid;
+use deltaic::{Error, ErrorKind, Result, Version};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Reference {
@@ -76,7 +74,8 @@ impl Finder {
             columns: Vec::new(),
             at: None,
         });
-        (*name, *args) = (self.name_for(reference), None);
+        *name = self.name_for(reference);
+        *args = None;
         Ok(())
     }
 }
@@ -108,7 +107,7 @@ impl VisitorMut for Finder {
             Statement::CreateTable(_) | Statement::AlterTable(_) | Statement::Drop { .. } => {
                 let message = "SQL queries and changes rows; to make or alter a table, use create, \
                                write or alter";
-                ControlFlow::Break(invalid(message.to_owned()))
+                ControlFlow::Break(invalid(message))
             }
             _ => ControlFlow::Continue(()),
         }
@@ -156,9 +155,7 @@ fn changes(arguments: &[FunctionArg]) -> Result<Reference> {
             let last = last.first().map(|last| version_of(last)).transpose()?;
             Ok(Reference { name: text_of(table)?, view: View::Changes(version_of(first)?, last) })
         }
-        _ => {
-            Err(invalid("write table_changes('table', first version [, last version])".to_owned()))
-        }
+        _ => Err(invalid("write table_changes('table', first version [, last version])")),
     }
 }
 
@@ -172,8 +169,10 @@ fn text_of(value: &Expr) -> Result<String> {
 }
 
 fn version_of(value: &Expr) -> Result<Version> {
-    value
-        .to_string()
-        .parse()
-        .map_err(|_| invalid(format!("{value} is not the number of a version")))
+    let version = value.to_string().parse();
+    version.map_err(|_| invalid(format!("{value} is not the number of a version")))
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidInput, message.into())
 }

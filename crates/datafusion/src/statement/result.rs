@@ -23,10 +23,13 @@ pub(super) fn batches(context: &Context, rows: SendableRecordBatchStream) -> Bat
 fn distinctly_named(fields: &Fields) -> Vec<FieldRef> {
     let mut named: Vec<FieldRef> = Vec::new();
     for field in fields {
-        let names = (1..).map(|number| format!("{}_{number}", field.name()));
-        let mut names = [field.name().clone()].into_iter().chain(names);
-        let name = names.find(|name| named.iter().all(|other| other.name() != name));
-        named.push(Arc::new(field.as_ref().clone().with_name(name.unwrap_or_default())));
+        let mut name = field.name().clone();
+        let mut number = 0;
+        while named.iter().any(|other| *other.name() == name) {
+            number += 1;
+            name = format!("{}_{number}", field.name());
+        }
+        named.push(Arc::new(field.as_ref().clone().with_name(name)));
     }
     named
 }

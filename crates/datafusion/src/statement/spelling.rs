@@ -45,7 +45,9 @@ impl VisitorMut for Spellings {
             Some(several) => several.iter().find(|spelling| **spelling == name.value),
             None => None,
         };
-        if let Some(spelling) = spelling.filter(|_| name.quote_style.is_none()) {
+        if let Some(spelling) = spelling
+            && name.quote_style.is_none()
+        {
             name.value.clone_from(spelling);
             name.quote_style = Some('"');
         }
