@@ -92,8 +92,11 @@ impl MockServer {
     pub fn start(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("loopback has a free port");
         let address = listener.local_addr().expect("a listener has an address");
-        let (requests, is_stopped) = Default::default();
-        let shared = Arc::new(Shared { handler: Box::new(handler), requests, is_stopped });
+        let shared = Arc::new(Shared {
+            handler: Box::new(handler),
+            requests: Mutex::default(),
+            is_stopped: AtomicBool::new(false),
+        });
         let server = Self { address, shared: shared.clone() };
         thread::spawn(move || {
             let is_running = |_: &_| !shared.is_stopped.load(Ordering::SeqCst);

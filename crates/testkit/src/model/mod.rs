@@ -5,59 +5,13 @@
 
 mod operation;
 mod random;
+mod row;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::Int64Type;
 
 pub use self::operation::{Action, Change, Clause, Condition, Join, Operation};
 pub use self::random::Dice;
-
-/// A row of the table `id BIGINT, part STRING, n BIGINT, tag STRING`.
-///
-/// No operation names the last column, so a test is free to rename it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Row {
-    /// The key, which is neither unique nor required.
-    pub id: Option<i64>,
-    /// The column to partition by.
-    pub part: Option<String>,
-    /// The column that updates compute with and that orders changelogs.
-    pub n: Option<i64>,
-    /// Tells apart rows that are otherwise equal.
-    pub tag: Option<String>,
-}
-
-impl Row {
-    /// The rows as a batch whose last column is called `tag_name`.
-    pub fn to_batch(rows: &[Row], tag_name: &str) -> RecordBatch {
-        let numbers = |get: fn(&Row) -> Option<i64>| {
-            Arc::new(rows.iter().map(get).collect::<Int64Array>()) as ArrayRef
-        };
-        let texts = |get: fn(&Row) -> Option<&str>| {
-            Arc::new(rows.iter().map(get).collect::<StringArray>()) as ArrayRef
-        };
-        RecordBatch::try_from_iter_with_nullable([
-            ("id", numbers(|row| row.id), true),
-            ("part", texts(|row| row.part.as_deref()), true),
-            ("n", numbers(|row| row.n), true),
-            (tag_name, texts(|row| row.tag.as_deref()), true),
-        ])
-        .expect("the columns have one length")
-    }
-
-    /// The rows in the first four columns of a batch.
-    pub fn from_batch(batch: &RecordBatch) -> Vec<Row> {
-        let numbers = |column: usize| batch.column(column).as_primitive::<Int64Type>().iter();
-        let texts = |column: usize| {
-            batch.column(column).as_string::<i32>().iter().map(|text| text.map(str::to_owned))
-        };
-        let cells = numbers(0).zip(texts(1)).zip(numbers(2).zip(texts(3)));
-        cells.map(|((id, part), (n, tag))| Row { id, part, n, tag }).collect()
-    }
-}
+pub use self::row::Row;
 
 /// What an operation did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -75,11 +29,9 @@ impl Effect {
     pub fn feed(&self) -> Vec<(String, Row)> {
         let mut feed = Vec::new();
         feed.extend(self.inserted.iter().map(|row| ("insert", row)));
-        feed.extend(
-            self.updated
-                .iter()
-                .flat_map(|(old, new)| [("update_preimage", old), ("update_postimage", new)]),
-        );
+        for (old, new) in &self.updated {
+            feed.extend([("update_preimage", old), ("update_postimage", new)]);
+        }
         feed.extend(self.deleted.iter().map(|row| ("delete", row)));
         feed.sort();
         feed.into_iter().map(|(kind, row)| (kind.to_owned(), row.clone())).collect()
@@ -108,11 +60,10 @@ impl Model {
             Operation::Append(rows) => Effect { inserted: rows.clone(), ..Effect::default() },
             Operation::Merge { source, join, clauses } => self.merge(source, *join, clauses)?,
             Operation::Changelog { changes, ordered } => self.changelog(changes, *ordered),
-            Operation::Where(condition, action) => self.merge(
-                &[],
-                Join::Id,
-                &[Clause::NotMatchedBySource(condition.clone(), action.clone())],
-            )?,
+            Operation::Where(condition, action) => {
+                let clause = Clause::NotMatchedBySource(condition.clone(), action.clone());
+                self.merge(&[], Join::Id, &[clause])?
+            }
         };
         self.replay(&effect.feed());
         Ok(effect)
@@ -125,14 +76,13 @@ impl Model {
     pub fn replay(&mut self, feed: &[(String, Row)]) {
         let takes_away = |kind: &str| matches!(kind, "delete" | "update_preimage");
         for (kind, row) in feed.iter().filter(|(kind, _)| takes_away(kind)) {
-            let at = self
-                .rows
-                .binary_search(row)
-                .unwrap_or_else(|_| panic!("{kind} of the absent row {row:?}"));
+            let Ok(at) = self.rows.binary_search(row) else {
+                panic!("{kind} of the absent row {row:?}")
+            };
             self.rows.remove(at);
         }
-        self.rows
-            .extend(feed.iter().filter(|(kind, _)| !takes_away(kind)).map(|(_, row)| row.clone()));
+        let added = feed.iter().filter(|(kind, _)| !takes_away(kind));
+        self.rows.extend(added.map(|(_, row)| row.clone()));
         self.rows.sort();
     }
 
@@ -161,11 +111,13 @@ impl Model {
                 None => {}
             }
         }
-        for row in
-            source.iter().filter(|row| !self.rows.iter().any(|target| join.holds(target, row)))
-        {
-            let inserts = |clause: &Clause| matches!(clause, Clause::NotMatched(condition) if condition.holds(None, Some(row)));
-            if clauses.iter().any(inserts) {
+        for row in source {
+            let is_matched = self.rows.iter().any(|target| join.holds(target, row));
+            let inserts = |clause: &Clause| match clause {
+                Clause::NotMatched(condition) => condition.holds(None, Some(row)),
+                _ => false,
+            };
+            if !is_matched && clauses.iter().any(inserts) {
                 effect.inserted.push(row.clone());
             }
         }

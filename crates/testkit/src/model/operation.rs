@@ -1,6 +1,6 @@
 //! The operations of the model: what each means, and how SQL spells it.
 
-use super::Row;
+use super::row::Row;
 
 /// One change of the table.
 #[derive(Clone, Debug)]

@@ -3,7 +3,8 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::{Action, Change, Clause, Condition, Join, Operation, Row};
+use super::operation::{Action, Change, Clause, Condition, Join, Operation};
+use super::row::Row;
 
 /// Few enough keys that sources often hit the table, and one another.
 const KEYS: i64 = 60;
@@ -106,6 +107,7 @@ impl Dice {
         if clauses.is_empty() || self.once_in(2) {
             clauses.push(Clause::NotMatched(Condition::Always));
         }
+        // Two merges in three have no clause of this kind.
         for left in (0..self.below(6) - 3).rev() {
             let condition =
                 if left == 0 && self.once_in(4) { Condition::Always } else { self.on_target() };

@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex};
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
 
-use super::intercept::{Hook, Intercepted, delegate_to_intercepted};
-use super::{Op, Request};
+use super::intercept::{Hook, Intercepted, Op, Request, delegate_to_intercepted};
 
 /// Records every request to the store that it wraps.
 #[derive(Debug)]

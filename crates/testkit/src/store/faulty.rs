@@ -9,39 +9,23 @@ use object_store::memory::InMemory;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::intercept::{Hook, Intercepted, delegate_to_intercepted};
-use super::{Op, Request};
-
-/// What goes wrong with a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    /// It fails without effect.
-    Fail,
-    /// It takes effect, and then fails.
-    LoseReply,
-    /// It takes effect and answers "exists", as when a client retries its own conditional put.
-    StoreThenExists,
-    /// It answers "exists" without effect, like S3's 409.
-    FalseExists,
-    /// It is refused for lack of permission.
-    Deny,
-}
+use super::intercept::{Fault, Hook, Intercepted, Op, Request, delegate_to_intercepted};
 
 type Rule = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
 
 #[derive(Default)]
-struct Plan {
+struct Script {
     rules: Vec<Rule>,
     latency: Option<(StdRng, Duration)>,
     injected: usize,
 }
 
-impl Hook for Mutex<Plan> {
+impl Hook for Mutex<Script> {
     fn before(&self, request: &Request) -> (Duration, Option<Fault>) {
-        let mut plan = self.lock().unwrap();
-        let fault = plan.rules.iter_mut().find_map(|rule| rule(request));
-        plan.injected += usize::from(fault.is_some());
-        let delay = plan.latency.as_mut().map(|(rng, longest)| longest.mul_f64(rng.random()));
+        let mut script = self.lock().unwrap();
+        let fault = script.rules.iter_mut().find_map(|rule| rule(request));
+        script.injected += usize::from(fault.is_some());
+        let delay = script.latency.as_mut().map(|(rng, longest)| longest.mul_f64(rng.random()));
         (delay.unwrap_or_default(), fault)
     }
 }
@@ -49,14 +33,14 @@ impl Hook for Mutex<Plan> {
 /// Injects faults into the store that it wraps. The first rule that gives a fault decides.
 pub struct FaultyStore {
     store: Intercepted,
-    plan: Arc<Mutex<Plan>>,
+    script: Arc<Mutex<Script>>,
 }
 
 impl FaultyStore {
     /// Wraps `inner`, with no faults yet.
     pub fn new(inner: Arc<dyn ObjectStore>) -> Arc<Self> {
-        let plan = Arc::new(Mutex::new(Plan::default()));
-        Arc::new(Self { store: Intercepted { inner, hook: plan.clone() }, plan })
+        let script = Arc::new(Mutex::new(Script::default()));
+        Arc::new(Self { store: Intercepted { inner, hook: script.clone() }, script })
     }
 
     /// Wraps an empty store in memory.
@@ -71,7 +55,7 @@ impl FaultyStore {
 
     /// Asks `rule` about every request.
     pub fn inject(&self, rule: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
-        self.plan.lock().unwrap().rules.push(Box::new(rule));
+        self.script.lock().unwrap().rules.push(Box::new(rule));
     }
 
     /// Spoils the next `times` requests of kind `op` whose path contains `text`.
@@ -108,17 +92,17 @@ impl FaultyStore {
 
     /// Delays each request by up to `longest`, which interleaves writers under a paused clock.
     pub fn delay_randomly(&self, seed: u64, longest: Duration) {
-        self.plan.lock().unwrap().latency = Some((StdRng::seed_from_u64(seed), longest));
+        self.script.lock().unwrap().latency = Some((StdRng::seed_from_u64(seed), longest));
     }
 
     /// Removes every rule.
     pub fn heal(&self) {
-        self.plan.lock().unwrap().rules.clear();
+        self.script.lock().unwrap().rules.clear();
     }
 
     /// How many faults were injected so far.
     pub fn injected(&self) -> usize {
-        self.plan.lock().unwrap().injected
+        self.script.lock().unwrap().injected
     }
 }
 

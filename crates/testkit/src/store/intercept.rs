@@ -14,7 +14,20 @@ use object_store::{
     Result, UploadPart,
 };
 
-use super::Fault;
+/// What goes wrong with a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It fails without effect.
+    Fail,
+    /// It takes effect, and then fails.
+    LoseReply,
+    /// It takes effect and answers "exists", as when a client retries its own conditional put.
+    StoreThenExists,
+    /// It answers "exists" without effect, like S3's 409.
+    FalseExists,
+    /// It is refused for lack of permission.
+    Deny,
+}
 
 /// A kind of request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -5,5 +5,5 @@ mod faulty;
 mod intercept;
 
 pub use counting::{CountingStore, Counts};
-pub use faulty::{Fault, FaultyStore};
-pub use intercept::{Op, Request};
+pub use faulty::FaultyStore;
+pub use intercept::{Fault, Op, Request};
