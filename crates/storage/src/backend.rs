@@ -1,6 +1,7 @@
 //! What a kind of store has to provide. Paths here are decoded and include the table's root.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
