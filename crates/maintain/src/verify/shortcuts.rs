@@ -7,19 +7,20 @@ use deltaic_log::{
     same_metadata, same_protocol,
 };
 use deltaic_protocol::{
-    Action, Add, DomainMetadata, ErrorKind, Feature, FileId, FileKey, Metadata, Protocol, Result,
-    Txn, Version,
+    Action, Add, DomainMetadata, ErrorKind, Feature, FileKey, Metadata, Protocol, Result, Txn,
+    Version,
 };
 use deltaic_storage::TableStore;
 use futures::StreamExt;
 
 use super::commit::{self, Subjects};
 use super::report::{Place, Rule, Verification};
-use super::state::{LiveFile, TableState};
+use super::state::{HashedKey, LiveFile, TableState};
 
 /// Checks a checkpoint against `replayed`. Where that is not known, it returns the state that it holds.
 pub(super) async fn check_checkpoint(
     store: &TableStore,
+    listing: &Listing,
     checkpoint: &Checkpoint,
     replayed: Option<&TableState>,
     report: &mut Verification,
@@ -64,8 +65,14 @@ pub(super) async fn check_checkpoint(
     }
     let Some(replayed) = replayed else { return Ok(Some(held)) };
     compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report);
-    for fault in comparison.finish(replayed) {
+    let lacking = comparison.lacking(replayed);
+    for fault in comparison.faults {
         report.add(at, Rule::Checkpoint, fault);
+    }
+    for (version, keys) in lacking {
+        for name in name_files(store, listing, version, keys).await? {
+            report.add(at, Rule::Checkpoint, format!("it lacks {name}"));
+        }
     }
     Ok(None)
 }
@@ -162,13 +169,13 @@ fn differing_keys<'a, V: PartialEq>(
 /// Holds the adds of a checkpoint to the files that the commits leave.
 #[derive(Default)]
 struct Comparison {
-    listed: Vec<FileId>,
+    listed: Vec<HashedKey>,
     faults: BTreeSet<String>,
 }
 
 impl Comparison {
     fn add(&mut self, add: &Add, replayed: &TableState) {
-        self.listed.push(add.id());
+        self.listed.push(add.key().into());
         let path = || add.key().path;
         self.faults.extend(match replayed.find(add) {
             None => Some(format!("it lists {}, which is not live", path())),
@@ -177,12 +184,50 @@ impl Comparison {
         });
     }
 
-    fn finish(mut self, replayed: &TableState) -> BTreeSet<String> {
+    /// The live files that the checkpoint does not list, by the version that added them.
+    fn lacking(&mut self, replayed: &TableState) -> BTreeMap<Version, BTreeSet<HashedKey>> {
         self.listed.sort_unstable();
-        let lacking = replayed.files().filter(|(id, _)| self.listed.binary_search(id).is_err());
-        self.faults.extend(lacking.map(|(_, path)| format!("it lacks the live file {path}")));
-        self.faults
+        let mut lacking = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, file) in replayed.files() {
+            if self.listed.binary_search(key).is_err() {
+                lacking.entry(file.added_in).or_default().insert(*key);
+            }
+        }
+        lacking
     }
+}
+
+/// Finds the paths of files in the commit that added them, since the state holds only hashes.
+async fn name_files(
+    store: &TableStore,
+    listing: &Listing,
+    version: Version,
+    mut keys: BTreeSet<HashedKey>,
+) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    if let Some(file) = listing.commits.get(&version) {
+        match Commit::read(store, version, file).await {
+            Ok(commit) => {
+                for action in commit.actions.without_removes() {
+                    if let Action::Add(add) = &*action
+                        && keys.remove(&add.key().into())
+                    {
+                        names.push(format!("the live file {}", add.key().path));
+                    }
+                }
+            }
+            // That has a finding of its own.
+            Err(error) if error.kind() == ErrorKind::Corrupt => {}
+            Err(error) => return Err(error),
+        }
+    }
+    if !keys.is_empty() {
+        names.push(format!(
+            "{} of the live files in the checkpoint of version {version}",
+            keys.len()
+        ));
+    }
+    Ok(names)
 }
 
 pub(super) async fn check_checksum(

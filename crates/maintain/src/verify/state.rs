@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Bound;
 use std::sync::Arc;
 
 use deltaic_log::Totals;
-use deltaic_protocol::{Action, Add, FileId, Metadata, Protocol, TableConfig, Version};
+use deltaic_protocol::{Action, Add, FileId, FileKey, Metadata, Protocol, TableConfig, Version};
 
 #[derive(Default)]
 pub(super) struct TableState {
@@ -16,10 +15,24 @@ pub(super) struct TableState {
     pub config: Option<Arc<TableConfig>>,
     pub txns: BTreeMap<String, i64>,
     pub domains: BTreeMap<String, String>,
-    /// By the text of their keys, so that the files of one path lie together. A sound table has one.
-    files: BTreeMap<Box<str>, LiveFile>,
+    files: BTreeMap<HashedKey, LiveFile>,
     pub totals: Totals,
     pub in_commit_timestamp: Option<i64>,
+}
+
+/// Stands for a file's key. The files of one path sort together; a sound table has one live.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct HashedKey {
+    path: FileId,
+    deletion_vector: u64,
+}
+
+impl From<FileKey> for HashedKey {
+    fn from(key: FileKey) -> Self {
+        let mut deletion_vector = DefaultHasher::new();
+        key.deletion_vector.hash(&mut deletion_vector);
+        Self { path: FileId::of_text(&key.path), deletion_vector: deletion_vector.finish() }
+    }
 }
 
 /// As much of an add as is needed to compare it, since a table may have millions.
@@ -64,18 +77,18 @@ impl TableState {
                 self.domains.insert(domain.domain.clone(), domain.configuration.clone());
             }
             Action::Add(add) => {
-                let name = add.key().into_text();
-                self.remove(&name);
+                let key = add.key().into();
+                self.remove(key);
                 self.totals.count(add.size);
-                self.files.insert(name.as_str().into(), LiveFile::new(add, version));
+                self.files.insert(key, LiveFile::new(add, version));
             }
-            Action::Remove(remove) => self.remove(&remove.key().into_text()),
+            Action::Remove(remove) => self.remove(remove.key().into()),
             _ => {}
         }
     }
 
-    fn remove(&mut self, name: &str) {
-        if let Some(file) = self.files.remove(name) {
+    fn remove(&mut self, key: HashedKey) {
+        if let Some(file) = self.files.remove(&key) {
             self.totals.files -= 1;
             self.totals.bytes = self.totals.bytes.saturating_sub(file.size);
         }
@@ -83,17 +96,17 @@ impl TableState {
 
     /// How many live files have this canonical path.
     pub fn count_at(&self, path: &str) -> usize {
-        let from_path = self.files.range::<str, _>((Bound::Included(path), Bound::Unbounded));
-        from_path.take_while(|(name, _)| path_in(name) == path).count()
+        let path = FileId::of_text(path);
+        let from_path = self.files.range(HashedKey { path, deletion_vector: 0 }..);
+        from_path.take_while(|(key, _)| key.path == path).count()
     }
 
     pub fn find(&self, add: &Add) -> Option<&LiveFile> {
-        self.files.get(add.key().into_text().as_str())
+        self.files.get(&add.key().into())
     }
 
-    /// The id and the path of each live file.
-    pub fn files(&self) -> impl Iterator<Item = (FileId, &str)> {
-        self.files.keys().map(|name| (FileId::of_text(name), path_in(name)))
+    pub fn files(&self) -> &BTreeMap<HashedKey, LiveFile> {
+        &self.files
     }
 
     /// Whether old transactions may have been dropped.
@@ -102,8 +115,4 @@ impl TableState {
             self.config.as_ref().map(|config| config.properties().transaction_retention());
         !matches!(retention, Some(Ok(None)))
     }
-}
-
-fn path_in(name: &str) -> &str {
-    name.split('\0').next().unwrap_or(name)
 }

@@ -42,7 +42,8 @@ pub(super) async fn check_log(
         let from = listing.checkpoints.partition_point(|checkpoint| checkpoint.version < version);
         for checkpoint in listing.checkpoints[from..].iter().take_while(|c| c.version == version) {
             let held =
-                shortcuts::check_checkpoint(store, checkpoint, state.as_ref(), report).await?;
+                shortcuts::check_checkpoint(store, listing, checkpoint, state.as_ref(), report)
+                    .await?;
             if let Some(mut held) = held {
                 held.in_commit_timestamp =
                     actions.as_ref().and_then(|all| commit::stamp(&all.header));
