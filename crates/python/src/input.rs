@@ -3,21 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use deltaic::arrow::array::{RecordBatch, RecordBatchReader};
-use deltaic::{Data, Error, ErrorKind, Result};
+use deltaic::arrow::array::RecordBatchReader;
+use deltaic::{Data, Result};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
-use tokio::sync::mpsc;
 
-use crate::capsule::{Imported, arrow_exception, import_rows};
+use crate::capsule::{arrow_exception, import_rows};
+use crate::feed::Feed;
 use crate::keywords::Keywords;
 use crate::options::data_options;
 use crate::runtime::wait_feeding;
 use crate::scan::Scan;
-
-/// Batches that are produced ahead of the work.
-const BATCHES_AHEAD: usize = 2;
 
 /// Rows for one call.
 #[pyclass(frozen, module = "deltaic._native")]
@@ -78,13 +75,7 @@ impl Input {
         rest: Py<PyIterator>,
         options: Keywords<'_>,
     ) -> PyResult<Self> {
-        let reader = import_rows(first)?;
-        let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
-        let data = Data::stream(
-            reader.schema(),
-            futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)),
-        );
-        let feed = Feed { reader: Mutex::new(reader), rest, sender, ended: false };
+        let (data, feed) = Feed::new(import_rows(first)?, rest);
         Self::new(data, options, Some(feed))
     }
 }
@@ -106,48 +97,5 @@ impl Input {
         let (data, feed) =
             taken.ok_or_else(|| PyValueError::new_err("the input was used before"))?;
         wait_feeding(py, feed, start(data)?)
-    }
-}
-
-/// The producing end of a stream, driven by the thread that made the call.
-pub struct Feed {
-    reader: Mutex<Imported>,
-    rest: Py<PyIterator>,
-    sender: mpsc::Sender<Result<RecordBatch>>,
-    ended: bool,
-}
-
-impl Feed {
-    /// Waits until a batch can be sent. False if the work wants no more.
-    pub async fn room(&self) -> bool {
-        self.sender.reserve().await.is_ok()
-    }
-
-    /// Sends the next batch, or returns false at the end.
-    pub fn produce(&mut self, py: Python<'_>) -> PyResult<bool> {
-        loop {
-            let reader = self.reader.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
-            if let Some(batch) = py.detach(|| reader.next()) {
-                let _ = self.sender.try_send(Ok(batch.map_err(arrow_exception)?));
-                return Ok(true);
-            }
-            match self.rest.bind(py).clone().next() {
-                Some(item) => *reader = import_rows(&item?)?,
-                None => {
-                    self.ended = true;
-                    return Ok(false);
-                }
-            }
-        }
-    }
-}
-
-/// A stream that merely closed would pass for complete, and its first part be committed.
-impl Drop for Feed {
-    fn drop(&mut self) {
-        if !self.ended {
-            let _ =
-                self.sender.try_send(Err(Error::new(ErrorKind::InvalidInput, "the input failed")));
-        }
     }
 }

@@ -8,6 +8,7 @@ mod commit;
 mod connect;
 mod distributed;
 mod errors;
+mod feed;
 mod ingest;
 mod input;
 mod json;

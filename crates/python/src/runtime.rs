@@ -11,7 +11,7 @@ use serde::Serialize;
 use tokio::runtime::Runtime;
 
 use crate::errors::OrRaise;
-use crate::input::Feed;
+use crate::feed::Feed;
 use crate::json::Report;
 use crate::warnings;
 
