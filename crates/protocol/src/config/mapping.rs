@@ -53,10 +53,13 @@ pub(super) fn assign(
 /// Numbers array elements and map keys and values, as Iceberg needs.
 pub(super) fn assign_nested(schema: &mut Schema, last_id: &mut i64) {
     schema.for_each_field_mut(&mut |field| {
+        if field.is_in_user_type() {
+            return;
+        }
         let known = field.metadata.get(NESTED_IDS).and_then(Value::as_object);
         let mut ids = known.cloned().unwrap_or_default();
         number_elements(&field.data_type, field.physical_name(), &mut ids, last_id);
-        if !ids.is_empty() && !field.is_in_user_type() {
+        if !ids.is_empty() {
             field.metadata.insert(NESTED_IDS.into(), ids.into());
         }
     });

@@ -85,6 +85,20 @@ fn an_edit_that_changes_nothing_gives_the_same_configuration() {
 }
 
 #[test]
+fn an_array_in_a_user_defined_type_uses_up_no_ids() {
+    let values = Schema::new([field("values", DataType::array(DataType::Double))]);
+    let vector = serde_json::json!({"name": "v", "type": {"type": "udt", "sqlType": values}});
+    let schema_string = serde_json::json!({"type": "struct", "fields": [vector]}).to_string();
+    let metadata = Metadata { schema_string, ..Metadata::default() };
+    let logged = TableConfig::new(Protocol::default(), metadata).unwrap();
+    let mut editor = ConfigEditor::edit(&logged);
+    editor.set_property(keys::ENABLE_ICEBERG_COMPAT_V2, "true").unwrap();
+    let mapped = finish(editor).unwrap();
+    assert_eq!(mapped.properties().get(keys::MAX_COLUMN_ID), Some("1"));
+    assert_eq!(finish(ConfigEditor::edit(&mapped)).unwrap(), mapped);
+}
+
+#[test]
 fn unknown_features_are_refused_by_name() {
     let listed = Some(vec!["timeMachine".to_owned()]);
     let mut protocol =
