@@ -173,13 +173,22 @@ impl<'a> ConfigEditor<'a> {
             _ => false,
         };
         let recorded = self.properties().number(keys::MAX_COLUMN_ID)?.unwrap_or(0);
-        let mut last_id = recorded.max(mapping::highest_id(&self.schema));
+        let highest = mapping::highest_id(&self.schema);
+        let mut last_id = recorded.max(highest);
         mapping::assign(&mut self.schema, &mut last_id, &mut |field| match keep_names {
             true => field.name.clone(),
             false => format!("col-{}", random()),
         });
         if numbers_elements {
             mapping::assign_nested(&mut self.schema, &mut last_id);
+        }
+        if last_id > i32::MAX.into() && mapping::highest_id(&self.schema) > highest {
+            bail!(
+                LimitExceeded,
+                "a new column would get an id that Parquet cannot hold, since {} is {recorded}; \
+                 write the rows to a new table instead",
+                keys::MAX_COLUMN_ID
+            );
         }
         self.metadata.configuration.insert(keys::MAX_COLUMN_ID.into(), last_id.to_string());
         Ok(())

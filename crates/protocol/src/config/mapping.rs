@@ -84,6 +84,6 @@ fn number_elements(
 }
 
 fn next(last_id: &mut i64) -> Value {
-    *last_id += 1;
+    *last_id = last_id.saturating_add(1);
     (*last_id).into()
 }

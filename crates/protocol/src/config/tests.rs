@@ -124,6 +124,20 @@ fn a_column_dropped_and_added_again_is_another_column() {
 }
 
 #[test]
+fn a_table_that_has_run_out_of_ids_refuses_only_new_columns() {
+    let sound = plain(&[(keys::COLUMN_MAPPING_MODE, "name")]).unwrap();
+    for last_id in [i64::from(i32::MAX), i64::MAX] {
+        let mut metadata = sound.metadata().clone();
+        metadata.configuration.insert(keys::MAX_COLUMN_ID.into(), last_id.to_string());
+        let old = TableConfig::new(sound.protocol().clone(), metadata).unwrap();
+        let mut editor = ConfigEditor::edit(&old);
+        finish(editor.clone()).unwrap();
+        editor.schema_mut().fields.push(field("c", DataType::Long));
+        assert_eq!(finish(editor).unwrap_err().kind(), ErrorKind::LimitExceeded);
+    }
+}
+
+#[test]
 fn turning_mapping_on_keeps_the_names_in_existing_files() {
     let old = plain(&[]).unwrap();
     let with_mode = |mode| {
