@@ -1,5 +1,7 @@
 //! Schema evolution: what a table's schema becomes when data brings new columns.
 
+use std::collections::HashMap;
+
 use super::{ColumnPath, DataType, Field, Schema};
 
 impl Schema {
@@ -21,11 +23,18 @@ impl Schema {
     }
 
     fn absorb(&mut self, incoming: &Schema, path: &ColumnPath, added: &mut Vec<ColumnPath>) {
+        // Most data has the table's columns in their order, and needs no index.
+        let mut by_name = None;
         for (position, field) in incoming.fields.iter().enumerate() {
-            let in_place = self.fields.get(position).is_some_and(|own| own.name == field.name);
-            match in_place.then_some(position).or_else(|| self.index_of(&field.name)) {
-                Some(index) => {
-                    let own = &mut self.fields[index].data_type;
+            let end = self.fields.len();
+            let index = if position < end && self.fields[position].name == field.name {
+                position
+            } else {
+                let by_name = by_name.get_or_insert_with(|| self.positions_by_lowercase_name());
+                *by_name.entry(field.name.to_lowercase()).or_insert(end)
+            };
+            match self.fields.get_mut(index) {
+                Some(Field { data_type: own, .. }) => {
                     if own.is_nested() || *own == DataType::Void {
                         own.absorb(&field.data_type, &path.child(&field.name), added);
                     }
@@ -37,6 +46,10 @@ impl Schema {
                 }
             }
         }
+    }
+
+    fn positions_by_lowercase_name(&self) -> HashMap<String, usize> {
+        self.fields.iter().map(|field| field.name.to_lowercase()).zip(0..).collect()
     }
 }
 

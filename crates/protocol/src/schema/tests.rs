@@ -64,6 +64,18 @@ fn merging_appends_nullable_columns_and_keeps_established_ones() {
     assert_eq!(added, ["new", "S.y", "v"]);
 }
 
+/// Searching the table's columns for each incoming one took minutes at this width.
+#[test]
+fn the_widest_schema_merges_in_any_order_and_letter_case() {
+    let column = |prefix: &str, number: usize| field(&format!("{prefix}{number}"), DataType::Long);
+    let table = Schema::new((0..MAX_COLUMNS / 2).map(|number| column("é", number)));
+    let incoming = Schema::new((0..MAX_COLUMNS).rev().map(|number| column("É", number)));
+    let merged = table.merge(&incoming);
+    let (kept, added) = merged.fields.split_at(MAX_COLUMNS / 2);
+    assert!(kept == table.fields.as_slice());
+    assert!(added == &incoming.fields[..MAX_COLUMNS / 2]);
+}
+
 #[test]
 fn widening_follows_the_protocol() {
     let widens =
