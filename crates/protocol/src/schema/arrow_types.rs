@@ -203,7 +203,11 @@ fn note_spatial(owner: &mut Field, arrow: &ArrowField, place: &str) {
         owner.set_spatial(place, &spatial);
     }
     match arrow.data_type() {
-        Arrow::List(element) | Arrow::LargeList(element) => {
+        Arrow::List(element)
+        | Arrow::LargeList(element)
+        | Arrow::ListView(element)
+        | Arrow::LargeListView(element)
+        | Arrow::FixedSizeList(element, _) => {
             note_spatial(owner, element, &format!("{place}.element"));
         }
         Arrow::Map(entries, _) => {

@@ -1,4 +1,6 @@
-use arrow::datatypes::DataType as Arrow;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType as Arrow, Field as ArrowField};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -126,6 +128,22 @@ fn only_its_type_makes_a_logged_field_spatial() {
     };
     assert!(is_spatial("geometry"));
     assert!(!is_spatial("binary"));
+}
+
+#[test]
+fn geometries_stay_geometries_in_every_kind_of_arrow_list() {
+    let geometry = Spatial::new(None, None);
+    let element = Arc::new(geometry.mark(ArrowField::new("item", Arrow::Binary, true)));
+    for list in [
+        Arrow::List(element.clone()),
+        Arrow::LargeList(element.clone()),
+        Arrow::ListView(element.clone()),
+        Arrow::LargeListView(element.clone()),
+        Arrow::FixedSizeList(element, 2),
+    ] {
+        let converted = Field::from_arrow(&ArrowField::new("g", list, true)).unwrap();
+        assert_eq!(converted.spatial(".element").as_ref(), Some(&geometry));
+    }
 }
 
 fn schema() -> impl Strategy<Value = Schema> {
