@@ -39,6 +39,12 @@ pub struct FeatureInfo {
     pub support: Support,
 }
 
+impl FeatureInfo {
+    fn is_named(&self, name: &str) -> bool {
+        self.names.iter().any(|own| own.eq_ignore_ascii_case(name))
+    }
+}
+
 macro_rules! features {
     ($($feature:ident [$name:literal $(, $alias:literal)*] { $($field:ident: $value:expr),* })+) => {
         /// A table feature that deltaic knows.
@@ -102,8 +108,7 @@ features! {
 impl Feature {
     /// The feature with this name, in any letter case.
     pub fn from_name(name: &str) -> Option<Self> {
-        let named = |info: &&FeatureInfo| info.names.iter().any(|n| n.eq_ignore_ascii_case(name));
-        Self::TABLE.iter().find(named).map(|info| info.feature)
+        Self::TABLE.iter().find(|info| info.is_named(name)).map(|info| info.feature)
     }
 
     /// Its row of the table.
@@ -136,7 +141,7 @@ impl Protocol {
             _ if info.reader && self.min_reader_version < 2 => false,
             version => info.legacy_writer.is_some_and(|since| version >= since),
         };
-        implied || self.listed().any(|name| info.names.iter().any(|n| n.eq_ignore_ascii_case(name)))
+        implied || self.listed().any(|name| info.is_named(name))
     }
 
     /// The names of all its features, listed or implied, sorted.

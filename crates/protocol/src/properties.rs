@@ -44,6 +44,7 @@ macro_rules! properties {
 
 const INT: i64 = i32::MAX as i64;
 const CODECS: &[&str] = &["snappy", "zstd", "gzip", "lz4", "lz4_raw", "uncompressed", "none"];
+const MAPPING_MODES: &[&str] = &["none", "name", "id"];
 
 /// The size of files in a table that is tuned for rewrites, where each change copies a whole file.
 const TUNED_FILE_SIZE: u64 = 64 << 20;
@@ -59,7 +60,7 @@ properties! {
     CHECKPOINT_STATS_AS_JSON = "delta.checkpoint.writeStatsAsJson": Kind::Flag;
     CHECKPOINT_STATS_AS_STRUCT = "delta.checkpoint.writeStatsAsStruct": Kind::Flag;
     CHECKPOINT_PROTECTION_VERSION = "delta.requireCheckpointProtectionBeforeVersion": Kind::Internal;
-    COLUMN_MAPPING_MODE = "delta.columnMapping.mode": Kind::OneOf(&["none", "name", "id"]);
+    COLUMN_MAPPING_MODE = "delta.columnMapping.mode": Kind::OneOf(MAPPING_MODES);
     MAX_COLUMN_ID = "delta.columnMapping.maxColumnId": Kind::Internal;
     COMPRESSION_CODEC = "delta.parquet.compression.codec": Kind::OneOf(CODECS);
     PARQUET_FORMAT_VERSION = "delta.parquet.format.version": Kind::ParquetVersion;
@@ -147,8 +148,8 @@ impl<'a> Properties<'a> {
 
     /// An integer property.
     pub fn number(self, key: &str) -> Result<Option<i64>> {
-        let (low, high) = match KNOWN.iter().find(|(known, _)| *known == key) {
-            Some((_, Kind::Number(low, high))) => (*low, *high),
+        let (low, high) = match kind_of(key) {
+            Some(Kind::Number(low, high)) => (low, high),
             _ => (i64::MIN, i64::MAX),
         };
         self.parsed(key, |value| number(value, low, high))
@@ -230,8 +231,7 @@ impl<'a> Properties<'a> {
 
     /// The column mapping mode that the properties ask for.
     pub fn mapping_mode(self) -> Result<MappingMode> {
-        let modes = &["none", "name", "id"];
-        Ok(match self.parsed(keys::COLUMN_MAPPING_MODE, |value| one_of(value, modes))? {
+        Ok(match self.parsed(keys::COLUMN_MAPPING_MODE, |value| one_of(value, MAPPING_MODES))? {
             Some("name") => MappingMode::Name,
             Some("id") => MappingMode::Id,
             _ => MappingMode::None,
@@ -241,7 +241,7 @@ impl<'a> Properties<'a> {
     /// The CHECK constraints, each a name and its SQL.
     pub fn constraints(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.0.iter().filter_map(|(key, sql)| {
-            Some((strip_prefix(key, keys::CONSTRAINT_PREFIX)?, sql.as_str()))
+            Some((strip_prefix_in_any_case(key, keys::CONSTRAINT_PREFIX)?, sql.as_str()))
         })
     }
 }
@@ -255,7 +255,7 @@ pub(crate) fn normalize(key: &str, value: &str) -> Result<(String, String)> {
                 .ok_or_else(|| err!(Unsupported, "deltaic does not know the feature {name}"))?;
             return one_of(value, &["supported", "enabled"]);
         }
-        match KNOWN.iter().find(|(known, _)| *known == key).map(|(_, kind)| *kind) {
+        match kind_of(&key) {
             Some(Kind::Flag) => one_of(value, &["true", "false"]),
             Some(Kind::OneOf(allowed)) => one_of(value, allowed),
             Some(Kind::Interval) => parse_interval(value).map(|_| value),
@@ -267,7 +267,7 @@ pub(crate) fn normalize(key: &str, value: &str) -> Result<(String, String)> {
             Some(Kind::Text) => Ok(value),
             Some(Kind::Internal) => bail!(InvalidInput, "writers keep it, so it cannot be set"),
             None if key.starts_with(keys::CONSTRAINT_PREFIX) => Ok(value),
-            None if strip_prefix(&key, "delta.").is_none() => Ok(value),
+            None if strip_prefix_in_any_case(&key, "delta.").is_none() => Ok(value),
             None => bail!(
                 InvalidInput,
                 "it is not a Delta property; check the spelling, or choose a name that does not \
@@ -281,7 +281,7 @@ pub(crate) fn normalize(key: &str, value: &str) -> Result<(String, String)> {
 
 /// The spelling under which a property is stored: Delta's own are found in any letter case.
 pub(crate) fn canonical_key(key: &str) -> String {
-    if let Some(name) = strip_prefix(key, keys::CONSTRAINT_PREFIX) {
+    if let Some(name) = strip_prefix_in_any_case(key, keys::CONSTRAINT_PREFIX) {
         return format!("{}{}", keys::CONSTRAINT_PREFIX, name.to_lowercase());
     }
     let known = KNOWN.iter().find(|(known, _)| known.eq_ignore_ascii_case(key));
@@ -290,10 +290,14 @@ pub(crate) fn canonical_key(key: &str) -> String {
 
 /// Whether writers keep this property, so that users may not remove it.
 pub(crate) fn is_internal(key: &str) -> bool {
-    KNOWN.iter().any(|(known, kind)| *known == key && matches!(kind, Kind::Internal))
+    matches!(kind_of(key), Some(Kind::Internal))
 }
 
-fn strip_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
+fn kind_of(key: &str) -> Option<Kind> {
+    KNOWN.iter().find(|(known, _)| *known == key).map(|(_, kind)| *kind)
+}
+
+fn strip_prefix_in_any_case<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
     let (start, rest) = key.split_at_checked(prefix.len())?;
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }

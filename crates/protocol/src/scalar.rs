@@ -150,7 +150,7 @@ impl Scalar {
                 )
             })?,
             Self::Date(days) => {
-                time(i64::from(*days).saturating_mul(86_400_000_000))?.format("%F").to_string()
+                time(i64::from(*days).saturating_mul(calendar::DAY))?.format("%F").to_string()
             }
             Self::Timestamp(micros) => time(*micros)?.format("%FT%T%.6fZ").to_string(),
             Self::TimestampNtz(micros) => time(*micros)?.format("%F %T%.6f").to_string(),

@@ -8,14 +8,16 @@ use crate::{DataType, Field, Result, Schema, bail};
 
 /// Refuses a mapped schema in which a column could not be found in the files.
 pub(super) fn check_complete(schema: &Schema, mode: MappingMode) -> Result<()> {
-    let mut lacking = String::new();
-    let incomplete = schema.any_field(&mut |field| {
-        lacking.clone_from(&field.name);
+    for field in schema.all_fields() {
+        let lacks_name = !field.metadata.contains_key(PHYSICAL_NAME);
         let lacks_id = mode == MappingMode::Id && field.column_id().is_none();
-        (lacks_id || !field.metadata.contains_key(PHYSICAL_NAME)) && !field.is_in_user_type()
-    });
-    if incomplete {
-        bail!(Corrupt, "the table uses column mapping, but `{lacking}` has no physical name or id");
+        if (lacks_name || lacks_id) && !field.is_in_user_type() {
+            let name = &field.name;
+            bail!(
+                Corrupt,
+                "the table uses column mapping, but `{name}` has no physical name or id"
+            );
+        }
     }
     Ok(())
 }
@@ -23,12 +25,11 @@ pub(super) fn check_complete(schema: &Schema, mode: MappingMode) -> Result<()> {
 /// The highest id that any column or element has.
 pub(super) fn highest_id(schema: &Schema) -> i64 {
     let mut highest = 0;
-    schema.any_field(&mut |field| {
+    for field in schema.all_fields() {
         let nested = field.metadata.get(NESTED_IDS).and_then(Value::as_object);
         let ids = nested.into_iter().flat_map(Map::values).chain(field.metadata.get(COLUMN_ID));
         highest = ids.filter_map(Value::as_i64).fold(highest, i64::max);
-        false
-    });
+    }
     highest
 }
 

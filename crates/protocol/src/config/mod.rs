@@ -257,11 +257,6 @@ impl TableConfig {
             && !self.properties().is_true(keys::ROW_TRACKING_SUSPENDED)
     }
 
-    /// Refuses a table that deltaic would read wrongly.
-    pub fn check_readable(&self) -> Result<()> {
-        self.protocol.check_readable()
-    }
-
     /// Refuses a table that deltaic would damage by writing or vacuuming it.
     pub fn check_writable(&self) -> Result<()> {
         self.protocol.check_writable()

@@ -51,21 +51,15 @@ fn check_widenings(
     refusal: &str,
     allowed: fn(&DataType, &DataType) -> bool,
 ) -> Result<()> {
-    let check = |field: &Field| {
-        let changes = field.type_changes().context(|| format!("column `{}`", field.name))?;
-        match changes.iter().find(|(from, to)| *from != DataType::Void && !allowed(from, to)) {
-            Some((from, to)) => {
-                bail!(Unsupported, "{refusal} the change of `{}` from {from} to {to}", field.name)
+    for field in schema.all_fields() {
+        let name = &field.name;
+        for (from, to) in field.type_changes().context(|| format!("column `{name}`"))? {
+            if from != DataType::Void && !allowed(&from, &to) {
+                bail!(Unsupported, "{refusal} the change of `{name}` from {from} to {to}");
             }
-            None => Ok(()),
         }
-    };
-    let mut outcome = Ok(());
-    schema.any_field(&mut |field| {
-        outcome = check(field);
-        outcome.is_err()
-    });
-    outcome
+    }
+    Ok(())
 }
 
 /// Refuses a configuration that deltaic is about to write and should not.

@@ -3,7 +3,6 @@
 //! Each Delta type has one canonical Arrow type, which scans return and the writer encodes. Many
 //! Arrow types map to the same Delta type.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{
@@ -25,46 +24,48 @@ pub(crate) enum Naming {
     Physical,
 }
 
-/// Converts the types inside one field, whose metadata holds the ids of its elements.
+/// Converts the types inside one field.
 struct Conversion<'a> {
     naming: Naming,
+    /// The field whose metadata gives the elements their ids and spatial marks, if they get any.
     owner: Option<&'a Field>,
 }
 
 pub(crate) fn to_arrow_field(field: &Field, naming: Naming) -> ArrowField {
-    let (name, id) = match naming {
-        Naming::Logical => (field.name.as_str(), None),
-        Naming::Physical => (field.physical_name(), field.column_id().map(i64::from)),
+    let (name, id, owner) = match naming {
+        Naming::Logical => (field.name.as_str(), None, None),
+        Naming::Physical => (field.physical_name(), field.column_id().map(i64::from), Some(field)),
     };
-    let data_type = Conversion { naming, owner: Some(field) }.data_type(&field.data_type, name);
-    let arrow = annotated(ArrowField::new(name, data_type, field.nullable), &field.data_type, id);
-    match field.metadata.get(field_keys::SPATIAL).filter(|_| field.data_type.is_nested()) {
-        // A type does not know its field, so in the logical one the elements have no mark.
-        Some(places) => {
-            arrow.with_metadata(arrow_metadata_with(field_keys::SPATIAL, places.to_string(), id))
-        }
-        None => with_spatial_mark(arrow, field.spatial("")),
+    let data_type = Conversion { naming, owner }.data_type(&field.data_type, name);
+    let mut arrow = ArrowField::new(name, data_type, field.nullable);
+    if !field.data_type.is_nested() {
+        return annotated(arrow, &field.data_type, id, field.spatial(""));
     }
+    // A type does not know its field, so in the logical one the elements have no mark.
+    if let Some(places) = field.metadata.get(field_keys::SPATIAL) {
+        arrow.metadata_mut().insert(field_keys::SPATIAL.to_owned(), places.to_string());
+    }
+    annotated(arrow, &field.data_type, id, None)
 }
 
-fn arrow_metadata_with(key: &str, value: String, id: Option<i64>) -> HashMap<String, String> {
-    let id = id.map(|id| (FIELD_ID_KEY.to_owned(), id.to_string()));
-    id.into_iter().chain([(key.to_owned(), value)]).collect()
-}
-
-fn with_spatial_mark(field: ArrowField, spatial: Option<Spatial>) -> ArrowField {
+fn annotated(
+    mut field: ArrowField,
+    data_type: &DataType,
+    id: Option<i64>,
+    spatial: Option<Spatial>,
+) -> ArrowField {
+    if let Some(id) = id {
+        field.metadata_mut().insert(FIELD_ID_KEY.to_owned(), id.to_string());
+    }
+    let field = match data_type {
+        DataType::Void => field.with_nullable(true),
+        DataType::Variant => Extension::Variant.mark(field),
+        _ => field,
+    };
     match spatial {
         Some(spatial) => spatial.mark(field),
         None => field,
     }
-}
-
-fn annotated(field: ArrowField, data_type: &DataType, id: Option<i64>) -> ArrowField {
-    let mut metadata = HashMap::<String, String>::new();
-    metadata.extend(id.map(|id| (FIELD_ID_KEY.into(), id.to_string())));
-    let nullable = field.is_nullable() || *data_type == DataType::Void;
-    let field = field.with_nullable(nullable).with_metadata(metadata);
-    if *data_type == DataType::Variant { Extension::Variant.mark(field) } else { field }
 }
 
 impl Conversion<'_> {
@@ -105,14 +106,11 @@ impl Conversion<'_> {
 
     fn inner(&self, name: &str, data_type: &DataType, nullable: bool, parent: &str) -> ArrowField {
         let path = format!("{parent}.{name}");
-        let id = self
-            .owner
-            .filter(|_| self.naming == Naming::Physical)
-            .and_then(|owner| owner.metadata.get(field_keys::NESTED_IDS)?.get(&path)?.as_i64());
         let field = ArrowField::new(name, self.data_type(data_type, &path), nullable);
-        let owner = self.owner.filter(|_| self.naming == Naming::Physical);
-        let spatial = owner.and_then(|it| it.spatial(path.strip_prefix(it.physical_name())?));
-        with_spatial_mark(annotated(field, data_type, id), spatial)
+        let Some(owner) = self.owner else { return annotated(field, data_type, None, None) };
+        let id = owner.metadata.get(field_keys::NESTED_IDS).and_then(|ids| ids[&path].as_i64());
+        let place = &path[owner.physical_name().len()..];
+        annotated(field, data_type, id, owner.spatial(place))
     }
 }
 
@@ -134,9 +132,9 @@ impl Field {
         to_arrow_field(self, Naming::Logical)
     }
 
-    /// The Delta field for an Arrow field. Of its metadata, only a comment is kept.
+    /// The Delta field for an Arrow field. Of its metadata, only a comment and spatial marks are kept.
     ///
-    /// So is NOT NULL only where it means the same to Delta: see `relax`.
+    /// NOT NULL is kept only where it means the same to Delta: see `relax`.
     pub fn from_arrow(field: &ArrowField) -> Result<Self> {
         let converted = field_from_arrow(field, 0);
         let mut converted = converted.context(|| format!("column `{}`", field.name()))?;

@@ -3,9 +3,8 @@
 use std::fmt;
 
 use super::{ColumnPath, Field, Schema};
+use crate::decimal::MAX_PRECISION;
 use crate::{Result, bail};
-
-const MAX_PRECISION: u8 = 38;
 
 /// The type of a column.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -49,10 +49,9 @@ impl<'a> Extension<'a> {
     }
 
     /// The field with this mark.
-    pub fn mark(self, field: ArrowField) -> ArrowField {
-        let mut metadata = field.metadata().clone();
-        metadata.insert(NAME_KEY.to_owned(), self.name().to_owned());
-        field.with_metadata(metadata)
+    pub fn mark(self, mut field: ArrowField) -> ArrowField {
+        field.metadata_mut().insert(NAME_KEY.to_owned(), self.name().to_owned());
+        field
     }
 
     /// The error for values of this type, whose meaning a table would not keep.

@@ -102,6 +102,16 @@ impl Schema {
         })
     }
 
+    /// Every field at any depth, parents before their children.
+    pub(crate) fn all_fields(&self) -> Vec<&Field> {
+        let mut all = Vec::new();
+        for field in &self.fields {
+            all.push(field);
+            all.extend(field.data_type.nearest_structs().into_iter().flat_map(Self::all_fields));
+        }
+        all
+    }
+
     /// Whether any type passes `test`, at any depth.
     pub fn any_type(&self, test: &dyn Fn(&DataType) -> bool) -> bool {
         self.fields.iter().any(|field| field.data_type.any(test))
@@ -125,12 +135,7 @@ impl Schema {
                 "the schema nests over {MAX_SCHEMA_DEPTH} levels deep; flatten it"
             );
         }
-        let mut count = 0;
-        let too_many = self.any_field(&mut |_| {
-            count += 1;
-            count > MAX_COLUMNS
-        });
-        if too_many {
+        if self.all_fields().len() > MAX_COLUMNS {
             bail!(
                 LimitExceeded,
                 "the schema has over {MAX_COLUMNS} fields; use a map or a variant"

@@ -79,7 +79,7 @@ impl Spatial {
     }
 
     /// The field with GeoArrow's mark.
-    pub fn mark(&self, field: ArrowField) -> ArrowField {
+    pub fn mark(&self, mut field: ArrowField) -> ArrowField {
         let mut details = json!({});
         if self.crs != UNKNOWN_CRS {
             details["crs"] = self.crs.as_str().into();
@@ -87,9 +87,8 @@ impl Spatial {
         if let Some(edges) = &self.edges {
             details["edges"] = edges.to_lowercase().into();
         }
-        let mut metadata = field.metadata().clone();
-        metadata.insert(METADATA_KEY.to_owned(), details.to_string());
-        Extension::Wkb.mark(field.with_metadata(metadata))
+        field.metadata_mut().insert(METADATA_KEY.to_owned(), details.to_string());
+        Extension::Wkb.mark(field)
     }
 }
 
