@@ -61,9 +61,8 @@ impl Date {
     /// The number of days in its month.
     pub fn month_length(self) -> i64 {
         match self.month {
-            2 => {
-                28 + i64::from(self.year % 4 == 0 && (self.year % 100 != 0 || self.year % 400 == 0))
-            }
+            2 if self.year % 4 == 0 && (self.year % 100 != 0 || self.year % 400 == 0) => 29,
+            2 => 28,
             4 | 6 | 9 | 11 => 30,
             _ => 31,
         }
@@ -103,7 +102,8 @@ pub struct Timestamp(pub i64);
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (date, time) = (Date::from_days(self.0.div_euclid(DAY)), self.0.rem_euclid(DAY));
+        let date = Date::from_days(self.0.div_euclid(DAY));
+        let time = self.0.rem_euclid(DAY);
         write!(f, "{date} {:02}:{:02}:{:02}", time / HOUR, time / MINUTE % 60, time / SECOND % 60)?;
         match time % SECOND {
             0 => Ok(()),
@@ -133,19 +133,28 @@ fn take_byte(text: &mut &[u8], byte: u8) -> bool {
 pub fn take_date(text: &mut &[u8]) -> Option<Date> {
     let negative = !take_byte(text, b'+') && take_byte(text, b'-');
     let year = take_digits(text, 4, 7)?;
-    let mut part = || match text.is_empty() {
-        true => Some(1),
-        false => take_byte(text, b'-').then(|| take_digits(text, 1, 2))?,
-    };
-    let (month, day) = (part()?, part()?);
+    let month = take_date_part(text)?;
+    let day = take_date_part(text)?;
     Date::new(if negative { -year } else { year }, month, day)
+}
+
+/// A dash and a month or a day, which is the first if the text has ended.
+fn take_date_part(text: &mut &[u8]) -> Option<i64> {
+    if text.is_empty() {
+        return Some(1);
+    }
+    *text = text.strip_prefix(b"-")?;
+    take_digits(text, 1, 2)
 }
 
 /// Days since 1970. As in Spark, whatever follows the date after a space or `T` is ignored.
 pub fn parse_date(text: &[u8]) -> Option<i32> {
     let mut rest = text.trim_ascii();
     let date = take_date(&mut rest)?;
-    matches!(rest, [] | [b' ' | b'T', ..]).then(|| i32::try_from(date.days()).ok())?
+    match rest {
+        [] | [b' ' | b'T', ..] => i32::try_from(date.days()).ok(),
+        _ => None,
+    }
 }
 
 /// Microseconds since 1970 of the instant named; UTC unless the text names a zone.
@@ -172,11 +181,14 @@ pub fn parse_timestamp_ntz(text: &[u8]) -> Option<i64> {
 fn split_timestamp(text: &[u8]) -> Option<(i64, Option<Zone>)> {
     let mut rest = text.trim_ascii();
     let days = take_date(&mut rest)?.days();
-    let mut time = 0;
-    if !rest.is_empty() {
-        (take_byte(&mut rest, b' ') || take_byte(&mut rest, b'T')).then_some(())?;
-        time = Clock::take(&mut rest, b".")?.micros;
-    }
+    let time = match rest {
+        [] => 0,
+        [b' ' | b'T', clock @ ..] => {
+            rest = clock;
+            Clock::take(&mut rest, b".")?.micros
+        }
+        _ => return None,
+    };
     let zone = match rest.trim_ascii_start() {
         [] => None,
         name => Some(Zone::parse(name)?),
@@ -274,10 +286,8 @@ impl Zone {
             Self::Fixed(offset) => Some(offset),
             Self::Region(region) => {
                 let instant = DateTime::from_timestamp_micros(utc)?.naive_utc();
-                Some(
-                    i64::from(region.offset_from_utc_datetime(&instant).fix().local_minus_utc())
-                        * SECOND,
-                )
+                let seconds = region.offset_from_utc_datetime(&instant).fix().local_minus_utc();
+                Some(i64::from(seconds) * SECOND)
             }
         }
     }
@@ -304,6 +314,7 @@ impl Zone {
         let before = self.offset_at(local.checked_sub(DAY)?)?;
         let after = self.offset_at(local.checked_add(DAY)?)?;
         let fits = |offset: i64| self.offset_at(local - offset) == Some(offset);
-        Some(local - if !fits(before) && fits(after) { after } else { before })
+        let offset = if !fits(before) && fits(after) { after } else { before };
+        Some(local - offset)
     }
 }

@@ -1,5 +1,7 @@
 //! Decimal numbers as 128-bit unscaled integers: exact parsing, printing and rounding.
 
+use std::cmp::Ordering;
+
 use arrow::datatypes::i256;
 
 /// The most digits that a decimal holds.
@@ -22,7 +24,7 @@ pub enum Rounding {
 
 impl Rounding {
     /// Whether a magnitude with a dropped part that is not zero grows by one.
-    fn grows(self, negative: bool, odd: bool, dropped_to_half: std::cmp::Ordering) -> bool {
+    fn grows(self, negative: bool, odd: bool, dropped_to_half: Ordering) -> bool {
         match self {
             Self::HalfUp => dropped_to_half.is_ge(),
             Self::HalfEven => dropped_to_half.is_gt() || (dropped_to_half.is_eq() && odd),
@@ -95,24 +97,25 @@ pub fn parse(text: &[u8], scale: i32, rounding: Rounding) -> Option<i128> {
     };
     let digits = (whole.len() + fraction.len()) as i64;
     let kept = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
-    let (mut magnitude, mut first_dropped, mut rest_dropped) = (0_i128, 0, false);
+    let mut magnitude = 0_i128;
+    let (mut first_dropped, mut rest_dropped) = (0, false);
     for (index, byte) in (0..).zip(whole.iter().chain(fraction)) {
         let digit = byte.is_ascii_digit().then(|| byte - b'0')?;
         match index.cmp(&kept) {
-            std::cmp::Ordering::Less => {
+            Ordering::Less => {
                 magnitude = magnitude.checked_mul(10)?.checked_add(i128::from(digit))?
             }
-            std::cmp::Ordering::Equal => first_dropped = digit,
-            std::cmp::Ordering::Greater => rest_dropped |= digit != 0,
+            Ordering::Equal => first_dropped = digit,
+            Ordering::Greater => rest_dropped |= digit != 0,
         }
     }
     if magnitude != 0 && kept > digits {
-        magnitude =
-            magnitude.checked_mul(10_i128.checked_pow(u32::try_from(kept - digits).ok()?)?)?;
+        let zeros = u32::try_from(kept - digits).ok()?;
+        magnitude = magnitude.checked_mul(10_i128.checked_pow(zeros)?)?;
     }
     let to_half = (first_dropped, rest_dropped).cmp(&(5, false));
-    if (first_dropped != 0 || rest_dropped) && rounding.grows(negative, magnitude & 1 == 1, to_half)
-    {
+    let is_inexact = first_dropped != 0 || rest_dropped;
+    if is_inexact && rounding.grows(negative, magnitude & 1 == 1, to_half) {
         magnitude = magnitude.checked_add(1)?;
     }
     (digits > 0).then_some(if negative { -magnitude } else { magnitude })

@@ -6,7 +6,7 @@ use crate::{Protocol, Result, bail, keys};
 
 /// The versions from which a protocol lists its features by name.
 const READER_LISTS: i32 = 3;
-const WRITER_LISTS: i32 = 7;
+pub(crate) const WRITER_LISTS: i32 = 7;
 
 /// A feature that no engine supports, by which a reset locks the table that it is deleting.
 pub const RESET_FENCE: &str = "deltaicResetInProgress";
@@ -216,7 +216,8 @@ impl Protocol {
         if info.reader {
             match &mut self.reader_features {
                 Some(listed) => listed.push(feature.name().into()),
-                None => self.raise_to(info.legacy_writer.map_or(READER_LISTS, |_| 2), 1),
+                None if info.legacy_writer.is_some() => self.raise_to(2, 1),
+                None => self.raise_to(READER_LISTS, 1),
             }
         }
     }
@@ -244,7 +245,8 @@ impl Protocol {
                 return;
             }
         }
-        (self.min_writer_version, self.writer_features) = (WRITER_LISTS, Some(names));
+        self.min_writer_version = WRITER_LISTS;
+        self.writer_features = Some(names);
     }
 
     /// Raises the versions to at least these, spelling out the features once a version lists them.

@@ -99,8 +99,10 @@ fn fixed_length(text: &str) -> Option<Duration> {
     let interval = Interval::parse(text.strip_prefix("interval ").unwrap_or(&text))?;
     // It is added to times in milliseconds, which must not overflow.
     let is_in_range = (0..i128::from(i64::MAX / 2) * 1000).contains(&interval.micros);
-    (is_in_range && interval.months == 0)
-        .then(|| Duration::from_nanos_u128(interval.micros as u128 * 1000))
+    if interval.months != 0 || !is_in_range {
+        return None;
+    }
+    Some(Duration::from_nanos_u128(interval.micros as u128 * 1000))
 }
 
 #[cfg(test)]

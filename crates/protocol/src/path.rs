@@ -65,10 +65,8 @@ impl LogPath {
             let key = percent_decode_str(&self.0).decode_utf8().map_err(|e| invalid(&e))?;
             return Ok(Resolved::Relative(key.trim_start_matches("./").to_owned()));
         }
-        let url = match self.0.starts_with('/') {
-            true => Url::parse(&format!("file://{}", self.0)),
-            false => Url::parse(&self.0),
-        };
+        let scheme = if self.0.starts_with('/') { "file://" } else { "" };
+        let url = Url::parse(&format!("{scheme}{}", self.0));
         url.map(Resolved::Absolute).map_err(|e| invalid(&e))
     }
 

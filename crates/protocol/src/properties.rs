@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::calendar::Zone;
-use crate::{ColumnPath, Feature, MappingMode, Result, bail, err, parse_interval};
+use crate::{ColumnPath, Feature, MappingMode, Result, ResultExt, bail, err, parse_interval};
 
 /// What a property's value must be.
 #[derive(Clone, Copy)]
@@ -249,34 +249,35 @@ impl<'a> Properties<'a> {
 /// Checks a property that a user sets, and returns its name and value as other engines expect them.
 pub(crate) fn normalize(key: &str, value: &str) -> Result<(String, String)> {
     let key = canonical_key(key);
-    let checked = || {
-        if let Some(name) = key.strip_prefix(keys::FEATURE_PREFIX) {
-            Feature::from_name(name)
-                .ok_or_else(|| err!(Unsupported, "deltaic does not know the feature {name}"))?;
-            return one_of(value, &["supported", "enabled"]);
-        }
-        match kind_of(&key) {
-            Some(Kind::Flag) => one_of(value, &["true", "false"]),
-            Some(Kind::OneOf(allowed)) => one_of(value, allowed),
-            Some(Kind::Interval) => parse_interval(value).map(|_| value),
-            Some(Kind::Number(low, high)) => number(value, low, high).map(|_| value),
-            Some(Kind::Columns) => ColumnPath::parse_list(value).map(|_| value),
-            Some(Kind::Size) => parse_size(value).map(|_| value),
-            Some(Kind::ParquetVersion) => is_parquet_v2(value).map(|_| value),
-            Some(Kind::TimeZone) => parse_zone(value).map(|_| value),
-            Some(Kind::Text) => Ok(value),
-            Some(Kind::Internal) => bail!(InvalidInput, "writers keep it, so it cannot be set"),
-            None if key.starts_with(keys::CONSTRAINT_PREFIX) => Ok(value),
-            None if strip_prefix_in_any_case(&key, "delta.").is_none() => Ok(value),
-            None => bail!(
-                InvalidInput,
-                "it is not a Delta property; check the spelling, or choose a name that does not \
-                 start with `delta.`"
-            ),
-        }
-    };
-    let value = checked().map_err(|error| error.context(format_args!("property {key}")))?;
-    Ok((key.clone(), value.to_owned()))
+    let value = checked_value(&key, value).context(|| format!("property {key}"))?;
+    Ok((key, value.to_owned()))
+}
+
+fn checked_value<'a>(key: &str, value: &'a str) -> Result<&'a str> {
+    if let Some(name) = key.strip_prefix(keys::FEATURE_PREFIX) {
+        Feature::from_name(name)
+            .ok_or_else(|| err!(Unsupported, "deltaic does not know the feature {name}"))?;
+        return one_of(value, &["supported", "enabled"]);
+    }
+    match kind_of(key) {
+        Some(Kind::Flag) => one_of(value, &["true", "false"]),
+        Some(Kind::OneOf(allowed)) => one_of(value, allowed),
+        Some(Kind::Interval) => parse_interval(value).map(|_| value),
+        Some(Kind::Number(low, high)) => number(value, low, high).map(|_| value),
+        Some(Kind::Columns) => ColumnPath::parse_list(value).map(|_| value),
+        Some(Kind::Size) => parse_size(value).map(|_| value),
+        Some(Kind::ParquetVersion) => is_parquet_v2(value).map(|_| value),
+        Some(Kind::TimeZone) => parse_zone(value).map(|_| value),
+        Some(Kind::Text) => Ok(value),
+        Some(Kind::Internal) => bail!(InvalidInput, "writers keep it, so it cannot be set"),
+        None if key.starts_with(keys::CONSTRAINT_PREFIX) => Ok(value),
+        None if strip_prefix_in_any_case(key, "delta.").is_none() => Ok(value),
+        None => bail!(
+            InvalidInput,
+            "it is not a Delta property; check the spelling, or choose a name that does not \
+             start with `delta.`"
+        ),
+    }
 }
 
 /// The spelling under which a property is stored: Delta's own are found in any letter case.
@@ -332,8 +333,8 @@ fn parse_zone(name: &str) -> Result<Zone> {
 /// Parses a size in bytes, such as `1048576` or `256MB`, where a kilobyte is 1,024 bytes.
 pub fn parse_size(text: &str) -> Result<u64> {
     let lower = text.trim().to_ascii_lowercase();
-    let (digits, unit) =
-        lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));
+    let digits_end = lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len());
+    let (digits, unit) = lower.split_at(digits_end);
     let unit = unit.trim_start();
     let unit = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
     let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit);

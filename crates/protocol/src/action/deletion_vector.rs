@@ -111,8 +111,12 @@ impl DeletionVector {
 }
 
 fn decode(text: &str) -> Option<Vec<u8>> {
+    if !text.len().is_multiple_of(5) || !text.is_ascii() {
+        return None;
+    }
     // The z85 crate takes a last group that starts with `#` for a short one; Delta has none.
-    let whole = text.len().is_multiple_of(5) && text.is_ascii();
-    let short_tail = whole && text.len() >= 5 && text[text.len() - 5..].starts_with('#');
-    (whole && !short_tail).then(|| z85::decode(text).ok())?
+    if text[text.len().saturating_sub(5)..].starts_with('#') {
+        return None;
+    }
+    z85::decode(text).ok()
 }

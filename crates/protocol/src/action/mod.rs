@@ -144,7 +144,9 @@ impl Action {
 
 /// About how many values a line holds: each follows a comma or an opening bracket.
 fn inner_values(line: &[u8]) -> usize {
-    let (mut bytes, mut in_string, mut values) = (line.iter(), false, 0);
+    let mut bytes = line.iter();
+    let mut in_string = false;
+    let mut values = 0;
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' => _ = bytes.next(),

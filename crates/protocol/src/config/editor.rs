@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use super::{MappingMode, TableConfig, mapping, rules};
+use crate::feature::WRITER_LISTS;
 use crate::properties::{canonical_key, is_internal, normalize};
 use crate::{Feature, Field, Metadata, Properties, Protocol, Result, Schema, bail, keys};
 
@@ -175,9 +176,8 @@ impl<'a> ConfigEditor<'a> {
         let recorded = self.properties().number(keys::MAX_COLUMN_ID)?.unwrap_or(0);
         let highest = mapping::highest_id(&self.schema);
         let mut last_id = recorded.max(highest);
-        mapping::assign(&mut self.schema, &mut last_id, &mut |field| match keep_names {
-            true => field.name.clone(),
-            false => format!("col-{}", random()),
+        mapping::assign(&mut self.schema, &mut last_id, &mut |field| {
+            if keep_names { field.name.clone() } else { format!("col-{}", random()) }
         });
         if numbers_elements {
             mapping::assign_nested(&mut self.schema, &mut last_id);
@@ -194,15 +194,16 @@ impl<'a> ConfigEditor<'a> {
         Ok(())
     }
 
+    /// The properties that name a version are requests, which Spark does not store either.
+    fn take_requested_version(&mut self, key: &str) -> Result<i32> {
+        let version = self.properties().number(key)?;
+        self.metadata.configuration.remove(key);
+        Ok(version.unwrap_or(1) as i32)
+    }
+
     fn protocol(&mut self) -> Result<Protocol> {
-        // These two properties are requests, and Spark does not store them either.
-        let mut requested = |key: &str| {
-            let version = Properties(&self.metadata.configuration).number(key)?;
-            self.metadata.configuration.remove(key);
-            Ok::<_, crate::Error>(version.unwrap_or(1) as i32)
-        };
-        let (reader, writer) =
-            (requested(keys::MIN_READER_VERSION)?, requested(keys::MIN_WRITER_VERSION)?);
+        let reader = self.take_requested_version(keys::MIN_READER_VERSION)?;
+        let writer = self.take_requested_version(keys::MIN_WRITER_VERSION)?;
 
         let used = |feature: &Feature| {
             rules::is_used(*feature, &self.schema, self.properties()) == Some(true)
@@ -215,7 +216,7 @@ impl<'a> ConfigEditor<'a> {
         // Where features must be listed anyway, a legacy one is named alone: raising the version
         // for it would bring in others that the table never asked for.
         if needed.iter().any(|f| f.info().legacy_writer.is_none() && !protocol.supports(*f)) {
-            protocol.raise_to(1, 7);
+            protocol.raise_to(1, WRITER_LISTS);
         }
         protocol.raise_to(reader, writer);
         needed.into_iter().for_each(|feature| protocol.add_feature(feature));

@@ -17,8 +17,8 @@ pub use self::stats_columns::StatsColumn;
 use crate::calendar::Zone;
 use crate::schema::{Naming, to_arrow_field, without_metadata};
 use crate::{
-    ColumnPath, Feature, Field, Metadata, PartitionValues, Properties, Protocol, Result, ResultExt,
-    Scalar, Schema, bail, err, keys,
+    ColumnPath, DataType, Feature, Field, Metadata, PartitionValues, Properties, Protocol, Result,
+    ResultExt, Scalar, Schema, bail, keys, same_name,
 };
 
 /// How the columns of the schema are found in data files.
@@ -71,35 +71,32 @@ impl TableConfig {
             text => Schema::parse(text)?,
         };
         let mapped = protocol.min_reader_version == 2 || protocol.supports(Feature::ColumnMapping);
-        let mapping_mode = match mapped {
-            true => Properties(&metadata.configuration).mapping_mode()?,
-            false => MappingMode::None,
-        };
+        let properties = Properties(&metadata.configuration);
+        let mapping_mode = if mapped { properties.mapping_mode()? } else { MappingMode::None };
         match mapping_mode {
             MappingMode::None => schema.for_each_field_mut(&mut Field::remove_mapping),
             mode => mapping::check_complete(&schema, mode)?,
         }
         rules::check_type_changes(&schema)?;
-        let partition_indices = (metadata.partition_columns.iter())
-            .map(|name| {
-                let missing =
-                    || err!(Corrupt, "the partition column `{name}` is not in the schema");
-                schema.index_of(name).ok_or_else(missing)
-            })
-            .collect::<Result<Vec<_>>>()?;
+        let mut partition_indices = Vec::new();
+        let mut partition_columns = Vec::new();
+        for name in &metadata.partition_columns {
+            let Some(index) = schema.index_of(name) else {
+                bail!(Corrupt, "the partition column `{name}` is not in the schema");
+            };
+            partition_indices.push(index);
+            partition_columns.push(schema.fields[index].name.clone());
+        }
         let physical = schema.fields.iter().map(|field| to_arrow_field(field, Naming::Physical));
         Ok(Self {
             arrow_schema: schema.to_arrow(),
             physical_schema: Arc::new(ArrowSchema::new(physical.collect::<Fields>())),
-            partition_columns: partition_indices
-                .iter()
-                .map(|i| schema.fields[*i].name.clone())
-                .collect(),
             protocol,
             metadata,
             mapping_mode,
             schema,
             partition_indices,
+            partition_columns,
         })
     }
 
@@ -172,15 +169,14 @@ impl TableConfig {
 
     /// A file's value of the partition column with this physical name, as the log spells it.
     pub fn partition_text<'a>(name: &str, values: &'a PartitionValues) -> Option<&'a str> {
-        let any_case =
-            || values.iter().find(|(key, _)| crate::same_name(key, name)).map(|(_, v)| v);
+        let any_case = || values.iter().find(|(key, _)| same_name(key, name)).map(|(_, v)| v);
         values.get(name).or_else(any_case)?.as_deref()
     }
 
     /// The zone of the partition values that name none. Only a table that can have such needs one.
     pub fn partition_zone(&self) -> Result<Zone> {
         let fields = self.partition_fields();
-        if fields.iter().any(|field| field.data_type == crate::DataType::Timestamp) {
+        if fields.iter().any(|field| field.data_type == DataType::Timestamp) {
             return self.properties().time_zone();
         }
         Ok(Zone::UTC)
@@ -229,11 +225,10 @@ impl TableConfig {
         let mut logical = ColumnPath::default();
         let mut schema = Some(&self.schema);
         for name in path.parts() {
-            let field =
-                schema?.fields.iter().find(|f| crate::same_name(f.physical_name(), name))?;
+            let field = schema?.fields.iter().find(|f| same_name(f.physical_name(), name))?;
             logical = logical.child(&field.name);
             schema = match &field.data_type {
-                crate::DataType::Struct(inner) => Some(inner),
+                DataType::Struct(inner) => Some(inner),
                 _ => None,
             };
         }

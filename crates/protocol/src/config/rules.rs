@@ -3,7 +3,7 @@
 use super::{MappingMode, TableConfig};
 use crate::{
     ColumnPath, DataType, Feature, Field, Properties, Result, ResultExt, Schema, bail, columns,
-    err, field_keys, keys,
+    field_keys, keys,
 };
 
 /// The versions of compatibility with Iceberg, from the first.
@@ -158,11 +158,12 @@ fn check_nested_not_null(config: &TableConfig) -> Result<()> {
 
 fn check_partitioning(config: &TableConfig) -> Result<()> {
     let fields = config.partition_fields();
-    for (position, Field { name, data_type, .. }) in fields.iter().enumerate() {
+    for (position, field) in fields.iter().enumerate() {
+        let Field { name, data_type, .. } = field;
         if data_type.is_nested() || matches!(data_type, DataType::Variant | DataType::Void) {
             bail!(InvalidInput, "cannot partition by `{name}`, whose type is {data_type}");
         }
-        if fields[position].has_spatial() {
+        if field.has_spatial() {
             bail!(InvalidInput, "cannot partition by `{name}`, which is a geometry or geography");
         }
         if fields[..position].iter().any(|earlier| earlier.name == *name) {
@@ -184,15 +185,17 @@ fn check_iceberg(config: &TableConfig, previous: Option<&TableConfig>) -> Result
     if let Some(other) = active.next() {
         bail!(InvalidInput, "{feature} and {other} cannot both be enabled");
     }
-    let (v1, v3) = (feature == Feature::IcebergCompatV1, feature == Feature::IcebergCompatV3);
-    let forbid = |broken: bool, what: &str| match broken {
-        true => Err(err!(InvalidInput, "{feature} does not allow {what}")),
-        false => Ok(()),
+    let v1 = feature == Feature::IcebergCompatV1;
+    let forbid = |broken: bool, what: &str| -> Result<()> {
+        if broken {
+            bail!(InvalidInput, "{feature} does not allow {what}");
+        }
+        Ok(())
     };
     let has_type = |test: fn(&DataType) -> bool| config.schema.any_type(&test);
     let vectors = Feature::DeletionVectors;
     forbid(config.mapping_mode == MappingMode::None, "turning column mapping off")?;
-    if v3 {
+    if feature == Feature::IcebergCompatV3 {
         forbid(!config.is_active(Feature::RowTracking), "turning row tracking off")?;
         forbid(has_type(|t| *t == DataType::Void), "void columns")?;
     } else {

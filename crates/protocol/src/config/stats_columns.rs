@@ -47,7 +47,8 @@ fn push_leaves(
     physical: &ColumnPath,
     out: &mut Vec<StatsColumn>,
 ) {
-    let (logical, physical) = (logical.child(&field.name), physical.child(field.physical_name()));
+    let logical = logical.child(&field.name);
+    let physical = physical.child(field.physical_name());
     match &field.data_type {
         DataType::Struct(inner) if !field.data_type.is_user_defined() => {
             inner.fields.iter().for_each(|field| push_leaves(field, &logical, &physical, out));

@@ -27,7 +27,8 @@ impl ColumnPath {
 
     /// Parses dotted names that are separated by commas.
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
-        let (mut paths, mut parts) = (Vec::new(), Vec::new());
+        let mut paths = Vec::new();
+        let mut parts = Vec::new();
         let mut rest = text.trim();
         while !rest.is_empty() {
             let Some((part, after)) = split_part(rest) else {
@@ -73,10 +74,10 @@ fn split_part(text: &str) -> Option<(String, &str)> {
     loop {
         let (piece, after) = rest.split_once('`')?;
         name.push_str(piece);
-        match after.strip_prefix('`') {
-            Some(after) => (rest, name) = (after, name + "`"),
-            None => return Some((name, after)),
-        }
+        // A doubled backtick stands for one.
+        let Some(more) = after.strip_prefix('`') else { return Some((name, after)) };
+        name.push('`');
+        rest = more;
     }
 }
 
@@ -94,9 +95,10 @@ impl fmt::Display for ColumnPath {
             f.write_str(if index == 0 { "" } else { "." })?;
             let plain = part.starts_with(|c: char| !c.is_ascii_digit())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            match plain {
-                true => f.write_str(part)?,
-                false => write!(f, "`{}`", part.replace('`', "``"))?,
+            if plain {
+                f.write_str(part)?;
+            } else {
+                write!(f, "`{}`", part.replace('`', "``"))?;
             }
         }
         Ok(())

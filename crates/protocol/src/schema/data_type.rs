@@ -115,10 +115,12 @@ impl DataType {
             let (precision, scale) = arguments.split_once(',')?;
             Some((precision.trim().parse().ok()?, scale.trim().parse().ok()?))
         });
-        match (name, digits) {
-            (_, Some((precision, scale))) => Self::decimal(precision, scale),
-            ("decimal", _) => Self::decimal(10, 0),
-            ("null", _) => Ok(Self::Void),
+        if let Some((precision, scale)) = digits {
+            return Self::decimal(precision, scale);
+        }
+        match name {
+            "decimal" => Self::decimal(10, 0),
+            "null" => Ok(Self::Void),
             _ if arguments("varchar").or(arguments("char")).is_some() => Ok(Self::String),
             _ => bail!(Unsupported, "the column type `{name}` is not supported"),
         }
@@ -160,15 +162,17 @@ impl DataType {
             matches!(*wider, Self::Decimal { precision: p, scale: s }
                 if s >= scale && p.saturating_sub(s) >= precision.saturating_sub(scale))
         };
-        match (self, self.integer_bytes()) {
+        match self {
             _ if self == wider => false,
-            (Self::Long, _) => holds(20, 0),
-            (_, Some(bytes)) => {
-                wider.integer_bytes() > Some(bytes) || *wider == Self::Double || holds(10, 0)
+            Self::Byte | Self::Short | Self::Integer => {
+                wider.integer_bytes() > self.integer_bytes()
+                    || *wider == Self::Double
+                    || holds(10, 0)
             }
-            (Self::Float, _) => *wider == Self::Double,
-            (Self::Date, _) => *wider == Self::TimestampNtz,
-            (Self::Decimal { precision, scale }, _) => holds(*precision, *scale),
+            Self::Long => holds(20, 0),
+            Self::Float => *wider == Self::Double,
+            Self::Date => *wider == Self::TimestampNtz,
+            Self::Decimal { precision, scale } => holds(*precision, *scale),
             _ => false,
         }
     }

@@ -4,20 +4,17 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, json};
 
 use super::field_keys::{IN_USER_TYPE, SPATIAL};
-use super::{DataType, Field, MAX_SCHEMA_DEPTH, Schema, Spatial};
+use super::{DataType, Field, Schema, Spatial, too_deep};
 use crate::{Result, ResultExt, bail, err};
 
 impl Schema {
     /// Parses a schema string.
     pub fn parse(text: &str) -> Result<Self> {
         let json = serde_json::from_str(text).map_err(|cause| {
-            match cause.to_string().starts_with("recursion limit") {
-                true => err!(
-                    LimitExceeded,
-                    "the schema nests over {MAX_SCHEMA_DEPTH} levels deep; flatten it"
-                ),
-                false => err!(Corrupt, "the schema is not valid JSON: {cause}"),
+            if cause.to_string().starts_with("recursion limit") {
+                return too_deep();
             }
+            err!(Corrupt, "the schema is not valid JSON: {cause}")
         })?;
         Self::from_json(&json)
     }
@@ -76,8 +73,8 @@ impl Field {
 impl DataType {
     pub(super) fn from_json(json: &Value) -> Result<Self> {
         if let Some(name) = json.as_str() {
-            return Spatial::from_name(name)
-                .map_or_else(|| Self::from_name(name), |_| Ok(Self::Binary));
+            let is_spatial = Spatial::from_name(name).is_some();
+            return if is_spatial { Ok(Self::Binary) } else { Self::from_name(name) };
         }
         let inner = |key: &str| Self::from_json(&json[key]).map(Box::new);
         let flag = |key: &str| json[key].as_bool().unwrap_or(true);

@@ -23,7 +23,7 @@ pub use self::extension::{Extension, is_variant};
 pub use self::field::{Field, Identity, field_keys};
 pub(crate) use self::revise::without_metadata;
 pub use self::spatial::Spatial;
-use crate::{Result, bail, err};
+use crate::{Error, Result, bail, err};
 
 /// How deep structs, arrays and maps may nest in the schema of a table.
 pub const MAX_SCHEMA_DEPTH: usize = 40;
@@ -130,10 +130,7 @@ impl Schema {
     /// Refuses a schema that no table may have: repeated or empty names, or one past a limit.
     pub fn validate(&self) -> Result<()> {
         if self.fields.iter().any(|field| field.data_type.depth() > MAX_SCHEMA_DEPTH) {
-            bail!(
-                LimitExceeded,
-                "the schema nests over {MAX_SCHEMA_DEPTH} levels deep; flatten it"
-            );
+            return Err(too_deep());
         }
         if self.all_fields().len() > MAX_COLUMNS {
             bail!(
@@ -157,7 +154,7 @@ impl Schema {
                      rename one"
                 );
             }
-            let in_column = |error: crate::Error| error.context(format_args!("column `{name}`"));
+            let in_column = |error: Error| error.context(format_args!("column `{name}`"));
             data_type.validate().map_err(in_column)?;
             for nested in data_type.nearest_structs() {
                 nested.validate_fields().map_err(in_column)?;
@@ -165,6 +162,10 @@ impl Schema {
         }
         Ok(())
     }
+}
+
+fn too_deep() -> Error {
+    err!(LimitExceeded, "the schema nests over {MAX_SCHEMA_DEPTH} levels deep; flatten it")
 }
 
 /// Prints the fields as Spark's DDL.

@@ -27,9 +27,11 @@ pub(crate) fn without_metadata(logged: &str, prefix: &str) -> Result<String> {
             Value::Array(fields) => fields.iter_mut().for_each(|field| strip(field, prefix)),
             Value::Object(members) => {
                 for (key, member) in members {
-                    match member.as_object_mut().filter(|_| key == "metadata") {
-                        Some(metadata) => metadata.retain(|key, _| !key.starts_with(prefix)),
-                        None => strip(member, prefix),
+                    match member {
+                        Value::Object(metadata) if key == "metadata" => {
+                            metadata.retain(|key, _| !key.starts_with(prefix));
+                        }
+                        _ => strip(member, prefix),
                     }
                 }
             }

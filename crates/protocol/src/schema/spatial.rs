@@ -143,7 +143,9 @@ impl Field {
 
     /// Puts the spatial types back into the field's `logged` type.
     pub(super) fn spell_spatial(&self, logged: &mut Value, place: &str) {
-        if let Some(spatial) = self.spatial(place).filter(|_| logged == "binary") {
+        if logged == "binary"
+            && let Some(spatial) = self.spatial(place)
+        {
             *logged = spatial.to_string().into();
         }
         for (step, key) in STEPS {
