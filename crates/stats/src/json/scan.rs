@@ -6,7 +6,7 @@
 use deltaic_protocol::ColumnPath;
 use memchr::memchr3;
 
-use super::key_path;
+use super::sections::key_path;
 
 struct Key {
     name: Box<[u8]>,

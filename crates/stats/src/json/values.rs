@@ -12,7 +12,7 @@ use arrow::datatypes::{
 use deltaic_protocol::decimal::{self, Rounding};
 use deltaic_protocol::{DataType, calendar};
 
-use super::Side;
+use super::sections::Side;
 
 pub(crate) fn counts(values: &[&[u8]]) -> Int64Array {
     parse_all::<Int64Type>(values, &|text| {

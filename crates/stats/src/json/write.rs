@@ -7,7 +7,7 @@ use deltaic_protocol::{ColumnPath, DataType, decimal};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{NUM_RECORDS, TIGHT_BOUNDS, key_path};
+use super::sections::{NUM_RECORDS, TIGHT_BOUNDS, key_path};
 use crate::Extreme;
 
 /// A JSON object, written value by value. Values in the same nested object must come together.
