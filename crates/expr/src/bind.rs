@@ -119,14 +119,11 @@ impl Binder<'_> {
             Expr::Or(operands) => self.logic(Op::Or, operands),
             Expr::Not(operand) => self.logic(Op::Not, std::slice::from_ref(operand)),
             Expr::IsNull(operand) => self.then(&[operand], &|args| Node::test(Op::IsNull, args)),
-            Expr::Compare { op, left, right } => self.then(&[left, right], &|args| {
-                Node::test(
-                    Op::Compare(*op),
-                    coerce::unify_ordered(pad_chars(args, self.schema)?)?.0,
-                )
+            Expr::Compare { op, left, right } => self.then(&[left, right], &|mut args| {
+                self.compare(args.remove(0), *op, args.remove(0))
             }),
             Expr::Between { value, low, high } => {
-                self.then(&[value, low, high], &|args| between(pad_chars(args, self.schema)?))
+                self.then(&[value, low, high], &|args| self.between(args))
             }
             Expr::In { value, list } => self
                 .then(&[&**value].into_iter().chain(list).collect::<Vec<_>>(), &|args| {
@@ -159,6 +156,18 @@ impl Binder<'_> {
         })
     }
 
+    fn compare(&self, left: Node, op: Comparison, right: Node) -> Result<Node> {
+        let (operands, _) = coerce::unify_ordered(pad_chars(vec![left, right], self.schema)?)?;
+        Node::test(Op::Compare(op), operands)
+    }
+
+    fn between(&self, mut args: Vec<Node>) -> Result<Node> {
+        let (value, low, high) = (args.remove(0), args.remove(0), args.remove(0));
+        let from_low = self.compare(value.clone(), Comparison::GtEq, low)?;
+        let up_to_high = self.compare(value, Comparison::LtEq, high)?;
+        Node::test(Op::And, vec![from_low, up_to_high])
+    }
+
     fn case(
         &self,
         operand: Option<&Expr>,
@@ -168,16 +177,16 @@ impl Binder<'_> {
         let pairs = branches.iter().flat_map(|(when, then)| [when, then]);
         self.then(&operand.into_iter().chain(pairs).chain(otherwise).collect::<Vec<_>>(), &|args| {
             let mut args = args.into_iter();
-            let operand = operand.and_then(|_| args.next());
+            let operand = if operand.is_some() { args.next() } else { None };
             let (mut conditions, mut results) = (Vec::new(), Vec::new());
-            for when_or_then in args.by_ref().take(2 * branches.len()) {
-                match &operand {
-                    _ if conditions.len() > results.len() => results.push(when_or_then),
-                    Some(operand) => {
-                        conditions.push(operand.clone().compare(Comparison::Eq, when_or_then)?)
-                    }
-                    None => conditions.push(when_or_then),
-                }
+            while conditions.len() < branches.len()
+                && let (Some(when), Some(then)) = (args.next(), args.next())
+            {
+                conditions.push(match &operand {
+                    Some(operand) => self.compare(operand.clone(), Comparison::Eq, when)?,
+                    None => when,
+                });
+                results.push(then);
             }
             results.push(args.next().unwrap_or_else(|| Node::null(DataType::Void)));
             Node::case(conditions, results)
@@ -252,14 +261,6 @@ impl Binder<'_> {
         leaf.zone = self.zone;
         leaf
     }
-}
-
-fn between(mut args: Vec<Node>) -> Result<Node> {
-    let (value, low, high) = (args.remove(0), args.remove(0), args.remove(0));
-    Node::test(
-        Op::And,
-        vec![value.clone().compare(Comparison::GtEq, low)?, value.compare(Comparison::LtEq, high)?],
-    )
 }
 
 /// The first argument is the value, and the rest are the list.

@@ -85,6 +85,19 @@ fn null_is_no_match_and_a_batch_may_hold_only_the_columns_named() {
 }
 
 #[test]
+fn a_char_column_is_padded_in_every_comparison() {
+    let schema = parse_schema("c CHAR(3), s STRING").unwrap();
+    let rows = batch([
+        ("c", array(StringArray::from(vec!["a", "a  "]))),
+        ("s", array(StringArray::from(vec!["a", "a"]))),
+    ]);
+    for sql in ["c = 'a'", "CASE c WHEN 'a' THEN TRUE END", "c BETWEEN s AND 'a'"] {
+        let bound = Expr::parse(sql).unwrap().bind(&schema).unwrap();
+        assert_eq!(bound.matches(&rows).unwrap().true_count(), 2, "{sql}");
+    }
+}
+
+#[test]
 fn an_unknown_function_is_refused_by_name() {
     let error = try_evaluate("a > 0 OR Soundex(sentAt) = 'x'", &numbers()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
