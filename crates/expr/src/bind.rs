@@ -144,6 +144,9 @@ impl Binder<'_> {
         for operand in operands {
             args.push(self.bind(operand)?);
         }
+        for (arg, operand) in args.iter_mut().zip(operands) {
+            arg.is_literal = matches!(operand, Expr::Literal(_));
+        }
         build(args)
     }
 

@@ -27,6 +27,8 @@ pub struct Node {
     pub(crate) zone: Zone,
     /// Whether the result could be another in another zone.
     pub(crate) reads_zone: bool,
+    /// Whether it was written as a constant, rather than folded into one.
+    pub(crate) is_literal: bool,
     size: usize,
 }
 
@@ -132,6 +134,7 @@ impl Node {
             fallible: false,
             zone: Zone::UTC,
             reads_zone: false,
+            is_literal: false,
             size: 1,
         }
     }
@@ -151,7 +154,8 @@ impl Node {
         let fallible = matches!(op, Op::Call(_)) || args.iter().any(|arg| arg.fallible);
         let zone = args.iter().map(|arg| arg.zone).find(|zone| !zone.is_utc()).unwrap_or(Zone::UTC);
         let reads_zone = args.iter().any(|arg| arg.reads_zone);
-        let node = Self { op, args, data_type, fallible, zone, reads_zone, size };
+        let node =
+            Self { op, args, data_type, fallible, zone, reads_zone, is_literal: false, size };
         // A constant that fails stays as it is: it may be in a branch that no row takes.
         Ok(match node.has_constant_args().then(|| node.evaluate_constant()) {
             Some(Ok(value)) => {

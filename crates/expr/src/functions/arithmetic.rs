@@ -161,10 +161,10 @@ fn divide(operator: Operator, left: Cell, right: Cell) -> Result<Cell<'static>> 
     })
 }
 
-/// The precision and scale of an operand. An integer constant counts only the digits that it has.
+/// The precision and scale of an operand. An integer literal counts only the digits that it has.
 fn digits(arg: &Node) -> Option<(u8, u8)> {
     match arg.constant_integer() {
-        Some(value) if *arg.data_type() != DataType::Byte => {
+        Some(value) if arg.is_literal && *arg.data_type() != DataType::Byte => {
             Some((decimal::digit_count(value.into()), 0))
         }
         _ => as_decimal(arg.data_type()),
