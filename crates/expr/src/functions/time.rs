@@ -67,11 +67,8 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     custom("to_timestamp_ntz", 1..=2, |name, args| parse(name, args, DataType::TimestampNtz)),
     custom("date_format", 2..=2, |name, mut args| format(name, args.remove(0), args.first())),
     custom("from_unixtime", 1..=2, |name, mut args| {
-        format(
-            name,
-            super::find("timestamp_seconds")?.bind(name, vec![args.remove(0)])?,
-            args.first(),
-        )
+        let seconds = conform(name, vec![args.remove(0)], &[Int])?.remove(0);
+        format(name, seconds.widen(&DataType::Timestamp)?, args.first())
     }),
     custom("unix_timestamp to_unix_timestamp", 1..=2, |name, mut args| {
         let time = parse_by_pattern(name, args.remove(0), args.first(), DataType::Timestamp)?;
