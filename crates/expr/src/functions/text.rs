@@ -61,10 +61,11 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("instr", &[Text, Text], Returns::Integer, |row| {
         count(locate(row.text(1), row.text(0), 1))
     }),
-    rows("locate", &[Text, Text, Int], Returns::Integer, |row| {
-        count(locate(row.text(0), row.text(1), row.int_or(2, 1)))
-    })
-    .last_optional(),
+    custom("locate", 2..=3, |name, args| {
+        Node::call(name, conform(name, args, &[Text, Text, Int])?, DataType::Integer, |args| {
+            map_all_rows(args, &DataType::Integer, &locate_from)
+        })
+    }),
     rows("startswith", &[Text, Text], Returns::Boolean, |row| {
         Ok(row.text(0).starts_with(row.text(1)).into())
     }),
@@ -202,6 +203,17 @@ fn pad(row: Row<'_>, left: bool) -> Result<Cell<'_>> {
     let missing = repetitions(width.saturating_sub(length(text)), char::MAX.len_utf8())?;
     let padding: String = row.text_or(2, " ").chars().cycle().take(missing).collect();
     Ok(if left { padding + text } else { text.to_owned() + &padding }.into())
+}
+
+/// In Spark, a search that starts at null finds nothing rather than null.
+fn locate_from(row: Row<'_>) -> Result<Cell<'_>> {
+    if row.count() == 3 && row.is_null(2) {
+        count(0)
+    } else if row.is_null(0) || row.is_null(1) {
+        Ok(Cell::Null)
+    } else {
+        count(locate(row.text(0), row.text(1), row.int_or(2, 1)))
+    }
 }
 
 fn locate(needle: &str, text: &str, from: i64) -> i64 {
