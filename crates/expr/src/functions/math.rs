@@ -22,7 +22,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("cbrt", &[Double], Returns::Double, |row| float(row.float(0).cbrt())),
     rows("exp", &[Double], Returns::Double, |row| float(row.float(0).exp())),
     rows("pow power", &[Double, Double], Returns::Double, |row| {
-        float(row.float(0).powf(row.float(1)))
+        float(power(row.float(0), row.float(1)))
     }),
     rows("ln", &[Double], Returns::Double, |row| logarithm(row.float(0), f64::ln)),
     rows("log10", &[Double], Returns::Double, |row| logarithm(row.float(0), f64::log10)),
@@ -45,6 +45,11 @@ pub(super) const FUNCTIONS: &[Definition] = &[
 
 fn float(value: f64) -> Result<Cell<'static>> {
     Ok(Cell::Float(value))
+}
+
+/// Java has NaN where C, and so Rust, has 1.
+fn power(base: f64, exponent: f64) -> f64 {
+    if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { base.powf(exponent) }
 }
 
 fn logarithm(value: f64, log: impl Fn(f64) -> f64) -> Result<Cell<'static>> {
