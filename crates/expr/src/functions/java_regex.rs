@@ -13,8 +13,9 @@ const LINE_BREAKS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 /// The start of the names of the groups that take a final line break.
 const FINAL_BREAK: &str = "final_break_";
 
-const POSIX_CLASSES: [&str; 9] =
-    ["Alpha", "Digit", "Alnum", "Upper", "Lower", "Punct", "Space", "XDigit", "ASCII"];
+/// In Java they cover only ASCII.
+const POSIX_CLASSES: &str =
+    "Alpha Digit Alnum Upper Lower Punct Graph Print Blank Cntrl Space XDigit ASCII";
 
 pub(super) struct JavaRegex {
     regex: Regex,
@@ -161,9 +162,10 @@ fn translate(pattern: &str) -> String {
             _ => regex.push(next),
         }
     }
-    for class in POSIX_CLASSES {
-        regex =
-            regex.replace(&format!("\\p{{{class}}}"), &format!("[[:{}:]]", class.to_lowercase()));
+    for class in POSIX_CLASSES.split(' ') {
+        let name = class.to_lowercase();
+        regex = regex.replace(&format!("\\p{{{class}}}"), &format!("[[:{name}:]]"));
+        regex = regex.replace(&format!("\\P{{{class}}}"), &format!("[[:^{name}:]]"));
     }
     regex
 }
