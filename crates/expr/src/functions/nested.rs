@@ -206,21 +206,32 @@ fn map(name: &str, args: Vec<Node>) -> Result<Node> {
     Node::call(name, args, returns, move |args| {
         let (rows, args) = (row_count(args), expand_all(args)?);
         let (keys, values) = args.split_at(args.len() / 2);
-        for (index, key) in keys.iter().enumerate() {
-            for earlier in &keys[..index] {
-                if crate::compare(crate::Comparison::Eq, earlier, key)?.true_count() > 0 {
-                    bail!(InvalidData, "map() was given the same key twice");
-                }
-            }
-        }
         let columns = vec![
             row_major(keys, rows, fields[0].data_type())?,
             row_major(values, rows, fields[1].data_type())?,
         ];
         let entries = StructArray::try_new(fields.clone(), columns, None)?;
+        check_distinct(entries.column(0), keys.len())?;
         let offsets = OffsetBuffer::from_repeated_length(keys.len(), rows);
         Ok(Arc::new(MapArray::try_new(field.clone(), offsets, entries, None, sorted)?))
     })
+}
+
+/// Refuses a key that is twice among the `per_row` keys of one row.
+fn check_distinct(keys: &ArrayRef, per_row: usize) -> Result<()> {
+    if per_row < 2 {
+        return Ok(());
+    }
+    let keys = normalize(keys);
+    let order = make_comparator(&keys, &keys, SortOptions::default())?;
+    let mut positions: Vec<usize> = (0..keys.len()).collect();
+    for row in positions.chunks_mut(per_row) {
+        row.sort_unstable_by(|a, b| order(*a, *b));
+        if row.windows(2).any(|pair| order(pair[0], pair[1]).is_eq()) {
+            bail!(InvalidData, "map() was given the same key twice");
+        }
+    }
+    Ok(())
 }
 
 fn make_struct(name: &str, names: Vec<String>, args: Vec<Node>) -> Result<Node> {

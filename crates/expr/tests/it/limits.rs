@@ -67,6 +67,14 @@ fn long_chains_and_lists_are_not_deep() {
 }
 
 #[test]
+fn the_keys_of_a_long_map_are_not_compared_in_pairs() {
+    let entries: String = (0..20_000).map(|n| format!("{n}, a, ")).collect();
+    assert_eq!(evaluate(&format!("map({entries}-1, 7)[-1]"), &ones()), "7 7");
+    let repeated = try_evaluate(&format!("map({entries}5, 7)[-1]"), &ones());
+    assert_mentions(repeated.unwrap_err(), "the same key twice");
+}
+
+#[test]
 fn an_expression_that_doubles_at_each_level_is_refused() {
     let sql = format!("{}a{}", "nullif(".repeat(60), ", 0)".repeat(60));
     assert_eq!(try_evaluate(&sql, &ones()).unwrap_err().kind(), ErrorKind::LimitExceeded);
