@@ -76,7 +76,7 @@ impl Bound {
     }
 
     /// Refuses an expression that is not true or false.
-    pub fn into_predicate(self) -> Result<Self> {
+    fn into_predicate(self) -> Result<Self> {
         self.map(Node::into_condition)
     }
 

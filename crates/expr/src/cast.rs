@@ -12,7 +12,7 @@ use deltaic_protocol::{DataType, Result, ResultExt, Schema, bail};
 
 use crate::calendar::{self, DAY, Date, SECOND, Timestamp, Zone};
 use crate::cells::{self, Cell, map_rows};
-use crate::coerce::{as_decimal, is_floating, is_integral, is_nested, is_numeric, is_temporal};
+use crate::coerce::{as_decimal, is_floating, is_nested, is_temporal};
 use crate::decimal::{self, Rounding};
 use crate::evaluate::with_nulls_of;
 
@@ -69,12 +69,12 @@ pub(crate) fn check(from: &DataType, to: &DataType, mode: Mode) -> Result<()> {
         }
         _ if is_nested(from) || is_nested(to) || *to == Void => false,
         (String, _) | (_, String) => true,
-        (Boolean | Timestamp, other) | (other, Boolean | Timestamp) if is_numeric(other) => {
+        (Boolean | Timestamp, other) | (other, Boolean | Timestamp) if other.is_numeric() => {
             mode != Mode::Store
         }
         _ => {
             from == to
-                || (is_numeric(from) && is_numeric(to))
+                || (from.is_numeric() && to.is_numeric())
                 || (is_temporal(from) && is_temporal(to))
         }
     };
@@ -105,7 +105,7 @@ fn field_sources(from: &Schema, to: &Schema, mode: Mode) -> Result<Vec<Option<us
 
 /// Whether the cast never reverses the order of two values.
 pub(crate) fn keeps_order(from: &DataType, to: &DataType) -> bool {
-    (is_numeric(from) && is_numeric(to)) || (is_temporal(from) && is_temporal(to))
+    (from.is_numeric() && to.is_numeric()) || (is_temporal(from) && is_temporal(to))
 }
 
 /// Whether the cast goes between an instant and a wall-clock time, also inside a nested value.
@@ -211,8 +211,8 @@ fn without_spare_entries(array: &ArrayRef) -> Result<ArrayRef> {
 
 /// The casts that Arrow does faster, and with the same result.
 fn cannot_fail(from: &DataType, to: &DataType) -> bool {
-    let wider_integer = is_integral(from) && is_integral(to) && as_decimal(from) < as_decimal(to);
-    let to_float = (is_integral(from) || is_floating(from)) && is_floating(to);
+    let wider_integer = from.is_integer() && to.is_integer() && as_decimal(from) < as_decimal(to);
+    let to_float = (from.is_integer() || is_floating(from)) && is_floating(to);
     wider_integer || to_float || (*from == DataType::String && *to == DataType::Binary)
 }
 
@@ -248,7 +248,7 @@ fn convert_cell<'a>(cell: Cell<'a>, from: &DataType, to: &DataType) -> Option<Ce
         (Cell::Int(days), Date, _) => days.checked_mul(DAY).map(Cell::Int),
         (Cell::Int(micros), _, Date) => Some(Cell::Int(micros.div_euclid(DAY))),
         (cell, Timestamp | TimestampNtz, Timestamp | TimestampNtz) => Some(cell),
-        (Cell::Int(micros), Timestamp, _) if is_integral(to) => {
+        (Cell::Int(micros), Timestamp, _) if to.is_integer() => {
             Some(Cell::Int(micros.div_euclid(SECOND)))
         }
         (Cell::Int(micros), Timestamp, _) => from_decimal(micros.into(), 6, to),

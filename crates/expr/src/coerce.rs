@@ -5,27 +5,17 @@ use deltaic_protocol::{DataType, Field, Result, Schema, bail, err};
 use crate::decimal::MAX_PRECISION;
 use crate::node::Node;
 
-pub(crate) fn is_integral(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Byte | DataType::Short | DataType::Integer | DataType::Long)
-}
-
 pub(crate) fn is_floating(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Float | DataType::Double)
-}
-
-pub(crate) fn is_numeric(data_type: &DataType) -> bool {
-    is_floating(data_type) || as_decimal(data_type).is_some()
 }
 
 pub(crate) fn is_temporal(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Date | DataType::Timestamp | DataType::TimestampNtz)
 }
 
+/// To an expression a variant is nested too.
 pub(crate) fn is_nested(data_type: &DataType) -> bool {
-    matches!(
-        data_type,
-        DataType::Struct(_) | DataType::Array { .. } | DataType::Map { .. } | DataType::Variant
-    )
+    data_type.is_nested() || *data_type == DataType::Variant
 }
 
 /// The precision and scale that hold every value of an integer or decimal type.
@@ -47,15 +37,15 @@ pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         _ if a == b => a.clone(),
         (Void, other) | (other, Void) => other.clone(),
         (String, other) | (other, String) => match other {
-            _ if is_integral(other) => Long,
-            _ if is_numeric(other) => Double,
+            _ if other.is_integer() => Long,
+            _ if other.is_numeric() => Double,
             _ if is_nested(other) => return None,
             _ => other.clone(),
         },
-        _ if is_integral(a) && is_integral(b) => {
+        _ if a.is_integer() && b.is_integer() => {
             if as_decimal(a) > as_decimal(b) { a } else { b }.clone()
         }
-        _ if is_numeric(a) && is_numeric(b) => match (as_decimal(a), as_decimal(b)) {
+        _ if a.is_numeric() && b.is_numeric() => match (as_decimal(a), as_decimal(b)) {
             (Some((p1, s1)), Some((p2, s2))) => {
                 // When both do not fit, digits go from the fraction rather than from the whole part.
                 let whole = (p1 - s1).max(p2 - s2);
@@ -66,14 +56,10 @@ pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         },
         (Timestamp, other) | (other, Timestamp) if is_temporal(other) => Timestamp,
         (TimestampNtz, Date) | (Date, TimestampNtz) => TimestampNtz,
-        (Array { element: a, .. }, Array { element: b, .. }) => {
-            Array { element: Box::new(common_type(a, b)?), contains_null: true }
+        (Array { element: a, .. }, Array { element: b, .. }) => DataType::array(common_type(a, b)?),
+        (Map { key: k1, value: v1, .. }, Map { key: k2, value: v2, .. }) => {
+            DataType::map(common_type(k1, k2)?, common_type(v1, v2)?)
         }
-        (Map { key: k1, value: v1, .. }, Map { key: k2, value: v2, .. }) => Map {
-            key: Box::new(common_type(k1, k2)?),
-            value: Box::new(common_type(v1, v2)?),
-            value_contains_null: true,
-        },
         (Struct(a), Struct(b)) if a.fields.len() == b.fields.len() => {
             let field = |(a, b): (&Field, &Field)| {
                 Some(Field::new(&a.name, common_type(&a.data_type, &b.data_type)?, true))
@@ -113,10 +99,5 @@ pub(crate) fn widen_all(nodes: Vec<Node>, to: &DataType) -> Result<Vec<Node>> {
 }
 
 fn is_ordered(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::Map { .. } | DataType::Variant => false,
-        DataType::Array { element, .. } => is_ordered(element),
-        DataType::Struct(schema) => schema.fields.iter().all(|field| is_ordered(&field.data_type)),
-        _ => true,
-    }
+    !data_type.any(&|inner| matches!(inner, DataType::Map { .. } | DataType::Variant))
 }

@@ -32,7 +32,7 @@ pub use compare::{ValueSet, compare, normalize};
 pub use deltaic_protocol::{calendar, decimal};
 pub use evaluate::{rows_equal_to, struct_field};
 pub use functions::function_names;
-pub use node::{Function, MAX_NODES, Node, Op};
+pub use node::{Function, Node, Op};
 pub use sql::{
     AlterClause, Assignment, ColumnChange, MergeAction, MergeClause, NewColumn, Position, When,
     parse_schema, parse_text_limits, parse_type,

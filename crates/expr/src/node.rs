@@ -13,7 +13,7 @@ use crate::cells::{Argument, Cell, Row, map_rows};
 use crate::{Comparison, ValueSet, coerce};
 
 /// The most operations in a bound expression, where a list of constants counts once.
-pub const MAX_NODES: usize = 250_000;
+const MAX_NODES: usize = 250_000;
 
 /// An operation on the values of its arguments.
 #[derive(Debug, Clone)]
@@ -274,7 +274,7 @@ impl Node {
 
     pub(crate) fn constant_integer(&self) -> Option<i64> {
         match self.constant_cell()? {
-            Cell::Int(value) if coerce::is_integral(&self.data_type) => Some(value),
+            Cell::Int(value) if self.data_type.is_integer() => Some(value),
             _ => None,
         }
     }

@@ -19,7 +19,7 @@ impl Expr {
     }
 
     /// Refuses text in double quotes that is the name of one of these columns. Binding does so too.
-    pub fn refuse_quoted_names(&self, schema: &Schema) -> Result<()> {
+    pub(crate) fn refuse_quoted_names(&self, schema: &Schema) -> Result<()> {
         self.refuse_quoted(|text| schema.field(text).is_some())
     }
 

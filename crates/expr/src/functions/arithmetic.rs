@@ -9,7 +9,7 @@ use deltaic_protocol::{DataType, Error, Result, bail, err};
 
 use super::{Definition, Param, conform, custom, wrong_type};
 use crate::cells::{Cell, overflow};
-use crate::coerce::{self, as_decimal, is_floating, is_integral, is_numeric, is_temporal};
+use crate::coerce::{self, as_decimal, is_floating, is_temporal};
 use crate::compare::Broadcast;
 use crate::decimal::{self, MAX_PRECISION, Rounding};
 use crate::node::Node;
@@ -48,7 +48,7 @@ fn division_by_zero() -> Error {
 pub(super) fn number(name: &str, arg: Node) -> Result<Node> {
     match arg.data_type() {
         DataType::String | DataType::Void => arg.widen(&DataType::Double),
-        other if is_numeric(other) => Ok(arg),
+        other if other.is_numeric() => Ok(arg),
         other => Err(wrong_type(name, other)),
     }
 }
@@ -82,7 +82,7 @@ fn add_days(operator: Operator, name: &str, mut args: Vec<Node>) -> Result<Node>
         args.swap(0, 1);
     }
     if *args[0].data_type() != DataType::Date
-        || !(is_integral(args[1].data_type()) || *args[1].data_type() == DataType::Void)
+        || !(args[1].data_type().is_integer() || *args[1].data_type() == DataType::Void)
     {
         bail!(
             InvalidInput,
@@ -95,7 +95,7 @@ fn add_days(operator: Operator, name: &str, mut args: Vec<Node>) -> Result<Node>
 
 fn bitwise(name: &str, args: Vec<Node>, apply: fn(i64, i64) -> i64) -> Result<Node> {
     let (args, data_type) = coerce::unify(args, "combine the bits of")?;
-    if !is_integral(&data_type) {
+    if !data_type.is_integer() {
         return Err(wrong_type(name, &data_type));
     }
     Node::by_row(name, args, data_type, move |row| {
@@ -114,7 +114,7 @@ fn binary(operator: Operator, name: &str, args: Vec<Node>) -> Result<Node> {
     let data_type = match (operator, common) {
         (_, DataType::Decimal { .. }) => return binary(operator, name, args),
         (_, common)
-            if !is_numeric(&common) && !matches!(common, DataType::String | DataType::Void) =>
+            if !common.is_numeric() && !matches!(common, DataType::String | DataType::Void) =>
         {
             return Err(wrong_type(name, &common));
         }

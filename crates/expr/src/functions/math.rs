@@ -6,7 +6,6 @@ use super::Param::Double;
 use super::arithmetic::number;
 use super::{Definition, Returns, custom, not_constant, rows};
 use crate::cells::{Cell, overflow};
-use crate::coerce::is_integral;
 use crate::decimal::{self, MAX_PRECISION, Rounding};
 use crate::node::Node;
 
@@ -61,7 +60,7 @@ fn to_whole(name: &str, mut args: Vec<Node>, rounding: Rounding) -> Result<Node>
     match *arg.data_type() {
         DataType::Decimal { scale: 0, .. } => Ok(arg),
         DataType::Decimal { .. } => round(name, vec![arg], rounding),
-        ref integral if is_integral(integral) => arg.widen(&DataType::Long),
+        ref integral if integral.is_integer() => arg.widen(&DataType::Long),
         _ if rounding == Rounding::Floor => Node::by_row(name, vec![arg], DataType::Long, |row| {
             Ok(Cell::Int(row.float(0).floor() as i64))
         }),

@@ -21,7 +21,7 @@ pub(crate) use time::add_interval;
 
 use crate::cast::Mode;
 use crate::cells::{Cell, Row};
-use crate::coerce::{is_integral, is_nested, is_numeric, is_temporal};
+use crate::coerce::{is_nested, is_temporal};
 use crate::node::Node;
 
 const FAMILIES: &[&[Definition]] = &[
@@ -174,9 +174,9 @@ fn conform(name: &str, args: Vec<Node>, params: &[Param]) -> Result<Vec<Node>> {
         let converts = matches!(from, DataType::Void | DataType::String);
         let (accepted, to) = match params[index.min(params.len() - 1)] {
             Param::Text => (!is_nested(from), DataType::String),
-            Param::Int if is_integral(from) => return Ok(arg),
-            Param::Int => (is_numeric(from), DataType::Long),
-            Param::Double => (is_numeric(from), DataType::Double),
+            Param::Int if from.is_integer() => return Ok(arg),
+            Param::Int => (from.is_numeric(), DataType::Long),
+            Param::Double => (from.is_numeric(), DataType::Double),
             Param::Date => (is_temporal(from), DataType::Date),
             Param::Time if *from == DataType::TimestampNtz => return Ok(arg),
             Param::Time => (is_temporal(from), DataType::Timestamp),

@@ -135,7 +135,7 @@ fn array_contains(name: &str, mut args: Vec<Node>) -> Result<Node> {
     };
     let (mut operands, element) =
         coerce::unify_ordered(vec![Node::null((**element).clone()), wanted])?;
-    let list = list.widen(&DataType::Array { element: Box::new(element), contains_null: true })?;
+    let list = list.widen(&DataType::array(element))?;
     Node::call(name, vec![list, operands.remove(1)], DataType::Boolean, |args| {
         let args = expand_all(args)?;
         let (found, (offsets, elements)) = (search(&args[0], &args[1])?, entries(&args[0]));
@@ -163,7 +163,7 @@ fn row_major(columns: &[ArrayRef], rows: usize, data_type: &ArrowType) -> Result
 
 fn array(name: &str, args: Vec<Node>) -> Result<Node> {
     let (args, element) = coerce::unify(args, "put in one array")?;
-    let returns = DataType::Array { element: Box::new(element), contains_null: true };
+    let returns = DataType::array(element);
     let ArrowType::List(field) = returns.to_arrow() else {
         bail!(Internal, "an array is not a list")
     };
@@ -195,8 +195,7 @@ fn map(name: &str, args: Vec<Node>) -> Result<Node> {
     let mut args = coerce::widen_all(keys, &key)?;
     let (values, value) = coerce::unify(values, "put in one map")?;
     args.extend(values);
-    let returns =
-        DataType::Map { key: Box::new(key), value: Box::new(value), value_contains_null: true };
+    let returns = DataType::map(key, value);
     let ArrowType::Map(field, sorted) = returns.to_arrow() else {
         bail!(Internal, "a map is not a map")
     };

@@ -173,7 +173,7 @@ fn split(name: &str, args: Vec<Node>) -> Result<Node> {
     let mut args = conform(name, args, &[Text])?;
     let pattern = args.remove(1).constant_text().ok_or_else(|| not_constant(name, "pattern"))?;
     let regex = JavaRegex::new(&pattern)?;
-    let returns = DataType::Array { element: Box::new(DataType::String), contains_null: true };
+    let returns = DataType::array(DataType::String);
     Node::call(name, args, returns.clone(), move |args| {
         let (texts, mut lists) = (Argument::new(&args[0]), ListBuilder::new(StringBuilder::new()));
         for row in 0..args[0].len() {

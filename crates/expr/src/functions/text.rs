@@ -5,7 +5,6 @@ use deltaic_protocol::{DataType, Result, bail};
 use super::Param::{Bytes, Int, Text};
 use super::{ANY, Definition, Returns, conform, custom, rows};
 use crate::cells::{Cell, Row, check_text_size, map_all_rows};
-use crate::coerce::is_numeric;
 use crate::node::Node;
 
 /// As long as a record of an input may be.
@@ -80,7 +79,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("ascii", &[Text], Returns::Integer, |row| {
         count(row.text(0).chars().next().map_or(0, |c| u32::from(c).into()))
     }),
-    custom("hex", 1..=1, |name, args| match is_numeric(args[0].data_type()) {
+    custom("hex", 1..=1, |name, args| match args[0].data_type().is_numeric() {
         true => Node::by_row(name, conform(name, args, &[Int])?, DataType::String, |row| {
             Ok(format!("{:X}", row.int(0)).into())
         }),
