@@ -8,11 +8,12 @@ use deltaic_protocol::{
     ColumnPath, DataType, ErrorKind, Result, ResultExt, Scalar, Schema, bail, err,
 };
 
+use crate::arrays::rows_equal_to;
 use crate::calendar::Zone;
 use crate::cast::Mode;
-use crate::evaluate::rows_equal_to;
 use crate::node::{Node, Op};
 use crate::padding::pad_chars;
+use crate::unify::unify_ordered;
 use crate::zone::IN_TIME_ZONE;
 use crate::{Comparison, Expr, MAX_DEPTH, ValueSet, coerce, collation, functions};
 
@@ -160,7 +161,7 @@ impl Binder<'_> {
     }
 
     fn compare(&self, left: Node, op: Comparison, right: Node) -> Result<Node> {
-        let (operands, _) = coerce::unify_ordered(pad_chars(vec![left, right], self.schema)?)?;
+        let (operands, _) = unify_ordered(pad_chars(vec![left, right], self.schema)?)?;
         Node::test(Op::Compare(op), operands)
     }
 
@@ -268,7 +269,7 @@ impl Binder<'_> {
 
 /// The first argument is the value, and the rest are the list.
 fn is_in(args: Vec<Node>) -> Result<Node> {
-    let (mut list, data_type) = coerce::unify_ordered(args)?;
+    let (mut list, data_type) = unify_ordered(args)?;
     let value = list.remove(0);
     let (constants, others): (Vec<_>, Vec<_>) = list
         .into_iter()

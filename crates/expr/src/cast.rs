@@ -10,11 +10,11 @@ use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::DataType as ArrowType;
 use deltaic_protocol::{DataType, Result, ResultExt, Schema, bail};
 
+use crate::arrays::with_nulls_of;
 use crate::calendar::{self, DAY, Date, SECOND, Timestamp, Zone};
 use crate::cells::{self, Cell, map_rows};
 use crate::coerce::{as_decimal, is_floating, is_nested, is_temporal};
 use crate::decimal::{self, Rounding};
-use crate::evaluate::with_nulls_of;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -134,7 +134,10 @@ pub(crate) fn convert(
     }
     Ok(match (from, to, &target) {
         (Void, ..) => new_null_array(&target, array.len()),
-        (Variant, ..) => crate::variant::cast(array, to, mode, zone)?,
+        (Variant, ..) => {
+            let texts = crate::variant::texts_for(array, to, mode == Mode::Try)?;
+            convert(&texts, &String, to, mode, zone)?
+        }
         (Struct(from), Struct(to), ArrowType::Struct(fields)) => {
             let mut columns = Vec::new();
             for (source, target) in field_sources(from, to, mode)?.into_iter().zip(&to.fields) {

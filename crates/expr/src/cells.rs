@@ -16,6 +16,7 @@ use arrow::datatypes::{
 };
 use deltaic_protocol::{DataType, Error, Result, bail, err};
 
+use crate::arrays::row_count;
 use crate::decimal;
 
 /// The most bytes of text or binary data in one array: Arrow's offsets have 32 bits.
@@ -180,11 +181,6 @@ impl<'a> Row<'a> {
 
 /// Computes one row's result.
 pub(crate) type RowFn<'f> = dyn for<'a> Fn(Row<'a>) -> Result<Cell<'a>> + 'f;
-
-/// The number of rows that arguments of that length, or of length 1, stand for.
-pub(crate) fn row_count(args: &[ArrayRef]) -> usize {
-    args.iter().map(|arg| arg.len()).find(|length| *length != 1).unwrap_or(1)
-}
 
 /// Applies `function` to each row. A row with a null argument is null.
 pub(crate) fn map_rows(

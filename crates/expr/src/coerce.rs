@@ -1,9 +1,8 @@
 //! The type that operands of different types meet in, by Spark's ANSI rules.
 
-use deltaic_protocol::{DataType, Field, Result, Schema, bail, err};
+use deltaic_protocol::{DataType, Field, Schema};
 
 use crate::decimal::MAX_PRECISION;
-use crate::node::Node;
 
 pub(crate) fn is_floating(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Float | DataType::Double)
@@ -70,34 +69,4 @@ pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         _ => return None,
     })
-}
-
-/// Casts the operands of something that would `verb` them to their common type.
-pub(crate) fn unify(nodes: Vec<Node>, verb: &str) -> Result<(Vec<Node>, DataType)> {
-    let mut common = DataType::Void;
-    for next in nodes.iter().map(Node::data_type) {
-        common = common_type(&common, next).ok_or_else(|| {
-            err!(InvalidInput, "cannot {verb} {} and {}; CAST one of them", common, next)
-        })?;
-    }
-    Ok((widen_all(nodes, &common)?, common))
-}
-
-/// [`unify`] for operands that are compared.
-pub(crate) fn unify_ordered(nodes: Vec<Node>) -> Result<(Vec<Node>, DataType)> {
-    match unify(nodes, "compare")? {
-        (nodes, DataType::Void) => Ok((widen_all(nodes, &DataType::Integer)?, DataType::Integer)),
-        (_, common) if !is_ordered(&common) => {
-            bail!(InvalidInput, "values of {} cannot be compared", common)
-        }
-        unified => Ok(unified),
-    }
-}
-
-pub(crate) fn widen_all(nodes: Vec<Node>, to: &DataType) -> Result<Vec<Node>> {
-    nodes.into_iter().map(|node| node.widen(to)).collect()
-}
-
-fn is_ordered(data_type: &DataType) -> bool {
-    !data_type.any(&|inner| matches!(inner, DataType::Map { .. } | DataType::Variant))
 }

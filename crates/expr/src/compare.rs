@@ -4,36 +4,18 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Datum, ListArray, StructArray, UInt32Array,
-    make_comparator,
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, StructArray, make_comparator,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
-use arrow::compute::{SortOptions, filter, sort, take};
+use arrow::compute::{SortOptions, filter, sort};
 use arrow::datatypes::{DataType as ArrowType, Float32Type, Float64Type};
 use deltaic_protocol::Result;
 use foldhash::{HashSet, HashSetExt};
 
 use crate::Comparison;
-use crate::cells::{Argument, Cell, row_count};
-
-/// An array as an operand of Arrow's kernels, where one of length 1 stands for every row.
-pub(crate) struct Broadcast<'a>(pub &'a ArrayRef);
-
-impl Datum for Broadcast<'_> {
-    fn get(&self) -> (&dyn Array, bool) {
-        (self.0, self.0.len() == 1)
-    }
-}
-
-/// Repeats an array of length 1 to `rows`.
-pub(crate) fn expand(array: ArrayRef, rows: usize) -> Result<ArrayRef> {
-    if array.len() == rows {
-        Ok(array)
-    } else {
-        Ok(take(&array, &UInt32Array::from(vec![0; rows]), None)?)
-    }
-}
+use crate::arrays::{Broadcast, expand, row_count};
+use crate::cells::{Argument, Cell};
 
 /// Gives every NaN one bit pattern and turns -0.0 into 0.0, inside structs and lists too, so that
 /// values are equal in Spark exactly when their bytes are. Other arrays come back as they are.

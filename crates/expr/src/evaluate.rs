@@ -9,10 +9,11 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_empty_array,
 };
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{and_kleene, interleave, is_null, not, nullif, or_kleene, take};
+use arrow::compute::{and_kleene, interleave, is_null, not, or_kleene, take};
 use deltaic_protocol::{ColumnPath, DataType, Result, ResultExt, err};
 
-use crate::compare::{compare, expand};
+use crate::arrays::{expand, rows_equal_to, struct_field};
+use crate::compare::compare;
 use crate::node::{Node, Op};
 
 /// Where columns come from: a batch, or the partition values of some files.
@@ -166,12 +167,6 @@ fn scatter(values: &ArrayRef, positions: &[u32], count: usize) -> Result<ArrayRe
     Ok(take(values, &UInt32Array::from(indices), None)?)
 }
 
-/// The rows that are not null and hold `value`.
-pub fn rows_equal_to(array: &BooleanArray, value: bool) -> BooleanBuffer {
-    let equal = if value { array.values().clone() } else { !array.values() };
-    array.nulls().map_or(equal.clone(), |nulls| nulls.inner() & &equal)
-}
-
 fn select(column: &ColumnPath, data_type: &DataType, rows: &Rows) -> Result<ArrayRef> {
     let mut array = (rows.source)(column)?;
     if let Some(selection) = &rows.selection {
@@ -188,20 +183,4 @@ fn read_column(batch: &RecordBatch, column: &ColumnPath) -> Result<ArrayRef> {
         array = struct_field(&array, name).ok_or_else(missing)??;
     }
     Ok(array)
-}
-
-/// A field of a struct array, null wherever the struct is. `None` if there is no such field.
-pub fn struct_field(parent: &ArrayRef, name: &str) -> Option<Result<ArrayRef>> {
-    let child = parent.as_struct_opt()?.column_by_name(name)?;
-    Some(with_nulls_of(parent, child))
-}
-
-/// The `child` of a struct array, null wherever the struct is.
-pub(crate) fn with_nulls_of(parent: &ArrayRef, child: &ArrayRef) -> Result<ArrayRef> {
-    match parent.nulls() {
-        Some(nulls) if nulls.null_count() > 0 && !child.data_type().is_null() => {
-            Ok(nullif(child, &BooleanArray::new(!nulls.inner(), None))?)
-        }
-        _ => Ok(child.clone()),
-    }
 }

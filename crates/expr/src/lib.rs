@@ -8,6 +8,7 @@
 //! The same parser reads column definitions ([`parse_schema`]) and the clauses of MERGE and ALTER
 //! TABLE ([`MergeClause`], [`AlterClause`]).
 
+mod arrays;
 mod bind;
 mod cast;
 mod cells;
@@ -21,16 +22,17 @@ mod padding;
 mod quotes;
 mod sql;
 mod tree;
+mod unify;
 mod validate;
 pub mod variant;
 mod zone;
 
+pub use arrays::{rows_equal_to, struct_field};
 pub use bind::Bound;
 pub use cast::cast;
 pub use coerce::common_type;
 pub use compare::{ValueSet, compare, normalize};
 pub use deltaic_protocol::{calendar, decimal};
-pub use evaluate::{rows_equal_to, struct_field};
 pub use functions::function_names;
 pub use node::{Function, Node, Op};
 pub use sql::{

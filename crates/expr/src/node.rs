@@ -10,7 +10,7 @@ use deltaic_protocol::{ColumnPath, DataType, Result, bail};
 use crate::calendar::Zone;
 use crate::cast::{self, Mode};
 use crate::cells::{Argument, Cell, Row, map_rows};
-use crate::{Comparison, ValueSet, coerce};
+use crate::{Comparison, ValueSet};
 
 /// The most operations in a bound expression, where a list of constants counts once.
 const MAX_NODES: usize = 250_000;
@@ -230,7 +230,7 @@ impl Node {
         node.map(|node| if monotonic { node.monotonic() } else { node })
     }
 
-    /// Casts to a type that [`coerce::common_type`] or a function's signature chose.
+    /// Casts to a type that [`common_type`](crate::common_type) or a function's signature chose.
     pub(crate) fn widen(self, to: &DataType) -> Result<Self> {
         self.cast(to, Mode::Explicit)
     }
@@ -244,21 +244,6 @@ impl Node {
 
     pub(crate) fn test(op: Op, args: Vec<Self>) -> Result<Self> {
         Self::new(op, args, DataType::Boolean)
-    }
-
-    pub(crate) fn compare(self, op: Comparison, right: Self) -> Result<Self> {
-        Self::test(Op::Compare(op), coerce::unify_ordered(vec![self, right])?.0)
-    }
-
-    pub(crate) fn case(conditions: Vec<Self>, results: Vec<Self>) -> Result<Self> {
-        let (results, data_type) = coerce::unify(results, "choose between")?;
-        let mut conditions = conditions.into_iter();
-        let mut args = Vec::new();
-        for result in results {
-            args.extend(conditions.next().map(Self::into_condition).transpose()?);
-            args.push(result);
-        }
-        Self::new(Op::Case, args, data_type)
     }
 
     /// The value of a constant that is not null.

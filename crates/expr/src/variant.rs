@@ -9,9 +9,6 @@ use deltaic_protocol::{DataType, Result, bail, err};
 use parquet_variant::{MAX_NESTING_DEPTH, Variant};
 use parquet_variant_json::VariantToJson;
 
-use crate::calendar::Zone;
-use crate::cast::{Mode, convert};
-
 /// The variant of each row of a variant column.
 pub(crate) fn values(column: &ArrayRef) -> impl Iterator<Item = Result<Option<Variant<'_, '_>>>> {
     let [metadata, values] = [0, 1].map(|part| column.as_struct().column(part).as_binary::<i32>());
@@ -21,12 +18,13 @@ pub(crate) fn values(column: &ArrayRef) -> impl Iterator<Item = Result<Option<Va
     })
 }
 
-/// Casts a variant column to a type that is not nested. A variant null is null.
-pub(crate) fn cast(column: &ArrayRef, to: &DataType, mode: Mode, zone: Zone) -> Result<ArrayRef> {
+/// The texts whose cast to `to`, which is not nested, is that of a variant column. A variant null is
+/// null, and with `or_null` so is a value that has no such cast.
+pub(crate) fn texts_for(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     let text = |variant: Result<Option<Variant>>| match variant? {
         None | Some(Variant::Null) => Ok(None),
         Some(variant) => match text_for(&variant, to)? {
-            None if mode != Mode::Try => {
+            None if !or_null => {
                 bail!(
                     InvalidData,
                     "the variant {} cannot be cast to {to}; use try_cast",
@@ -36,8 +34,7 @@ pub(crate) fn cast(column: &ArrayRef, to: &DataType, mode: Mode, zone: Zone) -> 
             text => Ok(text),
         },
     };
-    let texts: ArrayRef = Arc::new(values(column).map(text).collect::<Result<StringArray>>()?);
-    convert(&texts, &DataType::String, to, mode, zone)
+    Ok(Arc::new(values(column).map(text).collect::<Result<StringArray>>()?))
 }
 
 /// The text whose cast to `to` is that of the variant, if it has one.

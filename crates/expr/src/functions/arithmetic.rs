@@ -7,12 +7,13 @@ use arrow::datatypes::i256;
 use arrow::error::ArrowError;
 use deltaic_protocol::{DataType, Error, Result, bail, err};
 
-use super::{Definition, Param, conform, custom, wrong_type};
+use super::definition::{Definition, Param, conform, custom, find_among, number, wrong_type};
+use crate::arrays::Broadcast;
 use crate::cells::{Cell, overflow};
-use crate::coerce::{self, as_decimal, is_floating, is_temporal};
-use crate::compare::Broadcast;
+use crate::coerce::{as_decimal, is_floating, is_temporal};
 use crate::decimal::{self, MAX_PRECISION, Rounding};
 use crate::node::Node;
+use crate::unify::{unify, widen_all};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     custom("+", 1..=2, |name, args| signed_or(Operator::Add, name, args)),
@@ -42,15 +43,6 @@ enum Operator {
 
 fn division_by_zero() -> Error {
     err!(InvalidData, "division by zero; divide by nullif(x, 0) to get null instead")
-}
-
-/// The argument as a number: strings and NULL become doubles.
-pub(super) fn number(name: &str, arg: Node) -> Result<Node> {
-    match arg.data_type() {
-        DataType::String | DataType::Void => arg.widen(&DataType::Double),
-        other if other.is_numeric() => Ok(arg),
-        other => Err(wrong_type(name, other)),
-    }
 }
 
 fn signed_or(operator: Operator, name: &str, mut args: Vec<Node>) -> Result<Node> {
@@ -90,11 +82,12 @@ fn add_days(operator: Operator, name: &str, mut args: Vec<Node>) -> Result<Node>
         );
     }
     let args = conform(name, args, &[Param::Date, Param::Int])?;
-    super::find(if operator == Operator::Add { "date_add" } else { "date_sub" })?.bind(name, args)
+    let function = if operator == Operator::Add { "date_add" } else { "date_sub" };
+    find_among(super::time::FUNCTIONS, function)?.bind(name, args)
 }
 
 fn bitwise(name: &str, args: Vec<Node>, apply: fn(i64, i64) -> i64) -> Result<Node> {
-    let (args, data_type) = coerce::unify(args, "combine the bits of")?;
+    let (args, data_type) = unify(args, "combine the bits of")?;
     if !data_type.is_integer() {
         return Err(wrong_type(name, &data_type));
     }
@@ -110,7 +103,7 @@ fn binary(operator: Operator, name: &str, args: Vec<Node>) -> Result<Node> {
     {
         return decimals(operator, name, args, left, right);
     }
-    let (args, common) = coerce::unify(args, "compute with")?;
+    let (args, common) = unify(args, "compute with")?;
     let data_type = match (operator, common) {
         (_, DataType::Decimal { .. }) => return binary(operator, name, args),
         (_, common)
@@ -125,7 +118,7 @@ fn binary(operator: Operator, name: &str, args: Vec<Node>) -> Result<Node> {
         (Operator::Divide, _) | (_, DataType::String | DataType::Void) => DataType::Double,
         (_, common) => common,
     };
-    let args = coerce::widen_all(args, &data_type)?;
+    let args = widen_all(args, &data_type)?;
     let kernel = match operator {
         Operator::Add => numeric::add,
         Operator::Subtract => numeric::sub,

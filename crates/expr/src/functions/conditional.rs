@@ -5,11 +5,13 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_null, or_kleene};
 use deltaic_protocol::{DataType, Result};
 
-use super::{ANY, Definition, Param, conform, custom};
-use crate::cells::{map_all_rows, row_count};
-use crate::compare::{compare, expand};
+use super::definition::{ANY, Definition, Param, conform, custom};
+use crate::Comparison;
+use crate::arrays::{expand, row_count};
+use crate::cells::map_all_rows;
+use crate::compare::compare;
 use crate::node::{Node, Op};
-use crate::{Comparison, coerce};
+use crate::unify::{unify, unify_ordered};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     custom("coalesce", 1..=ANY, |_, args| coalesce(args)),
@@ -37,7 +39,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
 ];
 
 fn coalesce(args: Vec<Node>) -> Result<Node> {
-    let (args, data_type) = coerce::unify(args, "choose between")?;
+    let (args, data_type) = unify(args, "choose between")?;
     Node::new(Op::Coalesce, args, data_type)
 }
 
@@ -55,7 +57,7 @@ fn is_nan(name: &str, args: Vec<Node>) -> Result<Node> {
 
 /// The argument that `beats` all others. Nulls are passed over.
 fn extreme(name: &str, args: Vec<Node>, beats: Comparison) -> Result<Node> {
-    let (args, data_type) = coerce::unify_ordered(args)?;
+    let (args, data_type) = unify_ordered(args)?;
     Node::call(name, args, data_type, move |args: &[ArrayRef]| {
         let rows = row_count(args);
         args[1..].iter().try_fold(expand(args[0].clone(), rows)?, |best, next| {

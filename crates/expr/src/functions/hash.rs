@@ -4,8 +4,8 @@ use deltaic_protocol::{DataType, Result, bail};
 use md5::Md5;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
-use super::Param::{Bytes, Int};
-use super::{ANY, Definition, Returns, custom, rows, wrong_type};
+use super::definition::Param::{Bytes, Int};
+use super::definition::{ANY, Definition, Returns, custom, rows, wrong_type};
 use crate::cells::{Cell, map_all_rows};
 use crate::coerce::is_nested;
 use crate::compare::normalize;

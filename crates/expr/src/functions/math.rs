@@ -2,9 +2,8 @@
 
 use deltaic_protocol::{DataType, Result};
 
-use super::Param::Double;
-use super::arithmetic::number;
-use super::{Definition, Returns, custom, not_constant, rows};
+use super::definition::Param::Double;
+use super::definition::{Definition, Returns, custom, not_constant, number, rows};
 use crate::cells::{Cell, overflow};
 use crate::decimal::{self, MAX_PRECISION, Rounding};
 use crate::node::Node;

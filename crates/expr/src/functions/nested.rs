@@ -11,12 +11,12 @@ use arrow::compute::{SortOptions, interleave, take};
 use arrow::datatypes::DataType as ArrowType;
 use deltaic_protocol::{DataType, Field, Result, Schema, bail, err};
 
-use super::{ANY, Definition, Param, conform, custom, not_constant, wrong_type};
-use crate::cells::{Cell, map_rows, row_count};
-use crate::coerce;
-use crate::compare::{expand, normalize};
-use crate::evaluate::struct_field;
+use super::definition::{ANY, Definition, Param, conform, custom, not_constant, wrong_type};
+use crate::arrays::{expand, row_count, struct_field};
+use crate::cells::{Cell, map_rows};
+use crate::compare::normalize;
 use crate::node::{Node, Op};
+use crate::unify::{unify, unify_ordered, widen_all};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     custom("[]", 2..=2, |name, args| element(name, args, 0)),
@@ -133,8 +133,7 @@ fn array_contains(name: &str, mut args: Vec<Node>) -> Result<Node> {
     let DataType::Array { element, .. } = list.data_type() else {
         return Err(wrong_type(name, list.data_type()));
     };
-    let (mut operands, element) =
-        coerce::unify_ordered(vec![Node::null((**element).clone()), wanted])?;
+    let (mut operands, element) = unify_ordered(vec![Node::null((**element).clone()), wanted])?;
     let list = list.widen(&DataType::array(element))?;
     Node::call(name, vec![list, operands.remove(1)], DataType::Boolean, |args| {
         let args = expand_all(args)?;
@@ -162,7 +161,7 @@ fn row_major(columns: &[ArrayRef], rows: usize, data_type: &ArrowType) -> Result
 }
 
 fn array(name: &str, args: Vec<Node>) -> Result<Node> {
-    let (args, element) = coerce::unify(args, "put in one array")?;
+    let (args, element) = unify(args, "put in one array")?;
     let returns = DataType::array(element);
     let ArrowType::List(field) = returns.to_arrow() else {
         bail!(Internal, "an array is not a list")
@@ -189,11 +188,11 @@ fn alternate(name: &str, args: Vec<Node>) -> Result<(Vec<Node>, Vec<Node>)> {
 
 fn map(name: &str, args: Vec<Node>) -> Result<Node> {
     let (keys, values) = alternate(name, args)?;
-    let (keys, key) = coerce::unify(keys, "use as keys of one map")?;
+    let (keys, key) = unify(keys, "use as keys of one map")?;
     // Arrow cannot hold a map whose keys have no type, even an empty one.
     let key = if key == DataType::Void { DataType::String } else { key };
-    let mut args = coerce::widen_all(keys, &key)?;
-    let (values, value) = coerce::unify(values, "put in one map")?;
+    let mut args = widen_all(keys, &key)?;
+    let (values, value) = unify(values, "put in one map")?;
     args.extend(values);
     let returns = DataType::map(key, value);
     let ArrowType::Map(field, sorted) = returns.to_arrow() else {

@@ -10,7 +10,7 @@ use parquet_variant::{Variant, VariantBuilder};
 use parquet_variant_json::JsonToVariant;
 use serde_json::value::RawValue;
 
-use super::{Definition, custom, not_constant, wrong_type};
+use super::definition::{Definition, custom, not_constant, wrong_type};
 use crate::cast::Mode;
 use crate::node::Node;
 use crate::variant;

@@ -9,9 +9,9 @@ use arrow::array::{ArrayRef, ListBuilder, StringArray, StringBuilder};
 use deltaic_protocol::{DataType, Result, bail, err};
 use regex::Regex;
 
-use super::Param::{Int, Text};
+use super::definition::Param::{Int, Text};
+use super::definition::{Definition, conform, custom, find_among, not_constant};
 use super::java_regex::JavaRegex;
-use super::{Definition, conform, custom, not_constant};
 use crate::cells::{Argument, Cell, Row, check_text_size, map_rows};
 use crate::node::{Node, Op};
 
@@ -78,7 +78,7 @@ fn like(name: &str, args: Vec<Node>) -> Result<Node> {
     {
         args[1] =
             Node::leaf(Op::Constant(Arc::new(StringArray::from(vec![prefix]))), DataType::String);
-        return super::find("startswith")?.bind("startswith", args);
+        return find_among(super::text::FUNCTIONS, "startswith")?.bind("startswith", args);
     }
     with_regex(
         name,

@@ -2,8 +2,9 @@
 
 use deltaic_protocol::{DataType, Result, bail};
 
-use super::Param::{Bytes, Int, Text};
-use super::{ANY, Definition, Returns, conform, custom, rows};
+use super::definition::Param::{Bytes, Int, Text};
+use super::definition::{ANY, Definition, Returns, conform, custom, find_among, rows};
+use super::hash::hex;
 use crate::cells::{Cell, Row, check_text_size, map_all_rows};
 use crate::node::Node;
 
@@ -14,14 +15,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("upper ucase", &[Text], Returns::Text, |row| Ok(row.text(0).to_uppercase().into())),
     rows("lower lcase", &[Text], Returns::Text, |row| Ok(row.text(0).to_lowercase().into())),
     rows("initcap", &[Text], Returns::Text, |row| Ok(capitalize_words(row.text(0)).into())),
-    custom("length len char_length character_length", 1..=1, |name, args| {
-        match args[0].data_type() {
-            DataType::Binary => super::find("octet_length")?.bind(name, args),
-            _ => Node::by_row(name, conform(name, args, &[Text])?, DataType::Integer, |row| {
-                count(length(row.text(0)))
-            }),
-        }
-    }),
+    custom("length len char_length character_length", 1..=1, length_of),
     rows("octet_length", &[Bytes], Returns::Integer, |row| count(row.bytes(0).len() as i64)),
     rows("trim", &[Text, Text], Returns::Text, |row| trim(row, true, true)).last_optional(),
     rows("ltrim", &[Text, Text], Returns::Text, |row| trim(row, true, false)).last_optional(),
@@ -79,14 +73,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("ascii", &[Text], Returns::Integer, |row| {
         count(row.text(0).chars().next().map_or(0, |c| u32::from(c).into()))
     }),
-    custom("hex", 1..=1, |name, args| match args[0].data_type().is_numeric() {
-        true => Node::by_row(name, conform(name, args, &[Int])?, DataType::String, |row| {
-            Ok(format!("{:X}", row.int(0)).into())
-        }),
-        false => Node::by_row(name, conform(name, args, &[Bytes])?, DataType::String, |row| {
-            Ok(super::hex(row.bytes(0)).to_uppercase().into())
-        }),
-    }),
+    custom("hex", 1..=1, to_hex),
 ];
 
 fn count(value: i64) -> Result<Cell<'static>> {
@@ -95,6 +82,26 @@ fn count(value: i64) -> Result<Cell<'static>> {
 
 fn length(text: &str) -> i64 {
     text.chars().count() as i64
+}
+
+fn length_of(name: &str, args: Vec<Node>) -> Result<Node> {
+    if *args[0].data_type() == DataType::Binary {
+        return find_among(FUNCTIONS, "octet_length")?.bind(name, args);
+    }
+    Node::by_row(name, conform(name, args, &[Text])?, DataType::Integer, |row| {
+        count(length(row.text(0)))
+    })
+}
+
+fn to_hex(name: &str, args: Vec<Node>) -> Result<Node> {
+    if args[0].data_type().is_numeric() {
+        return Node::by_row(name, conform(name, args, &[Int])?, DataType::String, |row| {
+            Ok(format!("{:X}", row.int(0)).into())
+        });
+    }
+    Node::by_row(name, conform(name, args, &[Bytes])?, DataType::String, |row| {
+        Ok(hex(row.bytes(0)).to_uppercase().into())
+    })
 }
 
 /// The characters from `start` up to `end`, counted from 0; those that the text lacks are left out.

@@ -2,9 +2,11 @@
 
 use deltaic_protocol::{DataType, Error, Interval, Result, bail, err};
 
-use super::Param::{self, Clock, Int, Text, Time};
+use super::definition::Param::{self, Clock, Int, Text, Time};
+use super::definition::{
+    Definition, Returns, conform, custom, find_among, not_constant, number, rows,
+};
 use super::time_pattern::Pattern;
-use super::{Definition, Returns, conform, custom, not_constant, rows};
 use crate::calendar::{DAY, Date, HOUR, MINUTE, SECOND, Zone, weekday};
 use crate::cells::{Cell, Row};
 use crate::coerce::is_temporal;
@@ -80,7 +82,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     rows("unix_millis", &[Time], Returns::Long, |row| int(row.int(0).div_euclid(1000))),
     rows("unix_micros", &[Time], Returns::Long, |row| int(row.int(0))),
     custom("timestamp_seconds", 1..=1, |name, mut args| {
-        super::arithmetic::number(name, args.remove(0))?.widen(&DataType::Timestamp)
+        number(name, args.remove(0))?.widen(&DataType::Timestamp)
     }),
     rows("timestamp_millis", &[Int], Returns::Timestamp, |row| {
         in_range(row.int(0).checked_mul(1000))
@@ -237,7 +239,7 @@ fn date_part(name: &str, mut args: Vec<Node>) -> Result<Node> {
             "cannot extract '{part}'; use YEAR, QUARTER, MONTH, WEEK, DAY, DOW, DOY, HOUR, MINUTE or SECOND"
         ),
     };
-    super::find(function)?.bind(function, args)
+    find_among(FUNCTIONS, function)?.bind(function, args)
 }
 
 fn truncate(name: &str, value: Node, unit: &Node, returns: DataType) -> Result<Node> {

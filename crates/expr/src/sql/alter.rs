@@ -2,8 +2,8 @@
 
 use deltaic_protocol::{ColumnPath, DataType, Field, Result};
 
-use super::Parser;
 use super::lexer::Token;
+use super::parser::Parser;
 
 /// One change to a table's definition.
 #[derive(Debug, Clone, PartialEq)]

@@ -4,8 +4,8 @@ use deltaic_protocol::{
     DataType, ErrorKind, Field, Identity, MAX_SCHEMA_DEPTH, Result, Schema, Spatial, field_keys,
 };
 
-use super::Parser;
 use super::lexer::Token;
+use super::parser::Parser;
 
 /// Parses column definitions such as `id BIGINT NOT NULL, day DATE GENERATED ALWAYS AS (date(ts))`.
 /// The expressions in them are checked by [`validate_table`](crate::validate_table).

@@ -2,8 +2,8 @@
 
 use deltaic_protocol::{ErrorKind, Result, Scalar};
 
-use super::Parser;
 use super::lexer::Token;
+use super::parser::Parser;
 use crate::{Comparison, Expr, MAX_DEPTH};
 
 /// How tightly an operator binds, loosest first.

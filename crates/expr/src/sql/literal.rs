@@ -2,8 +2,8 @@
 
 use deltaic_protocol::{DataType, Interval, Result, Scalar};
 
-use super::Parser;
 use super::lexer::Token;
+use super::parser::Parser;
 use crate::Expr;
 use crate::calendar;
 use crate::decimal::{self, MAX_PRECISION, Rounding};

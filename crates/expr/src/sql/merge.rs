@@ -3,8 +3,8 @@
 use deltaic_protocol::{ColumnPath, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Parser;
 use super::lexer::Token;
+use super::parser::Parser;
 use crate::Expr;
 
 /// `column = value`, in UPDATE or in a clause of MERGE.
