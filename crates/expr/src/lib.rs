@@ -11,6 +11,7 @@
 mod arrays;
 mod bind;
 mod cast;
+mod cast_cells;
 mod cells;
 mod coerce;
 mod collation;

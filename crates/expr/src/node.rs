@@ -10,7 +10,7 @@ use deltaic_protocol::{ColumnPath, DataType, Result, bail};
 use crate::calendar::Zone;
 use crate::cast::{self, Mode};
 use crate::cells::{Argument, Cell, Row, map_rows};
-use crate::{Comparison, ValueSet};
+use crate::{Comparison, ValueSet, cast_cells};
 
 /// The most operations in a bound expression, where a list of constants counts once.
 const MAX_NODES: usize = 250_000;
@@ -221,7 +221,7 @@ impl Node {
         }
         let (from, target) = (self.data_type.clone(), to.clone());
         cast::check(&from, to, mode)?;
-        let zone = if cast::reads_zone(&from, to) { self.use_zone() } else { Zone::UTC };
+        let zone = if cast_cells::reads_zone(&from, to) { self.use_zone() } else { Zone::UTC };
         // Clocks are put back once a year.
         let monotonic = mode != Mode::Try && zone.is_utc() && cast::keeps_order(&from, to);
         let node = Self::call("cast", vec![self], to.clone(), move |args| {

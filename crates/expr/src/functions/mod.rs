@@ -12,6 +12,7 @@ mod pattern;
 mod text;
 mod time;
 mod time_pattern;
+mod time_text;
 
 use deltaic_protocol::Result;
 
@@ -32,6 +33,7 @@ const FAMILIES: &[&[Definition]] = &[
     pattern::FUNCTIONS,
     text::FUNCTIONS,
     time::FUNCTIONS,
+    time_text::FUNCTIONS,
 ];
 
 /// The name of a type casts to it.
