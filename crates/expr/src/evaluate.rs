@@ -113,7 +113,8 @@ impl Node {
             } else {
                 arg.each(rows)?
             };
-            result = if decisive { or_kleene } else { and_kleene }(&result, operand.as_boolean())?;
+            let combine = if decisive { or_kleene } else { and_kleene };
+            result = combine(&result, operand.as_boolean())?;
         }
         Ok(Arc::new(result))
     }

@@ -116,7 +116,8 @@ impl Node {
 
     /// The distinct columns that it reads.
     pub fn columns(&self) -> Vec<&ColumnPath> {
-        let (mut columns, mut pending) = (Vec::new(), vec![self]);
+        let mut columns = Vec::new();
+        let mut pending = vec![self];
         while let Some(node) = pending.pop() {
             match &node.op {
                 Op::Column(column) if !columns.contains(&column) => columns.push(column),
@@ -157,12 +158,16 @@ impl Node {
         let node =
             Self { op, args, data_type, fallible, zone, reads_zone, is_literal: false, size };
         // A constant that fails stays as it is: it may be in a branch that no row takes.
-        Ok(match node.has_constant_args().then(|| node.evaluate_constant()) {
-            Some(Ok(value)) => {
-                Self { zone, reads_zone, ..Self::leaf(Op::Constant(value), node.data_type) }
-            }
-            _ => node,
-        })
+        if node.has_constant_args()
+            && let Ok(value) = node.evaluate_constant()
+        {
+            return Ok(Self {
+                zone,
+                reads_zone,
+                ..Self::leaf(Op::Constant(value), node.data_type)
+            });
+        }
+        Ok(node)
     }
 
     fn has_constant_args(&self) -> bool {

@@ -15,7 +15,8 @@ impl Expr {
     /// Parses a generation expression, constraint or default of the table, to be computed in the
     /// table's zone with the clock at `now_ms`.
     pub fn of_table(sql: &str, config: &TableConfig, now_ms: i64) -> Result<Self> {
-        let (expr, properties) = (Self::parse_stored(sql)?.at_time(now_ms), config.properties());
+        let expr = Self::parse_stored(sql)?.at_time(now_ms);
+        let properties = config.properties();
         if properties.time_zone()?.is_utc() {
             return Ok(expr);
         }
@@ -39,7 +40,8 @@ pub struct ZonedRule {
 ///
 /// SQL that we cannot compute is left out: whatever needs it is refused anyway.
 pub fn rules_assuming_utc(config: &TableConfig) -> Vec<ZonedRule> {
-    let (schema, mut rules) = (config.schema(), Vec::new());
+    let schema = config.schema();
+    let mut rules = Vec::new();
     if config.properties().get(keys::TIME_ZONE).is_some() {
         return rules;
     }

@@ -98,8 +98,8 @@ fn bitwise(name: &str, args: Vec<Node>, apply: fn(i64, i64) -> i64) -> Result<No
 
 fn binary(operator: Operator, name: &str, args: Vec<Node>) -> Result<Node> {
     let is_decimal = |arg: &Node| matches!(arg.data_type(), DataType::Decimal { .. });
-    if let (true, Some(left), Some(right)) =
-        (args.iter().any(is_decimal), digits(&args[0]), digits(&args[1]))
+    if args.iter().any(is_decimal)
+        && let (Some(left), Some(right)) = (digits(&args[0]), digits(&args[1]))
     {
         return decimals(operator, name, args, left, right);
     }

@@ -124,7 +124,8 @@ impl Flags {
 
 fn translate(pattern: &str) -> String {
     let mut regex = String::new();
-    let (mut flags, mut outer_flags) = (Flags::default(), Vec::new());
+    let mut flags = Flags::default();
+    let mut outer_flags = Vec::new();
     let mut class_depth = 0;
     let mut characters = pattern.chars();
     while let Some(next) = characters.next() {

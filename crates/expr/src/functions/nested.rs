@@ -63,11 +63,12 @@ fn search(array: &ArrayRef, wanted: &ArrayRef) -> Result<UInt32Array> {
     let order =
         make_comparator(&normalize(candidates), &normalize(wanted), SortOptions::default())?;
     let find = |row: usize| {
+        if array.is_null(row) || wanted.is_null(row) {
+            return None;
+        }
         (offsets[row] as u32..offsets[row + 1] as u32).find(|at| order(*at as usize, row).is_eq())
     };
-    Ok((0..array.len())
-        .map(|row| find(row).filter(|_| array.is_valid(row) && wanted.is_valid(row)))
-        .collect())
+    Ok((0..array.len()).map(find).collect())
 }
 
 fn expand_all(args: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
@@ -117,13 +118,14 @@ fn by_index(args: &[ArrayRef], first: i64) -> Result<ArrayRef> {
     let (offsets, elements) = entries(&args[0]);
     let positions = map_rows(&[lengths(&args[0]), args[1].clone()], &DataType::Long, &|row| {
         let (length, index) = (row.int(0), row.int(1));
-        match if first == 1 && index < 0 { length + index } else { index - first } {
-            at if (0..length).contains(&at) => Ok(Cell::Int(i64::from(offsets[row.index]) + at)),
-            _ => bail!(
+        let at = if first == 1 && index < 0 { length + index } else { index - first };
+        if !(0..length).contains(&at) {
+            bail!(
                 InvalidData,
                 "the index {index} is outside an array of {length} elements, counted from {first}"
-            ),
+            );
         }
+        Ok(Cell::Int(i64::from(offsets[row.index]) + at))
     })?;
     Ok(take(elements, &positions, None)?)
 }
@@ -137,7 +139,8 @@ fn array_contains(name: &str, mut args: Vec<Node>) -> Result<Node> {
     let list = list.widen(&DataType::array(element))?;
     Node::call(name, vec![list, operands.remove(1)], DataType::Boolean, |args| {
         let args = expand_all(args)?;
-        let (found, (offsets, elements)) = (search(&args[0], &args[1])?, entries(&args[0]));
+        let found = search(&args[0], &args[1])?;
+        let (offsets, elements) = entries(&args[0]);
         map_rows(&args, &DataType::Boolean, &|row| {
             let mut range = offsets[row.index] as usize..offsets[row.index + 1] as usize;
             let is_found = found.is_valid(row.index);
@@ -202,7 +205,8 @@ fn map(name: &str, args: Vec<Node>) -> Result<Node> {
         bail!(Internal, "a map has no entries")
     };
     Node::call(name, args, returns, move |args| {
-        let (rows, args) = (row_count(args), expand_all(args)?);
+        let rows = row_count(args);
+        let args = expand_all(args)?;
         let (keys, values) = args.split_at(args.len() / 2);
         let columns = vec![
             row_major(keys, rows, fields[0].data_type())?,

@@ -59,11 +59,15 @@ fn steps(name: &str, path: &Node) -> Result<Vec<Step>> {
 }
 
 fn parse_path(path: &str) -> Option<Vec<Step>> {
-    let (mut rest, mut steps) = (path.strip_prefix('$')?, Vec::new());
+    let mut rest = path.strip_prefix('$')?;
+    let mut steps = Vec::new();
     while !rest.is_empty() {
         let (step, after) = if let Some(name) = rest.strip_prefix('.') {
             let (name, after) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
-            (Step::Field(Some(name).filter(|name| !["", "*"].contains(name))?.to_owned()), after)
+            if matches!(name, "" | "*") {
+                return None;
+            }
+            (Step::Field(name.to_owned()), after)
         } else if let Some(quote) = ["['", "[\""].iter().find(|quote| rest.starts_with(**quote)) {
             let (name, after) = rest[2..].split_once(&format!("{}]", &quote[1..]))?;
             (Step::Field(name.to_owned()), after)
@@ -80,9 +84,11 @@ fn parse_path(path: &str) -> Option<Vec<Step>> {
 fn variant_get(name: &str, mut args: Vec<Node>) -> Result<Node> {
     check_is(name, &args[0], &DataType::Variant)?;
     let steps = steps(name, &args[1])?;
-    let wanted =
-        args.get(2).map(|text| text.constant_text().ok_or_else(|| not_constant(name, "type")));
-    let wanted = wanted.transpose()?.map(|text| crate::parse_type(&text)).transpose()?;
+    let wanted = match args.get(2).map(Node::constant_text) {
+        Some(Some(text)) => Some(crate::parse_type(&text)?),
+        Some(None) => return Err(not_constant(name, "type")),
+        None => None,
+    };
     args.truncate(2);
     let found = Node::call(name, args, DataType::Variant, move |args| {
         variant_column(variant::values(&args[0]).map(|value| {
@@ -131,8 +137,8 @@ fn parse_json(name: &str, args: Vec<Node>) -> Result<Node> {
 }
 
 fn variant_column(rows: impl Iterator<Item = Result<Option<VariantBuilder>>>) -> Result<ArrayRef> {
-    let (mut metadata, mut values, mut valid) =
-        (BinaryBuilder::new(), BinaryBuilder::new(), Vec::new());
+    let (mut metadata, mut values) = (BinaryBuilder::new(), BinaryBuilder::new());
+    let mut valid = Vec::new();
     for row in rows {
         let parts = row?.map(VariantBuilder::finish);
         valid.push(parts.is_some());

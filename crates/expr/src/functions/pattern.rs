@@ -53,7 +53,10 @@ fn with_regex(
         let last = RefCell::new(None::<(String, JavaRegex)>);
         map_rows(args, &returns, &|row| match &mut *last.borrow_mut() {
             Some((pattern, regex)) if pattern == row.text(1) => matcher(regex, row),
-            stale => matcher(&stale.insert((row.text(1).to_owned(), compile(row.text(1))?)).1, row),
+            stale => {
+                let (_, regex) = stale.insert((row.text(1).to_owned(), compile(row.text(1))?));
+                matcher(regex, row)
+            }
         })
     })
 }
@@ -64,10 +67,12 @@ fn is_match<'a>(regex: &JavaRegex, row: Row<'a>) -> Result<Cell<'a>> {
 
 fn like(name: &str, args: Vec<Node>) -> Result<Node> {
     let mut args = conform(name, args, &[Text])?;
-    let escape = match args.drain(2..).next().map(|escape| escape.constant_text()?.parse().ok()) {
+    let escape = match args.drain(2..).next() {
         None => '\\',
         Some(escape) => {
-            escape.ok_or_else(|| err!(InvalidInput, "the ESCAPE of LIKE must be one character"))?
+            let character = escape.constant_text().and_then(|text| text.parse().ok());
+            character
+                .ok_or_else(|| err!(InvalidInput, "the ESCAPE of LIKE must be one character"))?
         }
     };
     let ignore_case = name == "ilike";
@@ -114,7 +119,9 @@ fn from_like(pattern: &str, escape: char, ignore_case: bool) -> Result<JavaRegex
 }
 
 fn replace<'a>(regex: &JavaRegex, row: Row<'a>) -> Result<Cell<'a>> {
-    let (text, mut replaced, mut copied) = (row.text(0), String::new(), 0);
+    let text = row.text(0);
+    let mut replaced = String::new();
+    let mut copied = 0;
     for found in regex.matches(text) {
         replaced += &text[copied..found.range().start];
         copied = found.range().end;
@@ -175,9 +182,12 @@ fn split(name: &str, args: Vec<Node>) -> Result<Node> {
     let regex = JavaRegex::new(&pattern)?;
     let returns = DataType::array(DataType::String);
     Node::call(name, args, returns.clone(), move |args| {
-        let (texts, mut lists) = (Argument::new(&args[0]), ListBuilder::new(StringBuilder::new()));
+        let texts = Argument::new(&args[0]);
+        let mut lists = ListBuilder::new(StringBuilder::new());
         for row in 0..args[0].len() {
-            if let (false, Cell::Text(text)) = (texts.is_null(row), texts.cell(row)) {
+            if !texts.is_null(row)
+                && let Cell::Text(text) = texts.cell(row)
+            {
                 let mut start = 0;
                 // An empty match at the start leaves no part, nor does an empty pattern at the end.
                 for cut in regex.matches(&text).map(|found| found.range()).filter(|cut| cut.end > 0)

@@ -205,7 +205,8 @@ fn repetitions(count: i64, bytes_each: usize) -> Result<usize> {
 }
 
 fn pad(row: Row<'_>, left: bool) -> Result<Cell<'_>> {
-    let (text, width) = (characters(row.text(0), 0, row.int(1)), row.int(1));
+    let width = row.int(1);
+    let text = characters(row.text(0), 0, width);
     let missing = repetitions(width.saturating_sub(length(text)), char::MAX.len_utf8())?;
     let padding: String = row.text_or(2, " ").chars().cycle().take(missing).collect();
     Ok(if left { padding + text } else { text.to_owned() + &padding }.into())

@@ -117,16 +117,19 @@ pub(crate) fn add_interval(
     has_time: bool,
 ) -> Result<Node> {
     let sign = if subtract { -1 } else { 1 };
-    let (months, micros) =
-        (sign * i64::from(months), micros.checked_mul(sign).ok_or_else(out_of_range)?);
+    let months = sign * i64::from(months);
+    let micros = micros.checked_mul(sign).ok_or_else(out_of_range)?;
     let stays_date = *value.data_type() == DataType::Date && !has_time;
     let mut args = conform("INTERVAL", vec![value], &[if stays_date { DATE } else { Time }])?;
     let moves_days = months != 0 || micros / DAY != 0;
     let zone = if moves_days { zone_of(&mut args[0]) } else { Zone::UTC };
     let data_type = args[0].data_type().clone();
-    let node = Node::by_row("+", args, data_type, move |row| match stays_date {
-        true => in_range(date(row).add_months(months).map(|date| date.days() + micros / DAY)),
-        false => in_range(shift(row.int(0), months, micros, zone)),
+    let node = Node::by_row("+", args, data_type, move |row| {
+        if stays_date {
+            in_range(date(row).add_months(months).map(|date| date.days() + micros / DAY))
+        } else {
+            in_range(shift(row.int(0), months, micros, zone))
+        }
     })?;
     // A month after noon on 30 January is later than a month after dawn on the 31st.
     Ok(if months == 0 && zone.is_utc() { node.monotonic() } else { node })
@@ -168,12 +171,15 @@ fn timestamp_difference(name: &str, mut args: Vec<Node>) -> Result<Node> {
         if months == 0 {
             return in_range(row.int(1).checked_sub(row.int(0)).map(|elapsed| elapsed / micros));
         }
-        let [start, end] = [0, 1].map(|arg| {
-            let date = Date::from_days(row.int(arg).div_euclid(DAY));
-            (date.year * 12 + date.month, (date.day, row.int(arg).rem_euclid(DAY)))
-        });
-        let elapsed = end.0 - start.0;
-        let unfinished = (elapsed > 0 && end.1 < start.1) || (elapsed < 0 && end.1 > start.1);
+        // A time's month, counted from the year 0, and its place within that month.
+        let split = |time: i64| {
+            let date = Date::from_days(time.div_euclid(DAY));
+            (date.year * 12 + date.month, (date.day, time.rem_euclid(DAY)))
+        };
+        let (start_month, start) = split(row.int(0));
+        let (end_month, end) = split(row.int(1));
+        let elapsed = end_month - start_month;
+        let unfinished = (elapsed > 0 && end < start) || (elapsed < 0 && end > start);
         int((elapsed - i64::from(unfinished) * elapsed.signum()) / months)
     })
 }
@@ -189,8 +195,8 @@ fn months_between(name: &str, args: Vec<Node>) -> Result<Node> {
             let midnight = zones[arg].to_utc(days.checked_mul(DAY)?)?;
             Some((Date::from_days(days), (row.int(arg) - midnight) / SECOND))
         };
-        let ((end, end_seconds), (start, start_seconds)) =
-            split(0).zip(split(1)).ok_or_else(out_of_range)?;
+        let (end, end_seconds) = split(0).ok_or_else(out_of_range)?;
+        let (start, start_seconds) = split(1).ok_or_else(out_of_range)?;
         let months = ((end.year - start.year) * 12 + end.month - start.month) as f64;
         if end.day == start.day || [end, start].iter().all(|date| date.day == date.month_length()) {
             return Ok(Cell::Float(months));
@@ -234,12 +240,8 @@ fn truncate(name: &str, value: Node, unit: &Node, returns: DataType) -> Result<N
         Micros(i64),
     }
     let is_date = returns == DataType::Date;
-    let unit = match unit
-        .constant_text()
-        .ok_or_else(|| not_constant(name, "unit"))?
-        .to_lowercase()
-        .as_str()
-    {
+    let unit = unit.constant_text().ok_or_else(|| not_constant(name, "unit"))?;
+    let unit = match unit.to_lowercase().as_str() {
         "year" | "yyyy" | "yy" => Unit::Months(12),
         "quarter" => Unit::Months(3),
         "month" | "mm" | "mon" => Unit::Months(1),

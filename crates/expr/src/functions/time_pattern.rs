@@ -1,6 +1,7 @@
 //! Java's patterns for dates and times, such as `yyyy-MM-dd HH:mm`, in English.
 
 use std::fmt::{self, Write};
+use std::ops::RangeInclusive;
 
 use deltaic_protocol::{Result, bail};
 
@@ -58,7 +59,8 @@ fn offset_text(offset: i64, width: usize) -> String {
 
 impl Pattern {
     pub(super) fn new(text: &str) -> Result<Self> {
-        let (mut parts, mut quoted) = (Vec::new(), false);
+        let mut parts = Vec::new();
+        let mut quoted = false;
         let mut characters = text.chars().peekable();
         while let Some(next) = characters.next() {
             match next {
@@ -143,8 +145,11 @@ impl Pattern {
     /// Microseconds since 1970: of the wall-clock time, or with a `session` of the instant.
     pub(super) fn parse(&self, text: &str, session: Option<Zone>) -> Option<i64> {
         let rest = &mut text.as_bytes();
-        let (mut year, mut month, mut day, mut later_days, mut time) = (1970, 1, 1, 0, 0);
-        let (mut afternoon, mut zone) = (false, session.unwrap_or(Zone::UTC));
+        let (mut year, mut month, mut day) = (1970, 1, 1);
+        let mut later_days = 0;
+        let mut time = 0;
+        let mut afternoon = false;
+        let mut zone = session.unwrap_or(Zone::UTC);
         let has_clock_hour = self.parts.iter().any(|part| matches!(part, Part::Field('h', _)));
         for part in &self.parts {
             match *part {
@@ -158,23 +163,11 @@ impl Pattern {
                 }
                 Part::Field('M' | 'L', width) => month = take_digits(rest, width, 2)?,
                 Part::Field('d', width) => day = take_digits(rest, width, 2)?,
-                Part::Field('D', width) => {
-                    later_days =
-                        take_digits(rest, width, 3).filter(|day| (1..=366).contains(day))? - 1
-                }
-                Part::Field('H', width) => {
-                    time += take_digits(rest, width, 2).filter(|hour| *hour < 24)? * HOUR
-                }
-                Part::Field('h', width) => {
-                    time += take_digits(rest, width, 2).filter(|hour| (1..=12).contains(hour))? % 12
-                        * HOUR
-                }
-                Part::Field('m', width) => {
-                    time += take_digits(rest, width, 2).filter(|minute| *minute < 60)? * MINUTE
-                }
-                Part::Field('s', width) => {
-                    time += take_digits(rest, width, 2).filter(|second| *second < 60)? * SECOND
-                }
+                Part::Field('D', width) => later_days = take_number(rest, width, 3, 1..=366)? - 1,
+                Part::Field('H', width) => time += take_number(rest, width, 2, 0..=23)? * HOUR,
+                Part::Field('h', width) => time += take_number(rest, width, 2, 1..=12)? % 12 * HOUR,
+                Part::Field('m', width) => time += take_number(rest, width, 2, 0..=59)? * MINUTE,
+                Part::Field('s', width) => time += take_number(rest, width, 2, 0..=59)? * SECOND,
                 Part::Field('S', width) => {
                     time += rest.first()?.is_ascii_digit().then(|| take_fraction(rest, width))?
                 }
@@ -192,9 +185,21 @@ impl Pattern {
         let days = Date::new(year, month, day)?.days() + later_days;
         let local =
             days.checked_mul(DAY)?.checked_add(time + if afternoon { 12 * HOUR } else { 0 })?;
-        (rest.is_empty() && Date::from_days(days).year == year).then_some(())?;
+        if !rest.is_empty() || Date::from_days(days).year != year {
+            return None;
+        }
         if session.is_some() { zone.to_utc(local) } else { Some(local) }
     }
+}
+
+/// Takes `least` to `most` digits, whose value must be `within` a range.
+fn take_number(
+    text: &mut &[u8],
+    least: usize,
+    most: usize,
+    within: RangeInclusive<i64>,
+) -> Option<i64> {
+    take_digits(text, least, most).filter(|number| within.contains(number))
 }
 
 /// Takes one of `words`, in any letter case, and tells which.

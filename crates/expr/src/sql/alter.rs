@@ -98,9 +98,10 @@ impl Parser<'_> {
             AlterClause::RenameColumn { column, name: self.name()? }
         } else if self.eat_any(&["ALTER COLUMN", "CHANGE COLUMN", "ALTER", "CHANGE"]) {
             let column = self.path()?;
-            match self.eat("SYNC IDENTITY") {
-                true => AlterClause::SyncIdentity(column),
-                false => AlterClause::AlterColumn { column, change: self.column_change()? },
+            if self.eat("SYNC IDENTITY") {
+                AlterClause::SyncIdentity(column)
+            } else {
+                AlterClause::AlterColumn { column, change: self.column_change()? }
             }
         } else if self.eat("DROP FEATURE") {
             let name = self.property_key()?;

@@ -169,9 +169,10 @@ fn literal(f: &mut Formatter<'_>, scalar: &Scalar) -> fmt::Result {
         Scalar::Double(value) => special(f, *value),
         Scalar::Decimal { value, precision, scale } => {
             let digits = decimal::format(*value, *scale) + if *scale == 0 { "BD" } else { "" };
-            match *precision == decimal::digit_count(*value).max(*scale) {
-                true => f.write_str(&digits),
-                false => write!(f, "CAST({digits} AS {})", scalar.data_type()),
+            if *precision == decimal::digit_count(*value).max(*scale) {
+                f.write_str(&digits)
+            } else {
+                write!(f, "CAST({digits} AS {})", scalar.data_type())
             }
         }
         Scalar::String(text) => write!(f, "'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")),

@@ -129,10 +129,9 @@ impl Parser<'_> {
             _ if self.sees("OR") => Some(Precedence::Or),
             _ if self.sees("AND") => Some(Precedence::And),
             _ if self.sees("DIV") => Some(Precedence::Product),
-            next => (self.sees("IS")
-                || is_predicate(next)
-                || (self.sees("NOT") && is_predicate(self.peek_at(1))))
-            .then_some(Precedence::Predicate),
+            next if self.sees("IS") || is_predicate(next) => Some(Precedence::Predicate),
+            _ if self.sees("NOT") && is_predicate(self.peek_at(1)) => Some(Precedence::Predicate),
+            _ => None,
         }
     }
 
@@ -173,9 +172,8 @@ impl Parser<'_> {
     /// What follows the colon in `payload:items[0].name`, as the path that functions take.
     fn json_path(&mut self) -> Result<String> {
         let mut path = "$".to_owned();
-        let field = |name: String| match name.contains("']") {
-            true => format!("[\"{name}\"]"),
-            false => format!("['{name}']"),
+        let field = |name: String| {
+            if name.contains("']") { format!("[\"{name}\"]") } else { format!("['{name}']") }
         };
         loop {
             if self.eat("[") {

@@ -72,8 +72,8 @@ impl Parser<'_> {
                 Token::Number(digits, "") => digits,
                 _ => break,
             };
-            if let (true, Token::Word(unit)) =
-                (self.has_unit_at(signed + 1), self.peek_at(signed + 1))
+            if self.has_unit_at(signed + 1)
+                && let Token::Word(unit) = self.peek_at(signed + 1)
             {
                 words += &format!(" {}{amount} {unit}", &"-"[..signed]);
                 self.at += signed + 2;
@@ -126,12 +126,9 @@ fn number(text: &str, suffix: &str) -> Option<Scalar> {
         "D" => double(),
         "BD" => exact(text),
         _ if text.contains(['e', 'E']) => double(),
-        _ => text
-            .parse()
-            .map(Scalar::Integer)
-            .or_else(|_| text.parse().map(Scalar::Long))
-            .ok()
-            .or_else(|| exact(text)),
+        _ if let Ok(value) = text.parse() => Some(Scalar::Integer(value)),
+        _ if let Ok(value) = text.parse() => Some(Scalar::Long(value)),
+        _ => exact(text),
     }
 }
 

@@ -124,7 +124,8 @@ impl<'a> Parser<'a> {
 
     /// A string; adjacent ones are joined.
     pub fn text(&mut self) -> Result<String> {
-        let (first, mut text) = (self.at, String::new());
+        let first = self.at;
+        let mut text = String::new();
         while let Token::Text(part) = self.peek() {
             text.push_str(part);
             self.at += 1;
