@@ -32,6 +32,8 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     }),
     custom("isnan", 1..=1, is_nan),
     custom("nanvl", 2..=2, |name, args| {
+        let are_floats = args.iter().all(|arg| *arg.data_type() == DataType::Float);
+        let args = if are_floats { args } else { conform(name, args, &[Param::Double; 2])? };
         Node::case(vec![is_nan(name, args[..1].to_vec())?], args.into_iter().rev().collect())
     }),
     custom("greatest", 2..=ANY, |name, args| extreme(name, args, Comparison::Gt)),

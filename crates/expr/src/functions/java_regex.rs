@@ -54,10 +54,13 @@ impl From<Regex> for JavaRegex {
 
 impl JavaRegex {
     pub fn new(pattern: &str) -> Result<Self> {
-        Regex::new(&translate(pattern)).map(Self::from).map_err(|error| {
-            let error = error.to_string();
-            let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let refusal = |reason: &str| {
             err!(InvalidInput, "cannot use the regular expression '{pattern}': {reason}")
+        };
+        let translated = translate(pattern).map_err(refusal)?;
+        Regex::new(&translated).map(Self::from).map_err(|error| {
+            let error = error.to_string();
+            refusal(error.lines().last().unwrap_or_default().trim_start_matches("error: "))
         })
     }
 
@@ -122,7 +125,7 @@ impl Flags {
     }
 }
 
-fn translate(pattern: &str) -> String {
+fn translate(pattern: &str) -> Result<String, &'static str> {
     let mut regex = String::new();
     let mut flags = Flags::default();
     let mut outer_flags = Vec::new();
@@ -146,6 +149,10 @@ fn translate(pattern: &str) -> String {
                 regex.push(next);
             }
             _ if class_depth > 0 => regex.push(next),
+            // The `regex` crate would read the `+` as a second repetition.
+            '*' | '+' | '?' | '{' if is_possessive(next, characters.as_str()) => {
+                return Err("possessive quantifiers are not supported");
+            }
             '.' if !flags.dot_matches_all => regex += &format!("[^{LINE_BREAKS}]"),
             '$' if flags.multi_line => regex += "(?R:$)",
             '$' => push_end(&mut regex),
@@ -168,7 +175,15 @@ fn translate(pattern: &str) -> String {
         regex = regex.replace(&format!("\\p{{{class}}}"), &format!("[[:{name}:]]"));
         regex = regex.replace(&format!("\\P{{{class}}}"), &format!("[[:^{name}:]]"));
     }
-    regex
+    Ok(regex)
+}
+
+/// Whether a `+` follows the quantifier that begins with `first` and goes on in `rest`.
+fn is_possessive(first: char, rest: &str) -> bool {
+    if first != '{' {
+        return rest.starts_with('+');
+    }
+    rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',').starts_with("}+")
 }
 
 /// Java's classes such as `\d` cover only ASCII, and it has `\Q...\E` for literal text.
@@ -180,6 +195,12 @@ fn translate_escape(characters: &mut std::str::Chars, regex: &mut String) {
         Some('W') => *regex += "[[:^word:]]",
         Some('s') => *regex += "[[:space:]]",
         Some('S') => *regex += "[[:^space:]]",
+        Some('v') => *regex += &format!(r"[\x0B\f{LINE_BREAKS}]"),
+        // These braces hold a code point, not a count.
+        Some('x') if characters.as_str().starts_with('{') => {
+            *regex += r"\x{";
+            characters.next();
+        }
         Some('Z') => push_end(regex),
         Some('Q') => {
             let (literal, rest) =
@@ -197,4 +218,17 @@ fn translate_escape(characters: &mut std::str::Chars, regex: &mut String) {
 fn push_end(regex: &mut String) {
     let number = regex.len();
     *regex += &format!(r"(?:(?<{FINAL_BREAK}{number}>\r\n|[{LINE_BREAKS}])?\z)");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_possessive_quantifier_is_refused_rather_than_misread() {
+        for pattern in ["a*+a", "a++a", "a?+a", "a{1,2}+a"] {
+            assert!(JavaRegex::new(pattern).is_err(), "{pattern}");
+        }
+        assert!(JavaRegex::new(r"[*+]+\++\p{L}+").is_ok());
+    }
 }

@@ -1,6 +1,6 @@
 //! Paths into variants and into JSON text, such as `$.items[0].name`.
 
-use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryBuilder, BooleanArray, StringArray, StructArray};
@@ -8,6 +8,7 @@ use arrow::datatypes::DataType as ArrowType;
 use deltaic_protocol::{DataType, Result, bail, err};
 use parquet_variant::{Variant, VariantBuilder};
 use parquet_variant_json::JsonToVariant;
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::definition::{Definition, custom, not_constant, wrong_type};
@@ -167,9 +168,7 @@ fn json_at(text: &str, steps: &[Step]) -> Option<String> {
     let mut value: &RawValue = serde_json::from_str(text).ok()?;
     for step in steps {
         value = match step {
-            Step::Field(name) => {
-                *serde_json::from_str::<HashMap<String, _>>(value.get()).ok()?.get(name)?
-            }
+            Step::Field(name) => value.deserialize_map(FirstField(name)).ok()??,
             Step::Element(index) => {
                 *serde_json::from_str::<Vec<_>>(value.get()).ok()?.get(*index)?
             }
@@ -179,6 +178,27 @@ fn json_at(text: &str, steps: &[Step]) -> Option<String> {
         "null" => None,
         string if string.starts_with('"') => serde_json::from_str(string).ok(),
         other => Some(without_spaces(other)),
+    }
+}
+
+/// Finds a field of an object. Of several with one name, Spark takes the first that is not null.
+struct FirstField<'a>(&'a str);
+
+impl<'de> Visitor<'de> for FirstField<'_> {
+    type Value = Option<&'de RawValue>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        let mut found = None;
+        while let Some((name, value)) = fields.next_entry::<String, Option<&RawValue>>()? {
+            if name == self.0 {
+                found = found.or(value);
+            }
+        }
+        Ok(found)
     }
 }
 
