@@ -15,11 +15,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringTreemap;
 
 use super::edit::{Edited, Editor};
+use super::output::Output;
 use super::partners::{Partners, in_order};
-use super::{Output, SMALL_FILE_BYTES};
 use crate::columns::{batch_of, positions};
 use crate::job::{Job, with_positions};
 use crate::search::FileChanges;
+
+/// Files below this size cost more in waiting for the store than in memory or decoding.
+pub(super) const SMALL_FILE_BYTES: u64 = 4 << 20;
 
 const POSITIONS_PER_BATCH: usize = 16_384;
 

@@ -17,14 +17,11 @@ use deltaic_commit::check_not_append_only;
 use deltaic_protocol::{Add, Feature, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use self::file::Changer;
+use self::file::{Changer, SMALL_FILE_BYTES};
 pub(crate) use self::insert::insert_unmatched;
 pub(crate) use self::output::{Changes, Output};
 use crate::job::Job;
 use crate::search::FileChanges;
-
-/// Files below this size cost more in waiting for the store than in memory or decoding.
-const SMALL_FILE_BYTES: u64 = 4 << 20;
 
 pub(crate) async fn change_files(
     job: &Job,
