@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use deltaic_land::{Epoch, Follows, Outcome};
+use deltaic_log::Snapshot;
 use deltaic_protocol::Result;
 use deltaic_records::{Buffer, Options};
 use deltaic_storage::Context;
@@ -72,7 +73,7 @@ impl Sink {
     /// Commits everything pushed since the last epoch, or drops it if `epoch` is a replay.
     pub async fn commit(&self, epoch: i64) -> Result<WriteReport> {
         let mut stage = self.stage().await;
-        let epoch = self.in_turn(epoch).await?;
+        let epoch = self.in_turn(epoch, &mut stage).await?;
         let skipped = self.replayed(&epoch)?;
         stage.begin()?;
         let rest = self.take_buffer();
@@ -93,7 +94,7 @@ impl Sink {
     /// Stores everything pushed since the last epoch, and returns what is needed to commit it later.
     pub async fn prepare(&self, number: i64) -> Result<Prepared> {
         let mut stage = self.stage().await;
-        let epoch = self.in_turn(number).await?;
+        let epoch = self.in_turn(number, &mut stage).await?;
         // A changelog's epoch depends on the rows that the one before it leaves.
         if self.0.destination.changelog.is_some() {
             self.replayed(&epoch)?;
@@ -131,7 +132,7 @@ impl Sink {
     /// last committed epoch. Push the records that come after it again.
     pub async fn recover(&self) -> Result<Option<i64>> {
         let mut stage = self.stage().await;
-        let committed = self.read_last_epoch().await?;
+        let committed = self.last_epoch_in(self.0.destination.log.try_latest().await?);
         self.take_buffer();
         self.intake().epochs = Epochs::recovered(committed);
         stage.forget_prepared();
@@ -200,11 +201,11 @@ impl Sink {
     }
 
     /// The position that `epoch` takes this writer to, after any epoch that is prepared.
-    async fn in_turn(&self, epoch: i64) -> Result<Epoch> {
+    async fn in_turn(&self, epoch: i64, stage: &mut Stage) -> Result<Epoch> {
         // Another process may have committed what this one prepared.
         if self.intake().epochs.outstanding().is_some() {
-            let committed = self.read_last_epoch().await?;
-            self.intake().epochs.note_committed(committed);
+            self.0.destination.log.try_latest().await?;
+            self.note_table(stage);
         }
         let follows = match self.intake().epochs.turn_of(epoch)? {
             Turn::After(Some(earlier)) => Follows::AtLeast(earlier),
@@ -222,20 +223,19 @@ impl Sink {
         Ok(None)
     }
 
-    async fn read_last_epoch(&self) -> Result<Option<i64>> {
-        let latest = self.0.destination.log.try_latest().await?;
-        Ok(latest.and_then(|table| Some(table.txn(&self.0.writer_id)?.version)))
+    fn last_epoch_in(&self, table: Option<Snapshot>) -> Option<i64> {
+        Some(table?.txn(&self.0.writer_id)?.version)
     }
 
     fn context(&self) -> &Context {
         self.0.destination.log.store().context()
     }
 
-    /// Catches up with the snapshot that a commit has left.
+    /// Catches up with the table as last seen.
     fn note_table(&self, stage: &mut Stage) {
-        let known = self.0.destination.log.known();
+        let committed = self.last_epoch_in(self.0.destination.log.known());
         let mut intake = self.intake();
-        intake.epochs.note_committed(known.and_then(|s| Some(s.txn(&self.0.writer_id)?.version)));
+        intake.epochs.note_committed(committed);
         if intake.epochs.outstanding().is_none() {
             stage.forget_prepared();
         }
@@ -259,5 +259,38 @@ impl Sink {
 impl fmt::Debug for Sink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Sink({} as {})", self.0.destination.log.store(), self.0.writer_id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use deltaic_land::{CommitOptions, TableLog};
+    use deltaic_storage::TableStore;
+    use serde_json::json;
+
+    use super::*;
+    use crate::write::Settings;
+
+    async fn open(store: &TableStore, writer_id: &str, evolve: bool) -> Sink {
+        let log = TableLog::new(store.clone());
+        let settings = Settings { evolve, ..Settings::default() };
+        let to = Destination::new(log, settings, None, CommitOptions::default(), false).unwrap();
+        Sink::open(to, writer_id.into(), Limits::default(), None).await.unwrap()
+    }
+
+    /// A sink that only prepares once wrote for ever for the table that its first epoch made.
+    #[tokio::test]
+    async fn once_another_process_has_committed_its_epochs_a_sink_sees_new_columns() {
+        let store = TableStore::in_memory(&Context::builder().build());
+        let preparer = open(&store, "w", false).await;
+        let other = open(&store, "other", true).await;
+        preparer.accept(|buffer| buffer.push(&json!({"id": 1}))).await.unwrap();
+        other.commit_prepared(&preparer.prepare(1).await.unwrap()).await.unwrap();
+        other.accept(|buffer| buffer.push(&json!({"id": 2, "v": "a"}))).await.unwrap();
+        assert_eq!(other.commit(1).await.unwrap().new_columns, ["v"]);
+
+        preparer.accept(|buffer| buffer.push(&json!({"id": 3, "v": "b"}))).await.unwrap();
+        let report = other.commit_prepared(&preparer.prepare(2).await.unwrap()).await.unwrap();
+        assert_eq!((report.version, report.rows_written), (2, 1));
     }
 }
