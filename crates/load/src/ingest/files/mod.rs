@@ -3,6 +3,7 @@
 //! A listing is held against the `ledger`, and `opening` looks into each file that is new or has
 //! changed. A local file that keeps growing stays open as a log, until it is rotated or falls quiet.
 
+mod folders;
 mod gathered;
 mod ledger;
 mod opening;

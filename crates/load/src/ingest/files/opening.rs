@@ -5,6 +5,7 @@ use std::time::Duration;
 use deltaic_protocol::{Error, Result, err, remedy};
 use deltaic_records::{Data, InputFile, Passed, Position, Tail, TailOptions};
 
+use super::folders::Folders;
 use super::ledger::{Content, Ledger, Name};
 use super::rotation::family_of;
 use crate::ingest::run::Run;
@@ -53,6 +54,7 @@ pub(super) enum Opened {
 
 pub(super) struct Opening<'a> {
     pub ledger: &'a mut Ledger,
+    pub folders: &'a mut Folders,
     /// Has the options.
     pub data: &'a Data,
     pub run: &'a Run,
@@ -66,7 +68,7 @@ impl Opening<'_> {
         let before = self.ledger.name(&id).await?;
         // Whatever the content is now, the rest of the old one may lie beside it.
         if let Some(before) = &before
-            && (Some(before.head) != head || before.inode != file.inode)
+            && self.may_be_rotated(file, head, before).await?
             && let Some(relatives) = self.relatives(candidate, before).await?
         {
             return Ok(Opened::AfterRelatives(relatives));
@@ -178,6 +180,23 @@ impl Opening<'_> {
         }
         families.dedup();
         Ok(families)
+    }
+
+    /// Whether what was under the name of `file`, which now begins with `head`, may have moved on.
+    async fn may_be_rotated(
+        &mut self,
+        file: &InputFile,
+        head: Option<u64>,
+        before: &Name,
+    ) -> Result<bool> {
+        // The head was read just now, so an earlier look at the folder may not show where it went.
+        if head != Some(before.head) {
+            return Ok(true);
+        }
+        if file.inode == before.inode {
+            return Ok(false);
+        }
+        self.folders.may_have_relatives(file, before.inode, self.run.context()).await
     }
 
     /// The files that `candidate` may have been rotated to, oldest first, if any need a look.

@@ -6,6 +6,7 @@
 use deltaic_protocol::{Result, bail};
 use deltaic_records::{Data, Passed, Place, Tail, TailOptions};
 
+use super::folders::Folders;
 use super::ledger::Ledger;
 use super::opening::Opening;
 use super::rotation::family_of;
@@ -35,7 +36,7 @@ pub(super) async fn ledger(data: &Data, places: &[Place], run: &Run) -> Result<(
             landed.records
         );
     }
-    let mut opening = Opening { ledger: &mut ledger, data, run };
+    let mut opening = Opening { ledger: &mut ledger, folders: &mut Folders::default(), data, run };
     let mut left = landed.records;
     for file in &files {
         if left > 0 {

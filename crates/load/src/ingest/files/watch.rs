@@ -7,6 +7,7 @@ use deltaic_records::{Ahead, Chunk, Data, InputFile, Place, Tail, TailOptions};
 use futures::future::{pending, select_all};
 use futures::{FutureExt, TryStreamExt};
 
+use super::folders::Folders;
 use super::gathered::Gathered;
 use super::ledger::Ledger;
 use super::opening::{Candidate, Opened, Opening, Reading, Role};
@@ -37,6 +38,7 @@ pub(super) struct Watch {
     data: Data,
     places: Vec<Place>,
     ledger: Ledger,
+    folders: Folders,
     waiting: Ahead<Candidate>,
     current: Option<Box<Reading>>,
     /// Each with the time of its last record.
@@ -65,6 +67,7 @@ impl Watch {
             data,
             places,
             ledger,
+            folders: Folders::default(),
             waiting: in_turn(Vec::new()),
             current: None,
             logs: Vec::new(),
@@ -147,6 +150,7 @@ impl Watch {
             log.candidate.role == Role::Found && began_ms - last_ms > QUIET_LOG_MS
         };
         self.logs.retain(|log| !is_quiet(log));
+        self.folders = Folders::default();
         let mut candidates = Vec::new();
         for place in &self.places {
             let role = match (place.is_one_file(), self.places.len()) {
@@ -194,7 +198,9 @@ impl Watch {
         if self.ledger.records_in(&candidate.file).is_some() || self.is_open_log(&candidate.file) {
             return Ok(());
         }
-        match (Opening { ledger: &mut self.ledger, data: &self.data, run }).open(&candidate).await {
+        let mut opening =
+            Opening { ledger: &mut self.ledger, folders: &mut self.folders, data: &self.data, run };
+        match opening.open(&candidate).await {
             Ok(Opened::Reading(reading)) => self.current = Some(reading),
             Ok(Opened::Nothing) => self.ledger.pass_over(&candidate.file),
             Ok(Opened::AfterRelatives(relatives)) => {
