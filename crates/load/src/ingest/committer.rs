@@ -63,7 +63,9 @@ impl<'a> Committer<'a> {
                             return Err(failure);
                         }
                     }
-                    newest.take_if(|_| commits.is_empty());
+                    if commits.is_empty() {
+                        newest = None;
+                    }
                 }
                 batch = next_batch, if end.is_none() => match batch {
                     Some(Ok(mut waiting)) => {

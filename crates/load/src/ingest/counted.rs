@@ -9,7 +9,6 @@ use deltaic_records::{Chunk, Data, Position, Tail, TailOptions};
 
 use super::run::Run;
 use super::source::{Delivery, Source, delivery};
-use crate::input::column_names;
 
 pub(super) struct Counted {
     /// Until it is opened.
@@ -90,7 +89,7 @@ impl Source for Counted {
         };
         run.pass_over(tail.passed_over() - passed_before);
         if let (None, Some(ending)) = (&chunk, tail.ending()) {
-            ending.check_append(&column_names(run.log.known().as_ref()))?;
+            ending.check_append(&run.column_names())?;
         }
         self.tail = Some(tail);
         Ok(chunk.map(|chunk| self.deliver(chunk, run)))

@@ -56,7 +56,8 @@ async fn land(run: &Run, reader: &mut Reader<'_>, committer: &mut Committer<'_>)
         let (sender, mut batches) = mpsc::channel(1);
         // Reading may be given up at any point, but a commit is never abandoned.
         let landed = {
-            let (commits, reads) = (committer.commit_all(&mut batches), reader.read_all(sender));
+            let commits = committer.commit_all(&mut batches);
+            let reads = reader.read_all(sender);
             match select(pin!(commits), pin!(reads)).await {
                 Either::Left((landed, _)) => landed,
                 Either::Right(((), commits)) => commits.await,
@@ -64,6 +65,7 @@ async fn land(run: &Run, reader: &mut Reader<'_>, committer: &mut Committer<'_>)
         };
         let Err(Failure { error, epochs }) = landed else { return Ok(()) };
         reader.discard(batches.try_recv().ok().and_then(Result::ok)).await;
+        // The table has one of its positions where this batch did not expect it.
         let was_overtaken = error.kind() == ErrorKind::Conflict
             && Epoch::all_reached(&epochs, run.log.known().as_ref()).is_err();
         if !was_overtaken || !reader.rewind() {

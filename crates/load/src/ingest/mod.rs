@@ -27,8 +27,8 @@ pub fn source_of(
     places: Option<Vec<Place>>,
     position_column: Option<String>,
 ) -> Box<dyn Source> {
-    match places.filter(|_| position_column.is_none()) {
-        Some(places) => Box::new(Files::new(data, places)),
-        None => Box::new(Counted::new(data, position_column)),
+    match places {
+        Some(places) if position_column.is_none() => Box::new(Files::new(data, places)),
+        _ => Box::new(Counted::new(data, position_column)),
     }
 }

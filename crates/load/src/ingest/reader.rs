@@ -28,7 +28,7 @@ pub(super) struct Reader<'a> {
 }
 
 /// When the batch after one may be asked for.
-enum Next {
+enum NextRead {
     Never,
     AfterCommit(oneshot::Receiver<()>),
     Now,
@@ -49,7 +49,7 @@ impl<'a> Reader<'a> {
     /// Sends batches until the source ends, or else an error as the last.
     pub async fn read_all(&mut self, batches: mpsc::Sender<Result<Waiting>>) {
         let Self { destination, run, source, options, early } = self;
-        let mut next = Next::Now;
+        let mut next = NextRead::Now;
         while let Ok(slot) = batches.reserve().await {
             let delivered = match early.take() {
                 Some(delivered) => delivered,
@@ -61,16 +61,16 @@ impl<'a> Reader<'a> {
                 Err(error) => return slot.send(Err(error)),
             };
             let ask_early = async {
-                if matches!(next, Next::Early) {
+                if matches!(next, NextRead::Early) {
                     *early = Some(source.next(run).await);
                 }
             };
             (next, ()) =
                 futures::join!(store(destination, run, options, delivery, slot), ask_early);
             match &mut next {
-                Next::Never => return,
-                Next::AfterCommit(ended) => _ = ended.await,
-                Next::Now | Next::Early => {}
+                NextRead::Never => return,
+                NextRead::AfterCommit(ended) => _ = ended.await,
+                NextRead::Now | NextRead::Early => {}
             }
         }
     }
@@ -101,7 +101,7 @@ async fn store(
     options: &Data,
     Delivery { data, epochs, companions, state_files }: Delivery,
     slot: mpsc::Permit<'_, Result<Waiting>>,
-) -> Next {
+) -> NextRead {
     let delivered_ms = run.context().now_ms();
     let mut files = NewFiles::stored_since(delivered_ms);
     files.add_keys(state_files);
@@ -110,16 +110,16 @@ async fn store(
         Err(error) => {
             files.discard(run.log.store()).await;
             slot.send(Err(error));
-            return Next::Never;
+            return NextRead::Never;
         }
     };
     let (under_way, ended) = oneshot::channel();
     let next = if batch.is_small_append() {
-        Next::Early
+        NextRead::Early
     } else if batch.leaves_table_as_it_is() {
-        Next::Now
+        NextRead::Now
     } else {
-        Next::AfterCommit(ended)
+        NextRead::AfterCommit(ended)
     };
     let landing = Landing { epochs, companions, files, ..Landing::default() };
     slot.send(Ok(Waiting { batch, landing, delivered_ms, under_way }));

@@ -11,6 +11,7 @@ use futures::future::{BoxFuture, Shared};
 
 use super::report::{IngestEvent, Listener};
 use crate::destination::Destination;
+use crate::input::column_names;
 
 /// Where a source begins if its writer has no position yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -165,6 +166,11 @@ impl Run {
     /// The position under the writer's own name, if it has both.
     pub(super) fn own_position(&self) -> Option<i64> {
         self.position(self.writer_id().ok()?)
+    }
+
+    /// The names of the table's columns, as last seen.
+    pub(super) fn column_names(&self) -> Vec<String> {
+        column_names(self.log.known().as_ref())
     }
 
     /// Refuses a start that only queues and tables have.

@@ -47,6 +47,12 @@ pub(super) struct Name {
     pub is_rotated: bool,
 }
 
+impl Name {
+    pub fn of(file: &InputFile, head: u64) -> Self {
+        Self { head, inode: file.inode, modified_ms: file.modified_ms, ..Self::default() }
+    }
+}
+
 /// Records that have landed, whichever name they have now.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -84,14 +90,18 @@ impl Ledger {
             (Some(name), None) => Some(State::first(run.log.store(), &name)),
             (None, _) => None,
         };
-        let (mut header, mut stored_keys, mut stored_stamps) = (None, Vec::new(), Vec::new());
+        let mut header = None;
+        let mut stored_keys = Vec::new();
+        let mut stored_stamps = Vec::new();
         if let Some(state) = &state {
             header = serde_json::from_value(state.header().clone()).map_err(damaged)?;
             let mut entries = state.entries(&[]);
             while let Some((keys, values)) = entries.try_next().await? {
                 for (key, value) in keys.iter().flatten().zip(values.iter().flatten()) {
                     stored_keys.push(XxHash3_64::oneshot(key));
-                    stored_stamps.extend(key.starts_with(b"f").then(|| stamp_in(value)).flatten());
+                    if key.starts_with(b"f") {
+                        stored_stamps.extend(stamp_in(value));
+                    }
                 }
             }
         }
@@ -111,8 +121,10 @@ impl Ledger {
     /// The records of `file`, if it has been read to its end and has not changed since.
     pub fn records_in(&self, file: &InputFile) -> Option<u64> {
         let stamp = file.stamp().to_le_bytes();
-        let stored = self.stored_stamps.binary_search_by_key(&stamp, |(stamp, _)| *stamp);
-        stored.ok().map(|at| self.stored_stamps[at].1).or(self.new_stamps.get(&stamp).copied())
+        match self.stored_stamps.binary_search_by_key(&stamp, |(stamp, _)| *stamp) {
+            Ok(at) => Some(self.stored_stamps[at].1),
+            Err(_) => self.new_stamps.get(&stamp).copied(),
+        }
     }
 
     /// Leaves `file` alone for the rest of this run, unless it changes.
@@ -183,10 +195,11 @@ impl Ledger {
         if let Some(value) = self.changed.get(key) {
             return Ok(Some(value.clone()));
         }
+        let Some(state) = &self.state else { return Ok(None) };
         let hash = XxHash3_64::oneshot(key);
-        let may_have =
-            self.new_keys.contains(&hash) || self.stored_keys.binary_search(&hash).is_ok();
-        let Some(state) = self.state.as_ref().filter(|_| may_have) else { return Ok(None) };
+        if !self.new_keys.contains(&hash) && self.stored_keys.binary_search(&hash).is_err() {
+            return Ok(None);
+        }
         let values = state.get(&BinaryArray::from_iter_values([key]), None).await?;
         Ok(values.iter().next().flatten().map(<[u8]>::to_vec))
     }

@@ -74,45 +74,59 @@ impl Opening<'_> {
             return Ok(Opened::AfterRelatives(relatives));
         }
         let Some(head) = head else {
-            return match tail.ending().filter(|_| file.size > 0) {
-                Some(ending) => ending.check_append(&self.columns()).map(|()| Opened::Nothing),
-                None => Ok(Opened::Nothing),
-            };
+            if file.size > 0
+                && let Some(ending) = tail.ending()
+            {
+                ending.check_append(&self.run.column_names())?;
+            }
+            return Ok(Opened::Nothing);
         };
-        let same_name = before.clone().filter(|before| before.head == head);
-        let name = Name {
-            head,
-            inode: file.inode,
-            modified_ms: file.modified_ms,
-            ..same_name.clone().unwrap_or_default()
+        let name = match &before {
+            Some(before) if before.head == head => Name {
+                has_grown: before.has_grown,
+                is_rotated: before.is_rotated,
+                ..Name::of(file, head)
+            },
+            _ => Name::of(file, head),
         };
 
         for family in self.families(candidate, head).await? {
             let mut contents = self.ledger.contents(&family, head).await?;
             for at in (0..contents.len()).rev() {
                 let holder = contents[at].holder.clone().unwrap_or_else(|| family.clone());
-                let passed = tail.pass(contents[at].position()).await?;
-                // A log that is copied before it is truncated may grow between the two.
-                let is_old_copy = passed == Passed::Fewer
-                    && holder != id
-                    && family != id
-                    && self.ledger.name(&holder).await?.is_some_and(|own| own.has_grown);
-                if holder != id && (passed == Passed::Same || is_old_copy) {
-                    self.note_rotated(&holder, head).await?;
+                match tail.pass(contents[at].position()).await? {
+                    Passed::Same => {
+                        if holder != id {
+                            self.note_rotated(&holder, head).await?;
+                        }
+                        contents[at..].rotate_left(1);
+                        self.run.pass_over(tail.passed_over());
+                        let candidate = candidate.clone();
+                        let reading = Reading {
+                            candidate,
+                            tail,
+                            family,
+                            name,
+                            contents,
+                            has_delivered: false,
+                        };
+                        return Ok(self.opened(reading));
+                    }
+                    // A log that is copied before it is truncated may grow between the two.
+                    Passed::Fewer
+                        if holder != id && family != id && self.has_grown(&holder).await? =>
+                    {
+                        self.note_rotated(&holder, head).await?;
+                        return Ok(Opened::Nothing);
+                    }
+                    Passed::Fewer | Passed::Other => tail = self.tail(file)?,
                 }
-                if is_old_copy {
-                    return Ok(Opened::Nothing);
-                }
-                if passed == Passed::Same {
-                    contents[at..].rotate_left(1);
-                    self.run.pass_over(tail.passed_over());
-                    return Ok(self.reading(candidate, tail, family, name, contents));
-                }
-                tail = self.tail(file)?;
             }
         }
 
-        if let Some(before) = before.filter(|before| !before.is_rotated) {
+        if let Some(before) = before
+            && !before.is_rotated
+        {
             if let Some(relatives) = self.relatives(candidate, &before).await? {
                 return Ok(Opened::AfterRelatives(relatives));
             }
@@ -123,10 +137,9 @@ impl Opening<'_> {
         if matches!(candidate.role, Role::Relative(seen_ms) if file.modified_ms <= seen_ms) {
             return Ok(Opened::Nothing);
         }
-        let family = family_of(&id).to_owned();
-        let mut contents = self.ledger.contents(&family, head).await?;
-        contents.push(Content::default());
-        Ok(self.reading(candidate, tail, family, Name { is_rotated: false, ..name }, contents))
+        let name = Name { is_rotated: false, ..name };
+        let reading = self.new_content(candidate.clone(), tail, name).await?;
+        Ok(self.opened(reading))
     }
 
     /// A file whose first records have landed under a position that only counted them.
@@ -136,35 +149,29 @@ impl Opening<'_> {
         let position = tail.pass_records(most).await?;
         let candidate =
             Candidate { file: file.clone(), role: Role::Named, is_after_relatives: false };
-        let name =
-            Name { head, inode: file.inode, modified_ms: file.modified_ms, ..Name::default() };
-        let family = family_of(&file.id()).to_owned();
-        let mut contents = self.ledger.contents(&family, head).await?;
-        contents.push(Content::default());
-        let mut reading = Reading { candidate, tail, family, name, contents, has_delivered: false };
+        let mut reading = self.new_content(candidate, tail, Name::of(file, head)).await?;
         reading.advance(position);
         reading.save(self.ledger, false)?;
         Ok(position.records)
     }
 
-    pub fn tail(&self, file: &InputFile) -> Result<Tail> {
+    fn tail(&self, file: &InputFile) -> Result<Tail> {
         let options = TailOptions { max_wait: Some(Duration::ZERO), ..TailOptions::default() };
         Tail::new(self.data.of_files([file]), self.run.context(), options)
     }
 
-    fn reading(
-        &mut self,
-        candidate: &Candidate,
-        tail: Tail,
-        family: String,
-        name: Name,
-        contents: Vec<Content>,
-    ) -> Opened {
-        if candidate.role == Role::Sole {
-            self.ledger.header.sole_family = Some(family.clone());
+    /// A file none of whose records the ledger has.
+    async fn new_content(&self, candidate: Candidate, tail: Tail, name: Name) -> Result<Reading> {
+        let family = family_of(&candidate.file.id()).to_owned();
+        let mut contents = self.ledger.contents(&family, name.head).await?;
+        contents.push(Content::default());
+        Ok(Reading { candidate, tail, family, name, contents, has_delivered: false })
+    }
+
+    fn opened(&mut self, reading: Reading) -> Opened {
+        if reading.candidate.role == Role::Sole {
+            self.ledger.header.sole_family = Some(reading.family.clone());
         }
-        let candidate = candidate.clone();
-        let reading = Reading { candidate, tail, family, name, contents, has_delivered: false };
         Opened::Reading(Box::new(reading))
     }
 
@@ -230,15 +237,17 @@ impl Opening<'_> {
         matches!(candidate.role, Role::Relative(_)) || (is_followed && before.head != head)
     }
 
-    async fn note_rotated(&mut self, id: &str, head: u64) -> Result<()> {
-        match self.ledger.name(id).await?.filter(|name| name.head == head && !name.is_rotated) {
-            Some(name) => self.ledger.set_name(id, &Name { is_rotated: true, ..name }, None),
-            None => Ok(()),
-        }
+    async fn has_grown(&self, id: &str) -> Result<bool> {
+        Ok(self.ledger.name(id).await?.is_some_and(|name| name.has_grown))
     }
 
-    fn columns(&self) -> Vec<String> {
-        crate::input::column_names(self.run.log.known().as_ref())
+    async fn note_rotated(&mut self, id: &str, head: u64) -> Result<()> {
+        match self.ledger.name(id).await? {
+            Some(name) if name.head == head && !name.is_rotated => {
+                self.ledger.set_name(id, &Name { is_rotated: true, ..name }, None)
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -256,11 +265,13 @@ impl Reading {
 
     /// Notes how far it has come, and whether that is its end.
     pub fn save(&mut self, ledger: &mut Ledger, is_whole: bool) -> Result<()> {
-        let (file, records) = (&self.candidate.file, self.position().records);
-        let (id, head) = (file.id(), self.name.head);
+        let records = self.position().records;
         if records == 0 {
             return Ok(());
         }
+        let file = &self.candidate.file;
+        let id = file.id();
+        let head = self.name.head;
         if let Some(own) = self.contents.last_mut() {
             own.holder = (id != self.family).then(|| id.clone());
         }

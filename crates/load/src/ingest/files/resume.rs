@@ -39,9 +39,10 @@ pub(super) async fn ledger(data: &Data, places: &[Place], run: &Run) -> Result<(
     let mut opening = Opening { ledger: &mut ledger, folders: &mut Folders::default(), data, run };
     let mut left = landed.records;
     for file in &files {
-        if left > 0 {
-            left -= opening.open_counted(file, left).await?;
+        if left == 0 {
+            break;
         }
+        left -= opening.open_counted(file, left).await?;
     }
     ledger.header.records = landed.records;
     if let [sole] = &files[..] {

@@ -41,8 +41,7 @@ pub(super) struct Watch {
     folders: Folders,
     waiting: Ahead<Candidate>,
     current: Option<Box<Reading>>,
-    /// Each with the time of its last record.
-    logs: Vec<(Box<Reading>, i64)>,
+    logs: Vec<OpenLog>,
     gathered: Gathered,
     /// When to list again. `None` before the first time.
     next_listing_ms: Option<i64>,
@@ -51,6 +50,17 @@ pub(super) struct Watch {
     /// The writer's epoch and its count of commits, once the deliveries so far have landed.
     epoch: Option<i64>,
     commits: Option<i64>,
+}
+
+struct OpenLog {
+    reading: Box<Reading>,
+    last_record_ms: i64,
+}
+
+impl OpenLog {
+    fn is_quiet(&self, now_ms: i64) -> bool {
+        self.reading.candidate.role == Role::Found && now_ms - self.last_record_ms > QUIET_LOG_MS
+    }
 }
 
 fn commits_id(writer_id: &str) -> String {
@@ -90,7 +100,8 @@ impl Watch {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) => {
-                    (self.waiting, self.failure) = (in_turn(Vec::new()), Some(error));
+                    self.waiting = in_turn(Vec::new());
+                    self.failure = Some(error);
                     break;
                 }
             }
@@ -107,10 +118,8 @@ impl Watch {
         run.report(&IngestEvent::Behind(self.waiting.len() as u64));
         self.ledger.header.records += records;
         let mut delivery = delivery(data);
-        let (Ok(writer_id), Some((state, files))) = (run.writer_id(), self.ledger.store().await?)
-        else {
-            return Ok(delivery);
-        };
+        let Some((state, files)) = self.ledger.store().await? else { return Ok(delivery) };
+        let writer_id = run.writer_id()?;
         delivery.companions.push(state);
         delivery.state_files = files;
         if let Some(position) = position {
@@ -146,10 +155,7 @@ impl Watch {
 
     async fn list(&mut self, run: &Run) -> Result<()> {
         let began_ms = run.context().now_ms();
-        let is_quiet = |(log, last_ms): &(Box<Reading>, i64)| {
-            log.candidate.role == Role::Found && began_ms - last_ms > QUIET_LOG_MS
-        };
-        self.logs.retain(|log| !is_quiet(log));
+        self.logs.retain(|log| !log.is_quiet(began_ms));
         self.folders = Folders::default();
         let mut candidates = Vec::new();
         for place in &self.places {
@@ -158,7 +164,8 @@ impl Watch {
                 (true, 1) => Role::Sole,
                 (true, _) => Role::Named,
             };
-            let (first, mut pages) = (candidates.len(), place.list());
+            let first = candidates.len();
+            let mut pages = place.list();
             while let Some(files) = pages.try_next().await? {
                 for file in files {
                     match self.ledger.records_in(&file) {
@@ -186,8 +193,8 @@ impl Watch {
 
     /// Two readers of the same records would land them twice.
     fn is_open_log(&self, file: &InputFile) -> bool {
-        self.logs.iter().any(|(log, _)| {
-            let own = &log.candidate.file;
+        self.logs.iter().any(|log| {
+            let own = &log.reading.candidate.file;
             (file.inode.is_some() && file.inode == own.inode)
                 || family_of(&file.id()) == family_of(&own.id())
         })
@@ -207,6 +214,7 @@ impl Watch {
                 self.waiting.push_front(Candidate { is_after_relatives: true, ..candidate });
                 relatives.into_iter().rev().for_each(|relative| self.waiting.push_front(relative));
             }
+            // The ledger is not told, so the next listing brings it again.
             Ok(Opened::Replaced(_)) if may_be_unfinished(&candidate.file, run) => {}
             Ok(Opened::Replaced(error)) => _ = self.failure.get_or_insert(error),
             Err(error) if is_gone(&error, &candidate) => {
@@ -270,7 +278,7 @@ impl Watch {
             Tail::new(self.data.of_files([&reading.candidate.file]), run.context(), options)
         {
             reading.tail = tail;
-            self.logs.push((reading, run.context().now_ms()));
+            self.logs.push(OpenLog { reading, last_record_ms: run.context().now_ms() });
         }
         Ok(())
     }
@@ -278,8 +286,9 @@ impl Watch {
     /// Waits so long at most for records of any open log.
     async fn read_logs(&mut self, wait: Duration, run: &Run) -> Result<()> {
         let (records, bytes) = self.gathered.room(run);
-        self.logs.iter_mut().for_each(|(log, _)| log.tail.set_room(records, bytes));
-        let chunks: Vec<_> = self.logs.iter_mut().map(|(log, _)| log.tail.next().boxed()).collect();
+        self.logs.iter_mut().for_each(|log| log.reading.tail.set_room(records, bytes));
+        let chunks: Vec<_> =
+            self.logs.iter_mut().map(|log| log.reading.tail.next().boxed()).collect();
         let first = async move {
             if chunks.is_empty() {
                 return pending().await;
@@ -293,12 +302,12 @@ impl Watch {
             () = run.pause(wait) => return Ok(()),
         };
         // It goes to the back, so that a busy log does not starve the others.
-        let (mut log, _) = self.logs.remove(at);
+        let mut reading = self.logs.remove(at).reading;
         // A log that ends or fails was rotated or damaged, which the next listing looks into.
         if let Ok(Some(chunk)) = chunk {
-            log.name.has_grown = true;
-            self.gather(&mut log, chunk, run)?;
-            self.logs.push((log, run.context().now_ms()));
+            reading.name.has_grown = true;
+            self.gather(&mut reading, chunk, run)?;
+            self.logs.push(OpenLog { reading, last_record_ms: run.context().now_ms() });
         }
         Ok(())
     }
