@@ -75,7 +75,8 @@ impl ChangeStream {
         settings: &Settings,
         data: Data,
     ) -> Result<Applying> {
-        let (store, settings) = (log.store(), settings.clone());
+        let store = log.store();
+        let settings = settings.clone();
         let context = store.context().clone();
         if let Some(base) = base {
             settings.check(base.config(), &context)?;
@@ -135,7 +136,9 @@ impl Operation for Applying {
         let transaction = self.apply.stage(base, files).await?;
         let remembers =
             transaction.actions.header.iter().any(|action| matches!(action, Action::Txn(_)));
-        if let Some(config) = self.apply.config().filter(|_| base.is_none()) {
+        if base.is_none()
+            && let Some(config) = self.apply.config()
+        {
             check_has_columns(config, self.has_epoch || remembers)?;
         }
         Ok(transaction)

@@ -83,7 +83,8 @@ impl Destination {
                 let mut files = NewFiles::stored_since(began_ms.min(draft.since_ms));
                 draft.note_in(&mut files);
                 files.add_keys(landing.files.keys().map(str::to_owned));
-                (landing.start, landing.files) = (Start::Known, files);
+                landing.files = files;
+                landing.start = Start::Known;
                 Writing::of_draft(&self.log, *draft, source).land(landing).await
             }
             Batch::Changes(changes) => Ok(changes.land(landing).await?.write_report()),
@@ -112,10 +113,13 @@ impl Destination {
             return None;
         }
         self.has_committed.store(true, Ordering::Relaxed);
-        let (log, table) = (self.log.clone(), self.log.known()?);
+        let table = self.log.known()?;
         let is_wanted = self.compact || table.config().properties().auto_compacts();
-        (is_wanted && is_compaction_due(&table))
-            .then(|| async move { _ = compact_if_due(&log, &table).await }.boxed())
+        if !is_wanted || !is_compaction_due(&table) {
+            return None;
+        }
+        let log = self.log.clone();
+        Some(async move { _ = compact_if_due(&log, &table).await }.boxed())
     }
 }
 

@@ -34,7 +34,7 @@ impl PreparedEpoch {
     /// `landing` has the epoch.
     pub async fn of_draft(log: &TableLog, draft: Draft, landing: Landing) -> Result<Self> {
         let (transaction, report) = Writing::appending(&draft);
-        let base = log.known().filter(|_| draft.base.is_some());
+        let base = if draft.base.is_some() { log.known() } else { None };
         let landing = Landing { files: draft.files(), ..landing };
         let change = landing.prepare(log, base.as_ref(), &mut Fixed(transaction)).await?;
         let may_add_columns = draft.settings.evolve;

@@ -45,9 +45,10 @@ impl Draft {
     ) -> Result<Self> {
         let store = log.store();
         let config = settings.config(base.as_ref(), schema, store.context())?;
-        let known = log.known().filter(|_| base.is_some());
-        let clustering =
-            known.map(|known| known.clustering_columns()).transpose()?.unwrap_or_default();
+        let clustering = match log.known() {
+            Some(known) if base.is_some() => known.clustering_columns()?,
+            _ => Vec::new(),
+        };
         if clustering.iter().any(|column| config.resolve_physical(column).is_none()) {
             bail!(
                 InvalidInput,

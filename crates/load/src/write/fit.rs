@@ -40,13 +40,11 @@ impl Draft {
         }
         // Under column mapping, it may have given our new columns' ids to its own.
         let may_add = self.settings.evolve && current.mapping_mode() == MappingMode::None;
-        let config = match may_add {
-            true => self.settings.config(
-                Some(current),
-                &current.schema().merge(self.config.schema()),
-                context,
-            )?,
-            false => current.clone(),
+        let config = if may_add {
+            let merged = current.schema().merge(self.config.schema());
+            self.settings.config(Some(current), &merged, context)?
+        } else {
+            current.clone()
         };
         Ok(fits(&self.config, &config).then_some(config))
     }

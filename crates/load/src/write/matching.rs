@@ -25,7 +25,8 @@ pub(super) async fn write_matching(
     // The predicate may name generated columns, so rows are completed before they are checked.
     let conformer = Conformer::new(config.clone(), Origin::New, context.now_ms())?
         .with_identity_lane(lane, lanes)?;
-    let shared = Arc::new((conformer, predicate.bind_predicate(config.schema())?));
+    let conformer = Arc::new(conformer);
+    let bound = Arc::new(predicate.bind_predicate(config.schema())?);
 
     let with_feed = deltaic_mutate::removal_writes_change_data(config, predicate);
     let options = WriteOptions {
@@ -38,10 +39,10 @@ pub(super) async fn write_matching(
         Writer::new(store.clone(), config.clone(), WriteOptions { change_data: true, ..options })?;
     let fill = async {
         while let Some(batch) = batches.try_next().await? {
-            let shared = shared.clone();
+            let (conformer, bound) = (conformer.clone(), bound.clone());
             let check = move || {
-                let batch = shared.0.conform(&batch)?;
-                Result::<_>::Ok((shared.1.matches(&batch)?.false_count(), batch))
+                let batch = conformer.conform(&batch)?;
+                Result::<_>::Ok((bound.matches(&batch)?.false_count(), batch))
             };
             let (strays, batch) = context.cpu(check).await??;
             if strays > 0 {
@@ -64,7 +65,7 @@ pub(super) async fn write_matching(
     }
     match futures::future::join(rows.finish(), feed.finish()).await {
         (Ok(mut written), Ok(changes)) => {
-            written.merge(Written { identity: shared.0.identity_marks(), ..changes });
+            written.merge(Written { identity: conformer.identity_marks(), ..changes });
             Ok(written)
         }
         (Ok(half), Err(error)) | (Err(error), Ok(half)) => {

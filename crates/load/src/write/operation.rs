@@ -114,7 +114,10 @@ impl Writing {
             WriteMode::Reset => landing.replace(&log, &mut self).await?,
             _ => landing.run(&log, &mut self).await?,
         };
-        let report = self.staged().map(|(draft, fitted)| fitted.report(draft)).unwrap_or_default();
+        let report = match (&self.draft, &self.staged) {
+            (Some(draft), Some(fitted)) => fitted.report(draft),
+            _ => WriteReport::default(),
+        };
         Ok(report.after(&outcome))
     }
 
@@ -123,10 +126,6 @@ impl Writing {
         let (before, after) = (draft.base.clone(), draft.config.clone());
         let fitted = Fitted { before, after, removal: Removal::default() };
         (fitted.transaction(draft), fitted.report(draft))
-    }
-
-    fn staged(&self) -> Option<(&Draft, &Fitted)> {
-        self.draft.as_ref().zip(self.staged.as_ref())
     }
 
     /// The draft, written again if it does not fit `current`, and the configuration to commit.
@@ -141,8 +140,10 @@ impl Writing {
         {
             return Ok((self.draft.insert(draft), config));
         }
-        let readable = self.source.as_mut().filter(|source| is_unread || source.is_replayable());
-        let Some(source) = readable else { return Err(outdated(&self.log)) };
+        let source = match &mut self.source {
+            Some(source) if is_unread || source.is_replayable() => source,
+            _ => return Err(outdated(&self.log)),
+        };
         let draft = Draft::stage(&self.log, &self.settings, current.cloned(), source).await?;
         draft.note_in(files);
         let config = draft.config.clone();
@@ -157,7 +158,8 @@ impl Operation for Writing {
         base: Option<&Snapshot>,
         files: &mut NewFiles,
     ) -> Result<Transaction> {
-        let (before, has_epoch) = (base.map(Snapshot::config), self.has_epoch);
+        let before = base.map(Snapshot::config);
+        let has_epoch = self.has_epoch;
         let zone = match base {
             // A new schema brings its own rules.
             Some(base) if self.settings.mode != WriteMode::OverwriteSchema => {
@@ -243,7 +245,8 @@ impl Fitted {
 
 /// Refuses an input that may be a failed or cut export, as far as the write depends on its being whole.
 async fn check_input(log: &TableLog, draft: &Draft, base: Option<&Snapshot>) -> Result<()> {
-    let (ending, columns) = (&draft.ending, column_names(base));
+    let ending = &draft.ending;
+    let columns = column_names(base);
     match draft.settings.mode {
         // A reset is staged on no table, so the one that it deletes is looked at only if in doubt.
         WriteMode::Reset if ending.check_removal(&[]).is_ok() => Ok(()),

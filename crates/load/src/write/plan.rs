@@ -96,13 +96,12 @@ impl WritePlan {
         let lane = (part, self.parts);
         let write = |input: Input| self.draft.write_files(store, input.batches, lane).boxed();
         let written = source.consume(&target, write).await?;
-        let (plan, rejected) = (self.id.clone(), source.rejected());
         Ok(WriteResult {
             format: FormatVersion,
-            plan,
+            plan: self.id.clone(),
             part,
             written,
-            rejected,
+            rejected: source.rejected(),
             ending: source.ending(),
         })
     }
@@ -120,8 +119,10 @@ impl WritePlan {
             Ok(draft) => draft,
             // A replay needs no results.
             Err(error) if !self.epochs.is_empty() => {
-                let skipped = landing.replayed_in(log.try_latest().await?.as_ref())?;
-                return Ok(WriteReport::default().after(&skipped.ok_or(error)?));
+                return match landing.replayed_in(log.try_latest().await?.as_ref())? {
+                    Some(skipped) => Ok(WriteReport::default().after(&skipped)),
+                    None => Err(error),
+                };
             }
             Err(error) => return Err(error),
         };

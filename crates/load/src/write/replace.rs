@@ -49,12 +49,11 @@ impl Removal {
         match (&draft.settings.mode, &draft.replaces) {
             (_, Some(predicate)) => {
                 let delete = Statement::Delete(predicate.clone());
-                let mut mutation =
-                    Box::new(Mutation::new(snapshot.store(), delete, Source::none()));
+                let mut mutation = Mutation::new(snapshot.store(), delete, Source::none());
                 mutation.set_config(Some(config.clone()));
                 let transaction = mutation.stage(Some(snapshot), files).await?;
                 removal.take_over(transaction, mutation.metrics().rows_deleted);
-                return Ok(Self { choice: Choice::Matching(mutation), ..removal });
+                return Ok(Self { choice: Choice::Matching(Box::new(mutation)), ..removal });
             }
             (WriteMode::Overwrite | WriteMode::OverwriteSchema, _) => {
                 removal.choice = Choice::All;

@@ -65,20 +65,18 @@ impl WriteReport {
 
     /// The counts for the history, under Spark's names.
     pub(super) fn metrics(&self) -> BTreeMap<String, u64> {
-        let written = [
+        let mut metrics = vec![
             ("numFiles", self.files_added),
             ("numOutputRows", self.rows_written),
             ("numOutputBytes", self.bytes_written),
         ];
-        let removed =
-            [("numRemovedFiles", self.files_removed), ("numDeletedRows", self.rows_deleted)];
-        let removed = removed.into_iter().filter(|_| self.files_removed > 0);
-        let rejected = (self.rows_rejected > 0).then_some((REJECTS_METRIC, self.rows_rejected));
-        written
-            .into_iter()
-            .chain(removed)
-            .chain(rejected)
-            .map(|(name, count)| (name.to_owned(), count))
-            .collect()
+        if self.files_removed > 0 {
+            metrics.push(("numRemovedFiles", self.files_removed));
+            metrics.push(("numDeletedRows", self.rows_deleted));
+        }
+        if self.rows_rejected > 0 {
+            metrics.push((REJECTS_METRIC, self.rows_rejected));
+        }
+        metrics.into_iter().map(|(name, count)| (name.to_owned(), count)).collect()
     }
 }

@@ -113,29 +113,34 @@ impl Settings {
         schema: &Schema,
         context: &Context,
     ) -> Result<Arc<TableConfig>> {
+        let established = base.map(|base| &**base).filter(|base| !self.sets_schema(base));
         let mut editor = match base {
             None => {
                 ConfigEditor::new_table(context.random_uuid(), context.now_ms(), schema.clone())
             }
-            Some(base) if base.schema() == schema && !self.sets_schema(base) => {
+            Some(base) if established.is_some() && base.schema() == schema => {
                 return Ok(base.clone());
             }
             Some(base) => ConfigEditor::edit(base),
         };
-        if base.is_some_and(|base| !self.sets_schema(base)) {
+        if established.is_some() {
             editor.schema_mut().clone_from(schema);
         } else {
             editor.replace_schema(schema.clone());
-            let mut kept = editor.partition_columns().to_vec();
-            kept.retain(|name| schema.field(name).is_some());
-            let asked = self.partition_by.clone().filter(|_| !schema.fields.is_empty());
-            editor.set_partition_columns(asked.unwrap_or(kept));
+            let partition_by = match &self.partition_by {
+                Some(asked) if !schema.fields.is_empty() => asked.clone(),
+                _ => {
+                    let mut kept = editor.partition_columns().to_vec();
+                    kept.retain(|name| schema.field(name).is_some());
+                    kept
+                }
+            };
+            editor.set_partition_columns(partition_by);
             for (key, value) in &self.properties {
                 editor.set_property(key, value)?;
             }
         }
         let config = editor.finish(&mut || context.random_uuid())?;
-        let established = base.map(|base| &**base).filter(|base| !self.sets_schema(base));
         deltaic_expr::validate_changes(established, &config)?;
         Ok(Arc::new(config))
     }
