@@ -26,13 +26,16 @@ fn step_into(data_type: &DataType, name: &str) -> Option<&'static str> {
     steps.iter().copied().find(|step| step.eq_ignore_ascii_case(name))
 }
 
-fn follow<'a>(data_type: &'a mut DataType, steps: &[&str]) -> &'a mut DataType {
-    steps.iter().fold(data_type, |data_type, step| match data_type {
-        DataType::Array { element, .. } => element,
-        DataType::Map { key, .. } if *step == "key" => key,
-        DataType::Map { value, .. } => value,
-        other => other,
-    })
+fn follow<'a>(mut data_type: &'a mut DataType, steps: &[&str]) -> &'a mut DataType {
+    for step in steps {
+        data_type = match (data_type, *step) {
+            (DataType::Array { element, .. }, _) => element,
+            (DataType::Map { key, .. }, "key") => key,
+            (DataType::Map { value, .. }, _) => value,
+            (other, _) => other,
+        };
+    }
+    data_type
 }
 
 fn locate<'a>(schema: &'a mut Schema, names: &[String]) -> Result<FoundField<'a>> {

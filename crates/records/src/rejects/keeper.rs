@@ -11,7 +11,7 @@ use deltaic_storage::{Context, Resources, TableStore, Upload};
 use tokio::sync::Mutex;
 
 use super::Reject;
-use crate::destination::is_url;
+use crate::place::is_url;
 use crate::options::Settings;
 use crate::read::bytes::io_error;
 
@@ -72,7 +72,7 @@ impl Keeper {
             None => Destination::File(path.clone(), None),
         };
         let (ctx, settings) = (ctx.clone(), settings.clone());
-        Ok(Some(Self { ctx, settings, destination: Mutex::new(place), count: AtomicU64::new(0) }))
+        Ok(Some(Self { ctx, settings, destination: Mutex::new(destination), count: AtomicU64::new(0) }))
     }
 
     /// How many records this pass has rejected.
