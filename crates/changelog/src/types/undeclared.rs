@@ -48,6 +48,9 @@ impl Decimals {
 
     /// The spelling of the values that have only one reading, or else the one known from before.
     pub fn evident(&self, before: Option<Spelling>) -> Option<Spelling> {
+        // An earlier pass has found no one spelling. This one saw less, since it left each row at
+        // its first doubtful value, and going by that would repeat the two passes for ever.
+        self.assumed?;
         match (self.saw_digits.load(Ordering::Relaxed), self.saw_base64.load(Ordering::Relaxed)) {
             (true, false) => Some(Spelling::Digits),
             (false, true) => Some(Spelling::Base64),
@@ -217,4 +220,24 @@ pub(crate) fn evident_type(value: Json<'_>) -> Option<DataType> {
     let is_text = value.is_string() && !value.raw().ends_with("Z\"");
     let is_decimal = value.is_object() && declared::variable_decimal(value).is_some();
     (is_text || is_decimal).then_some(DataType::String)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pass_that_refuses_doubtful_decimals_is_the_last() {
+        let rows = [[r#""1234""#, r#""B88=""#], [r#""1.5""#, r#""2.5""#]];
+        let pass = |assumed| {
+            let decimals = Decimals::assuming(assumed);
+            let push = |text| decimals.push(Json::parse(text).unwrap(), 10, 2, &mut String::new());
+            let refused = rows.iter().filter(|row| row.iter().any(|text| push(text).is_err()));
+            let refused = refused.count();
+            let evident = decimals.evident(None);
+            (refused, evident, decimals.contradicts(evident))
+        };
+        assert_eq!(pass(Some(Spelling::Digits)), (0, None, true));
+        assert_eq!(pass(None), (1, None, false));
+    }
 }
