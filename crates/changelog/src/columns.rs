@@ -42,8 +42,9 @@ pub(crate) fn hold(number: usize) -> String {
     format!("{PREFIX}hold_{number}")
 }
 
+/// In any letter case, since [`find`] would take such a column for one of ours.
 pub(crate) fn is_hidden(name: &str) -> bool {
-    name.starts_with(PREFIX)
+    name.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
 }
 
 /// Whether the table fills the column in.
@@ -83,5 +84,16 @@ pub(crate) fn values_for(batch: &RecordBatch, field: &Field) -> Result<ArrayRef>
             cast_lossless(values, &field.data_type).context(|| format!("column `{}`", field.name))
         }
         None => Ok(new_null_array(&field.data_type.to_arrow(), batch.num_rows())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_that_would_be_taken_for_a_hidden_one_is_hidden() {
+        assert!(is_hidden(KEY) && is_hidden("__DELTAIC_KEY"));
+        assert!(!is_hidden(START_AT) && !is_hidden("id") && !is_hidden("__deltaicé"));
     }
 }
