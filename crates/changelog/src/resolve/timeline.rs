@@ -1,5 +1,6 @@
 //! All that happens to the keys of one share: new changes, and what is known of earlier ones.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32Array, Int64Array, RecordBatch};
@@ -202,19 +203,17 @@ impl Timeline {
 
     /// The truncates of the batch that earlier commits have not made needless, with their ordinals.
     pub fn new_truncates(&self) -> Vec<(Event, u64)> {
-        let is_needless = |position: &[u8]| {
-            self.earlier_truncates().any(|event| match self.position(event.position) {
-                other if self.layout.bound.is_some() => other == position,
-                other => other >= position,
-            })
-        };
+        let earlier = self.earlier_truncates().map(|event| self.position(event.position));
+        let earlier: BTreeSet<_> = earlier.collect();
+        let keeps_history = self.layout.bound.is_some();
         let event = |number: u32| Event {
             position: self.key_of.len() as u32 + number,
             key: 0,
             what: What::Truncate(number),
         };
         let truncates = (0..).zip(&self.changes.summary.truncates);
-        let truncates = truncates.filter(|(_, truncate)| !is_needless(&truncate.position));
+        let truncates =
+            truncates.filter(|(_, own)| !is_needless(&own.position, &earlier, keeps_history));
         truncates.map(|(number, truncate)| (event(number), truncate.ordinal)).collect()
     }
 
@@ -319,5 +318,27 @@ impl Timeline {
             bounds::decode(detail, &parts)?
         });
         Ok(self.bounds.len() as u32 - 1)
+    }
+}
+
+/// Whether the truncates at the `earlier` positions have done what the one at `position` would.
+fn is_needless(position: &[u8], earlier: &BTreeSet<&[u8]>, keeps_history: bool) -> bool {
+    if keeps_history {
+        earlier.contains(position)
+    } else {
+        earlier.last().is_some_and(|newest| *newest >= position)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_truncate_counts_only_in_row_history() {
+        let earlier = BTreeSet::from([&[2u8][..], &[4]]);
+        let needless = |history| [2, 3, 4, 5].map(|at| is_needless(&[at], &earlier, history));
+        assert_eq!(needless(false), [true, true, true, false]);
+        assert_eq!(needless(true), [true, false, true, false]);
     }
 }
