@@ -18,18 +18,20 @@ pub(crate) fn merge(
     now_ms: i64,
 ) -> Result<Merge> {
     let mut keys: Vec<_> = layout.keys.iter().map(|key| key.name.clone()).collect();
-    keys.extend(layout.bound.as_ref().map(|_| START_AT.to_owned()));
-    let flag = layout.changelog.soft_delete.as_deref().filter(|_| !keys.is_empty());
+    if layout.bound.is_some() {
+        keys.push(START_AT.to_owned());
+    }
+    // A table without keys has no columns yet, and so no flag and no rows.
+    let has_columns = !keys.is_empty();
+    let flag = if has_columns { layout.changelog.soft_delete.as_deref() } else { None };
     let is = |action: Action| equals(source(ACTION), Scalar::Byte(action as i8));
     let mut clauses = Vec::new();
     let mut add = |when, condition, action| clauses.push(MergeClause { when, condition, action });
 
-    let (deletes, is_live) = match flag {
-        Some(flag) => (set_flag(flag, true), Some(!equals(target(flag), Scalar::Boolean(true)))),
-        None => (MergeAction::Delete, None),
-    };
+    let delete = flag.map_or(MergeAction::Delete, |flag| set_flag(flag, true));
+    let is_live = flag.map(|flag| !equals(target(flag), Scalar::Boolean(true)));
     let is_deleted = Expr::all([is(Action::Delete)].into_iter().chain(is_live.clone()));
-    add(When::Matched, Some(is_deleted), deletes.clone());
+    add(When::Matched, Some(is_deleted), delete.clone());
 
     if usage.iter().any(|usage| usage.is_given) {
         let (mut updates, mut inserts) = (Vec::new(), Vec::new());
@@ -48,19 +50,15 @@ pub(crate) fn merge(
         add(When::NotMatched, Some(is(Action::Upsert)), MergeAction::Insert(inserts));
     }
 
-    match (&layout.bound, flag) {
-        _ if keys.is_empty() => {}
-        (Some(bound), _) => {
-            for wipe in wipes {
-                let (condition, action) = end_versions(bound, wipe);
-                add(When::NotMatchedBySource, Some(condition), action);
-            }
+    if let Some(bound) = &layout.bound {
+        for wipe in wipes {
+            let (condition, action) = end_versions(bound, wipe);
+            add(When::NotMatchedBySource, Some(condition), action);
         }
-        _ if !wipes.is_empty() => add(When::NotMatchedBySource, is_live, deletes),
-        (_, Some(flag)) if starts_flag => {
-            add(When::NotMatchedBySource, None, set_flag(flag, false))
-        }
-        _ => {}
+    } else if has_columns && !wipes.is_empty() {
+        add(When::NotMatchedBySource, is_live, delete);
+    } else if starts_flag && let Some(flag) = flag {
+        add(When::NotMatchedBySource, None, set_flag(flag, false));
     }
     Ok(Merge { on: Merge::equal_keys(&keys, Comparison::NullSafeEq), clauses, evolve: false })
 }
@@ -93,26 +91,31 @@ impl<'a> Cell<'a> {
     }
 
     fn updated(&self) -> Option<Expr> {
-        let Usage { is_given, is_kept, is_blank } = self.usage;
-        if self.is_computed() || self.field.identity().is_some() || !(is_given || is_blank) {
+        let is_changed = self.usage.is_given || self.usage.is_blank;
+        if !is_changed || self.is_computed() || self.field.identity().is_some() {
             return None;
         }
-        let kept = is_kept.then(|| target(&self.field.name));
-        Some(self.choice(kept, self.default.clone().filter(|_| is_blank)))
+        Some(self.choice(Some(target(&self.field.name))))
     }
 
     fn inserted(&self) -> Option<Expr> {
-        let Usage { is_given, is_kept, is_blank } = self.usage;
-        let default = |is_needed: bool| self.default.clone().filter(|_| is_needed);
-        (is_given && !self.is_computed()).then(|| self.choice(default(is_kept), default(is_blank)))
+        if !self.usage.is_given || self.is_computed() {
+            return None;
+        }
+        Some(self.choice(self.default.clone()))
     }
 
-    fn choice(&self, kept: Option<Expr>, blank: Option<Expr>) -> Expr {
-        let branch = |(hold, value): (Hold, Option<Expr>)| {
-            Some((equals(self.hold.clone(), Scalar::Byte(hold as i8)), value?))
-        };
-        let branches = [(Hold::Kept, kept), (Hold::Blank, blank)].into_iter().filter_map(branch);
-        let (branches, given): (Vec<_>, _) = (branches.collect(), source(&self.field.name));
+    /// The source's value, unless the cell is `kept` or takes its default. Without either it is null.
+    fn choice(&self, kept: Option<Expr>) -> Expr {
+        let is = |hold: Hold| equals(self.hold.clone(), Scalar::Byte(hold as i8));
+        let mut branches = Vec::new();
+        if self.usage.is_kept {
+            branches.extend(kept.map(|kept| (is(Hold::Kept), kept)));
+        }
+        if self.usage.is_blank {
+            branches.extend(self.default.clone().map(|default| (is(Hold::Blank), default)));
+        }
+        let given = source(&self.field.name);
         if branches.is_empty() {
             return given;
         }
