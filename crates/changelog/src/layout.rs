@@ -96,6 +96,10 @@ impl Layout {
         self.changelog.key_number(&self.columns[column].name).is_some()
     }
 
+    pub fn has_partial_changes(&self) -> bool {
+        self.effects.iter().any(|effect| !effect.is_whole)
+    }
+
     /// The types of the ordering columns within a version's start or end.
     pub fn bound_parts(&self) -> Vec<&DataType> {
         match &self.bound {

@@ -34,7 +34,7 @@ pub(crate) struct Stored<'a> {
 pub(crate) struct Search {
     pub keys: Arc<Distinct>,
     /// Which of `keys` to find.
-    pub is_wanted: Arc<[bool]>,
+    pub is_wanted: Vec<bool>,
     /// The values of the wanted keys, if all are known.
     pub values: Option<Vec<ArrayRef>>,
     /// What must also be true of a row.
@@ -67,8 +67,9 @@ impl Stored<'_> {
     pub async fn find(&mut self, search: Search) -> Result<Found> {
         let wanted = search.is_wanted.iter().filter(|is_wanted| **is_wanted).count();
         let has_keys = self.keys.iter().all(|key| self.has(key));
-        let Some(base) = self.base.filter(|_| wanted > 0 && has_keys) else {
-            return Found::nothing();
+        let base = match self.base {
+            Some(base) if wanted > 0 && has_keys => base,
+            _ => return Found::nothing(),
         };
         let mut conditions = Vec::from_iter(search.condition.clone());
         for (name, values) in self.keys.iter().zip(search.values.iter().flatten()) {
@@ -77,11 +78,7 @@ impl Stored<'_> {
         }
         let filter = Expr::all(conditions);
         let options = ScanOptions {
-            columns: Some(
-                [&self.keys, &search.columns, &vec![ROW_INDEX.to_owned()]]
-                    .map(Clone::clone)
-                    .concat(),
-            ),
+            columns: Some([&self.keys[..], &search.columns, &[ROW_INDEX.to_owned()]].concat()),
             predicate: if wanted <= FEW_KEYS {
                 Some(filter.clone())
             } else {
@@ -92,13 +89,14 @@ impl Stored<'_> {
         };
         let at_once = base.store().context().threads();
         let scanner = self.scanner(base, options, at_once)?;
-        let (search, key_columns) = (Arc::new(search), self.keys.len());
+        let search = Arc::new(search);
         let files = base.files(Some(&filter)).try_concat().await?;
-        let look = |file| search_file(scanner.clone(), file, search.clone(), key_columns);
+        let look = |file| search_file(scanner.clone(), file, search.clone(), self.keys.len());
         let looks: Vec<_> = files.into_iter().map(look).collect();
         let mut looks = stream::iter(looks).buffered(at_once);
 
-        let (mut found, mut batches) = (Found::nothing()?, Vec::new());
+        let mut found = Found::nothing()?;
+        let mut batches = Vec::new();
         while let Some((file, rows, keys)) = looks.try_next().await? {
             if !keys.is_empty() {
                 batches.extend(rows);
@@ -118,11 +116,13 @@ impl Stored<'_> {
         rows: &[u32],
         columns: Vec<String>,
     ) -> Result<RecordBatch> {
-        let Some(base) = self.base.filter(|_| !rows.is_empty() && !columns.is_empty()) else {
-            return batch_of(Vec::new(), rows.len());
+        let base = match self.base {
+            Some(base) if !rows.is_empty() && !columns.is_empty() => base,
+            _ => return batch_of(Vec::new(), rows.len()),
         };
         let indices = require(&found.rows, ROW_INDEX)?.as_primitive::<Int64Type>();
-        let (mut tasks, mut left) = (Vec::new(), rows);
+        let mut tasks = Vec::new();
+        let mut left = rows;
         for (file, end) in &found.files {
             let own;
             (own, left) = left.split_at(left.partition_point(|row| row < end));

@@ -49,7 +49,7 @@ pub(crate) struct Changes {
     /// With row history, the type of each ordering column, unless there is no change.
     pub order_types: Vec<DataType>,
     /// The columns of the blocks, hidden ones included.
-    pub layout: SchemaRef,
+    pub block_schema: SchemaRef,
     pub blocks: Vec<Block>,
     pub summary: Summary,
     /// Whether all ordering columns are columns of the row.
@@ -124,7 +124,8 @@ impl Reading<'_> {
         let mut flattener = self.flattener(pass, &schema);
         let waiting = context.memory().share(Share::Source);
         let mut writer = BlockWriter::new(self.store, Reach::Process, waiting);
-        let (mut blocks, mut layout) = (Vec::new(), flatten::hidden_columns());
+        let mut blocks = Vec::new();
+        let mut block_schema = flatten::hidden_columns();
 
         while !pass.is_outdated() {
             pass.check()?;
@@ -141,7 +142,7 @@ impl Reading<'_> {
             (flat, flattener, doubts) = context.cpu(flatten).await?;
             let (changes, misfits) = flat?;
             trace.refuse(misfits).await?;
-            layout = changes.schema();
+            block_schema = changes.schema();
             blocks.push(writer.write(changes).await?);
         }
         if pass.is_outdated() {
@@ -159,7 +160,7 @@ impl Reading<'_> {
             by_user: pass.options.schema.clone().unwrap_or_default(),
             rescue: pass.options.rescue.clone(),
             order_types: order_types.collect::<Result<_>>()?,
-            layout,
+            block_schema,
             blocks,
             summary: flattener.summary,
             orders_by_row: !(0..self.changelog.order_by.len()).any(is_outside),

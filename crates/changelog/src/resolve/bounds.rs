@@ -43,9 +43,10 @@ pub(super) fn columns_of(bounds: &[Vec<Scalar>], types: &[&DataType]) -> Result<
     types.iter().enumerate().map(column).collect()
 }
 
-/// A bound as the detail of a mark: a JSON list of values, spelled as partition values are.
-pub(super) fn encode(bound: &[Scalar]) -> Result<Vec<u8>> {
-    let texts = bound.iter().map(Scalar::to_partition_text).collect::<Result<Vec<_>>>()?;
+/// The bound in one `row` as the detail of a mark: a JSON list, spelled as partition values are.
+pub(super) fn encode(order_columns: &[ArrayRef], row: usize) -> Result<Vec<u8>> {
+    let text = |values: &ArrayRef| Scalar::from_array(values, row)?.to_partition_text();
+    let texts = order_columns.iter().map(text).collect::<Result<Vec<_>>>()?;
     Ok(serde_json::Value::from(texts).to_string().into_bytes())
 }
 

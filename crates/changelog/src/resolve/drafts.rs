@@ -31,8 +31,17 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn new(key: u32, action: Action, cells: Cells, stored: Option<u32>) -> Self {
-        let (may_repeat, is_deleted, causes) = (false, false, [None; 2]);
-        Self { key, action, cells, stored, may_repeat, is_deleted, start: None, end: None, causes }
+        Self {
+            key,
+            action,
+            cells,
+            stored,
+            may_repeat: false,
+            is_deleted: false,
+            start: None,
+            end: None,
+            causes: [None; 2],
+        }
     }
 
     /// Whether a cell of this origin has the value that is there already.

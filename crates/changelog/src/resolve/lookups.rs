@@ -1,7 +1,5 @@
 //! What must be read from the table before the changes of a share can be replayed.
 
-use std::sync::Arc;
-
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take;
 use deltaic_expr::{Comparison, Expr};
@@ -39,8 +37,11 @@ async fn add_stored_positions(timeline: &mut Timeline, stored: &mut Stored<'_>) 
     let layout = timeline.layout.clone();
     let names = &layout.changelog.order_by;
     let is_stored = timeline.changes.orders_by_row && names.iter().all(|name| stored.has(name));
+    if !is_stored {
+        return Ok(());
+    }
     let first = names.first().and_then(|name| layout.config.schema().field(name));
-    let Some(first) = first.filter(|_| is_stored) else { return Ok(()) };
+    let Some(first) = first else { return Ok(()) };
     let condition = not_before_changes(timeline, ColumnPath::new([&first.name]), &first.data_type);
     let is_wanted = (0..timeline.keys.len()).map(|key| key < timeline.examples.len()).collect();
     let others = names.iter().filter(|name| layout.changelog.key_number(name).is_none());
@@ -68,9 +69,11 @@ async fn find_versions(timeline: &mut Timeline, stored: &mut Stored<'_>) -> Resu
         Some(DataType::Struct(parts)) => end.child(&parts.fields[0].name),
         _ => end.clone(),
     };
-    let ends_later = not_before_changes(timeline, first_part, layout.bound_parts()[0]);
-    let condition = ends_later.filter(|_| stored.has(END_AT) && !timeline.truncates());
-    let condition = condition.map(|ends_later| Expr::column(end).is_null().or(ends_later));
+    let mut condition = None;
+    if stored.has(END_AT) && !timeline.truncates() {
+        let ends_later = not_before_changes(timeline, first_part, layout.bound_parts()[0]);
+        condition = ends_later.map(|ends_later| Expr::column(end).is_null().or(ends_later));
+    }
     let columns = vec![START_AT.to_owned(), END_AT.to_owned()];
     let is_wanted = vec![true; timeline.keys.len()];
     let found = stored.find(search(timeline, is_wanted, condition, columns)?).await?;
@@ -106,8 +109,9 @@ pub(super) fn bound_positions(found: &Found, column: &str) -> Result<Strings> {
 
 /// A stored value does not have the tie-break of its change, so it gives way to any other.
 fn positions_of(columns: &[ArrayRef]) -> Result<Strings> {
-    let (moments, mut positions, mut position) =
-        (Moments::new(columns)?, Strings::default(), Vec::new());
+    let moments = Moments::new(columns)?;
+    let mut positions = Strings::default();
+    let mut position = Vec::new();
     for row in 0..columns[0].len() {
         position.clear();
         if moments.has(row) {
@@ -151,6 +155,6 @@ fn search(
         let of = |key| Ok(take(&values_for(&timeline.batch, key)?, &examples, None)?);
         timeline.layout.keys.iter().map(of).collect::<Result<Vec<_>>>()
     });
-    let (keys, is_wanted) = (timeline.keys.clone(), Arc::from(is_wanted));
+    let keys = timeline.keys.clone();
     Ok(Search { keys, is_wanted, values: values.transpose()?, condition, columns })
 }

@@ -66,7 +66,8 @@ pub(crate) async fn resolve(
     let mut writer = SourceWriter::new(store, rows::schema(layout), Reach::Process);
     let mut usage = vec![Usage::default(); layout.columns.len()];
     let mut verdict = Verdict::new(state.greatest_forgotten());
-    let (mut wipes, mut last_deleted) = (Vec::new(), None);
+    let mut wipes = Vec::new();
+    let mut last_deleted = None;
 
     let mut shares = Shares::of(store, layout, changes).await?;
     while let Some((share, batch)) = shares.next().await? {
@@ -124,8 +125,8 @@ async fn recall(
         return Ok(timeline);
     }
     // A row that is marked as deleted keeps the cells of its last life, whenever that began.
-    let has_partial = layout.effects.iter().any(|effect| !effect.is_whole);
-    let from = if layout.changelog.soft_delete.is_some() && has_partial { &[][..] } else { least };
+    let needs_all = layout.changelog.soft_delete.is_some() && layout.has_partial_changes();
+    let from = if needs_all { &[][..] } else { least };
     let mut entries = state.entries(from);
     while let Some((keys, positions)) = entries.try_next().await? {
         let add = move || timeline.remember(&keys, &positions).map(|()| timeline);

@@ -117,10 +117,15 @@ impl<'a> Replay<'a> {
             needs: Vec::new(),
             inherited: HashMap::new(),
         };
-        for (stored, &key) in (0..).zip(&found.keys).filter(|_| !keeps_history) {
+        // Stored versions come in as events instead.
+        if keeps_history {
+            return replay;
+        }
+        for (stored, &key) in (0..).zip(&found.keys) {
             let is_dead = replay.is_marked(stored) && !timeline.has_past(key);
             let row = &mut replay.rows[key as usize];
-            (row.cells, row.stored) = (Cells::All(Origin::Stored(stored)), Some(stored));
+            row.cells = Cells::All(Origin::Stored(stored));
+            row.stored = Some(stored);
             row.death = is_dead.then_some(Death::Marked);
         }
         replay
@@ -144,9 +149,9 @@ impl<'a> Replay<'a> {
 
     /// Of several truncates in a row, the first ends a version and the last decides the rest.
     fn catch_up(&mut self, key: u32) {
-        let seen = &mut self.rows[key as usize].truncates_seen;
-        let unseen =
-            &self.truncates[std::mem::replace(seen, self.truncates.len() as u32) as usize..];
+        let row = &mut self.rows[key as usize];
+        let unseen = &self.truncates[row.truncates_seen as usize..];
+        row.truncates_seen = self.truncates.len() as u32;
         if let Some((&first, &last)) = unseen.first().zip(unseen.last()) {
             self.kill(key, first);
             self.kill(key, last);
@@ -161,14 +166,17 @@ impl<'a> Replay<'a> {
     }
 
     fn delete(&mut self, event: Event, change: u32) {
-        let (timeline, row) = (self.timeline, &self.rows[event.key as usize]);
+        let timeline = self.timeline;
+        let row = &self.rows[event.key as usize];
         if let Some(Death::By(other)) = row.death
             && matches!(other.what, What::WasDeleted(_))
             && timeline.position(other.position) == timeline.position(change)
         {
             return;
         }
-        if let Some(link) = timeline.link(change).filter(|_| row.death.is_none()) {
+        if row.death.is_none()
+            && let Some(link) = timeline.link(change)
+        {
             let mut cells = row.cells.clone();
             // The stored row is then a later one.
             if self.versions.is_none() && timeline.is_late(change) {
@@ -182,7 +190,8 @@ impl<'a> Replay<'a> {
 
     /// A row that is set after its delete starts with no cells.
     fn revive(&mut self, event: &Event) {
-        let (timeline, row) = (self.timeline, &mut self.rows[event.key as usize]);
+        let timeline = self.timeline;
+        let row = &mut self.rows[event.key as usize];
         let is_preimage = |death: &Event| {
             death.change().is_some_and(|change| timeline.effect(change).kind == Kind::Preimage)
                 && timeline.moment(death) == timeline.moment(event)
@@ -199,21 +208,21 @@ impl<'a> Replay<'a> {
 
     fn set(&mut self, event: Event, change: u32) {
         self.revive(&event);
-        let (effect, row) = (self.timeline.effect(change), &mut self.rows[event.key as usize]);
+        let effect = self.timeline.effect(change);
+        let row = &mut self.rows[event.key as usize];
         row.last_set = Some(change);
         if effect.is_whole {
             (row.cells, row.after_delete) = (Cells::All(Origin::Change(change)), None);
             return self.note_version(event);
         }
         let old_row = self.timeline.link(change).and_then(|link| self.left_behind.get(&link));
-        let (needs, inherited) = (&mut self.needs, &mut self.inherited);
         row.cells.update(effect.cells.len(), |column, own| {
             let says = effect.cells[column];
             let origin = match old_row.map(|cells| cells.get(column)) {
                 _ if says == Says::Value => Origin::Change(change),
                 None | Some(Origin::Kept) => own,
                 Some(origin) => {
-                    inherited.entry(change).or_default().push(column);
+                    self.inherited.entry(change).or_default().push(column);
                     origin
                 }
             };
@@ -223,8 +232,8 @@ impl<'a> Replay<'a> {
                 Origin::Missing(earlier) => Some(earlier),
                 Origin::Kept | Origin::Blank | Origin::Vacant => None,
             };
-            needs.push(Need { change, column, earlier });
-            Origin::Missing(needs.len() as u32 - 1)
+            self.needs.push(Need { change, column, earlier });
+            Origin::Missing(self.needs.len() as u32 - 1)
         });
         self.note_version(event);
     }
@@ -276,30 +285,38 @@ impl<'a> Replay<'a> {
     fn draft(&self, key: u32, row: Row) -> Option<Draft> {
         let Row { cells, stored, death, last_set, after_delete, .. } = row;
         let mut draft = Draft::new(key, Action::Upsert, cells, stored);
-        let (new_death, deleting) = match death {
-            Some(Death::By(event)) if event.is_new() => (true, event.change()),
-            _ => (false, None),
+        let new_death = match death {
+            Some(Death::By(event)) if event.is_new() => Some(event),
+            _ => None,
         };
         let is_soft = self.timeline.layout.changelog.soft_delete.is_some();
         // A row that was removed by other means than a change stays away.
         let has_new_cells = last_set.is_some() || stored.is_some() && !draft.keeps_all();
-        if new_death && !(is_soft && has_new_cells) {
-            return Some(Draft {
-                action: Action::Delete,
-                causes: [Some(deleting?), None],
-                ..draft
-            });
-        }
-        if !has_new_cells || death.is_some() && !is_soft {
-            return stored.map(|_| Draft { action: Action::Stay, ..draft });
+        // A row that is only marked as deleted still takes its last values.
+        let is_written = has_new_cells && (death.is_none() || is_soft);
+        if !is_written {
+            match new_death.map(|event| event.what) {
+                Some(What::Change(delete)) => {
+                    draft.action = Action::Delete;
+                    draft.causes = [Some(delete), None];
+                }
+                None if stored.is_some() => draft.action = Action::Stay,
+                _ => return None,
+            }
+            return Some(draft);
         }
         let was_marked = stored.map(|stored| self.is_marked(stored));
-        let is_last_new = new_death || death.is_none() && last_set.is_some();
-        draft.is_deleted =
-            if is_last_new { new_death } else { was_marked.unwrap_or(death.is_some()) };
+        draft.is_deleted = if new_death.is_some() {
+            true
+        } else if death.is_none() && last_set.is_some() {
+            false
+        } else {
+            // Its last event is of an earlier commit, which the stored row shows.
+            was_marked.unwrap_or(death.is_some())
+        };
         let is_late = last_set.is_none_or(|change| self.timeline.is_late(change));
         draft.may_repeat = is_late && was_marked == Some(draft.is_deleted);
-        draft.causes = [deleting, after_delete];
+        draft.causes = [new_death.and_then(|event| event.change()), after_delete];
         Some(draft)
     }
 

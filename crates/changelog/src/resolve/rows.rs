@@ -59,16 +59,20 @@ pub(super) fn schema(layout: &Layout) -> Schema {
 /// The stored rows whose values are needed, in ascending order, and the columns of those.
 pub(super) fn to_load(replayed: &Replayed) -> (Vec<u32>, Vec<String>) {
     let columns = &replayed.timeline.layout.columns;
-    let (mut rows, mut is_needed) = (Vec::new(), vec![false; columns.len()]);
-    let upserts = replayed.drafts.iter().filter(|draft| draft.action == Action::Upsert);
-    for draft in upserts.filter(|_| !replayed.found.keys.is_empty()) {
+    if replayed.found.keys.is_empty() {
+        return (Vec::new(), Vec::new());
+    }
+    let mut rows = Vec::new();
+    let mut is_needed = vec![false; columns.len()];
+    for draft in replayed.drafts.iter().filter(|draft| draft.action == Action::Upsert) {
         for (column, is_needed) in is_needed.iter_mut().enumerate() {
             let origin = draft.cells.get(column);
             if draft.keeps(origin) {
                 continue;
             }
             let source = if let Origin::Stored(row) = origin { Some(row) } else { None };
-            for row in source.into_iter().chain(draft.stored.filter(|_| draft.may_repeat)) {
+            let compared = if draft.may_repeat { draft.stored } else { None };
+            for row in source.into_iter().chain(compared) {
                 *is_needed = true;
                 if rows.last() != Some(&row) {
                     rows.push(row);
@@ -130,10 +134,9 @@ impl Values {
                 suspects[number].may_repeat &= compare(at, at).is_eq() && !takes_default;
             }
         }
-        suspects
-            .into_iter()
-            .filter(|draft| draft.may_repeat)
-            .for_each(|draft| draft.action = Action::Stay);
+        for draft in suspects.into_iter().filter(|draft| draft.may_repeat) {
+            draft.action = Action::Stay;
+        }
         Ok(())
     }
 
@@ -145,7 +148,8 @@ impl Values {
         let actions = Int8Array::from_iter_values(drafts.iter().map(|draft| draft.action as i8));
         let mut columns: Vec<(String, ArrayRef)> = vec![(ACTION.to_owned(), Arc::new(actions))];
         for (column, (field, usage)) in layout.columns.iter().zip(usage).enumerate() {
-            let (is_key, mut places) = (layout.is_key(column), Vec::with_capacity(drafts.len()));
+            let is_key = layout.is_key(column);
+            let mut places = Vec::with_capacity(drafts.len());
             let mut holds = Vec::new();
             for (row, draft) in drafts.iter().enumerate() {
                 let is_upsert = draft.action == Action::Upsert;

@@ -64,8 +64,7 @@ impl Shares {
         let context = store.context();
         let memory = context.memory().share(deltaic_storage::Share::Changes);
         let limit = memory.available().clamp(1 << 16, MAX_SHARE_BYTES) as u64;
-        let has_partial = layout.effects.iter().any(|effect| !effect.is_whole);
-        let cells = if has_partial { 8 * layout.columns.len() as u64 } else { 0 };
+        let cells = if layout.has_partial_changes() { 8 * layout.columns.len() as u64 } else { 0 };
         let size = |block: &Block| block.bytes + block.rows as u64 * (BYTES_PER_CHANGE + cells);
         let count = changes.blocks.iter().map(size).sum::<u64>().div_ceil(limit).max(1) as usize;
         let mut next = Share { number: 0, count, linked: Arc::default() };
@@ -76,7 +75,8 @@ impl Shares {
             next.linked = Arc::new(linked_keys(store, changes).await?);
             let mut writer = BlockWriter::new(store, Reach::Process, memory.split(2));
             for block in &changes.blocks {
-                let (batch, share) = (block.read(store).await?, next.clone());
+                let batch = block.read(store).await?;
+                let share = next.clone();
                 let pieces = context.cpu(move || share.cut(&batch)).await??;
                 for (own, piece) in blocks.iter_mut().zip(pieces) {
                     if piece.num_rows() > 0 {
@@ -86,7 +86,7 @@ impl Shares {
             }
             writer.finish().await?;
         }
-        let schema = changes.layout.clone();
+        let schema = changes.block_schema.clone();
         Ok(Self { store: store.clone(), schema, next, blocks: blocks.into_iter() })
     }
 
@@ -105,8 +105,12 @@ impl Shares {
 }
 
 async fn linked_keys(store: &TableStore, changes: &Changes) -> Result<Distinct> {
-    let (wanted, mut linked) = (&changes.summary.wanted_links, Distinct::default());
-    for block in changes.blocks.iter().filter(|_| !wanted.is_empty()) {
+    let wanted = &changes.summary.wanted_links;
+    let mut linked = Distinct::default();
+    if wanted.is_empty() {
+        return Ok(linked);
+    }
+    for block in &changes.blocks {
         let batch = block.read(store).await?;
         let keys = require(&batch, KEY)?.as_binary::<i32>().iter().flatten();
         for (key, link) in keys.zip(require(&batch, LINK)?.as_primitive::<Int64Type>()) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use deltaic_protocol::{Result, Scalar, remedy};
+use deltaic_protocol::{Result, remedy};
 use deltaic_records::Misfit;
 
 use super::bounds;
@@ -55,66 +55,53 @@ impl Verdict {
     pub fn judge(&mut self, replayed: &Replayed) -> Result<()> {
         let timeline = &replayed.timeline;
         let counts = self.changes_that_count(replayed);
-        let changelog = &timeline.layout.changelog;
-        let bound_columns = bound_columns(timeline);
+        let order_columns = order_columns(timeline);
         // Several marks of one entry must be in order.
         let mut changes: Vec<u32> = (0..counts.len() as u32).collect();
         changes.sort_by_key(|&change| timeline.position(change));
         let mut last_ignored = None;
         for change in changes {
-            let (position, effect) = (timeline.position(change), timeline.effect(change));
-            let (counts, is_late) = (counts[change as usize], timeline.is_late(change));
+            let position = timeline.position(change);
+            let ordinal = timeline.ordinal(change);
+            let counts = counts[change as usize];
             if counts {
-                self.check_age(timeline.ordinal(change), position);
+                self.check_age(ordinal, position);
             }
+            let is_late = timeline.is_late(change);
             let is_ignored = is_late && !counts;
-            self.has_news |= !is_ignored;
-            // The two halves of a key change are one record.
-            if is_ignored
-                && last_ignored.replace(timeline.ordinal(change)) != Some(timeline.ordinal(change))
-            {
+            if !is_ignored {
+                self.has_news = true;
+            } else if last_ignored != Some(ordinal) {
+                // The two halves of a key change are one record.
+                last_ignored = Some(ordinal);
                 self.ignored += 1;
             }
-            if position.is_empty() || is_ignored && effect.kind.sets() {
+            if position.is_empty() || is_ignored && timeline.effect(change).kind.sets() {
                 continue;
             }
-            let key = timeline.keys.get(timeline.key_of[change as usize] as usize);
-            let is_dated = changelog.keep_history;
-            let mut mark = Mark { deed: Deed::Set, key, detail: &effect.bits, position, is_dated };
-            let detail;
-            if !effect.kind.sets() {
-                let value = |values: &ArrayRef| Scalar::from_array(values, change as usize);
-                let bound = bound_columns.iter().map(value).collect::<Result<Vec<_>>>()?;
-                detail = if bound.is_empty() { Vec::new() } else { bounds::encode(&bound)? };
-                let is_dated = is_dated || changelog.soft_delete.is_some();
-                mark = Mark { deed: Deed::Delete, detail: &detail, is_dated, ..mark };
-            } else if let Some(columns) = replayed.inherited.get(&change) {
-                let mut bits = effect.bits.clone();
-                columns.iter().for_each(|&column| set_bit(&mut bits, timeline.layout.bits[column]));
-                detail = bits;
-                mark.detail = &detail;
-            }
-            mark.encode(&mut self.entry);
-            if !(is_late && timeline.supersedes(&self.entry, position)) {
+            encode_mark(replayed, change, &order_columns, &mut self.entry)?;
+            let is_known = is_late && timeline.supersedes(&self.entry, position);
+            if !is_known {
                 self.marks.push(&self.entry, position)?;
             }
         }
+        // Every share has all the truncates.
         if timeline.share.number == 0 { self.judge_truncates(timeline) } else { Ok(()) }
     }
 
     fn judge_truncates(&mut self, timeline: &Timeline) -> Result<()> {
-        let (all, new) = (&timeline.changes.summary.truncates, timeline.new_truncates());
+        let all = &timeline.changes.summary.truncates;
+        let new = timeline.new_truncates();
         self.ignored += (all.len() - new.len()) as u64;
         self.has_news |= !new.is_empty();
         for (event, ordinal) in new {
             let position = timeline.position(event.position);
-            let (What::Truncate(number), false) = (event.what, position.is_empty()) else {
+            let What::Truncate(number) = event.what else { continue };
+            if position.is_empty() {
                 continue;
-            };
+            }
             self.check_age(ordinal, position);
-            let values =
-                all[number as usize].bound.iter().map(|values| Scalar::from_array(values, 0));
-            let detail = &bounds::encode(&values.collect::<Result<Vec<_>>>()?)?;
+            let detail = &bounds::encode(&all[number as usize].bound, 0)?;
             Mark { deed: Deed::Truncate, key: &[], detail, position, is_dated: true }
                 .encode(&mut self.entry);
             self.marks.push(&self.entry, position)?;
@@ -128,7 +115,10 @@ impl Verdict {
         let mut is_refused = vec![false; replayed.needs.len()];
         for draft in replayed.drafts.iter().filter(|draft| draft.action != Action::Stay) {
             draft.causes.iter().flatten().for_each(|&change| counts[change as usize] = true);
-            for origin in draft.cells.origins().iter().filter(|_| draft.action == Action::Upsert) {
+            if draft.action == Action::Delete {
+                continue;
+            }
+            for origin in draft.cells.origins() {
                 let mut next = match *origin {
                     Origin::Change(change) => {
                         counts[change as usize] = true;
@@ -162,8 +152,42 @@ impl Verdict {
     }
 }
 
+/// Replaces `entry` with the key of the entry that remembers a change.
+fn encode_mark(
+    replayed: &Replayed,
+    change: u32,
+    order_columns: &[ArrayRef],
+    entry: &mut Vec<u8>,
+) -> Result<()> {
+    let timeline = &replayed.timeline;
+    let changelog = &timeline.layout.changelog;
+    let effect = timeline.effect(change);
+    let set = Mark {
+        deed: Deed::Set,
+        key: timeline.keys.get(timeline.key_of[change as usize] as usize),
+        detail: &effect.bits,
+        position: timeline.position(change),
+        is_dated: changelog.keep_history,
+    };
+    if !effect.kind.sets() {
+        let mut bound = Vec::new();
+        if changelog.keep_history {
+            bound = bounds::encode(order_columns, change as usize)?;
+        }
+        let is_dated = changelog.keep_history || changelog.soft_delete.is_some();
+        Mark { deed: Deed::Delete, detail: &bound, is_dated, ..set }.encode(entry);
+    } else if let Some(columns) = replayed.inherited.get(&change) {
+        let mut bits = effect.bits.clone();
+        columns.iter().for_each(|&column| set_bit(&mut bits, timeline.layout.bits[column]));
+        Mark { detail: &bits, ..set }.encode(entry);
+    } else {
+        set.encode(entry);
+    }
+    Ok(())
+}
+
 /// With row history, the values that a delete's mark keeps, as the changes have them.
-fn bound_columns(timeline: &Timeline) -> Vec<ArrayRef> {
+fn order_columns(timeline: &Timeline) -> Vec<ArrayRef> {
     let changelog = &timeline.layout.changelog;
     let parts = if changelog.keep_history { changelog.order_by.len().max(1) } else { 0 };
     (0..parts).map(|number| timeline.order_column(number)).collect()

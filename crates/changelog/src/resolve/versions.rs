@@ -77,7 +77,7 @@ impl Versions {
                 ..Draft::new(start.key, Action::Upsert, cells, stored)
             };
             if end_moment == Some(timeline.moment(&start)) {
-                // It never held.
+                // It never held, so it is deleted if it is stored and otherwise not written.
                 stored?;
                 draft.action = Action::Delete;
             } else if ends_alike && draft.keeps_all() {
