@@ -98,12 +98,11 @@ impl Apply {
     /// Whether the next batch would be read the same before and after this one has committed.
     pub fn lets_next_be_read(&self) -> bool {
         let Input { changes, columns, header, .. } = &self.input;
-        let is_known =
-            |name: &String| columns.as_ref().is_some_and(|own| own.field(name).is_some());
-        let adds_columns = columns.is_none()
-            || !changes.declared.fields.is_empty()
-            || self.changelog.evolve
-                && !changes.schema.fields.iter().all(|own| is_known(&own.name));
+        let Some(columns) = columns else { return false };
+        let has_unknown =
+            changes.schema.fields.iter().any(|own| columns.field(&own.name).is_none());
+        let adds_columns =
+            !changes.declared.fields.is_empty() || self.changelog.evolve && has_unknown;
         // A batch that is read again takes back its rejects, which must be the file's last.
         !adds_columns
             && self.source.options().rejects.is_none()
@@ -200,15 +199,16 @@ impl Operation for Apply {
         let mut mutation = Mutation::new(&self.store, Statement::Merge(merge), rows);
         mutation.set_config(Some(layout.config.clone()));
 
-        let update = update_of(marks.finish(), &header, &self.changelog, now_ms)?;
-        let (memory, mut state_files) = (&self.memory, NewFiles::default());
+        let update = update_of(marks, &header, &self.changelog, now_ms)?;
+        let mut state_files = NewFiles::default();
         let remember = async {
             if update.keys.is_empty() && header == before {
                 return Ok(None);
             }
-            memory.update(&state, update, &mut state_files).await.map(Some)
+            self.memory.update(&state, update, &mut state_files).await.map(Some)
         };
         let (state, merged) = futures::join!(remember, mutation.stage(base, files));
+        // Before either error is returned, so that these files are cleaned up with the others.
         files.add_keys(state_files.keys().map(str::to_owned));
         let (merged, state) = (merged?, state?);
         let decisive_files = merged.reads.files.len();
@@ -245,7 +245,8 @@ impl Input {
         refused: Arc<Refused>,
     ) -> Result<Self> {
         let columns = columns_of(base).cloned();
-        let table = columns.as_ref().and(base).map(|base| &**base.config());
+        let table = base.map(|base| &**base.config());
+        let table = table.filter(|table| !table.schema().fields.is_empty());
         let reading =
             Reading { changelog, store, table, header: &header, refused: refused.clone() };
         let changes = Arc::new(reading.read(source).await?);

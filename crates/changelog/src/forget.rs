@@ -7,7 +7,7 @@ use deltaic_land::{
     state_names,
 };
 use deltaic_log::Snapshot;
-use deltaic_protocol::{Result, err};
+use deltaic_protocol::Result;
 
 use crate::header::Header;
 use crate::memory::{STATE_PREFIX, header_of};
@@ -33,7 +33,7 @@ impl Operation for Forget<'_> {
             let update = Update {
                 keys: BinaryArray::new_null(0),
                 values: BinaryArray::new_null(0),
-                header: serde_json::to_value(header).map_err(|cause| err!(Internal, "{cause}"))?,
+                header: header.to_json()?,
                 forget_before_ms: Some(i64::MAX),
             };
             transaction.actions.push(state.update(update, new).await?.0);

@@ -78,6 +78,10 @@ impl Header {
         Ok(Self { order: self.order.clone().or(order), soft_delete, ..self.clone() })
     }
 
+    pub fn to_json(&self) -> Result<serde_json::Value> {
+        serde_json::to_value(self).map_err(|cause| err!(Internal, "{cause}"))
+    }
+
     /// The bit that stands for a column in marks.
     pub fn bit_of(&mut self, column: &str) -> usize {
         self.columns.iter().position(|name| same_name(name, column)).unwrap_or_else(|| {

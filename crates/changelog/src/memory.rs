@@ -3,13 +3,14 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use arrow::array::BinaryArray;
+use arrow::array::Array;
 use deltaic_land::{NewFiles, State, Update};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Result, Txn, err};
 use deltaic_storage::TableStore;
 
 use crate::header::Header;
+use crate::marks::NewMarks;
 use crate::spec::Changelog;
 
 /// Followed by a stream's name, names its state.
@@ -75,15 +76,15 @@ pub(crate) fn header_of(state: &State, store: &TableStore) -> Result<Header> {
 }
 
 pub(crate) fn update_of(
-    (keys, values): (BinaryArray, BinaryArray),
+    marks: NewMarks,
     header: &Header,
     changelog: &Changelog,
     now_ms: i64,
 ) -> Result<Update> {
     let retention = changelog.order_retention.unwrap_or(DEFAULT_RETENTION);
     let retention_ms = i64::try_from(retention.as_millis()).unwrap_or(i64::MAX);
+    let (keys, values) = marks.finish();
     // Changes without positions must not make the stream forget those that it has.
-    let forget_before_ms = keys.iter().next().map(|_| now_ms.saturating_sub(retention_ms));
-    let header = serde_json::to_value(header).map_err(|cause| err!(Internal, "{cause}"))?;
-    Ok(Update { keys, values, header, forget_before_ms })
+    let forget_before_ms = (!keys.is_empty()).then(|| now_ms.saturating_sub(retention_ms));
+    Ok(Update { keys, values, header: header.to_json()?, forget_before_ms })
 }
