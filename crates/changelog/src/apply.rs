@@ -15,10 +15,11 @@ use deltaic_records::Source;
 use deltaic_storage::TableStore;
 
 use crate::header::{Header, Order};
-use crate::layout::{Layout, schema_for};
+use crate::layout::Layout;
 use crate::memory::{Memory, update_of};
 use crate::read::{Changes, Reading, Refused};
 use crate::resolve::{Resolved, resolve};
+use crate::schema::schema_for;
 use crate::spec::Changelog;
 use crate::statement;
 use crate::stored::Stored;

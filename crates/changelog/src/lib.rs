@@ -4,7 +4,7 @@
 //! the changes were cut into batches, shuffled or repeated. An [`Apply`] takes these steps:
 //!
 //! 1. `read` brings each form of message into one, with `types` for the values of Debezium's.
-//! 2. `layout` decides the table's columns, and what each shape of change says about them.
+//! 2. `schema` decides the table's columns, and `layout` what each shape of change says of them.
 //! 3. `resolve` replays the changes among the `marks` that earlier commits left in `memory`, cell
 //!    by cell, and so finds the one thing that is to happen to each row.
 //! 4. `statement` makes a merge of that, which lands together with the new marks.
@@ -20,6 +20,7 @@ mod memory;
 mod position;
 mod read;
 mod resolve;
+mod schema;
 mod spec;
 mod statement;
 mod stored;

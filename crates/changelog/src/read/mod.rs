@@ -58,6 +58,20 @@ pub(crate) struct Changes {
     pub decimals: Option<Spelling>,
 }
 
+impl Changes {
+    /// The names of the columns that inserts and updates have, as first seen.
+    pub fn given_names(&self) -> Vec<&str> {
+        let shapes = self.summary.shapes().filter(|shape| shape.kind.sets());
+        let mut seen = hashbrown::HashSet::new();
+        let names = shapes.flat_map(|shape| &shape.columns).map(|column| column.name.as_str());
+        let mut names: Vec<_> = names.filter(|name| seen.insert(*name)).collect();
+        if !names.is_empty() {
+            names.extend(self.rescue.as_deref());
+        }
+        names
+    }
+}
+
 /// What the changes are read for.
 pub(crate) struct Reading<'a> {
     pub changelog: &'a Arc<Changelog>,
