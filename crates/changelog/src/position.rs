@@ -157,7 +157,8 @@ fn instant(text: &str) -> Option<(i64, &[u8])> {
     let micros = parse_timestamp(bytes)?;
     let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction).as_bytes();
     let digits = fraction.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    Some((micros, fraction.get(6..digits).filter(|_| micros >= 0).unwrap_or_default()))
+    let beyond = if micros >= 0 && digits > 6 { &fraction[6..digits] } else { &[] };
+    Some((micros, beyond))
 }
 
 fn push_integer(value: i128, fraction: &[u8], position: &mut Vec<u8>) {

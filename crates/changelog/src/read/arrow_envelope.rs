@@ -26,8 +26,8 @@ pub(super) fn flatten(batch: &RecordBatch, pass: &Pass) -> Result<RecordBatch> {
             .into_iter()
             .any(|name| pass.given.field(name).is_none() && is_image(name))
     };
-    let payload =
-        fields_of(get(&record, "payload").filter(|_| pass.given.field("payload").is_none()))?;
+    let is_column = pass.given.field("payload").is_some();
+    let payload = if is_column { Columns::new() } else { fields_of(get(&record, "payload"))? };
     let envelope = [&record, &payload].into_iter().find(|body| holds_image(body));
     let find = |name: &str, path: &[String]| {
         let mut found = envelope.into_iter().chain([&record]).map(|top| within(top, name, path));

@@ -14,10 +14,10 @@ use deltaic_protocol::columns::COMMIT_VERSION;
 use deltaic_protocol::{Result, remedy, same_name};
 use deltaic_records::Misfit;
 use deltaic_write::cast_lossless;
-use hashbrown::HashSet;
 
 use super::pass::Pass;
 use super::shape::{FLAT_LSN, Kind, Producer, Shape};
+use super::summary::Summary;
 use super::tabular;
 use crate::columns::{self, KEY, LINK, ORDINAL, POSITION, SHAPE, batch_of, find, is_hidden, named};
 use crate::key;
@@ -25,38 +25,6 @@ use crate::position::{self, Moments, Tie};
 
 /// The records that are refused for what came to light after they were read, by their ordinals.
 pub(crate) type Refused = BTreeMap<u64, Arc<Misfit>>;
-
-/// A change that takes away all rows.
-#[derive(Clone, Debug)]
-pub(crate) struct Truncate {
-    pub position: Vec<u8>,
-    pub ordinal: u64,
-    /// The values of its ordering columns.
-    pub bound: Vec<ArrayRef>,
-}
-
-/// What is known of all the changes so far.
-#[derive(Default)]
-pub(crate) struct Summary {
-    /// The records that were read.
-    pub records: u64,
-    /// By their numbers. Some may belong to records that were rejected.
-    pub shapes: Vec<Arc<Shape>>,
-    /// The numbers of those that changes have, as first seen.
-    pub used_shapes: Vec<usize>,
-    pub truncates: Vec<Truncate>,
-    /// The least position, if the changes have any.
-    pub least: Option<Vec<u8>>,
-    /// The links of the changes that take cells from the row of another key.
-    pub wanted_links: HashSet<i64>,
-    /// The link of the last change, if that is a delete and may be half of a key change.
-    pub last_delete: Option<i64>,
-    /// Whether row history has only the count of changes for their positions.
-    pub counts_arrivals: bool,
-    /// With row history, the type of each ordering column.
-    pub order_types: Vec<DataType>,
-    is_used: HashSet<usize>,
-}
 
 pub(super) struct Flattener {
     pub pass: Arc<Pass>,
@@ -85,10 +53,13 @@ struct Records {
     broken: Vec<(String, ArrayRef)>,
 }
 
-/// The hidden columns of a batch of changes.
+/// Which of its record's keys a change has.
+const OWN_KEY: usize = 0;
+const OLD_KEY: usize = 1;
+
 #[derive(Default)]
-struct Built {
-    /// For each change, whether it has its record's old key, and the record.
+struct HiddenColumns {
+    /// For each change, which key it has, and its record.
     picks: Vec<(usize, usize)>,
     keys: BinaryBuilder,
     positions: BinaryBuilder,
@@ -121,7 +92,8 @@ impl Flattener {
         let keys = key::encode(&records.keys)?;
         let old_keys = records.old_keys.as_deref().map(key::encode).transpose()?;
 
-        let (mut built, mut position) = (Built::default(), Vec::new());
+        let mut hidden = HiddenColumns::default();
+        let mut position = Vec::new();
         for (row, number) in records.shapes.iter().enumerate() {
             let Some(number) = *number else { continue };
             let ordinal = self.summary.records + row as u64;
@@ -138,15 +110,7 @@ impl Flattener {
             }
             self.summary.see(number, &position);
             if shape.kind == Kind::Truncate {
-                let at = UInt32Array::from(vec![row as u32]);
-                let bound = records.orders.iter().map(|own| take(own, &at, None));
-                let bound = bound.collect::<Result<_, _>>()?;
-                self.summary.truncates.push(Truncate {
-                    position: position.clone(),
-                    ordinal,
-                    bound,
-                });
-                self.summary.last_delete = None;
+                self.summary.see_truncate(&position, ordinal, &records.orders, row)?;
                 continue;
             }
             let key = keys.value(row);
@@ -156,18 +120,20 @@ impl Flattener {
                 // No LSN is negative.
                 link = Some(-1 - ordinal as i64);
                 self.summary.see(moved_out, &position);
-                built.push((1, row), old_key, &position, moved_out, link);
+                hidden.push((OLD_KEY, row), old_key, &position, moved_out, link);
             }
             if shape.kind == Kind::Delete {
                 self.summary.last_delete = link;
             } else {
-                link = link.filter(|_| self.inherits(shape, old_key.is_some()));
+                if link.is_some() && !self.inherits(shape, old_key.is_some()) {
+                    link = None;
+                }
                 self.summary.wanted_links.extend(link);
                 self.summary.last_delete = None;
             }
-            built.push((0, row), key, &position, number, link);
+            hidden.push((OWN_KEY, row), key, &position, number, link);
         }
-        let changes = self.assemble(batch, &records, built)?;
+        let changes = self.assemble(batch, &records, hidden)?;
         self.summary.records += batch.num_rows() as u64;
         Ok((changes, misfits))
     }
@@ -255,7 +221,7 @@ impl Flattener {
         position: &mut Vec<u8>,
     ) -> Result<(), Misfit> {
         let is_feed = shape.producer == Producer::Feed;
-        let version = value_at(records.versions.as_ref(), row).filter(|_| is_feed);
+        let version = if is_feed { value_at(records.versions.as_ref(), row) } else { None };
         let column = match self.pass.changelog.order_by.first() {
             Some(column) => column,
             None if version.is_some() || self.pass.changelog.keep_history => COMMIT_VERSION,
@@ -278,7 +244,9 @@ impl Flattener {
             _ if repeats_row => Tie::Last,
             _ => Tie::Usual,
         };
-        position::push_tie(tie, version.filter(|_| column != COMMIT_VERSION), position);
+        // A version that is the moment itself breaks no tie.
+        let version = if column == COMMIT_VERSION { None } else { version };
+        position::push_tie(tie, version, position);
         Ok(())
     }
 
@@ -297,10 +265,10 @@ impl Flattener {
         &self,
         batch: &RecordBatch,
         records: &Records,
-        mut built: Built,
+        mut hidden: HiddenColumns,
     ) -> Result<RecordBatch> {
-        let picks = &built.picks;
-        let is_whole = picks.iter().copied().eq((0..batch.num_rows()).map(|row| (0, row)));
+        let picks = &hidden.picks;
+        let is_whole = picks.iter().copied().eq((0..batch.num_rows()).map(|row| (OWN_KEY, row)));
         let rows = UInt32Array::from_iter_values(picks.iter().map(|pick| pick.1 as u32));
         let picked = |values: &ArrayRef| {
             if is_whole { Ok(values.clone()) } else { take(values, &rows, None) }
@@ -321,14 +289,14 @@ impl Flattener {
         }
         let first = self.summary.records as i64;
         let ordinals = Int64Array::from_iter_values(picks.iter().map(|pick| first + pick.1 as i64));
-        let hidden: [(&str, ArrayRef); 5] = [
-            (KEY, Arc::new(built.keys.finish())),
-            (POSITION, Arc::new(built.positions.finish())),
-            (SHAPE, Arc::new(Int32Array::from(built.shapes))),
-            (LINK, Arc::new(built.links.finish())),
+        let arrays: [(&str, ArrayRef); 5] = [
+            (KEY, Arc::new(hidden.keys.finish())),
+            (POSITION, Arc::new(hidden.positions.finish())),
+            (SHAPE, Arc::new(Int32Array::from(hidden.shapes))),
+            (LINK, Arc::new(hidden.links.finish())),
             (ORDINAL, Arc::new(ordinals)),
         ];
-        columns.extend(hidden.map(|(name, values)| (name.to_owned(), values)));
+        columns.extend(arrays.map(|(name, values)| (name.to_owned(), values)));
         batch_of(columns, rows.len())
     }
 }
@@ -346,11 +314,10 @@ impl Records {
         }
         let gives =
             |name| shape.columns.iter().any(|own| !own.is_unchanged && same_name(&own.name, name));
-        match self
-            .broken
-            .iter()
-            .find(|(name, values)| shape.kind.sets() && is_null(values) && gives(name))
-        {
+        if !shape.kind.sets() {
+            return Ok(());
+        }
+        match self.broken.iter().find(|(name, values)| is_null(values) && gives(name)) {
             Some((name, _)) => Err(Misfit {
                 column: Some(name.clone()),
                 reason: "the value is null, but the column is NOT NULL".to_owned(),
@@ -365,43 +332,7 @@ impl Records {
     }
 }
 
-impl Summary {
-    fn see(&mut self, shape: i32, position: &[u8]) {
-        if self.is_used.insert(shape as usize) {
-            self.used_shapes.push(shape as usize);
-        }
-        if !position.is_empty() && self.least.as_deref().is_none_or(|least| position < least) {
-            self.least = Some(position.to_vec());
-        }
-    }
-
-    /// Text that only ever holds integers counts as those.
-    fn see_orders(&mut self, orders: &[ArrayRef]) {
-        self.order_types.resize(orders.len(), DataType::Int64);
-        for (known, values) in self.order_types.iter_mut().zip(orders) {
-            let is_integer =
-                |text: &str| text.parse::<i64>().is_ok_and(|own| own.to_string() == text);
-            let texts = values.as_string_opt::<i32>();
-            if !values.data_type().is_null()
-                && !texts.is_some_and(|own| own.iter().flatten().all(is_integer))
-            {
-                *known = values.data_type().clone();
-            }
-        }
-    }
-
-    /// Whether this producer wrote any change.
-    pub fn has(&self, producer: Producer) -> bool {
-        self.shapes().any(|shape| shape.producer == producer)
-    }
-
-    /// The shapes that changes have, as first seen.
-    pub fn shapes(&self) -> impl Iterator<Item = &Shape> {
-        self.used_shapes.iter().map(|&number| &*self.shapes[number])
-    }
-}
-
-impl Built {
+impl HiddenColumns {
     fn push(
         &mut self,
         pick: (usize, usize),

@@ -81,9 +81,11 @@ impl<'p, 'a> Writer<'p, 'a> {
         let has_old_row = self.push_row(message, types.as_ref(), out)?;
         self.push_orders(message, out);
         if let Some(before) = message.before {
-            self.push_old_key(message.row, &before.members(), message, types.as_ref(), out)?;
+            self.push_old_key(&before.members(), message, types.as_ref(), out)?;
         }
-        if let Some(lsn) = message.lsn().filter(|_| message.producer.is_debezium()) {
+        if message.producer.is_debezium()
+            && let Some(lsn) = message.lsn()
+        {
             out.extend(["\"", LINK, "\":", lsn.raw(), ","]);
         }
         let shape = self.shape_number(message, has_old_row);
@@ -98,7 +100,8 @@ impl<'p, 'a> Writer<'p, 'a> {
         types: Option<&RowTypes>,
         out: &mut String,
     ) -> Result<bool, Misfit> {
-        let (mut has_key, mut has_old_row) = (message.kind == Kind::Truncate, false);
+        let mut has_key = message.kind == Kind::Truncate;
+        let mut has_old_row = false;
         for (name, value) in message.row.fields() {
             let column = self.column(name);
             if message.op_column.is_some_and(|op| same_name(op, &column.name)) {
@@ -205,7 +208,6 @@ impl<'p, 'a> Writer<'p, 'a> {
     /// The key that an update moves its row away from, if it does.
     fn push_old_key(
         &mut self,
-        after: &Members<'a>,
         before: &Members<'a>,
         message: &Message<'_, 'a>,
         types: Option<&RowTypes>,
@@ -213,7 +215,7 @@ impl<'p, 'a> Writer<'p, 'a> {
     ) -> Result<(), Misfit> {
         let keys = &self.pass.changelog.keys;
         let value_in = |row, key| member(row, key).map(Json::raw);
-        if keys.iter().all(|key| value_in(before, key) == value_in(after, key)) {
+        if keys.iter().all(|key| value_in(before, key) == value_in(message.row, key)) {
             return Ok(());
         }
         for (name, value) in before.fields() {

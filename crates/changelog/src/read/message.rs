@@ -90,13 +90,18 @@ impl<'a> Opener<'a> {
                 self.source.read(source);
                 message.source = Some(&self.source);
             }
-            (message.form, message.producer) = (Form::Envelope, Producer::Debezium);
-            (message.row, message.before) = (&self.row, object("before").filter(|_| kind.sets()));
+            message.form = Form::Envelope;
+            message.producer = Producer::Debezium;
+            message.row = &self.row;
+            if kind.sets() {
+                message.before = object("before");
+            }
             Some(kind)
         } else if let Some(metadata) = object("metadata").filter(|own| is_dms(body, *own, pass)) {
             self.source.read(metadata);
             self.row = object("data").map(Json::members).unwrap_or_default();
-            (message.form, message.row) = (Form::Dms, &self.row);
+            message.form = Form::Dms;
+            message.row = &self.row;
             message.source = Some(&self.source);
             let kind =
                 Kind::parse(text(self.source.get("operation")).as_deref(), "operation", false);

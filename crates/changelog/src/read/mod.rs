@@ -11,6 +11,7 @@ mod json;
 mod message;
 mod pass;
 mod shape;
+mod summary;
 mod tables;
 mod tabular;
 
@@ -27,10 +28,11 @@ use futures::TryStreamExt;
 
 use self::doubts::Doubt;
 use self::flatten::Flattener;
-pub(crate) use self::flatten::{Refused, Summary};
+pub(crate) use self::flatten::Refused;
 pub(crate) use self::pass::path_of;
 use self::pass::{Learned, Pass};
 pub(crate) use self::shape::{Kind, Producer, Shape};
+use self::summary::Summary;
 use crate::columns::{self, is_hidden};
 use crate::header::Header;
 use crate::spec::Changelog;

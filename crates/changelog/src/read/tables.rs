@@ -81,7 +81,10 @@ impl Tables {
         let seen = self.seen();
         let mut tables = self.remembered.clone();
         tables.extend(seen.iter().filter(|name| !name.is_empty() && self.is_chosen(name)).cloned());
-        if let Some(other) = seen.last().filter(|_| !self.chosen.is_empty() && tables.is_empty()) {
+        if !self.chosen.is_empty()
+            && tables.is_empty()
+            && let Some(other) = seen.last()
+        {
             warn_with_remedy(format!(
                 "no change is of a table that {} names; there are changes of `{other}`",
                 remedy!(source_table(..))

@@ -118,9 +118,11 @@ fn large_values(batch: &RecordBatch, names: &[&String]) -> Result<Vec<(usize, Bi
 
 fn admitted_rows(batch: &RecordBatch, producer: Producer, pass: &Pass) -> Result<Vec<bool>> {
     let mut parts = [None, None, None];
-    for (values, part) in parts.iter_mut().zip(NAME_PARTS).filter(|_| producer.is_debezium()) {
-        *values =
-            texts(batch, &format!("__{part}"))?.or(texts(batch, &format!("__source_{part}"))?);
+    if producer.is_debezium() {
+        for (values, part) in parts.iter_mut().zip(NAME_PARTS) {
+            let short = texts(batch, &format!("__{part}"))?;
+            *values = short.or(texts(batch, &format!("__source_{part}"))?);
+        }
     }
     if parts[2].is_none() {
         return Ok(vec![pass.tables.admits(""); batch.num_rows()]);

@@ -38,6 +38,6 @@ fn push_list<T>(
 }
 
 /// A value as a message shows it.
-pub(crate) fn shown(value: deltaic_records::Json<'_>) -> String {
+fn shown(value: deltaic_records::Json<'_>) -> String {
     value.raw().chars().take(60).collect()
 }

@@ -2,7 +2,7 @@
 
 use deltaic_records::Json;
 
-pub(crate) const TEXT: &str = "__debezium_unavailable_value";
+const TEXT: &str = "__debezium_unavailable_value";
 
 /// As a string, and as bytes in each mode of `binary.handling.mode`.
 const SPELLINGS: [&str; 3] = [

@@ -66,7 +66,8 @@ impl Decimals {
 
     fn push(&self, value: Json<'_>, precision: u8, scale: u8, out: &mut String) -> Rewritten {
         let text = value.text();
-        let unpacked = decimal::digits(&text, scale.into()).filter(|_| text != "Infinity");
+        // That word happens to be valid Base64.
+        let unpacked = if text == "Infinity" { None } else { decimal::digits(&text, scale.into()) };
         let Some(unpacked) = unpacked else {
             note(&self.saw_digits, text.parse::<f64>().is_ok());
             out.push_str(value.raw());
