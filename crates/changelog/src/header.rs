@@ -7,9 +7,10 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use deltaic_protocol::{Result, bail, err, remedy, same_name};
+use deltaic_protocol::{Field, Result, bail, err, remedy, same_name};
 use serde::{Deserialize, Serialize};
 
+use crate::key;
 use crate::spec::Changelog;
 use crate::types::undeclared::Spelling;
 
@@ -20,6 +21,8 @@ pub(crate) struct Header {
     pub order: Option<Order>,
     /// The names that the bits of a mark stand for.
     pub columns: Vec<String>,
+    /// How each key column is encoded in the marks.
+    pub key_spellings: Vec<String>,
     pub soft_delete: Option<String>,
     /// The changes so far, where row history has nothing else to go by.
     pub arrivals: u64,
@@ -76,6 +79,27 @@ impl Header {
         }
         let soft_delete = changelog.soft_delete.clone();
         Ok(Self { order: self.order.clone().or(order), soft_delete, ..self.clone() })
+    }
+
+    /// Refuses keys whose marks would no longer be found, so that an old change could win.
+    pub fn note_key_types(&mut self, keys: &[Field]) -> Result<()> {
+        for (number, field) in keys.iter().enumerate() {
+            let spelling = key::spelling(&field.data_type);
+            match self.key_spellings.get(number) {
+                None => self.key_spellings.push(spelling),
+                Some(earlier) if *earlier == spelling => {}
+                Some(_) => bail!(
+                    InvalidInput,
+                    "the key `{}` has become a {}, so these changes cannot be put in order with \
+                     earlier ones; once none of those can come again, start a new stream of \
+                     changes with {}",
+                    field.name,
+                    field.data_type,
+                    remedy!(stream(..))
+                ),
+            }
+        }
+        Ok(())
     }
 
     pub fn to_json(&self) -> Result<serde_json::Value> {

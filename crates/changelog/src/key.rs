@@ -1,6 +1,7 @@
 //! Keys as bytes that are equal exactly when the keys are.
 //!
-//! The bytes are stored, so they never change, and they stay the same when a type is widened.
+//! The bytes are stored, so they never change. They stay the same when a type is widened, unless that
+//! changes its [`spelling`].
 
 use std::hash::BuildHasher;
 
@@ -9,7 +10,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use deltaic_expr::normalize;
-use deltaic_protocol::Result;
+use deltaic_protocol::{DataType as DeltaType, Result};
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
@@ -37,6 +38,16 @@ pub(crate) fn encode(columns: &[ArrayRef]) -> Result<BinaryArray> {
         keys.append_value(&key);
     }
     Ok(keys.finish())
+}
+
+/// Names how the values of a type are encoded. Where two types differ in it, so do equal keys.
+pub(crate) fn spelling(data_type: &DeltaType) -> String {
+    match data_type {
+        DeltaType::Date => "days".to_owned(),
+        DeltaType::Float | DeltaType::Double => "floating".to_owned(),
+        nested if nested.is_nested() => nested.to_string(),
+        _ => "exact".to_owned(),
+    }
 }
 
 fn encoder(column: &ArrayRef) -> Result<Encoder> {

@@ -74,6 +74,9 @@ impl Layout {
             }
         }
         let has_marks = header.order.is_some();
+        if has_marks {
+            header.note_key_types(&keys)?;
+        }
         let mut bit_of = |name: &str| if has_marks { header.bit_of(name) } else { 0 };
         let bits = columns.iter().map(|field| bit_of(&field.name)).collect();
         let mut effects = Vec::new();

@@ -35,6 +35,11 @@ impl Changelog {
         if self.keys.is_empty() {
             bail!(InvalidInput, "a changelog needs at least one key column");
         }
+        for (number, key) in self.keys.iter().enumerate() {
+            if self.key_number(key) != Some(number) {
+                bail!(InvalidInput, "the key names the column `{key}` twice; name it once");
+            }
+        }
         if self.keep_history && self.soft_delete.is_some() {
             bail!(
                 InvalidInput,

@@ -50,6 +50,10 @@ pub(crate) fn merge(
         add(When::NotMatched, Some(is(Action::Upsert)), MergeAction::Insert(inserts));
     }
 
+    if starts_flag && let Some(flag) = flag {
+        add(When::Matched, None, set_flag(flag, false));
+    }
+
     if let Some(bound) = &layout.bound {
         for wipe in wipes {
             let (condition, action) = end_versions(bound, wipe);

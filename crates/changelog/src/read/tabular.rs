@@ -127,14 +127,15 @@ fn admitted_rows(batch: &RecordBatch, producer: Producer, pass: &Pass) -> Result
     if parts[2].is_none() {
         return Ok(vec![pass.tables.admits(""); batch.num_rows()]);
     }
+    let operations = texts(batch, "__op")?.or(texts(batch, "__deleted")?);
     let mut answers = HashMap::new();
     let admits = |row: usize| {
         let name = parts.each_ref().map(|values| {
             values.as_ref().filter(|values| values.is_valid(row)).map(|values| values.value(row))
         });
-        // A tombstone names no table.
-        name[2].is_none()
-            || *answers.entry(name).or_insert_with(|| pass.tables.admits(&dotted(name)))
+        let has_operation = operations.as_ref().is_some_and(|values| values.is_valid(row));
+        let is_tombstone = name[2].is_none() && !has_operation;
+        is_tombstone || *answers.entry(name).or_insert_with(|| pass.tables.admits(&dotted(name)))
     };
     Ok((0..batch.num_rows()).map(admits).collect())
 }

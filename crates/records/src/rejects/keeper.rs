@@ -11,8 +11,8 @@ use deltaic_storage::{Context, Resources, TableStore, Upload};
 use tokio::sync::Mutex;
 
 use super::Reject;
-use crate::place::is_url;
 use crate::options::Settings;
+use crate::place::is_url;
 use crate::read::bytes::io_error;
 
 /// Keeps the rejects of one source. It only ever adds, except that a pass that is done over takes
@@ -72,7 +72,12 @@ impl Keeper {
             None => Destination::File(path.clone(), None),
         };
         let (ctx, settings) = (ctx.clone(), settings.clone());
-        Ok(Some(Self { ctx, settings, destination: Mutex::new(destination), count: AtomicU64::new(0) }))
+        Ok(Some(Self {
+            ctx,
+            settings,
+            destination: Mutex::new(destination),
+            count: AtomicU64::new(0),
+        }))
     }
 
     /// How many records this pass has rejected.

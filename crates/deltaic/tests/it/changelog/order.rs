@@ -123,3 +123,44 @@ async fn soft_deletes_can_begin_in_a_table_that_has_rows() {
     t.table.apply(csv("op,seq,id,v D,1,1,"), by_seq().soft_delete("gone")).await.unwrap();
     assert_eq!(t.rows().await, "1,a,true 2,b,false");
 }
+
+#[tokio::test]
+async fn a_row_that_outlasts_a_truncate_is_flagged_as_live_when_soft_deletes_begin() {
+    let t = Fixture::new(COLUMNS, &[]).await;
+    t.table.apply(csv("op,seq,id,v I,1,1,a I,9,2,b"), by_seq()).await.unwrap();
+    t.table.apply(csv("op,seq,id,v truncate,5,,"), by_seq().soft_delete("gone")).await.unwrap();
+    assert_eq!(t.rows().await, "1,a,true 2,b,false");
+}
+
+#[tokio::test]
+async fn an_old_change_never_wins_because_its_key_was_widened() {
+    for (narrow, wide, key, is_refused) in [
+        ("INT", "BIGINT", "1", false),
+        ("INT", "DOUBLE", "1", true),
+        ("DATE", "TIMESTAMP_NTZ", "2026-01-01", true),
+    ] {
+        let columns = format!("id {narrow}, v STRING");
+        let t = Fixture::new(&columns, &[("delta.enableTypeWidening", "true")]).await;
+        t.table.apply(csv(&format!("op,seq,id,v I,9,{key},new")), by_seq()).await.unwrap();
+        t.alter(&format!("ALTER COLUMN id TYPE {wide}")).await;
+        let late = t.table.apply(csv(&format!("op,seq,id,v U,1,{key},old")), by_seq()).await;
+        assert_eq!(late.is_err_and(|error| error.to_string().contains("new stream")), is_refused);
+        assert_eq!(t.columns(&["v"]).await, "new");
+    }
+}
+
+#[tokio::test]
+async fn a_key_that_names_a_column_twice_is_refused() {
+    let t = Fixture::new(COLUMNS, &[]).await;
+    let (_, message) = refusal(t.table.apply(csv("id,v 1,a"), Changelog::new(["id", "ID"])).await);
+    assert!(message.contains("`ID` twice"), "{message}");
+}
+
+#[tokio::test]
+async fn a_change_that_names_no_table_is_not_taken_for_the_chosen_one() {
+    let t = Fixture::new(COLUMNS, &[]).await;
+    let changes = csv("id,v,__op,__table 1,a,c,orders 2,b,c,");
+    let changelog = Changelog::new(["id"]).source_table("orders");
+    let (_, message) = refusal(t.table.apply(changes, changelog).await);
+    assert!(message.contains("do not name their source table"), "{message}");
+}
