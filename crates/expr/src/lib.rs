@@ -26,6 +26,7 @@ mod tree;
 mod unify;
 mod validate;
 pub mod variant;
+pub mod variant_text;
 mod zone;
 
 pub use arrays::{rows_equal_to, struct_field};

@@ -14,10 +14,9 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use arrow::error::ArrowError;
 use deltaic_expr::variant::{parse, write_json};
+use deltaic_expr::variant_text;
 use deltaic_protocol::{Error, Result, bail, err, is_variant};
-use parquet_variant::VariantBuilder;
 use parquet_variant_compute::{VariantArray, unshred_variant};
-use parquet_variant_json::JsonToVariant;
 
 use crate::reader::guarded;
 
@@ -51,9 +50,7 @@ pub struct VariantColumn {
 impl VariantColumn {
     /// Adds a value; the text `null` is a variant null. A failure leaves the column as it was.
     pub fn append_json(&mut self, text: &str) -> Result<()> {
-        let mut builder = VariantBuilder::new();
-        builder
-            .append_json(text)
+        let builder = variant_text::from_json(text)
             .map_err(|cause| err!(InvalidData, "a variant value is not valid JSON: {cause}"))?;
         let (metadata, value) = builder.finish();
         self.push(&metadata, &value, true);

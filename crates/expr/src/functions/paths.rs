@@ -7,14 +7,13 @@ use arrow::array::{ArrayRef, AsArray, BinaryBuilder, BooleanArray, StringArray, 
 use arrow::datatypes::DataType as ArrowType;
 use deltaic_protocol::{DataType, Result, bail, err};
 use parquet_variant::{Variant, VariantBuilder};
-use parquet_variant_json::JsonToVariant;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::definition::{Definition, custom, not_constant, wrong_type};
 use crate::cast::Mode;
 use crate::node::Node;
-use crate::variant;
+use crate::{variant, variant_text};
 
 pub(super) const FUNCTIONS: &[Definition] = &[
     custom("variant_get try_variant_get", 2..=3, variant_get),
@@ -125,9 +124,8 @@ fn parse_json(name: &str, args: Vec<Node>) -> Result<Node> {
     let is_lenient = name.starts_with("try");
     Node::call(name, args, DataType::Variant, move |args| {
         variant_column(args[0].as_string::<i32>().iter().map(|text| {
-            let mut builder = VariantBuilder::new();
-            match text.map(|text| builder.append_json(text)) {
-                Some(Ok(())) => Ok(Some(builder)),
+            match text.map(variant_text::from_json) {
+                Some(Ok(builder)) => Ok(Some(builder)),
                 Some(Err(cause)) if !is_lenient => {
                     bail!(InvalidData, "a text is not valid JSON: {cause}")
                 }
