@@ -136,14 +136,14 @@ impl Data {
     /// Where its files are, unless some of it is no file or can be read only once.
     pub async fn places(&mut self, ctx: &Context) -> Result<Option<Vec<Place>>> {
         let (settings, _) = self.check()?;
-        self.settings = Some(settings);
+        self.settings = Some(settings.clone());
         let mut places = Vec::new();
         for part in &self.parts {
             // A link such as /dev/stdin leads to another file each time.
             let is_own = |path: &PathBuf| !path.starts_with("/dev/fd") && *path != *"/dev/stdin";
             match part {
                 Part::File(path, _) | Part::Place(path) if is_own(path) => {
-                    places.push(Place::open(path, &self.storage(), ctx).await?);
+                    places.push(Place::open(path, &settings.options, ctx).await?);
                 }
                 _ => return Ok(None),
             }
@@ -163,7 +163,7 @@ impl Data {
                 parts.push(part.clone());
                 continue;
             };
-            let files = Place::open(path, &settings.options.storage.0, ctx).await?.files().await?;
+            let files = Place::open(path, &settings.options, ctx).await?.files().await?;
             if files.is_empty() && !settings.options.allow_empty {
                 bail!(
                     NotFound,

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use deltaic_log::if_found;
 use deltaic_protocol::keys::ENABLE_CHANGE_DATA_FEED;
 use deltaic_protocol::{Action, ResultExt, bail, remedy};
 use futures::TryStreamExt;
@@ -70,6 +71,9 @@ impl TableSource {
             StartAt::Time(time_ms) => table.first_version_since(time_ms).await?,
             _ => end + 1,
         };
+        if first > end + 1 {
+            bail!(NotFound, "{table} has no version {first} to start at; its newest is {end}");
+        }
         let rows = match run.start() {
             StartAt::Earliest => newest.scan().await?.into(),
             _ => Data::batches(newest.schema(), []),
@@ -103,7 +107,7 @@ impl Source for TableSource {
             }
             let first = progress.next;
             let (last, has_rows) =
-                next_versions(&newest, first, end, run).await.context(|| &table)?;
+                next_versions(table, &newest, first, end, run).await.context(|| &table)?;
             progress.next = last + 1;
             let rows = if !has_rows {
                 // The position moves on all the same, or a clean-up of the log could overtake it.
@@ -122,6 +126,7 @@ impl Source for TableSource {
 
 /// The last of the versions that make the next delivery, and whether any of them has rows.
 async fn next_versions(
+    table: &Table,
     newest: &Snapshot,
     first: Version,
     end: Version,
@@ -150,6 +155,9 @@ async fn next_versions(
                 remedy!(start(..))
             );
         }
+        if changes_columns && first > 0 {
+            check_no_column_left(table, first, run).await?;
+        }
         for action in commit.actions.without_removes() {
             let size = match &*action {
                 Action::Add(file) if file.data_change => file.size,
@@ -163,4 +171,22 @@ async fn next_versions(
         has_rows |= removes;
     }
     Ok((last, has_rows))
+}
+
+/// No change says that a column was dropped or renamed, so the copy would keep its old values.
+async fn check_no_column_left(table: &Table, version: Version, run: &Run) -> Result<()> {
+    let Some(before) = if_found(table.snapshot_at(version - 1).await)? else { return Ok(()) };
+    let after = table.snapshot_at(version).await?;
+    let (before, after) = (before.inner().config().schema(), after.inner().config().schema());
+    for name in run.column_names() {
+        if before.field(&name).is_some() && after.field(&name).is_none() {
+            bail!(
+                InvalidData,
+                "version {version} drops or renames the column `{name}`; do the same to {}, and \
+                 run this again",
+                run.table_url()
+            );
+        }
+    }
+    Ok(())
 }

@@ -169,7 +169,7 @@ impl Run {
     }
 
     /// The names of the table's columns, as last seen.
-    pub(super) fn column_names(&self) -> Vec<String> {
+    pub fn column_names(&self) -> Vec<String> {
         column_names(self.log.known().as_ref())
     }
 

@@ -92,12 +92,21 @@ fn look_at(root: &Arc<Root>, key: &str) -> Result<Option<InputFile>> {
 }
 
 impl InputFile {
+    /// The file of this name in its folder, if there is one. It must be local, and this blocks.
+    pub fn neighbour(&self, name: &str) -> Result<Option<InputFile>> {
+        look_at(&self.root, &[self.folder(), name].concat())
+    }
+
+    fn folder(&self) -> &str {
+        &self.key[..self.key.rfind('/').map_or(0, |at| at + 1)]
+    }
+
     /// The other files of its folder, if it is local. This blocks.
     pub fn neighbours(&self) -> Result<Vec<InputFile>> {
         if !self.is_local() {
             return Ok(Vec::new());
         }
-        let folder = &self.key[..self.key.rfind('/').map_or(0, |at| at + 1)];
+        let folder = self.folder();
         let path = Path::new(&self.root.id).join(folder);
         let mut files = Vec::new();
         for entry in path.read_dir().map_err(io_error).context(|| path.display())? {

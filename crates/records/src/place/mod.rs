@@ -8,14 +8,15 @@ mod remote;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use deltaic_protocol::Result;
-use deltaic_storage::{Context, StorageOptions};
+use deltaic_protocol::{Result, ResultExt, bail};
+use deltaic_storage::{Context, TableStore};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
 use self::choice::Choice;
 pub use self::file::InputFile;
 use self::file::Root;
+use crate::Options;
 
 /// What one path or URL of an input stands for. It can be listed any number of times.
 #[derive(Clone)]
@@ -35,12 +36,36 @@ impl Place {
         }
     }
 
-    pub(crate) async fn open(path: &Path, options: &StorageOptions, ctx: &Context) -> Result<Self> {
+    pub(crate) async fn open(path: &Path, options: &Options, ctx: &Context) -> Result<Self> {
+        let storage = &options.storage.0;
         let (root, choice) = match path.to_str().filter(|text| is_url(text)) {
-            Some(url) => remote::open(url, options, ctx).await?,
+            Some(url) => remote::open(url, storage, ctx).await?,
             None => local::open(path)?,
         };
-        Ok(Self { root: Arc::new(root), choice, text: path.to_owned() })
+        let place = Self { root: Arc::new(root), choice, text: path.to_owned() };
+        let rejects = options.rejects.as_ref().and_then(|rejects| rejects.to_str());
+        if let Some(url) = rejects.filter(|text| is_url(text)) {
+            let rejects = TableStore::open(url, storage, ctx).context(|| "the URL for rejects")?;
+            place.check_lacks_rejects(&rejects.canonical_root())?;
+        }
+        Ok(place)
+    }
+
+    /// Rejects that land in the input would be read as its records.
+    fn check_lacks_rejects(&self, rejects_folder: &str) -> Result<()> {
+        let rejects_folder = rejects_folder.trim_start_matches("file://");
+        if let Some(below) = rejects_folder.strip_prefix(&self.root.id)
+            && !self.is_one_file()
+            && self.choice.takes(&format!("{below}rejects-0.ndjson"), 1)?
+        {
+            bail!(
+                InvalidInput,
+                "the rejects would be among the files of {}, and be read as records; keep them \
+                 elsewhere, or in a folder whose name begins with `_`",
+                self.text.display()
+            );
+        }
+        Ok(())
     }
 
     /// The path or URL of the folder, if it stands for all files of one.

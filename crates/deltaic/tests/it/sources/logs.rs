@@ -19,14 +19,23 @@ enum Rotation {
     RenameAndCompress,
     /// To a name that has nothing of the log's.
     RenameFreely,
+    /// As Java's loggers do it.
+    CompressWithDate,
 }
 
-const ROTATIONS: [Rotation; 4] = [
+const ROTATIONS: [Rotation; 5] = [
     Rotation::Rename,
     Rotation::CopyAndTruncate,
     Rotation::RenameAndCompress,
     Rotation::RenameFreely,
+    Rotation::CompressWithDate,
 ];
+
+fn compress(folder: &Folder, text: &[u8], name: &str) {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+    packed.write_all(text).unwrap();
+    fs::write(folder.path(name), packed.finish().unwrap()).unwrap();
+}
 
 fn rotate(folder: &Folder, rotation: Rotation, round: i64) {
     let last = folder.path("app.log.1");
@@ -38,12 +47,14 @@ fn rotate(folder: &Folder, rotation: Rotation, round: i64) {
                 .unwrap();
             fs::write(folder.path("app.log"), "").unwrap();
         }
+        Rotation::CompressWithDate => {
+            let text = fs::read(folder.path("app.log")).unwrap();
+            compress(folder, &text, &format!("app-2025-01-0{round}.log.gz"));
+            folder.remove("app.log");
+        }
         Rotation::RenameAndCompress => {
             if let Ok(text) = fs::read(&last) {
-                let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
-                packed.write_all(&text).unwrap();
-                fs::write(folder.path(&format!("app.log.{round}.gz")), packed.finish().unwrap())
-                    .unwrap();
+                compress(folder, &text, &format!("app.log.{round}.gz"));
             }
             folder.rename("app.log", "app.log.1");
         }
@@ -123,4 +134,74 @@ async fn a_followed_log_may_be_truncated_and_its_half_lines_wait() {
     };
     following(&table, &folder, "app.log", script).await;
     assert_eq!(ids(&table).await, up_to(9));
+}
+
+#[tokio::test]
+async fn what_a_slow_writer_adds_to_a_rotated_log_lands_too() {
+    for input in ["app.log", "*.log", ""] {
+        let (folder, table) = (Folder::new(), new_table().await);
+        let ingest = || table.ingest(Data::file(folder.path(input))).writer_id("w");
+        folder.add("app.log", 0..2);
+        ingest().await.unwrap();
+        folder.rename("app.log", "app.log.1");
+        folder.add("app.log", 2..3);
+        ingest().await.unwrap();
+        folder.add("app.log.1", 3..4);
+        ingest().await.unwrap();
+        assert_eq!(ids(&table).await, up_to(4), "{input:?}");
+
+        let script = async {
+            folder.add("app.log", 4..5);
+            wait_for(&table, 5).await;
+            folder.add("app.log.1", 5..6);
+            wait_for(&table, 6).await;
+        };
+        following(&table, &folder, input, script).await;
+        ingest().await.unwrap();
+        assert_eq!(ids(&table).await, up_to(6), "{input:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_log_that_was_empty_at_first_is_found_after_its_rotation() {
+    let (folder, table) = (Folder::new(), new_table().await);
+    table.write(Data::ndjson(super::records(0..1))).await.unwrap();
+    let ingest = || table.ingest(Data::file(folder.path("app.log"))).writer_id("w");
+    let log = fs::File::create(folder.path("app.log")).unwrap();
+    log.set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
+    ingest().await.unwrap();
+    folder.add("app.log", 1..3);
+    folder.rename("app.log", "app.log.1");
+    folder.add("app.log", 3..4);
+    ingest().await.unwrap();
+    assert_eq!(ids(&table).await, up_to(4));
+}
+
+#[tokio::test]
+async fn a_file_that_was_saved_again_and_then_renamed_lands_once() {
+    let (folder, table) = (Folder::new(), new_table().await);
+    let ingest = || table.ingest(Data::file(folder.path(""))).writer_id("w");
+    folder.add("a.json", 0..2);
+    ingest().await.unwrap();
+    folder.add("a.json.tmp", 0..2);
+    folder.rename("a.json.tmp", "a.json");
+    ingest().await.unwrap();
+    folder.rename("a.json", "b.json");
+    let version = ingest().await.unwrap().version;
+    assert_eq!(ingest().await.unwrap().version, version);
+    assert_eq!(ids(&table).await, up_to(2));
+}
+
+#[tokio::test]
+async fn rejects_may_not_go_among_the_input() {
+    let (folder, table) = (Folder::new(), new_table().await);
+    folder.add("a.json", 0..2);
+    let ingest = |rejects: &str| {
+        let url = format!("file://{}", folder.path(rejects).display());
+        let options = deltaic::DataOptions::new().rejects(url);
+        table.ingest(Data::file(folder.path("")).options(options)).writer_id("w")
+    };
+    let refusal = ingest("rejects").await.unwrap_err().to_string();
+    assert!(refusal.contains("be read as records"), "{refusal}");
+    ingest("_rejects").await.unwrap();
 }

@@ -58,3 +58,24 @@ async fn the_latest_start_is_that_of_the_first_run() {
     }
     assert_eq!(ids(&copy).await, [3, 4]);
 }
+
+#[tokio::test]
+async fn a_column_that_the_source_renames_stops_the_copy_until_it_is_renamed_there_too() {
+    let (folder, copy) = (Folder::new(), new_table().await);
+    let origin = origin(&folder, false).await;
+    let follow = || copy.ingest_from(origin.as_source()).writer_id("w").evolve(true);
+    let refusal = follow().start(StartAt::Position(5)).await.unwrap_err().to_string();
+    assert!(refusal.contains("no version 5"), "{refusal}");
+    follow().await.unwrap();
+
+    let rename =
+        ["SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name')", "RENAME COLUMN id TO n"];
+    origin.alter(rename).await.unwrap();
+    origin.write(Data::ndjson("{\"n\":3}")).await.unwrap();
+    let refusal = follow().await.unwrap_err().to_string();
+    assert!(refusal.contains("renames the column `id`"), "{refusal}");
+    copy.alter(rename).await.unwrap();
+    follow().await.unwrap();
+    copy.alter(["RENAME COLUMN n TO id"]).await.unwrap();
+    assert_eq!(ids(&copy).await, up_to(4));
+}

@@ -21,6 +21,9 @@ use twox_hash::XxHash3_64;
 
 use crate::ingest::run::Run;
 
+/// Every commit stores the header, so it must stay small.
+const MAX_ROTATED: usize = 256;
+
 const STAMP_BYTES: usize = 16;
 const PREFIX_BYTES: usize = STAMP_BYTES + 8;
 
@@ -31,6 +34,30 @@ pub(super) struct Header {
     pub records: u64,
     /// The family of the last input that was one file, which a later one of any name may continue.
     pub sole_family: Option<String>,
+    /// For each log, where it was last rotated to. A writer that still has it open adds to that file.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rotated: BTreeMap<String, Rotated>,
+}
+
+/// A file in the folder of the log that it was.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Rotated {
+    pub name: String,
+    pub inode: u64,
+}
+
+impl Header {
+    /// Notes that `file` holds records of `family`, if it is a rotation of that.
+    pub fn note_rotation(&mut self, family: &str, file: &InputFile) {
+        let id = file.id();
+        let (Some((folder, name)), Some(inode)) = (id.rsplit_once('/'), file.inode) else { return };
+        if id != family && family.rsplit_once('/').is_some_and(|(own, _)| own == folder) {
+            if self.rotated.len() >= MAX_ROTATED && !self.rotated.contains_key(family) {
+                self.rotated.pop_first();
+            }
+            self.rotated.insert(family.to_owned(), Rotated { name: name.to_owned(), inode });
+        }
+    }
 }
 
 /// What was last found under one name.
@@ -74,6 +101,9 @@ pub(super) struct Ledger {
     /// Without a writer id nothing is stored, and `changed` keeps everything.
     state: Option<State>,
     pub header: Header,
+    /// It has learnt something without which a later run could lose or repeat records, so it is worth
+    /// a commit even without any.
+    pub has_news: bool,
     changed: BTreeMap<Vec<u8>, Vec<u8>>,
     /// What the state had when it was opened, sorted, and what was added since.
     stored_keys: Vec<u64>,
@@ -110,6 +140,7 @@ impl Ledger {
         Ok(Self {
             state,
             header: header.unwrap_or_default(),
+            has_news: false,
             changed: BTreeMap::new(),
             stored_keys,
             new_keys: HashSet::new(),
@@ -177,6 +208,7 @@ impl Ledger {
 
     /// Stores what has changed. Returns the action that commits it, and the file that it names.
     pub async fn store(&mut self) -> Result<Option<(Txn, Vec<String>)>> {
+        self.has_news = false;
         let Some(state) = &mut self.state else { return Ok(None) };
         let update = Update {
             keys: BinaryArray::from_iter_values(self.changed.keys()),

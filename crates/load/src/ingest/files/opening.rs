@@ -7,7 +7,7 @@ use deltaic_records::{Data, InputFile, Passed, Position, Tail, TailOptions};
 
 use super::folders::Folders;
 use super::ledger::{Content, Ledger, Name};
-use super::rotation::family_of;
+use super::rotation::{family_of, without_date};
 use crate::ingest::run::Run;
 
 /// A file that waits for its turn.
@@ -29,6 +29,8 @@ pub(super) enum Role {
     Sole,
     /// It lies beside a log that was rotated, which was last seen at this time.
     Relative(i64),
+    /// It was a log, and has changed since its rotation. Only more of what has landed counts.
+    Rotated,
 }
 
 /// A file that is being read, after those of its records that have landed.
@@ -79,6 +81,14 @@ impl Opening<'_> {
             {
                 ending.check_append(&self.run.column_names())?;
             }
+            // Records may come and be rotated away before the next run.
+            if before.is_none()
+                && file.is_local()
+                && matches!(candidate.role, Role::Named | Role::Sole)
+            {
+                self.ledger.set_name(&id, &Name { is_rotated: true, ..Name::of(file, 0) }, None)?;
+                self.ledger.has_news = true;
+            }
             return Ok(Opened::Nothing);
         };
         let name = match &before {
@@ -99,6 +109,9 @@ impl Opening<'_> {
                         if holder != id {
                             self.note_rotated(&holder, head).await?;
                         }
+                        // Only by its inode is it known after a rename.
+                        let known_inode = before.as_ref().and_then(|before| before.inode);
+                        self.ledger.has_news |= file.inode != known_inode;
                         contents[at..].rotate_left(1);
                         self.run.pass_over(tail.passed_over());
                         let candidate = candidate.clone();
@@ -124,6 +137,9 @@ impl Opening<'_> {
             }
         }
 
+        if candidate.role == Role::Rotated {
+            return Ok(Opened::Nothing);
+        }
         if let Some(before) = before
             && !before.is_rotated
         {
@@ -131,7 +147,13 @@ impl Opening<'_> {
                 return Ok(Opened::AfterRelatives(relatives));
             }
             if !self.is_new_log(candidate, &before, head) {
-                return Ok(Opened::Replaced(replaced(file)));
+                return Ok(Opened::Replaced(replaced(file, self.run)));
+            }
+            if !matches!(candidate.role, Role::Relative(_)) {
+                tracing::warn!(
+                    "{file} has started over, and the old log is not beside it, plain or in gzip or \
+                     zstd: any records that were added to that since it was last read are missing"
+                );
             }
         }
         if matches!(candidate.role, Role::Relative(seen_ms) if file.modified_ms <= seen_ms) {
@@ -182,6 +204,7 @@ impl Opening<'_> {
             families.extend(self.ledger.family_of_inode(inode, head).await?);
         }
         families.push(family_of(&candidate.file.id()).to_owned());
+        families.extend(without_date(&candidate.file.id()));
         if candidate.role == Role::Sole {
             families.extend(self.ledger.header.sole_family.clone());
         }
@@ -219,6 +242,7 @@ impl Opening<'_> {
         let mut files = self.run.context().blocking(move || file.neighbours()).await?;
         files.retain(|other| {
             let is_related = family_of(&other.id()) == family_of(&id)
+                || without_date(&other.id()).is_some_and(|log| log == id)
                 || (other.inode.is_some() && other.inode == before.inode);
             // What was last written before the log was last seen cannot hold more of it.
             let is_recent = other.modified_ms >= before.modified_ms;
@@ -279,16 +303,21 @@ impl Reading {
         if let Some(inode) = file.inode {
             ledger.set_family_of_inode(inode, head, &self.family);
         }
+        ledger.header.note_rotation(&self.family, file);
         ledger.set_name(&id, &self.name, is_whole.then_some((file, records)))
     }
 }
 
-fn replaced(file: &InputFile) -> Error {
+fn replaced(file: &InputFile, run: &Run) -> Error {
+    let advice = if file.is_local() && !run.follows() {
+        concat!(". A log that is rotated by truncation needs ", remedy!(follow(true)))
+    } else {
+        ""
+    };
     err!(
         InvalidInput,
         "{file} was replaced: it does not begin with the records that this writer has landed from \
          it, so it is another input. Restore or remove it, or give it another name to add all its \
-         records. A log that is rotated by truncation needs {}",
-        remedy!(follow(true))
+         records{advice}"
     )
 }

@@ -9,7 +9,7 @@ use futures::{FutureExt, TryStreamExt};
 
 use super::folders::Folders;
 use super::gathered::Gathered;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Rotated};
 use super::opening::{Candidate, Opened, Opening, Reading, Role};
 use super::rotation::family_of;
 use crate::ingest::counted::fingerprint;
@@ -93,7 +93,9 @@ impl Watch {
         loop {
             let is_ledger_full =
                 self.gathered.records > 0 && self.ledger.changes() > MAX_LEDGER_CHANGES;
-            if self.gathered.is_due(run) || is_ledger_full || run.is_stopped() {
+            let is_idle = self.current.is_none() && self.waiting.len() == 0;
+            let has_only_news = is_idle && self.gathered.records == 0 && self.has_news(run);
+            if self.gathered.is_due(run) || is_ledger_full || has_only_news || run.is_stopped() {
                 break;
             }
             match self.step(run).await {
@@ -106,10 +108,15 @@ impl Watch {
                 }
             }
         }
-        if self.gathered.records > 0 {
+        if self.gathered.records > 0 || self.has_news(run) {
             return self.deliver(run).await.map(Some);
         }
         self.failure.take().map_or(Ok(None), Err)
+    }
+
+    /// Whether the ledger should be committed, even without records. That alone makes no table.
+    fn has_news(&self, run: &Run) -> bool {
+        self.ledger.has_news && self.ledger.changes() > 0 && run.log.known().is_some()
     }
 
     /// Hands on what has been gathered, with the ledger that has it.
@@ -168,6 +175,7 @@ impl Watch {
             let mut pages = place.list();
             while let Some(files) = pages.try_next().await? {
                 for file in files {
+                    candidates.extend(self.grown_rotation_of(&file, run).await?);
                     match self.ledger.records_in(&file) {
                         Some(records) if self.next_listing_ms.is_none() => run.pass_over(records),
                         Some(_) => {}
@@ -191,6 +199,23 @@ impl Watch {
         Ok(())
     }
 
+    /// The file that `log` was last rotated to, if that has changed since it was read.
+    async fn grown_rotation_of(&self, log: &InputFile, run: &Run) -> Result<Option<Candidate>> {
+        let rotated = &self.ledger.header.rotated;
+        if rotated.is_empty() {
+            return Ok(None);
+        }
+        let Some(Rotated { name, inode }) = rotated.get(&log.id()).cloned() else {
+            return Ok(None);
+        };
+        let log = log.clone();
+        let file = run.context().blocking(move || log.neighbour(&name)).await?;
+        let has_changed =
+            |file: &InputFile| file.inode == Some(inode) && self.ledger.records_in(file).is_none();
+        let candidate = |file| Candidate { file, role: Role::Rotated, is_after_relatives: true };
+        Ok(file.filter(has_changed).map(candidate))
+    }
+
     /// Two readers of the same records would land them twice.
     fn is_open_log(&self, file: &InputFile) -> bool {
         self.logs.iter().any(|log| {
@@ -200,14 +225,29 @@ impl Watch {
         })
     }
 
+    fn is_open_content(&self, reading: &Reading) -> bool {
+        let mut open = self.logs.iter().map(|log| &log.reading);
+        open.any(|log| log.family == reading.family && log.name.head == reading.name.head)
+    }
+
     async fn open(&mut self, candidate: Candidate, run: &Run) -> Result<()> {
+        let is_rotated = candidate.role == Role::Rotated;
         // It may have had its turn as a relative, or be listed by two places.
-        if self.ledger.records_in(&candidate.file).is_some() || self.is_open_log(&candidate.file) {
+        if self.ledger.records_in(&candidate.file).is_some()
+            || (!is_rotated && self.is_open_log(&candidate.file))
+        {
             return Ok(());
         }
         let mut opening =
             Opening { ledger: &mut self.ledger, folders: &mut self.folders, data: &self.data, run };
         match opening.open(&candidate).await {
+            // A log that is still being read has been copied over it.
+            Ok(Opened::Reading(reading)) if is_rotated && self.is_open_content(&reading) => {}
+            // Its other records may yet land, as those of a relative.
+            Ok(Opened::Nothing) if is_rotated => {
+                let rotated = &mut self.ledger.header.rotated;
+                rotated.retain(|_, known| Some(known.inode) != candidate.file.inode);
+            }
             Ok(Opened::Reading(reading)) => self.current = Some(reading),
             Ok(Opened::Nothing) => self.ledger.pass_over(&candidate.file),
             Ok(Opened::AfterRelatives(relatives)) => {
@@ -322,7 +362,7 @@ fn becomes_log(reading: &Reading, run: &Run) -> bool {
     let is_log = match reading.candidate.role {
         Role::Named | Role::Sole => true,
         Role::Found => reading.has_delivered && reading.name.has_grown,
-        Role::Relative(_) => false,
+        Role::Relative(_) | Role::Rotated => false,
     };
     let is_current = family_of(reading.candidate.file.key()) == reading.candidate.file.key();
     run.follows()
@@ -339,5 +379,5 @@ fn may_be_unfinished(file: &InputFile, run: &Run) -> bool {
 }
 
 fn is_gone(error: &Error, candidate: &Candidate) -> bool {
-    error.kind() == ErrorKind::NotFound && matches!(candidate.role, Role::Found | Role::Relative(_))
+    error.kind() == ErrorKind::NotFound && !matches!(candidate.role, Role::Named | Role::Sole)
 }
