@@ -5,6 +5,7 @@ use std::path::Path;
 
 use deltaic_protocol::bail;
 use deltaic_storage::{TableStore, Upload};
+use futures::StreamExt;
 
 use crate::{Context, Result, StorageOptions};
 
@@ -13,8 +14,12 @@ use crate::{Context, Result, StorageOptions};
 pub struct OutputFile(Upload);
 
 impl OutputFile {
-    /// Starts the file at a path or URL.
-    pub fn create(location: &str, options: &StorageOptions, context: &Context) -> Result<Self> {
+    /// Starts the file at a path or URL. It replaces no file in the folder of a table.
+    pub async fn create(
+        location: &str,
+        options: &StorageOptions,
+        context: &Context,
+    ) -> Result<Self> {
         let (path, query) = match location.split_once('?') {
             Some((path, query)) if location.contains("://") => (path, format!("?{query}")),
             _ => (location, String::new()),
@@ -28,7 +33,18 @@ impl OutputFile {
             bail!(InvalidInput, "{path} is in the log of a table; choose another place");
         }
         let folder = if folder.is_empty() { "." } else { folder };
-        Ok(Self(TableStore::open(&format!("{folder}{query}"), options, context)?.upload(name)))
+        let store = TableStore::open(&format!("{folder}{query}"), options, context)?;
+        // Credentials that may only write cannot tell, and so are not held up.
+        if let Ok(Some(_)) = store.head(name).await
+            && let Some(table) = table_around(&store, &query, options).await
+        {
+            bail!(
+                InvalidInput,
+                "{path} may be a file of the table {table}, which replacing it would break; choose \
+                 another name"
+            );
+        }
+        Ok(Self(store.upload(name)))
     }
 
     /// Adds bytes to its end.
@@ -44,6 +60,25 @@ impl OutputFile {
     /// Gives it up, and waits until what was stored of it is gone.
     pub async fn abort(self) {
         self.0.abort().await;
+    }
+}
+
+/// The table in `folder`, or in the nearest folder above it that has one.
+async fn table_around(
+    folder: &TableStore,
+    query: &str,
+    options: &StorageOptions,
+) -> Option<TableStore> {
+    let mut store = folder.clone();
+    loop {
+        if let Some(Ok(_)) = store.list_all(deltaic_log::LOG_DIRECTORY).next().await {
+            return Some(store);
+        }
+        let parent = store.url().join("..").ok()?;
+        if parent.path() == store.url().path() {
+            return None;
+        }
+        store = TableStore::open(&format!("{parent}{query}"), options, store.context()).ok()?;
     }
 }
 

@@ -38,6 +38,11 @@ pub fn is_named_as_ours(key: &str) -> bool {
         || key.split_once('/').is_some_and(|(directory, _)| directory == STAGING_DIRECTORY)
 }
 
+/// Whether `key` is what a writer that was killed has left of a file of the log.
+pub fn is_unfinished_log_file(key: &str) -> bool {
+    key.split('/').next() == Some(LOG_DIRECTORY) && final_name(key) != file_name(key)
+}
+
 /// The file's name, without the `#<number>` that it has on a file system until it is whole.
 fn final_name(key: &str) -> &str {
     let name = file_name(key);

@@ -29,7 +29,10 @@ pub use deltaic_commit::{
     Ahead, Epoch, Follows, OWN_DIRECTORY, ReadSet, Relay, TableLog, Transaction,
 };
 pub use files::NewFiles;
-pub use folder::{STAGING_DIRECTORY, check_holds_nothing_else, is_named_as_ours, is_of_delta_kind};
+pub use folder::{
+    STAGING_DIRECTORY, check_holds_nothing_else, is_named_as_ours, is_of_delta_kind,
+    is_unfinished_log_file,
+};
 pub use landing::{CommitOptions, Landing, Outcome, PlanMark, REJECTS_METRIC, Scanned, Start};
 pub use operation::{Fixed, Operation, Overtaken, Rebase, existing};
 pub use presence::{SHORTEST_SAFE_RETENTION, first_missing, safe_until_ms};

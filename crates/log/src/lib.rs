@@ -48,6 +48,7 @@ pub use follow::follow;
 pub use history::{HistoryEntry, commits_at_once};
 pub use listing::{CatalogTail, Checkpoint, Listing, RatifiedCommit};
 pub use load::LoadOptions;
+pub use manifests::refresh_manifests;
 pub use name::{HINT_KEY, LOG_DIRECTORY, STAGED_DIRECTORY, commit_key, file_name};
 pub use net_effect::NetEffect;
 pub use retired::{is_retirement_key, retirement_key};

@@ -8,7 +8,10 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use deltaic_land::{TableLog, is_named_as_ours, is_of_delta_kind, is_state_file, live_state_files};
+use deltaic_land::{
+    TableLog, is_named_as_ours, is_of_delta_kind, is_state_file, is_unfinished_log_file,
+    live_state_files,
+};
 use deltaic_log::{Commit, LOG_DIRECTORY, Listing, Snapshot, file_name, if_found};
 use deltaic_protocol::{
     Action, DeletionVector, FileId, LogPath, Result, TableConfig, Version, bail,
@@ -74,6 +77,9 @@ impl Garbage {
         // Where the table does not say when it was made, no file counts as younger.
         let created_ms = table.config().metadata().created_time.unwrap_or(i64::MAX);
         let partition_prefixes = partition_prefixes(table.config());
+        let is_partition =
+            |name: &str| partition_prefixes.iter().any(|prefix| name.starts_with(prefix));
+        let is_ours = |key: &str| is_state_file(key) || is_unfinished_log_file(key);
         let inner_log = format!("/{LOG_DIRECTORY}/");
         let mut inner_tables = HashSet::new();
 
@@ -81,8 +87,11 @@ impl Garbage {
         while let Some(file) = files.try_next().await? {
             if let Some((inner_table, _)) = file.key.split_once(&inner_log) {
                 inner_tables.insert(inner_table.to_owned());
-            } else if is_state_file(&file.key) || !is_hidden(&file.key, &partition_prefixes) {
+            } else if is_ours(&file.key) || !is_hidden(&file.key, is_partition) {
                 garbage.note(file, created_ms);
+            } else if !is_hidden(&file.key, |name| name.starts_with('_') && name.contains('=')) {
+                // The table may have been partitioned so, but the folder may also be someone else's.
+                garbage.note(file, i64::MAX);
             } else if file.key.ends_with(".crc") && !file.key.starts_with(LOG_DIRECTORY) {
                 garbage.checksums.insert(FileId::of_text(&file.key));
             }
@@ -105,7 +114,10 @@ impl Garbage {
     fn note(&mut self, FileMeta { key, size, modified_ms, .. }: FileMeta, created_ms: i64) {
         let fate = if modified_ms > self.cutoff_ms {
             Fate::Spared
-        } else if is_named_as_ours(&key) || (is_of_delta_kind(&key) && modified_ms >= created_ms) {
+        } else if is_named_as_ours(&key)
+            || is_unfinished_log_file(&key)
+            || (is_of_delta_kind(&key) && modified_ms >= created_ms)
+        {
             Fate::Doomed
         } else {
             Fate::Doubtful
@@ -303,12 +315,9 @@ fn partition_prefixes(config: &TableConfig) -> Vec<String> {
     names.map(prefix).collect()
 }
 
-fn is_hidden(key: &str, partition_prefixes: &[String]) -> bool {
-    key.split('/').any(|name| {
-        name.starts_with(['_', '.'])
-            && name != "_change_data"
-            && !partition_prefixes.iter().any(|prefix| name.starts_with(prefix))
-    })
+fn is_hidden(key: &str, is_partition: impl Fn(&str) -> bool) -> bool {
+    key.split('/')
+        .any(|name| name.starts_with(['_', '.']) && name != "_change_data" && !is_partition(name))
 }
 
 fn checksum_key(key: &str) -> String {

@@ -10,7 +10,7 @@
 
 use async_trait::async_trait;
 use deltaic_land::{Landing, NewFiles, Operation, TableLog, Transaction, existing};
-use deltaic_log::{PURGE_FENCE, Snapshot, delete_history};
+use deltaic_log::{PURGE_FENCE, Snapshot, delete_history, refresh_manifests};
 use deltaic_protocol::{Add, MappingMode, Result, Txn, Version};
 use futures::TryStreamExt;
 
@@ -70,6 +70,7 @@ pub async fn purge(log: &TableLog, landing: Landing) -> Result<Purged> {
 
     let last = commit_with_checkpoint(log, OPERATION, later).await?;
     delete_history(&last).await?;
+    refresh_manifests(&last).await?;
     Ok(Purged {
         version: last.version(),
         versions_lost,

@@ -109,6 +109,8 @@ impl CloneTable {
                 count(report.files_copied, "file"),
                 bytes(report.bytes_copied)
             )
+        } else if report.files_copied > 0 {
+            format!("Copied {} again that {target} had lost", count(report.files_copied, "file"))
         } else {
             format!("{target} is up to date, at version {}", report.version)
         };

@@ -81,9 +81,13 @@ impl OutputArgs {
     /// Writes all batches, or as many as the reader of standard output takes.
     pub async fn write(&self, batches: &mut Batches, session: &Session) -> Result<()> {
         let format = self.format(session)?;
-        let create = |location| OutputFile::create(location, session.options(), session.context());
-        let mut out =
-            Destination { session, file: self.file().map(create).transpose()?, is_closed: false };
+        let file = match self.file() {
+            Some(path) => {
+                Some(OutputFile::create(path, session.options(), session.context()).await?)
+            }
+            None => None,
+        };
+        let mut out = Destination { session, file, is_closed: false };
         let written = match format {
             Format::Table => table::print(batches, &mut out).await,
             Format::Ndjson | Format::Csv => write_lines(batches, format, true, &mut out).await,

@@ -21,10 +21,17 @@ pub(super) struct Copies<'a> {
     source: &'a Snapshot,
     target: &'a TableStore,
     base: Option<&'a Snapshot>,
-    /// The keys that the target's newest version needs, which are there.
+    /// The keys that the target's newest version needs.
     live: HashSet<FileId>,
+    /// What the target's folder holds, by key.
+    present: HashMap<FileId, Present>,
     /// By the key of each copy, its original and the size of that.
     wanted: BTreeMap<String, (LogPath, Option<u64>)>,
+}
+
+struct Present {
+    size: u64,
+    modified_ms: i64,
 }
 
 impl<'a> Copies<'a> {
@@ -37,7 +44,17 @@ impl<'a> Copies<'a> {
         if base.is_none() && target.head(&claim_key(source)).await?.is_none() {
             check_holds_nothing_else(target, "clone").await?;
         }
-        Ok(Self { source, target, base, live: HashSet::new(), wanted: BTreeMap::new() })
+        let (live, present) = Default::default();
+        Ok(Self { source, target, base, live, present, wanted: BTreeMap::new() })
+    }
+
+    /// Lists the target, so that a copy that was lost or cut short is made again.
+    pub async fn look_at_target(&mut self) -> Result<()> {
+        let mut files = self.target.list_all("");
+        while let Some(FileMeta { key, size, modified_ms, .. }) = files.try_next().await? {
+            self.present.insert(FileId::of_text(&key), Present { size, modified_ms });
+        }
+        Ok(())
     }
 
     pub fn note_live(&mut self, file: &Add) -> Result<()> {
@@ -74,9 +91,15 @@ impl<'a> Copies<'a> {
     }
 
     fn want_as(&mut self, key: String, path: &LogPath, size: Option<u64>) {
-        if !self.live.contains(&FileId::of_text(&key)) {
+        let is_live = self.live.contains(&FileId::of_text(&key));
+        if !is_live || self.whole_copy(&key, size).is_none() {
             self.wanted.insert(key, (path.clone(), size));
         }
+    }
+
+    fn whole_copy(&self, key: &str, size: Option<u64>) -> Option<&Present> {
+        let found = self.present.get(&FileId::of_text(key))?;
+        size.is_none_or(|size| size == found.size).then_some(found)
     }
 
     /// Copies what is not there yet, and returns the sizes of the copies.
@@ -95,14 +118,9 @@ impl<'a> Copies<'a> {
         }
 
         // A file that no version needs is of use only while vacuum is far from taking it.
-        let is_young = |file: &FileMeta| safe_until_ms(file.modified_ms, retention / 2) > now_ms;
-        let listed = target.list_all("").try_filter(|file| std::future::ready(is_young(file)));
-        let present: HashMap<_, _> =
-            listed.map_ok(|file| (FileId::of_text(&file.key), file.size)).try_collect().await?;
-        self.wanted.retain(|key, (_, size)| match present.get(&FileId::of_text(key)) {
-            Some(found) => size.is_some_and(|size| size != *found),
-            None => true,
-        });
+        let is_young = |file: &Present| safe_until_ms(file.modified_ms, retention / 2) > now_ms;
+        let mut wanted = std::mem::take(&mut self.wanted);
+        wanted.retain(|key, (_, size)| !self.whole_copy(key, *size).is_some_and(is_young));
         if self.base.is_some() && retention >= SHORTEST_SAFE_RETENTION {
             new.borrow_until(Some(safe_until_ms(now_ms, retention / 2)));
         }
@@ -116,7 +134,7 @@ impl<'a> Copies<'a> {
                 copied => copied.context(|| format!("cannot copy {path}")),
             }
         };
-        stream::iter(self.wanted).map(copy).buffer_unordered(COPIES_IN_FLIGHT).try_collect().await
+        stream::iter(wanted).map(copy).buffer_unordered(COPIES_IN_FLIGHT).try_collect().await
     }
 }
 

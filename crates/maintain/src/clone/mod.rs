@@ -79,17 +79,23 @@ impl Operation for Cloning<'_> {
         let mut transaction = Transaction::new(OPERATION);
         transaction.reads = ReadSet::whole_table();
         let mut copies = Copies::new(self.source, self.store, base).await?;
+        let state_files = live_state_files(self.source).await?;
+        if !self.options.shallow || !state_files.is_empty() {
+            copies.look_at_target().await?;
+        }
         self.change_files(base, &mut copies, &mut transaction).await?;
         self.change_header(base, &mut transaction)?;
-        if transaction.actions.is_empty() {
-            return Ok(transaction);
-        }
-        for key in live_state_files(self.source).await? {
-            copies.want(&LogPath::from_relative(&key), None)?;
+        if !transaction.actions.is_empty() {
+            for key in state_files {
+                copies.want(&LogPath::from_relative(&key), None)?;
+            }
         }
         let copied = copies.make(new).await?;
         self.cloned.files_copied += copied.len() as u64;
         self.cloned.bytes_copied += copied.iter().sum::<u64>();
+        if transaction.actions.is_empty() {
+            return Ok(transaction);
+        }
 
         let version = base.map_or(0, |base| base.version() + 1);
         transaction.actions.push(Txn::lasting(self.mark(), version.cast_signed()));

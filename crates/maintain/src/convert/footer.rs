@@ -80,7 +80,10 @@ impl Footer {
             let values = |ends: ArrayRef| {
                 (0..ends.len()).filter_map(move |group| Scalar::from_array(&ends, group).ok())
             };
-            let bounds = ends.flat_map(values).filter(|value| *value != Scalar::Null).collect();
+            // As a partition's value, an empty text is null.
+            let is_null =
+                |value: &Scalar| [Scalar::Null, Scalar::String(String::new())].contains(value);
+            let bounds = ends.flat_map(values).filter(|value| !is_null(value)).collect();
             StoredPartition { field, bounds }
         };
         let columns = Schema { fields };
@@ -99,6 +102,7 @@ fn check_readable(field: &ArrowField) -> Result<()> {
         _ if Extension::of(field) == Some(Extension::Variant) => return Ok(()),
         _ if Extension::of(field) == Some(Extension::Uuid) => "UUIDs",
         Arrow::Timestamp(TimeUnit::Nanosecond, _) => "timestamps in nanoseconds",
+        Arrow::Time32(_) | Arrow::Time64(_) => "times of day",
         Arrow::Float16 => "floats of 16 bits",
         Arrow::Struct(fields) => return fields.iter().try_for_each(|field| check_readable(field)),
         Arrow::List(inner) | Arrow::Map(inner, _) => return check_readable(inner),

@@ -1,7 +1,7 @@
 //! Partition columns and their values, from folders named `column=value`.
 
 use deltaic_protocol::{
-    DataType, Field, PartitionValues, Result, ResultExt, Scalar, Schema, bail,
+    DataType, Field, PartitionValues, Result, ResultExt, Scalar, Schema, bail, decimal,
     parse_partition_directory, remedy, same_name,
 };
 use deltaic_storage::FileMeta;
@@ -40,6 +40,7 @@ impl Partitions {
             }
         }
         for field in &mut fields {
+            check_null_is_spelled_one_way(files, &field.name)?;
             if declared.is_none() {
                 field.data_type = inferred_type(files, &field.name);
             }
@@ -91,6 +92,17 @@ pub(super) fn values(key: &str, fields: &[Field]) -> Result<PartitionValues> {
                 remedy!(partition_schema(..))
             );
         };
+        if let (Some(text), DataType::Decimal { scale, .. }) = (&text, &field.data_type)
+            && decimal::parse_exact(text.trim().as_bytes(), (*scale).into()).is_none()
+        {
+            bail!(
+                InvalidInput,
+                "as a {}, its folder's `{}` would be rounded; give another type with {}",
+                field.data_type,
+                field.name,
+                remedy!(partition_schema(..))
+            );
+        }
         // A time without a zone stays without, as it is in the zone of whoever wrote it.
         let text = match field.data_type {
             DataType::Timestamp => text,
@@ -110,6 +122,27 @@ fn folders(key: &str) -> impl Iterator<Item = (String, Option<String>)> {
 fn folder_text(key: &str, column: &str) -> Option<String> {
     let (_, text) = folders(key).find(|(name, _)| same_name(name, column))?;
     text.filter(|text| !text.is_empty() && text != "NULL")
+}
+
+/// Beside Hive's spelling of null, `NULL` may be a word.
+fn check_null_is_spelled_one_way(files: &[FileMeta], column: &str) -> Result<()> {
+    let spelled = |spelling: Option<&str>| {
+        let is_it = |(name, text): (String, Option<String>)| {
+            same_name(&name, column) && text.as_deref() == spelling
+        };
+        files.iter().find(|file| folders(&file.key).any(is_it))
+    };
+    if let Some(word) = spelled(Some("NULL"))
+        && let Some(null) = spelled(None)
+    {
+        bail!(
+            InvalidInput,
+            "in {}, NULL may be a null or a word, since {} spells null otherwise; rename its folder",
+            word.key,
+            null.key
+        );
+    }
+    Ok(())
 }
 
 /// The first type that gives every folder's text back, so that `01` stays `01`.

@@ -101,7 +101,12 @@ fn check_may_drop(snapshot: &Snapshot, feature: Feature) -> Result<()> {
     }
     let mut others = Feature::TABLE.iter().filter(|info| config.supports(info.feature));
     if let Some(dependent) = others.find(|info| info.requires.contains(&feature)) {
-        bail!(InvalidInput, "the feature {} builds on it; drop that first", dependent.feature);
+        let way_out = if DROPPABLE.contains(&dependent.feature) {
+            "drop that first"
+        } else {
+            "that cannot be dropped, so write the rows to a new table"
+        };
+        bail!(InvalidInput, "the feature {} builds on it; {way_out}", dependent.feature);
     }
     if feature == Feature::CheckConstraints
         && let Some((name, _)) = config.properties().constraints().next()
