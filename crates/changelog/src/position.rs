@@ -14,7 +14,8 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use deltaic_expr::calendar::{DAY, parse_timestamp};
-use deltaic_protocol::{Result, bail};
+use deltaic_protocol::{Result, bail, remedy};
+use deltaic_records::is_unsortable_date;
 
 const NULL: u8 = 0x00;
 const END: u8 = 0x01;
@@ -94,6 +95,15 @@ impl Moments {
                     "a struct, array or map cannot order changes; name the fields in it, as in `source.lsn`"
                 ),
             };
+            let mut texts = column.as_string_opt::<i32>().into_iter().flatten().flatten();
+            if let Some(date) = texts.find(|text| is_unsortable_date(text)) {
+                bail!(
+                    InvalidData,
+                    "as text, `{date}` would not order changes by their time; export it in ISO 8601, \
+                     or with a year of four digits and declare its column a TIMESTAMP with {}",
+                    remedy!(schema(..))
+                );
+            }
             Ok(Part { values: cast(column, &plain)?, unit })
         };
         columns.iter().map(part).collect::<Result<_>>().map(Self)
@@ -233,6 +243,18 @@ mod tests {
             ],
         ] {
             assert!(of_texts(texts).is_sorted_by(|a, b| a < b), "{texts:?}");
+        }
+    }
+
+    #[test]
+    fn a_date_that_does_not_sort_as_text_is_refused() {
+        let moments = |text: &str| Moments::new(&[Arc::new(StringArray::from(vec![text]))]);
+        for date in ["12/31/23", "31-Jan-24", "31.01.2024", "1/31/24 9:00 AM", "2024/01/31 9:00 AM"]
+        {
+            assert!(moments(date).is_err(), "{date}");
+        }
+        for other in ["2024/01/31 09:00", "1.2.24", "0/16B3748", "3-1-7"] {
+            assert!(moments(other).is_ok(), "{other}");
         }
     }
 

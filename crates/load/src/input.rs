@@ -31,5 +31,6 @@ pub(crate) fn check_source(table: Option<&Snapshot>, merge: &Merge, source: &Sou
              the rejects file; correct them and merge again"
         );
     }
-    source.ending().check_removal(&columns)
+    source.ending().check_removal(&columns)?;
+    source.ending().check_shares_a_column(&columns)
 }

@@ -217,3 +217,10 @@ def test_a_schema_shows_its_columns(table):
     schema = table.schema()
     assert repr(schema) == "Schema(id long NOT NULL, tags array<string>)"
     assert (schema.names, schema["id"].comment) == (["id", "tags"], "key")
+
+
+def test_integers_of_128_bits_do_not_land_as_bytes(tmp_path):
+    file = tmp_path / "wide.parquet"
+    polars.DataFrame({"v": polars.Series([-5], dtype=polars.Int128)}).write_parquet(file)
+    with pytest.raises(deltaic.InvalidInputError, match="`v`.*128 bits"):
+        deltaic.write(tmp_path / "table", file)

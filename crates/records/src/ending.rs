@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use deltaic_protocol::{Result, bail, remedy, same_name};
 use serde::{Deserialize, Serialize};
 
@@ -21,12 +22,17 @@ pub(crate) struct EndWatch {
     /// The files without any record.
     bare: Vec<Arc<Origin>>,
     newest: Option<Arc<Origin>>,
+    /// The columns that the records of a text gave.
+    text_columns: Option<SchemaRef>,
 }
 
 impl EndWatch {
     /// Takes note of a piece and what came of it. Pieces must come in order.
     pub fn add(&mut self, piece: &Piece, built: &Built) {
         self.rows += built.batch.num_rows() as u64;
+        if matches!(piece, Piece::Text(block) if block.origin.name.is_some()) {
+            self.text_columns.get_or_insert_with(|| built.batch.schema());
+        }
         self.pass(piece, built.batch.num_rows() > 0 || !built.rejects.is_empty());
         if let Piece::Text(block) = piece
             && block.unfinished
@@ -65,6 +71,14 @@ impl EndWatch {
         if !options.allow_empty {
             ending.has_rejects = rejected > 0;
             ending.bare = self.bare.iter().map(|origin| Bare::new(origin, options)).collect();
+            ending.text_columns = self.text_columns.as_ref().map(|schema| {
+                let is_added = |name: &str| {
+                    let mut added = options.rescue.iter().chain(&options.file_column);
+                    added.any(|added| same_name(added, name))
+                };
+                let names = schema.fields().iter().map(|field| field.name().clone());
+                names.filter(|name| !is_added(name)).collect()
+            });
         }
         ending
     }
@@ -75,6 +89,9 @@ impl EndWatch {
 struct Bare {
     name: String,
     header: Option<LoneLine>,
+    /// It is `[]`, which shows that it was not cut.
+    #[serde(default)]
+    is_empty_list: bool,
 }
 
 /// The only line of a text, which was taken for its header.
@@ -101,7 +118,8 @@ impl Bare {
             }),
             _ => None,
         };
-        Self { name: origin.name.as_deref().unwrap_or("the input").to_owned(), header }
+        let name = origin.name.as_deref().unwrap_or("the input").to_owned();
+        Self { name, header, is_empty_list: matches!(origin.framing, Framing::Document) }
     }
 }
 
@@ -140,9 +158,11 @@ pub struct Ending {
     unread: bool,
     /// Where it seems to be cut.
     cut: Option<String>,
-    /// This and `bare` stay unset if the caller allows an empty input.
+    /// This and the rest stay unset if the caller allows an empty input.
     has_rejects: bool,
     bare: Vec<Bare>,
+    #[serde(default)]
+    text_columns: Option<Vec<String>>,
 }
 
 impl Ending {
@@ -153,6 +173,9 @@ impl Ending {
         self.cut = self.cut.take().or(other.cut);
         self.has_rejects |= other.has_rejects;
         self.bare.extend(other.bare);
+        if let Some(names) = other.text_columns {
+            self.text_columns.get_or_insert_default().extend(names);
+        }
     }
 
     /// Whether its rows may be added to a table, or make one.
@@ -160,7 +183,7 @@ impl Ending {
         if self.unread {
             bail!(Internal, "the input was not read to its end");
         }
-        for Bare { name, header } in &self.bare {
+        for Bare { name, header, .. } in &self.bare {
             if let Some(line) = header.as_ref().filter(|line| line.is_stray(columns)) {
                 bail!(
                     InvalidData,
@@ -188,20 +211,36 @@ impl Ending {
                 remedy!(finished(true))
             );
         }
-        if self.rows > 0 {
-            return Ok(());
-        }
-        let is_proven = |bare: &&Bare| bare.header.iter().any(|line| line.is_header_of(columns));
+        let is_proven = |bare: &&Bare| match &bare.header {
+            Some(line) => line.is_header_of(columns),
+            None => bare.is_empty_list && self.rows > 0,
+        };
         let cause = match self.bare.iter().find(|bare| !is_proven(bare)) {
             Some(bare) => format!("{} has no records", bare.name),
-            None if self.has_rejects => "every record was rejected".to_owned(),
+            None if self.rows == 0 && self.has_rejects => "every record was rejected".to_owned(),
             None => return Ok(()),
         };
         bail!(
             InvalidData,
             "{cause}, as happens when an export fails, so the table keeps its rows. To replace \
-             them with nothing, pass {}",
+             them all the same, pass {}",
             remedy!(allow_empty(true))
         )
+    }
+
+    /// Whether its records may replace those of a table that keeps its columns. An API's error or an
+    /// empty reply, such as `{"data":[]}`, has none of them.
+    pub fn check_shares_a_column(&self, columns: &[String]) -> Result<()> {
+        let is_column = |name: &String| columns.iter().any(|column| same_name(column, name));
+        let shares_none = self.text_columns.as_ref().is_some_and(|own| !own.iter().any(is_column));
+        if shares_none && self.rows > 0 && !columns.is_empty() {
+            bail!(
+                InvalidData,
+                "no record has any of the table's columns, as happens when an export fails, so the \
+                 table keeps its rows. To replace them all the same, pass {}",
+                remedy!(allow_empty(true))
+            );
+        }
+        Ok(())
     }
 }

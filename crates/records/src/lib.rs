@@ -52,3 +52,4 @@ pub use self::split::value::{Json, Members};
 pub use self::tail::search::Passed;
 pub use self::tail::{Chunk, Position, Tail, TailOptions};
 pub use self::target::Target;
+pub use self::value::time::is_unsortable_date;

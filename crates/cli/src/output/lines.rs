@@ -59,9 +59,11 @@ pub fn csv(batch: &RecordBatch) -> Result<Vec<u8>> {
     Ok(out)
 }
 
-/// Quotes as the csv crate does, and also an empty text: its writer cannot tell that from a null.
+/// Quotes as the csv crate does, and also an empty text, which its writer cannot tell from a null, and
+/// one that would mislead a reader who has to find out the delimiter.
 fn push_field(rules: &csv_core::Writer, text: &[u8], out: &mut Vec<u8>) {
-    if !text.is_empty() && !rules.should_quote(text) {
+    let misleads = text.starts_with(b" ") || text.iter().any(|byte| b";|\t".contains(byte));
+    if !text.is_empty() && !misleads && !rules.should_quote(text) {
         return out.extend_from_slice(text);
     }
     out.push(b'"');

@@ -116,3 +116,34 @@ fn what_read_prints_can_be_written_again() {
         assert_eq!(sandbox.rows(format), sandbox.rows("t"), "{format}");
     }
 }
+
+#[test]
+fn the_reply_of_a_failed_export_replaces_no_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&["write", "t", sandbox.file("first.csv", "id\n1\n")]);
+    for (reply, flag) in [
+        ("{\"data\":[]}\n", "--finished"),
+        ("[{}]", "--finished"),
+        ("{\"error\":\"rate limit\"}\n", "--rescue=rest"),
+        ("<html>\n<body>502</body>\n</html>\n", "--evolve"),
+    ] {
+        let write = ["write", "t", sandbox.file("reply", reply), "--mode=overwrite", flag];
+        assert!(sandbox.fails(1, &write).contains("--allow-empty"), "{reply}");
+    }
+    assert_eq!(sandbox.rows("t"), ["1"]);
+}
+
+#[test]
+fn our_csv_gives_a_new_table_the_same_values_whatever_they_look_like() {
+    for records in [
+        "{\"s\":\"\"}\n{\"s\":\"a;b\"}\n{\"s\":\"c;d\"}\n",
+        "{\"id\":1,\"a\":\" x\"}\n{\"id\":2,\"a\":\" y\"}\n",
+        "{\"a;b;c\":\"x;y;z\",\"n\":1}\n",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.ok(&["write", "t", sandbox.file("in.ndjson", records)]);
+        sandbox.ok(&["read", "t", "--output", "out.csv"]);
+        sandbox.ok(&["write", "again", "out.csv"]);
+        assert_eq!(sandbox.ok(&["read", "again", "--json"]), records);
+    }
+}

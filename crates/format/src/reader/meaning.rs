@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use deltaic_protocol::{Extension, Result, Spatial, bail};
-use parquet::arrow::parquet_to_arrow_schema;
-use parquet::basic::{ConvertedType, LogicalType};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::basic::{ConvertedType, LogicalType, Type as PhysicalType};
 use parquet::file::metadata::FileMetaData;
-use parquet::schema::types::{ColumnDescriptor, Type};
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, Type};
 
 use super::{MatchBy, ParquetFile, Projection};
 
@@ -32,7 +32,25 @@ impl ParquetFile {
         }
         let mut walk = Walk { footer, groups: Vec::new(), leaf: 0 };
         marked_groups(footer.schema(), &mut 0, &mut walk.groups);
-        let fields = walk.fields(self.schema().fields(), self.writers_fields().as_ref());
+        let writers_fields = self.writers_fields();
+        // Polars stores its 128-bit integers as bare bytes, and notes a type that Arrow lacks.
+        let is_bare = |leaf: &&ColumnDescPtr| {
+            leaf.physical_type() == PhysicalType::FIXED_LEN_BYTE_ARRAY
+                && leaf.converted_type() == ConvertedType::NONE
+                && leaf.logical_type_ref().is_none()
+        };
+        if writers_fields.is_none()
+            && self.footer_value(ARROW_SCHEMA_META_KEY).is_some()
+            && let Some(leaf) = footer.schema_descr().columns().iter().find(is_bare)
+        {
+            bail!(
+                InvalidInput,
+                "{self}, column `{}`: its writer gave it a type that Arrow lacks, such as an \
+                 integer of 128 bits; export it as a decimal or as text",
+                leaf.path().string()
+            );
+        }
+        let fields = walk.fields(self.schema().fields(), writers_fields.as_ref());
         self.project(Arc::new(Schema::new(fields)), MatchBy::Name)
     }
 

@@ -257,7 +257,11 @@ async fn check_input(log: &TableLog, draft: &Draft, base: Option<&Snapshot>) -> 
         WriteMode::Append | WriteMode::Create => ending.check_append(&columns),
         WriteMode::OverwritePartitions if draft.written.rows == 0 => ending.check_append(&columns),
         _ if base.is_none() => ending.check_append(&columns),
-        _ => ending.check_removal(&columns),
+        WriteMode::OverwriteSchema => ending.check_removal(&columns),
+        _ => {
+            ending.check_removal(&columns)?;
+            ending.check_shares_a_column(&columns)
+        }
     }
 }
 

@@ -38,6 +38,14 @@ const NANOS: &str = concat!(
 );
 const NO_UNIT: &str =
     concat!("has no known unit: if it counts from 1970, pass ", remedy!(epoch_unit(..)));
+const NO_CENTURY: &str = "has no century: export its year with four digits";
+const SERIAL_DAY: &str = concat!(
+    "may be a spreadsheet's day number: format the cells as dates, and save again. If it counts \
+     days from 1970, pass ",
+    remedy!(epoch_unit(..))
+);
+/// The years 1982 to 2064 as spreadsheets count them. From 1970, they would be far in the future.
+const SERIAL_DAYS: std::ops::Range<i64> = 30_000..60_000;
 const TWO_NUMBERS: &str = concat!(
     "has two readings: pass ",
     remedy!(decimal_mark(DecimalMark::Point)),
@@ -334,7 +342,9 @@ fn double(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<f64> {
 }
 
 fn moment(text: &str, leaf: &Leaf) -> Coerced<(i32, Moment)> {
-    let moment = Moment::parse(text).or_else(|| Moment::parse_far(text)).ok_or(WRONG_TYPE)?;
+    let Some(moment) = Moment::parse(text).or_else(|| Moment::parse_far(text)) else {
+        return Err(if time::lacks_century(text) { NO_CENTURY } else { WRONG_TYPE });
+    };
     let days = moment.days(leaf.order).ok_or(match leaf.order {
         Some(_) => "does not exist with day and month in the order of the column",
         None => TWO_DATES,
@@ -360,7 +370,7 @@ fn since_epoch(count: &Number, leaf: &Leaf, options: &Options) -> Coerced<i64> {
 
 fn date(text: &str, leaf: &Leaf) -> Coerced<i32> {
     if let Some(days) = number::plain_integer(text.as_bytes()) {
-        leaf.unit.ok_or(NO_UNIT)?;
+        leaf.unit.ok_or(if SERIAL_DAYS.contains(&days) { SERIAL_DAY } else { NO_UNIT })?;
         return time::days_in_range(days).ok_or("is out of range as a count of days");
     }
     let (days, moment) = moment(text, leaf)?;

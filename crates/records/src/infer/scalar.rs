@@ -204,10 +204,14 @@ pub(super) fn decimal_mark(column: Facts, input: Facts, options: &Options) -> Op
     };
     if options.decimal_mark.is_some() {
         options.decimal_mark
+    } else if column & BY_SEMICOLONS != 0 && column & BY_COMMAS != 0 {
+        // Files that were saved in different ways prove nothing of each other.
+        None
     } else if column & (POINT | COMMA) != 0 {
         only(column)
     } else if column & BY_SEMICOLONS != 0 {
-        only(input)
+        // Another column's `1.2` may be a version or a day, and here `1,250` is likely a fraction.
+        only(input).filter(|mark| *mark == DecimalMark::Comma || column & COMMA_OR_GROUP == 0)
     } else if input & COMMA != 0 || (column & COMMA_OR_GROUP != 0 && input & POINT == 0) {
         None
     } else {
@@ -296,6 +300,10 @@ pub(super) fn doubt(first_text: &str, texts_are_few: bool) -> Option<&'static st
     if first_text.bytes().all(|byte| byte.is_ascii_digit()) {
         // A code such as 007 is meant as text, and so is a number in JSON quotes.
         None
+    } else if time::lacks_century(first_text) {
+        Some(
+            "which as a date has no century. If it holds dates, export their years with four digits",
+        )
     } else if texts_are_few {
         Some(concat!(
             "though most of its values are not text. To refuse such values, declare its type with ",

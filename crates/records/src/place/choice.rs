@@ -66,12 +66,19 @@ impl Choice {
         }
         // An empty object without an extension stands for a folder.
         let is_marker = size == 0 && !key.rsplit('/').next().is_some_and(|name| name.contains('.'));
-        Ok(self.matches(key) && !is_marker && !key.split('/').any(|name| self.passes_over(name)))
+        let (folder, name) = key.rsplit_once('/').unwrap_or(("", key));
+        Ok(self.matches(key) && !is_marker && self.shows(folder) && !self.passes_over(name))
     }
 
     /// Whether a folder or file of this name is worth a look.
     pub fn enters(&self, name: &str) -> bool {
-        name == DELTA_LOG || !self.passes_over(name)
+        name == DELTA_LOG || self.shows(name)
+    }
+
+    /// Whether no folder on this path is passed over. A partition's value may end in any way.
+    fn shows(&self, folder: &str) -> bool {
+        let is_partition = |name: &str| name.contains('=') && !name.starts_with('.');
+        folder.split_terminator('/').all(|name| is_partition(name) || !self.passes_over(name))
     }
 
     /// How far below the root the names that it matches lie, if that is fixed.
@@ -88,8 +95,7 @@ impl Choice {
 
     /// Whether the data files of a table in this folder would be chosen.
     fn may_reach(&self, folder: &str) -> bool {
-        let is_shown = !folder.split_terminator('/').any(|name| self.passes_over(name));
-        is_shown && self.matches(&format!("{folder}part-00000.parquet"))
+        self.shows(folder) && self.matches(&format!("{folder}part-00000.parquet"))
     }
 
     /// Whether a name is hidden or temporary. A glob takes one only if it spells out what makes it
@@ -103,8 +109,7 @@ impl Choice {
         let asks_for_start = |start: &str| pattern.split('/').any(|part| part.starts_with(start));
         let has_start = |start: &str| name.starts_with(start) && !asks_for_start(start);
         let has_ending = |ending: &&str| name.ends_with(ending) && !pattern.ends_with(ending);
-        // A partition's column may begin with an underscore.
-        (has_start("_") && !name.contains('='))
+        has_start("_")
             || has_start(".")
             || has_start("~$")
             || SKIPPED_ENDINGS.iter().any(has_ending)
@@ -125,6 +130,8 @@ mod tests {
         for (pattern, key, is_taken) in [
             ("", "a/b.csv", true),
             ("", "_day=1/part-0", true),
+            ("", "host=b.part/a.csv", true),
+            ("", "host=b/k=a.part", false),
             ("", "_SUCCESS", false),
             ("", "_temporary/0/a.csv", false),
             ("", "a/.b.csv.crc", false),

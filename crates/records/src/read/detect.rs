@@ -26,6 +26,10 @@ pub(super) fn format(opened: &mut Opened, given: Option<Format>) -> Result<Optio
             bail!(InvalidInput, "this is {what}");
         }
     }
+    // It has no mark at its start.
+    if given.is_none() && [".tar", ".tar.gz", ".tgz"].iter().any(|end| opened.name.ends_with(end)) {
+        bail!(InvalidInput, "this is a tar archive: unpack it, and name the folder");
+    }
     let by_content = if opened.starts_with(PARQUET)? {
         Some(Format::Parquet)
     } else if opened.starts_with(ARROW_FILE)? || opened.starts_with(ARROW_STREAM)? {

@@ -73,9 +73,10 @@ impl Dialect {
         let lines_before =
             |at: usize| lines::count(&head.as_bytes()[..head.len() - text.len() + at]) as usize;
         let (quotes, may_have_title) = (!options.no_quotes, options.skip_lines.is_none());
-        let delimiter = declared.unwrap_or_else(|| {
-            find_delimiter(text, format == Some(Format::Tsv), quotes, may_have_title)
-        });
+        let (delimiter, rival) = match declared {
+            Some(delimiter) => (delimiter, None),
+            None => find_delimiter(text, format == Some(Format::Tsv), quotes, may_have_title),
+        };
         let mut syntax = Syntax { delimiter, padded: false, quotes };
         let mut rows = samples(text, syntax);
         if let Some(names) = &options.header {
@@ -97,6 +98,7 @@ impl Dialect {
         let line = line_of(header.start);
         check_is_text(header, line)?;
         let doubt = match found {
+            _ if let Some(rival) = rival => Some(two_delimiters(line, delimiter, rival)),
             // The caller has said where the header is.
             _ if !may_have_title => None,
             Header::Later(_) => None,
@@ -172,21 +174,31 @@ fn declared_delimiter(head: &str) -> (Option<u8>, &str) {
     }
 }
 
-/// The delimiter on whose count the most records agree. It must occur in the header.
-fn find_delimiter(text: &str, tabs: bool, quotes: bool, may_have_title: bool) -> u8 {
+/// The delimiter on whose count the most records agree, and another that fits just as well. It must
+/// occur in the header.
+fn find_delimiter(text: &str, tabs: bool, quotes: bool, may_have_title: bool) -> (u8, Option<u8>) {
     let expected = if tabs { b'\t' } else { b',' };
-    let score = |&delimiter: &u8| {
+    let score = |delimiter: u8| {
         let rows = samples(text, Syntax { delimiter, padded: true, quotes });
         let splits = |row: &Sample<'_>| row.fields.len() > 1;
         let in_header = rows.first().is_some_and(splits)
             || (may_have_title && matches!(header::find(&rows), Header::Later(_)));
         let (count, width) = if in_header { agreement(&rows) } else { (0, 1) };
-        (count, width, delimiter == expected)
+        // A comma with a space after it may be part of a name, as in `Price, EUR`.
+        let first_line = rows.first().map_or("", |row| &text[row.start..row.end]);
+        let mut after_commas = first_line.split(',').skip(1);
+        let is_prose = delimiter == b',' && after_commas.all(|rest| rest.starts_with(' '));
+        (count, count > 0 && !is_prose, width)
     };
-    if tabs && score(&expected).0 > 0 {
-        return expected;
+    if tabs && score(expected).0 > 0 {
+        return (expected, None);
     }
-    DELIMITERS.into_iter().max_by_key(score).unwrap_or(expected)
+    let mut ranked =
+        DELIMITERS.map(|delimiter| (score(delimiter), delimiter == expected, delimiter));
+    ranked.sort_unstable();
+    let [.., (second_score, _, second), (best_score, _, best)] = ranked;
+    let is_tie = best_score == second_score && best_score.0 > 0;
+    (best, is_tie.then_some(second))
 }
 
 /// Where the header would start if the first line were a title above records that all have a
@@ -231,7 +243,9 @@ fn quotes_all_text(rows: &[Sample<'_>], first_record: usize, delimiter: u8) -> b
     let needs_quotes = |text: &str| {
         spells_null(text)
             || text.trim() != text
-            || text.bytes().any(|byte| byte == delimiter || b"\"\r\n".contains(&byte))
+            || text.bytes().any(|byte| {
+                byte == delimiter || DELIMITERS.contains(&byte) || b"\"\r\n".contains(&byte)
+            })
     };
     let is_text = |text: &str| !spells_null(text) && !is_typed(text) && non_finite(text).is_none();
     let mut all = rows.iter().flat_map(|row| &row.fields);
@@ -251,6 +265,16 @@ fn check_is_text(header: &Sample<'_>, line: usize) -> Result<()> {
         );
     }
     Ok(())
+}
+
+fn two_delimiters(line: usize, one: u8, other: u8) -> Error {
+    let (one, other) = (char::from(one), char::from(other));
+    err!(
+        InvalidData,
+        "line {line}: the delimiter may be {one:?} or {other:?}, which fit equally well; name it \
+         with {}",
+        remedy!(delimiter(..))
+    )
 }
 
 fn title_or_header(first: usize, other: usize) -> Error {

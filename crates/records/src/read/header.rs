@@ -171,11 +171,29 @@ pub(super) fn find(samples: &[Sample<'_>]) -> Header {
         (is_dense(line) || line.reach() >= width)
             && line.texts().take(line.reach()).skip(1).all(|text| !text.is_empty())
     };
-    let Some(full @ 1..) = samples.iter().position(is_full) else { return Header::First };
     let after_gap =
         |index: usize| samples.get(index).is_some_and(|line| samples[index - 1].end < line.start);
     // Some files have a blank line after every record.
     let is_set_apart = |index: usize| after_gap(index) && !after_gap(index + 1);
+    let full = match samples.iter().position(is_full) {
+        None => return Header::First,
+        // A title may be as wide as the table: `Sales report, January`.
+        Some(0) if width > 1 && is_caption(&samples[0]) => {
+            let follows_title =
+                |index: usize| is_set_apart(index) || samples[..index].iter().all(is_caption);
+            let holds_names = |index: usize| {
+                let (line, below) = (&samples[index], &samples[index + 1..]);
+                line.texts().all(|text| look(text) == Look::Word)
+                    && is_wide(line)
+                    && support(line, below, false).is_some_and(|names| names > 0)
+            };
+            let other =
+                (1..samples.len()).find(|&index| follows_title(index) && holds_names(index));
+            return other.map_or(Header::First, Header::FirstOr);
+        }
+        Some(0) => return Header::First,
+        Some(full) => full,
+    };
     // A header that has a blank name is the line before the first full one.
     let candidate = [full, full - 1].into_iter().find_map(|index| {
         let line = &samples[index];

@@ -283,7 +283,7 @@ impl<'a> Parser<'a> {
                     self.at += escape(&self.text[self.at..]).ok_or("the escape of a character")?.1;
                     kind = Kind::EscapedString;
                 }
-                _ => return Err("a closing quote, or an escape for a control character,"),
+                _ => return Err("a closing quote or an escape for a control character"),
             }
         }
         self.at += 1;

@@ -145,7 +145,7 @@ impl Moment {
     /// `January 31, 2024`, perhaps followed by a time and a zone.
     pub fn parse(text: &str) -> Option<Self> {
         let mut cursor = Cursor(text.as_bytes());
-        let (day_first, month_first) = cursor.date()?;
+        let (day_first, month_first) = cursor.date(Cursor::whole_year)?;
         day_first.or(month_first)?;
         let iso = text.as_bytes().get(..10).and_then(plain_date).is_some();
         cursor.rest(Self { day_first, month_first, iso, ..Self::default() })
@@ -179,6 +179,25 @@ impl Moment {
     }
 }
 
+/// Whether a text would be a date but for its year of two digits, as `1/31/24` and `31-Jan-24` are.
+pub(crate) fn lacks_century(text: &str) -> bool {
+    // `1.2.24` is more often a version.
+    let is_version = text.contains('.') && text.len() < "31.01.24".len();
+    let mut cursor = Cursor(text.as_bytes());
+    let readings = cursor.date(Cursor::short_year);
+    readings.is_some_and(|(day_first, month_first)| day_first.or(month_first).is_some())
+        && cursor.rest(Moment::default()).is_some()
+        && !is_version
+        && Moment::parse(text).is_none()
+}
+
+/// Whether a text is a date or a time whose order in time is not that of the numbers in it.
+pub fn is_unsortable_date(text: &str) -> bool {
+    let starts_with_year = text.bytes().take(4).all(|byte| byte.is_ascii_digit());
+    let has_half_days = text.ends_with(['M', 'm']);
+    (!starts_with_year || has_half_days) && (Moment::parse(text).is_some() || lacks_century(text))
+}
+
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
@@ -201,6 +220,15 @@ impl<'a> Cursor<'a> {
             .then(|| run.iter().fold(0, |value, byte| value * 10 + u32::from(byte - b'0')))
     }
 
+    fn whole_year(&mut self) -> Option<u32> {
+        self.number(4, 4)
+    }
+
+    /// The century is made up, so this serves only to recognise a date.
+    fn short_year(&mut self) -> Option<u32> {
+        Some(2000 + self.number(2, 2)?)
+    }
+
     fn month_name(&mut self) -> Option<u32> {
         let word = self.run(u8::is_ascii_alphabetic);
         let starts = |name: &&str| {
@@ -215,7 +243,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The date with the day first, and with the month first.
-    fn date(&mut self) -> Option<(Option<i32>, Option<i32>)> {
+    fn date(&mut self, year: fn(&mut Self) -> Option<u32>) -> Option<(Option<i32>, Option<i32>)> {
         let certain = |year, month, day| Some((days(year, month, day), days(year, month, day)));
         if self.0.first()?.is_ascii_alphabetic() {
             let month = self.month_name()?;
@@ -223,7 +251,7 @@ impl<'a> Cursor<'a> {
             let day = self.number(1, 2)?;
             self.eat(b",");
             self.eat(b" ")?;
-            return certain(self.number(4, 4)?, month, day);
+            return certain(year(self)?, month, day);
         }
         if self.0.get(..4)?.iter().all(u8::is_ascii_digit) {
             let year = self.number(4, 4)?;
@@ -239,11 +267,11 @@ impl<'a> Cursor<'a> {
         if self.0.first()?.is_ascii_alphabetic() {
             let month = self.month_name()?;
             self.eat(&[gap])?;
-            return certain(self.number(4, 4)?, month, first);
+            return certain(year(self)?, month, first);
         }
         let second = self.number(1, 2)?;
         self.eat(&[gap]).filter(|&gap| gap != b' ')?;
-        let year = self.number(4, 4)?;
+        let year = year(self)?;
         Some((days(year, second, first), days(year, first, second)))
     }
 

@@ -66,10 +66,12 @@ async fn an_input_without_rows_must_prove_itself_to_remove_any() {
 }
 
 #[tokio::test]
-async fn inputs_of_one_change_are_judged_together() {
-    let mut all = ending(piped(""), Some(COLUMNS), |_| {}).await;
-    all.add(ending(piped("id\n1\n"), Some(COLUMNS), |_| {}).await);
-    all.check_removal(&names(Some(COLUMNS))).unwrap();
+async fn one_empty_file_among_several_removes_no_rows_unless_it_shows_that_it_is_whole() {
+    for (text, is_whole) in [("", false), ("[]", true), ("id,name\n", true)] {
+        let mut all = ending(piped(text), Some(COLUMNS), |_| {}).await;
+        all.add(ending(piped("id\n1\n"), Some(COLUMNS), |_| {}).await);
+        assert_eq!(all.check_removal(&names(Some(COLUMNS))).is_ok(), is_whole, "{text}");
+    }
 }
 
 #[tokio::test]

@@ -63,6 +63,8 @@ fn where_two_lines_may_be_the_header_the_error_offers_both() {
         ("Staff,,\nname,city,role\nAnn,Oslo,dev\n", "Staff string, _c1", "name string, city"),
         ("id,,,note\nAnn,none yet,a,b\nBob,42,c,d\n", "id string, _c1", "Ann string"),
         ("Buyer,,Order\nid,name,count\n1,Ann,2\n", "Buyer string", "id long, name"),
+        ("Sales, May\nname,qty\na,1\nb,2\n", "Sales string, May", "name string, qty long"),
+        ("Exported,2024-01-31\nname,qty\na,1\n", "Exported string", "name string, qty long"),
         ("tags\na;b\nc;d\n", "tags string", "a string, b"),
     ] {
         let parts = ["pipe", "line 1", "line 2", "skip_lines(0)", "skip_lines(1)"];

@@ -134,9 +134,11 @@ fn the_decimal_mark_is_proved_or_asked_for() {
     assert_eq!(infer(csv("a;b\n1.234;0,5")).rows, ["1234|0.5"]);
     assert_eq!(infer(csv("a,b\n\"1,234\",0.5")).rows, ["1234|0.5"]);
     assert_eq!(infer(csv("a,b\n\"1,10\",x")).rows, ["1,10|x"]);
-    for text in ["a;b\n1.234;x", "a;b\n1,234;x", "a,b\n\"1,234\",x"] {
+    for text in ["a;b\n1.234;x", "a;b\n1,234;x", "a;b\n1,234;1.2", "a,b\n\"1,234\",x"] {
         assert_has(&error(csv(text), &new_table()), &["line 2", "234", "decimal_mark("]);
     }
+    let saved_in_two_ways = csv("a,b\n1.5,x\n").chain(csv("a;b\n1,234;x\n"));
+    assert_has(&error(saved_in_two_ways, &new_table()), &["234", "decimal_mark("]);
     let told = with(csv("a,b\n\"1,234\",1.234"), |options| {
         options.decimal_mark = Some(DecimalMark::Comma)
     });
@@ -216,4 +218,27 @@ fn a_file_may_not_quote_at_all() {
 fn the_header_outweighs_the_extension() {
     let misnamed = Data::bytes("a,b\n1,x\ty\n".into(), deltaic_records::Format::Tsv);
     assert_eq!(infer(misnamed).rows, ["1|x\ty"]);
+}
+
+#[test]
+fn a_comma_in_a_name_does_not_make_it_the_delimiter() {
+    assert_eq!(infer(csv("Name;Preis, EUR\nA;1,5\nB;2,5\n")).rows, ["A|1.5", "B|2.5"]);
+    assert_eq!(infer(csv("Name, Vorname;Ort\nKurz, Eva;Ulm\n")).rows, ["Kurz, Eva|Ulm"]);
+    assert_has(&error(csv("a,b;c\nx,y;z\n"), &new_table()), &["line 1", "delimiter(..)"]);
+    assert_eq!(
+        read(csv("a,b;c\nx,y;z\n"), &table("a string, `b;c` string")).unwrap().rows,
+        ["x|y;z"]
+    );
+}
+
+#[test]
+fn a_date_as_spreadsheets_shorten_it_is_refused_with_its_cause() {
+    for (date, cause) in [
+        ("1/31/24", "four digits"),
+        ("31-Jan-24", "four digits"),
+        ("31.01.24", "four digits"),
+        ("45322", "spreadsheet"),
+    ] {
+        assert_has(&error(csv(format!("day\n{date}\n")), &table("day date")), &[date, cause]);
+    }
 }
