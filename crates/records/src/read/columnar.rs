@@ -15,6 +15,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::arrow_stream::{WholeStream, damaged};
 use super::bytes::{Meter, Metered, Opened, Seekable, io_error};
+use super::joined::{check_one_arrow_file, check_one_parquet_file};
 use super::pandas::with_range_index;
 use super::{Piece, Pieces, Reading, Rows, detect};
 
@@ -53,6 +54,9 @@ pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Piec
         let stored = StoredFile::local(file.path(), &ctx);
         let uncounted = if is_copy { 0 } else { stored.size().await? };
         let parquet = ParquetFile::open(stored, &ctx).await?;
+        let (path, opened) = (file.path().to_path_buf(), parquet.clone());
+        let checked = ctx.cpu(move || check_one_parquet_file(&path, &opened)).await?;
+        checked.map_err(|error| if is_copy { error } else { error.context(&name) })?;
         let rows = (parquet.num_rows() as f64).max(1.0);
         if !settings.options.truncate_nanos
             && let Some(column) = parquet.int96_column_with_nanos().await?
@@ -92,6 +96,7 @@ pub(super) fn ipc(
     let mut seekable = None;
     let reader: Box<dyn RecordBatchReader + Send> = if opened.starts_with(detect::ARROW_FILE)? {
         let seekable = seekable.insert(opened.seekable()?);
+        check_one_arrow_file(seekable.path())?;
         let file = File::open(seekable.path()).map_err(io_error)?;
         let copied = matches!(seekable, Seekable::Copy { .. });
         let file = Metered(file, if copied { Meter::new(None, None) } else { meter });

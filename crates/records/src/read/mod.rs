@@ -14,6 +14,7 @@ pub(crate) mod encoding;
 mod follow;
 pub(crate) mod frame;
 mod header;
+mod joined;
 pub(crate) mod lines;
 pub(crate) mod object;
 mod pandas;

@@ -65,6 +65,31 @@ fn a_file_that_is_cut_short_is_an_error() {
 }
 
 #[test]
+fn files_joined_end_to_end_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("joined");
+    let numbers = |ids| batch([("id", Arc::new(Int64Array::from_iter_values(ids)))]);
+    let sizes = [(0..10, 10..20), (0..300_000, 0..1), (0..1, 0..300_000), (0..10, 0..0)];
+    for (first, last) in sizes {
+        for (first, last) in encoded(&[numbers(first)]).into_iter().zip(encoded(&[numbers(last)])) {
+            let joined = [first, last].concat();
+            std::fs::write(&path, &joined).unwrap();
+            assert_has(&error(Data::file(path.clone()), &new_table()), &["joined", "of its own"]);
+            assert_has(&error(piped(joined), &new_table()), &["pipe", "of its own"]);
+        }
+    }
+}
+
+#[test]
+fn a_value_that_spells_the_magic_number_twice_is_no_joint() {
+    let values = ["PAR1PAR1", "two: PAR1PAR1", "ARROW1ARROW1", "two: ARROW1ARROW1"];
+    let texts = batch([("text", Arc::new(LargeStringArray::from_iter_values(values)))]);
+    for bytes in encoded(&[texts]) {
+        assert_eq!(infer(piped(bytes)).rows, values);
+    }
+}
+
+#[test]
 fn batches_take_the_names_and_types_of_the_table() {
     let read =
         read(Data::batches([sample(1..2)]), &table("name string, other date, id long")).unwrap();
