@@ -2,7 +2,7 @@
 
 use arrow::array::StructArray;
 use arrow::buffer::BooleanBuffer;
-use deltaic_protocol::{Error, FileId, Result, bail, err};
+use deltaic_protocol::{Error, ErrorKind, FileId, Result, bail, err};
 use foldhash::HashSet;
 use futures::future::OptionFuture;
 use futures::stream::{self, BoxStream};
@@ -193,8 +193,14 @@ impl Replay {
     }
 
     async fn go_round(&mut self, damage: Damage) -> Result<()> {
-        self.detour.around(damage)?;
         let snapshot = &self.snapshot;
+        if let Err(error) = self.detour.around(damage) {
+            // After a reset, a late request can put a commit that had lost under a listed name.
+            if error.kind() == ErrorKind::Corrupt {
+                check_anchored(snapshot).await?;
+            }
+            return Err(error);
+        }
         let (store, version) = (snapshot.store(), snapshot.version());
         // Otherwise the files of another table could be taken for this one's.
         check_anchored(snapshot).await?;

@@ -143,6 +143,16 @@ async fn a_refresh_notices_a_table_that_was_reset_to_the_same_length() {
 }
 
 #[tokio::test]
+async fn a_late_commit_in_the_log_of_a_reset_table_is_not_called_damage() {
+    let mut log = Log::new();
+    log.grow(&[], 2).await;
+    let old = log.load().await.unwrap();
+    log.delete(|name| version_of(name) == Some(2)).await;
+    log.put(2, &[add(7).into(), add(8).into()]).await;
+    assert_error(numbers(&old, None).await, Conflict, "open the table again");
+}
+
+#[tokio::test]
 async fn a_reset_table_never_gets_a_checkpoint_of_the_old_one() {
     let mut log = Log::new();
     let old = log.grow(&[], 2).await;
