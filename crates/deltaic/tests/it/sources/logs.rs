@@ -122,6 +122,31 @@ async fn a_followed_log_goes_on_through_each_rotation() {
 }
 
 #[tokio::test]
+async fn a_rotation_that_is_ahead_of_the_reader_of_its_log_repeats_nothing() {
+    let (folder, table) = (Folder::new(), new_table().await);
+    let landed = async |id| {
+        while !ids(&table).await.contains(&id) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let script = async {
+        for id in 0..3 {
+            folder.add("app.log", id..id + 1);
+            landed(id).await;
+        }
+        compress(&folder, super::records(0..4).as_bytes(), "app-2025-01-01.log.gz");
+        // Once this has landed, the rotation has had its turn.
+        folder.add("later.json", 4..5);
+        landed(4).await;
+        folder.add("app.log", 3..4);
+        folder.add("app.log", 5..6);
+        landed(5).await;
+    };
+    following(&table, &folder, "", script).await;
+    assert_eq!(ids(&table).await, up_to(6));
+}
+
+#[tokio::test]
 async fn a_followed_log_may_be_truncated_and_its_half_lines_wait() {
     let (folder, table) = (Folder::new(), new_table().await);
     folder.append("app.log", "{\"id\":0}\n{\"id\":");

@@ -241,8 +241,8 @@ impl Watch {
         let mut opening =
             Opening { ledger: &mut self.ledger, folders: &mut self.folders, data: &self.data, run };
         match opening.open(&candidate).await {
-            // A log that is still being read has been copied over it.
-            Ok(Opened::Reading(reading)) if is_rotated && self.is_open_content(&reading) => {}
+            // It is a copy of a log that is still being read, so a later listing brings it again.
+            Ok(Opened::Reading(reading)) if self.is_open_content(&reading) => {}
             // Its other records may yet land, as those of a relative.
             Ok(Opened::Nothing) if is_rotated => {
                 let rotated = &mut self.ledger.header.rotated;
