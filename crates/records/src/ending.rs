@@ -90,7 +90,6 @@ struct Bare {
     name: String,
     header: Option<LoneLine>,
     /// It is `[]`, which shows that it was not cut.
-    #[serde(default)]
     is_empty_list: bool,
 }
 
@@ -161,7 +160,6 @@ pub struct Ending {
     /// This and the rest stay unset if the caller allows an empty input.
     has_rejects: bool,
     bare: Vec<Bare>,
-    #[serde(default)]
     text_columns: Option<Vec<String>>,
 }
 

@@ -40,7 +40,6 @@ pub struct WriteResult {
     part: u32,
     written: Written,
     rejected: u64,
-    #[serde(default)]
     ending: Ending,
 }
 
