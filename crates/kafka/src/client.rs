@@ -18,13 +18,16 @@ use crate::fetched::Partition;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Errors that go away by themselves, as brokers restart and leaders and groups move.
-const TRANSIENT: [Code; 21] = [
+const TRANSIENT: [Code; 26] = [
     Code::AllBrokersDown,
     Code::BrokerNotAvailable,
     Code::BrokerTransportFailure,
     Code::CoordinatorLoadInProgress,
     Code::CoordinatorNotAvailable,
+    Code::DestroyBroker,
+    Code::FencedLeaderEpoch,
     Code::IllegalGeneration,
+    Code::KafkaStorageError,
     Code::LeaderNotAvailable,
     Code::NetworkException,
     Code::NotCoordinator,
@@ -33,9 +36,11 @@ const TRANSIENT: [Code; 21] = [
     Code::OperationTimedOut,
     Code::PollExceeded,
     Code::RebalanceInProgress,
+    Code::ReplicaNotAvailable,
     Code::RequestTimedOut,
     Code::Resolve,
     Code::TimedOutQueue,
+    Code::UnknownLeaderEpoch,
     Code::UnknownMemberId,
     Code::UnknownPartition,
     Code::UnknownTopicOrPartition,
@@ -293,5 +298,20 @@ impl Drop for Client {
     fn drop(&mut self) {
         self.consumer.context().is_closing.store(true, Ordering::Relaxed);
         _ = self.consumer.unassign();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broker_that_goes_away_is_waited_for_but_a_damaged_message_is_not() {
+        // It is given no broker, so it connects to nothing.
+        let client = Client::new(&ClientConfig::new(), "", &[]).unwrap();
+        for code in [Code::DestroyBroker, Code::FencedLeaderEpoch, Code::ReplicaNotAvailable] {
+            client.endure(KafkaError::MetadataFetch(code)).unwrap();
+        }
+        assert!(client.endure(KafkaError::MessageConsumption(Code::BadCompression)).is_err());
     }
 }
