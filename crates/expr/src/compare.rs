@@ -49,6 +49,22 @@ pub fn normalize(array: &ArrayRef) -> ArrayRef {
     }
 }
 
+/// The position among `keys` of one that occurs twice in its map. `offsets` bound the maps.
+pub fn repeated_key(keys: &ArrayRef, offsets: &[i32]) -> Result<Option<usize>> {
+    let keys = normalize(keys);
+    let order = make_comparator(&keys, &keys, SortOptions::default())?;
+    let mut positions = Vec::new();
+    for bounds in offsets.windows(2) {
+        positions.clear();
+        positions.extend(bounds[0] as usize..bounds[1] as usize);
+        positions.sort_unstable_by(|one, other| order(*one, *other));
+        if let Some(pair) = positions.windows(2).find(|pair| order(pair[0], pair[1]).is_eq()) {
+            return Ok(Some(pair[0]));
+        }
+    }
+    Ok(None)
+}
+
 /// Compares two arrays of one type row by row. One of length 1 stands for every row.
 pub fn compare(op: Comparison, left: &ArrayRef, right: &ArrayRef) -> Result<BooleanArray> {
     let (left, right) = (normalize(left), normalize(right));

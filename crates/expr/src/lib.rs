@@ -33,7 +33,7 @@ pub use arrays::{rows_equal_to, struct_field};
 pub use bind::Bound;
 pub use cast::cast;
 pub use coerce::common_type;
-pub use compare::{ValueSet, compare, normalize};
+pub use compare::{ValueSet, compare, normalize, repeated_key};
 pub use deltaic_protocol::{calendar, decimal};
 pub use functions::function_names;
 pub use node::{Function, Node, Op};

@@ -1,18 +1,23 @@
 //! Finds values that Arrow lets an array hold although its type forbids them.
 //!
-//! A decimal with too many digits would be stored as another number, and a malformed variant would
-//! fail every reader of its file.
+//! A decimal with too many digits would be stored as another number. A malformed variant would
+//! fail every reader of its file, and a map that has a key twice fails some.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::Decimal128Type;
-use deltaic_protocol::{DataType, Result, err};
+use arrow::util::display::array_value_to_string;
+use deltaic_expr::repeated_key;
+use deltaic_protocol::{DataType, Result, bail, err};
 use parquet_variant::Variant;
 
 use crate::cast::{hide, used_values};
+use crate::rules::abridged;
 
 /// Whether [`validate`] has anything to look at in this type.
 pub(crate) fn needs_validation(data_type: &DataType) -> bool {
-    data_type.any(&|inner| matches!(inner, DataType::Decimal { .. } | DataType::Variant))
+    data_type.any(&|inner| {
+        matches!(inner, DataType::Decimal { .. } | DataType::Variant | DataType::Map { .. })
+    })
 }
 
 /// Checks an array of `data_type`'s canonical Arrow type.
@@ -36,7 +41,12 @@ pub(crate) fn validate(array: &ArrayRef, data_type: &DataType) -> Result<()> {
         }
         DataType::Map { key, value, .. } => {
             let map = array.as_map();
-            validate(&used_values(map.offsets(), map.nulls(), map.keys())?.1, key)?;
+            let (offsets, keys) = used_values(map.offsets(), map.nulls(), map.keys())?;
+            if let Some(position) = repeated_key(&keys, &offsets)? {
+                let shown = abridged(&array_value_to_string(&keys, position)?);
+                bail!(InvalidData, "a map has the key {shown} twice; keep one of its values");
+            }
+            validate(&keys, key)?;
             validate(&used_values(map.offsets(), map.nulls(), map.values())?.1, value)
         }
         // Only a variant is left.

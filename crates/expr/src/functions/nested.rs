@@ -14,7 +14,7 @@ use deltaic_protocol::{DataType, Field, Result, Schema, bail, err};
 use super::definition::{ANY, Definition, Param, conform, custom, not_constant, wrong_type};
 use crate::arrays::{expand, row_count, struct_field};
 use crate::cells::{Cell, map_rows};
-use crate::compare::normalize;
+use crate::compare::{normalize, repeated_key};
 use crate::node::{Node, Op};
 use crate::unify::{unify, unify_ordered, widen_all};
 
@@ -213,27 +213,12 @@ fn map(name: &str, args: Vec<Node>) -> Result<Node> {
             row_major(values, rows, fields[1].data_type())?,
         ];
         let entries = StructArray::try_new(fields.clone(), columns, None)?;
-        check_distinct(entries.column(0), keys.len())?;
         let offsets = OffsetBuffer::from_repeated_length(keys.len(), rows);
-        Ok(Arc::new(MapArray::try_new(field.clone(), offsets, entries, None, sorted)?))
-    })
-}
-
-/// Refuses a key that is twice among the `per_row` keys of one row.
-fn check_distinct(keys: &ArrayRef, per_row: usize) -> Result<()> {
-    if per_row < 2 {
-        return Ok(());
-    }
-    let keys = normalize(keys);
-    let order = make_comparator(&keys, &keys, SortOptions::default())?;
-    let mut positions: Vec<usize> = (0..keys.len()).collect();
-    for row in positions.chunks_mut(per_row) {
-        row.sort_unstable_by(|a, b| order(*a, *b));
-        if row.windows(2).any(|pair| order(pair[0], pair[1]).is_eq()) {
+        if repeated_key(entries.column(0), &offsets)?.is_some() {
             bail!(InvalidData, "map() was given the same key twice");
         }
-    }
-    Ok(())
+        Ok(Arc::new(MapArray::try_new(field.clone(), offsets, entries, None, sorted)?))
+    })
 }
 
 fn make_struct(name: &str, names: Vec<String>, args: Vec<Node>) -> Result<Node> {
