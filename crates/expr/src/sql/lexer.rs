@@ -62,14 +62,24 @@ fn skip_blanks(sql: &str, from: usize) -> Result<usize> {
         if rest.starts_with("--") {
             rest = rest.split_once('\n').map_or("", |(_, after)| after);
         } else if let Some(comment) = rest.strip_prefix("/*") {
-            rest = comment
-                .split_once("*/")
-                .ok_or_else(|| syntax_error(sql, at, "a comment is never closed"))?
-                .1;
+            rest = after_comment(comment)
+                .ok_or_else(|| syntax_error(sql, at, "a comment is never closed"))?;
         } else {
             return Ok(at);
         }
     }
+}
+
+/// The text after the comment that `rest` is inside. As in Spark, comments nest.
+fn after_comment(mut rest: &str) -> Option<&str> {
+    let mut depth = 1;
+    while depth > 0 {
+        let close = rest.find("*/")?;
+        depth += rest[..close].matches("/*").count();
+        depth -= 1;
+        rest = &rest[close + 2..];
+    }
+    Some(rest)
 }
 
 type Lexed<T> = std::result::Result<(T, usize), &'static str>;
