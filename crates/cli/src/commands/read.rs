@@ -96,6 +96,11 @@ impl Read {
 impl Changes {
     pub async fn run(self, session: &Session) -> Result<()> {
         let Self { table, from, since, to, follow, rows } = self;
+        if let Some(time_ms) = since.filter(|_| follow) {
+            // Versions that are committed before that time are not wanted.
+            let wait_ms = time_ms.saturating_sub(session.context().now_ms()).max(0);
+            tokio::time::sleep(Duration::from_millis(wait_ms.cast_unsigned())).await;
+        }
         let from = match since {
             Some(time) => session.table(&table).await?.first_version_since(time).await?,
             None => from.unwrap_or_default(),

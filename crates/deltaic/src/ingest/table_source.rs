@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use deltaic_log::if_found;
 use deltaic_protocol::keys::ENABLE_CHANGE_DATA_FEED;
-use deltaic_protocol::{Action, ResultExt, bail, remedy};
+use deltaic_protocol::{Action, ResultExt, Schema, bail, remedy, same_name};
 use futures::TryStreamExt;
 use twox_hash::XxHash3_64;
 
@@ -178,8 +178,13 @@ async fn check_no_column_left(table: &Table, version: Version, run: &Run) -> Res
     let Some(before) = if_found(table.snapshot_at(version - 1).await)? else { return Ok(()) };
     let after = table.snapshot_at(version).await?;
     let (before, after) = (before.inner().config().schema(), after.inner().config().schema());
-    for name in run.column_names() {
-        if before.field(&name).is_some() && after.field(&name).is_none() {
+    let Some(copy) = run.schema() else { return Ok(()) };
+    let beyond_after = |schema: &Schema| -> Vec<String> {
+        after.new_columns(schema).iter().map(|path| path.parts().join(".")).collect()
+    };
+    let only_in_copy = beyond_after(&Schema::from_arrow(&copy)?);
+    for name in beyond_after(before) {
+        if only_in_copy.iter().any(|kept| same_name(kept, &name)) {
             bail!(
                 InvalidData,
                 "version {version} drops or renames the column `{name}`; do the same to {}, and \

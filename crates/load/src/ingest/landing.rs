@@ -30,6 +30,7 @@ pub async fn ingest(
         bail!(InvalidInput, "the rows in a commit must be above 0");
     }
     let run = Run::new(limits, destination);
+    run.check_start_has_come()?;
     run.log.while_preparing(run.refresh()).await?;
     let report = IngestReport { resumed_after: run.own_position(), ..IngestReport::default() };
     let mut reader = Reader::new(destination, &run, source, options);

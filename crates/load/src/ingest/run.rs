@@ -3,8 +3,10 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use arrow::datatypes::SchemaRef;
 use deltaic_land::TableLog;
-use deltaic_protocol::{Result, err, remedy};
+use deltaic_protocol::calendar::Timestamp;
+use deltaic_protocol::{Result, bail, err, remedy};
 use deltaic_storage::{Context, Resources, Share};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -12,6 +14,9 @@ use futures::future::{BoxFuture, Shared};
 use super::report::{IngestEvent, Listener};
 use crate::destination::Destination;
 use crate::input::column_names;
+
+/// How far ahead of this machine's clock another's "now" may be.
+const CLOCK_SKEW_MS: i64 = 60_000;
 
 /// Where a source begins if its writer has no position yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -168,9 +173,28 @@ impl Run {
         self.position(self.writer_id().ok()?)
     }
 
-    /// The names of the table's columns, as last seen.
-    pub fn column_names(&self) -> Vec<String> {
+    /// The table's columns as last seen, if it exists.
+    pub fn schema(&self) -> Option<SchemaRef> {
+        Some(self.log.known()?.config().arrow_schema().clone())
+    }
+
+    pub(super) fn column_names(&self) -> Vec<String> {
         column_names(self.log.known().as_ref())
+    }
+
+    /// Refuses a start that has not come: records before it would land.
+    pub(super) fn check_start_has_come(&self) -> Result<()> {
+        if let StartAt::Time(time_ms) = self.start()
+            && time_ms > self.context().now_ms() + CLOCK_SKEW_MS
+        {
+            bail!(
+                InvalidInput,
+                "{} is {} UTC, which is in the future; if that is a local time, add its zone",
+                remedy!(start(..)),
+                Timestamp(time_ms.saturating_mul(1000))
+            );
+        }
+        Ok(())
     }
 
     /// Refuses a start that only queues and tables have.

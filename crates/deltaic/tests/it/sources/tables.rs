@@ -79,3 +79,26 @@ async fn a_column_that_the_source_renames_stops_the_copy_until_it_is_renamed_the
     copy.alter(["RENAME COLUMN n TO id"]).await.unwrap();
     assert_eq!(ids(&copy).await, up_to(4));
 }
+
+#[tokio::test]
+async fn so_does_a_nested_column_that_it_drops() {
+    let (origin, copy) = (new_table().await, new_table().await);
+    let record = Data::ndjson(r#"{"id":0,"items":[{"name":"tray","note":"secret"}]}"#);
+    origin.write(record).property("delta.columnMapping.mode", "name").await.unwrap();
+    let follow = || copy.ingest_from(origin.as_source()).writer_id("w");
+    follow().await.unwrap();
+
+    origin.alter(["DROP COLUMN items.element.note"]).await.unwrap();
+    let refusal = follow().await.unwrap_err().to_string();
+    assert!(refusal.contains("the column `items.element.note`"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_start_in_the_future_is_refused() {
+    let (folder, copy) = (Folder::new(), new_table().await);
+    let origin = origin(&folder, false).await;
+    let start = StartAt::Time(deltaic::text::parse_timestamp("2999-01-01").unwrap());
+    let refusal = copy.ingest_from(origin.as_source()).writer_id("w").start(start).await;
+    let refusal = refusal.unwrap_err().to_string();
+    assert!(refusal.contains("2999-01-01 00:00:00 UTC, which is in the future"), "{refusal}");
+}
