@@ -119,6 +119,18 @@ fn json_gives_a_line_for_each_commit_and_for_the_error() {
 }
 
 #[test]
+fn only_a_new_writer_warns_of_a_source_without_files() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.file("in/a.ndjson", records(0..1));
+    let warnings =
+        |glob| String::from_utf8(sandbox.run(&["ingest", "t", glob, "--writer-id", "w"]).stderr);
+    assert!(warnings("in/*.jsno").unwrap().contains("in/*.jsno has no files"));
+    assert!(!warnings("in/*.ndjson").unwrap().contains("has no files"));
+    std::fs::remove_file(sandbox.path(file)).unwrap();
+    assert!(!warnings("in/*.ndjson").unwrap().contains("has no files"));
+}
+
+#[test]
 fn changes_are_followed_from_a_time_on() {
     let sandbox = Sandbox::new();
     let write = ["write", "t", sandbox.file("in.ndjson", records(0..1))];

@@ -5,6 +5,7 @@ mod file;
 mod local;
 mod remote;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -94,6 +95,12 @@ impl Place {
         let mut files = self.list().try_concat().await?;
         files.sort_unstable_by(|one, other| one.key.cmp(&other.key));
         Ok(files)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.display().fmt(f)
     }
 }
 

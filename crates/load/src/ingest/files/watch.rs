@@ -186,6 +186,12 @@ impl Watch {
                     }
                 }
             }
+            let is_first_look = self.next_listing_ms.is_none() && self.commits.is_none();
+            if is_first_look && candidates.len() == first {
+                tracing::warn!(
+                    "{place} has no files, apart from any with hidden or temporary names"
+                );
+            }
             candidates[first..]
                 .sort_unstable_by(|one, other| order(&one.file).cmp(&order(&other.file)));
         }
