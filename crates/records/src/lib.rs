@@ -41,7 +41,7 @@ pub use self::buffer::Buffer;
 pub use self::data::Data;
 pub use self::ending::Ending;
 pub use self::messages::Messages;
-pub use self::options::{DateOrder, DecimalMark, Format, Options, Storage};
+pub use self::options::{DateOrder, DecimalMark, Format, Options, Storage, Wording};
 pub use self::pass::Trace;
 pub use self::place::{InputFile, Place};
 pub use self::read::bytes::Progress;

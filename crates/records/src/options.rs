@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::TimeUnit;
-use deltaic_protocol::{Result, Schema, bail, err, remedy, same_name};
+use deltaic_protocol::{Remedy, Result, Schema, bail, err, remedy, same_name};
 use deltaic_storage::StorageOptions;
 use encoding_rs::Encoding;
 
@@ -96,6 +96,8 @@ pub struct Options {
     pub allow_empty: bool,
     /// How URLs are reached.
     pub storage: Storage,
+    /// How a reject's reason names a setting.
+    pub wording: Wording,
 }
 
 impl Options {
@@ -113,6 +115,22 @@ pub struct Storage(pub StorageOptions);
 impl PartialEq for Storage {
     fn eq(&self, other: &Self) -> bool {
         self.0.iter().eq(other.0.iter())
+    }
+}
+
+/// Words a remedy. It does not bear on what is read, so all are equal.
+#[derive(Clone, Copy, Debug)]
+pub struct Wording(pub fn(Remedy<'_>) -> String);
+
+impl Default for Wording {
+    fn default() -> Self {
+        Self(|remedy| remedy.to_string())
+    }
+}
+
+impl PartialEq for Wording {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
 }
 

@@ -202,6 +202,7 @@ impl InputArgs {
         });
         let mut options = DataOptions::new()
             .storage(session.options().clone())
+            .word_remedies(crate::remedies::flag)
             .truncate_nanos(self.truncate_nanos)
             .quotes(!self.no_quotes)
             .folder_columns(!self.no_folder_columns)

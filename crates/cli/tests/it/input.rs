@@ -37,6 +37,16 @@ fn a_bad_value_commits_nothing_unless_it_can_be_rejected() {
 }
 
 #[test]
+fn the_reason_of_a_reject_names_flags() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&["write", "t", sandbox.file("first.csv", "id\n1\n")]);
+    let second = sandbox.file("second.ndjson", "{\"id\":2}\n{\"id\":3,\"new\":1}\n");
+    sandbox.ok(&["write", "t", second, "--rejects", "bad.ndjson"]);
+    let reject = std::fs::read_to_string(sandbox.path("bad.ndjson")).unwrap();
+    assert!(reject.contains("pass --evolve"), "{reject}");
+}
+
+#[test]
 fn a_decimal_in_the_last_row_of_a_pipe_makes_a_double_and_leaves_no_stray_file() {
     let sandbox = Sandbox::new();
     let mut child = sandbox

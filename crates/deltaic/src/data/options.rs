@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use arrow::datatypes::TimeUnit;
 use deltaic_protocol::ResultExt;
-use deltaic_records::{Data, DateOrder, DecimalMark, Format, Options, Storage};
+use deltaic_records::{Data, DateOrder, DecimalMark, Format, Options, Storage, Wording};
 
-use crate::{Result, StorageOptions};
+use crate::{Remedy, Result, StorageOptions};
 
 /// How to read a [`Data`](crate::Data). Whatever is not set is detected; where the input leaves two
 /// readings, the error names the option that decides.
@@ -49,6 +49,13 @@ impl DataOptions {
     /// [rejected](Self::rejects).
     pub fn max_rejects(mut self, records: u64) -> Self {
         self.inner.max_rejects = Some(records);
+        self
+    }
+
+    /// How the reason of a [reject](Self::rejects) names a setting, in a program that has its own
+    /// names for them. By default it is the Rust call.
+    pub fn word_remedies(mut self, word: fn(Remedy<'_>) -> String) -> Self {
+        self.inner.wording = Wording(word);
         self
     }
 

@@ -88,7 +88,8 @@ impl Keeper {
     /// Keeps rejects, and then fails if there are more than the caller allows.
     pub async fn add(&self, rejects: &[Reject]) -> Result<()> {
         let mut lines = Vec::new();
-        rejects.iter().try_for_each(|reject| reject.write_line(&mut lines))?;
+        let wording = self.settings.options.wording;
+        rejects.iter().try_for_each(|reject| reject.write_line(wording, &mut lines))?;
         let mut destination = self.destination.lock().await;
         destination.add(lines, &self.ctx).await.context(|| destination.name())?;
         let count = rejects.len() as u64;

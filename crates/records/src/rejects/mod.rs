@@ -11,6 +11,7 @@ use deltaic_protocol::{Result, err, word_remedies};
 use encoding_rs::UTF_8;
 use serde::Serialize;
 
+use crate::Wording;
 use crate::location::Location;
 use crate::read::{Rows, TextBlock, lines};
 use crate::split::Malformed;
@@ -81,14 +82,14 @@ impl Reject {
         faulty.into_iter().map(reject).collect()
     }
 
-    fn write_line(&self, lines: &mut Vec<u8>) -> Result<()> {
+    fn write_line(&self, wording: Wording, lines: &mut Vec<u8>) -> Result<()> {
         let encode = |bytes| base64::engine::general_purpose::STANDARD.encode(bytes);
         let line = Line {
             file: self.at.name.as_deref(),
             line: self.at.offsets.is_none().then_some(self.at.number),
             offset: self.at.offset(),
             column: self.column.as_deref(),
-            reason: &word_remedies(&self.reason, |remedy| remedy.to_string()),
+            reason: &word_remedies(&self.reason, wording.0),
             record: &self.record,
             base64: self.bytes.as_ref().map(encode),
         };
