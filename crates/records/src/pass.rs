@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
 use deltaic_protocol::{Result, bail, remedy, warn_with_remedy};
-use deltaic_storage::Context;
-use futures::future::{self, Either};
+use deltaic_storage::{Context, Resources};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::build::{self, Built};
@@ -44,23 +43,6 @@ impl Trace {
     }
 }
 
-/// Does light work here and now, and other work on the pool.
-pub(crate) fn run<T, F>(
-    ctx: &Context,
-    light: bool,
-    work: F,
-) -> impl Future<Output = Result<T>> + Send + use<T, F>
-where
-    T: Send + 'static,
-    F: FnOnce() -> Result<T> + Send + 'static,
-{
-    if light {
-        return Either::Left(future::ready(work()));
-    }
-    let started = ctx.cpu(work);
-    Either::Right(async move { started.await? })
-}
-
 pub(crate) struct Pass {
     pub ctx: Context,
     pub planner: Arc<Planner>,
@@ -89,7 +71,7 @@ impl Pass {
                 Err(_) => true,
             };
             let owned = pass.clone();
-            run(&pass.ctx, light, move || {
+            pass.ctx.compute(light, move || {
                 let mut reshaped = Reshaped::new(piece?, owned.reshape.as_deref(), &owned.planner)?;
                 let mut built = owned.build(&reshaped.piece)?;
                 built.rejects = reshaped.rejects(built.rejects)?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use deltaic_protocol::{Result, Schema};
-use deltaic_storage::{BatchStream, Context};
+use deltaic_storage::{BatchStream, Context, Resources};
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
@@ -15,7 +15,7 @@ use crate::infer::plan::Planner;
 use crate::limits::{BLOCK_BYTES, INLINE_BYTES};
 use crate::options::Settings;
 use crate::part::Part;
-use crate::pass::{Pass, Trace, run};
+use crate::pass::{Pass, Trace};
 use crate::read::bytes::Meter;
 use crate::read::{Piece, Pieces, Reading};
 use crate::rejects::keeper::{Keeper, set_aside};
@@ -214,7 +214,7 @@ impl Source {
         let examine = |piece: Piece| {
             let light = !matches!(&piece, Piece::Text(block) if block.bytes.len() > INLINE_BYTES);
             let (planner, reshape) = (planner.clone(), self.reshape.clone());
-            run(&self.ctx, light, move || {
+            self.ctx.compute(light, move || {
                 let piece = Reshaped::new(piece, reshape.as_deref(), &planner)?.piece;
                 Evidence::of(&piece, planner.guide(), &planner.settings)
             })

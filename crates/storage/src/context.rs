@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use deltaic_protocol::{Error, Result, bail, err};
-use futures::future::{TryFutureExt, UnwrapOrElse};
+use futures::future::{Either, Ready, TryFutureExt, UnwrapOrElse, ready};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng, TryRng};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
@@ -254,6 +254,13 @@ pub trait Resources {
     #[must_use]
     fn with_memory(&self, memory: Memory) -> Self;
 
+    /// Like [`Context::cpu`], but work that `is_light` is done here and now, since a change of thread
+    /// would cost more.
+    fn compute<T, F>(&self, is_light: bool, work: F) -> Computed<T>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> Result<T> + Send + 'static;
+
     /// A version 4 UUID.
     fn random_uuid(&self) -> Uuid;
 }
@@ -265,6 +272,19 @@ impl Resources for Context {
 
     fn with_memory(&self, memory: Memory) -> Self {
         Self { shared: self.shared.clone(), memory }
+    }
+
+    fn compute<T, F>(&self, is_light: bool, work: F) -> Computed<T>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> Result<T> + Send + 'static,
+    {
+        if is_light {
+            return Either::Left(ready(work()));
+        }
+        let (job, outcome) = job(work);
+        self.spawn_cpu(job);
+        Either::Right(outcome)
     }
 
     fn random_uuid(&self) -> Uuid {
@@ -289,6 +309,9 @@ impl fmt::Debug for ContextBuilder {
 
 /// The result of work that runs on another thread.
 pub(crate) type Outcome<T> = UnwrapOrElse<oneshot::Receiver<Result<T>>, fn(RecvError) -> Result<T>>;
+
+/// The result of [`Resources::compute`].
+type Computed<T> = Either<Ready<Result<T>>, Outcome<T>>;
 
 /// Leaves most of the handles that the process may have to inputs, sockets and the program itself.
 fn share_of_handles() -> usize {

@@ -19,8 +19,11 @@ pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     ]))
 });
 
+/// So many entries are encoded sooner than they are handed to another thread, or read back.
+pub(super) const FEW_ENTRIES: usize = 64;
+
 /// Rows of [`SCHEMA`], sorted by key, with each key once.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Entries(pub RecordBatch);
 
 impl Entries {

@@ -3,16 +3,17 @@
 use arrow::compute::max;
 use deltaic_format::reader::{MatchBy, ParquetFile};
 use deltaic_protocol::{Error, Result, bail, err};
-use deltaic_storage::{TableStore, Upload};
+use deltaic_storage::{Resources, TableStore, Upload};
 use futures::stream::{BoxStream, Fuse};
 use futures::{StreamExt, TryStreamExt, future};
 use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-use super::entries::{Entries, SCHEMA};
+use super::entries::{Entries, FEW_ENTRIES, SCHEMA};
 use super::manifest::{Binary, FORMAT, ListedFile, Manifest};
 use crate::state_name::file_key;
 
@@ -106,6 +107,7 @@ async fn merge_into(
 ) -> Result<Manifest> {
     let mut inputs: Vec<_> =
         inputs.into_iter().map(|rest| Input { at_hand: None, rest: rest.fuse() }).collect();
+    let mut count = 0;
     loop {
         for input in &mut inputs {
             if input.last_key().is_none() {
@@ -120,12 +122,14 @@ async fn merge_into(
         let at_hand = inputs.iter_mut().filter_map(|input| input.at_hand.as_mut());
         let pieces: Vec<_> =
             at_hand.map(|entries| entries.take_first(entries.count_up_to(&limit))).collect();
+        count += pieces.iter().map(Entries::len).sum::<usize>();
         let encode = move || encoder.write(&pieces).map(|bytes| (encoder, bytes));
         let bytes;
-        (encoder, bytes) = store.context().cpu(encode).await??;
+        (encoder, bytes) = store.context().compute(count <= FEW_ENTRIES, encode).await?;
         upload.write(bytes.into()).await?;
     }
-    let (manifest, bytes) = store.context().cpu(move || encoder.finish()).await??;
+    let finish = move || encoder.finish();
+    let (manifest, bytes) = store.context().compute(count <= FEW_ENTRIES, finish).await?;
     upload.write(bytes.into()).await?;
     Ok(manifest)
 }
@@ -143,9 +147,12 @@ impl Encoder {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_max_row_group_row_count(Some(ROW_GROUP_ENTRIES))
             .build();
-        let writer = ArrowWriter::try_new(Vec::new(), SCHEMA.clone(), Some(properties));
+        let options =
+            ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        let writer = ArrowWriter::try_new_with_options(Vec::new(), SCHEMA.clone(), options);
         Ok(Self { writer: writer.map_err(failed)?, manifest, forget_before_ms, part: None })
     }
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow::array::{Array, BinaryArray};
 use deltaic_log::{Snapshot, if_found};
 use deltaic_protocol::{Error, Result, Txn, err};
-use deltaic_storage::TableStore;
+use deltaic_storage::{Resources, TableStore};
 use futures::future::try_join_all;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::entries::Entries;
+use super::entries::{Entries, FEW_ENTRIES};
 use super::file::{self, StateFile};
 use super::lookup::Lookup;
 use super::manifest::{Binary, ListedFile, Manifest};
@@ -28,6 +28,9 @@ pub struct State {
     /// The number of its newest file, unless it has never been written.
     number: Option<i64>,
     manifest: Arc<Manifest>,
+    /// The entries of its newest file, if they are few and it was written here. The next file takes
+    /// them in, so that a stream of small updates leaves no files to be read back and merged.
+    carried: Option<Entries>,
 }
 
 /// What one commit changes in a [`State`].
@@ -51,6 +54,7 @@ impl State {
         state.number = table.txn(&state.app_id).map(|txn| txn.version);
         if let Some(cached) = cached.filter(|cached| cached.number == state.number) {
             state.manifest = cached.manifest.clone();
+            state.carried = cached.carried.clone();
         } else if let Some(number) = state.number {
             state.manifest = Arc::new(state.open_file(number, None).await?.manifest(number)?);
         }
@@ -65,6 +69,7 @@ impl State {
             app_id: state_name::app_id(name),
             number: None,
             manifest: Arc::new(Manifest::empty()),
+            carried: None,
         }
     }
 
@@ -142,26 +147,47 @@ impl State {
         let Update { keys, values, header, forget_before_ms } = update;
         let store = &self.store;
         let now_ms = store.context().now_ms();
-        let entries = store.context().cpu(move || Entries::new(keys, values, now_ms)).await??;
-
         let mut manifest = Manifest { header, ..Manifest::clone(&self.manifest) };
         if let Some(time_ms) = forget_before_ms {
             manifest.forget_before(time_ms);
         }
+        let mut carried = None;
+        // Their file is the last, unless all have just been forgotten.
+        if self.carried.is_some() && manifest.parts.pop().is_some() {
+            carried.clone_from(&self.carried);
+        }
+        let is_light = keys.len() <= FEW_ENTRIES;
+        let sort = move || {
+            let entries = Entries::new(keys, values, now_ms)?;
+            match carried {
+                Some(carried) => Entries::merge(&[carried, entries]),
+                None => Ok(entries),
+            }
+        };
+        let entries = store.context().compute(is_light, sort).await?;
+
         let parts = manifest.take_parts_to_merge(entries.len() as u64);
         let mut inputs = Vec::new();
         for file in try_join_all(parts.iter().map(|part| self.open_part(part))).await? {
             inputs.push(file.read(|_, _| true)?);
         }
-        inputs.push(stream::iter([Ok(entries)]).boxed());
+        inputs.push(stream::iter([Ok(entries.clone())]).boxed());
         // An entry must stay for as long as an older file may have its key.
         let forget_before_ms = if manifest.parts.is_empty() { forget_before_ms } else { None };
 
         let number = state_name::file_number(store.context().random_u64());
         files.add_keys([file_key(number)]);
         let manifest = file::write(store, number, inputs, forget_before_ms, manifest).await?;
+        let is_whole_file = parts.is_empty()
+            && manifest.parts.last().is_some_and(|last| {
+                last.number == Some(number) && last.entries == entries.len() as u64
+            });
+        let carried = (is_whole_file && entries.len() <= FEW_ENTRIES).then_some(entries);
         let txn = Txn::lasting(&self.app_id, number);
-        Ok((txn, Self { number: Some(number), manifest: Arc::new(manifest), ..self.clone() }))
+        Ok((
+            txn,
+            Self { number: Some(number), manifest: Arc::new(manifest), carried, ..self.clone() },
+        ))
     }
 
     async fn open_part(&self, part: &ListedFile) -> Result<StateFile> {

@@ -70,15 +70,21 @@ async fn through_merges_and_checkpoints_each_key_has_its_newest_value() {
         let mut chance = StdRng::seed_from_u64(seed);
         let table = Fixture::new(&[(keys::CHECKPOINT_INTERVAL, "7")]).await;
         let (log, mut model) = (table.log(), BTreeMap::new());
-        for commit in 1..=40 {
-            let count = [0, 3, 300, 5000][chance.random_range(0..4)];
-            let entries: Vec<_> =
-                (0..count).map(|_| (chance.random_range(0..20_000), chance.random())).collect();
-            set(&log, &entries, None).await;
-            model.extend(entries);
+        let mut set = Set::default();
+        for commit in 1..=60 {
+            let count = [0, 3, 3, 40, 300, 5000][chance.random_range(0..6)];
+            let keys = 0..count * 4;
+            set.entries =
+                (0..count).map(|_| (chance.random_range(keys.clone()), chance.random())).collect();
+            if chance.random_bool(0.2) {
+                set.cached = None;
+            }
+            Landing::default().run(&log, &mut set).await.unwrap();
+            model.extend(set.entries.clone());
 
             let state = reopened(&table).await;
-            let wanted: Vec<_> = (0..200).map(|_| chance.random_range(0..21_000)).collect();
+            let mut wanted: Vec<_> = (0..200).map(|_| chance.random_range(0..21_000)).collect();
+            wanted.extend(0..160);
             let found = state.get(&bytes(wanted.clone()), None).await.unwrap();
             let expected: Vec<_> = wanted.iter().map(|key| model.get(key).copied()).collect();
             assert_eq!((numbers(&found), state.header()), (expected, &json!(commit)), "{seed}");
@@ -93,7 +99,7 @@ async fn a_commit_adds_one_file_and_values_in_order_read_none() {
     let counter = CountingStore::new(table.faults.inner());
     let log = TableLog::new(TableStore::in_store(counter.clone(), &table.context));
     let mut set = Set::default();
-    for value in 0..6 {
+    for value in 0..30 {
         set.entries = vec![(1, value), (10 + value, value)];
         Landing::default().run(&log, &mut set).await.unwrap();
         let later = (value + 1).to_be_bytes();
@@ -101,12 +107,12 @@ async fn a_commit_adds_one_file_and_values_in_order_read_none() {
         assert_eq!(numbers(&found), [None]);
     }
     let counts = counter.counts_for("_deltaic/");
-    assert_eq!((counts.puts, counts.total()), (6, 6));
+    assert_eq!((counts.puts, counts.total()), (30, 30));
 
     let state = set.cached.unwrap();
-    assert_eq!(state.greatest_value(), Some(&5u32.to_be_bytes()[..]));
-    let recent: Vec<_> = state.entries(&5u32.to_be_bytes()).try_collect().await.unwrap();
-    assert_eq!(numbers(&recent[0].0), [Some(1), Some(15)]);
+    assert_eq!(state.greatest_value(), Some(&29u32.to_be_bytes()[..]));
+    let recent: Vec<_> = state.entries(&29u32.to_be_bytes()).try_collect().await.unwrap();
+    assert_eq!(numbers(&recent[0].0), [Some(1), Some(39)]);
     assert_eq!((recent.len(), counter.counts_for("_deltaic/").gets), (1, 1));
 }
 
