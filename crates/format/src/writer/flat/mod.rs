@@ -4,8 +4,10 @@
 //! several times what compression does. A flat column needs neither: its validity bitmap already is
 //! its definition levels. Whatever this module declines goes to that writer.
 
+mod codec;
 mod dictionary;
 mod hybrid;
+mod longs;
 mod page;
 mod value;
 
@@ -23,8 +25,9 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::sample::dictionary_pays;
 use super::{Chunk, EncodeOptions};
+use codec::Codec;
 use dictionary::Dictionary;
-use page::{Bounds, Codec, Pages};
+use page::{Bounds, Pages};
 use value::Value;
 
 const PAGE_ROWS: usize = 20_000;

@@ -1,7 +1,7 @@
-//! Compresses pages, gives them their headers, and describes the chunk that they make.
+//! Gives pages their headers, and describes the chunk that they make.
 
 use bytes::Bytes;
-use parquet::basic::{Compression, ConvertedType, Encoding, PageType};
+use parquet::basic::{Compression, ConvertedType, Encoding, PageType, Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{
     ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats,
@@ -9,6 +9,7 @@ use parquet::file::metadata::{
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescPtr;
 
+use super::codec::Codec;
 use super::hybrid::write_varint;
 use super::value::Value;
 use crate::writer::Chunk;
@@ -47,42 +48,6 @@ impl<V: Value> Bounds<V> {
     }
 }
 
-pub(super) enum Codec {
-    None,
-    Snappy(Box<snap::raw::Encoder>),
-    Zstd(zstd::bulk::Compressor<'static>),
-}
-
-impl Codec {
-    /// `None` for a codec that is so slow that a faster encoder would gain nothing.
-    pub fn new(compression: Compression) -> Result<Option<Self>> {
-        Ok(match compression {
-            Compression::UNCOMPRESSED => Some(Self::None),
-            Compression::SNAPPY => Some(Self::Snappy(Box::new(snap::raw::Encoder::new()))),
-            Compression::ZSTD(level) => {
-                Some(Self::Zstd(zstd::bulk::Compressor::new(level.compression_level())?))
-            }
-            _ => None,
-        })
-    }
-
-    fn compress<'a>(&mut self, body: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
-        let mut room = |bytes: usize| scratch.resize(bytes.max(scratch.len()), 0);
-        let length = match self {
-            Self::None => return Ok(body),
-            Self::Snappy(encoder) => {
-                room(snap::raw::max_compress_len(body.len()));
-                encoder.compress(body, scratch)?
-            }
-            Self::Zstd(compressor) => {
-                room(zstd::zstd_safe::compress_bound(body.len()));
-                compressor.compress_to_buffer(body, scratch.as_mut_slice())?
-            }
-        };
-        Ok(&scratch[..length])
-    }
-}
-
 struct DataPage {
     rows: usize,
     size: usize,
@@ -94,7 +59,6 @@ pub(super) struct Pages {
     leaf: ColumnDescPtr,
     codec: Codec,
     compression: Compression,
-    scratch: Vec<u8>,
     data: Vec<u8>,
     dictionary: Vec<u8>,
     pages: Vec<DataPage>,
@@ -116,7 +80,6 @@ impl Pages {
             leaf,
             codec,
             compression,
-            scratch: Vec::new(),
             data: Vec::new(),
             dictionary: Vec::new(),
             pages: Vec::new(),
@@ -136,7 +99,13 @@ impl Pages {
         encoding: Encoding,
         bounds: &Bounds<V>,
     ) -> Result<()> {
-        let compressed = self.codec.compress(body, &mut self.scratch)?;
+        let compressed = if encoding == Encoding::PLAIN && self.leaf.physical_type() == Type::INT64
+        {
+            let values = rows - bounds.nulls as usize;
+            self.codec.compress_longs(body, body.len() - values * size_of::<i64>())?
+        } else {
+            self.codec.compress(body)?
+        };
         if self.data.is_empty() && encoding == Encoding::PLAIN {
             // The first page shows how well the rest will compress, which saves growing the buffer.
             let pages = (self.input_size as f64 / body.len() as f64).max(1.0);
@@ -159,7 +128,7 @@ impl Pages {
     }
 
     pub fn set_dictionary_page(&mut self, body: &[u8], values: usize) -> Result<()> {
-        let compressed = self.codec.compress(body, &mut self.scratch)?;
+        let compressed = self.codec.compress(body)?;
         let fields = [values, Encoding::PLAIN as usize];
         let out = &mut self.dictionary;
         write_header(PageType::DICTIONARY_PAGE, body.len(), compressed.len(), &fields, out)?;

@@ -149,9 +149,14 @@ impl<'a> Value for &'a [u8] {
     }
 
     fn write_plain(values: &[Self], out: &mut Vec<u8>) {
+        let start = out.len();
+        out.resize(start + values.iter().map(|value| value.plain_size()).sum::<usize>(), 0);
+        let mut room = &mut out[start..];
         for value in values {
-            out.extend_from_slice(&(value.len() as u32).to_le_bytes());
-            out.extend_from_slice(value);
+            let own;
+            (own, room) = room.split_at_mut(value.plain_size());
+            own[..4].copy_from_slice(&(value.len() as u32).to_le_bytes());
+            copy_short(value, &mut own[4..]);
         }
     }
 
@@ -186,6 +191,18 @@ impl<'a> Value for &'a [u8] {
             values.with_min_is_exact(min_is_exact).with_max_is_exact(max_is_exact),
         )
     }
+}
+
+/// Copies a value of the usual lengths as two halves that overlap, which takes no call.
+#[inline(always)]
+fn copy_short(value: &[u8], to: &mut [u8]) {
+    const HALF: usize = 16;
+    if !(HALF..=2 * HALF).contains(&value.len()) {
+        return to.copy_from_slice(value);
+    }
+    let last = value.len() - HALF;
+    to[..HALF].copy_from_slice(&value[..HALF]);
+    to[last..last + HALF].copy_from_slice(&value[last..]);
 }
 
 /// The first eight bytes as a number that sorts as they do.
