@@ -36,6 +36,22 @@ fn the_readers_of_numbers_agree_on_every_short_text() {
 }
 
 #[test]
+fn no_other_byte_passes_for_a_digit_or_a_separator_of_a_timestamp() {
+    let text = *b"2024-01-31T10:30:00.123456";
+    for (place, byte) in (0..text.len()).flat_map(|place| (0..=u8::MAX).map(move |b| (place, b))) {
+        let mut changed = text;
+        changed[place] = byte;
+        let is_alike = byte == text[place] || byte.is_ascii_digit() && text[place].is_ascii_digit();
+        // A space may stand for the `T`, and a zone may begin after the milliseconds.
+        let is_other_spelling = matches!((place, byte), (10, b' ') | (23, b'+' | b'-'));
+        assert!(
+            is_alike || is_other_spelling || plain_timestamp(&changed).is_none(),
+            "{changed:?}"
+        );
+    }
+}
+
+#[test]
 fn a_point_without_a_digit_after_it_is_no_number() {
     for text in ["1.", "1.E0", "-12.e3", "1234567890123456789.e-2"] {
         assert_eq!((plain_double(text.as_bytes()), general(text)), (None, None), "{text}");

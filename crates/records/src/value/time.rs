@@ -60,30 +60,43 @@ fn digits<const N: usize>(text: [u8; N]) -> Option<u32> {
     valid.then_some(value)
 }
 
+/// Checks eight bytes at once against `layout`, in which `0` stands for any digit. Gives for each
+/// place the number of two digits that begins there.
+#[inline(always)]
+fn digit_pairs(text: &[u8; 8], layout: &[u8; 8]) -> Option<[u32; 8]> {
+    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*layout);
+    // Added to a digit above nine, or to any other difference, this sets the byte's top bit.
+    let headroom = u64::from_le_bytes(layout.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
+    if (digits | digits.wrapping_add(headroom)) & 0x8080_8080_8080_8080 != 0 {
+        return None;
+    }
+    Some((digits * 10 + (digits >> 8)).to_le_bytes().map(u32::from))
+}
+
 /// Reads `2024-01-31` as days since 1970.
 #[inline(always)]
 pub(crate) fn plain_date(text: &[u8]) -> Option<i32> {
-    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
-    days(digits([y1, y2, y3, y4])?, digits([m1, m2])?, digits([d1, d2])?)
+    let (start, &[d1, d2]) = text.split_first_chunk()? else { return None };
+    let [century, _, year, _, _, month, ..] = digit_pairs(start, b"0000-00-")?;
+    days(century * 100 + year, month, digits([d1, d2])?)
 }
 
 /// Reads `2024-01-31T10:30:00.123456+01:00` as the microseconds on the clock and the zone's
 /// offset in microseconds. The fraction and the zone are optional.
 #[inline(always)]
 pub(crate) fn plain_timestamp(text: &[u8]) -> Option<(i64, Option<i64>)> {
-    let (date, rest) = text.split_at_checked(10)?;
-    let &[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] = rest else {
-        return None;
-    };
-    let seconds = clock(digits([h1, h2])?, digits([m1, m2])?, digits([s1, s2])?)?;
-    let (micros, zone) = match *rest {
-        [b'.', a, b, c, d, e, f, ref zone @ ..]
-            if let Some(micros) = digits([a, b, c, d, e, f]) =>
-        {
-            (micros, zone)
-        }
-        [b'.', a, b, c, ref zone @ ..] => (digits([a, b, c])? * 1000, zone),
-        _ => (0, rest),
+    let (date, [b'T' | b' ', time @ ..]) = text.split_at_checked(10)? else { return None };
+    let (whole, rest) = time.split_first_chunk()?;
+    let [hour, _, _, minute, _, _, second, _] = digit_pairs(whole, b"00:00:00")?;
+    let seconds = clock(hour, minute, second)?;
+    let (micros, zone) = if let Some((fraction, zone)) = time[7..].split_first_chunk()
+        && let Some([_, _, high, _, middle, _, low, _]) = digit_pairs(fraction, b"0.000000")
+    {
+        (high * 10_000 + middle * 100 + low, zone)
+    } else if let [b'.', a, b, c, ref zone @ ..] = *rest {
+        (digits([a, b, c])? * 1000, zone)
+    } else {
+        (0, rest)
     };
     let offset = match zone {
         [] => None,
