@@ -29,8 +29,10 @@ pub(super) async fn check_present(table: &Snapshot, files: &[Add]) -> Result<()>
 pub(super) async fn check_kept(table: &Snapshot, actions: &Actions) -> Result<Option<i64>> {
     let store = table.store();
     let unused = |key: String| LastUse { file: FileId::of_text(&key), time_ms: i64::MIN };
-    let mut uses =
-        added_keys(store, actions).map(|key| key.map(unused)).collect::<Result<Vec<_>>>()?;
+    let mut uses = Vec::with_capacity(actions.counts().added as usize);
+    for key in added_keys(store, actions) {
+        uses.push(unused(key?));
+    }
     uses.sort_unstable_by_key(|last| last.file);
     uses.dedup_by_key(|last| last.file);
     if !uses.is_empty() {

@@ -169,13 +169,14 @@ fn differing_keys<'a, V: PartialEq>(
 /// Holds the adds of a checkpoint to the files that the commits leave.
 #[derive(Default)]
 struct Comparison {
-    listed: Vec<HashedKey>,
+    /// The digests of their keys.
+    listed: Vec<u64>,
     faults: BTreeSet<String>,
 }
 
 impl Comparison {
     fn add(&mut self, add: &Add, replayed: &TableState) {
-        self.listed.push(add.key().into());
+        self.listed.push(HashedKey::from(add.key()).digest());
         let path = || add.key().path;
         self.faults.extend(match replayed.find(add) {
             None => Some(format!("it lists {}, which is not live", path())),
@@ -189,7 +190,7 @@ impl Comparison {
         self.listed.sort_unstable();
         let mut lacking = BTreeMap::<_, BTreeSet<_>>::new();
         for (key, file) in replayed.files() {
-            if self.listed.binary_search(key).is_err() {
+            if self.listed.binary_search(&key.digest()).is_err() {
                 lacking.entry(file.added_in).or_default().insert(*key);
             }
         }

@@ -21,10 +21,19 @@ pub(super) struct TableState {
 }
 
 /// Stands for a file's key. The files of one path sort together; a sound table has one live.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct HashedKey {
     path: FileId,
     deletion_vector: u64,
+}
+
+impl HashedKey {
+    /// Tells it from the other keys of one table, in a third of the room.
+    pub fn digest(self) -> u64 {
+        let mut digest = DefaultHasher::new();
+        self.hash(&mut digest);
+        digest.finish()
+    }
 }
 
 impl From<FileKey> for HashedKey {
