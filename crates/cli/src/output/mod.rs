@@ -8,7 +8,7 @@ mod table;
 
 use std::io::{self, IsTerminal};
 
-use arrow::ipc::writer::StreamWriter;
+use arrow::ipc::writer::StreamEncoder;
 use clap::{Args, ValueEnum};
 use deltaic::{Batches, Error, ErrorKind, OutputFile, Result};
 use futures::{StreamExt, TryStreamExt};
@@ -127,12 +127,11 @@ async fn write_parquet(batches: &mut Batches, out: &mut Destination<'_>) -> Resu
 }
 
 async fn write_arrow(batches: &mut Batches, out: &mut Destination<'_>) -> Result<()> {
-    let mut writer = StreamWriter::try_new(Vec::new(), &batches.schema())?;
+    let mut encoder = StreamEncoder::try_new(&batches.schema())?;
     while let Some(batch) = batches.next_batch().await? {
-        writer.write(&batch)?;
-        out.send(std::mem::take(writer.get_mut())).await?;
+        out.send_buffers(&encoder.encode(&batch)?).await?;
     }
-    out.send(writer.into_inner()?).await
+    out.send_buffers(&encoder.finish()?).await
 }
 
 async fn write_lines(
