@@ -82,7 +82,8 @@ async fn a_column_that_the_source_renames_stops_the_copy_until_it_is_renamed_the
 
 #[tokio::test]
 async fn so_does_a_nested_column_that_it_drops() {
-    let (origin, copy) = (new_table().await, new_table().await);
+    let (folder, copy) = (Folder::new(), new_table().await);
+    let origin = Table::connect(folder.path("origin").to_str().unwrap()).await.unwrap();
     let record = Data::ndjson(r#"{"id":0,"items":[{"name":"tray","note":"secret"}]}"#);
     origin.write(record).property("delta.columnMapping.mode", "name").await.unwrap();
     let follow = || copy.ingest_from(origin.as_source()).writer_id("w");
