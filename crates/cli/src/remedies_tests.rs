@@ -84,8 +84,9 @@ fn every_remedy_is_a_method_of_the_library_and_a_flag() {
 fn every_command_that_reads_records_has_every_data_option() {
     let source = fs::read_to_string(crates().join("deltaic/src/data/options.rs")).unwrap();
     let methods = source.split("pub fn ").skip(1).filter_map(|rest| rest.split_once("(mut self"));
-    // The session gives the storage options.
-    let methods: Vec<_> = methods.map(|(name, _)| name).filter(|name| *name != "storage").collect();
+    let needs_no_flag = |name: &str| ["storage", "word_remedies"].contains(&name);
+    let methods: Vec<_> =
+        methods.map(|(name, _)| name).filter(|name| !needs_no_flag(name)).collect();
     assert!(methods.len() > 15);
     for name in ["write", "ingest", "merge", "apply"] {
         let flags = flags(Arguments::command().find_subcommand(name).unwrap());
