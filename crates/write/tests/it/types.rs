@@ -194,7 +194,7 @@ async fn values_that_break_their_own_arrow_type_are_refused() {
     let values = Int64Array::from(vec![1, 2, 3, 4, 5]);
     let maps = array(MapArray::new_from_strings(keys, &values, &[0, 1, 5]).unwrap());
     for (data_type, column, cause) in [
-        ("MAP<STRING, BIGINT>", maps, "the key \"a\" twice"),
+        ("MAP<STRING, BIGINT>", maps, "the key a twice"),
         ("DECIMAL(5,2)", too_long, "too large"),
         ("STRUCT<d: DECIMAL(5,2)>", nested, "too large"),
         ("VARIANT", variant, "malformed"),
