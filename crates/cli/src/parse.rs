@@ -38,7 +38,8 @@ pub fn shared_table(location: &str) -> Option<(&Path, &str)> {
         return None;
     }
     for (at, _) in location.match_indices('#') {
-        let (profile, name) = (Path::new(&location[..at]), &location[at + 1..]);
+        let profile = Path::new(&location[..at]);
+        let name = &location[at + 1..];
         if profile.is_file() || (name.matches('.').count() >= 2 && !name.contains('/')) {
             return Some((profile, name));
         }

@@ -61,7 +61,8 @@ pub(crate) async fn confirm_won(
 
 /// A conflict if the commit is surely a stray in a new table's log, and otherwise an unknown outcome.
 async fn explain_gone(log: &TableLog, parent: &Snapshot, won: &Proposal) -> Error {
-    let (store, version) = (log.store(), won.commit.version);
+    let store = log.store();
+    let version = won.commit.version;
     let standing = match Snapshot::load(store.clone(), LoadOptions::default()).await {
         Ok(standing) if standing.table_id() != parent.table_id() => standing,
         _ => return cleaned_up(log, version),

@@ -34,7 +34,8 @@ pub(crate) async fn put(
     proposal: &Proposal,
     send_by_ms: Option<i64>,
 ) -> Result<Verdict> {
-    let (store, version) = (log.store(), proposal.commit.version);
+    let store = log.store();
+    let version = proposal.commit.version;
     // Whether a request may still be on its way, and land after we have looked.
     let mut in_flight = false;
     let mut tries = 0;

@@ -119,7 +119,8 @@ impl<'a> SparkSql<'a> {
                 format!("({value} {}BETWEEN {low} AND {high})", not(test.negated))
             }
             Expr::InList(test) => {
-                let (value, list) = (sql(&test.expr)?, self.list(&test.list, ", ")?);
+                let value = sql(&test.expr)?;
+                let list = self.list(&test.list, ", ")?;
                 format!("({value} {}IN ({list}))", not(test.negated))
             }
             Expr::Like(Like {

@@ -72,7 +72,8 @@ pub async fn resolve_table(
     {
         // Refuses a catalog's name, and says which feature it needs.
         deltaic_storage::TableStore::open(table, options, context)?;
-        let (location, options) = (table.to_owned(), options.clone());
+        let location = table.to_owned();
+        let options = options.clone();
         Ok(ResolvedTable { location, options, is_catalog_managed: false })
     }
 }

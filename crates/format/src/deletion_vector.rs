@@ -37,7 +37,8 @@ pub async fn read(files: &dyn FileSource, descriptor: &DeletionVector) -> Result
     };
     let rows = rows.context(|| &place)?;
     if rows.len() != descriptor.cardinality {
-        let (found, logged) = (rows.len(), descriptor.cardinality);
+        let found = rows.len();
+        let logged = descriptor.cardinality;
         bail!(Corrupt, "{place} holds {found} rows, but the log says {logged}");
     }
     Ok(rows)

@@ -52,7 +52,8 @@ impl Fetched {
         let value_length = message.payload().map(&mut copy);
         let headers = if keeps_headers { message.headers().map(as_json) } else { None };
         let size = self.bytes.len() - before + headers.as_ref().map_or(0, |text| text.len());
-        let (offset, time_ms) = (message.offset(), message.timestamp().to_millis());
+        let offset = message.offset();
+        let time_ms = message.timestamp().to_millis();
         self.items.push(Item { offset, time_ms, key_length, value_length, headers });
         size + size_of::<Item>()
     }

@@ -175,7 +175,8 @@ impl<'a> Driver<'a> {
             let files = &mut self.landing.files;
             let send_by_ms =
                 secure(self.log.store(), parent.as_ref(), &mut transaction, files).await?;
-            let (log, relay) = (self.log, &self.landing.relay);
+            let log = self.log;
+            let relay = &self.landing.relay;
             let attempted =
                 attempt(log, &transaction, read_version, parent.as_ref(), send_by_ms, relay).await;
             if let Some(ended) = attempted.transpose() {

@@ -22,7 +22,8 @@ pub async fn write_checksum_of(snapshot: &Snapshot, commit: &Commit) {
 /// some other commit of this number, and is removed.
 async fn write_checksum(snapshot: &Snapshot, txn_id: Option<&str>) -> Result<()> {
     let Some(bytes) = encode(snapshot, txn_id)? else { return Ok(()) };
-    let (store, key) = (snapshot.store(), checksum_key(snapshot.version()));
+    let store = snapshot.store();
+    let key = checksum_key(snapshot.version());
     if store.put_hint_if_absent(&key, bytes.clone()).await? {
         return Ok(());
     }

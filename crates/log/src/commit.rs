@@ -55,7 +55,8 @@ impl Commit {
     /// # Errors
     /// If a line would be too large to be read.
     pub fn new(version: Version, timestamp_ms: i64, actions: Actions) -> Result<Self> {
-        let (mut size, mut hasher) = (0, XxHash3_64::new());
+        let mut size = 0;
+        let mut hasher = XxHash3_64::new();
         for lines in actions.lines() {
             let mut start = 0;
             for end in memchr::memchr_iter(b'\n', &lines) {
@@ -86,7 +87,8 @@ impl Commit {
             // So large a commit is recognised by its size alone, and needs no hash.
             return Ok(Self::of_stored(version, actions, Content { size: file.size, hash: 0 }));
         }
-        let (bytes, key) = (store.get(&file.key).await?, file.key.clone());
+        let bytes = store.get(&file.key).await?;
+        let key = file.key.clone();
         compute(store, bytes.len(), move || {
             let actions = parse_wanted(&key, &bytes, Wanted::All)?;
             Ok(Self::of_stored(version, actions, Content::of(&bytes)))
@@ -143,7 +145,8 @@ fn actions_by_stretch<'a>(
 ) -> BoxStream<'a, Result<Actions>> {
     let Some(stretches) = Stretch::all_of(file) else {
         let whole = async move {
-            let (bytes, key) = (store.get(&file.key).await?, file.key.clone());
+            let bytes = store.get(&file.key).await?;
+            let key = file.key.clone();
             compute(store, bytes.len(), move || parse_wanted(&key, &bytes, wanted)).await
         };
         return stream::once(whole).boxed();

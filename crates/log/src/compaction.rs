@@ -20,7 +20,8 @@ pub async fn write_compaction(
         bail!(InvalidInput, "cannot compact versions {first} to {last}: it takes at least two");
     }
     snapshot.check_published(last).await?;
-    let (mut commits, mut net) = (snapshot.commits(versions), NetEffect::default());
+    let mut commits = snapshot.commits(versions);
+    let mut net = NetEffect::default();
     while let Some(commit) = commits.try_next().await? {
         net.apply(commit.actions);
     }

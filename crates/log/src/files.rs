@@ -98,7 +98,8 @@ fn materialize<T: Send + 'static>(
         .map_ok(|rows| stream::iter(columns::slices(rows, ACTIONS_PER_BATCH).map(Result::Ok)))
         .try_flatten()
         .map_ok(move |rows| {
-            let (store, bytes) = (store.clone(), rows.len() * BYTES_PER_ACTION);
+            let store = store.clone();
+            let bytes = rows.len() * BYTES_PER_ACTION;
             async move { compute(&store, bytes, move || convert(&rows)).await }
         })
         .try_buffered(threads)

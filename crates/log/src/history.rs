@@ -142,7 +142,8 @@ impl Snapshot {
 
     async fn listed_range(&self, versions: RangeInclusive<Version>) -> Result<Vec<ListedCommit>> {
         if *versions.end() > self.version() {
-            let (asked, newest) = (versions.end(), self.version());
+            let asked = versions.end();
+            let newest = self.version();
             bail!(NotFound, "version {asked} does not exist: the newest is {newest}");
         }
         // Some earlier commits are listed too, as their times may push these ones forward.

@@ -106,7 +106,8 @@ impl Listing {
         listing.checkpoints.sort_by_key(|checkpoint| checkpoint.version);
         for commit in catalog.iter().flat_map(|catalog| &catalog.commits) {
             if (from..=latest).contains(&commit.version) {
-                let (key, size) = (commit.key.clone(), commit.size);
+                let key = commit.key.clone();
+                let size = commit.size;
                 let file = FileMeta { key, size, modified_ms: commit.timestamp_ms, tag: None };
                 listing.commits.insert(commit.version, file);
             }

@@ -105,7 +105,8 @@ impl Snapshot {
         version: Version,
         catalog: Option<CatalogTail>,
     ) -> Result<Option<Self>> {
-        let (store, catalog) = (self.store(), catalog.map(Arc::new));
+        let store = self.store();
+        let catalog = catalog.map(Arc::new);
         let newest_checkpoint = listing.checkpoints.last().map(|checkpoint| checkpoint.version);
         let (segment, index) = if newest_checkpoint > self.checkpoint_version() {
             let Ok(segment) = Segment::choose(listing, Some(version), &[]) else { return Ok(None) };
@@ -131,7 +132,8 @@ impl Snapshot {
 
 /// Whether a checksum of this table proves that a later commit existed.
 async fn lost_its_end(snapshot: &Snapshot, listing: &Listing) -> Result<bool> {
-    let (store, next) = (snapshot.store(), snapshot.version() + 1);
+    let store = snapshot.store();
+    let next = snapshot.version() + 1;
     if !listing.checksums.contains_key(&next) {
         return Ok(false);
     }

@@ -71,7 +71,8 @@ impl Stretch {
             return Ok(bytes.slice(first..=last + overhang));
         }
 
-        let (mut lines, mut next) = (bytes[first..].to_vec(), from + bytes.len() as u64);
+        let mut lines = bytes[first..].to_vec();
+        let mut next = from + bytes.len() as u64;
         while next < self.file.size && next - end <= MAX_LINE_BYTES as u64 {
             let more = file.get_range(next..self.file.size.min(next + WHOLE_BYTES)).await?;
             let line_end = memchr(b'\n', &more);

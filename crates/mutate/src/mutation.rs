@@ -199,7 +199,8 @@ impl Progress {
         candidates: &mut Candidates,
         files: &mut NewFiles,
     ) -> Result<()> {
-        let (job, program) = (&self.job, &self.job.program);
+        let job = &self.job;
+        let program = &self.job.program;
         let only_deletes = program.changes().all(|clause| clause.projection.is_none());
         let output = Output::new(job);
         let takes_whole_files = only_deletes && decided_by_partitions(&program.config, predicate);

@@ -52,8 +52,8 @@ fn values<'py>(py: Python<'py>, array: &dyn Array) -> Values<'py> {
         }
         DataType::Date32 => {
             let module = py.import("datetime")?;
-            let (epoch, delta) =
-                (module.call_method1("date", (1970, 1, 1))?, module.getattr("timedelta")?);
+            let epoch = module.call_method1("date", (1970, 1, 1))?;
+            let delta = module.getattr("timedelta")?;
             each(&|row| epoch.add(delta.call1((array.as_primitive::<Date32Type>().value(row),))?))
         }
         DataType::Timestamp(TimeUnit::Microsecond, zone) => {
@@ -61,13 +61,14 @@ fn values<'py>(py: Python<'py>, array: &dyn Array) -> Values<'py> {
             let utc = module.getattr("timezone")?.getattr("utc")?;
             let epoch = module
                 .call_method1("datetime", (1970, 1, 1, 0, 0, 0, 0, zone.as_ref().map(|_| utc)))?;
-            let (micros, delta) =
-                (array.as_primitive::<TimestampMicrosecondType>(), module.getattr("timedelta")?);
+            let micros = array.as_primitive::<TimestampMicrosecondType>();
+            let delta = module.getattr("timedelta")?;
             each(&|row| epoch.add(delta.call1((0, 0, micros.value(row)))?))
         }
         DataType::List(_) => {
             let list = array.as_list::<i32>();
-            let (elements, offsets) = (values(py, list.values())?, list.value_offsets());
+            let elements = values(py, list.values())?;
+            let offsets = list.value_offsets();
             each(&|row| {
                 PyList::new(py, &elements[offsets[row] as usize..offsets[row + 1] as usize])
                     .map(Bound::into_any)
@@ -75,8 +76,9 @@ fn values<'py>(py: Python<'py>, array: &dyn Array) -> Values<'py> {
         }
         DataType::Map(..) => {
             let map = array.as_map();
-            let (keys, items, offsets) =
-                (values(py, map.keys())?, values(py, map.values())?, map.value_offsets());
+            let keys = values(py, map.keys())?;
+            let items = values(py, map.values())?;
+            let offsets = map.value_offsets();
             each(&|row| {
                 let places = offsets[row] as usize..offsets[row + 1] as usize;
                 let entries = places.map(|at| (&keys[at], &items[at]));

@@ -136,7 +136,8 @@ impl Buffer {
 
     fn into_pieces(mut self) -> impl Iterator<Item = Piece> {
         self.seal();
-        let (origin, mut next) = (Arc::new(Origin::of_lines(None)), 1);
+        let origin = Arc::new(Origin::of_lines(None));
+        let mut next = 1;
         self.sealed.into_iter().map(move |held| {
             let first = next;
             match held {

@@ -76,7 +76,8 @@ impl Folders {
     /// The batch with the columns that only the folders have. `settled` are those of known types.
     pub fn added_to(&self, batch: &RecordBatch, settled: &Schema) -> Result<RecordBatch> {
         let own = batch.schema_ref().fields();
-        let (mut fields, mut columns) = (own.to_vec(), batch.columns().to_vec());
+        let mut fields = own.to_vec();
+        let mut columns = batch.columns().to_vec();
         for folder in self.iter() {
             if !own.iter().any(|field| folder.is_named(field.name())) {
                 let column = folder.value_for(settled).to_array(&DataType::Void, batch.num_rows());

@@ -62,7 +62,8 @@ impl Messages {
 
     /// Adds a message that cannot be decoded. It goes to the rejects, or else fails its batch.
     pub fn reject(&mut self, offset: i64, message: &[u8], reason: impl Into<String>) {
-        let (name, offsets) = (Some(self.name.clone()), Some([offset].into()));
+        let name = Some(self.name.clone());
+        let offsets = Some([offset].into());
         self.data.refused.push(Reject {
             at: Location { name, unit: "message", number: 1, offsets },
             column: None,

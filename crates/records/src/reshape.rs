@@ -96,7 +96,8 @@ pub(crate) struct Reshaped {
 
 impl Reshaped {
     pub fn new(original: Piece, reshape: Option<&dyn Reshape>, planner: &Planner) -> Result<Self> {
-        let (mut sources, mut faulty) = (None, Vec::new());
+        let mut sources = None;
+        let mut faulty = Vec::new();
         let settled = planner.guide().schema;
         match &original {
             Piece::Rows(rows) => planner.check_folders(&rows.folders, rows.name.as_deref())?,
@@ -203,7 +204,8 @@ impl Reshaped {
 /// The line and the span of each record.
 fn delimited_records(block: &TextBlock, settings: &Settings) -> Result<Vec<(u64, Range<usize>)>> {
     let text = encoding::decode(block).0;
-    let (mut line, mut counted) = (block.first_line, 0);
+    let mut line = block.first_line;
+    let mut counted = 0;
     let locate = |span: &Range<u32>| {
         let span = span.start as usize..span.end as usize;
         line += lines::count(&text.as_bytes()[counted..span.start]);

@@ -227,7 +227,8 @@ impl Source {
             }
             return Ok((evidence, self.pieces(), true));
         }
-        let (mut sample, mut bytes) = (Vec::new(), 0);
+        let mut sample = Vec::new();
+        let mut bytes = 0;
         while bytes < BLOCK_BYTES / 2 {
             let Some(piece) = pieces.try_next().await? else {
                 return Ok((evidence, stream::iter(sample).boxed(), true));

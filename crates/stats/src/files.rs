@@ -117,7 +117,8 @@ impl<'a> FileBounds<'a> {
         let rows = scanner.want(NUM_RECORDS, &ColumnPath::default(), true);
         let mut slots = Vec::new();
         for index in self.data_columns() {
-            let (path, needs) = (&self.plan.columns[index].physical, self.plan.usages[index].needs);
+            let path = &self.plan.columns[index].physical;
+            let needs = self.plan.usages[index].needs;
             let min = needs.min.then(|| scanner.want(MIN_VALUES, path, true));
             let max = needs.max.then(|| scanner.want(MAX_VALUES, path, true));
             let may_be_nan = needs.max && json::has_nan(&self.plan.columns[index].data_type);

@@ -15,8 +15,10 @@ pub fn in_flight<F: Future>(
     work: impl Stream<Item = (u64, F)> + Unpin,
     limit: u64,
 ) -> impl Stream<Item = F::Output> + Unpin {
-    let (mut work, mut running) = (work.fuse(), FuturesOrdered::new());
-    let (mut weights, mut held) = (VecDeque::new(), 0);
+    let mut work = work.fuse();
+    let mut running = FuturesOrdered::new();
+    let mut weights = VecDeque::new();
+    let mut held = 0;
     stream::poll_fn(move |task| {
         while weights.is_empty() || (held < limit && weights.len() < MAX_REQUESTS) {
             let Poll::Ready(Some((bytes, future))) = work.poll_next_unpin(task) else { break };

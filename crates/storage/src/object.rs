@@ -288,9 +288,11 @@ async fn list_pages(
     dir: &str,
     offset: &str,
 ) -> object_store::Result<Vec<ObjectMeta>> {
-    let (mut objects, mut page_token) = (Vec::new(), None);
+    let mut objects = Vec::new();
+    let mut page_token = None;
     loop {
-        let (offset, delimiter) = (Some([dir, offset].concat()), Some("/".into()));
+        let offset = Some([dir, offset].concat());
+        let delimiter = Some("/".into());
         let options = PaginatedListOptions { offset, delimiter, page_token, ..Default::default() };
         let page = store.list_paginated(Some(dir), options).await?;
         objects.extend(page.result.objects);

@@ -133,7 +133,8 @@ impl Shared {
         let request = read_request(&mut BufReader::new(&connection))?;
         self.requests.lock().expect("no holder panics").push(request.clone());
         let Reply { status, headers, body, missing_bytes } = (self.handler)(&request);
-        let (length, headers) = (body.len(), headers.concat());
+        let length = body.len();
+        let headers = headers.concat();
         let head = format!(
             "HTTP/1.1 {status} Mock\r\nconnection: close\r\ncontent-length: {length}\r\n{headers}\r\n"
         );

@@ -115,7 +115,8 @@ impl Conformer {
 
     /// The cheap first half of `conform`: finds the columns, and takes identity values in order.
     pub(crate) fn arrange(&self, batch: &RecordBatch) -> Result<Arranged> {
-        let (table, given) = (self.config.arrow_schema(), batch.schema_ref().fields());
+        let table = self.config.arrow_schema();
+        let given = batch.schema_ref().fields();
         let mut arranged = Arranged {
             columns: vec![None; table.fields().len()],
             hidden: Vec::new(),
@@ -162,7 +163,8 @@ impl Conformer {
     /// The second half of `conform`: casts, computes and checks.
     pub(crate) fn complete(&self, arranged: Arranged) -> Result<RecordBatch> {
         let Arranged { columns: given, hidden, kept, rows } = arranged;
-        let (table, fields) = (self.config.arrow_schema(), &self.config.schema().fields);
+        let table = self.config.arrow_schema();
+        let fields = &self.config.schema().fields;
         let mut columns = Vec::with_capacity(given.len() + hidden.len());
         for (index, (field, array)) in fields.iter().zip(&given).enumerate() {
             columns.push(self.column(index, array.as_ref(), rows).context(|| place(&field.name))?);

@@ -158,7 +158,8 @@ impl Files {
             _ if usable => format!("{root}/{directory}/{name}"),
             _ => format!("{root}/{name}"),
         };
-        let (upload, assembler) = (store.upload(&key), Assembler::new(encoder));
+        let upload = store.upload(&key);
+        let assembler = Assembler::new(encoder);
         Ok(OpenFile { key, upload, assembler, collector: statistics.collector(), rows: 0 })
     }
 

@@ -47,7 +47,8 @@ impl FileLayout {
         row_ids: bool,
         sample: Option<&RecordBatch>,
     ) -> Result<Self> {
-        let (logical, physical) = (&config.schema().fields, config.physical_schema());
+        let logical = &config.schema().fields;
+        let physical = config.physical_schema();
         let partition_columns: Vec<_> = config
             .partition_indices()
             .iter()

@@ -81,7 +81,8 @@ impl LengthLimit {
     ) -> Option<&'a str> {
         let mut rows = rows.filter(|row| array.is_valid(*row));
         let Some((step, steps)) = steps.split_first() else {
-            let (texts, most) = (array.as_string_opt::<i32>()?, self.characters);
+            let texts = array.as_string_opt::<i32>()?;
+            let most = self.characters;
             let exceeds =
                 |text: &&str| text.len() as u64 > most && text.chars().count() as u64 > most;
             return rows.map(|row| texts.value(row)).find(exceeds);

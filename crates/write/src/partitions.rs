@@ -217,7 +217,8 @@ impl Partitions {
     async fn send_to_lane(&mut self, index: usize) -> Result<()> {
         let mut spilled = VecDeque::from(std::mem::take(&mut self.partitions[index].spilled));
         while !spilled.is_empty() {
-            let (context, bytes) = (self.destination.store.context(), self.destination.group_bytes);
+            let context = self.destination.store.context();
+            let bytes = self.destination.group_bytes;
             for batch in segments::read(context, &mut spilled, bytes).await? {
                 self.lane(index).await?.push(batch).await?;
             }

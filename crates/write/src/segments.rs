@@ -28,7 +28,8 @@ pub(crate) fn read(
     segments: &mut VecDeque<Spilled>,
     bytes: usize,
 ) -> BoxFuture<'static, Result<Vec<RecordBatch>>> {
-    let (mut taken, mut total) = (Vec::new(), 0);
+    let mut taken = Vec::new();
+    let mut total = 0;
     while let Some(segment) = segments.pop_front_if(|_| total <= bytes) {
         total += segment.size();
         taken.push(segment);

@@ -19,7 +19,8 @@ struct Respelled {
 
 impl Spelling {
     pub fn of(config: &TableConfig, values: &PartitionValues) -> Result<Self> {
-        let (zone, mut differences) = (config.partition_zone()?, Vec::new());
+        let zone = config.partition_zone()?;
+        let mut differences = Vec::new();
         for (column, field) in config.partition_fields().into_iter().enumerate() {
             let ours = TableConfig::partition_value_in(field, values, zone)?.to_partition_text()?;
             let logged =

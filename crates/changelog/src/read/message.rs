@@ -52,7 +52,8 @@ impl<'a> Opener<'a> {
         record: &'m Members<'a>,
         pass: &'m Pass,
     ) -> Result<Option<Message<'m, 'a>>, Misfit> {
-        let (mut body, mut schema) = (record, None);
+        let mut body = record;
+        let mut schema = None;
         if let Some(payload) = payload_of(record, pass) {
             if payload.is_null() {
                 return Ok(None);

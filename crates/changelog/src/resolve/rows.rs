@@ -107,7 +107,8 @@ impl Values {
             let carried =
                 replayed.carried.as_ref().map(|row| values_for(row, field)).transpose()?;
             let changes = values_for(&replayed.timeline.batch, field)?;
-            let (loaded, found) = (stored(loaded_values), stored(&replayed.found.rows));
+            let loaded = stored(loaded_values);
+            let found = stored(&replayed.found.rows);
             Ok([changes, loaded, carried.unwrap_or_else(|| null.clone()), found, null])
         };
         let columns = replayed.timeline.layout.columns.iter().map(arrays).collect::<Result<_>>()?;
@@ -142,7 +143,8 @@ impl Values {
 
     /// The source rows. A column of holds is left out if it has none.
     pub fn rows(&self, replayed: &Replayed, usage: &mut [Usage]) -> Result<RecordBatch> {
-        let (timeline, layout) = (&replayed.timeline, &replayed.timeline.layout);
+        let timeline = &replayed.timeline;
+        let layout = &replayed.timeline.layout;
         let counts = |draft: &&Draft| draft.action != Action::Stay || timeline.truncates();
         let drafts: Vec<_> = replayed.drafts.iter().filter(counts).collect();
         let actions = Int8Array::from_iter_values(drafts.iter().map(|draft| draft.action as i8));

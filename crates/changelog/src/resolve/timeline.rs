@@ -96,7 +96,9 @@ impl Timeline {
         layout: Arc<Layout>,
         changes: Arc<Changes>,
     ) -> Result<Self> {
-        let (mut keys, mut key_of, mut examples) = (Distinct::default(), Vec::new(), Vec::new());
+        let mut keys = Distinct::default();
+        let mut key_of = Vec::new();
+        let mut examples = Vec::new();
         for (change, key) in (0..).zip(require(&batch, KEY)?.as_binary::<i32>().iter().flatten()) {
             let number = keys.number(key);
             if number == examples.len() {

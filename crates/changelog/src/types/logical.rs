@@ -163,7 +163,8 @@ pub(crate) fn covering(one: &DataType, other: &DataType) -> DataType {
         _ if one == other || other.widens_to(one) => one.clone(),
         _ if one.widens_to(other) => other.clone(),
         (&Decimal { precision, scale }, &Decimal { precision: digits, scale: places }) => {
-            let (whole, scale) = ((precision - scale).max(digits - places), scale.max(places));
+            let whole = (precision - scale).max(digits - places);
+            let scale = scale.max(places);
             DataType::decimal((whole + scale).into(), scale.into()).unwrap_or(DataType::String)
         }
         (Array { element: one, .. }, Array { element: other, .. }) => {

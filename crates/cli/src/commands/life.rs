@@ -81,7 +81,8 @@ impl Convert {
             convert = convert.property(key, value);
         }
         let report = session.working("Converting", convert).await?;
-        let (rows, files) = (count(report.rows_added, "row"), count(report.files_added, "file"));
+        let rows = count(report.rows_added, "row");
+        let files = count(report.files_added, "file");
         let summary = if report.committed {
             format!("Converted {table}: {rows} in {files} ({})", bytes(report.bytes_added))
         } else {

@@ -153,7 +153,8 @@ impl Vacuum {
             })?;
         }
         let verb = if report.dry_run { "Would delete" } else { "Deleted" };
-        let (files, size) = (count(report.files_deleted, "file"), bytes(report.bytes_deleted));
+        let files = count(report.files_deleted, "file");
+        let size = bytes(report.bytes_deleted);
         session.report(&report, format!("{verb} {files} ({size}) from {table}"));
         Ok(())
     }

@@ -72,7 +72,8 @@ impl Scan {
         options.schema(&config)?;
         let target_bytes = if options.limit.is_some() { u64::MAX } else { target_bytes };
         let groups = stream::try_unfold(files.fuse(), move |mut files| async move {
-            let (mut group, mut bytes) = (Vec::<FileTask>::new(), 0u64);
+            let mut group = Vec::<FileTask>::new();
+            let mut bytes = 0u64;
             while (group.is_empty() || bytes < target_bytes)
                 && let Some(file) = files.try_next().await?
             {
@@ -116,7 +117,8 @@ impl ScanPlan {
             files,
             summary: Summary::default(),
         };
-        let (mut tasks, mut bytes) = (Vec::<ScanTask>::new(), 0u64);
+        let mut tasks = Vec::<ScanTask>::new();
+        let mut bytes = 0u64;
         for file in files {
             bytes = bytes.saturating_add(file.size.unwrap_or(0));
             match tasks.last_mut() {

@@ -162,7 +162,8 @@ pub struct SharedFile {
 
 impl Manifest {
     fn new(manifest: remote::Manifest) -> Self {
-        let (config, metadata) = (&manifest.config, manifest.config.metadata());
+        let config = &manifest.config;
+        let metadata = manifest.config.metadata();
         Self {
             version: manifest.version,
             protocol: Protocol::new(config.protocol()),

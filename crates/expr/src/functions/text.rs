@@ -147,7 +147,9 @@ fn trim(row: Row<'_>, start: bool, end: bool) -> Result<Cell<'_>> {
 }
 
 fn replace(row: Row<'_>) -> Result<Cell<'_>> {
-    let (text, search, replacement) = (row.text(0), row.text(1), row.text_or(2, ""));
+    let text = row.text(0);
+    let search = row.text(1);
+    let replacement = row.text_or(2, "");
     if search.is_empty() {
         return Ok(text.into());
     }
@@ -252,7 +254,9 @@ fn split_part(row: Row<'_>) -> Result<Cell<'_>> {
 }
 
 fn substring_index(row: Row<'_>) -> Result<Cell<'_>> {
-    let (text, delimiter, count) = (row.text(0), row.text(1), row.int(2));
+    let text = row.text(0);
+    let delimiter = row.text(1);
+    let count = row.int(2);
     if count == 0 || delimiter.is_empty() {
         return Ok("".into());
     }

@@ -37,7 +37,8 @@ impl ParquetFile {
 
     async fn chunk_has_nanos(&self, row_group: usize, leaf: usize) -> Result<bool> {
         let group = self.metadata().row_group(row_group);
-        let (chunk, rows) = (group.column(leaf).clone(), group.num_rows() as usize);
+        let chunk = group.column(leaf).clone();
+        let rows = group.num_rows() as usize;
         let ranges = [byte_range(&chunk)];
         let content = self.content(&ranges, true).await?;
         let largest = chunk.uncompressed_size().max(0) as u64;

@@ -69,7 +69,8 @@ mod tests {
 
     #[test]
     fn old_instants_keep_the_time_on_the_writers_clock() {
-        let (zone, second) = (Zone::parse(b"America/Los_Angeles").unwrap(), 1_000_000);
+        let zone = Zone::parse(b"America/Los_Angeles").unwrap();
+        let second = 1_000_000;
         let midnight = -719_164 * DAY + 8 * 3600 * second;
         assert_eq!(rebase_micros(midnight, zone), -719_162 * DAY + 28_378 * second, "-07:52:58");
         assert_eq!(rebase_micros(FIRST_ZONED_INSTANT, zone), FIRST_ZONED_INSTANT);

@@ -99,7 +99,8 @@ impl Projection {
     /// The Parquet leaf behind a primitive column that is nested in structs only, if the file has
     /// it. `path` holds names of the projection's schema.
     pub fn leaf(&self, path: &[String]) -> Option<Leaf> {
-        let (mut fields, mut columns) = (self.schema.fields(), &*self.columns);
+        let mut fields = self.schema.fields();
+        let mut columns = &*self.columns;
         for (depth, name) in path.iter().enumerate() {
             let (target, field) = fields.find(name)?;
             let column = columns.iter().find(|column| column.target == target)?;

@@ -80,7 +80,9 @@ impl ParquetFile {
         let mut pieces = Vec::new();
         for row_group in row_groups {
             for window in self.windows(row_group, projection) {
-                let (file, projection, bytes) = (self.clone(), projection.clone(), window.bytes);
+                let file = self.clone();
+                let projection = projection.clone();
+                let bytes = window.bytes;
                 let fetch = async move { file.fetch(row_group, &projection, window.mask()).await };
                 pieces.push(Ok(Piece { bytes, fetch: fetch.boxed() }));
             }

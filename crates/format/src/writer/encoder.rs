@@ -106,7 +106,8 @@ impl Encoder {
         }
         let jobs: Vec<_> = (0..self.0.columns.len())
             .map(|index| {
-                let (encoder, pieces) = (self.clone(), pieces(&rows, index));
+                let encoder = self.clone();
+                let pieces = pieces(&rows, index);
                 context.cpu(move || encoder.encode_column(index, &pieces))
             })
             .collect();

@@ -62,7 +62,8 @@ impl Session {
         end: i64,
     ) -> Result<i64> {
         let Some(last) = last else { return Ok(first) };
-        let (topic, number) = (&self.settings.topics[partition.topic], partition.number);
+        let topic = &self.settings.topics[partition.topic];
+        let number = partition.number;
         let next = last + 1;
         if next > end {
             bail!(

@@ -134,7 +134,8 @@ impl Session {
         let room = Room { records: run.max_records(), bytes: run.max_bytes() / 4 };
         let mut since_ms = None;
         while !(self.held.is_full(room) || self.held.is_at_end() || run.is_stopped()) {
-            let (client, mut held) = (self.client.clone(), std::mem::take(&mut self.held));
+            let client = self.client.clone();
+            let mut held = std::mem::take(&mut self.held);
             let turn = move || Ok((held.poll(&client, room, TURN), held));
             let in_range;
             (in_range, self.held) = run.context().blocking(turn).await?;

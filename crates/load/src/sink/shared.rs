@@ -173,7 +173,8 @@ impl Sink {
 
     fn start_timer(&self, generation: u64) {
         let Some(age) = self.0.limits.age else { return };
-        let (sink, context) = (Arc::downgrade(&self.0), self.context().clone());
+        let sink = Arc::downgrade(&self.0);
+        let context = self.context().clone();
         tokio::spawn(async move {
             context.sleep(age).await;
             if let Some(shared) = sink.upgrade() {

@@ -57,7 +57,8 @@ impl CheckpointReader {
 
     /// Every action but adds and removes. A checkpoint without protocol or metadata is an error.
     pub async fn header_actions(&self) -> Result<&[Action]> {
-        let (header, key) = (&self.opened().await?.header, self.checkpoint().key());
+        let header = &self.opened().await?.header;
+        let key = self.checkpoint().key();
         let lacking = if !header.iter().any(|action| matches!(action, Action::Protocol(_))) {
             "protocol"
         } else if !header.iter().any(|action| matches!(action, Action::Metadata(_))) {
@@ -130,7 +131,8 @@ impl CheckpointReader {
 
     /// The selected file actions, in the order stored.
     pub(crate) fn rows(&self, selection: Selection) -> BoxStream<'static, Result<Live>> {
-        let (reader, selection) = (self.clone(), Arc::new(selection));
+        let reader = self.clone();
+        let selection = Arc::new(selection);
         let in_flight = pieces_in_flight(&self.0.store);
         let work = async move {
             let opened = reader.opened().await?;

@@ -64,7 +64,8 @@ impl Selection {
 
     /// Selects among rows that have all their columns.
     pub(super) fn select(&self, rows: Rows) -> Result<Live> {
-        let (mut wanted, mut totals) = (Rows::none(), Totals::default());
+        let mut wanted = Rows::none();
+        let mut totals = Totals::default();
         if self.request.adds {
             wanted.adds = columns::filter(&rows.adds, &self.decide(&rows.adds, &mut totals)?)?;
         }

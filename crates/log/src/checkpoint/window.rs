@@ -58,7 +58,8 @@ impl Window {
     ) -> Result<(Vec<Live>, Option<Decoding>)> {
         let context = self.context.clone();
         let decode = move || {
-            let (mut selected, mut rows) = (Vec::new(), 0);
+            let mut selected = Vec::new();
+            let mut rows = 0;
             while rows <= MAX_ROWS {
                 let Some(batch) = batches.next().transpose()? else { return Ok((selected, None)) };
                 rows += batch.num_rows();
@@ -78,7 +79,8 @@ impl Window {
         let batches = self.fetch(&deciding, &BooleanBuffer::new_set(self.rows.len())).await?;
         let (selection, file) = (self.selection.clone(), self.file.clone());
         let decide = move || {
-            let (mut wanted, mut kept) = (BooleanBufferBuilder::new(0), Vec::new());
+            let mut wanted = BooleanBufferBuilder::new(0);
+            let mut kept = Vec::new();
             let mut totals = Totals::default();
             for batch in batches {
                 let adds = split(&batch?).adds;

@@ -165,11 +165,13 @@ impl<'a> CheckpointWriter<'a> {
 
     async fn write_file_actions(&mut self) -> Result<()> {
         let context = self.snapshot.store().context().clone();
-        let (shape, threads) = (self.shape.clone(), context.threads());
+        let shape = self.shape.clone();
+        let threads = context.threads();
         let request = Request { adds: true, removes: true, count: false, pruner: None };
         let pieces = replay(self.snapshot, request).fuse();
         let joined = futures::stream::try_unfold(pieces, |mut pieces| async move {
-            let (mut group, mut rows) = (Vec::new(), 0);
+            let mut group = Vec::new();
+            let mut rows = 0;
             while rows < MIN_BATCH_ROWS
                 && let Some(live) = pieces.try_next().await?
             {

@@ -59,7 +59,8 @@ pub(crate) fn field(name: &str, data_type: DataType) -> Field {
 }
 
 pub(crate) fn string_map(name: &str) -> Field {
-    let (key, value) = (Field::new("key", DataType::Utf8, false), field("value", DataType::Utf8));
+    let key = Field::new("key", DataType::Utf8, false);
+    let value = field("value", DataType::Utf8);
     Field::new_map(name, "key_value", key, value, false, true)
 }
 

@@ -104,7 +104,8 @@ impl Run {
 
     /// The runs of the first `kept_bytes` stay in memory once they are read.
     pub fn of_files(mut files: &[TailFile], kept_bytes: u64) -> Vec<Self> {
-        let (mut runs, mut total) = (Vec::new(), 0u64);
+        let mut runs = Vec::new();
+        let mut total = 0u64;
         while let Some(first) = files.first() {
             if let Some(stretches) = stretches_of(first) {
                 for stretch in stretches {

@@ -71,7 +71,8 @@ impl<'a> Copies<'a> {
             && let Some(path) = vector.path()?
         {
             if path.is_absolute() {
-                let (id, offset) = (id_of(&path), vector.offset.unwrap_or(1));
+                let id = id_of(&path);
+                let offset = vector.offset.unwrap_or(1);
                 self.want_as(DeletionVector::file_key("", id), &path, None);
                 let DeletionVector { size_in_bytes, cardinality, .. } = *vector;
                 *vector = DeletionVector::relative("", id, offset, size_in_bytes, cardinality);
@@ -109,7 +110,8 @@ impl<'a> Copies<'a> {
         if self.wanted.is_empty() {
             return Ok(Vec::new());
         }
-        let (source, target) = (self.source.store(), self.target);
+        let source = self.source.store();
+        let target = self.target;
         let config = self.base.unwrap_or(self.source).config();
         let retention = config.properties().deleted_file_retention()?;
         let now_ms = target.context().now_ms();

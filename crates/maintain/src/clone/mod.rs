@@ -115,7 +115,8 @@ impl Cloning<'_> {
     }
 
     async fn check_may_replace(&self, target: &Snapshot) -> Result<()> {
-        let (store, source) = (self.store, self.source.store());
+        let store = self.store;
+        let source = self.source.store();
         target.config().check_writable()?;
         let Some(last_clone) = target.txn(&self.mark()) else {
             bail!(
@@ -222,7 +223,8 @@ impl Cloning<'_> {
 
     /// The source's, but for what belongs to one log. The protocol of an earlier clone only grows.
     fn config(&self, base: Option<&Snapshot>) -> Result<TableConfig> {
-        let (source, own) = (self.source.config(), base.map(Snapshot::config));
+        let source = self.source.config();
+        let own = base.map(Snapshot::config);
         let mut protocol = source.protocol().clone();
         for feature in [Feature::CatalogManaged, Feature::CheckpointProtection] {
             if protocol.supports(feature) {

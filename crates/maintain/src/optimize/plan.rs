@@ -40,7 +40,8 @@ impl Plan {
     /// Plans compaction, or else ordering if `options` or the table's clustering ask for it.
     pub async fn new(snapshot: &Snapshot, options: &Options) -> Result<Self> {
         let mut plan = Self::empty(snapshot, options)?;
-        let (config, target) = (snapshot.config(), plan.job.target_size);
+        let config = snapshot.config();
+        let target = plan.job.target_size;
         let now_ms = snapshot.store().context().now_ms();
         let partitions = options.partitions.clone().map(|predicate| predicate.at_time(now_ms));
         if let Some(predicate) = &partitions {

@@ -133,7 +133,9 @@ mod tests {
 
     #[test]
     fn compacting_as_you_go_rewrites_a_byte_only_a_few_times() {
-        let (mut live, mut rewritten, mut most_files) = (Vec::new(), 0, 0);
+        let mut live = Vec::new();
+        let mut rewritten = 0;
+        let mut most_files = 0;
         for _ in 0..500 {
             live.extend([20_000; 17]);
             most_files = most_files.max(live.len());

@@ -126,7 +126,9 @@ impl Verification {
     pub(super) fn add(&mut self, at: Place, rule: Rule, message: impl fmt::Display) {
         self.num_findings += 1;
         if self.findings.len() < MAX_FINDINGS {
-            let (version, file, message) = (at.version, at.file.to_owned(), message.to_string());
+            let version = at.version;
+            let file = at.file.to_owned();
+            let message = message.to_string();
             self.findings.push(Finding { version, file, rule, message });
         }
     }

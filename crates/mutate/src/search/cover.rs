@@ -81,7 +81,8 @@ impl Cover {
     /// Conditions that every target row with a match satisfies.
     pub fn conditions<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = Expr> + 'a {
         program.keys.iter().zip(&self.0).filter_map(|(key, cover)| {
-            let (column, cover) = (key.column.as_ref()?, cover.as_ref()?);
+            let column = key.column.as_ref()?;
+            let cover = cover.as_ref()?;
             Some(cover.condition(column, key.null_safe))
         })
     }

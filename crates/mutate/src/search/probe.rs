@@ -81,7 +81,8 @@ impl Probe {
     }
 
     pub fn search(&self, batch: &RecordBatch, hits: &mut Hits) -> Result<()> {
-        let (target, positions) = (Rows::of_target(batch)?, positions(batch)?);
+        let target = Rows::of_target(batch)?;
+        let positions = positions(batch)?;
         if self.source.len() > 0 {
             let keys = self.target_keys(&target)?;
             let mut judge = |pairs| self.judge(&target, positions, pairs, hits);

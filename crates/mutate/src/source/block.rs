@@ -102,7 +102,8 @@ impl BlockWriter {
     /// Puts one batch aside.
     pub async fn write(&mut self, batch: RecordBatch) -> Result<Block> {
         let context = self.store.context();
-        let (rows, bytes) = (batch.num_rows(), size_of_rows(&batch));
+        let rows = batch.num_rows();
+        let bytes = size_of_rows(&batch);
         let place = match &mut self.shelf {
             Shelf::Local { memory, kept_bytes, .. }
                 if *kept_bytes + bytes as usize <= memory.available() =>

@@ -235,7 +235,8 @@ impl Builder<'_> {
     fn json_in_fields(&mut self, cells: &[Cell], arrow: &Arrow, node: &Node) -> Result<ArrayRef> {
         let mut text = String::new();
         let mut reread = |cell: &Cell| {
-            let (field, start) = (cell.text(self.text), text.len());
+            let field = cell.text(self.text);
+            let start = text.len();
             if field.trim().is_empty() {
                 return Cell::NULL;
             }

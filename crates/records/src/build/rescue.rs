@@ -64,7 +64,8 @@ pub(super) fn column(
     rows: usize,
     rescue: &Rescue,
 ) -> Result<(ArrayRef, Vec<Fault>)> {
-    let (mut column, mut faults) = (JsonColumn::new(&rescue.field.data_type), Vec::new());
+    let mut column = JsonColumn::new(&rescue.field.data_type);
+    let mut faults = Vec::new();
     rescued.sort_by_key(|value| value.row);
     let mut by_row = rescued.chunk_by(|one, other| one.row == other.row).peekable();
     for row in 0..rows {

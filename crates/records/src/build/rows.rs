@@ -34,7 +34,8 @@ pub(crate) fn build(rows: &Rows, plan: &Plan, settings: &Settings) -> Result<Bui
     let positions = by_name(batch.schema_ref().fields().iter().map(|field| field.name().as_str()));
     let column = |field: &Field| match positions.get(&*folded(&field.name)) {
         Some(&position) => {
-            let (own, array) = (batch.schema_ref().field(position), batch.column(position));
+            let own = batch.schema_ref().field(position);
+            let array = batch.column(position);
             interpreted(own, array, field, &settings.options)
         }
         None => Ok(new_null_array(&field.data_type.to_arrow(), batch.num_rows())),
@@ -111,7 +112,8 @@ fn coerced(
     }
     let strict = CastOptions { safe: false, ..Default::default() };
     let strings = cast_with_options(&array, &Arrow::Utf8, &strict)?;
-    let (mut text, mut cells) = (String::new(), Vec::with_capacity(array.len()));
+    let mut text = String::new();
+    let mut cells = Vec::with_capacity(array.len());
     for value in strings.as_string::<i32>() {
         let start = text.len();
         text.push_str(value.unwrap_or_default());

@@ -71,7 +71,9 @@ impl Walk<'_> {
         wanted: &dyn Fn(&Field) -> bool,
         path: &ColumnPath,
     ) -> Result<(Schema, Vec<Node>)> {
-        let (mut fields, mut nodes, mut matched) = (Vec::new(), Vec::new(), 0);
+        let mut fields = Vec::new();
+        let mut nodes = Vec::new();
+        let mut matched = 0;
         let unseen = Shape::default();
         for field in &known.fields {
             let seen = shape.field(&field.name);
@@ -189,7 +191,8 @@ impl Walk<'_> {
         path: &ColumnPath,
     ) -> (DataType, Node) {
         use DataType::*;
-        let (mut mark, mut order) = (Some(DecimalMark::Point), Some(DateOrder::DayFirst));
+        let mut mark = Some(DecimalMark::Point);
+        let mut order = Some(DateOrder::DayFirst);
         match data_type {
             Byte | Short | Integer | Long | Float | Double | Decimal { .. } => {
                 mark = scalar::decimal_mark(facts, self.input, self.options);

@@ -54,7 +54,8 @@ impl InputFile {
             None => meta.modified_ms.cast_unsigned(),
         };
         let FileMeta { key, size, modified_ms, .. } = meta;
-        let (root, key) = (root.clone(), key.into());
+        let root = root.clone();
+        let key = key.into();
         Self { root, key, size, modified_ms, revision, inode: None, early: None }
     }
 

@@ -37,7 +37,8 @@ pub(super) async fn open(
     let Some((folder, name)) = path.rsplit_once('/').filter(|(_, name)| !name.is_empty()) else {
         return Ok((root(whole), Choice::All));
     };
-    let (parent, name) = (open(&[bucket, folder].concat())?, decoded(name));
+    let parent = open(&[bucket, folder].concat())?;
+    let name = decoded(name);
     let is_object = match parent.head(&name).await? {
         // Some stores answer for a folder as for an empty object.
         Some(meta) if meta.size == 0 => whole.list_all("").try_next().await?.is_none(),

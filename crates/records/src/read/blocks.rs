@@ -32,7 +32,8 @@ impl Blocks {
         settings: &Settings,
         prompt: bool,
     ) -> Result<Self> {
-        let (name, size) = (opened.name.clone(), opened.size);
+        let name = opened.name.clone();
+        let size = opened.size;
         let finished = opened.finished || settings.options.finished;
         let (reader, encoding) = encoding::reader(opened, settings.encoding)?;
         let mut window = Window::new(reader, size, prompt);
@@ -60,7 +61,8 @@ impl Blocks {
 
     fn cut(&mut self) -> Result<Option<TextBlock>> {
         loop {
-            let (window, framing) = (&mut self.window, &self.origin.framing);
+            let window = &mut self.window;
+            let framing = &self.origin.framing;
             let mut length = self.framer.boundary(framing, &mut window.bytes);
             if window.ended && self.framer.finish().is_ok() {
                 length += frame::finished_length(framing, &window.bytes[length..]);

@@ -89,7 +89,8 @@ pub(crate) struct Opened {
 
 impl Opened {
     pub fn new(name: &str, reader: Reader, size: Option<u64>) -> Self {
-        let (name, head) = (name.into(), Vec::new());
+        let name = name.into();
+        let head = Vec::new();
         Self { name, size, finished: false, path: None, head, reader, unspool: None }
     }
 

@@ -54,7 +54,8 @@ pub(super) fn parquet(name: Arc<str>, file: Seekable, reading: &Reading) -> Piec
         let stored = StoredFile::local(file.path(), &ctx);
         let uncounted = if is_copy { 0 } else { stored.size().await? };
         let parquet = ParquetFile::open(stored, &ctx).await?;
-        let (path, opened) = (file.path().to_path_buf(), parquet.clone());
+        let path = file.path().to_path_buf();
+        let opened = parquet.clone();
         let checked = ctx.cpu(move || check_one_parquet_file(&path, &opened)).await?;
         checked.map_err(|error| if is_copy { error } else { error.context(&name) })?;
         let rows = (parquet.num_rows() as f64).max(1.0);

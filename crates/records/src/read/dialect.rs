@@ -72,7 +72,8 @@ impl Dialect {
         let declared = settings.delimiter.or(declared);
         let lines_before =
             |at: usize| lines::count(&head.as_bytes()[..head.len() - text.len() + at]) as usize;
-        let (quotes, may_have_title) = (!options.no_quotes, options.skip_lines.is_none());
+        let quotes = !options.no_quotes;
+        let may_have_title = options.skip_lines.is_none();
         let (delimiter, rival) = match declared {
             Some(delimiter) => (delimiter, None),
             None => find_delimiter(text, format == Some(Format::Tsv), quotes, may_have_title),
@@ -154,7 +155,8 @@ impl Dialect {
         }
         drop(seen);
         let named_width = names.iter().rposition(|name| name.given).map_or(0, |last| last + 1);
-        let (quoting, heading) = (Quoting::Some, Heading::Given);
+        let quoting = Quoting::Some;
+        let heading = Heading::Given;
         Ok(Self { syntax, names, named_width, quoting, heading, doubt: None })
     }
 

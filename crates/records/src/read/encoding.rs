@@ -102,7 +102,8 @@ pub(crate) fn decode(block: &TextBlock) -> (Cow<'_, str>, Vec<Malformed>) {
     if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
         return (text.into(), Vec::new());
     }
-    let (mut text, mut malformed) = (bytes.to_vec(), Vec::new());
+    let mut text = bytes.to_vec();
+    let mut malformed = Vec::new();
     for span in frame::records(&block.origin.framing, bytes) {
         if str::from_utf8(&bytes[span.clone()]).is_err() {
             let content = text[span.clone()].iter_mut().filter(|byte| !b"\r\n".contains(byte));

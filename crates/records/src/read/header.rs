@@ -182,7 +182,8 @@ pub(super) fn find(samples: &[Sample<'_>]) -> Header {
             let follows_title =
                 |index: usize| is_set_apart(index) || samples[..index].iter().all(is_caption);
             let holds_names = |index: usize| {
-                let (line, below) = (&samples[index], &samples[index + 1..]);
+                let line = &samples[index];
+                let below = &samples[index + 1..];
                 line.texts().all(|text| look(text) == Look::Word)
                     && is_wide(line)
                     && support(line, below, false).is_some_and(|names| names > 0)
@@ -204,7 +205,8 @@ pub(super) fn find(samples: &[Sample<'_>]) -> Header {
     });
     let Some((index, names)) = candidate else { return Header::First };
 
-    let (above, header) = (&samples[..index], &samples[index]);
+    let above = &samples[..index];
+    let header = &samples[index];
     let is_sparse = |line: &Sample<'_>| !is_wide(line) || line.filled() * 2 <= header.filled();
     let sparse_above = above.iter().all(is_sparse);
     let shown = names >= 2 || (names == 1 && above.iter().all(is_caption));

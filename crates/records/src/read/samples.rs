@@ -38,9 +38,12 @@ impl Sample<'_> {
 }
 
 pub(super) fn samples(text: &str, syntax: Syntax) -> Vec<Sample<'_>> {
-    let (mut reader, mut samples) = (Fields::new(text, syntax), Vec::new());
+    let mut reader = Fields::new(text, syntax);
+    let mut samples = Vec::new();
     while !reader.is_done() && samples.len() < SAMPLE_RECORDS {
-        let (start, mut fields, mut last) = (reader.at, Vec::new(), false);
+        let start = reader.at;
+        let mut fields = Vec::new();
+        let mut last = false;
         while !last {
             let cell;
             (cell, last) = reader.next();

@@ -59,7 +59,8 @@ impl Reject {
     /// The rejects of a block, in order. `text` is its decoded text.
     pub fn in_text(block: &TextBlock, text: &str, mut faulty: Vec<Malformed>) -> Vec<Self> {
         faulty.sort_by_key(|malformed| malformed.span.start);
-        let (mut line, mut counted) = (block.first_line, 0);
+        let mut line = block.first_line;
+        let mut counted = 0;
         let reject = |Malformed { span, column, reason }| {
             line += lines::count(&text.as_bytes()[counted..span.start]);
             counted = span.start;

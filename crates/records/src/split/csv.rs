@@ -69,7 +69,9 @@ fn by_field(text: &str, dialect: &Dialect) -> (Vec<Vec<Cell>>, Records<'static>)
     let mut records = Records { spans: Vec::with_capacity(rows), ..Records::default() };
     let mut fields = Fields::new(text, dialect.syntax);
     while !fields.is_done() {
-        let (start, mut count, mut filled) = (fields.at, 0, 0);
+        let start = fields.at;
+        let mut count = 0;
+        let mut filled = 0;
         loop {
             let (mut cell, last) = fields.next();
             if empty_is_null && cell.range().is_empty() {

@@ -135,7 +135,8 @@ pub(crate) struct Objects<'a> {
 
 /// Splits the objects among `cells` into their fields.
 pub(crate) fn objects<'a>(text: &'a str, cells: &[Cell]) -> Result<Objects<'a>> {
-    let (mut columns, mut repeated) = (Columns::new(text, cells.len()), Vec::new());
+    let mut columns = Columns::new(text, cells.len());
+    let mut repeated = Vec::new();
     for (row, cell) in cells.iter().enumerate() {
         if cell.kind == Kind::Object {
             let checked = columns.object(&mut Parser::over(text, *cell));
@@ -248,7 +249,8 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn value(&mut self, depth: usize) -> Parsed<Cell> {
-        let (first, start) = (self.skip_space(), self.at);
+        let first = self.skip_space();
+        let start = self.at;
         let kind = match first {
             b'"' => return self.string(),
             b'0'..=b'9' | b'-' => self.number()?,
@@ -273,7 +275,8 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn string(&mut self) -> Parsed<Cell> {
-        let (start, mut kind) = (self.at + 1, Kind::String);
+        let start = self.at + 1;
+        let mut kind = Kind::String;
         self.at = start;
         loop {
             self.at = string_stop(self.text, self.at);
@@ -298,7 +301,8 @@ impl<'a> Parser<'a> {
                 return self.word(b"Infinity", Kind::Number);
             }
         }
-        let (first, start) = (self.peek(), self.at);
+        let first = self.peek();
+        let start = self.at;
         self.digits()?;
         if first == b'0' && self.at > start + 1 {
             self.at = start;
@@ -409,7 +413,8 @@ impl<'a> Columns<'a> {
 
     #[inline(always)]
     fn object(&mut self, parser: &mut Parser<'_>) -> Parsed<()> {
-        let (mut previous, mut expected) = (None, self.first);
+        let mut previous = None;
+        let mut expected = self.first;
         let mut more = parser.open(b'}');
         while more {
             parser.skip_space();

@@ -366,7 +366,8 @@ impl Tail {
             }
         }
 
-        let (mut count, mut refusal) = (0, Ok(()));
+        let mut count = 0;
+        let mut refusal = Ok(());
         while !self.is_full()
             && let Some(record) = piece.rest().get(count)
         {

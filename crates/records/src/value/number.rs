@@ -167,7 +167,8 @@ impl Number {
             DecimalMark::Comma => (',', '.'),
         };
         let rest = text.strip_prefix(['-', '\u{2212}']);
-        let (negative, rest) = (rest.is_some(), rest.unwrap_or(text));
+        let negative = rest.is_some();
+        let rest = rest.unwrap_or(text);
         if !rest.starts_with(|c: char| c.is_ascii_digit() || c == mark) {
             return None;
         }

@@ -42,7 +42,8 @@ pub struct Listed {
 impl Client {
     /// Makes no request.
     pub fn new(profile: Profile, options: HttpOptions, context: &Context) -> Self {
-        let (tokens, http) = (Tokens::new(profile.credentials), Http::new(options, context));
+        let tokens = Tokens::new(profile.credentials);
+        let http = Http::new(options, context);
         Self(Arc::new(Inner { endpoint: profile.endpoint, tokens, http }))
     }
 

@@ -46,7 +46,8 @@ impl Page {
 
     fn take_line(&mut self) -> Result<()> {
         self.lines += 1;
-        let (text, number) = (&self.pending, self.lines);
+        let text = &self.pending;
+        let number = self.lines;
         if text.trim_ascii().is_empty() {
             return Ok(());
         }

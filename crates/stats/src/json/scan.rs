@@ -104,7 +104,8 @@ impl<'a> Cursor<'a, '_> {
         if self.peek()? == b'}' {
             return self.next().map(drop);
         }
-        let (mut unseen, mut expected) = (keys.len(), 0);
+        let mut unseen = keys.len();
+        let mut expected = 0;
         loop {
             let found = self.key(keys, expected)?;
             (self.next()? == b':').then_some(())?;

@@ -89,7 +89,8 @@ impl Connector {
 
     async fn attempt(&self, request: &HttpRequest) -> Result<HttpResponse, Failure> {
         let reply = self.http.call(request.clone()).await?;
-        let (method, status) = (request.method(), reply.status());
+        let method = request.method();
+        let status = reply.status();
         let is_listing = request.uri().query().is_some_and(is_listing);
         if status.is_success() && !is_listing && method != Method::POST {
             return Ok(reply);

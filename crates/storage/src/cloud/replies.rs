@@ -42,7 +42,8 @@ pub(super) fn without_unusable_names(listing: &str) -> Option<String> {
         let text = mended.as_deref().unwrap_or(listing);
         let (open, close) = (format!("<{entry}>"), format!("</{entry}>"));
         let is_folder = entry.contains("Prefix");
-        let (mut kept, mut copied_up_to) = (String::new(), 0);
+        let mut kept = String::new();
+        let mut copied_up_to = 0;
         for (start, _) in text.match_indices(&open) {
             let Some(length) = text[start..].find(&close) else { break };
             let end = start + length + close.len();

@@ -54,10 +54,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_a_slow_read_is_sent_again_and_the_quicker_reply_counts() {
-        let (pace, context) = (Pace::default(), Context::simulated(1));
+        let pace = Pace::default();
+        let context = Context::simulated(1);
         let times_ms = Mutex::new(vec![30, 60_000, 400, 30]);
         let send = || {
-            let (time_ms, context) = (times_ms.lock().unwrap().pop().unwrap(), &context);
+            let time_ms = times_ms.lock().unwrap().pop().unwrap();
+            let context = &context;
             async move {
                 context.sleep(Duration::from_millis(time_ms)).await;
                 Ok::<_, ()>(time_ms)

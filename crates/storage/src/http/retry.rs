@@ -211,7 +211,8 @@ mod tests {
 
     /// The time of each attempt, in seconds of the paused clock.
     async fn attempts(retrier: &Retrier, failure: impl Fn() -> Failure) -> Vec<f64> {
-        let (start, mut times) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut times = Vec::new();
         let attempt = || {
             times.push(start.elapsed().as_secs_f64());
             std::future::ready(Err::<(), _>(failure()))

@@ -90,7 +90,8 @@ impl WebHdfs {
     }
 
     async fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        let (offset, length) = (range.start.to_string(), (range.end - range.start).to_string());
+        let offset = range.start.to_string();
+        let length = (range.end - range.start).to_string();
         let parameters = [("offset", offset.as_str()), ("length", length.as_str())];
         // How a name node, and how HttpFS, refuse an offset past the end.
         let is_past_end =

@@ -128,7 +128,8 @@ impl Intercepted {
         + Send
         + 'static,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (this, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let this = self.clone();
+        let prefix = prefix.cloned().unwrap_or_default();
         let listed = async move {
             let start = offset.as_ref().unwrap_or(&prefix);
             this.call(Op::List, start, 0, async { Ok(list(&*this.inner, &prefix)) }).await
@@ -138,7 +139,8 @@ impl Intercepted {
 }
 
 fn injected(fault: Fault, path: &Path) -> Error {
-    let (path, source) = (path.to_string(), format!("injected {fault:?}").into());
+    let path = path.to_string();
+    let source = format!("injected {fault:?}").into();
     match fault {
         Fault::StoreThenExists | Fault::FalseExists => Error::AlreadyExists { path, source },
         Fault::Deny => Error::PermissionDenied { path, source },
@@ -233,7 +235,9 @@ struct InterceptedUpload {
 #[async_trait]
 impl MultipartUpload for InterceptedUpload {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        let (store, path, bytes) = (self.store.clone(), self.path.clone(), data.content_length());
+        let store = self.store.clone();
+        let path = self.path.clone();
+        let bytes = data.content_length();
         let part = self.inner.put_part(data);
         Box::pin(async move { store.call(Op::Part, &path, bytes, part).await })
     }

@@ -68,7 +68,8 @@ impl Hybrid {
         while self.left == 0 {
             self.begin_run().ok_or_else(cut_short)?;
         }
-        let (run, count) = (self.run, wanted.min(self.left));
+        let run = self.run;
+        let count = wanted.min(self.left);
         self.left -= count;
         if let Run::Packed(bit) = &mut self.run {
             *bit += count * self.width;
@@ -86,7 +87,8 @@ impl Hybrid {
                 break;
             }
         }
-        let (count, rest) = (header >> 1, &self.bytes[self.next_run..]);
+        let count = header >> 1;
+        let rest = &self.bytes[self.next_run..];
         if header & 1 == 0 {
             let number = rest.get(..self.width.div_ceil(8))?;
             self.next_run += number.len();

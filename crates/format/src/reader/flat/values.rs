@@ -195,7 +195,8 @@ fn copy(
     bytes: &mut Vec<u8>,
     offsets: &mut Vec<i32>,
 ) -> Result<()> {
-    let (mut end, first) = (bytes.len(), offsets.len() - 1);
+    let mut end = bytes.len();
+    let first = offsets.len() - 1;
     offsets.extend(places.clone().map(|place| {
         end += place.len();
         end as i32
@@ -211,7 +212,8 @@ fn copy(
     }
     bytes.resize(end + SHORT, 0);
     for (place, start) in places.zip(&offsets[first..]) {
-        let (value, room) = (&source[place.start as usize..], &mut bytes[*start as usize..]);
+        let value = &source[place.start as usize..];
+        let room = &mut bytes[*start as usize..];
         match (value.first_chunk::<SHORT>(), room.first_chunk_mut()) {
             (Some(value), Some(room)) if place.len() <= SHORT => *room = *value,
             _ => room[..place.len()].copy_from_slice(&value[..place.len()]),

@@ -48,7 +48,8 @@ impl<V: Value> Dictionary<V> {
             let mut recent = std::mem::take(&mut self.recent);
             recent.resize(SLOTS, (first, EMPTY));
             numbers.extend(page.iter().map(|value| {
-                let (key, slot) = (value.key(), &mut recent[V::slot(&value.key()) % SLOTS]);
+                let key = value.key();
+                let slot = &mut recent[V::slot(&value.key()) % SLOTS];
                 if slot.1 == EMPTY || slot.0 != key {
                     *slot = (key, self.number_of(*value));
                 }

@@ -64,7 +64,8 @@ pub(super) struct Opening<'a> {
 
 impl Opening<'_> {
     pub async fn open(&mut self, candidate: &Candidate) -> Result<Opened> {
-        let (file, id) = (&candidate.file, candidate.file.id());
+        let file = &candidate.file;
+        let id = candidate.file.id();
         let mut tail = self.tail(file)?;
         let head = if file.size > 0 { tail.peek().await? } else { None };
         let before = self.ledger.name(&id).await?;

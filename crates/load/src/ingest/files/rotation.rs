@@ -7,7 +7,8 @@ const COMPRESSED: [&str; 3] = [".gz", ".zst", ".zstd"];
 pub(super) fn family_of(id: &str) -> &str {
     let plain = COMPRESSED.iter().find_map(|ending| id.strip_suffix(ending)).unwrap_or(id);
     let stem = plain.trim_end_matches(is_in_stamp);
-    let (name, suffix) = (stem.rsplit('/').next().unwrap_or(stem), &plain[stem.len()..]);
+    let name = stem.rsplit('/').next().unwrap_or(stem);
+    let suffix = &plain[stem.len()..];
     let is_count = suffix.strip_prefix('.').is_some_and(|count| {
         (1..=3).contains(&count.len()) && count.bytes().all(|byte| byte.is_ascii_digit())
     });

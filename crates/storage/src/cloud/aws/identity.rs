@@ -159,7 +159,8 @@ fn use_profile(chain: &mut Chain, settings: &Settings, profiles: &Profiles) -> R
     chain.set("aws_profile", Some(&profiles.name));
     chain.copy(&CONTAINER, settings);
     let Some(root) = lineage.last() else { return Ok(false) };
-    let (name, has) = (root.name(), |key| root.get(key).is_some());
+    let name = root.name();
+    let has = |key| root.get(key).is_some();
     let has_own_keys = has("aws_access_key_id") || has("credential_process");
     if has_own_keys || has("role_arn") {
         chain.advice = format!("the AWS profile `{}` gave no credentials", profiles.name);

@@ -30,7 +30,8 @@ impl Profiles {
         let credentials = read(settings, "aws_shared_credentials_file", "credentials")?;
         let files = in_memory(&config, &credentials);
         // With the texts in memory there is nothing to wait for.
-        let (fs, no_variables) = (Fs::real(), Env::from_slice(&[]));
+        let fs = Fs::real();
+        let no_variables = Env::from_slice(&[]);
         let loading =
             aws_config::profile::load(&fs, &no_variables, &files, Some(name.clone().into()));
         let Some(parsed) = loading.now_or_never() else {

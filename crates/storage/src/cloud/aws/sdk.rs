@@ -83,7 +83,8 @@ impl Chain {
     ) -> Result<Provider> {
         let remote = Http::over(remote, RetryPolicy::of(settings)?, context);
         let local = Http::over(local, RetryPolicy::new(Some(0), None), context);
-        let (chain, client) = (Arc::new(self), sdk_client(remote, local));
+        let chain = Arc::new(self);
+        let client = sdk_client(remote, local);
         Ok(Arc::new(move || {
             let (chain, client) = (chain.clone(), client.clone());
             Box::pin(async move { chain.fetch(client).await.map_err(|it| chain.explain(&it)) })
