@@ -42,7 +42,7 @@ pub(super) struct Flattener {
 struct Records {
     shapes: Vec<Option<i32>>,
     keys: Vec<ArrayRef>,
-    /// Null where the key stays, or the change does not say what it was.
+    /// All null where the key stays, or the change does not say what it was.
     old_keys: Option<Vec<ArrayRef>>,
     orders: Vec<ArrayRef>,
     /// Whether the first ordering column is one of the row's.
@@ -303,7 +303,7 @@ impl Flattener {
 
 impl Records {
     fn check(&self, row: usize, shape: &Shape) -> Result<(), Misfit> {
-        let is_null = |values: &ArrayRef| values.data_type().is_null() || values.is_null(row);
+        let is_null = |values: &ArrayRef| is_null_at(values, row);
         if shape.producer.is_debezium()
             && shape.kind != Kind::Truncate
             && self.keys.iter().all(is_null)
@@ -326,9 +326,10 @@ impl Records {
         }
     }
 
+    /// A part of a key may be null, but one that is all null names no row.
     fn old_key<'k>(&self, encoded: Option<&'k BinaryArray>, row: usize) -> Option<&'k [u8]> {
-        let is_whole = self.old_keys.as_ref()?.iter().all(|values| values.is_valid(row));
-        is_whole.then_some(encoded?.value(row))
+        let names_row = self.old_keys.as_ref()?.iter().any(|values| !is_null_at(values, row));
+        names_row.then_some(encoded?.value(row))
     }
 }
 
@@ -355,6 +356,10 @@ pub(super) fn hidden_columns() -> SchemaRef {
     let columns =
         [(KEY, Binary), (POSITION, Binary), (SHAPE, Int32), (LINK, Int64), (ORDINAL, Int64)];
     Arc::new(Schema::new(columns.map(|(name, own)| Field::new(name, own, true)).to_vec()))
+}
+
+fn is_null_at(values: &ArrayRef, row: usize) -> bool {
+    values.data_type().is_null() || values.is_null(row)
 }
 
 fn value_at(values: Option<&Int64Array>, row: usize) -> Option<i64> {

@@ -215,7 +215,9 @@ impl<'p, 'a> Writer<'p, 'a> {
     ) -> Result<(), Misfit> {
         let keys = &self.pass.changelog.keys;
         let value_in = |row, key| member(row, key).map(Json::raw);
-        if keys.iter().all(|key| value_in(before, key) == value_in(message.row, key)) {
+        let is_same = keys.iter().all(|key| value_in(before, key) == value_in(message.row, key));
+        let is_unknown = keys.iter().any(|key| value_in(before, key).is_none());
+        if is_same || is_unknown {
             return Ok(());
         }
         for (name, value) in before.fields() {

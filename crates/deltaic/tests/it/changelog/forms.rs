@@ -1,6 +1,6 @@
 //! Changelogs in each of their forms.
 
-use deltaic::{Changelog, Data, ErrorKind};
+use deltaic::{Changelog, Data, DataOptions, ErrorKind};
 use serde_json::{Value, json};
 
 use crate::fixture::{BOTH_WAYS, FEED, Fixture, csv, refusal};
@@ -143,6 +143,47 @@ async fn a_debezium_update_of_the_key_moves_the_row() {
     let changes = [update(1, 3, "moved"), update(2, 1, "too"), update(3, 3, "stays")];
     t.table.apply(Data::values(changes), by_op()).await.unwrap();
     assert_eq!(t.rows().await, "1,too 3,stays");
+}
+
+#[tokio::test]
+async fn an_update_moves_a_row_whose_key_has_a_null_in_it() {
+    let row = |part: Option<i64>, v: &str| json!({"id": 1, "part": part, "v": v});
+    let update = |before, after| json!({"op": "u", "before": before, "after": after});
+    let steps = [
+        (json!({"op": "c", "before": null, "after": row(None, "a")}), "1,,a"),
+        (update(row(None, "a"), row(Some(2), "b")), "1,2,b"),
+        (update(row(Some(2), "b"), row(None, "c")), "1,,c"),
+        (update(Value::Null, row(None, "d")), "1,,d"),
+    ];
+    let image = "STRUCT<id: BIGINT, part: BIGINT, v: STRING>";
+    let envelope = DataOptions::new().schema(format!("op STRING, before {image}, after {image}"));
+    for as_arrow in [false, true] {
+        let t = Fixture::with_rows("id BIGINT, part BIGINT, v STRING", &[], &[]).await;
+        for (change, expected) in &steps {
+            let mut change = Data::values([change]);
+            if as_arrow {
+                change =
+                    change.options(envelope.clone()).read(t.table.context()).await.unwrap().into();
+            }
+            t.table.apply(change, Changelog::new(["id", "part"])).await.unwrap();
+            assert_eq!(t.rows().await, *expected, "as Arrow: {as_arrow}");
+        }
+    }
+    // A new table has no type for the part yet.
+    for count in 2..=steps.len() {
+        let t = Fixture::missing().await;
+        let changes = Data::values(steps[..count].iter().map(|(change, _)| change));
+        t.table.apply(changes, Changelog::new(["id", "part"])).await.unwrap();
+        assert_eq!(t.columns(&["id", "part", "v"]).await, steps[count - 1].1);
+    }
+}
+
+#[tokio::test]
+async fn an_old_row_that_lacks_a_part_of_the_key_moves_nothing() {
+    let t = Fixture::with_rows("id BIGINT, part BIGINT, v STRING", &[], &["1,,a 1,2,b"]).await;
+    let update = json!({"op": "u", "before": {"id": 1}, "after": {"id": 1, "part": 2, "v": "c"}});
+    t.table.apply(Data::values([update]), Changelog::new(["id", "part"])).await.unwrap();
+    assert_eq!(t.rows().await, "1,,a 1,2,c");
 }
 
 #[tokio::test]
