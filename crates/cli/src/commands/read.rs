@@ -96,10 +96,8 @@ impl Read {
 impl Changes {
     pub async fn run(self, session: &Session) -> Result<()> {
         let Self { table, from, since, to, follow, rows } = self;
-        if let Some(time_ms) = since.filter(|_| follow) {
-            // Versions that are committed before that time are not wanted.
-            let wait_ms = time_ms.saturating_sub(session.context().now_ms()).max(0);
-            tokio::time::sleep(Duration::from_millis(wait_ms.cast_unsigned())).await;
+        if follow && let Some(time_ms) = since {
+            wait_until(time_ms, &session.table(&table).await?).await?;
         }
         let from = match since {
             Some(time) => session.table(&table).await?.first_version_since(time).await?,
@@ -118,6 +116,18 @@ impl Changes {
         };
         rows.print(scan, session).await
     }
+}
+
+/// Which version is the first at a time is known only once that time has come.
+async fn wait_until(time_ms: i64, table: &Table) -> Result<()> {
+    let Ok(wait_ms) = u64::try_from(time_ms.saturating_sub(table.context().now_ms())) else {
+        return Ok(());
+    };
+    // A mistyped table is to show now.
+    table.version().await?;
+    tracing::warn!("--since is in the future, so nothing is printed for {} s", wait_ms / 1000);
+    tokio::time::sleep(Duration::from_millis(wait_ms)).await;
+    Ok(())
 }
 
 impl RowArgs {

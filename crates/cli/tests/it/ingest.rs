@@ -131,6 +131,21 @@ fn only_a_new_writer_warns_of_a_source_without_files() {
 }
 
 #[test]
+fn changes_from_a_time_to_come_are_waited_for_if_the_table_is_there() {
+    let sandbox = Sandbox::new();
+    let follow = ["changes", "t", "--since", "2999-01-01", "--follow"];
+    assert!(!sandbox.fails(1, &follow).contains("future"));
+
+    sandbox.ok(&["write", "t", sandbox.file("in.ndjson", records(0..1))]);
+    let mut child = sandbox.command(&follow).stderr(Stdio::piped()).spawn().unwrap();
+    let warning = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    assert!(warning.contains("--since is in the future"), "{warning}");
+    assert!(child.try_wait().unwrap().is_none());
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+#[test]
 fn changes_are_followed_from_a_time_on() {
     let sandbox = Sandbox::new();
     let write = ["write", "t", sandbox.file("in.ndjson", records(0..1))];
