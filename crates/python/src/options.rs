@@ -7,6 +7,7 @@ use deltaic::{DataOptions, DateOrder, DecimalMark, Format};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
+use crate::errors::keyword_on_any_thread;
 use crate::keywords::{Keywords, Properties, Set, invalid};
 
 pub fn data_options(keywords: &Keywords<'_>) -> PyResult<DataOptions> {
@@ -18,6 +19,7 @@ pub fn data_options(keywords: &Keywords<'_>) -> PyResult<DataOptions> {
         .take("decimal_comma")?
         .map(|comma| if comma { DecimalMark::Comma } else { DecimalMark::Point });
     let options = DataOptions::new()
+        .word_remedies(keyword_on_any_thread)
         .set(keywords.text("schema")?, DataOptions::schema)
         .set(keywords.take::<PathBuf>("rejects")?, DataOptions::rejects)
         .set(keywords.take("max_rejects")?, DataOptions::max_rejects)

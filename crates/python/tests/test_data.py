@@ -129,6 +129,14 @@ def test_files_are_read_with_their_options(table, tmp_path):
     assert table.scan().to_pylist() == [{"id": 1, "n": None}]
 
 
+def test_a_reject_names_its_way_out_as_a_keyword(table, tmp_path):
+    table.create("id BIGINT, at TIMESTAMP")
+    file, rejects = tmp_path / "in.csv", tmp_path / "rejects.ndjson"
+    file.write_text("id,at\n1,2025-01-01T00:00:00Z\n2,2025-01-01T00:00:00.123456789Z\n")
+    table.write(deltaic.Source(file, rejects=rejects))
+    assert "Source(truncate_nanos=True)" in rejects.read_text()
+
+
 @pytest.fixture
 def three_files(table):
     for day in (1, 2, 3):
