@@ -20,7 +20,7 @@ use crate::state_name::{self, state_file_named_by};
 const LOOKS_IN_FLIGHT: usize = 32;
 
 /// How far the clocks of a writer and of a purge may differ.
-const CLOCK_SKEW_MS: i64 = 60 * 60 * 1000;
+const PURGE_CLOCK_SKEW_MS: i64 = 60 * 60 * 1000;
 
 /// A table that keeps files for less than this has given up on vacuum beside writers: a copy would
 /// be no safer than its original.
@@ -76,7 +76,7 @@ pub(crate) async fn secure(
     let age = Duration::from_millis(now_ms.saturating_sub(oldest_ms).max(0) as u64);
     let may_be_old =
         oldest_ms == UNKNOWN_TIME || retention.is_some_and(|retention| age >= retention / 2);
-    let may_be_purged = purged_ms.is_some_and(|time_ms| oldest_ms <= time_ms + CLOCK_SKEW_MS);
+    let may_be_purged = purged_ms.is_some_and(|time_ms| oldest_ms <= time_ms + PURGE_CLOCK_SKEW_MS);
     if may_be_old || may_be_purged {
         let is_expiring = |file: &FileMeta| {
             let is_purged = purged_ms.is_some_and(|time_ms| file.modified_ms <= time_ms);

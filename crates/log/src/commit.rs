@@ -3,7 +3,7 @@
 use std::hash::Hasher;
 
 use deltaic_protocol::{Action, Actions, CommitInfo, Error, ErrorKind, Result, Version, bail};
-use deltaic_storage::{FileMeta, TableStore};
+use deltaic_storage::{FileMeta, Resources, TableStore};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use twox_hash::XxHash3_64;
@@ -263,7 +263,7 @@ pub(crate) async fn compute<T: Send + 'static, E: From<Error> + Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, E> {
-    if bytes < INLINE_BYTES { work() } else { store.context().cpu(work).await? }
+    store.context().compute(bytes < INLINE_BYTES, move || Ok(work())).await?
 }
 
 /// How many pieces of the log are fetched and decoded at once.

@@ -146,25 +146,12 @@ impl State {
     pub async fn update(&self, update: Update, files: &mut NewFiles) -> Result<(Txn, State)> {
         let Update { keys, values, header, forget_before_ms } = update;
         let store = &self.store;
-        let now_ms = store.context().now_ms();
         let mut manifest = Manifest { header, ..Manifest::clone(&self.manifest) };
         if let Some(time_ms) = forget_before_ms {
             manifest.forget_before(time_ms);
         }
-        let mut carried = None;
-        // Their file is the last, unless all have just been forgotten.
-        if self.carried.is_some() && manifest.parts.pop().is_some() {
-            carried.clone_from(&self.carried);
-        }
-        let is_light = keys.len() <= FEW_ENTRIES;
-        let sort = move || {
-            let entries = Entries::new(keys, values, now_ms)?;
-            match carried {
-                Some(carried) => Entries::merge(&[carried, entries]),
-                None => Ok(entries),
-            }
-        };
-        let entries = store.context().compute(is_light, sort).await?;
+        let carried = self.take_carried(&mut manifest);
+        let entries = self.sorted(keys, values, carried).await?;
 
         let parts = manifest.take_parts_to_merge(entries.len() as u64);
         let mut inputs = Vec::new();
@@ -182,12 +169,41 @@ impl State {
             && manifest.parts.last().is_some_and(|last| {
                 last.number == Some(number) && last.entries == entries.len() as u64
             });
-        let carried = (is_whole_file && entries.len() <= FEW_ENTRIES).then_some(entries);
-        let txn = Txn::lasting(&self.app_id, number);
-        Ok((
-            txn,
-            Self { number: Some(number), manifest: Arc::new(manifest), carried, ..self.clone() },
-        ))
+        let state = Self {
+            number: Some(number),
+            manifest: Arc::new(manifest),
+            carried: (is_whole_file && entries.len() <= FEW_ENTRIES).then_some(entries),
+            ..self.clone()
+        };
+        Ok((Txn::lasting(&self.app_id, number), state))
+    }
+
+    /// The carried entries, whose file leaves `manifest`. It is the last there, unless all have
+    /// just been forgotten.
+    fn take_carried(&self, manifest: &mut Manifest) -> Option<Entries> {
+        let carried = self.carried.as_ref()?;
+        manifest.parts.pop()?;
+        Some(carried.clone())
+    }
+
+    /// The new entries, set now, in one order with the `carried` ones that they do not replace.
+    async fn sorted(
+        &self,
+        keys: BinaryArray,
+        values: BinaryArray,
+        carried: Option<Entries>,
+    ) -> Result<Entries> {
+        let context = self.store.context();
+        let now_ms = context.now_ms();
+        let is_light = keys.len() <= FEW_ENTRIES;
+        let sort = move || {
+            let entries = Entries::new(keys, values, now_ms)?;
+            match carried {
+                Some(carried) => Entries::merge(&[carried, entries]),
+                None => Ok(entries),
+            }
+        };
+        context.compute(is_light, sort).await
     }
 
     async fn open_part(&self, part: &ListedFile) -> Result<StateFile> {

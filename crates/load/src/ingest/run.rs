@@ -16,7 +16,7 @@ use crate::destination::Destination;
 use crate::input::column_names;
 
 /// How far ahead of this machine's clock another's "now" may be.
-const CLOCK_SKEW_MS: i64 = 60_000;
+const START_LEEWAY_MS: i64 = 60_000;
 
 /// Where a source begins if its writer has no position yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -185,7 +185,7 @@ impl Run {
     /// Refuses a start that has not come: records before it would land.
     pub(super) fn check_start_has_come(&self) -> Result<()> {
         if let StartAt::Time(time_ms) = self.start()
-            && time_ms > self.context().now_ms() + CLOCK_SKEW_MS
+            && time_ms > self.context().now_ms() + START_LEEWAY_MS
         {
             bail!(
                 InvalidInput,

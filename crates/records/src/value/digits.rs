@@ -1,7 +1,6 @@
 //! The digits of a number as it is written: whether a double keeps them, and which decimal would.
 
-/// A double gives back any number of this many digits.
-const SAFE_DIGITS: usize = 15;
+use super::number::EXACT_DIGITS;
 
 /// No double has more digits than this.
 const MOST_DIGITS: usize = 767;
@@ -50,7 +49,7 @@ fn digits(mantissa: &[u8]) -> impl Iterator<Item = u8> {
 /// rounded to as many digits. `0.1` and `0.10000000000000001` are; `1234567890123456.78` is not.
 #[inline]
 pub(crate) fn spells_double(text: &[u8], mark: u8, nearest: f64) -> bool {
-    text.len() <= SAFE_DIGITS || long_spells_double(text, mark, nearest.abs())
+    text.len() <= EXACT_DIGITS || long_spells_double(text, mark, nearest.abs())
 }
 
 fn long_spells_double(text: &[u8], mark: u8, nearest: f64) -> bool {

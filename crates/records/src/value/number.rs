@@ -5,7 +5,7 @@ use deltaic_protocol::decimal;
 use crate::DecimalMark;
 
 /// Up to this many digits, an integer and a power of ten are both exact as doubles.
-const EXACT_DIGITS: usize = 15;
+pub(super) const EXACT_DIGITS: usize = 15;
 const POWERS_OF_TEN: [f64; EXACT_DIGITS + 1] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
@@ -37,15 +37,23 @@ fn word(text: &[u8]) -> Option<u64> {
     Some(last << 32 | first << padding | each(b'0') & ((1 << padding) - 1))
 }
 
+/// Checks eight bytes at once against `layout`, in which `0` stands for any digit. Gives in each
+/// byte the number of two digits that begins there.
+#[inline(always)]
+pub(super) fn digit_pairs(word: u64, layout: &[u8; 8]) -> Option<u64> {
+    let digits = word ^ u64::from_le_bytes(*layout);
+    // Added to a digit above nine, or to any other difference, this sets the byte's top bit.
+    let headroom = u64::from_le_bytes(layout.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
+    if (digits | digits.wrapping_add(headroom)) & each(0x80) != 0 {
+        return None;
+    }
+    Some(digits * 10 + (digits >> 8))
+}
+
 /// The value of a word of eight digits: pairs, then fours, are joined by multiplication.
 #[inline(always)]
 fn eight_digits(word: u64) -> Option<u64> {
-    let digits = word ^ each(b'0');
-    // Adding 0x76 sets the top bit of each byte that is above nine.
-    if (digits | digits.wrapping_add(each(0x76))) & each(0x80) != 0 {
-        return None;
-    }
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let pairs = digit_pairs(word, b"00000000")? & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
     Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff)
 }

@@ -7,6 +7,7 @@ use arrow::array::timezone::Tz;
 use chrono::{DateTime, LocalResult, NaiveDate, TimeZone};
 use deltaic_protocol::calendar::{self, Clock, HOUR, SECOND, Zone};
 
+use super::number::digit_pairs;
 use crate::DateOrder;
 
 pub(crate) const MICROS_PER_DAY: i64 = calendar::DAY;
@@ -60,24 +61,17 @@ fn digits<const N: usize>(text: [u8; N]) -> Option<u32> {
     valid.then_some(value)
 }
 
-/// Checks eight bytes at once against `layout`, in which `0` stands for any digit. Gives for each
-/// place the number of two digits that begins there.
+/// For each place of a text in this `layout`, the number of two digits that begins there.
 #[inline(always)]
-fn digit_pairs(text: &[u8; 8], layout: &[u8; 8]) -> Option<[u32; 8]> {
-    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*layout);
-    // Added to a digit above nine, or to any other difference, this sets the byte's top bit.
-    let headroom = u64::from_le_bytes(layout.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
-    if (digits | digits.wrapping_add(headroom)) & 0x8080_8080_8080_8080 != 0 {
-        return None;
-    }
-    Some((digits * 10 + (digits >> 8)).to_le_bytes().map(u32::from))
+fn pairs_in(text: &[u8; 8], layout: &[u8; 8]) -> Option<[u32; 8]> {
+    Some(digit_pairs(u64::from_le_bytes(*text), layout)?.to_le_bytes().map(u32::from))
 }
 
 /// Reads `2024-01-31` as days since 1970.
 #[inline(always)]
 pub(crate) fn plain_date(text: &[u8]) -> Option<i32> {
     let (start, &[d1, d2]) = text.split_first_chunk()? else { return None };
-    let [century, _, year, _, _, month, ..] = digit_pairs(start, b"0000-00-")?;
+    let [century, _, year, _, _, month, ..] = pairs_in(start, b"0000-00-")?;
     days(century * 100 + year, month, digits([d1, d2])?)
 }
 
@@ -87,10 +81,10 @@ pub(crate) fn plain_date(text: &[u8]) -> Option<i32> {
 pub(crate) fn plain_timestamp(text: &[u8]) -> Option<(i64, Option<i64>)> {
     let (date, [b'T' | b' ', time @ ..]) = text.split_at_checked(10)? else { return None };
     let (whole, rest) = time.split_first_chunk()?;
-    let [hour, _, _, minute, _, _, second, _] = digit_pairs(whole, b"00:00:00")?;
+    let [hour, _, _, minute, _, _, second, _] = pairs_in(whole, b"00:00:00")?;
     let seconds = clock(hour, minute, second)?;
     let (micros, zone) = if let Some((fraction, zone)) = time[7..].split_first_chunk()
-        && let Some([_, _, high, _, middle, _, low, _]) = digit_pairs(fraction, b"0.000000")
+        && let Some([_, _, high, _, middle, _, low, _]) = pairs_in(fraction, b"0.000000")
     {
         (high * 10_000 + middle * 100 + low, zone)
     } else if let [b'.', a, b, c, ref zone @ ..] = *rest {
