@@ -104,7 +104,10 @@ async fn read_back_once(log: &TableLog, proposal: &Proposal) -> Result<Option<Ve
     }
     let ratified = tail.map(|tail| tail.commits).unwrap_or_default();
     let staged = ratified.into_iter().find(|commit| commit.version == version);
-    let key = staged.map_or_else(|| commit_key(version), |commit| commit.key);
+    let key = match staged {
+        Some(commit) => commit.key,
+        None => commit_key(version),
+    };
     let Some((bytes, _)) = log.store().get_with_meta(&key).await? else { return Ok(None) };
     // A catalog may publish a commit in other bytes than it was given; ours has `commitInfo` first.
     let first_line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();

@@ -89,7 +89,7 @@ impl Garbage {
                 inner_tables.insert(inner_table.to_owned());
             } else if is_ours(&file.key) || !is_hidden(&file.key, is_partition) {
                 garbage.note(file, created_ms);
-            } else if !is_hidden(&file.key, |name| name.starts_with('_') && name.contains('=')) {
+            } else if !is_hidden(&file.key, looks_like_partition) {
                 // The table may have been partitioned so, but the folder may also be someone else's.
                 garbage.note(file, i64::MAX);
             } else if file.key.ends_with(".crc") && !file.key.starts_with(LOG_DIRECTORY) {
@@ -318,6 +318,10 @@ fn partition_prefixes(config: &TableConfig) -> Vec<String> {
 fn is_hidden(key: &str, is_partition: impl Fn(&str) -> bool) -> bool {
     key.split('/')
         .any(|name| name.starts_with(['_', '.']) && name != "_change_data" && !is_partition(name))
+}
+
+fn looks_like_partition(name: &str) -> bool {
+    name.starts_with('_') && name.contains('=')
 }
 
 fn checksum_key(key: &str) -> String {

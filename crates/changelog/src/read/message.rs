@@ -75,7 +75,10 @@ impl<'a> Opener<'a> {
             source: None,
         };
         let named = pass.changelog.op_column.as_deref().zip(pass.op_path.as_deref());
-        let op = named.map_or_else(|| body.get("op"), |(name, path)| message.find(name, path));
+        let op = match named {
+            Some((name, path)) => message.find(name, path),
+            None => body.get("op"),
+        };
         let object = |name| body.get(name).filter(|value| value.is_object());
 
         let kind = if op.is_some_and(|op| is_envelope(body, op, pass)) {

@@ -202,5 +202,8 @@ impl Pass {
 }
 
 pub(crate) fn path_of(name: &str) -> Vec<String> {
-    ColumnPath::parse(name).map_or_else(|_| vec![name.to_owned()], |path| path.parts().to_vec())
+    match ColumnPath::parse(name) {
+        Ok(path) => path.parts().to_vec(),
+        Err(_) => vec![name.to_owned()],
+    }
 }

@@ -80,7 +80,8 @@ impl Decoder {
         let reads_keys = run.applies_changes() || self.settings.columns.contains(&Column::Key);
         let mut ids = BTreeSet::new();
         for message in fetched.iter().flat_map(|(_, fetched)| fetched.messages()) {
-            let framed = message.value.into_iter().chain(message.key.filter(|_| reads_keys));
+            let key = if reads_keys { message.key } else { None };
+            let framed = message.value.into_iter().chain(key);
             ids.extend(framed.filter_map(schema_id).filter(|id| !self.schemas.has(*id)));
         }
         ids

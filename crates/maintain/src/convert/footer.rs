@@ -121,7 +121,7 @@ fn statistics(file: &ParquetFile, projection: &Projection, columns: &Schema) -> 
     collector.add_rows(file.num_rows());
     for (index, column) in collector.columns().to_vec().into_iter().enumerate() {
         let leaf = projection.leaf(column.logical.parts());
-        let leaf = leaf.filter(|_| column.data_type != DataType::Void);
+        let leaf = if column.data_type == DataType::Void { None } else { leaf };
         let Some(bounds) = leaf.and_then(|leaf| file.row_group_bounds(&leaf)) else { continue };
         (0..file.num_row_groups()).for_each(|group| collector.fold(index, chunk(&bounds, group)));
     }

@@ -338,7 +338,10 @@ fn number(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<Number> {
 }
 
 fn double(kind: Kind, text: &str, leaf: &Leaf) -> Coerced<f64> {
-    number::non_finite(text).map_or_else(|| number(kind, text, leaf)?.to_double().ok_or(LOSSY), Ok)
+    match number::non_finite(text) {
+        Some(value) => Ok(value),
+        None => number(kind, text, leaf)?.to_double().ok_or(LOSSY),
+    }
 }
 
 fn moment(text: &str, leaf: &Leaf) -> Coerced<(i32, Moment)> {

@@ -110,6 +110,9 @@ pub(super) fn ipc(
     let columns = RecordBatch::new_empty(reader.schema());
     Ok([Ok(columns)].into_iter().chain(reader).flat_map(move |batch| {
         let _held = &seekable;
-        batch.map_or_else(|error| vec![Err(damaged(error))], &mut number)
+        match batch {
+            Ok(batch) => number(batch),
+            Err(error) => vec![Err(damaged(error))],
+        }
     }))
 }
