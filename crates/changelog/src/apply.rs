@@ -14,7 +14,7 @@ use deltaic_protocol::{Action, Result, Schema, TableConfig, Txn, bail};
 use deltaic_records::Source;
 use deltaic_storage::TableStore;
 
-use crate::header::{Header, Order};
+use crate::header::{Order, StateHeader};
 use crate::layout::Layout;
 use crate::memory::{Memory, update_of};
 use crate::read::{Changes, Reading, Refused};
@@ -35,19 +35,19 @@ pub struct Apply {
     memory: Memory,
     configure: Configure,
     source: Source,
-    input: Input,
-    staged: Option<Work>,
+    input: ReadChanges,
+    staged: Option<StagedChanges>,
 }
 
 /// The changes, and what they were read with.
-struct Input {
+struct ReadChanges {
     changes: Arc<Changes>,
     columns: Option<Schema>,
-    header: Header,
+    header: StateHeader,
     refused: Arc<Refused>,
 }
 
-struct Work {
+struct StagedChanges {
     config: Arc<TableConfig>,
     mutation: Mutation,
     /// What was looked up in the table before the merge.
@@ -72,7 +72,7 @@ impl Apply {
         changelog.check()?;
         let (_, header) = memory.open(store, base, &changelog).await?;
         let input =
-            Input::read(store, base, &mut source, &changelog, header, Arc::default()).await?;
+            ReadChanges::read(store, base, &mut source, &changelog, header, Arc::default()).await?;
         Ok(Self { store: store.clone(), changelog, memory, configure, source, input, staged: None })
     }
 
@@ -98,7 +98,7 @@ impl Apply {
 
     /// Whether the next batch would be read the same before and after this one has committed.
     pub fn lets_next_be_read(&self) -> bool {
-        let Input { changes, columns, header, .. } = &self.input;
+        let ReadChanges { changes, columns, header, .. } = &self.input;
         let Some(columns) = columns else { return false };
         let has_unknown =
             changes.schema.fields.iter().any(|own| columns.field(&own.name).is_none());
@@ -113,16 +113,17 @@ impl Apply {
     async fn read_again(
         &mut self,
         base: Option<&Snapshot>,
-        header: &Header,
+        header: &StateHeader,
         refused: Arc<Refused>,
     ) -> Result<()> {
         let Self { store, source, changelog, .. } = self;
-        self.input = Input::read(store, base, source, changelog, header.clone(), refused).await?;
+        self.input =
+            ReadChanges::read(store, base, source, changelog, header.clone(), refused).await?;
         Ok(())
     }
 
     /// Reads the input again if other commits have changed what it means.
-    async fn catch_up(&mut self, base: Option<&Snapshot>, header: &Header) -> Result<()> {
+    async fn catch_up(&mut self, base: Option<&Snapshot>, header: &StateHeader) -> Result<()> {
         let reads_alike = self.input.header.reads_like(header);
         let has_columns = self.input.columns.as_ref() == columns_of(base);
         if reads_alike && has_columns && self.input.refused.is_empty() {
@@ -147,8 +148,8 @@ impl Apply {
         &mut self,
         base: Option<&Snapshot>,
         state: &State,
-        before: &Header,
-    ) -> Result<(Arc<Layout>, Resolved, Header)> {
+        before: &StateHeader,
+    ) -> Result<(Arc<Layout>, Resolved, StateHeader)> {
         loop {
             let changes = self.input.changes.clone();
             let header = before.continued(&self.changelog, order_of(&self.changelog, &changes))?;
@@ -215,7 +216,8 @@ impl Operation for Apply {
         let decisive_files = merged.reads.files.len();
         let rejected = self.rejected();
         let config = layout.config.clone();
-        let work = Work { config, mutation, reads, decisive_files, state, ignored, rejected };
+        let work =
+            StagedChanges { config, mutation, reads, decisive_files, state, ignored, rejected };
         let work = self.staged.insert(work);
         Ok(work.complete(merged))
     }
@@ -236,13 +238,13 @@ impl Operation for Apply {
     }
 }
 
-impl Input {
+impl ReadChanges {
     async fn read(
         store: &TableStore,
         base: Option<&Snapshot>,
         source: &mut Source,
         changelog: &Arc<Changelog>,
-        header: Header,
+        header: StateHeader,
         refused: Arc<Refused>,
     ) -> Result<Self> {
         let columns = columns_of(base).cloned();
@@ -257,10 +259,10 @@ impl Input {
     }
 
     /// `header`, with what the next input is to be read with.
-    fn header_after(&self, header: Header) -> Header {
+    fn header_after(&self, header: StateHeader) -> StateHeader {
         let Changes { summary, source_tables, decimals, .. } = &*self.changes;
         let counted = if summary.counts_arrivals { summary.records } else { 0 };
-        Header {
+        StateHeader {
             arrivals: header.arrivals + counted,
             source_tables: source_tables.clone(),
             decimals: *decimals,
@@ -269,7 +271,7 @@ impl Input {
     }
 }
 
-impl Work {
+impl StagedChanges {
     fn complete(&self, mut merged: Transaction) -> Transaction {
         merged.actions.extend(self.state.clone().map(Action::Txn));
         merged.reads.predicates.extend(self.reads.predicates.iter().cloned());

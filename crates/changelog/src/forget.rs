@@ -9,7 +9,7 @@ use deltaic_land::{
 use deltaic_log::Snapshot;
 use deltaic_protocol::Result;
 
-use crate::header::Header;
+use crate::header::StateHeader;
 use crate::memory::{STATE_PREFIX, header_of};
 
 /// Commits states without any key or cell. Each keeps its greatest position, so a change from
@@ -29,7 +29,7 @@ impl Operation for Forget<'_> {
         let mut transaction = Transaction::new("PURGE");
         for name in state_names(snapshot).iter().filter(|name| name.starts_with(STATE_PREFIX)) {
             let state = State::open(snapshot, name, None).await?;
-            let header = Header { last_deleted: None, ..header_of(&state, snapshot.store())? };
+            let header = StateHeader { last_deleted: None, ..header_of(&state, snapshot.store())? };
             let update = Update {
                 keys: BinaryArray::new_null(0),
                 values: BinaryArray::new_null(0),

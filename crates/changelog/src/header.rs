@@ -16,7 +16,7 @@ use crate::types::undeclared::Spelling;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Header {
+pub(crate) struct StateHeader {
     /// What the marks mean, once there are any.
     pub order: Option<Order>,
     /// The names that the bits of a mark stand for.
@@ -48,7 +48,7 @@ pub(crate) struct DeletedRow {
     cells: String,
 }
 
-impl Header {
+impl StateHeader {
     /// Whether an input is read the same under both.
     pub fn reads_like(&self, other: &Self) -> bool {
         self.arrivals == other.arrivals

@@ -18,7 +18,7 @@ const NULL: u8 = 0;
 const INTEGER: u8 = 1;
 const BYTES: u8 = 2;
 
-type Encoder = Box<dyn Fn(usize, &mut Vec<u8>)>;
+type PushValue = Box<dyn Fn(usize, &mut Vec<u8>)>;
 
 /// The key of each row. There is at least one column.
 pub(crate) fn encode(columns: &[ArrayRef]) -> Result<BinaryArray> {
@@ -50,7 +50,7 @@ pub(crate) fn spelling(data_type: &DeltaType) -> String {
     }
 }
 
-fn encoder(column: &ArrayRef) -> Result<Encoder> {
+fn encoder(column: &ArrayRef) -> Result<PushValue> {
     use DataType::*;
     Ok(match column.data_type() {
         Null => Box::new(|_, _| {}),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use deltaic_protocol::{DataType, Field, Result, TableConfig, bail, same_name};
 
 use crate::columns::{START_AT, is_computed};
-use crate::header::Header;
+use crate::header::StateHeader;
 use crate::marks::set_bit;
 use crate::read::{Changes, Kind, Shape};
 use crate::spec::Changelog;
@@ -53,7 +53,7 @@ impl Layout {
         changelog: &Arc<Changelog>,
         config: Arc<TableConfig>,
         changes: &Changes,
-        header: &mut Header,
+        header: &mut StateHeader,
     ) -> Result<Self> {
         let schema = config.schema();
         let given = changes.given_names();

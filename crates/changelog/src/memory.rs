@@ -9,7 +9,7 @@ use deltaic_log::Snapshot;
 use deltaic_protocol::{Result, Txn, err};
 use deltaic_storage::TableStore;
 
-use crate::header::Header;
+use crate::header::StateHeader;
 use crate::marks::NewMarks;
 use crate::spec::Changelog;
 
@@ -20,10 +20,10 @@ const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The state as a stream last saw it, so that its next commit need not read it. Clones share it.
 #[derive(Clone, Default)]
-pub struct Memory(Arc<Mutex<Seen>>);
+pub struct Memory(Arc<Mutex<KnownStates>>);
 
 #[derive(Default)]
-struct Seen {
+struct KnownStates {
     opened: Option<State>,
     /// The state of a commit that may not have landed.
     staged: Option<(Txn, State)>,
@@ -36,9 +36,11 @@ impl Memory {
         store: &TableStore,
         base: Option<&Snapshot>,
         changelog: &Changelog,
-    ) -> Result<(State, Header)> {
+    ) -> Result<(State, StateHeader)> {
         let name = format!("{STATE_PREFIX}{}", changelog.stream.as_deref().unwrap_or_default());
-        let Some(base) = base else { return Ok((State::first(store, &name), Header::default())) };
+        let Some(base) = base else {
+            return Ok((State::first(store, &name), StateHeader::default()));
+        };
         let cached = {
             let seen = self.lock();
             match &seen.staged {
@@ -64,20 +66,20 @@ impl Memory {
         Ok(txn)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Seen> {
+    fn lock(&self) -> MutexGuard<'_, KnownStates> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub(crate) fn header_of(state: &State, store: &TableStore) -> Result<Header> {
-    let header = serde_json::from_value::<Option<Header>>(state.header().clone())
+pub(crate) fn header_of(state: &State, store: &TableStore) -> Result<StateHeader> {
+    let header = serde_json::from_value::<Option<StateHeader>>(state.header().clone())
         .map_err(|cause| err!(Corrupt, "the changes' writer state in {store}: {cause}"))?;
     Ok(header.unwrap_or_default())
 }
 
 pub(crate) fn update_of(
     marks: NewMarks,
-    header: &Header,
+    header: &StateHeader,
     changelog: &Changelog,
     now_ms: i64,
 ) -> Result<Update> {

@@ -72,9 +72,9 @@ pub(crate) fn is_filler(moment: &[u8]) -> bool {
 }
 
 /// The ordering columns of some rows.
-pub(crate) struct Moments(Vec<Part>);
+pub(crate) struct Moments(Vec<OrderingValues>);
 
-struct Part {
+struct OrderingValues {
     values: ArrayRef,
     /// What an integer is multiplied by.
     unit: i128,
@@ -104,7 +104,7 @@ impl Moments {
                     remedy!(schema(..))
                 );
             }
-            Ok(Part { values: cast(column, &plain)?, unit })
+            Ok(OrderingValues { values: cast(column, &plain)?, unit })
         };
         columns.iter().map(part).collect::<Result<_>>().map(Self)
     }
@@ -115,7 +115,7 @@ impl Moments {
     }
 
     pub fn push(&self, row: usize, position: &mut Vec<u8>) {
-        for Part { values, unit } in &self.0 {
+        for OrderingValues { values, unit } in &self.0 {
             match values.data_type() {
                 _ if values.is_null(row) => position.push(NULL),
                 DataType::Int64 => {

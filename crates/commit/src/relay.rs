@@ -9,16 +9,16 @@ use tokio::sync::watch;
 /// A commit's place in a line of one writer's commits. The default is a commit on its own.
 #[derive(Clone, Debug, Default)]
 pub struct Relay {
-    own: Option<watch::Sender<Progress>>,
+    own: Option<watch::Sender<CommitProgress>>,
     ahead: Option<Ahead>,
 }
 
 /// A commit that is under way, as the one behind it sees it.
 #[derive(Clone, Debug)]
-pub struct Ahead(watch::Receiver<Progress>);
+pub struct Ahead(watch::Receiver<CommitProgress>);
 
 #[derive(Debug, Default)]
-struct Progress {
+struct CommitProgress {
     /// The table after the commit, once the store has that and the next may be sent.
     stored: Option<Snapshot>,
     has_landed: bool,
@@ -27,7 +27,7 @@ struct Progress {
 impl Relay {
     /// The place after `ahead`, which must be [stored](Ahead::stored), and how the next commit sees it.
     pub fn after(ahead: Option<Ahead>) -> (Self, Ahead) {
-        let (own, seen) = watch::channel(Progress::default());
+        let (own, seen) = watch::channel(CommitProgress::default());
         (Self { own: Some(own), ahead }, Ahead(seen))
     }
 

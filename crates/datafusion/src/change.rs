@@ -47,7 +47,7 @@ pub(crate) fn insert(
             return not_impl_err!("a Delta table has no keys to replace by; use MERGE");
         }
     };
-    Ok(plan(table, input, Work::Insert(mode)))
+    Ok(plan(table, input, Statement::Insert(mode)))
 }
 
 pub(crate) fn delete(
@@ -57,7 +57,7 @@ pub(crate) fn delete(
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let columns = DFSchema::try_from(schema.clone())?;
     let condition = SparkSql::of_table(&columns).condition(filters)?;
-    Ok(plan(table, no_input(), Work::Delete { condition }))
+    Ok(plan(table, no_input(), Statement::Delete { condition }))
 }
 
 pub(crate) fn update(
@@ -68,7 +68,7 @@ pub(crate) fn update(
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let columns = DFSchema::try_from(schema.clone())?;
     let sql = SparkSql::of_table(&columns);
-    let work = Work::Update {
+    let work = Statement::Update {
         assignments: sql.assignments(assignments)?,
         condition: sql.condition(filters)?,
     };
@@ -88,21 +88,21 @@ pub(crate) fn merge(
     for clause in clauses {
         merge = merge.when(sql.clause(clause)?);
     }
-    Ok(plan(table, source, Work::Merge(merge)))
+    Ok(plan(table, source, Statement::Merge(merge)))
 }
 
 fn no_input() -> Arc<dyn ExecutionPlan> {
     Arc::new(EmptyExec::new(Arc::new(Schema::empty())))
 }
 
-fn plan(table: &Table, input: Arc<dyn ExecutionPlan>, work: Work) -> Arc<dyn ExecutionPlan> {
+fn plan(table: &Table, input: Arc<dyn ExecutionPlan>, work: Statement) -> Arc<dyn ExecutionPlan> {
     let read_version = ScanSource::version_read_by(&*input, table);
     let change = Change { table: table.clone(), input: input.schema(), read_version, work };
     Arc::new(DataSinkExec::new(input, Arc::new(change), None))
 }
 
 #[derive(Debug)]
-enum Work {
+enum Statement {
     Insert(WriteMode),
     Delete { condition: String },
     Update { assignments: String, condition: String },
@@ -115,18 +115,20 @@ struct Change {
     input: SchemaRef,
     /// The version of the same table that the input is made from, which must still be the newest.
     read_version: Option<Version>,
-    work: Work,
+    work: Statement,
 }
 
 impl Change {
     /// Returns the number of rows that it changed.
     async fn run(&self, input: SendableRecordBatchStream) -> deltaic::Result<u64> {
         let mut change = match &self.work {
-            Work::Insert(mode) => return self.insert(input, mode.clone()).await,
-            Work::Delete { condition } => self.table.delete(condition),
-            Work::Update { assignments, .. } if assignments.is_empty() => return Ok(0),
-            Work::Update { assignments, condition } => self.table.update([assignments], condition),
-            Work::Merge(merge) => {
+            Statement::Insert(mode) => return self.insert(input, mode.clone()).await,
+            Statement::Delete { condition } => self.table.delete(condition),
+            Statement::Update { assignments, .. } if assignments.is_empty() => return Ok(0),
+            Statement::Update { assignments, condition } => {
+                self.table.update([assignments], condition)
+            }
+            Statement::Merge(merge) => {
                 let columns =
                     (0..self.input.fields().len()).map(|index| (index, source_column(index)));
                 self.table.merge(self.data(input, columns.collect()), merge.clone())

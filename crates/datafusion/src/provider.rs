@@ -26,14 +26,14 @@ use crate::scan::{ScanSource, partition_tasks};
 #[derive(Debug)]
 pub struct DeltaTable {
     table: Table,
-    rows: Rows,
+    rows: RowSource,
     schema: SchemaRef,
     pushdown: Pushdown,
     omitted: HashMap<String, Expr>,
 }
 
 #[derive(Debug)]
-enum Rows {
+enum RowSource {
     /// Remembers when the last statement began, in nanoseconds, and the snapshot that it read.
     Newest(Mutex<Option<(i64, Snapshot)>>),
     Version(Snapshot),
@@ -44,12 +44,12 @@ impl DeltaTable {
     /// The table as it is when each statement runs. Its columns are those that it has now.
     pub async fn new(table: Table) -> deltaic::Result<Self> {
         let snapshot = table.snapshot().await?;
-        Self::of(table, Rows::Newest(Mutex::default()), &snapshot)
+        Self::of(table, RowSource::Newest(Mutex::default()), &snapshot)
     }
 
     /// The table at one of its versions, which cannot be changed.
     pub fn at(table: Table, snapshot: Snapshot) -> deltaic::Result<Self> {
-        Self::of(table, Rows::Version(snapshot.clone()), &snapshot)
+        Self::of(table, RowSource::Version(snapshot.clone()), &snapshot)
     }
 
     /// The table's change feed, from a version to another or to the present one.
@@ -62,11 +62,11 @@ impl DeltaTable {
         let last = last.map_or(newest, |last| last.min(newest));
         let snapshot = table.snapshot_at(last).await?;
         let schema = shaped(table.changes(first..=last)).schema_at(&snapshot)?;
-        let rows = Rows::Changes(first..=last);
+        let rows = RowSource::Changes(first..=last);
         Ok(Self { table, rows, schema, pushdown: Pushdown::of(&snapshot), omitted: HashMap::new() })
     }
 
-    fn of(table: Table, rows: Rows, snapshot: &Snapshot) -> deltaic::Result<Self> {
+    fn of(table: Table, rows: RowSource, snapshot: &Snapshot) -> deltaic::Result<Self> {
         let schema = shaped(snapshot.scan()).schema_at(snapshot)?;
         let omitted = change::omitted_columns(&schema);
         Ok(Self { table, rows, schema, pushdown: Pushdown::of(snapshot), omitted })
@@ -75,9 +75,11 @@ impl DeltaTable {
     /// The scan for one statement, and the version that it reads if that is the newest.
     async fn rows_for(&self, state: &dyn Session) -> deltaic::Result<(Scan, Option<Version>)> {
         let last_statement = match &self.rows {
-            Rows::Version(snapshot) => return Ok((snapshot.scan(), None)),
-            Rows::Changes(versions) => return Ok((self.table.changes(versions.clone()), None)),
-            Rows::Newest(last_statement) => last_statement,
+            RowSource::Version(snapshot) => return Ok((snapshot.scan(), None)),
+            RowSource::Changes(versions) => {
+                return Ok((self.table.changes(versions.clone()), None));
+            }
+            RowSource::Newest(last_statement) => last_statement,
         };
         // All scans of one statement must see one version.
         let began = state.execution_props().query_execution_start_time;
@@ -94,7 +96,7 @@ impl DeltaTable {
 
     fn writable(&self) -> Result<&Table> {
         match self.rows {
-            Rows::Newest(_) => Ok(&self.table),
+            RowSource::Newest(_) => Ok(&self.table),
             _ => plan_err!("only the present of {} can be changed", self.table),
         }
     }

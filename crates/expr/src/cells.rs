@@ -51,7 +51,7 @@ impl From<String> for Cell<'_> {
     }
 }
 
-enum Values<'a> {
+enum TypedValues<'a> {
     /// Only the nulls of other types can be seen.
     Opaque,
     Boolean(&'a BooleanArray),
@@ -68,7 +68,7 @@ enum Values<'a> {
 
 /// An argument; one of length 1 repeats for every row.
 pub(crate) struct Argument<'a> {
-    values: Values<'a>,
+    values: TypedValues<'a>,
     nulls: Option<NullBuffer>,
     index_mask: usize,
 }
@@ -76,23 +76,23 @@ pub(crate) struct Argument<'a> {
 impl<'a> Argument<'a> {
     pub(crate) fn new(array: &'a ArrayRef) -> Self {
         let values = match array.data_type() {
-            ArrowType::Boolean => Values::Boolean(array.as_boolean()),
-            ArrowType::Int8 => Values::Byte(array.as_primitive::<Int8Type>().values()),
-            ArrowType::Int16 => Values::Short(array.as_primitive::<Int16Type>().values()),
-            ArrowType::Int32 => Values::Integer(array.as_primitive::<Int32Type>().values()),
-            ArrowType::Date32 => Values::Integer(array.as_primitive::<Date32Type>().values()),
-            ArrowType::Int64 => Values::Long(array.as_primitive::<Int64Type>().values()),
+            ArrowType::Boolean => TypedValues::Boolean(array.as_boolean()),
+            ArrowType::Int8 => TypedValues::Byte(array.as_primitive::<Int8Type>().values()),
+            ArrowType::Int16 => TypedValues::Short(array.as_primitive::<Int16Type>().values()),
+            ArrowType::Int32 => TypedValues::Integer(array.as_primitive::<Int32Type>().values()),
+            ArrowType::Date32 => TypedValues::Integer(array.as_primitive::<Date32Type>().values()),
+            ArrowType::Int64 => TypedValues::Long(array.as_primitive::<Int64Type>().values()),
             ArrowType::Timestamp(TimeUnit::Microsecond, _) => {
-                Values::Long(array.as_primitive::<TimestampMicrosecondType>().values())
+                TypedValues::Long(array.as_primitive::<TimestampMicrosecondType>().values())
             }
-            ArrowType::Float32 => Values::Float(array.as_primitive::<Float32Type>().values()),
-            ArrowType::Float64 => Values::Double(array.as_primitive::<Float64Type>().values()),
+            ArrowType::Float32 => TypedValues::Float(array.as_primitive::<Float32Type>().values()),
+            ArrowType::Float64 => TypedValues::Double(array.as_primitive::<Float64Type>().values()),
             ArrowType::Decimal128(..) => {
-                Values::Decimal(array.as_primitive::<Decimal128Type>().values())
+                TypedValues::Decimal(array.as_primitive::<Decimal128Type>().values())
             }
-            ArrowType::Utf8 => Values::Text(array.as_string()),
-            ArrowType::Binary => Values::Bytes(array.as_binary()),
-            _ => Values::Opaque,
+            ArrowType::Utf8 => TypedValues::Text(array.as_string()),
+            ArrowType::Binary => TypedValues::Bytes(array.as_binary()),
+            _ => TypedValues::Opaque,
         };
         Self {
             values,
@@ -109,17 +109,17 @@ impl<'a> Argument<'a> {
     pub(crate) fn cell(&self, row: usize) -> Cell<'a> {
         let at = row & self.index_mask;
         match self.values {
-            Values::Opaque => Cell::Null,
-            Values::Boolean(values) => values.value(at).into(),
-            Values::Byte(values) => Cell::Int(values[at].into()),
-            Values::Short(values) => Cell::Int(values[at].into()),
-            Values::Integer(values) => Cell::Int(values[at].into()),
-            Values::Long(values) => Cell::Int(values[at]),
-            Values::Float(values) => Cell::Float(values[at].into()),
-            Values::Double(values) => Cell::Float(values[at]),
-            Values::Decimal(values) => Cell::Decimal(values[at]),
-            Values::Text(values) => values.value(at).into(),
-            Values::Bytes(values) => Cell::Bytes(values.value(at).into()),
+            TypedValues::Opaque => Cell::Null,
+            TypedValues::Boolean(values) => values.value(at).into(),
+            TypedValues::Byte(values) => Cell::Int(values[at].into()),
+            TypedValues::Short(values) => Cell::Int(values[at].into()),
+            TypedValues::Integer(values) => Cell::Int(values[at].into()),
+            TypedValues::Long(values) => Cell::Int(values[at]),
+            TypedValues::Float(values) => Cell::Float(values[at].into()),
+            TypedValues::Double(values) => Cell::Float(values[at]),
+            TypedValues::Decimal(values) => Cell::Decimal(values[at]),
+            TypedValues::Text(values) => values.value(at).into(),
+            TypedValues::Bytes(values) => Cell::Bytes(values.value(at).into()),
         }
     }
 }

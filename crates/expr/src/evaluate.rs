@@ -17,17 +17,17 @@ use crate::compare::compare;
 use crate::node::{Node, Op};
 
 /// Where columns come from: a batch, or the partition values of some files.
-type Source<'a> = &'a dyn Fn(&ColumnPath) -> Result<ArrayRef>;
+type ColumnSource<'a> = &'a dyn Fn(&ColumnPath) -> Result<ArrayRef>;
 
 /// The rows being computed: all of the source's, or those selected.
 #[derive(Clone)]
-struct Rows<'a> {
-    source: Source<'a>,
+struct ActiveRows<'a> {
+    source: ColumnSource<'a>,
     selection: Option<UInt32Array>,
     count: usize,
 }
 
-impl Rows<'_> {
+impl ActiveRows<'_> {
     /// Those at `positions`, which ascend.
     fn subset(&self, positions: &[u32]) -> Self {
         if positions.len() == self.count {
@@ -60,17 +60,17 @@ impl Node {
     ) -> Result<ArrayRef> {
         match rows {
             0 => Ok(new_empty_array(&self.data_type.to_arrow())),
-            count => self.each(&Rows { source, selection: None, count }),
+            count => self.each(&ActiveRows { source, selection: None, count }),
         }
     }
 
     /// One value for each row.
-    fn each(&self, rows: &Rows) -> Result<ArrayRef> {
+    fn each(&self, rows: &ActiveRows) -> Result<ArrayRef> {
         expand(self.values(rows)?, rows.count)
     }
 
     /// One value for each row, or a single one for all.
-    fn values(&self, rows: &Rows) -> Result<ArrayRef> {
+    fn values(&self, rows: &ActiveRows) -> Result<ArrayRef> {
         match &self.op {
             Op::Column(column) => select(column, &self.data_type, rows),
             Op::Constant(value) => Ok(value.clone()),
@@ -99,7 +99,7 @@ impl Node {
     }
 
     /// `OR` when the `decisive` value is true, `AND` when it is false.
-    fn connect(&self, rows: &Rows, decisive: bool) -> Result<ArrayRef> {
+    fn connect(&self, rows: &ActiveRows, decisive: bool) -> Result<ArrayRef> {
         let mut result = BooleanArray::from(vec![!decisive; rows.count]);
         for arg in &self.args {
             let decided = rows_equal_to(&result, decisive);
@@ -120,7 +120,7 @@ impl Node {
     }
 
     /// `CASE` and `coalesce`: each branch takes some of the rows that the earlier ones left.
-    fn choose(&self, rows: &Rows) -> Result<ArrayRef> {
+    fn choose(&self, rows: &ActiveRows) -> Result<ArrayRef> {
         let mut open: Vec<u32> = (0..rows.count as u32).collect();
         let mut pieces = Vec::new();
         let mut origins = vec![(0, 0); rows.count];
@@ -168,7 +168,7 @@ fn scatter(values: &ArrayRef, positions: &[u32], count: usize) -> Result<ArrayRe
     Ok(take(values, &UInt32Array::from(indices), None)?)
 }
 
-fn select(column: &ColumnPath, data_type: &DataType, rows: &Rows) -> Result<ArrayRef> {
+fn select(column: &ColumnPath, data_type: &DataType, rows: &ActiveRows) -> Result<ArrayRef> {
     let mut array = (rows.source)(column)?;
     if let Some(selection) = &rows.selection {
         array = take(&array, selection, None)?;

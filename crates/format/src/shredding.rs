@@ -31,7 +31,7 @@ impl Shredding {
     pub fn for_sample(sample: &ArrayRef) -> Option<Self> {
         let [metadata, values] =
             [0, 1].map(|part| sample.as_struct().column(part).as_binary::<i32>());
-        let mut seen = Seen::default();
+        let mut seen = SampledValues::default();
         for row in (0..sample.len()).filter(|row| sample.is_valid(*row)) {
             // A malformed value is the writer's to refuse.
             if let Ok(variant) = Variant::try_new(metadata.value(row), values.value(row)) {
@@ -75,13 +75,13 @@ fn value_fields(shape: &DataType) -> [Field; 2] {
 
 /// The values that a sample has at one path.
 #[derive(Default)]
-struct Seen {
+struct SampledValues {
     scalars: BTreeMap<DataType, usize>,
     objects: usize,
-    fields: BTreeMap<String, Seen>,
+    fields: BTreeMap<String, SampledValues>,
 }
 
-impl Seen {
+impl SampledValues {
     fn add(&mut self, variant: &Variant, depth: usize) {
         let scalar = match variant {
             Variant::Object(object) if depth < MAX_DEPTH => {

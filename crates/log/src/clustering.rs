@@ -8,13 +8,13 @@ use crate::snapshot::Snapshot;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Clustering {
-    clustering_columns: Vec<Column>,
+    clustering_columns: Vec<LoggedPath>,
 }
 
 /// Spark lists the parts of each path; the specification shows a plain name.
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Column {
+enum LoggedPath {
     Path(ColumnPath),
     Name(String),
 }
@@ -31,8 +31,8 @@ impl Snapshot {
                 err!(Corrupt, "the domain {} does not parse: {cause}", domain.domain)
             })?;
         let paths = clustering.clustering_columns.into_iter().map(|column| match column {
-            Column::Path(path) => path,
-            Column::Name(name) => ColumnPath::new([name]),
+            LoggedPath::Path(path) => path,
+            LoggedPath::Name(name) => ColumnPath::new([name]),
         });
         Ok(paths.collect())
     }

@@ -35,17 +35,18 @@ fn difference(stored: &Fields, config: &TableConfig) -> ColumnDifference {
     let hidden = [keys::ROW_ID_COLUMN, keys::ROW_COMMIT_VERSION_COLUMN];
     let hidden = hidden.map(|key| config.properties().get(key));
     let shown = stored.iter().filter(|field| !hidden.contains(&Some(field.name())));
-    let mut walk = Walk { mode: config.mapping_mode(), found: ColumnDifference::default() };
+    let mut walk =
+        ColumnComparison { mode: config.mapping_mode(), found: ColumnDifference::default() };
     walk.fields(&shown.cloned().collect(), config.physical_schema().fields());
     walk.found
 }
 
-struct Walk {
+struct ColumnComparison {
     mode: MappingMode,
     found: ColumnDifference,
 }
 
-impl Walk {
+impl ColumnComparison {
     fn fields(&mut self, stored: &Fields, wanted: &Fields) {
         for (place, field) in stored.iter().enumerate() {
             let in_place = wanted.get(place).filter(|own| self.is_same_column(field, own));

@@ -27,11 +27,11 @@ pub struct Mutation {
     statement: Statement,
     source: Source,
     config: Option<Arc<TableConfig>>,
-    progress: Option<Box<Progress>>,
+    progress: Option<Box<StatementState>>,
 }
 
 /// What a statement has made of the files that it has seen.
-struct Progress {
+struct StatementState {
     before: Option<Arc<TableConfig>>,
     basis: Basis,
     job: Job,
@@ -103,7 +103,7 @@ impl Operation for Mutation {
             }
             None => Candidates::of(Vec::new()),
         };
-        let progress = self.progress.insert(Box::new(Progress {
+        let progress = self.progress.insert(Box::new(StatementState {
             before: base.map(|base| base.config().clone()),
             basis,
             job,
@@ -128,7 +128,7 @@ impl Operation for Mutation {
     }
 }
 
-impl Progress {
+impl StatementState {
     async fn begin(&mut self, candidates: &mut Candidates, files: &mut NewFiles) -> Result<()> {
         if let Some(predicate) = self.job.program.predicate.clone() {
             return self.change_where(&predicate, candidates, files).await;

@@ -75,12 +75,12 @@ pub struct MergeTask {
     shared: Common,
     number: usize,
     source: Source,
-    work: Work,
+    work: TaskWork,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Work {
+enum TaskWork {
     Change { files: Vec<Add>, filter: Option<Expr> },
     Insert { matched: RowNumbers, feeds: bool },
 }
@@ -184,7 +184,7 @@ impl MergePlan {
         for (number, share) in self.file_shares.iter().enumerate() {
             if !done.contains_key(&number) {
                 let files = self.files[share.clone()].to_vec();
-                let work = Work::Change { files, filter: self.filter.clone() };
+                let work = TaskWork::Change { files, filter: self.filter.clone() };
                 tasks.push(task(number, self.source.clone(), work));
             }
         }
@@ -205,7 +205,7 @@ impl MergePlan {
             let matched: RoaringTreemap =
                 own.take_while(|row| rows.contains(row)).map(|row| row - rows.start).collect();
             if matched.len() < source.rows() && !done.contains_key(&number) {
-                let work = Work::Insert { matched: RowNumbers(matched), feeds };
+                let work = TaskWork::Insert { matched: RowNumbers(matched), feeds };
                 tasks.push(task(number, source, work));
             }
         }
@@ -275,12 +275,12 @@ impl MergeTask {
         let output = Output::new(&job);
         let mut matched = RoaringTreemap::new();
         let work = match &self.work {
-            Work::Change { files, filter } => {
+            TaskWork::Change { files, filter } => {
                 let found = search::by_source(&job, files.clone(), filter.as_ref()).await?;
                 matched = found.matched;
                 change_files(&job, &output, found.files).await
             }
-            Work::Insert { matched, feeds } => {
+            TaskWork::Insert { matched, feeds } => {
                 insert_unmatched(&job, &output, &matched.0, *feeds).await
             }
         };

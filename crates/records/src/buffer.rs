@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::Data;
 use crate::limits::{BLOCK_BYTES, MAX_RECORD_BYTES};
 use crate::part::Part;
-use crate::read::{Framing, Origin, Piece, Rows, TextBlock, frame, lines};
+use crate::read::{Framing, Piece, Rows, TextBlock, TextOrigin, frame, lines};
 use crate::spill::SpilledPieces;
 
 /// Records in memory, in the order they came. Values are kept as JSON text, which is compact, cheap
@@ -136,7 +136,7 @@ impl Buffer {
 
     fn into_pieces(mut self) -> impl Iterator<Item = Piece> {
         self.seal();
-        let origin = Arc::new(Origin::of_lines(None));
+        let origin = Arc::new(TextOrigin::of_lines(None));
         let mut next = 1;
         self.sealed.into_iter().map(move |held| {
             let first = next;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Options;
 use crate::build::Built;
-use crate::read::{Framing, Heading, Origin, Piece};
+use crate::read::{Framing, Heading, Piece, TextOrigin};
 use crate::rejects::excerpt;
 
 /// What a reader has seen of how its input ends.
@@ -20,8 +20,8 @@ pub(crate) struct EndWatch {
     /// Where a last record is that has no end and does not fit.
     cut: Option<String>,
     /// The files without any record.
-    bare: Vec<Arc<Origin>>,
-    newest: Option<Arc<Origin>>,
+    bare: Vec<Arc<TextOrigin>>,
+    newest: Option<Arc<TextOrigin>>,
     /// The columns that the records of a text gave.
     text_columns: Option<SchemaRef>,
 }
@@ -46,7 +46,7 @@ impl EndWatch {
     /// Takes note of a piece that is not converted here. Its file counts as bare until it has records.
     pub fn pass(&mut self, piece: &Piece, has_records: bool) {
         let Piece::Text(block) = piece else { return };
-        let is_this = |origin: &Arc<Origin>| Arc::ptr_eq(origin, &block.origin);
+        let is_this = |origin: &Arc<TextOrigin>| Arc::ptr_eq(origin, &block.origin);
         // Values that a program pushed have no name. They cannot be a failed export.
         if !self.newest.as_ref().is_some_and(is_this) && block.origin.name.is_some() {
             self.newest = Some(block.origin.clone());
@@ -105,7 +105,7 @@ struct LoneLine {
 }
 
 impl Bare {
-    fn new(origin: &Origin, options: &Options) -> Self {
+    fn new(origin: &TextOrigin, options: &Options) -> Self {
         let is_declared =
             |name| options.schema.as_ref().is_some_and(|schema| schema.field(name).is_some());
         let header = match &origin.framing {

@@ -24,10 +24,10 @@ pub(crate) struct Folder {
     value: Scalar,
 }
 
-type Reader = fn(&str, &Settings) -> Option<Scalar>;
+type ValueParser = fn(&str, &Settings) -> Option<Scalar>;
 
 /// A column has the first type that takes all of its folders.
-const READERS: [Reader; 4] = [
+const READERS: [ValueParser; 4] = [
     |text, _| plain_integer(text.as_bytes()).map(Scalar::Long),
     |text, _| plain_date(text.as_bytes()).map(Scalar::Date),
     |text, settings| match plain_timestamp(text.as_bytes())? {

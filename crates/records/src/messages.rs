@@ -9,7 +9,7 @@ use crate::Data;
 use crate::limits::BLOCK_BYTES;
 use crate::location::Location;
 use crate::part::Part;
-use crate::read::{Origin, Piece, Rows, TextBlock, lines};
+use crate::read::{Piece, Rows, TextBlock, TextOrigin, lines};
 use crate::rejects::Reject;
 
 /// Messages of one partition of a queue, in order. Errors and rejects name each by its offset.
@@ -78,7 +78,8 @@ impl Messages {
             return;
         }
         let offsets = Some(std::mem::take(&mut self.offsets).into());
-        let origin = Arc::new(Origin { offsets, ..Origin::of_lines(Some(self.name.clone())) });
+        let origin =
+            Arc::new(TextOrigin { offsets, ..TextOrigin::of_lines(Some(self.name.clone())) });
         let mut lines = std::mem::take(&mut self.lines);
         lines.shrink_to_fit();
         self.data.parts.push(Part::Piece(Piece::Text(TextBlock::new(origin, lines.into(), 1))));

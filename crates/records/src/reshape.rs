@@ -12,7 +12,7 @@ use deltaic_protocol::Result;
 use crate::folders::Folders;
 use crate::infer::plan::Planner;
 use crate::options::Settings;
-use crate::read::{Framing, Origin, Piece, Rows, TextBlock, encoding, lines};
+use crate::read::{Framing, Piece, Rows, TextBlock, TextOrigin, encoding, lines};
 use crate::rejects::Reject;
 use crate::split::decoded::Decoded;
 use crate::split::value::Members;
@@ -126,7 +126,7 @@ impl Reshaped {
                 };
                 reshape.json(&mut json);
                 (sources, faulty) = (Some(json.sources), json.faulty);
-                let origin = Arc::new(Origin::of_lines(block.origin.name.clone()));
+                let origin = Arc::new(TextOrigin::of_lines(block.origin.name.clone()));
                 let flat = TextBlock::new(origin, json.flat.into(), block.first_line);
                 Piece::Text(TextBlock { unfinished: block.unfinished, ..flat })
             }

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType as ArrowType, Int64Type};
 use deltaic_protocol::calendar::Zone;
 use deltaic_protocol::{Field, Result, ResultExt, TableConfig, bail, err};
 
-use crate::sources::{ColumnSources, Origin};
+use crate::sources::{ColumnOrigin, ColumnSources};
 use crate::task::FileTask;
 
 /// The positions in a file of the rows that a decoder yields.
@@ -71,12 +71,14 @@ impl Assembler {
         for (origin, constant) in self.sources.origins.iter().zip(&mut self.constants) {
             let constant = constant.as_mut().map(|value| repeat(value, rows)).transpose()?;
             columns.push(match (origin, constant) {
-                (Origin::RowCommitVersion(place), Some(default)) => prefer(stored, *place, default),
+                (ColumnOrigin::RowCommitVersion(place), Some(default)) => {
+                    prefer(stored, *place, default)
+                }
                 (_, Some(constant)) => constant,
-                (Origin::Stored(place) | Origin::ChangeType(place), _) => {
+                (ColumnOrigin::Stored(place) | ColumnOrigin::ChangeType(place), _) => {
                     stored.column(*place).clone()
                 }
-                (Origin::RowId(place), _) => {
+                (ColumnOrigin::RowId(place), _) => {
                     let default = match self.task.base_row_id {
                         Some(base) => Arc::new(
                             positions().unary::<_, Int64Type>(|row| base.wrapping_add(row)),
@@ -95,22 +97,24 @@ impl Assembler {
 }
 
 /// The one value of a column in all of a task's rows, if it has one.
-fn constant(origin: &Origin, task: &FileTask) -> Result<Option<ArrayRef>> {
+fn constant(origin: &ColumnOrigin, task: &FileTask) -> Result<Option<ArrayRef>> {
     Ok(Some(match (origin, &task.change) {
-        (Origin::Stored(_) | Origin::RowIndex | Origin::RowId(_), _) => return Ok(None),
-        (Origin::Partition(field, zone), _) => partition_value(task, field, *zone, 1)?,
-        (Origin::RowCommitVersion(_), _) => {
+        (ColumnOrigin::Stored(_) | ColumnOrigin::RowIndex | ColumnOrigin::RowId(_), _) => {
+            return Ok(None);
+        }
+        (ColumnOrigin::Partition(field, zone), _) => partition_value(task, field, *zone, 1)?,
+        (ColumnOrigin::RowCommitVersion(_), _) => {
             Arc::new(Int64Array::from(vec![task.default_row_commit_version]))
         }
         (_, None) => bail!(InvalidInput, "only the change feed has the columns of a change"),
-        (Origin::ChangeType(_), Some(change)) => match change.change_type {
+        (ColumnOrigin::ChangeType(_), Some(change)) => match change.change_type {
             Some(change_type) => Arc::new(StringArray::from(vec![change_type.as_str()])),
             None => return Ok(None),
         },
-        (Origin::CommitVersion, Some(change)) => {
+        (ColumnOrigin::CommitVersion, Some(change)) => {
             Arc::new(Int64Array::from(vec![change.version as i64]))
         }
-        (Origin::CommitTimestamp, Some(change)) => Arc::new(
+        (ColumnOrigin::CommitTimestamp, Some(change)) => Arc::new(
             TimestampMicrosecondArray::from(vec![change.timestamp_ms.saturating_mul(1000)])
                 .with_timezone("UTC"),
         ),

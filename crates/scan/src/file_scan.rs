@@ -34,12 +34,12 @@ pub(crate) struct Scan {
 }
 
 /// The rows of a file that a task asks for.
-enum Wanted {
+enum WantedRows {
     AllBut(RoaringTreemap),
     Only(RoaringTreemap),
 }
 
-impl Wanted {
+impl WantedRows {
     fn count(&self, rows: Range<u64>) -> u64 {
         match self {
             Self::AllBut(hidden) => rows.end - rows.start - hidden.range_cardinality(rows),
@@ -70,7 +70,7 @@ pub(crate) struct FileScan {
     scan: Arc<Scan>,
     task: Arc<FileTask>,
     file: ParquetFile,
-    wanted: Wanted,
+    wanted: WantedRows,
     /// The stored columns of the output and the predicate together.
     projection: Projection,
     /// The leaves of the columns whose statistics matter.
@@ -107,9 +107,9 @@ impl FileScan {
         let hidden = hidden.unwrap_or_default();
         let rows_deleted = hidden.len();
         let wanted = match (task.rows.take(), within) {
-            (Some(rows), Some(within)) => Wanted::Only((rows & within) - hidden),
-            (Some(only), None) | (None, Some(only)) => Wanted::Only(only - hidden),
-            (None, None) => Wanted::AllBut(hidden),
+            (Some(rows), Some(within)) => WantedRows::Only((rows & within) - hidden),
+            (Some(only), None) | (None, Some(only)) => WantedRows::Only(only - hidden),
+            (None, None) => WantedRows::AllBut(hidden),
         };
 
         let mut leaves = Vec::new();

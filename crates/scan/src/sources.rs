@@ -29,7 +29,7 @@ pub(crate) fn change_columns() -> [Field; 3] {
 }
 
 /// The source of a column's values. A number is a place among the stored columns.
-pub(crate) enum Origin {
+pub(crate) enum ColumnOrigin {
     Stored(usize),
     /// The task's value of this partition column, which is in this zone if it names none.
     Partition(Field, Zone),
@@ -44,7 +44,7 @@ pub(crate) enum Origin {
 /// A list of columns, and what to read of a file to get them.
 pub(crate) struct ColumnSources {
     pub schema: SchemaRef,
-    pub origins: Vec<Origin>,
+    pub origins: Vec<ColumnOrigin>,
     /// The stored columns, as the files name them.
     physical: SchemaRef,
     /// The stored columns, as the table names them.
@@ -91,22 +91,23 @@ impl ColumnSources {
             };
             origins.push(if place >= config.schema().fields.len() {
                 match field.name.as_str() {
-                    columns::ROW_INDEX => Origin::RowIndex,
-                    columns::ROW_ID => Origin::RowId(materialized(keys::ROW_ID_COLUMN)?),
-                    columns::ROW_COMMIT_VERSION => {
-                        Origin::RowCommitVersion(materialized(keys::ROW_COMMIT_VERSION_COLUMN)?)
-                    }
-                    columns::CHANGE_TYPE => {
-                        Origin::ChangeType(store(optional(&field.name), optional(&field.name)))
-                    }
-                    columns::COMMIT_VERSION => Origin::CommitVersion,
-                    _ => Origin::CommitTimestamp,
+                    columns::ROW_INDEX => ColumnOrigin::RowIndex,
+                    columns::ROW_ID => ColumnOrigin::RowId(materialized(keys::ROW_ID_COLUMN)?),
+                    columns::ROW_COMMIT_VERSION => ColumnOrigin::RowCommitVersion(materialized(
+                        keys::ROW_COMMIT_VERSION_COLUMN,
+                    )?),
+                    columns::CHANGE_TYPE => ColumnOrigin::ChangeType(store(
+                        optional(&field.name),
+                        optional(&field.name),
+                    )),
+                    columns::COMMIT_VERSION => ColumnOrigin::CommitVersion,
+                    _ => ColumnOrigin::CommitTimestamp,
                 }
             } else if config.partition_indices().contains(&place) {
-                Origin::Partition(field.clone(), config.partition_zone()?)
+                ColumnOrigin::Partition(field.clone(), config.partition_zone()?)
             } else {
                 let stored = config.physical_schema().fields()[place].clone();
-                Origin::Stored(store(stored, arrow.clone()))
+                ColumnOrigin::Stored(store(stored, arrow.clone()))
             });
             fields.push(relax(arrow));
         }
@@ -127,7 +128,7 @@ impl ColumnSources {
         let (mut fields, mut physical, mut logical) =
             (owned(&self.schema), owned(&self.physical), owned(&self.logical));
         for (field, origin) in fields.iter_mut().zip(&self.origins) {
-            if let Origin::Stored(place) = *origin
+            if let ColumnOrigin::Stored(place) = *origin
                 && !kept.contains(field.name())
             {
                 *field = as_view(field);
@@ -147,7 +148,7 @@ impl ColumnSources {
 
     /// The one column as a dictionary, if this is one stored string column.
     pub fn project_dictionary(&self, file: &ParquetFile) -> Option<Projection> {
-        let [Origin::Stored(_)] = self.origins[..] else { return None };
+        let [ColumnOrigin::Stored(_)] = self.origins[..] else { return None };
         let field = self.physical.field(0);
         if field.data_type() != &ArrowType::Utf8 {
             return None;

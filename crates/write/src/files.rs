@@ -81,14 +81,14 @@ struct OpenFile {
 }
 
 /// The upload task of one partition.
-pub(crate) struct Files {
+pub(crate) struct FileUploader {
     destination: Arc<Destination>,
     partition: PartitionKey,
     open: Option<OpenFile>,
     stored: Stored,
 }
 
-impl Files {
+impl FileUploader {
     pub fn new(destination: Arc<Destination>, partition: PartitionKey) -> Self {
         Self { destination, partition, open: None, stored: Stored::default() }
     }

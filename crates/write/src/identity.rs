@@ -13,10 +13,10 @@ use crate::{Origin, cast_lossless};
 
 /// The last value generated for each identity column, by the column's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IdentityMarks(BTreeMap<String, Mark>);
+pub struct IdentityMarks(BTreeMap<String, HighWaterMark>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Mark {
+struct HighWaterMark {
     value: i64,
     ascending: bool,
 }
@@ -96,7 +96,7 @@ impl Sequence {
     pub fn record(&self, name: &str, marks: &mut IdentityMarks) {
         let last = self.taken.load(Ordering::Relaxed).checked_sub(1).and_then(|nth| self.nth(nth));
         if let Some(value) = last {
-            marks.0.insert(name.to_owned(), Mark { value, ascending: self.step > 0 });
+            marks.0.insert(name.to_owned(), HighWaterMark { value, ascending: self.step > 0 });
         }
     }
 

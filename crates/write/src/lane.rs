@@ -13,7 +13,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, pending};
 use tokio::sync::mpsc;
 
-use crate::files::{Destination, Files, Message, Stored};
+use crate::files::{Destination, FileUploader, Message, Stored};
 use crate::route::PartitionKey;
 
 /// Takes rows of one partition. Dropping it aborts the upload in progress.
@@ -27,7 +27,7 @@ pub(crate) struct Lane {
 impl Lane {
     pub fn new(destination: &Arc<Destination>, key: PartitionKey) -> Self {
         let (queue, messages) = mpsc::unbounded_channel();
-        let files = Files::new(destination.clone(), key);
+        let files = FileUploader::new(destination.clone(), key);
         let group_rows = destination.encoder.options().row_group_rows;
         Self {
             grouper: Grouper::new(destination.group_bytes, group_rows, destination.max_rows),

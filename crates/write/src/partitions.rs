@@ -33,14 +33,14 @@ const MAX_SPILL_BYTES: u64 = 16 << 30;
 const PARTITIONS_PER_SPILL_TASK: usize = 16;
 
 /// A batch sorted by partition. Its memory is free only when no partition has rows in it.
-struct Run {
+struct SortedBatch {
     batch: RecordBatch,
     bytes: usize,
 }
 
 /// The rows of one partition in a run.
-struct Piece {
-    run: Arc<Run>,
+struct PartitionRows {
+    run: Arc<SortedBatch>,
     start: u32,
     rows: u32,
 }
@@ -49,7 +49,7 @@ struct Piece {
 struct Partition {
     key: PartitionKey,
     spilled: Vec<Spilled>,
-    pieces: Vec<Piece>,
+    pieces: Vec<PartitionRows>,
     rows: usize,
     bytes: usize,
     lane: Option<Box<Lane>>,
@@ -89,8 +89,8 @@ impl Partitions {
         if !self.destination.layout.is_partitioned() {
             return self.push_to_only_lane(batch).await;
         }
-        let bytes = groups.iter().map(|group| group.bytes + size_of::<Piece>()).sum();
-        let run = Arc::new(Run { batch, bytes });
+        let bytes = groups.iter().map(|group| group.bytes + size_of::<PartitionRows>()).sum();
+        let run = Arc::new(SortedBatch { batch, bytes });
         self.held.grow(bytes);
         let max_rows = self.destination.encoder.options().row_group_rows;
         for group in groups {
@@ -103,7 +103,11 @@ impl Partitions {
                 self.lane(index).await?.flush().await?;
             }
             let partition = &mut self.partitions[index];
-            partition.pieces.push(Piece { run: run.clone(), start: group.start, rows: group.rows });
+            partition.pieces.push(PartitionRows {
+                run: run.clone(),
+                start: group.start,
+                rows: group.rows,
+            });
             partition.rows += group.rows as usize;
             partition.bytes += group.bytes;
         }

@@ -70,8 +70,8 @@ impl Sorter {
             self.spill_run().await?;
             let runs =
                 self.runs.into_iter().map(|segments| SortedRun { segments, head: None }).collect();
-            let merge = Merge { context: self.context, runs };
-            stream::try_unfold(merge, Merge::step).try_flatten().boxed()
+            let merge = RunMerger { context: self.context, runs };
+            stream::try_unfold(merge, RunMerger::step).try_flatten().boxed()
         };
         let held = self.held;
         let without_key = move |mut batch: RecordBatch| {
@@ -136,12 +136,12 @@ struct SortedRun {
     head: Option<RecordBatch>,
 }
 
-struct Merge {
+struct RunMerger {
     context: Context,
     runs: Vec<SortedRun>,
 }
 
-impl Merge {
+impl RunMerger {
     /// Sorts the rows that no unread row can come before. That uses up at least one head.
     async fn step(mut self) -> Result<Option<(BatchStream, Self)>> {
         for run in &mut self.runs {

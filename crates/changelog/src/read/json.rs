@@ -28,7 +28,7 @@ pub(super) fn rewrite(block: &mut JsonBlock<'_>, pass: &Pass) {
 }
 
 /// What is known of a name in a row.
-struct Column<'p> {
+struct NamedColumn<'p> {
     name: String,
     key: Option<usize>,
     orders: bool,
@@ -44,12 +44,12 @@ type RowTypes = Rc<HashMap<String, Logical>>;
 struct Writer<'p, 'a> {
     pass: &'p Pass,
     order_names: Vec<String>,
-    columns: HashMap<&'a str, Rc<Column<'p>>>,
+    columns: HashMap<&'a str, Rc<NamedColumn<'p>>>,
     tables: HashMap<[&'a str; 3], bool>,
     last_schema: Option<(&'a str, RowTypes)>,
     shapes: HashMap<Vec<u8>, i32>,
     /// The columns of the record that is being written, each with whether it is unchanged.
-    mentions: Vec<(Rc<Column<'p>>, bool)>,
+    mentions: Vec<(Rc<NamedColumn<'p>>, bool)>,
     signature: Vec<u8>,
 }
 
@@ -152,19 +152,19 @@ impl<'p, 'a> Writer<'p, 'a> {
         Ok(has_old_row)
     }
 
-    fn has_place_for(&self, column: &Column<'_>) -> bool {
+    fn has_place_for(&self, column: &NamedColumn<'_>) -> bool {
         column.is_given || column.orders || self.pass.may_add || self.pass.options.rescue.is_some()
     }
 
     fn push_value(
         &self,
         value: Json<'a>,
-        column: &Column<'_>,
+        column: &NamedColumn<'_>,
         message: &Message<'_, 'a>,
         types: Option<&RowTypes>,
         out: &mut String,
     ) -> Result<(), Misfit> {
-        let Column { name, data_type, unit, .. } = column;
+        let NamedColumn { name, data_type, unit, .. } = column;
         let pushed = match types.and_then(|types| types.get(name)) {
             Some(logical) => declared::push(value, logical, *data_type, out),
             None if message.producer.is_debezium() => {
@@ -231,11 +231,11 @@ impl<'p, 'a> Writer<'p, 'a> {
         Ok(())
     }
 
-    fn column(&mut self, name: Json<'a>) -> Rc<Column<'p>> {
+    fn column(&mut self, name: Json<'a>) -> Rc<NamedColumn<'p>> {
         let pass = self.pass;
         let describe = || {
             let name = name.text().into_owned();
-            Rc::new(Column {
+            Rc::new(NamedColumn {
                 key: pass.changelog.key_number(&name),
                 orders: pass.changelog.orders_by(&name),
                 is_given: pass.given.field(&name).is_some(),
@@ -275,7 +275,7 @@ impl<'p, 'a> Writer<'p, 'a> {
             // Neither byte occurs in UTF-8.
             self.signature.push(if *is_unchanged { 0xfe } else { 0xff });
         }
-        let mention = |(column, is_unchanged): &(Rc<Column>, bool)| Mention {
+        let mention = |(column, is_unchanged): &(Rc<NamedColumn>, bool)| Mention {
             name: column.name.clone(),
             is_unchanged: *is_unchanged,
         };
@@ -287,7 +287,7 @@ impl<'p, 'a> Writer<'p, 'a> {
 }
 
 /// Whether the producer has put the column into the row, and the table does not want it.
-fn is_added(message: &Message<'_, '_>, column: &Column<'_>) -> bool {
+fn is_added(message: &Message<'_, '_>, column: &NamedColumn<'_>) -> bool {
     let is_flat = message.form == Form::Flat && message.producer != Producer::Other;
     is_flat && !column.is_given && column.key.is_none() && message.producer.adds(&column.name)
 }
@@ -301,6 +301,6 @@ fn is_filler(value: Json<'_>) -> bool {
         || text.parse::<f64>() == Ok(0.0)
 }
 
-fn misfit(column: &Column<'_>, reason: String) -> Misfit {
+fn misfit(column: &NamedColumn<'_>, reason: String) -> Misfit {
     Misfit { column: Some(column.name.clone()), reason }
 }

@@ -34,7 +34,7 @@ use self::pass::{Learned, Pass};
 pub(crate) use self::shape::{Kind, Producer, Shape};
 use self::summary::Summary;
 use crate::columns::{self, is_hidden};
-use crate::header::Header;
+use crate::header::StateHeader;
 use crate::spec::Changelog;
 use crate::types::undeclared::Spelling;
 
@@ -79,7 +79,7 @@ pub(crate) struct Reading<'a> {
     pub changelog: &'a Arc<Changelog>,
     pub store: &'a TableStore,
     pub table: Option<&'a TableConfig>,
-    pub header: &'a Header,
+    pub header: &'a StateHeader,
     pub refused: Arc<Refused>,
 }
 

@@ -13,7 +13,7 @@ use deltaic_records::{Options, Target};
 use super::shape::{DMS_OP, FLAT_DELETED, FLAT_LSN, FLAT_OP, Shapes};
 use super::tables::{NAME_PARTS, Tables};
 use crate::columns::{self, LINK, OP, SHAPE, is_hidden};
-use crate::header::Header;
+use crate::header::StateHeader;
 use crate::spec::Changelog;
 use crate::types::logical::{MICROSECOND, MILLISECOND, NANOSECOND, SECOND, covering};
 use crate::types::undeclared::{Decimals, Spelling, Unit};
@@ -53,7 +53,7 @@ impl Pass {
         changelog: &Arc<Changelog>,
         table: Option<&TableConfig>,
         options: &Options,
-        header: &Header,
+        header: &StateHeader,
         learned: Learned,
         decimals: Option<Spelling>,
     ) -> Self {

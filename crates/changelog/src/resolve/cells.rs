@@ -1,7 +1,7 @@
 //! Where the value of each cell of a row comes from. No value is touched until all are decided.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Origin {
+pub(super) enum CellOrigin {
     /// A new change, by its row in the batch.
     Change(u32),
     /// A row or version that was found in the table.
@@ -21,12 +21,12 @@ pub(super) enum Origin {
 
 #[derive(Clone, Debug)]
 pub(super) enum Cells {
-    All(Origin),
-    Each(Box<[Origin]>),
+    All(CellOrigin),
+    Each(Box<[CellOrigin]>),
 }
 
 impl Cells {
-    pub fn get(&self, column: usize) -> Origin {
+    pub fn get(&self, column: usize) -> CellOrigin {
         match self {
             Self::All(origin) => *origin,
             Self::Each(origins) => origins[column],
@@ -34,7 +34,7 @@ impl Cells {
     }
 
     /// Each origin at least once.
-    pub fn origins(&self) -> &[Origin] {
+    pub fn origins(&self) -> &[CellOrigin] {
         match self {
             Self::All(origin) => std::slice::from_ref(origin),
             Self::Each(origins) => origins,
@@ -42,7 +42,11 @@ impl Cells {
     }
 
     /// Replaces the origin of each of so many `columns`.
-    pub fn update(&mut self, columns: usize, mut next: impl FnMut(usize, Origin) -> Origin) {
+    pub fn update(
+        &mut self,
+        columns: usize,
+        mut next: impl FnMut(usize, CellOrigin) -> CellOrigin,
+    ) {
         if let Self::All(origin) = *self {
             *self = Self::Each(vec![origin; columns].into());
         }
@@ -53,9 +57,10 @@ impl Cells {
 
     /// Takes in a mark. The row `own` has the values of the columns that it `covers`, and of all
     /// others unless a new event has come before.
-    pub fn remember(&mut self, columns: usize, own: Origin, covers: impl Fn(usize) -> bool) {
-        let is_earlier =
-            |origin| matches!(origin, Origin::Stored(_) | Origin::Kept | Origin::Vacant);
+    pub fn remember(&mut self, columns: usize, own: CellOrigin, covers: impl Fn(usize) -> bool) {
+        let is_earlier = |origin| {
+            matches!(origin, CellOrigin::Stored(_) | CellOrigin::Kept | CellOrigin::Vacant)
+        };
         if self.origins().iter().copied().all(is_earlier) || (0..columns).all(&covers) {
             *self = Self::All(own);
         } else {

@@ -1,6 +1,6 @@
 //! What is to happen to one row or version.
 
-use super::cells::{Cells, Origin};
+use super::cells::{CellOrigin, Cells};
 use super::timeline::What;
 
 /// What the merge does with the row that a source row matches, as the source says it.
@@ -45,8 +45,9 @@ impl Draft {
     }
 
     /// Whether a cell of this origin has the value that is there already.
-    pub fn keeps(&self, origin: Origin) -> bool {
-        origin == Origin::Kept || self.stored.is_some_and(|own| origin == Origin::Stored(own))
+    pub fn keeps(&self, origin: CellOrigin) -> bool {
+        origin == CellOrigin::Kept
+            || self.stored.is_some_and(|own| origin == CellOrigin::Stored(own))
     }
 
     pub fn keeps_all(&self) -> bool {

@@ -33,7 +33,7 @@ use self::shares::{Share, Shares};
 use self::timeline::Timeline;
 pub(crate) use self::timeline::Wipe;
 use self::verdict::Verdict;
-use crate::header::{DeletedRow, Header};
+use crate::header::{DeletedRow, StateHeader};
 use crate::layout::Layout;
 use crate::marks::NewMarks;
 use crate::position::is_snapshot;
@@ -59,7 +59,7 @@ pub(crate) async fn resolve(
     layout: &Arc<Layout>,
     changes: &Arc<Changes>,
     state: &State,
-    header: &mut Header,
+    header: &mut StateHeader,
     mut stored: Stored<'_>,
 ) -> Result<Result<Resolved, Refused>> {
     let context = store.context();

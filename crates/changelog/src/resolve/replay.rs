@@ -4,7 +4,7 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use deltaic_protocol::Result;
 use hashbrown::HashMap;
 
-use super::cells::{Cells, Origin};
+use super::cells::{CellOrigin, Cells};
 use super::drafts::{Action, Draft};
 use super::lookups::bound_positions;
 use super::timeline::{Event, Timeline, What};
@@ -83,8 +83,9 @@ impl Replayed {
         let carried = deleted.map(DeletedRow::row).transpose()?;
         let mut replay = Replay::new(&timeline, &found);
         if let Some((deleted, row)) = deleted.zip(carried.as_ref()) {
-            let origin =
-                |name| if find(row, name).is_some() { Origin::Carried } else { Origin::Kept };
+            let origin = |name| {
+                if find(row, name).is_some() { CellOrigin::Carried } else { CellOrigin::Kept }
+            };
             let origins = timeline.layout.columns.iter().map(|field| origin(&field.name));
             replay.left_behind.insert(deleted.link, Cells::Each(origins.collect()));
         }
@@ -100,7 +101,7 @@ impl<'a> Replay<'a> {
     fn new(timeline: &'a Timeline, found: &'a Found) -> Self {
         let keeps_history = timeline.layout.bound.is_some();
         let unknown = Row {
-            cells: Cells::All(if keeps_history { Origin::Vacant } else { Origin::Kept }),
+            cells: Cells::All(if keeps_history { CellOrigin::Vacant } else { CellOrigin::Kept }),
             stored: None,
             death: None,
             last_set: None,
@@ -124,7 +125,7 @@ impl<'a> Replay<'a> {
         for (stored, &key) in (0..).zip(&found.keys) {
             let is_dead = replay.is_marked(stored) && !timeline.has_past(key);
             let row = &mut replay.rows[key as usize];
-            row.cells = Cells::All(Origin::Stored(stored));
+            row.cells = Cells::All(CellOrigin::Stored(stored));
             row.stored = Some(stored);
             row.death = is_dead.then_some(Death::Marked);
         }
@@ -142,7 +143,7 @@ impl<'a> Replay<'a> {
             }
             What::Change(change) => self.delete(event, change),
             What::WasSet(bits) => self.remember(event, bits),
-            What::Began(stored) => self.restore(event, Origin::Stored(stored), |_| false),
+            What::Began(stored) => self.restore(event, CellOrigin::Stored(stored), |_| false),
             _ => self.kill(event.key, event),
         }
     }
@@ -180,7 +181,8 @@ impl<'a> Replay<'a> {
             let mut cells = row.cells.clone();
             // The stored row is then a later one.
             if self.versions.is_none() && timeline.is_late(change) {
-                let known = |_, own| if let Origin::Stored(_) = own { Origin::Kept } else { own };
+                let known =
+                    |_, own| if let CellOrigin::Stored(_) = own { CellOrigin::Kept } else { own };
                 cells.update(timeline.layout.columns.len(), known);
             }
             self.left_behind.entry(link).or_insert(cells);
@@ -200,9 +202,9 @@ impl<'a> Replay<'a> {
             None => {}
             Some(Death::By(death)) if is_preimage(&death) => {}
             Some(Death::By(death)) if death.is_new() => {
-                (row.cells, row.after_delete) = (Cells::All(Origin::Blank), death.change());
+                (row.cells, row.after_delete) = (Cells::All(CellOrigin::Blank), death.change());
             }
-            Some(_) => (row.cells, row.after_delete) = (Cells::All(Origin::Vacant), None),
+            Some(_) => (row.cells, row.after_delete) = (Cells::All(CellOrigin::Vacant), None),
         }
     }
 
@@ -212,15 +214,15 @@ impl<'a> Replay<'a> {
         let row = &mut self.rows[event.key as usize];
         row.last_set = Some(change);
         if effect.is_whole {
-            (row.cells, row.after_delete) = (Cells::All(Origin::Change(change)), None);
+            (row.cells, row.after_delete) = (Cells::All(CellOrigin::Change(change)), None);
             return self.note_version(event);
         }
         let old_row = self.timeline.link(change).and_then(|link| self.left_behind.get(&link));
         row.cells.update(effect.cells.len(), |column, own| {
             let says = effect.cells[column];
             let origin = match old_row.map(|cells| cells.get(column)) {
-                _ if says == Says::Value => Origin::Change(change),
-                None | Some(Origin::Kept) => own,
+                _ if says == Says::Value => CellOrigin::Change(change),
+                None | Some(CellOrigin::Kept) => own,
                 Some(origin) => {
                     self.inherited.entry(change).or_default().push(column);
                     origin
@@ -228,12 +230,14 @@ impl<'a> Replay<'a> {
             };
             let earlier = match origin {
                 _ if says == Says::Nothing => return origin,
-                Origin::Change(_) | Origin::Stored(_) | Origin::Carried => return origin,
-                Origin::Missing(earlier) => Some(earlier),
-                Origin::Kept | Origin::Blank | Origin::Vacant => None,
+                CellOrigin::Change(_) | CellOrigin::Stored(_) | CellOrigin::Carried => {
+                    return origin;
+                }
+                CellOrigin::Missing(earlier) => Some(earlier),
+                CellOrigin::Kept | CellOrigin::Blank | CellOrigin::Vacant => None,
             };
             self.needs.push(Need { change, column, earlier });
-            Origin::Missing(self.needs.len() as u32 - 1)
+            CellOrigin::Missing(self.needs.len() as u32 - 1)
         });
         self.note_version(event);
     }
@@ -242,10 +246,12 @@ impl<'a> Replay<'a> {
         let timeline = self.timeline;
         let own = match &self.versions {
             Some(versions) => match versions.stored_at(timeline, &event) {
-                Some(stored) => Origin::Stored(stored),
+                Some(stored) => CellOrigin::Stored(stored),
                 None => return,
             },
-            None => self.rows[event.key as usize].stored.map_or(Origin::Kept, Origin::Stored),
+            None => {
+                self.rows[event.key as usize].stored.map_or(CellOrigin::Kept, CellOrigin::Stored)
+            }
         };
         let bits = bits.map(|number| timeline.bits.get(number as usize));
         self.restore(event, own, |at| {
@@ -254,12 +260,12 @@ impl<'a> Replay<'a> {
     }
 
     /// Takes in that an earlier commit has set the columns that `covers` to those of `own`.
-    fn restore(&mut self, event: Event, own: Origin, covers: impl Fn(usize) -> bool) {
+    fn restore(&mut self, event: Event, own: CellOrigin, covers: impl Fn(usize) -> bool) {
         self.revive(&event);
         let row = &mut self.rows[event.key as usize];
         row.cells.remember(self.timeline.layout.columns.len(), own, covers);
         row.last_set = None;
-        if !row.cells.origins().contains(&Origin::Blank) {
+        if !row.cells.origins().contains(&CellOrigin::Blank) {
             row.after_delete = None;
         }
         self.note_version(event);

@@ -9,7 +9,7 @@ use arrow::compute::{SortOptions, interleave};
 use deltaic_protocol::{DataType, Field, Result, Schema};
 
 use super::bounds;
-use super::cells::Origin;
+use super::cells::CellOrigin;
 use super::drafts::{Action, Draft};
 use super::replay::Replayed;
 use super::timeline::What;
@@ -70,7 +70,7 @@ pub(super) fn to_load(replayed: &Replayed) -> (Vec<u32>, Vec<String>) {
             if draft.keeps(origin) {
                 continue;
             }
-            let source = if let Origin::Stored(row) = origin { Some(row) } else { None };
+            let source = if let CellOrigin::Stored(row) = origin { Some(row) } else { None };
             let compared = if draft.may_repeat { draft.stored } else { None };
             for row in source.into_iter().chain(compared) {
                 *is_needed = true;
@@ -81,7 +81,7 @@ pub(super) fn to_load(replayed: &Replayed) -> (Vec<u32>, Vec<String>) {
         }
     }
     for origin in replayed.last_deleted.iter().flat_map(|cells| cells.origins()) {
-        if let Origin::Stored(row) = origin {
+        if let CellOrigin::Stored(row) = origin {
             rows.push(*row);
             is_needed.fill(true);
         }
@@ -126,7 +126,7 @@ impl Values {
             for (number, draft) in changed {
                 numbers.push(number);
                 new.push(self.place(draft.cells.get(column)));
-                old.push(draft.stored.map_or(NULL, |row| self.place(Origin::Stored(row))));
+                old.push(draft.stored.map_or(NULL, |row| self.place(CellOrigin::Stored(row))));
             }
             let (new_values, old_values) = (self.gather(column, &new)?, self.gather(column, &old)?);
             let compare = make_comparator(&new_values, &old_values, SortOptions::default())?;
@@ -209,12 +209,16 @@ impl Values {
         DeletedRow::new(link, &batch_of(columns, 1)?).map(Some)
     }
 
-    fn place(&self, origin: Origin) -> (usize, usize) {
+    fn place(&self, origin: CellOrigin) -> (usize, usize) {
         match origin {
-            Origin::Change(change) => (CHANGES, change as usize),
-            Origin::Stored(row) => self.loaded.binary_search(&row).map_or(NULL, |at| (LOADED, at)),
-            Origin::Carried => (CARRIED, 0),
-            Origin::Kept | Origin::Blank | Origin::Vacant | Origin::Missing(_) => NULL,
+            CellOrigin::Change(change) => (CHANGES, change as usize),
+            CellOrigin::Stored(row) => {
+                self.loaded.binary_search(&row).map_or(NULL, |at| (LOADED, at))
+            }
+            CellOrigin::Carried => (CARRIED, 0),
+            CellOrigin::Kept | CellOrigin::Blank | CellOrigin::Vacant | CellOrigin::Missing(_) => {
+                NULL
+            }
         }
     }
 

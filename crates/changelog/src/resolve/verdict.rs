@@ -7,7 +7,7 @@ use deltaic_protocol::{Result, remedy};
 use deltaic_records::Misfit;
 
 use super::bounds;
-use super::cells::Origin;
+use super::cells::CellOrigin;
 use super::drafts::Action;
 use super::replay::{Need, Replayed};
 use super::timeline::{Timeline, What};
@@ -120,11 +120,11 @@ impl Verdict {
             }
             for origin in draft.cells.origins() {
                 let mut next = match *origin {
-                    Origin::Change(change) => {
+                    CellOrigin::Change(change) => {
                         counts[change as usize] = true;
                         None
                     }
-                    Origin::Missing(need) => Some(need),
+                    CellOrigin::Missing(need) => Some(need),
                     _ => None,
                 };
                 while let Some(need) = next.filter(|&need| !is_refused[need as usize]) {

@@ -28,7 +28,7 @@ pub async fn print(batches: &mut Batches, out: &mut Destination<'_>) -> Result<(
     {
         rows.extend(texts(&batch)?);
     }
-    let column = |(place, field): (usize, &arrow::datatypes::FieldRef)| Column {
+    let column = |(place, field): (usize, &arrow::datatypes::FieldRef)| ColumnStyle {
         width: rows.iter().map(|row| row[place].width()).max().unwrap_or(0).min(MAX_WIDTH),
         is_number: field.data_type().is_numeric(),
     };
@@ -43,7 +43,7 @@ pub async fn print(batches: &mut Batches, out: &mut Destination<'_>) -> Result<(
     }
 }
 
-struct Column {
+struct ColumnStyle {
     width: usize,
     is_number: bool,
 }
@@ -62,7 +62,7 @@ fn texts(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
     Ok(rows.map(|row| columns.iter_mut().map(|column| text(column, row)).collect()).collect())
 }
 
-fn aligned(rows: &[Vec<String>], columns: &[Column]) -> String {
+fn aligned(rows: &[Vec<String>], columns: &[ColumnStyle]) -> String {
     let mut out = String::new();
     for row in rows {
         // Spaces are written only before the next value, so that no line ends in them.

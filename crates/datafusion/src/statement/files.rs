@@ -23,21 +23,24 @@ pub(super) async fn open(
     options: &StorageOptions,
     context: &Context,
 ) -> Result<Arc<dyn TableProvider>> {
-    let files =
-        Files { location: location.to_owned(), options: options.clone(), context: context.clone() };
+    let files = FileSet {
+        location: location.to_owned(),
+        options: options.clone(),
+        context: context.clone(),
+    };
     let schema = files.read().await?.schema();
     let partition = Arc::new(FilesPartition { files, schema: schema.clone() });
     Ok(Arc::new(StreamingTable::try_new(schema, vec![partition]).map_err(from_engine)?))
 }
 
 #[derive(Clone, Debug)]
-struct Files {
+struct FileSet {
     location: String,
     options: StorageOptions,
     context: Context,
 }
 
-impl Files {
+impl FileSet {
     async fn read(&self) -> Result<Batches> {
         let options = DataOptions::new().storage(self.options.clone()).truncate_nanos(true);
         Data::file(&self.location).options(options).read(&self.context).await
@@ -46,7 +49,7 @@ impl Files {
 
 #[derive(Debug)]
 struct FilesPartition {
-    files: Files,
+    files: FileSet,
     schema: SchemaRef,
 }
 

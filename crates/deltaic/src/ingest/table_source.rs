@@ -20,10 +20,10 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 pub(super) struct TableSource {
     table: Table,
     /// `None` until the first delivery.
-    progress: Option<Progress>,
+    progress: Option<VersionsLeft>,
 }
 
-struct Progress {
+struct VersionsLeft {
     /// The first version that has not been read. The writer's epoch is the one before it.
     next: Version,
     /// The newest when the run began.
@@ -55,7 +55,7 @@ impl TableSource {
                 );
             }
             let next = (epoch + 1).cast_unsigned();
-            self.progress = Some(Progress { next, end });
+            self.progress = Some(VersionsLeft { next, end });
             return Ok(None);
         }
         if run.applies_changes()
@@ -79,7 +79,7 @@ impl TableSource {
             _ => Data::batches(newest.schema(), []),
         };
         let epoch = first.cast_signed() - 1;
-        self.progress = Some(Progress { next: first, end });
+        self.progress = Some(VersionsLeft { next: first, end });
         let delivery = rows.delivered().advancing(writer_id, None, epoch);
         Ok(Some(delivery.advancing(table_key, None, table_hash)))
     }

@@ -37,13 +37,13 @@ use crate::{Context, Predicate, Result, Snapshot, Table, Version};
 #[derive(Clone)]
 #[must_use = "a scan does nothing until it is awaited"]
 pub struct Scan {
-    origin: Origin,
+    origin: ScanSubject,
     options: ScanOptions,
     filters: Vec<String>,
 }
 
 #[derive(Clone)]
-enum Origin {
+enum ScanSubject {
     Latest(Table),
     Snapshot(Snapshot),
     Changes(Table, VersionRange),
@@ -61,7 +61,7 @@ type ReadShared =
 impl Table {
     /// Reads the newest version.
     pub fn scan(&self) -> Scan {
-        Scan::new(Origin::Latest(self.clone()))
+        Scan::new(ScanSubject::Latest(self.clone()))
     }
 
     /// Reads the rows that changed in a range of versions, oldest first.
@@ -74,19 +74,19 @@ impl Table {
     /// Before any row is returned, if `delta.enableChangeDataFeed` was off in any of the versions,
     /// or a column of one of them is dropped later in the range.
     pub fn changes(&self, versions: impl RangeBounds<Version>) -> Scan {
-        Scan::new(Origin::Changes(self.clone(), VersionRange::new(versions)))
+        Scan::new(ScanSubject::Changes(self.clone(), VersionRange::new(versions)))
     }
 
     /// Reads the rows that versions added which removed none.
     pub(crate) fn appends(&self, versions: RangeInclusive<Version>) -> Scan {
-        Scan::new(Origin::Appends(self.clone(), versions))
+        Scan::new(ScanSubject::Appends(self.clone(), versions))
     }
 }
 
 impl Snapshot {
     /// Reads this version.
     pub fn scan(&self) -> Scan {
-        Scan::new(Origin::Snapshot(self.clone()))
+        Scan::new(ScanSubject::Snapshot(self.clone()))
     }
 }
 
@@ -114,10 +114,10 @@ impl Scan {
 
     #[cfg(feature = "sharing")]
     pub(crate) fn shared(context: Context, read: ReadShared) -> Self {
-        Self::new(Origin::Shared(context, read))
+        Self::new(ScanSubject::Shared(context, read))
     }
 
-    fn new(origin: Origin) -> Self {
+    fn new(origin: ScanSubject) -> Self {
         Self { origin, options: ScanOptions::default(), filters: Vec::new() }
     }
 
@@ -187,25 +187,25 @@ impl Scan {
         let all = conditions.into_iter().reduce(Expr::and);
         Ok(ScanOptions {
             predicate: all.map(|all| all.at_time(context.now_ms())),
-            changes: matches!(self.origin, Origin::Changes(..)),
+            changes: matches!(self.origin, ScanSubject::Changes(..)),
             ..self.options.clone()
         })
     }
 
     pub(super) async fn list(&self) -> Result<Listing> {
         let (snapshot, tasks) = match &self.origin {
-            Origin::Latest(table) => (table.log().latest().await?, None),
-            Origin::Snapshot(snapshot) => (snapshot.inner().clone(), None),
-            Origin::Changes(table, versions) => {
+            ScanSubject::Latest(table) => (table.log().latest().await?, None),
+            ScanSubject::Snapshot(snapshot) => (snapshot.inner().clone(), None),
+            ScanSubject::Changes(table, versions) => {
                 let (last, tasks) = changes::list(table.log(), *versions).await?;
                 (last, Some(tasks))
             }
-            Origin::Appends(table, versions) => {
+            ScanSubject::Appends(table, versions) => {
                 let (last, tasks) = changes::list_appends(table.log(), versions.clone()).await?;
                 (last, Some(tasks))
             }
             #[cfg(feature = "sharing")]
-            Origin::Shared(..) => deltaic_protocol::bail!(
+            ScanSubject::Shared(..) => deltaic_protocol::bail!(
                 Unsupported,
                 "a shared table cannot be planned, since its tasks would hold signed URLs; use its manifest"
             ),
@@ -225,8 +225,8 @@ impl Scan {
             }
         };
         let is_of_present = match &self.origin {
-            Origin::Latest(_) => true,
-            Origin::Snapshot(snapshot) => snapshot.was_newest(),
+            ScanSubject::Latest(_) => true,
+            ScanSubject::Snapshot(snapshot) => snapshot.was_newest(),
             _ => false,
         };
         Ok(Listing {
@@ -242,7 +242,7 @@ impl Scan {
 
     async fn run(self) -> Result<Batches> {
         #[cfg(feature = "sharing")]
-        if let Origin::Shared(context, read) = &self.origin {
+        if let ScanSubject::Shared(context, read) = &self.origin {
             return read(self.resolved_options(context)?).await;
         }
         self.list().await?.read()

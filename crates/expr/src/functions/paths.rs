@@ -42,7 +42,7 @@ pub(super) const FUNCTIONS: &[Definition] = &[
     }),
 ];
 
-enum Step {
+enum PathStep {
     Field(String),
     Element(usize),
 }
@@ -51,14 +51,14 @@ fn check_is(name: &str, value: &Node, data_type: &DataType) -> Result<()> {
     if value.data_type() == data_type { Ok(()) } else { Err(wrong_type(name, value.data_type())) }
 }
 
-fn steps(name: &str, path: &Node) -> Result<Vec<Step>> {
+fn steps(name: &str, path: &Node) -> Result<Vec<PathStep>> {
     let path = path.constant_text().ok_or_else(|| not_constant(name, "path"))?;
     parse_path(&path).ok_or_else(|| {
         err!(InvalidInput, "`{path}` is not a path; write it like $.items[0]['unit price']")
     })
 }
 
-fn parse_path(path: &str) -> Option<Vec<Step>> {
+fn parse_path(path: &str) -> Option<Vec<PathStep>> {
     let mut rest = path.strip_prefix('$')?;
     let mut steps = Vec::new();
     while !rest.is_empty() {
@@ -67,13 +67,13 @@ fn parse_path(path: &str) -> Option<Vec<Step>> {
             if matches!(name, "" | "*") {
                 return None;
             }
-            (Step::Field(name.to_owned()), after)
+            (PathStep::Field(name.to_owned()), after)
         } else if let Some(quote) = ["['", "[\""].iter().find(|quote| rest.starts_with(**quote)) {
             let (name, after) = rest[2..].split_once(&format!("{}]", &quote[1..]))?;
-            (Step::Field(name.to_owned()), after)
+            (PathStep::Field(name.to_owned()), after)
         } else {
             let (index, after) = rest.strip_prefix('[')?.split_once(']')?;
-            (Step::Element(index.parse().ok()?), after)
+            (PathStep::Element(index.parse().ok()?), after)
         };
         steps.push(step);
         rest = after;
@@ -109,12 +109,12 @@ fn variant_get(name: &str, mut args: Vec<Node>) -> Result<Node> {
 }
 
 /// Fields are not searched by their order, which writers disagree on.
-fn follow<'m, 'v>(value: Variant<'m, 'v>, steps: &[Step]) -> Option<Variant<'m, 'v>> {
+fn follow<'m, 'v>(value: Variant<'m, 'v>, steps: &[PathStep]) -> Option<Variant<'m, 'v>> {
     steps.iter().try_fold(value, |value, step| match (value, step) {
-        (Variant::Object(object), Step::Field(wanted)) => {
+        (Variant::Object(object), PathStep::Field(wanted)) => {
             object.iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
         }
-        (Variant::List(list), Step::Element(index)) => list.get(*index),
+        (Variant::List(list), PathStep::Element(index)) => list.get(*index),
         _ => None,
     })
 }
@@ -162,12 +162,12 @@ fn get_json_object(name: &str, args: Vec<Node>) -> Result<Node> {
     })
 }
 
-fn json_at(text: &str, steps: &[Step]) -> Option<String> {
+fn json_at(text: &str, steps: &[PathStep]) -> Option<String> {
     let mut value: &RawValue = serde_json::from_str(text).ok()?;
     for step in steps {
         value = match step {
-            Step::Field(name) => value.deserialize_map(FirstField(name)).ok()??,
-            Step::Element(index) => {
+            PathStep::Field(name) => value.deserialize_map(FirstField(name)).ok()??,
+            PathStep::Element(index) => {
                 *serde_json::from_str::<Vec<_>>(value.get()).ok()?.get(*index)?
             }
         };

@@ -24,7 +24,7 @@ const MONTHS: [&str; 12] = [
 const WEEKDAYS: [&str; 7] =
     ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
-enum Part {
+enum PatternPart {
     Literal(char),
     /// A pattern letter and how often it is repeated.
     Field(char, usize),
@@ -32,7 +32,7 @@ enum Part {
 
 pub(super) struct Pattern {
     text: String,
-    parts: Vec<Part>,
+    parts: Vec<PatternPart>,
 }
 
 impl fmt::Display for Pattern {
@@ -83,9 +83,9 @@ impl Pattern {
                             "deltaic does not know `{field}` in the time pattern '{text}'"
                         );
                     }
-                    parts.push(Part::Field(letter, width));
+                    parts.push(PatternPart::Field(letter, width));
                 }
-                literal => parts.push(Part::Literal(literal)),
+                literal => parts.push(PatternPart::Literal(literal)),
             }
         }
         if quoted {
@@ -96,7 +96,7 @@ impl Pattern {
 
     /// Whether it has a zone's offset.
     pub(super) fn has_offset(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Field('X' | 'x' | 'Z', _)))
+        self.parts.iter().any(|part| matches!(part, PatternPart::Field('X' | 'x' | 'Z', _)))
     }
 
     /// Prints a wall-clock time that is `offset` ahead of UTC.
@@ -106,11 +106,11 @@ impl Pattern {
         let mut text = String::new();
         for part in &self.parts {
             let (letter, width) = match *part {
-                Part::Literal(literal) => {
+                PatternPart::Literal(literal) => {
                     text.push(literal);
                     continue;
                 }
-                Part::Field(letter, width) => (letter, width),
+                PatternPart::Field(letter, width) => (letter, width),
             };
             let word = match (letter, width) {
                 ('M' | 'L', 3..) => name(MONTHS[date.month as usize - 1], width),
@@ -150,36 +150,47 @@ impl Pattern {
         let mut time = 0;
         let mut afternoon = false;
         let mut zone = session.unwrap_or(Zone::UTC);
-        let has_clock_hour = self.parts.iter().any(|part| matches!(part, Part::Field('h', _)));
+        let has_clock_hour =
+            self.parts.iter().any(|part| matches!(part, PatternPart::Field('h', _)));
         for part in &self.parts {
             match *part {
-                Part::Literal(literal) => {
+                PatternPart::Literal(literal) => {
                     *rest = rest.strip_prefix(literal.encode_utf8(&mut [0; 4]).as_bytes())?
                 }
-                Part::Field('y', 2) => year = 2000 + take_digits(rest, 2, 2)?,
-                Part::Field('y', width) => year = take_digits(rest, width, width.max(4))?,
-                Part::Field('M' | 'L', width @ 3..) => {
+                PatternPart::Field('y', 2) => year = 2000 + take_digits(rest, 2, 2)?,
+                PatternPart::Field('y', width) => year = take_digits(rest, width, width.max(4))?,
+                PatternPart::Field('M' | 'L', width @ 3..) => {
                     month = 1 + take_word(rest, &MONTHS.map(|full| name(full, width)))?
                 }
-                Part::Field('M' | 'L', width) => month = take_digits(rest, width, 2)?,
-                Part::Field('d', width) => day = take_digits(rest, width, 2)?,
-                Part::Field('D', width) => later_days = take_number(rest, width, 3, 1..=366)? - 1,
-                Part::Field('H', width) => time += take_number(rest, width, 2, 0..=23)? * HOUR,
-                Part::Field('h', width) => time += take_number(rest, width, 2, 1..=12)? % 12 * HOUR,
-                Part::Field('m', width) => time += take_number(rest, width, 2, 0..=59)? * MINUTE,
-                Part::Field('s', width) => time += take_number(rest, width, 2, 0..=59)? * SECOND,
-                Part::Field('S', width) => {
+                PatternPart::Field('M' | 'L', width) => month = take_digits(rest, width, 2)?,
+                PatternPart::Field('d', width) => day = take_digits(rest, width, 2)?,
+                PatternPart::Field('D', width) => {
+                    later_days = take_number(rest, width, 3, 1..=366)? - 1
+                }
+                PatternPart::Field('H', width) => {
+                    time += take_number(rest, width, 2, 0..=23)? * HOUR
+                }
+                PatternPart::Field('h', width) => {
+                    time += take_number(rest, width, 2, 1..=12)? % 12 * HOUR
+                }
+                PatternPart::Field('m', width) => {
+                    time += take_number(rest, width, 2, 0..=59)? * MINUTE
+                }
+                PatternPart::Field('s', width) => {
+                    time += take_number(rest, width, 2, 0..=59)? * SECOND
+                }
+                PatternPart::Field('S', width) => {
                     time += rest.first()?.is_ascii_digit().then(|| take_fraction(rest, width))?
                 }
-                Part::Field('a', _) => {
+                PatternPart::Field('a', _) => {
                     afternoon = take_word(rest, &["AM", "PM"])? == 1 && has_clock_hour
                 }
-                Part::Field('X' | 'x' | 'Z', _) => {
+                PatternPart::Field('X' | 'x' | 'Z', _) => {
                     let length =
                         rest.iter().take_while(|byte| b"Z+-:0123456789".contains(byte)).count();
                     zone = Zone::parse(rest.split_off(..length)?)?;
                 }
-                Part::Field(..) => return None,
+                PatternPart::Field(..) => return None,
             }
         }
         let days = Date::new(year, month, day)?.days() + later_days;

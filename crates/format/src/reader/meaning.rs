@@ -30,7 +30,7 @@ impl ParquetFile {
                 leaf.path().string()
             );
         }
-        let mut walk = Walk { footer, groups: Vec::new(), leaf: 0 };
+        let mut walk = StoredFieldWalk { footer, groups: Vec::new(), leaf: 0 };
         marked_groups(footer.schema(), &mut 0, &mut walk.groups);
         let writers_fields = self.writers_fields();
         // Polars stores its 128-bit integers as bare bytes, and notes a type that Arrow lacks.
@@ -132,14 +132,14 @@ fn spatial(column: &ColumnDescriptor) -> Option<Spatial> {
 }
 
 /// A walk over the stored fields, with the writer's beside them.
-struct Walk<'a> {
+struct StoredFieldWalk<'a> {
     footer: &'a FileMetaData,
     groups: Vec<MarkedGroup<'a>>,
     /// The next Parquet leaf.
     leaf: usize,
 }
 
-impl Walk<'_> {
+impl StoredFieldWalk<'_> {
     fn fields(&mut self, stored: &Fields, written: Option<&Fields>) -> Fields {
         let written = written.filter(|written| written.len() == stored.len());
         let field = |(place, stored): (usize, &FieldRef)| {

@@ -41,7 +41,7 @@ pub(super) fn dictionary_pays(parts: &[ArrayRef]) -> bool {
     if total < TOO_FEW {
         return false;
     }
-    let Some(parts) = parts.iter().map(Values::new).collect::<Option<Vec<_>>>() else {
+    let Some(parts) = parts.iter().map(ValueBytes::new).collect::<Option<Vec<_>>>() else {
         return true;
     };
     // Nearly every value misses the cache. Fetching and hashing in separate passes lets the misses
@@ -62,7 +62,7 @@ pub(super) fn dictionary_pays(parts: &[ArrayRef]) -> bool {
 }
 
 /// Where to sample: `4√total` evenly spread places.
-fn places<'a>(parts: &'a [Values<'a>], total: usize) -> Vec<(&'a Values<'a>, usize)> {
+fn places<'a>(parts: &'a [ValueBytes<'a>], total: usize) -> Vec<(&'a ValueBytes<'a>, usize)> {
     let size = (4 * total.isqrt()).min(total);
     let stride = total / size;
     let (mut part, mut part_start) = (0, 0);
@@ -80,7 +80,7 @@ fn places<'a>(parts: &'a [Values<'a>], total: usize) -> Vec<(&'a Values<'a>, usi
 }
 
 /// The values of a flat array as bytes, whatever their type.
-struct Values<'a> {
+struct ValueBytes<'a> {
     len: usize,
     nulls: Option<&'a NullBuffer>,
     buffers: Buffers<'a>,
@@ -92,7 +92,7 @@ enum Buffers<'a> {
     Views(&'a StringViewArray),
 }
 
-impl<'a> Values<'a> {
+impl<'a> ValueBytes<'a> {
     fn new(array: &'a ArrayRef) -> Option<Self> {
         let buffers = match array.data_type() {
             DataType::Utf8 => {

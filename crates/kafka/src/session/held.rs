@@ -16,7 +16,7 @@ const MESSAGES_PER_LOOK: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Held {
-    partitions: BTreeMap<Partition, Progress>,
+    partitions: BTreeMap<Partition, PartitionProgress>,
     /// The last offsets of its deliveries, which the table may not have yet.
     delivered: Offsets,
     /// Where to stop, unless it follows.
@@ -27,7 +27,7 @@ pub(super) struct Held {
     has_one_topic: bool,
 }
 
-struct Progress {
+struct PartitionProgress {
     /// The table's offset once the deliveries so far have landed.
     last: Option<i64>,
     next: i64,
@@ -59,8 +59,13 @@ impl Held {
 
     pub fn hold(&mut self, partition: Partition, last: Option<i64>, next: i64) {
         let is_at_end = next >= end_of(self.ends.as_ref(), partition);
-        let progress =
-            Progress { last, next, is_flowing: false, is_at_end, fetched: Fetched::default() };
+        let progress = PartitionProgress {
+            last,
+            next,
+            is_flowing: false,
+            is_at_end,
+            fetched: Fetched::default(),
+        };
         self.partitions.insert(partition, progress);
     }
 

@@ -74,7 +74,7 @@ pub(super) async fn write(
     manifest: Manifest,
 ) -> Result<Manifest> {
     let mut upload = store.upload(&file_key(number));
-    let encoder = Encoder::new(manifest, forget_before_ms)?;
+    let encoder = StateEncoder::new(manifest, forget_before_ms)?;
     match merge_into(store, &mut upload, inputs, encoder).await {
         Ok(mut manifest) => {
             manifest.name_own_part(number, upload.finish().await?);
@@ -88,12 +88,12 @@ pub(super) async fn write(
 }
 
 /// One of the sorted streams that are merged.
-struct Input {
+struct SortedStream {
     at_hand: Option<Entries>,
     rest: Fuse<EntryStream>,
 }
 
-impl Input {
+impl SortedStream {
     fn last_key(&self) -> Option<&[u8]> {
         self.at_hand.as_ref()?.last_key()
     }
@@ -103,10 +103,10 @@ async fn merge_into(
     store: &TableStore,
     upload: &mut Upload,
     inputs: Vec<EntryStream>,
-    mut encoder: Encoder,
+    mut encoder: StateEncoder,
 ) -> Result<Manifest> {
     let mut inputs: Vec<_> =
-        inputs.into_iter().map(|rest| Input { at_hand: None, rest: rest.fuse() }).collect();
+        inputs.into_iter().map(|rest| SortedStream { at_hand: None, rest: rest.fuse() }).collect();
     let mut count = 0;
     loop {
         for input in &mut inputs {
@@ -115,7 +115,8 @@ async fn merge_into(
             }
         }
         // No input has a lesser key than this still to come.
-        let Some(limit) = inputs.iter().filter_map(Input::last_key).min().map(<[u8]>::to_vec)
+        let Some(limit) =
+            inputs.iter().filter_map(SortedStream::last_key).min().map(<[u8]>::to_vec)
         else {
             break;
         };
@@ -134,7 +135,7 @@ async fn merge_into(
     Ok(manifest)
 }
 
-struct Encoder {
+struct StateEncoder {
     writer: ArrowWriter<Vec<u8>>,
     manifest: Manifest,
     forget_before_ms: Option<i64>,
@@ -142,7 +143,7 @@ struct Encoder {
     part: Option<ListedFile>,
 }
 
-impl Encoder {
+impl StateEncoder {
     fn new(manifest: Manifest, forget_before_ms: Option<i64>) -> Result<Self> {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)

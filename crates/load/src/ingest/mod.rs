@@ -15,7 +15,7 @@ mod source;
 use deltaic_records::{Data, Place};
 
 use self::counted::Counted;
-use self::files::Files;
+use self::files::FileSource;
 pub use self::landing::ingest;
 pub use self::report::{IngestCommit, IngestEvent, IngestReport, Listener};
 pub use self::run::{Limits, Run, StartAt};
@@ -28,7 +28,7 @@ pub fn source_of(
     position_column: Option<String>,
 ) -> Box<dyn Source> {
     match places {
-        Some(places) if position_column.is_none() => Box::new(Files::new(data, places)),
+        Some(places) if position_column.is_none() => Box::new(FileSource::new(data, places)),
         _ => Box::new(Counted::new(data, position_column)),
     }
 }

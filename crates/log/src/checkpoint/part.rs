@@ -13,7 +13,7 @@ use futures::FutureExt;
 
 use super::schema::{self, group};
 use super::selection::Selection;
-use super::window::{self, Window, Work};
+use super::window::{self, Window, WindowWork};
 use crate::index::columns::{self, STATS_PARSED};
 
 /// About how much a window decodes to.
@@ -69,7 +69,7 @@ impl CheckpointFile {
     }
 
     /// The work of reading the selected file actions, in the file's order.
-    pub async fn work(self: Arc<Self>, selection: Arc<Selection>) -> Result<Vec<Work>> {
+    pub async fn work(self: Arc<Self>, selection: Arc<Selection>) -> Result<Vec<WindowWork>> {
         let file = self.file().await?;
         let mut add_fields = columns::add_fields();
         if let Ok(DataType::Struct(stored)) =

@@ -11,7 +11,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::part::CheckpointFile;
 use super::selection::{Live, Request, Selection};
-use super::window::Work;
+use super::window::WindowWork;
 use crate::checksum::Totals;
 use crate::commit::{compute, parse_actions, pieces_in_flight, table_id_in};
 use crate::damage::Damage;
@@ -33,10 +33,10 @@ pub struct CheckpointReader(Arc<Inner>);
 struct Inner {
     store: TableStore,
     checkpoint: Checkpoint,
-    opened: OnceLock<Opened>,
+    opened: OnceLock<OpenCheckpoint>,
 }
 
-struct Opened {
+struct OpenCheckpoint {
     header: Vec<Action>,
     /// The Parquet files that may hold file actions.
     parts: Vec<Arc<CheckpointFile>>,
@@ -145,7 +145,7 @@ impl CheckpointReader {
             let parts = stream::iter(opened.parts.clone()).map(open).buffered(PARTS_IN_FLIGHT);
             let pieces = stream::iter(inline).map(|work| Ok(vec![work])).chain(parts);
             Ok::<_, Error>(
-                pieces.map_ok(|work| stream::iter(work).map(Ok::<Work, _>)).try_flatten(),
+                pieces.map_ok(|work| stream::iter(work).map(Ok::<WindowWork, _>)).try_flatten(),
             )
         };
         stream::once(work).try_flatten().boxed().try_buffered(in_flight).try_flatten().boxed()
@@ -162,7 +162,7 @@ impl CheckpointReader {
     }
 
     /// Racing callers each open it. If one waited for another, that might be a stream which nobody polls.
-    async fn opened(&self) -> Result<&Opened> {
+    async fn opened(&self) -> Result<&OpenCheckpoint> {
         if let Some(opened) = self.0.opened.get() {
             return Ok(opened);
         }
@@ -170,7 +170,7 @@ impl CheckpointReader {
         Ok(self.0.opened.get_or_init(|| opened))
     }
 
-    async fn open(&self) -> Result<Opened> {
+    async fn open(&self) -> Result<OpenCheckpoint> {
         let Inner { store, checkpoint, .. } = &*self.0;
         let key = checkpoint.key();
         let mut opened = if key.ends_with(".json") {
@@ -194,19 +194,19 @@ impl CheckpointReader {
         Ok(opened)
     }
 
-    async fn open_json(&self) -> Result<Opened> {
+    async fn open_json(&self) -> Result<OpenCheckpoint> {
         let key = self.checkpoint().key().to_owned();
         let bytes = self.0.store.get(&key).await?;
         let parse = move |bytes: &[u8]| {
             let mut header = parse_actions(&key, bytes)?;
             let inline = Some(to_rows(&header)?).filter(|rows| !rows.is_empty());
             header.retain(|action| !matches!(action, Action::Add(_) | Action::Remove(_)));
-            Ok(Opened { header, parts: Vec::new(), inline })
+            Ok(OpenCheckpoint { header, parts: Vec::new(), inline })
         };
         compute(&self.0.store, bytes.len(), move || parse(&bytes)).await
     }
 
-    async fn open_parquet(&self) -> Result<Opened> {
+    async fn open_parquet(&self) -> Result<OpenCheckpoint> {
         let Inner { store, checkpoint, .. } = &*self.0;
         let is_kept = fits_in_memory(checkpoint.parts.iter().map(|file| file.size));
         let part =
@@ -214,7 +214,7 @@ impl CheckpointReader {
         let parts: Vec<_> = checkpoint.parts.iter().map(part).collect();
         let headers =
             stream::iter(parts.clone()).map(CheckpointFile::header).buffered(PARTS_IN_FLIGHT);
-        Ok(Opened { header: headers.try_concat().await?, parts, inline: None })
+        Ok(OpenCheckpoint { header: headers.try_concat().await?, parts, inline: None })
     }
 }
 

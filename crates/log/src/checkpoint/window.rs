@@ -23,7 +23,7 @@ use crate::index::columns::{self, Rows, concatenate};
 pub(super) const MAX_ROWS: usize = 64 << 10;
 
 /// Does the bulk of a window's work, and gives its results.
-pub(super) type Work = BoxFuture<'static, Result<BoxStream<'static, Result<Live>>>>;
+pub(super) type WindowWork = BoxFuture<'static, Result<BoxStream<'static, Result<Live>>>>;
 
 pub(super) struct Window {
     pub file: ParquetFile,

@@ -16,12 +16,12 @@ use crate::row_counts::with_row_counts;
 
 /// Which of a table's files are yet to be looked at.
 #[derive(Clone, Copy)]
-pub(super) enum Files<'a> {
+pub(super) enum UncheckedFiles<'a> {
     All,
     Only(&'a [Add]),
 }
 
-impl Files<'_> {
+impl UncheckedFiles<'_> {
     fn of(self, snapshot: &Snapshot) -> BoxStream<'static, Result<Vec<Add>>> {
         match self {
             Self::All => snapshot.files(None),
@@ -33,7 +33,7 @@ impl Files<'_> {
 /// Checks the rows against new rules, and gives the files what newly enabled features need.
 pub(super) async fn prepare(
     snapshot: &Snapshot,
-    files: Files<'_>,
+    files: UncheckedFiles<'_>,
     config: &Arc<TableConfig>,
     transaction: &mut Transaction,
 ) -> Result<()> {
@@ -88,7 +88,8 @@ pub(super) async fn prepare(
 pub(crate) async fn check_all_rules(snapshot: &Snapshot, files: &[Add]) -> Result<()> {
     let (store, config) = (snapshot.store(), snapshot.config());
     for (rule, violation) in new_rules(None, config, store.context().now_ms())? {
-        let found = find_row(store, config, Files::Only(files).of(snapshot), &violation).await;
+        let found =
+            find_row(store, config, UncheckedFiles::Only(files).of(snapshot), &violation).await;
         if let Some(row) = found.context(|| &rule)? {
             bail!(InvalidData, "{rule} is violated by the row with {row}; nothing was committed");
         }
@@ -134,7 +135,7 @@ fn required_fields(schema: &Schema, parent: &ColumnPath) -> Vec<ColumnPath> {
 }
 
 /// A manifest lists whole files, so its readers would see the rows that a deletion vector hides.
-async fn check_no_vectors(snapshot: &Snapshot, files: Files<'_>) -> Result<()> {
+async fn check_no_vectors(snapshot: &Snapshot, files: UncheckedFiles<'_>) -> Result<()> {
     let mut batches = files.of(snapshot);
     while let Some(files) = batches.try_next().await? {
         if let Some(file) = files.iter().find(|file| file.deletion_vector.is_some()) {
@@ -151,7 +152,7 @@ async fn check_no_vectors(snapshot: &Snapshot, files: Files<'_>) -> Result<()> {
 
 async fn check_iceberg_files(
     snapshot: &Snapshot,
-    files: Files<'_>,
+    files: UncheckedFiles<'_>,
     config: &TableConfig,
 ) -> Result<()> {
     let allows_vectors = config.is_active(Feature::IcebergCompatV3);

@@ -21,7 +21,7 @@ use deltaic_protocol::{ColumnPath, ConfigEditor, Feature, Result, TableConfig, b
 use deltaic_storage::Resources;
 use serde_json::{Map, Value, json};
 
-use self::data::Files;
+use self::data::UncheckedFiles;
 pub(crate) use self::data::check_all_rules;
 use crate::clustering;
 use crate::drop_feature::drop_feature;
@@ -54,7 +54,7 @@ impl Operation for Alter<'_> {
         let (mut transaction, config) = edit(snapshot, self.clauses).await?;
         let config = self.config.insert(Arc::new(config));
         if !transaction.actions.is_empty() {
-            data::prepare(snapshot, Files::All, config, &mut transaction).await?;
+            data::prepare(snapshot, UncheckedFiles::All, config, &mut transaction).await?;
         }
         transaction.reads.whole_table |= self.syncs_identity();
         Ok(transaction)
@@ -68,7 +68,8 @@ impl Operation for Alter<'_> {
             return Ok(Rebase::Redo);
         };
         let mut transaction = overtaken.transaction.clone();
-        data::prepare(overtaken.snapshot, Files::Only(added), config, &mut transaction).await?;
+        data::prepare(overtaken.snapshot, UncheckedFiles::Only(added), config, &mut transaction)
+            .await?;
         Ok(Rebase::Keep(transaction))
     }
 }

@@ -57,17 +57,18 @@ pub(crate) async fn drop_feature(
     check_may_drop(&snapshot, feature).context(|| format!("cannot drop the feature {feature}"))?;
 
     let later = landing.for_later_commits();
-    let turned_off = landing.run(log, &mut Step { log, feature, phase: Phase::TurnOff }).await?;
+    let turned_off =
+        landing.run(log, &mut DropPhase { log, feature, phase: Phase::TurnOff }).await?;
     if feature == Feature::CheckpointProtection {
         delete_protected_history(turned_off.snapshot()).await?;
     }
-    later.clone().run(log, &mut Step { log, feature, phase: Phase::RemoveTraces }).await?;
+    later.clone().run(log, &mut DropPhase { log, feature, phase: Phase::RemoveTraces }).await?;
     if feature.info().reader {
         for _ in 0..SPARE_CHECKPOINTS {
             commit_with_checkpoint(log, OPERATION, later.clone()).await?;
         }
     }
-    let outcome = later.run(log, &mut Step { log, feature, phase: Phase::Downgrade }).await?;
+    let outcome = later.run(log, &mut DropPhase { log, feature, phase: Phase::Downgrade }).await?;
     if feature.info().reader {
         write_checkpoint(outcome.snapshot()).await?;
     }
@@ -142,14 +143,14 @@ enum Phase {
     Downgrade,
 }
 
-struct Step<'a> {
+struct DropPhase<'a> {
     log: &'a TableLog,
     feature: Feature,
     phase: Phase,
 }
 
 #[async_trait]
-impl Operation for Step<'_> {
+impl Operation for DropPhase<'_> {
     async fn stage(&mut self, base: Option<&Snapshot>, new: &mut NewFiles) -> Result<Transaction> {
         let snapshot = existing(base, self.log.store())?;
         let mut transaction = Transaction::new(OPERATION);

@@ -15,7 +15,7 @@ use deltaic_write::Written;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::curve::Curve;
-use super::input::Input;
+use super::input::InputFile;
 use super::report::OptimizeReport;
 use super::{Options, Output, Plan, Task};
 
@@ -24,7 +24,7 @@ const MIN_CONCURRENT_TASKS: usize = 4;
 const MAX_CONCURRENT_TASKS: usize = 16;
 
 /// Where the work of an [`Optimization`] comes from.
-pub(super) enum Work<'a> {
+pub(super) enum WorkSource<'a> {
     /// It is planned and run here.
     Asked(&'a Options),
     /// The same, for small files alone, and what another writer spoils is left for the next time.
@@ -36,7 +36,7 @@ pub(super) enum Work<'a> {
 /// An optimize, as an operation.
 pub(super) struct Optimization<'a> {
     log: &'a TableLog,
-    work: Work<'a>,
+    work: WorkSource<'a>,
     plan: Option<Plan>,
     rewrites: Vec<Rewrite>,
     tasks_lost: u64,
@@ -46,7 +46,7 @@ pub(super) struct Optimization<'a> {
 
 /// Files, and those that are to take their place.
 struct Rewrite {
-    inputs: Vec<Input>,
+    inputs: Vec<InputFile>,
     written: Written,
 }
 
@@ -75,7 +75,7 @@ impl Plan {
         let id = format!("{}-{:x}", self.job.id, tasks.finish());
 
         let mut files = NewFiles::default();
-        let mut optimization = Optimization::new(log, Work::Done);
+        let mut optimization = Optimization::new(log, WorkSource::Done);
         optimization.plan = Some(self.clone());
         for (task, written) in by_task {
             files.add_data(&written.adds);
@@ -93,7 +93,7 @@ impl Plan {
 }
 
 impl<'a> Optimization<'a> {
-    pub fn new(log: &'a TableLog, work: Work<'a>) -> Self {
+    pub fn new(log: &'a TableLog, work: WorkSource<'a>) -> Self {
         Self { log, work, plan: None, rewrites: Vec::new(), tasks_lost: 0, has_redone_tasks: false }
     }
 
@@ -112,7 +112,7 @@ impl<'a> Optimization<'a> {
         let planned = self.plan.as_ref().map(|plan| &plan.job.config);
         let before = self.rewrites.len();
         if planned.is_some_and(|planned| takes_same_files(planned, snapshot.config())) {
-            let mut gone: HashSet<_> = self.inputs().map(Input::id).collect();
+            let mut gone: HashSet<_> = self.inputs().map(InputFile::id).collect();
             let mut live = snapshot.files(None);
             while let Some(files) = live.try_next().await? {
                 files.iter().for_each(|file| _ = gone.remove(&file.id()));
@@ -127,7 +127,7 @@ impl<'a> Optimization<'a> {
 
     /// Runs the tasks of `plan`, but for those with a file that has been rewritten already.
     async fn run(&mut self, mut plan: Plan, files: &mut NewFiles) -> Result<()> {
-        let rewritten: HashSet<_> = self.inputs().map(Input::id).collect();
+        let rewritten: HashSet<_> = self.inputs().map(InputFile::id).collect();
         plan.bins.retain(|bin| !has_any(bin, &rewritten));
         let mut outputs = Vec::new();
         let ran = run_tasks(self.log.store(), &plan, &mut outputs).await;
@@ -141,7 +141,7 @@ impl<'a> Optimization<'a> {
         ran
     }
 
-    fn inputs(&self) -> impl Iterator<Item = &Input> {
+    fn inputs(&self) -> impl Iterator<Item = &InputFile> {
         self.rewrites.iter().flat_map(|rewrite| &rewrite.inputs)
     }
 
@@ -203,9 +203,9 @@ impl Operation for Optimization<'_> {
     ) -> Result<Transaction> {
         let snapshot = existing(base, self.log.store())?;
         let plan = match self.work {
-            Work::Asked(options) => Plan::new(snapshot, options).await?,
-            Work::AsYouGo => Plan::as_you_go(snapshot).await?,
-            Work::Done => return Ok(self.transaction()),
+            WorkSource::Asked(options) => Plan::new(snapshot, options).await?,
+            WorkSource::AsYouGo => Plan::as_you_go(snapshot).await?,
+            WorkSource::Done => return Ok(self.transaction()),
         };
         if !self.rewrites.is_empty() {
             self.drop_stale(snapshot).await?;
@@ -216,7 +216,7 @@ impl Operation for Optimization<'_> {
 
     async fn rebase(&mut self, overtaken: &Overtaken<'_>, _: &mut NewFiles) -> Result<Rebase> {
         self.drop_stale(overtaken.snapshot).await?;
-        let can_redo = matches!(self.work, Work::Asked(_));
+        let can_redo = matches!(self.work, WorkSource::Asked(_));
         if self.rewrites.is_empty() {
             return Ok(if can_redo { Rebase::Redo } else { Rebase::Stop });
         }
@@ -228,7 +228,7 @@ impl Operation for Optimization<'_> {
     }
 }
 
-fn has_any(files: &[Input], keys: &HashSet<FileId>) -> bool {
+fn has_any(files: &[InputFile], keys: &HashSet<FileId>) -> bool {
     files.iter().any(|file| keys.contains(&file.id()))
 }
 

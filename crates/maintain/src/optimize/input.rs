@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Add", into = "Add")]
-pub(super) struct Input {
+pub(super) struct InputFile {
     path: Box<str>,
     pub size: u64,
     pub modification_time: i64,
@@ -26,7 +26,7 @@ struct Rare {
     default_row_commit_version: Option<i64>,
 }
 
-impl Input {
+impl InputFile {
     /// `neighbour` is a file that is likely to have its partition values and tags.
     pub fn new(file: Add, neighbour: Option<&Self>) -> Self {
         let rows = file.num_records();
@@ -73,14 +73,14 @@ impl Input {
     }
 }
 
-impl From<Add> for Input {
+impl From<Add> for InputFile {
     fn from(file: Add) -> Self {
         Self::new(file, None)
     }
 }
 
-impl From<Input> for Add {
-    fn from(input: Input) -> Self {
+impl From<InputFile> for Add {
+    fn from(input: InputFile) -> Self {
         input.to_add()
     }
 }

@@ -17,7 +17,7 @@ use deltaic_land::{Landing, Start, TableLog};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ErrorKind, Result};
 
-use self::commit::{Optimization, Work};
+use self::commit::{Optimization, WorkSource};
 pub use self::plan::{Options, Plan};
 pub use self::report::OptimizeReport;
 pub use self::task::{Output, Task};
@@ -31,7 +31,7 @@ pub async fn optimize(
     options: &Options,
     landing: Landing,
 ) -> Result<OptimizeReport> {
-    Optimization::new(log, Work::Asked(options)).land(landing).await
+    Optimization::new(log, WorkSource::Asked(options)).land(landing).await
 }
 
 /// Follows a commit that changed rows: [`compact_if_due`], if the table's properties ask for that.
@@ -55,7 +55,7 @@ pub async fn compact_if_due(log: &TableLog, committed: &Snapshot) -> Option<Opti
         return None;
     }
     let landing = Landing { start: Start::Known, ..Landing::default() };
-    match Optimization::new(log, Work::AsYouGo).land(landing).await {
+    match Optimization::new(log, WorkSource::AsYouGo).land(landing).await {
         Ok(report) => report.committed.then_some(report),
         Err(error) if error.kind() == ErrorKind::Conflict => None,
         Err(error) => {

@@ -10,7 +10,7 @@ use deltaic_write::DEFAULT_TARGET_FILE_SIZE;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::input::Input;
+use super::input::InputFile;
 use super::job::{Job, Order};
 use super::{Task, select};
 
@@ -33,7 +33,7 @@ pub struct Plan {
     pub(super) job: Job,
     pub(super) version: Version,
     pub(super) partitions: Option<String>,
-    pub(super) bins: Vec<Vec<Input>>,
+    pub(super) bins: Vec<Vec<InputFile>>,
 }
 
 impl Plan {
@@ -96,10 +96,10 @@ impl Plan {
 
     /// The tasks, of which there are none if the table is in good shape.
     pub fn tasks(&self) -> impl ExactSizeIterator<Item = Task> {
-        let task = |(number, files): (usize, &Vec<Input>)| Task {
+        let task = |(number, files): (usize, &Vec<InputFile>)| Task {
             job: self.job.clone(),
             number,
-            files: files.iter().map(Input::to_add).collect(),
+            files: files.iter().map(InputFile::to_add).collect(),
         };
         self.bins.iter().enumerate().map(task)
     }
@@ -137,13 +137,13 @@ async fn by_partition(
     snapshot: &Snapshot,
     predicate: Option<&Expr>,
     wanted: impl Fn(&Add) -> bool,
-) -> Result<Vec<Vec<Input>>> {
-    let mut partitions: BTreeMap<_, Vec<Input>> = BTreeMap::new();
+) -> Result<Vec<Vec<InputFile>>> {
+    let mut partitions: BTreeMap<_, Vec<InputFile>> = BTreeMap::new();
     let mut files = snapshot.files(predicate);
     while let Some(files) = files.try_next().await? {
         for file in files.into_iter().filter(&wanted) {
             let inputs = partitions.entry(file.partition_values.clone()).or_default();
-            inputs.push(Input::new(file, inputs.last()));
+            inputs.push(InputFile::new(file, inputs.last()));
         }
     }
     Ok(partitions.into_values().collect())

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use deltaic_protocol::Add;
 
-use super::input::Input;
+use super::input::InputFile;
 
 /// The target size that a file was written for. It may have come out much smaller.
 pub(super) const TARGET_TAG: &str = "deltaic.optimize.targetSize";
@@ -38,8 +38,8 @@ pub(super) fn is_compactable(file: &Add, target: u64) -> bool {
 }
 
 /// Bins of about `target` bytes, from files that are all compactable.
-pub(super) fn compact(files: Vec<Input>, target: u64) -> Vec<Vec<Input>> {
-    let is_new = |file: &Input| {
+pub(super) fn compact(files: Vec<InputFile>, target: u64) -> Vec<Vec<InputFile>> {
+    let is_new = |file: &InputFile| {
         let written_for = file.tag(TARGET_TAG).and_then(|size| size.parse::<u64>().ok());
         file.deletion_vector().is_some() || written_for.is_none_or(|size| size < target)
     };
@@ -47,8 +47,8 @@ pub(super) fn compact(files: Vec<Input>, target: u64) -> Vec<Vec<Input>> {
         return Vec::new();
     }
     // A file alone in its bin goes in with a neighbour: left over, it would give the next run work.
-    let is_lone = |bin: &[Input]| matches!(bin, [file] if file.deletion_vector().is_none());
-    let mut bins: Vec<Vec<Input>> = Vec::new();
+    let is_lone = |bin: &[InputFile]| matches!(bin, [file] if file.deletion_vector().is_none());
+    let mut bins: Vec<Vec<InputFile>> = Vec::new();
     for bin in pack(files, target) {
         match bins.last_mut() {
             Some(last) if is_lone(last) || is_lone(&bin) => last.extend(bin),
@@ -60,7 +60,7 @@ pub(super) fn compact(files: Vec<Input>, target: u64) -> Vec<Vec<Input>> {
 }
 
 /// Bins of files whose sizes are within a factor of eight, where there are enough of them.
-pub(super) fn compact_like_sizes(files: Vec<Input>, target: u64) -> Vec<Vec<Input>> {
+pub(super) fn compact_like_sizes(files: Vec<InputFile>, target: u64) -> Vec<Vec<InputFile>> {
     let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for file in files {
         let class = (file.size / SMALL_FILE_BYTES).max(1).ilog(8);
@@ -71,9 +71,9 @@ pub(super) fn compact_like_sizes(files: Vec<Input>, target: u64) -> Vec<Vec<Inpu
 }
 
 /// The cubes to order by `columns`: the files that are not yet, and the small cubes that are.
-pub(super) fn reorder(files: Vec<Input>, columns: &str) -> Vec<Vec<Input>> {
+pub(super) fn reorder(files: Vec<InputFile>, columns: &str) -> Vec<Vec<InputFile>> {
     let mut chosen = Vec::new();
-    let mut cubes: BTreeMap<String, Vec<Input>> = BTreeMap::new();
+    let mut cubes: BTreeMap<String, Vec<InputFile>> = BTreeMap::new();
     for file in files {
         let in_order = file.tag(COLUMNS_TAG) == Some(columns) && file.deletion_vector().is_none();
         match file.tag(CUBE_TAG) {
@@ -92,9 +92,9 @@ pub(super) fn reorder(files: Vec<Input>, columns: &str) -> Vec<Vec<Input>> {
 }
 
 /// Fills bins in the order of writing, which keeps ids and times together and so statistics useful.
-fn pack(mut files: Vec<Input>, capacity: u64) -> Vec<Vec<Input>> {
+fn pack(mut files: Vec<InputFile>, capacity: u64) -> Vec<Vec<InputFile>> {
     files.sort_by_key(|file| file.modification_time);
-    let mut bins: Vec<Vec<Input>> = Vec::new();
+    let mut bins: Vec<Vec<InputFile>> = Vec::new();
     let mut filled = 0u64;
     for file in files {
         filled = filled.saturating_add(file.size);
@@ -114,11 +114,11 @@ fn pack(mut files: Vec<Input>, capacity: u64) -> Vec<Vec<Input>> {
 mod tests {
     use super::*;
 
-    fn files(sizes: impl IntoIterator<Item = u64>) -> Vec<Input> {
+    fn files(sizes: impl IntoIterator<Item = u64>) -> Vec<InputFile> {
         sizes.into_iter().map(|size| Add { size, ..Add::default() }.into()).collect()
     }
 
-    fn sizes(bins: Vec<Vec<Input>>) -> Vec<Vec<u64>> {
+    fn sizes(bins: Vec<Vec<InputFile>>) -> Vec<Vec<u64>> {
         bins.iter().map(|bin| bin.iter().map(|file| file.size).collect()).collect()
     }
 

@@ -29,7 +29,7 @@ pub(super) struct RowChecker {
 
 /// What the live rows of one column hold.
 #[derive(Clone, Default)]
-struct Seen {
+struct ColumnFacts {
     nulls: u64,
     has_nan: bool,
     /// The least and the greatest value that is not NaN, each as an array of one.
@@ -62,7 +62,7 @@ impl RowChecker {
             }
         }
 
-        let mut seen = vec![Seen::default(); self.leaves.len()];
+        let mut seen = vec![ColumnFacts::default(); self.leaves.len()];
         let mut rows = 0;
         let mut batches = self.scanner.read_file(task);
         while let Some(batch) = batches.next().await {
@@ -101,7 +101,7 @@ impl FileStatistics<'_> {
         value.filter(|value| !value.is_null())
     }
 
-    fn faults(&self, leaf: &StatsColumn, seen: &Seen) -> Result<Vec<String>> {
+    fn faults(&self, leaf: &StatsColumn, seen: &ColumnFacts) -> Result<Vec<String>> {
         let mut faults = Vec::new();
         let is_exact = self.stats["tightBounds"] != false && self.rows == self.stored;
         if let Some(stated) = self.get("nullCount", leaf).and_then(Value::as_u64) {
@@ -153,8 +153,8 @@ fn integer(value: &Scalar) -> Option<i64> {
 fn note_values(
     batch: &RecordBatch,
     leaves: &[StatsColumn],
-    mut all: Vec<Seen>,
-) -> Result<Vec<Seen>> {
+    mut all: Vec<ColumnFacts>,
+) -> Result<Vec<ColumnFacts>> {
     for (leaf, seen) in leaves.iter().zip(&mut all) {
         let (values, nulls) = column(batch, &leaf.logical)?;
         seen.nulls += nulls.as_ref().map_or(0, NullBuffer::null_count) as u64;

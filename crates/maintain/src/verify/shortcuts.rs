@@ -41,7 +41,7 @@ pub(super) async fn check_checkpoint(
     commit::configure(at, &mut held, if replayed.is_some() { &mut repeats } else { report });
     let Some(config) = held.config.clone() else {
         if let Some(replayed) = replayed {
-            compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report);
+            compare_headers(at, Rule::Checkpoint, StatedHeader::of(&held), replayed, report);
         }
         return Ok(None);
     };
@@ -64,7 +64,7 @@ pub(super) async fn check_checkpoint(
         }
     }
     let Some(replayed) = replayed else { return Ok(Some(held)) };
-    compare_headers(at, Rule::Checkpoint, Header::of(&held), replayed, report);
+    compare_headers(at, Rule::Checkpoint, StatedHeader::of(&held), replayed, report);
     let lacking = comparison.lacking(replayed);
     for fault in comparison.faults {
         report.add(at, Rule::Checkpoint, fault);
@@ -113,14 +113,14 @@ fn check_form(
 }
 
 /// What a checkpoint or checksum says besides files; `None` where it is silent.
-struct Header<'a> {
+struct StatedHeader<'a> {
     protocol: Option<&'a Protocol>,
     metadata: Option<&'a Metadata>,
     txns: Option<BTreeMap<String, i64>>,
     domains: Option<BTreeMap<String, String>>,
 }
 
-impl<'a> Header<'a> {
+impl<'a> StatedHeader<'a> {
     fn of(state: &'a TableState) -> Self {
         Self {
             protocol: state.protocol.as_ref(),
@@ -134,7 +134,7 @@ impl<'a> Header<'a> {
 fn compare_headers(
     at: Place,
     rule: Rule,
-    stated: Header,
+    stated: StatedHeader,
     replayed: &TableState,
     report: &mut Verification,
 ) {
@@ -261,7 +261,7 @@ pub(super) async fn check_checksum(
     }
     let txn = |txn: Txn| (txn.app_id, txn.version);
     let domain = |domain: DomainMetadata| (domain.domain, domain.configuration);
-    let stated = Header {
+    let stated = StatedHeader {
         protocol: checksum.protocol.as_ref(),
         metadata: checksum.metadata.as_ref(),
         txns: checksum.set_transactions.map(|txns| txns.into_iter().map(txn).collect()),

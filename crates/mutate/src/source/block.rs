@@ -28,12 +28,12 @@ pub struct Block {
     pub rows: usize,
     /// Its size in memory.
     pub bytes: u64,
-    place: Place,
+    place: BlockPlace,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Place {
+enum BlockPlace {
     Staged {
         name: String,
         range: Range<u64>,
@@ -51,12 +51,12 @@ impl Block {
     /// The batch again.
     pub async fn read(&self, store: &TableStore) -> Result<RecordBatch> {
         match &self.place {
-            Place::Memory { batch, .. } => Ok(batch.clone()),
-            Place::Spilled(spilled) => {
+            BlockPlace::Memory { batch, .. } => Ok(batch.clone()),
+            BlockPlace::Spilled(spilled) => {
                 let spilled = spilled.clone();
                 store.context().blocking(move || spilled.read_batch()).await
             }
-            Place::Staged { name, range } => {
+            BlockPlace::Staged { name, range } => {
                 let bytes = store.file_at(&staged_key(name), None)?.get_range(range.clone()).await;
                 let bytes = bytes
                     .map_err(|error| error.context("cannot read the staged rows of the merge"))?;
@@ -68,7 +68,7 @@ impl Block {
     /// The object in the table's store that holds the block, if one does.
     pub(super) fn staged_key(&self) -> Option<String> {
         match &self.place {
-            Place::Staged { name, .. } => Some(staged_key(name)),
+            BlockPlace::Staged { name, .. } => Some(staged_key(name)),
             _ => None,
         }
     }
@@ -109,18 +109,18 @@ impl BlockWriter {
                 if *kept_bytes + bytes as usize <= memory.available() =>
             {
                 *kept_bytes += bytes as usize;
-                Place::Memory { batch, _reservation: Arc::new(memory.reserve(bytes as usize)) }
+                BlockPlace::Memory { batch, _reservation: Arc::new(memory.reserve(bytes as usize)) }
             }
             Shelf::Local { spill, .. } => {
                 let spill = spill.clone();
-                Place::Spilled(context.cpu(move || spill.write_batch(&batch)).await??)
+                BlockPlace::Spilled(context.cpu(move || spill.write_batch(&batch)).await??)
             }
             Shelf::Staged { name, upload } => {
                 let encoded = context.cpu(move || encode_batch(&batch)).await??;
                 let upload = upload.get_or_insert_with(|| self.store.upload(&staged_key(name)));
                 let start = upload.size();
                 upload.write(encoded.into()).await?;
-                Place::Staged { name: name.clone(), range: start..upload.size() }
+                BlockPlace::Staged { name: name.clone(), range: start..upload.size() }
             }
         };
         Ok(Block { rows, bytes, place })

@@ -33,18 +33,18 @@ pub(super) fn interpreted(
             remedy!(schema(..))
         );
     }
-    let walk = Walk { options, is_declared };
+    let walk = MeaningWalk { options, is_declared };
     walk.values(field, array.clone(), &target.data_type)
         .context(|| format!("column `{}`", field.name()))
 }
 
-struct Walk<'a> {
+struct MeaningWalk<'a> {
     options: &'a Options,
     /// The caller has said what the column is, so values of a foreign type are taken as stored.
     is_declared: bool,
 }
 
-impl Walk<'_> {
+impl MeaningWalk<'_> {
     fn values(&self, field: &ArrowField, array: ArrayRef, target: &DataType) -> Result<ArrayRef> {
         match (Extension::of(field), array.data_type()) {
             (Some(foreign @ Extension::Foreign(_)), stored) if !self.is_declared => {

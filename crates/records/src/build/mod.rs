@@ -44,7 +44,7 @@ struct Builder<'a> {
 
 /// How many faults and rescued values a builder had at some point.
 #[derive(Clone, Copy)]
-struct Mark {
+struct FaultCounts {
     faults: usize,
     rescued: usize,
 }
@@ -59,12 +59,12 @@ impl<'a> Builder<'a> {
         self.faults.push(Fault { row, column: String::new(), reason });
     }
 
-    fn mark(&self) -> Mark {
-        Mark { faults: self.faults.len(), rescued: self.rescued.len() }
+    fn mark(&self) -> FaultCounts {
+        FaultCounts { faults: self.faults.len(), rescued: self.rescued.len() }
     }
 
     /// Says that what was found since `mark` was within the field `name`.
-    fn name_since(&mut self, mark: Mark, name: &str) {
+    fn name_since(&mut self, mark: FaultCounts, name: &str) {
         for fault in &mut self.faults[mark.faults..] {
             let dot = if fault.column.is_empty() { "" } else { "." };
             fault.column = format!("{name}{dot}{}", fault.column);

@@ -11,7 +11,7 @@ use super::batches::{self, Untyped};
 use super::catch_all::{self, Rescue};
 use super::scalar;
 use super::shape::{Guide, Shape};
-use super::walk::{Node, Walk};
+use super::walk::{Node, TypeWalk};
 use super::{Evidence, is_computed, nullable};
 use crate::Target;
 use crate::folders::{Folder, Folders};
@@ -178,7 +178,7 @@ impl Planner {
         let known = known.as_ref().unwrap_or(&self.settled);
         let all_facts = text.fields().iter().map(|(_, shape)| shape.facts);
         let of_numbers = all_facts.filter(|facts| facts & scalar::CLASSES == scalar::NUMBER);
-        let mut walk = Walk {
+        let mut walk = TypeWalk {
             options: &self.settings.options,
             evolve: *evolve,
             quiet: table.is_some() && !*evolve,
@@ -213,7 +213,7 @@ impl Planner {
             |field: &Field| *purpose == Purpose::Append && !field.nullable && !is_computed(field);
         let required = (0..nodes.len()).filter(|&index| required(&schema.fields[index])).collect();
         schema.fields.iter_mut().for_each(|field| field.nullable = true);
-        let Walk { warnings, undecided, .. } = walk;
+        let TypeWalk { warnings, undecided, .. } = walk;
         Ok(Plan {
             arrow: schema.to_arrow(),
             schema,

@@ -9,7 +9,7 @@ use super::scalar::{self, Facts};
 use crate::limits::MAX_COLUMNS;
 use crate::location::Location;
 use crate::options::Settings;
-use crate::read::{Framing, Origin, TextBlock};
+use crate::read::{Framing, TextBlock, TextOrigin};
 use crate::split::{Cell, Kind, RawColumn, Records, by_name, folded, json};
 use crate::value::digits::Digits;
 
@@ -35,7 +35,7 @@ pub(crate) struct Guide<'a> {
 
 impl Guide<'_> {
     /// Refuses a header that may be none, unless its names are known to be columns.
-    pub fn check_header(self, origin: &Origin) -> Result<()> {
+    pub fn check_header(self, origin: &TextOrigin) -> Result<()> {
         let Framing::Delimited(dialect) = &origin.framing else { return Ok(()) };
         let name = origin.name.as_deref().unwrap_or("the input");
         let is_known = |name| self.schema.field(name).is_some();

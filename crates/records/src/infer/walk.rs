@@ -50,7 +50,7 @@ pub(crate) enum Basis {
 }
 
 /// A walk over the evidence and the settled types together.
-pub(super) struct Walk<'a> {
+pub(super) struct TypeWalk<'a> {
     pub options: &'a Options,
     pub evolve: bool,
     /// No new column will be stored, so its type is not worth a warning.
@@ -61,7 +61,7 @@ pub(super) struct Walk<'a> {
     pub undecided: bool,
 }
 
-impl Walk<'_> {
+impl TypeWalk<'_> {
     /// The known fields that were seen or are `wanted` anyway, then, if `open`, the new ones.
     pub fn row(
         &mut self,

@@ -9,7 +9,7 @@ use memchr::memchr;
 use super::bytes::Opened;
 use super::frame::{self, Framer, json_value_end};
 use super::window::Window;
-use super::{Dialect, Framing, Origin, TextBlock, encoding, lines};
+use super::{Dialect, Framing, TextBlock, TextOrigin, encoding, lines};
 use crate::Format;
 use crate::options::Settings;
 use crate::split::json::{begins_value, whole_value};
@@ -20,7 +20,7 @@ const DOCUMENT_LINES: usize = 3;
 /// The blocks of one text. The first may be empty.
 pub(super) struct Blocks {
     window: Window,
-    origin: Arc<Origin>,
+    origin: Arc<TextOrigin>,
     framer: Framer,
     started: bool,
 }
@@ -55,7 +55,7 @@ impl Blocks {
             None if looks_like_json(&mut window)? => json_framing(&mut window)?,
             _ => delimited_framing(&mut window, format, settings, &name)?,
         };
-        let origin = Origin { name: Some(name), framing, encoding, finished, offsets: None };
+        let origin = TextOrigin { name: Some(name), framing, encoding, finished, offsets: None };
         Ok(Self { window, origin: Arc::new(origin), framer: Framer::default(), started: false })
     }
 

@@ -3,7 +3,7 @@
 use deltaic_protocol::{Error, Result, bail, err, remedy, warn_with_remedy};
 use hashbrown::HashSet;
 
-use super::header::{self, Header, is_typed};
+use super::header::{self, HeaderPlace, is_typed};
 use super::lines;
 use super::samples::{Sample, agreement, samples};
 use crate::Format;
@@ -92,8 +92,8 @@ impl Dialect {
             rows = samples(text, syntax);
         }
 
-        let found = if may_have_title { header::find(&rows) } else { Header::First };
-        let index = if let Header::Later(index) = found { index } else { 0 };
+        let found = if may_have_title { header::find(&rows) } else { HeaderPlace::First };
+        let index = if let HeaderPlace::Later(index) = found { index } else { 0 };
         let Some((header, below)) = rows[index..].split_first() else { return Ok(None) };
         let line_of = |start: usize| options.skip_lines.unwrap_or(0) + lines_before(start) + 1;
         let line = line_of(header.start);
@@ -102,11 +102,11 @@ impl Dialect {
             _ if let Some(rival) = rival => Some(two_delimiters(line, delimiter, rival)),
             // The caller has said where the header is.
             _ if !may_have_title => None,
-            Header::Later(_) => None,
-            Header::FirstOr(other) => Some(title_or_header(line, line_of(rows[other].start))),
-            Header::First if header::looks_like_record(header, below) => Some(no_header(line)),
-            Header::First if header.fields.len() > 1 || below.is_empty() => None,
-            Header::First => match header_with_another_delimiter(text, quotes) {
+            HeaderPlace::Later(_) => None,
+            HeaderPlace::FirstOr(other) => Some(title_or_header(line, line_of(rows[other].start))),
+            HeaderPlace::First if header::looks_like_record(header, below) => Some(no_header(line)),
+            HeaderPlace::First if header.fields.len() > 1 || below.is_empty() => None,
+            HeaderPlace::First => match header_with_another_delimiter(text, quotes) {
                 Some(start) if declared.is_none() => Some(title_or_header(line, line_of(start))),
                 _ if format.is_none() && header::looks_like_prose(header, below) => {
                     Some(no_header(line))
@@ -184,7 +184,7 @@ fn find_delimiter(text: &str, tabs: bool, quotes: bool, may_have_title: bool) ->
         let rows = samples(text, Syntax { delimiter, padded: true, quotes });
         let splits = |row: &Sample<'_>| row.fields.len() > 1;
         let in_header = rows.first().is_some_and(splits)
-            || (may_have_title && matches!(header::find(&rows), Header::Later(_)));
+            || (may_have_title && matches!(header::find(&rows), HeaderPlace::Later(_)));
         let (count, width) = if in_header { agreement(&rows) } else { (0, 1) };
         // A comma with a space after it may be part of a name, as in `Price, EUR`.
         let first_line = rows.first().map_or("", |row| &text[row.start..row.end]);

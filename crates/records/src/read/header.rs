@@ -13,7 +13,7 @@ use crate::value::{plain_boolean, spells_null};
 
 /// Where the header is among the samples.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Header {
+pub(super) enum HeaderPlace {
     First,
     /// This one, under a title.
     Later(usize),
@@ -158,7 +158,7 @@ fn is_caption(line: &Sample<'_>) -> bool {
 }
 
 /// Finds the header. It is the first line, unless that is too short or too bare to name the columns.
-pub(super) fn find(samples: &[Sample<'_>]) -> Header {
+pub(super) fn find(samples: &[Sample<'_>]) -> HeaderPlace {
     let usual = agreement(samples).1;
     let of_usual_width = || samples.iter().filter(|sample| sample.fields.len() == usual);
     // A delimiter at the end of each row makes no column.
@@ -176,7 +176,7 @@ pub(super) fn find(samples: &[Sample<'_>]) -> Header {
     // Some files have a blank line after every record.
     let is_set_apart = |index: usize| after_gap(index) && !after_gap(index + 1);
     let full = match samples.iter().position(is_full) {
-        None => return Header::First,
+        None => return HeaderPlace::First,
         // A title may be as wide as the table: `Sales report, January`.
         Some(0) if width > 1 && is_caption(&samples[0]) => {
             let follows_title =
@@ -190,9 +190,9 @@ pub(super) fn find(samples: &[Sample<'_>]) -> Header {
             };
             let other =
                 (1..samples.len()).find(|&index| follows_title(index) && holds_names(index));
-            return other.map_or(Header::First, Header::FirstOr);
+            return other.map_or(HeaderPlace::First, HeaderPlace::FirstOr);
         }
-        Some(0) => return Header::First,
+        Some(0) => return HeaderPlace::First,
         Some(full) => full,
     };
     // A header that has a blank name is the line before the first full one.
@@ -203,7 +203,7 @@ pub(super) fn find(samples: &[Sample<'_>]) -> Header {
         }
         Some((index, support(line, &samples[index + 1..], is_set_apart(index))?))
     });
-    let Some((index, names)) = candidate else { return Header::First };
+    let Some((index, names)) = candidate else { return HeaderPlace::First };
 
     let above = &samples[..index];
     let header = &samples[index];
@@ -211,10 +211,10 @@ pub(super) fn find(samples: &[Sample<'_>]) -> Header {
     let sparse_above = above.iter().all(is_sparse);
     let shown = names >= 2 || (names == 1 && above.iter().all(is_caption));
     if sparse_above && (is_set_apart(index) || shown) {
-        Header::Later(index)
+        HeaderPlace::Later(index)
     } else if names > 0 || (sparse_above && is_wide(&samples[0])) {
-        Header::FirstOr(index)
+        HeaderPlace::FirstOr(index)
     } else {
-        Header::First
+        HeaderPlace::First
     }
 }

@@ -35,7 +35,7 @@ use self::blocks::Blocks;
 use self::bytes::{Meter, Opened, Seekable};
 pub(crate) use self::dialect::{Dialect, Heading, Quoting};
 use self::object::Ahead;
-pub(crate) use self::piece::{Framing, Origin, Piece, Pieces, Rows, TextBlock};
+pub(crate) use self::piece::{Framing, Piece, Pieces, Rows, TextBlock, TextOrigin};
 pub(crate) use self::thread::on_thread;
 use crate::Format;
 use crate::folders::Folders;

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
-struct Note {
+struct PandasMetadata {
     index_columns: (RangeIndex,),
 }
 
@@ -25,7 +25,7 @@ struct RangeIndex {
 
 impl RangeIndex {
     fn of(file: &ParquetFile) -> Option<Self> {
-        let note: Note = serde_json::from_str(file.footer_value("pandas")?).ok()?;
+        let note: PandasMetadata = serde_json::from_str(file.footer_value("pandas")?).ok()?;
         let index = note.index_columns.0;
         let span = index.stop.checked_sub(index.start)?;
         // Other tools keep the note when they filter the rows.

@@ -26,7 +26,7 @@ pub(crate) enum Framing {
 
 /// What the blocks of one text have in common.
 #[derive(Debug)]
-pub(crate) struct Origin {
+pub(crate) struct TextOrigin {
     /// What messages call it. Values pushed by a program have no name, and count records, not lines.
     pub name: Option<Arc<str>>,
     pub framing: Framing,
@@ -38,7 +38,7 @@ pub(crate) struct Origin {
     pub offsets: Option<Offsets>,
 }
 
-impl Origin {
+impl TextOrigin {
     /// Of JSON lines that were made in this process.
     pub fn of_lines(name: Option<Arc<str>>) -> Self {
         Self { name, framing: Framing::JsonLines, encoding: UTF_8, finished: true, offsets: None }
@@ -48,7 +48,7 @@ impl Origin {
 /// Whole records of text.
 #[derive(Clone, Debug)]
 pub(crate) struct TextBlock {
-    pub origin: Arc<Origin>,
+    pub origin: Arc<TextOrigin>,
     pub bytes: Bytes,
     /// The line that the block starts on, from 1.
     pub first_line: u64,
@@ -58,7 +58,7 @@ pub(crate) struct TextBlock {
 }
 
 impl TextBlock {
-    pub fn new(origin: Arc<Origin>, bytes: Bytes, first_line: u64) -> Self {
+    pub fn new(origin: Arc<TextOrigin>, bytes: Bytes, first_line: u64) -> Self {
         Self { origin, bytes, first_line, unfinished: false, folders: Folders::default() }
     }
 
@@ -69,7 +69,7 @@ impl TextBlock {
 
     pub fn location(&self, line: u64) -> Location {
         let unit = if self.origin.name.is_some() { "line" } else { "record" };
-        let Origin { name, offsets, .. } = &*self.origin;
+        let TextOrigin { name, offsets, .. } = &*self.origin;
         Location { name: name.clone(), unit, number: line, offsets: offsets.clone() }
     }
 }

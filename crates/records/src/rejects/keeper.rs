@@ -20,12 +20,12 @@ use crate::read::bytes::io_error;
 pub(crate) struct Keeper {
     ctx: Context,
     settings: Arc<Settings>,
-    destination: Mutex<Destination>,
+    destination: Mutex<RejectsPlace>,
     /// The records that this pass has rejected.
     count: AtomicU64,
 }
 
-enum Destination {
+enum RejectsPlace {
     /// It is opened at the first reject.
     File(PathBuf, Option<Appended>),
     Folder(Folder),
@@ -67,9 +67,9 @@ impl Keeper {
             Some(url) => {
                 let store = TableStore::open(url, &settings.options.storage.0, ctx);
                 let store = store.context(|| "the URL for rejects")?;
-                Destination::Folder(Folder { store, open: None, keys: Vec::new() })
+                RejectsPlace::Folder(Folder { store, open: None, keys: Vec::new() })
             }
-            None => Destination::File(path.clone(), None),
+            None => RejectsPlace::File(path.clone(), None),
         };
         let (ctx, settings) = (ctx.clone(), settings.clone());
         Ok(Some(Self {
@@ -121,7 +121,7 @@ impl Keeper {
     }
 }
 
-impl Destination {
+impl RejectsPlace {
     fn name(&self) -> String {
         match self {
             Self::File(path, _) => format!("the rejects file {}", path.display()),

@@ -10,10 +10,10 @@ use super::sections::key_path;
 
 struct Key {
     name: Box<[u8]>,
-    wanted: Wanted,
+    wanted: WantedValue,
 }
 
-enum Wanted {
+enum WantedValue {
     Value { slot: usize, required: bool },
     Object(Vec<Key>),
 }
@@ -32,7 +32,11 @@ impl Scanner {
         let slot = self.slots;
         self.slots += 1;
         self.required += usize::from(required);
-        insert(&mut self.keys, &key_path(section, path.parts()), Wanted::Value { slot, required });
+        insert(
+            &mut self.keys,
+            &key_path(section, path.parts()),
+            WantedValue::Value { slot, required },
+        );
         slot
     }
 
@@ -58,16 +62,16 @@ impl Scanner {
     }
 }
 
-fn insert(keys: &mut Vec<Key>, names: &[&str], wanted: Wanted) {
+fn insert(keys: &mut Vec<Key>, names: &[&str], wanted: WantedValue) {
     let name = names[0].as_bytes();
     if names.len() == 1 {
         return keys.push(Key { name: name.into(), wanted });
     }
     let place = keys.iter().position(|key| *key.name == *name).unwrap_or(keys.len());
     if place == keys.len() {
-        keys.push(Key { name: name.into(), wanted: Wanted::Object(Vec::new()) });
+        keys.push(Key { name: name.into(), wanted: WantedValue::Object(Vec::new()) });
     }
-    if let Wanted::Object(inner) = &mut keys[place].wanted {
+    if let WantedValue::Object(inner) = &mut keys[place].wanted {
         insert(inner, &names[1..], wanted);
     }
 }
@@ -110,8 +114,8 @@ impl<'a> Cursor<'a, '_> {
             let found = self.key(keys, expected)?;
             (self.next()? == b':').then_some(())?;
             match (found.map(|index| &keys[index].wanted), self.peek()?) {
-                (Some(Wanted::Object(inner)), b'{') => self.object(inner)?,
-                (Some(Wanted::Value { slot, required }), _) => {
+                (Some(WantedValue::Object(inner)), b'{') => self.object(inner)?,
+                (Some(WantedValue::Value { slot, required }), _) => {
                     self.values[*slot][self.row] = self.value()?;
                     self.missing = self.missing.saturating_sub(usize::from(*required));
                 }

@@ -24,10 +24,10 @@ pub(crate) struct Connections {
     /// Whether proxies are passed by.
     is_direct: bool,
     context: Context,
-    built: Mutex<Option<Built>>,
+    built: Mutex<Option<ProcessClient>>,
 }
 
-struct Built {
+struct ProcessClient {
     client: HttpClient,
     process: u32,
     has_roots: bool,
@@ -73,7 +73,7 @@ impl Connections {
             .no_deflate();
         let builder = self.with_tls(self.with_proxy(self.with_tuning(builder)?)?, needs_roots)?;
         let client = HttpClient::new(builder.build().map_err(unusable)?);
-        *built = Some(Built { client: client.clone(), process, has_roots: needs_roots });
+        *built = Some(ProcessClient { client: client.clone(), process, has_roots: needs_roots });
         Ok(client)
     }
 

@@ -104,7 +104,7 @@ impl Backend for LocalBackend {
 
     fn list_all(&self, dir: &str) -> BoxStream<'static, Result<FileMeta>> {
         let context = self.context.clone();
-        let pages = stream::try_unfold(read::Walk::new(dir), move |mut walk| {
+        let pages = stream::try_unfold(read::FolderWalk::new(dir), move |mut walk| {
             let context = context.clone();
             let step = move || {
                 let page = walk.next_page()?;

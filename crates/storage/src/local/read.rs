@@ -63,12 +63,12 @@ pub(super) fn dir_after(dir: &str, offset: &str) -> io::Result<Vec<FileMeta>> {
 }
 
 /// A walk through a tree that has one directory open at a time.
-pub(super) struct Walk {
+pub(super) struct FolderWalk {
     waiting: Vec<String>,
     current: Option<(String, ReadDir)>,
 }
 
-impl Walk {
+impl FolderWalk {
     pub fn new(dir: &str) -> Self {
         Self { waiting: vec![dir.to_owned()], current: None }
     }

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use arrow::error::ArrowError;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
 
-type Built<T> = Result<T, ArrowError>;
+type ArrowResult<T> = Result<T, ArrowError>;
 type Messages<'a> = [Option<&'a DynamicMessage>];
 
 /// The types that are being built, one within the other.
@@ -20,7 +20,7 @@ pub(super) fn of_fields(
     descriptor: &MessageDescriptor,
     rows: &Messages<'_>,
     enclosing: &mut Enclosing,
-) -> Built<(Fields, Vec<ArrayRef>)> {
+) -> ArrowResult<(Fields, Vec<ArrayRef>)> {
     enclosing.push(descriptor.clone());
     let (mut fields, mut columns) = (Vec::new(), Vec::new());
     for field in descriptor.fields() {
@@ -40,7 +40,7 @@ fn of_field(
     field: &FieldDescriptor,
     values: &[Option<&Value>],
     enclosing: &mut Enclosing,
-) -> Built<ArrayRef> {
+) -> ArrowResult<ArrayRef> {
     let nulls = Some(NullBuffer::from_iter(values.iter().map(Option::is_some)));
     if let Kind::Message(entry) = field.kind()
         && field.is_map()
@@ -78,7 +78,11 @@ fn of_field(
     of_kind(&field.kind(), values, enclosing)
 }
 
-fn of_kind(kind: &Kind, values: &[Option<&Value>], enclosing: &mut Enclosing) -> Built<ArrayRef> {
+fn of_kind(
+    kind: &Kind,
+    values: &[Option<&Value>],
+    enclosing: &mut Enclosing,
+) -> ArrowResult<ArrayRef> {
     fn each<'a, T>(
         values: &[Option<&'a Value>],
         get: impl Fn(&'a Value) -> Option<T>,
@@ -121,7 +125,7 @@ fn of_messages(
     descriptor: &MessageDescriptor,
     rows: &Messages<'_>,
     enclosing: &mut Enclosing,
-) -> Built<ArrayRef> {
+) -> ArrowResult<ArrayRef> {
     let well_known = descriptor.full_name().strip_prefix("google.protobuf.");
     let is_wrapper = descriptor.parent_file().name() == "google/protobuf/wrappers.proto";
     if well_known == Some("Timestamp") {
@@ -145,7 +149,7 @@ fn of_messages(
 }
 
 /// In microseconds, unless one has finer digits: the options then decide what becomes of those.
-fn timestamps(rows: &Messages<'_>) -> Built<ArrayRef> {
+fn timestamps(rows: &Messages<'_>) -> ArrowResult<ArrayRef> {
     let nanos_of = |row: &DynamicMessage| {
         let seconds = row.get_field_by_number(1).and_then(|value| value.as_i64()).unwrap_or(0);
         let nanos = row.get_field_by_number(2).and_then(|value| value.as_i32()).unwrap_or(0);
@@ -160,6 +164,6 @@ fn timestamps(rows: &Messages<'_>) -> Built<ArrayRef> {
             .map_err(|_| ArrowError::ComputeError("a timestamp is out of range".to_owned()))
     };
     let counts = nanos.into_iter().map(|nanos| nanos.map(count).transpose());
-    let counts = counts.collect::<Built<Int64Array>>()?;
+    let counts = counts.collect::<ArrowResult<Int64Array>>()?;
     arrow::compute::cast(&counts, &DataType::Timestamp(unit, Some("UTC".into())))
 }

@@ -34,9 +34,9 @@ impl FileResolver for Texts {
 }
 
 /// Files by their names below a folder.
-struct Folder(PathBuf);
+struct SchemaFiles(PathBuf);
 
-impl FileResolver for Folder {
+impl FileResolver for SchemaFiles {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
         File::open(name, &self.0.join(name))
     }
@@ -56,8 +56,8 @@ impl Protobuf {
         let folder = Path::new(".").join(path.parent().unwrap_or(path));
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let mut files = ChainFileResolver::new();
-        files.add(Folder(folder));
-        files.add(Folder(".".into()));
+        files.add(SchemaFiles(folder));
+        files.add(SchemaFiles(".".into()));
         files.add(GoogleFileResolver::new());
         Self::compile(Compiler::with_file_resolver(files), &name, message)
     }

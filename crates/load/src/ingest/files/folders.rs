@@ -13,10 +13,10 @@ use super::rotation::family_of;
 
 /// The folders that have been looked at since the last listing.
 #[derive(Default)]
-pub(super) struct Folders(HashMap<String, Folder>);
+pub(super) struct Folders(HashMap<String, FolderContents>);
 
 #[derive(Default)]
-struct Folder {
+struct FolderContents {
     ids_by_family: HashMap<String, Vec<String>>,
     inodes: HashSet<u64>,
 }
@@ -33,7 +33,7 @@ impl Folders {
         let path = id.rsplit_once('/').map_or("", |(path, _)| path);
         if !self.0.contains_key(path) {
             let file = file.clone();
-            let folder = context.blocking(move || Folder::of(file)).await?;
+            let folder = context.blocking(move || FolderContents::of(file)).await?;
             self.0.insert(path.to_owned(), folder);
         }
         let folder = &self.0[path];
@@ -43,7 +43,7 @@ impl Folders {
     }
 }
 
-impl Folder {
+impl FolderContents {
     fn of(file: InputFile) -> Result<Self> {
         let mut folder = Self::default();
         for file in file.neighbours()?.into_iter().chain([file]) {

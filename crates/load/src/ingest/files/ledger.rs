@@ -29,7 +29,7 @@ const PREFIX_BYTES: usize = STAMP_BYTES + 8;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Header {
+pub(super) struct LedgerHeader {
     /// The records of all files.
     pub records: u64,
     /// The family of the last input that was one file, which a later one of any name may continue.
@@ -46,7 +46,7 @@ pub(super) struct Rotated {
     pub inode: u64,
 }
 
-impl Header {
+impl LedgerHeader {
     /// Notes that `file` holds records of `family`, if it is a rotation of that.
     pub fn note_rotation(&mut self, family: &str, file: &InputFile) {
         let id = file.id();
@@ -100,7 +100,7 @@ impl Content {
 pub(super) struct Ledger {
     /// Without a writer id nothing is stored, and `changed` keeps everything.
     state: Option<State>,
-    pub header: Header,
+    pub header: LedgerHeader,
     /// It has learnt something without which a later run could lose or repeat records, so it is worth
     /// a commit even without any.
     pub has_news: bool,

@@ -19,20 +19,20 @@ use self::watch::Watch;
 use super::run::Run;
 use super::source::{Delivery, Source};
 
-pub(super) struct Files {
+pub(super) struct FileSource {
     /// Until it is opened.
     input: Option<(Data, Vec<Place>)>,
     watch: Option<Watch>,
 }
 
-impl Files {
+impl FileSource {
     pub fn new(data: Data, places: Vec<Place>) -> Self {
         Self { input: Some((data, places)), watch: None }
     }
 }
 
 #[async_trait]
-impl Source for Files {
+impl Source for FileSource {
     async fn next(&mut self, run: &Run) -> Result<Option<Delivery>> {
         if let Some((data, places)) = self.input.take() {
             run.check_starts_at_beginning()?;

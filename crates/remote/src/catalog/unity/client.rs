@@ -29,7 +29,7 @@ pub(super) struct TableInfo {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct LogState {
-    pub metadata: Identity,
+    pub metadata: TableIdentity,
     pub commits: Option<Vec<StagedCommit>>,
     /// Absent or negative while only the commit that created the table exists.
     pub latest_table_version: Option<i64>,
@@ -37,7 +37,7 @@ pub(super) struct LogState {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) struct Identity {
+pub(super) struct TableIdentity {
     pub table_uuid: String,
 }
 
