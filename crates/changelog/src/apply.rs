@@ -13,6 +13,7 @@ use deltaic_protocol::columns::COMMIT_VERSION;
 use deltaic_protocol::{Action, Result, Schema, TableConfig, Txn, bail};
 use deltaic_records::Source;
 use deltaic_storage::TableStore;
+use futures::future::BoxFuture;
 
 use crate::header::{Order, StateHeader};
 use crate::layout::Layout;
@@ -61,19 +62,30 @@ struct StagedChanges {
 
 impl Apply {
     /// Reads `source`, typed as the table of `base` has its columns.
-    pub async fn read(
-        store: &TableStore,
-        base: Option<&Snapshot>,
+    pub fn read<'a>(
+        store: &'a TableStore,
+        base: Option<&'a Snapshot>,
         mut source: Source,
         changelog: Arc<Changelog>,
         memory: Memory,
         configure: Configure,
-    ) -> Result<Self> {
-        changelog.check()?;
-        let (_, header) = memory.open(store, base, &changelog).await?;
-        let input =
-            ReadChanges::read(store, base, &mut source, &changelog, header, Arc::default()).await?;
-        Ok(Self { store: store.clone(), changelog, memory, configure, source, input, staged: None })
+    ) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(async move {
+            changelog.check()?;
+            let (_, header) = memory.open(store, base, &changelog).await?;
+            let input =
+                ReadChanges::read(store, base, &mut source, &changelog, header, Arc::default())
+                    .await?;
+            Ok(Self {
+                store: store.clone(),
+                changelog,
+                memory,
+                configure,
+                source,
+                input,
+                staged: None,
+            })
+        })
     }
 
     /// What committing its latest transaction does.

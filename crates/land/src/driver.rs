@@ -5,6 +5,7 @@ use deltaic_commit::{
 };
 use deltaic_log::{Snapshot, after_commit, write_checksum_of};
 use deltaic_protocol::{Action, Actions, Error, ErrorKind, Result, bail, err};
+use futures::future::BoxFuture;
 
 use crate::admission::{Admission, PLAN_PARAMETER};
 use crate::folder::{check_holds_nothing_else, warn_of_data_files};
@@ -18,18 +19,30 @@ impl Landing {
     ///
     /// Only an error of kind `CommitUnknown` leaves open whether it landed. The files that surely
     /// did not are deleted.
-    pub async fn run(self, log: &TableLog, operation: &mut dyn Operation) -> Result<Outcome> {
-        let mut driver = Driver::new(log, self, operation);
-        let result = Box::pin(driver.change_table()).await;
-        driver.finish(result).await
+    pub fn run<'a>(
+        self,
+        log: &'a TableLog,
+        operation: &'a mut dyn Operation,
+    ) -> BoxFuture<'a, Result<Outcome>> {
+        Box::pin(async move {
+            let mut driver = Driver::new(log, self, operation);
+            let result = driver.change_table().await;
+            driver.finish(result).await
+        })
     }
 
     /// Like [`run`](Self::run), but deletes the table and its history, and stages `operation` as
     /// the first version of a new one.
-    pub async fn replace(self, log: &TableLog, operation: &mut dyn Operation) -> Result<Outcome> {
-        let mut driver = Driver::new(log, self, operation);
-        let result = Box::pin(driver.replace_table()).await;
-        driver.finish(result).await
+    pub fn replace<'a>(
+        self,
+        log: &'a TableLog,
+        operation: &'a mut dyn Operation,
+    ) -> BoxFuture<'a, Result<Outcome>> {
+        Box::pin(async move {
+            let mut driver = Driver::new(log, self, operation);
+            let result = driver.replace_table().await;
+            driver.finish(result).await
+        })
     }
 
     /// Gives an operation's transaction what this landing adds to its commit.

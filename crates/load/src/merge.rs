@@ -11,6 +11,7 @@ use deltaic_mutate::{Merge, Metrics, Mutation, Reach, StagedPart, Statement};
 use deltaic_protocol::{Result, Schema};
 use deltaic_records::{Data, Input, Source, Target};
 use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use crate::input::check_source;
 use crate::write::{Settings, WriteReport, check_has_columns};
@@ -53,15 +54,21 @@ pub async fn change(log: &TableLog, statement: Statement, landing: Landing) -> R
 }
 
 /// Puts a part of a distributed merge's source in the table's store.
-pub async fn stage_merge_part(log: &TableLog, data: Data, merge: &Merge) -> Result<StagedPart> {
-    let snapshot = log.latest().await?;
-    let mut source = Source::new(data, log.store().context())?;
-    let write =
-        |input: Input| StagedPart::write(&snapshot, merge, input.schema, input.batches).boxed();
-    let mut part = source.consume(&merge_target(Some(&snapshot), merge), write).await?;
-    check_source(Some(&snapshot), merge, &source)?;
-    part.rejected = source.rejected();
-    Ok(part)
+pub fn stage_merge_part<'a>(
+    log: &'a TableLog,
+    data: Data,
+    merge: &'a Merge,
+) -> BoxFuture<'a, Result<StagedPart>> {
+    Box::pin(async move {
+        let snapshot = log.latest().await?;
+        let mut source = Source::new(data, log.store().context())?;
+        let write =
+            |input: Input| StagedPart::write(&snapshot, merge, input.schema, input.batches).boxed();
+        let mut part = source.consume(&merge_target(Some(&snapshot), merge), write).await?;
+        check_source(Some(&snapshot), merge, &source)?;
+        part.rejected = source.rejected();
+        Ok(part)
+    })
 }
 
 /// A statement whose source has been read, and which can therefore run any number of times.

@@ -1,6 +1,7 @@
 //! The upkeep that follows a commit. None of it can fail the commit.
 
 use deltaic_protocol::Result;
+use futures::future::BoxFuture;
 
 use crate::checkpoint::write_checkpoint;
 use crate::clean_up::clean_up_if_due;
@@ -12,24 +13,28 @@ use crate::snapshot::Snapshot;
 /// and the log's clean-up. `snapshot` is the commit's own. A failure is only a warning.
 ///
 /// Go on from the returned snapshot: after a checkpoint it has let go of the older commits.
-pub async fn after_commit(snapshot: &Snapshot, commit: &Commit) -> Snapshot {
-    let version = snapshot.version();
-    if let Err(error) = Box::pin(manifests::update(snapshot, commit)).await {
-        tracing::warn!(
-            "version {version} is committed, but its manifests are out of date: {error}"
-        );
-    }
-    let snapshot = match checkpoint_if_due(snapshot).await {
-        Ok(Some(checkpointed)) => checkpointed,
-        Ok(None) => return snapshot.clone(),
-        Err(error) => {
-            tracing::warn!("version {version} is committed, but has no checkpoint: {error}");
-            return snapshot.clone();
+pub fn after_commit<'a>(snapshot: &'a Snapshot, commit: &'a Commit) -> BoxFuture<'a, Snapshot> {
+    Box::pin(async move {
+        let version = snapshot.version();
+        if let Err(error) = Box::pin(manifests::update(snapshot, commit)).await {
+            tracing::warn!(
+                "version {version} is committed, but its manifests are out of date: {error}"
+            );
         }
-    };
-    Box::pin(clean_up_if_due(&snapshot)).await.unwrap_or_else(|error| {
-        tracing::warn!("version {version} is committed, but the log was not cleaned up: {error}");
-        snapshot.clone()
+        let snapshot = match checkpoint_if_due(snapshot).await {
+            Ok(Some(checkpointed)) => checkpointed,
+            Ok(None) => return snapshot.clone(),
+            Err(error) => {
+                tracing::warn!("version {version} is committed, but has no checkpoint: {error}");
+                return snapshot.clone();
+            }
+        };
+        Box::pin(clean_up_if_due(&snapshot)).await.unwrap_or_else(|error| {
+            tracing::warn!(
+                "version {version} is committed, but the log was not cleaned up: {error}"
+            );
+            snapshot.clone()
+        })
     })
 }
 

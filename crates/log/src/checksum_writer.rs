@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use deltaic_protocol::{Action, CommitInfo, ErrorKind, Result, err};
+use futures::future::BoxFuture;
 
 use crate::checksum::{Checksum, same_metadata, same_protocol};
 use crate::commit::Commit;
@@ -12,10 +13,17 @@ use crate::snapshot::Snapshot;
 const MAX_LISTED_TXNS: usize = 1000;
 
 /// Writes the checksum of a commit that we won, if its totals are known. `snapshot` is the commit's own.
-pub async fn write_checksum_of(snapshot: &Snapshot, commit: &Commit) {
-    if let Err(error) = write_checksum(snapshot, commit.info().and_then(CommitInfo::txn_id)).await {
-        tracing::warn!("version {} is committed, but has no checksum: {error}", snapshot.version());
-    }
+pub fn write_checksum_of<'a>(snapshot: &'a Snapshot, commit: &'a Commit) -> BoxFuture<'a, ()> {
+    Box::pin(async move {
+        if let Err(error) =
+            write_checksum(snapshot, commit.info().and_then(CommitInfo::txn_id)).await
+        {
+            tracing::warn!(
+                "version {} is committed, but has no checksum: {error}",
+                snapshot.version()
+            );
+        }
+    })
 }
 
 /// One that a reader has stored meanwhile stays. A file that tells of another state has outlived

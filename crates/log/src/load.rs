@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use deltaic_protocol::{Feature, Result, Version, bail};
 use deltaic_storage::TableStore;
+use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 
 use crate::checksum::{Checksum, Totals};
@@ -31,38 +32,41 @@ pub struct LoadOptions {
 
 impl Snapshot {
     /// Reads a version's header. `NotFound` if there is no table, or no such version.
-    pub async fn load(store: TableStore, options: LoadOptions) -> Result<Self> {
-        let catalog = options.catalog_tail.map(Arc::new);
-        let mut detour = Detour::default();
-        loop {
-            let found =
-                Segment::find(&store, options.version, catalog.as_deref(), &detour.broken).await;
-            let (segment, listing) = match found {
-                Ok(found) => found,
-                Err(error) => return Err(detour.explain(&store, error).await),
-            };
-            let index = Index::new(&store, &segment);
-            let loader = Loader { store: &store, listing: &listing, catalog: &catalog };
-            let snapshot = match loader.load(&segment, index, None).await {
-                Ok(snapshot) => snapshot,
-                Err(damage) => {
-                    detour.around(damage)?;
-                    continue;
-                }
-            };
-            detour.warn();
-            if options.version.is_none() && lost_its_end(&snapshot, &listing).await? {
-                let lost = snapshot.version() + 1;
-                bail!(
-                    Corrupt,
-                    "{} is missing, though its checksum {} is there; restore the commit, or \
+    pub fn load(store: TableStore, options: LoadOptions) -> BoxFuture<'static, Result<Self>> {
+        Box::pin(async move {
+            let catalog = options.catalog_tail.map(Arc::new);
+            let mut detour = Detour::default();
+            loop {
+                let found =
+                    Segment::find(&store, options.version, catalog.as_deref(), &detour.broken)
+                        .await;
+                let (segment, listing) = match found {
+                    Ok(found) => found,
+                    Err(error) => return Err(detour.explain(&store, error).await),
+                };
+                let index = Index::new(&store, &segment);
+                let loader = Loader { store: &store, listing: &listing, catalog: &catalog };
+                let snapshot = match loader.load(&segment, index, None).await {
+                    Ok(snapshot) => snapshot,
+                    Err(damage) => {
+                        detour.around(damage)?;
+                        continue;
+                    }
+                };
+                detour.warn();
+                if options.version.is_none() && lost_its_end(&snapshot, &listing).await? {
+                    let lost = snapshot.version() + 1;
+                    bail!(
+                        Corrupt,
+                        "{} is missing, though its checksum {} is there; restore the commit, or \
                      delete the checksum to give it up",
-                    commit_key(lost),
-                    checksum_key(lost)
-                );
+                        commit_key(lost),
+                        checksum_key(lost)
+                    );
+                }
+                return Ok(snapshot);
             }
-            return Ok(snapshot);
-        }
+        })
     }
 
     /// The newest version, reading only what was committed since this one.
@@ -73,20 +77,22 @@ impl Snapshot {
     }
 
     /// [`refresh`](Self::refresh), up to the version that a catalog names.
-    pub async fn refresh_with(&self, catalog_tail: Option<CatalogTail>) -> Result<Self> {
-        let store = self.store();
-        let needed = Needed::After(self.version());
-        let listing =
-            Listing::read_sifted(store, self.version(), catalog_tail.as_ref(), needed).await?;
-        let latest = catalog_tail.as_ref().map(|tail| tail.latest).or(listing.latest());
-        if let Some(latest) = latest.filter(|&latest| latest >= self.version())
-            && !listing.retired.contains(self.table_id())
-            && self.is_anchored_in(&listing).await?
-            && let Some(snapshot) = self.extend(&listing, latest, catalog_tail.clone()).await?
-        {
-            return Ok(snapshot);
-        }
-        Self::load(store.clone(), LoadOptions { version: None, catalog_tail }).await
+    pub fn refresh_with(&self, catalog_tail: Option<CatalogTail>) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let store = self.store();
+            let needed = Needed::After(self.version());
+            let listing =
+                Listing::read_sifted(store, self.version(), catalog_tail.as_ref(), needed).await?;
+            let latest = catalog_tail.as_ref().map(|tail| tail.latest).or(listing.latest());
+            if let Some(latest) = latest.filter(|&latest| latest >= self.version())
+                && !listing.retired.contains(self.table_id())
+                && self.is_anchored_in(&listing).await?
+                && let Some(snapshot) = self.extend(&listing, latest, catalog_tail.clone()).await?
+            {
+                return Ok(snapshot);
+            }
+            Self::load(store.clone(), LoadOptions { version: None, catalog_tail }).await
+        })
     }
 
     async fn is_anchored_in(&self, listing: &Listing) -> Result<bool> {

@@ -8,7 +8,7 @@
 
 use deltaic_protocol::{Action, Error, ErrorKind, Result, Version};
 use deltaic_storage::TableStore;
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 
 use crate::checkpoint::hint::Hint;
 use crate::checkpoint::reader::CheckpointReader;
@@ -72,15 +72,17 @@ impl Listing {
 }
 
 /// The keys of the files that a replaced table has left in the log.
-pub async fn find_strays(store: &TableStore) -> Result<Vec<String>> {
-    let listing = Listing::read_sifted(store, 0, None, Needed::AllCheckpoints).await?;
-    let mut strays = listing.strays;
-    if let Some(hint) = Hint::read_or_warn(store).await?
-        && listing.checkpoints.iter().all(|checkpoint| checkpoint.version != hint.version)
-    {
-        strays.push(HINT_KEY.to_owned());
-    }
-    Ok(strays)
+pub fn find_strays(store: &TableStore) -> BoxFuture<'_, Result<Vec<String>>> {
+    Box::pin(async move {
+        let listing = Listing::read_sifted(store, 0, None, Needed::AllCheckpoints).await?;
+        let mut strays = listing.strays;
+        if let Some(hint) = Hint::read_or_warn(store).await?
+            && listing.checkpoints.iter().all(|checkpoint| checkpoint.version != hint.version)
+        {
+            strays.push(HINT_KEY.to_owned());
+        }
+        Ok(strays)
+    })
 }
 
 struct Sieve<'a> {

@@ -9,6 +9,7 @@ use deltaic_land::{NewFiles, Operation, Overtaken, ReadSet, Rebase, Transaction,
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, Result, TableConfig, err};
 use deltaic_storage::TableStore;
+use futures::future::BoxFuture;
 use roaring::RoaringTreemap;
 
 use crate::apply::{Changes, Output, change_files, insert_unmatched, remove_files};
@@ -66,11 +67,17 @@ impl Mutation {
     }
 
     /// Applies the statement to `added` too, and reads no file again in which nothing matched.
-    pub async fn extend(&mut self, added: &[Add], files: &mut NewFiles) -> Result<Transaction> {
-        let unstaged = || err!(Internal, "a statement was extended before it was staged");
-        let progress = self.progress.as_mut().ok_or_else(unstaged)?;
-        progress.extend(&mut Candidates::of(added.to_vec()), files).await?;
-        progress.transaction()
+    pub fn extend<'a>(
+        &'a mut self,
+        added: &'a [Add],
+        files: &'a mut NewFiles,
+    ) -> BoxFuture<'a, Result<Transaction>> {
+        Box::pin(async move {
+            let unstaged = || err!(Internal, "a statement was extended before it was staged");
+            let progress = self.progress.as_mut().ok_or_else(unstaged)?;
+            progress.extend(&mut Candidates::of(added.to_vec()), files).await?;
+            progress.transaction()
+        })
     }
 }
 

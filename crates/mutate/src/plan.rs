@@ -16,6 +16,7 @@ use deltaic_land::{Fixed, Landing, NewFiles, Outcome, PlanMark, ReadSet, Start, 
 use deltaic_log::Snapshot;
 use deltaic_protocol::{Add, FormatVersion, Result, Schema, TableConfig, Version, bail, err};
 use deltaic_storage::{BatchStream, Resources, TableStore};
+use futures::future::BoxFuture;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
@@ -97,29 +98,31 @@ pub struct MergeResult {
 
 impl StagedPart {
     /// Stores `batches`, whose columns are `schema`, beside the table.
-    pub async fn write(
-        snapshot: &Snapshot,
-        merge: &Merge,
+    pub fn write<'a>(
+        snapshot: &'a Snapshot,
+        merge: &'a Merge,
         schema: Schema,
         batches: BatchStream,
-    ) -> Result<Self> {
-        let store = snapshot.store();
-        let source = Source::collect(store, schema, batches, Reach::Cluster).await?;
-        let cover = async {
-            if source.rows() == 0 {
-                return Ok(None);
-            }
-            let basis = basis_of(snapshot, merge, &source)?;
-            Cover::of(&Job::new(store, &basis, source.clone())?).await
-        };
-        let cover = match cover.await {
-            Ok(cover) => cover,
-            Err(error) => {
-                source.staged_files().discard(store).await;
-                return Err(error);
-            }
-        };
-        Ok(Self { format: FormatVersion, on: merge.on.to_string(), cover, source, rejected: 0 })
+    ) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(async move {
+            let store = snapshot.store();
+            let source = Source::collect(store, schema, batches, Reach::Cluster).await?;
+            let cover = async {
+                if source.rows() == 0 {
+                    return Ok(None);
+                }
+                let basis = basis_of(snapshot, merge, &source)?;
+                Cover::of(&Job::new(store, &basis, source.clone())?).await
+            };
+            let cover = match cover.await {
+                Ok(cover) => cover,
+                Err(error) => {
+                    source.staged_files().discard(store).await;
+                    return Err(error);
+                }
+            };
+            Ok(Self { format: FormatVersion, on: merge.on.to_string(), cover, source, rejected: 0 })
+        })
     }
 }
 
@@ -269,28 +272,30 @@ impl MergePlan {
 
 impl MergeTask {
     /// Writes the task's files to `store`, which must be that of the plan's table.
-    pub async fn run(&self, store: &TableStore) -> Result<MergeResult> {
-        let Common { plan, basis, .. } = &self.shared;
-        let job = Job::new(store, basis, self.source.clone())?;
-        let output = Output::new(&job);
-        let mut matched = RoaringTreemap::new();
-        let work = match &self.work {
-            TaskWork::Change { files, filter } => {
-                let found = search::by_source(&job, files.clone(), filter.as_ref()).await?;
-                matched = found.matched;
-                change_files(&job, &output, found.files).await
-            }
-            TaskWork::Insert { matched, feeds } => {
-                insert_unmatched(&job, &output, &matched.0, *feeds).await
-            }
-        };
-        let changes = output.finish(work).await?;
-        Ok(MergeResult {
-            format: FormatVersion,
-            plan: plan.clone(),
-            number: self.number,
-            changes,
-            matched: RowNumbers(matched),
+    pub fn run<'a>(&'a self, store: &'a TableStore) -> BoxFuture<'a, Result<MergeResult>> {
+        Box::pin(async move {
+            let Common { plan, basis, .. } = &self.shared;
+            let job = Job::new(store, basis, self.source.clone())?;
+            let output = Output::new(&job);
+            let mut matched = RoaringTreemap::new();
+            let work = match &self.work {
+                TaskWork::Change { files, filter } => {
+                    let found = search::by_source(&job, files.clone(), filter.as_ref()).await?;
+                    matched = found.matched;
+                    change_files(&job, &output, found.files).await
+                }
+                TaskWork::Insert { matched, feeds } => {
+                    insert_unmatched(&job, &output, &matched.0, *feeds).await
+                }
+            };
+            let changes = output.finish(work).await?;
+            Ok(MergeResult {
+                format: FormatVersion,
+                plan: plan.clone(),
+                number: self.number,
+                changes,
+                matched: RowNumbers(matched),
+            })
         })
     }
 }

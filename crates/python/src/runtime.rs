@@ -1,11 +1,11 @@
 //! Waiting for the library's futures: without the GIL, alert to Ctrl-C, and safe after `fork`.
 
 use std::mem::ManuallyDrop;
-use std::pin::Pin;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use deltaic::{Context, Error, ErrorKind, Result};
+use futures::future::BoxFuture;
 use pyo3::prelude::*;
 use serde::Serialize;
 use tokio::runtime::Runtime;
@@ -101,15 +101,28 @@ pub fn report<T: Serialize + Send>(
 /// deltaic itself.
 pub fn wait_feeding<T: Send>(
     py: Python<'_>,
-    mut feed: Option<Feed>,
+    feed: Option<Feed>,
     work: impl Future<Output = Result<T>> + Send,
 ) -> PyResult<T> {
+    let mut value = None;
+    let keeping_value = async {
+        value = Some(work.await?);
+        Ok(())
+    };
+    drive(py, feed, Box::pin(keeping_value))?;
+    Ok(value.expect("work that ends well has left its value"))
+}
+
+/// Every kind of work takes this form, so that the runtime's code is compiled once.
+type Work<'a> = BoxFuture<'a, Result<()>>;
+
+fn drive(py: Python<'_>, mut feed: Option<Feed>, work: Work<'_>) -> PyResult<()> {
     let runtime = &threads(py)?.runtime;
-    let mut work = Owned::new(py, Box::pin(work))?;
+    let mut work = Owned::new(py, work)?;
     let mut input_failure = None;
     let result = loop {
         let Some(work) = work.value.as_mut() else { unreachable!("it is taken only when dropped") };
-        match py.detach(|| runtime.block_on(next_event(work.as_mut(), feed.as_ref()))) {
+        match py.detach(|| runtime.block_on(next_event(work, feed.as_ref()))) {
             Event::Done(result) => break result,
             Event::Idle => {}
             Event::Hungry => match feed.as_mut().map(|feed| feed.produce(py)) {
@@ -128,13 +141,13 @@ pub fn wait_feeding<T: Send>(
     }
 }
 
-enum Event<T> {
-    Done(T),
+enum Event {
+    Done(Result<()>),
     Hungry,
     Idle,
 }
 
-async fn next_event<T>(work: Pin<&mut impl Future<Output = T>>, feed: Option<&Feed>) -> Event<T> {
+async fn next_event(work: &mut Work<'_>, feed: Option<&Feed>) -> Event {
     let room = async { feed?.room().await.then_some(()) };
     tokio::select! {
         biased;

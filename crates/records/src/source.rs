@@ -131,23 +131,27 @@ impl Source {
     }
 
     /// Starts a pass over the input, from its first record.
-    pub async fn open(&mut self, target: &Target) -> Result<Input> {
-        self.reshape = None;
-        let (pass, pieces) = self.start(target).await?;
-        let (schema, table_schema) = (pass.plan.schema.clone(), pass.plan.table_schema.clone());
-        let batches = pass.batches(pieces).map_ok(|(batch, _)| batch).boxed();
-        Ok(Input { schema, table_schema, batches })
+    pub fn open<'a>(&'a mut self, target: &'a Target) -> BoxFuture<'a, Result<Input>> {
+        Box::pin(async move {
+            self.reshape = None;
+            let (pass, pieces) = self.start(target).await?;
+            let (schema, table_schema) = (pass.plan.schema.clone(), pass.plan.table_schema.clone());
+            let batches = pass.batches(pieces).map_ok(|(batch, _)| batch).boxed();
+            Ok(Input { schema, table_schema, batches })
+        })
     }
 
     /// Starts a pass over the flat records that `reshape` makes of the input.
-    pub async fn open_messages(
-        &mut self,
-        target: &Target,
+    pub fn open_messages<'a>(
+        &'a mut self,
+        target: &'a Target,
         reshape: Arc<dyn Reshape>,
-    ) -> Result<Traced> {
-        self.reshape = Some(reshape);
-        let (pass, pieces) = self.start(target).await?;
-        Ok(Traced { schema: pass.plan.schema.clone(), batches: pass.batches(pieces) })
+    ) -> BoxFuture<'a, Result<Traced>> {
+        Box::pin(async move {
+            self.reshape = Some(reshape);
+            let (pass, pieces) = self.start(target).await?;
+            Ok(Traced { schema: pass.plan.schema.clone(), batches: pass.batches(pieces) })
+        })
     }
 
     async fn start(&mut self, target: &Target) -> Result<(Arc<Pass>, Pieces)> {

@@ -8,6 +8,7 @@ use deltaic_format::reader::ParquetFile;
 use deltaic_protocol::{Add, Cdc, Error, PartitionValues, Result, TableConfig, bail, err};
 use deltaic_storage::{BatchStream, TableStore};
 use futures::TryStreamExt;
+use futures::future::BoxFuture;
 
 use crate::engine::Engine;
 use crate::files::{DataFile, Destination, Stored};
@@ -70,10 +71,12 @@ impl Writer {
     }
 
     /// Takes a batch, and waits only if memory is full.
-    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        self.begin().await?;
-        let outcome = self.accept(batch).await;
-        self.end(outcome).await
+    pub fn write(&mut self, batch: RecordBatch) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            self.begin().await?;
+            let outcome = self.accept(batch).await;
+            self.end(outcome).await
+        })
     }
 
     /// Takes every batch of a stream. The stream's own error fails the writer too.
@@ -103,32 +106,36 @@ impl Writer {
     }
 
     /// Takes some row groups of a file without decoding them.
-    pub async fn copy(
-        &mut self,
-        file: &ParquetFile,
+    pub fn copy<'a>(
+        &'a mut self,
+        file: &'a ParquetFile,
         row_groups: Range<usize>,
-        partition: &PartitionValues,
-    ) -> Result<()> {
-        if !self.can_copy(file)? {
-            bail!(Internal, "{file} cannot be copied");
-        }
-        self.begin().await?;
-        let outcome =
-            async { self.engine(false, None)?.copy(file, row_groups, partition).await }.await;
-        self.end(outcome).await
+        partition: &'a PartitionValues,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            if !self.can_copy(file)? {
+                bail!(Internal, "{file} cannot be copied");
+            }
+            self.begin().await?;
+            let outcome =
+                async { self.engine(false, None)?.copy(file, row_groups, partition).await }.await;
+            self.end(outcome).await
+        })
     }
 
     /// Completes the files. When this returns they are durable.
-    pub async fn finish(mut self) -> Result<Written> {
-        self.begin().await?;
-        let outcome = self.complete_files().await;
-        self.end(outcome).await?;
-        let mut written =
-            Written { identity: self.conformer.identity_marks(), ..Written::default() };
-        for file in std::mem::take(&mut self.stored.files) {
-            self.describe(file, &mut written);
-        }
-        Ok(written)
+    pub fn finish(mut self) -> BoxFuture<'static, Result<Written>> {
+        Box::pin(async move {
+            self.begin().await?;
+            let outcome = self.complete_files().await;
+            self.end(outcome).await?;
+            let mut written =
+                Written { identity: self.conformer.identity_marks(), ..Written::default() };
+            for file in std::mem::take(&mut self.stored.files) {
+                self.describe(file, &mut written);
+            }
+            Ok(written)
+        })
     }
 
     /// Aborts the uploads in progress and deletes the files written so far.

@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use deltaic_protocol::{Result, ResultExt, bail};
 use deltaic_storage::{Context, StoredFile};
+use futures::future::BoxFuture;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
@@ -42,21 +43,30 @@ struct Inner {
 
 impl ParquetFile {
     /// Reads the footer, in one request unless it is very large.
-    pub async fn open(file: StoredFile, context: &Context) -> Result<Self> {
-        let size = file.size().await?;
-        if size < (b"PAR1".len() + TRAILER_BYTES) as u64 {
-            bail!(Corrupt, "{file}: {size} bytes are too few for a Parquet file");
-        }
-        let wanted = if size <= WHOLE_FILE_BYTES { size } else { TAIL_BYTES };
-        let mut tail = file.get_range(size - wanted..size).await?;
-        let length = footer_length(&tail, size).context(|| &file)?;
-        if length > tail.len() {
-            tail = file.get_range(size - length as u64..size).await?;
-        }
-        let encoded = tail.slice(tail.len() - length..tail.len() - TRAILER_BYTES);
-        let decoded = context.cpu(move || guarded(|| decode_footer(&encoded))).await?;
-        let (footer, first_rows) = decoded.context(|| &file)?;
-        Ok(Self(Arc::new(Inner { file, context: context.clone(), size, tail, footer, first_rows })))
+    pub fn open(file: StoredFile, context: &Context) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let size = file.size().await?;
+            if size < (b"PAR1".len() + TRAILER_BYTES) as u64 {
+                bail!(Corrupt, "{file}: {size} bytes are too few for a Parquet file");
+            }
+            let wanted = if size <= WHOLE_FILE_BYTES { size } else { TAIL_BYTES };
+            let mut tail = file.get_range(size - wanted..size).await?;
+            let length = footer_length(&tail, size).context(|| &file)?;
+            if length > tail.len() {
+                tail = file.get_range(size - length as u64..size).await?;
+            }
+            let encoded = tail.slice(tail.len() - length..tail.len() - TRAILER_BYTES);
+            let decoded = context.cpu(move || guarded(|| decode_footer(&encoded))).await?;
+            let (footer, first_rows) = decoded.context(|| &file)?;
+            Ok(Self(Arc::new(Inner {
+                file,
+                context: context.clone(),
+                size,
+                tail,
+                footer,
+                first_rows,
+            })))
+        })
     }
 
     /// The file's own columns. An embedded Arrow schema is ignored, and INT96 is in microseconds.

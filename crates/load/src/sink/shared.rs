@@ -9,7 +9,7 @@ use deltaic_log::Snapshot;
 use deltaic_protocol::Result;
 use deltaic_records::{Buffer, Options};
 use deltaic_storage::Context;
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use tokio::sync::OwnedMutexGuard;
 
 use super::ledger::{Epochs, Fill, Limits, Turn};
@@ -71,53 +71,62 @@ impl Sink {
     }
 
     /// Commits everything pushed since the last epoch, or drops it if `epoch` is a replay.
-    pub async fn commit(&self, epoch: i64) -> Result<WriteReport> {
-        let mut stage = self.stage().await;
-        let epoch = self.in_turn(epoch, &mut stage).await?;
-        let skipped = self.replayed(&epoch)?;
-        stage.begin()?;
-        let rest = self.take_buffer();
-        let committed = match skipped {
-            Some(skipped) => {
-                stage.discard().await;
-                Ok(WriteReport::default().after(&skipped))
-            }
-            None => stage.commit(rest, epoch).await,
-        };
-        let report = stage.end(committed)?;
-        self.note_table(&mut stage);
-        drop(stage);
-        OptionFuture::from(self.0.destination.after(&report)).await;
-        Ok(report)
+    pub fn commit(&self, epoch: i64) -> BoxFuture<'_, Result<WriteReport>> {
+        Box::pin(async move {
+            let mut stage = self.stage().await;
+            let epoch = self.in_turn(epoch, &mut stage).await?;
+            let skipped = self.replayed(&epoch)?;
+            stage.begin()?;
+            let rest = self.take_buffer();
+            let committed = match skipped {
+                Some(skipped) => {
+                    stage.discard().await;
+                    Ok(WriteReport::default().after(&skipped))
+                }
+                None => stage.commit(rest, epoch).await,
+            };
+            let report = stage.end(committed)?;
+            self.note_table(&mut stage);
+            drop(stage);
+            OptionFuture::from(self.0.destination.after(&report)).await;
+            Ok(report)
+        })
     }
 
     /// Stores everything pushed since the last epoch, and returns what is needed to commit it later.
-    pub async fn prepare(&self, number: i64) -> Result<Prepared> {
-        let mut stage = self.stage().await;
-        let epoch = self.in_turn(number, &mut stage).await?;
-        // A changelog's epoch depends on the rows that the one before it leaves.
-        if self.0.destination.changelog.is_some() {
-            self.replayed(&epoch)?;
-        }
-        let turn = self.intake().epochs.turn_of(number)?;
-        stage.begin()?;
-        let rest = self.take_buffer();
-        let prepared = match turn {
-            Turn::Replay => stage.prepare_replay(epoch).await,
-            Turn::After(_) => stage.prepare(rest, epoch).await,
-        };
-        let prepared = stage.end(prepared)?;
-        self.intake().epochs.note_prepared(number);
-        Ok(Prepared::new(prepared))
+    pub fn prepare(&self, number: i64) -> BoxFuture<'_, Result<Prepared>> {
+        Box::pin(async move {
+            let mut stage = self.stage().await;
+            let epoch = self.in_turn(number, &mut stage).await?;
+            // A changelog's epoch depends on the rows that the one before it leaves.
+            if self.0.destination.changelog.is_some() {
+                self.replayed(&epoch)?;
+            }
+            let turn = self.intake().epochs.turn_of(number)?;
+            stage.begin()?;
+            let rest = self.take_buffer();
+            let prepared = match turn {
+                Turn::Replay => stage.prepare_replay(epoch).await,
+                Turn::After(_) => stage.prepare(rest, epoch).await,
+            };
+            let prepared = stage.end(prepared)?;
+            self.intake().epochs.note_prepared(number);
+            Ok(Prepared::new(prepared))
+        })
     }
 
     /// Commits a prepared epoch. Doing so again is harmless.
-    pub async fn commit_prepared(&self, prepared: &Prepared) -> Result<WriteReport> {
-        let destination = &self.0.destination;
-        let report = prepared.epoch.commit(&destination.log, destination.options()).await?;
-        self.note_table(&mut *self.stage().await);
-        OptionFuture::from(destination.after(&report)).await;
-        Ok(report)
+    pub fn commit_prepared<'a>(
+        &'a self,
+        prepared: &'a Prepared,
+    ) -> BoxFuture<'a, Result<WriteReport>> {
+        Box::pin(async move {
+            let destination = &self.0.destination;
+            let report = prepared.epoch.commit(&destination.log, destination.options()).await?;
+            self.note_table(&mut *self.stage().await);
+            OptionFuture::from(destination.after(&report)).await;
+            Ok(report)
+        })
     }
 
     /// Drops the records pushed since the last epoch, and deletes their files.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use deltaic_land::{Epoch, Fixed, Follows, Landing, Transaction};
 use deltaic_protocol::{Error, Result, TableConfig, err};
 use deltaic_records::{Buffer, Data, Options, Source};
+use futures::future::BoxFuture;
 
 use super::prepared::PreparedEpoch;
 use crate::destination::{Batch, Destination};
@@ -63,14 +64,16 @@ impl Stage {
         }
     }
 
-    pub async fn flush(&mut self, buffer: Buffer) -> Result<()> {
-        if self.destination.changelog.is_some() {
-            let spilled = buffer.spill(self.destination.log.store().context()).await?;
-            self.changes = Some(self.changes_then(spilled));
-        } else {
-            self.draft = Some(self.draft_with(buffer).await?);
-        }
-        Ok(())
+    pub fn flush(&mut self, buffer: Buffer) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            if self.destination.changelog.is_some() {
+                let spilled = buffer.spill(self.destination.log.store().context()).await?;
+                self.changes = Some(self.changes_then(spilled));
+            } else {
+                self.draft = Some(self.draft_with(buffer).await?);
+            }
+            Ok(())
+        })
     }
 
     /// Stores the rest of the epoch, and gives up what was stored to the caller.

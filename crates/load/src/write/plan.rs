@@ -12,6 +12,7 @@ use deltaic_records::{Data, Ending, Input, Source, Target};
 use deltaic_storage::{Resources, TableStore};
 use deltaic_write::Written;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 use super::draft::Draft;
@@ -86,51 +87,65 @@ impl WritePlan {
     }
 
     /// Stores one part, counted from 0, and commits nothing.
-    pub async fn run_part(&self, store: &TableStore, part: u32, data: Data) -> Result<WriteResult> {
-        if part >= self.parts {
-            bail!(InvalidInput, "there is no part {part} in a plan of {} parts", self.parts);
-        }
-        let mut source = Source::new(data, store.context())?;
-        let target = Target::new(Some(self.draft.config.schema()), false).appending();
-        let lane = (part, self.parts);
-        let write = |input: Input| self.draft.write_files(store, input.batches, lane).boxed();
-        let written = source.consume(&target, write).await?;
-        Ok(WriteResult {
-            format: FormatVersion,
-            plan: self.id.clone(),
-            part,
-            written,
-            rejected: source.rejected(),
-            ending: source.ending(),
+    pub fn run_part<'a>(
+        &'a self,
+        store: &'a TableStore,
+        part: u32,
+        data: Data,
+    ) -> BoxFuture<'a, Result<WriteResult>> {
+        Box::pin(async move {
+            if part >= self.parts {
+                bail!(InvalidInput, "there is no part {part} in a plan of {} parts", self.parts);
+            }
+            let mut source = Source::new(data, store.context())?;
+            let target = Target::new(Some(self.draft.config.schema()), false).appending();
+            let lane = (part, self.parts);
+            let write = |input: Input| self.draft.write_files(store, input.batches, lane).boxed();
+            let written = source.consume(&target, write).await?;
+            Ok(WriteResult {
+                format: FormatVersion,
+                plan: self.id.clone(),
+                part,
+                written,
+                rejected: source.rejected(),
+                ending: source.ending(),
+            })
         })
     }
 
     /// Commits all parts at once. Of several results of one part, the first counts.
-    pub async fn commit(&self, log: &TableLog, results: &[&WriteResult]) -> Result<WriteReport> {
-        let mut landing =
-            Landing { epochs: self.epochs.clone(), ..Landing::new(self.options.clone()) };
-        let is_reset = self.draft.settings.mode == WriteMode::Reset;
-        // An epoch tells as much, and so does the id of the table that a reset makes.
-        if self.epochs.is_empty() && !is_reset {
-            landing.plan = Some(PlanMark { id: self.id.clone(), read_version: self.read_version });
-        }
-        let draft = match self.assemble(results) {
-            Ok(draft) => draft,
-            // A replay needs no results.
-            Err(error) if !self.epochs.is_empty() => {
-                return match landing.replayed_in(log.try_latest().await?.as_ref())? {
-                    Some(skipped) => Ok(WriteReport::default().after(&skipped)),
-                    None => Err(error),
-                };
+    pub fn commit<'a>(
+        &'a self,
+        log: &'a TableLog,
+        results: &'a [&'a WriteResult],
+    ) -> BoxFuture<'a, Result<WriteReport>> {
+        Box::pin(async move {
+            let mut landing =
+                Landing { epochs: self.epochs.clone(), ..Landing::new(self.options.clone()) };
+            let is_reset = self.draft.settings.mode == WriteMode::Reset;
+            // An epoch tells as much, and so does the id of the table that a reset makes.
+            if self.epochs.is_empty() && !is_reset {
+                landing.plan =
+                    Some(PlanMark { id: self.id.clone(), read_version: self.read_version });
             }
-            Err(error) => return Err(error),
-        };
-        landing.files = draft.files().shared();
-        let report = Writing::of_draft(log, draft, None).land(landing).await?;
-        if report.committed {
-            auto_compact(log).await;
-        }
-        Ok(report)
+            let draft = match self.assemble(results) {
+                Ok(draft) => draft,
+                // A replay needs no results.
+                Err(error) if !self.epochs.is_empty() => {
+                    return match landing.replayed_in(log.try_latest().await?.as_ref())? {
+                        Some(skipped) => Ok(WriteReport::default().after(&skipped)),
+                        None => Err(error),
+                    };
+                }
+                Err(error) => return Err(error),
+            };
+            landing.files = draft.files().shared();
+            let report = Writing::of_draft(log, draft, None).land(landing).await?;
+            if report.committed {
+                auto_compact(log).await;
+            }
+            Ok(report)
+        })
     }
 
     /// The draft with one result of every part.

@@ -9,6 +9,7 @@ use arrow::array::RecordBatch;
 use deltaic_format::writer::{EncodeOptions, ParquetUpload};
 use deltaic_protocol::{Action, CheckpointMetadata, Feature, LogPath, Result, Sidecar, bail, keys};
 use deltaic_storage::{FileMeta, Resources};
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 
 use super::hint::{Hint, V2File};
@@ -43,44 +44,46 @@ pub struct WrittenCheckpoint {
 }
 
 /// Checkpoints `snapshot`. If anything fails, no checkpoint appears.
-pub async fn write_checkpoint(snapshot: &Snapshot) -> Result<WrittenCheckpoint> {
-    snapshot.config().check_writable()?;
-    let (store, version) = (snapshot.store(), snapshot.version());
-    if let Some(existing) = existing(snapshot).await {
-        return Ok(existing);
-    }
-    snapshot.check_published(version).await?;
-    let mut writer = CheckpointWriter::new(snapshot)?;
-    let outcome = writer.write().await;
-    if let Some(upload) = writer.upload.take() {
-        upload.abort().await;
-    }
-    let file = outcome?;
+pub fn write_checkpoint(snapshot: &Snapshot) -> BoxFuture<'_, Result<WrittenCheckpoint>> {
+    Box::pin(async move {
+        snapshot.config().check_writable()?;
+        let (store, version) = (snapshot.store(), snapshot.version());
+        if let Some(existing) = existing(snapshot).await {
+            return Ok(existing);
+        }
+        snapshot.check_published(version).await?;
+        let mut writer = CheckpointWriter::new(snapshot)?;
+        let outcome = writer.write().await;
+        if let Some(upload) = writer.upload.take() {
+            upload.abort().await;
+        }
+        let file = outcome?;
 
-    let bytes = file.size + writer.sidecars.iter().map(|s| s.size_in_bytes).sum::<u64>();
-    let v2_checkpoint = writer.is_v2.then(|| V2File {
-        path: name::file_name(&file.key).to_owned(),
-        size_in_bytes: file.size,
-        modification_time: file.modified_ms,
-    });
-    let hint = Hint {
-        version,
-        size: writer.actions.cast_signed(),
-        size_in_bytes: Some(bytes.cast_signed()),
-        num_of_add_files: Some(writer.totals.files.cast_signed()),
-        v2_checkpoint,
-    };
-    if let Err(error) = hint.write(store).await {
-        tracing::warn!("readers will list more of the log than they need: {error}");
-    }
-    let written = snapshot.with(|state| {
-        state.index = Index::of_checkpoint(store, Checkpoint { version, parts: vec![file] });
-        state.header.totals = Some(writer.totals);
-    });
-    if snapshot.totals().is_none() {
-        write_missing_checksum(&written).await;
-    }
-    Ok(WrittenCheckpoint { snapshot: written, is_new: true, files: writer.totals.files, bytes })
+        let bytes = file.size + writer.sidecars.iter().map(|s| s.size_in_bytes).sum::<u64>();
+        let v2_checkpoint = writer.is_v2.then(|| V2File {
+            path: name::file_name(&file.key).to_owned(),
+            size_in_bytes: file.size,
+            modification_time: file.modified_ms,
+        });
+        let hint = Hint {
+            version,
+            size: writer.actions.cast_signed(),
+            size_in_bytes: Some(bytes.cast_signed()),
+            num_of_add_files: Some(writer.totals.files.cast_signed()),
+            v2_checkpoint,
+        };
+        if let Err(error) = hint.write(store).await {
+            tracing::warn!("readers will list more of the log than they need: {error}");
+        }
+        let written = snapshot.with(|state| {
+            state.index = Index::of_checkpoint(store, Checkpoint { version, parts: vec![file] });
+            state.header.totals = Some(writer.totals);
+        });
+        if snapshot.totals().is_none() {
+            write_missing_checksum(&written).await;
+        }
+        Ok(WrittenCheckpoint { snapshot: written, is_new: true, files: writer.totals.files, bytes })
+    })
 }
 
 /// The checkpoint that the version has already, if all of it can be read.

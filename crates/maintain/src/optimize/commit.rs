@@ -12,6 +12,7 @@ use deltaic_log::Snapshot;
 use deltaic_protocol::{FileId, Result, TableConfig, bail};
 use deltaic_storage::{Resources, TableStore};
 use deltaic_write::Written;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::curve::Curve;
@@ -56,39 +57,44 @@ impl Plan {
     ///
     /// An output whose files another writer has changed is left out. If that leaves none, the error
     /// is a `Conflict`. No file is ever deleted.
-    pub async fn commit(
-        &self,
-        log: &TableLog,
+    pub fn commit<'a>(
+        &'a self,
+        log: &'a TableLog,
         outputs: Vec<Output>,
         landing: Landing,
-    ) -> Result<OptimizeReport> {
-        let mut by_task = BTreeMap::new();
-        for output in outputs {
-            if output.plan != self.job.id || output.task >= self.bins.len() {
-                bail!(InvalidInput, "an output is of another plan than the one being committed");
+    ) -> BoxFuture<'a, Result<OptimizeReport>> {
+        Box::pin(async move {
+            let mut by_task = BTreeMap::new();
+            for output in outputs {
+                if output.plan != self.job.id || output.task >= self.bins.len() {
+                    bail!(
+                        InvalidInput,
+                        "an output is of another plan than the one being committed"
+                    );
+                }
+                by_task.entry(output.task).or_insert(output.written);
             }
-            by_task.entry(output.task).or_insert(output.written);
-        }
-        // The plan's other tasks may be committed at another time.
-        let mut tasks = DefaultHasher::new();
-        by_task.keys().for_each(|task| task.hash(&mut tasks));
-        let id = format!("{}-{:x}", self.job.id, tasks.finish());
+            // The plan's other tasks may be committed at another time.
+            let mut tasks = DefaultHasher::new();
+            by_task.keys().for_each(|task| task.hash(&mut tasks));
+            let id = format!("{}-{:x}", self.job.id, tasks.finish());
 
-        let mut files = NewFiles::default();
-        let mut optimization = Optimization::new(log, WorkSource::Done);
-        optimization.plan = Some(self.clone());
-        for (task, written) in by_task {
-            files.add_data(&written.adds);
-            optimization.rewrites.push(Rewrite { inputs: self.bins[task].clone(), written });
-        }
-        let table_id = self.job.config.metadata().id.clone();
-        let landing = Landing {
-            plan: Some(PlanMark { id, read_version: Some(self.version) }),
-            start: Start::At { table_id, version: self.version },
-            files: files.shared(),
-            ..landing
-        };
-        optimization.land(landing).await
+            let mut files = NewFiles::default();
+            let mut optimization = Optimization::new(log, WorkSource::Done);
+            optimization.plan = Some(self.clone());
+            for (task, written) in by_task {
+                files.add_data(&written.adds);
+                optimization.rewrites.push(Rewrite { inputs: self.bins[task].clone(), written });
+            }
+            let table_id = self.job.config.metadata().id.clone();
+            let landing = Landing {
+                plan: Some(PlanMark { id, read_version: Some(self.version) }),
+                start: Start::At { table_id, version: self.version },
+                files: files.shared(),
+                ..landing
+            };
+            optimization.land(landing).await
+        })
     }
 }
 

@@ -16,6 +16,7 @@ mod task;
 use deltaic_land::{Landing, Start, TableLog};
 use deltaic_log::Snapshot;
 use deltaic_protocol::{ErrorKind, Result};
+use futures::future::BoxFuture;
 
 use self::commit::{Optimization, WorkSource};
 pub use self::plan::{Options, Plan};
@@ -35,10 +36,13 @@ pub async fn optimize(
 }
 
 /// Follows a commit that changed rows: [`compact_if_due`], if the table's properties ask for that.
-pub async fn auto_compact(log: &TableLog) {
-    if let Some(table) = log.known().filter(|table| table.config().properties().auto_compacts()) {
-        Box::pin(compact_if_due(log, &table)).await;
-    }
+pub fn auto_compact(log: &TableLog) -> BoxFuture<'_, ()> {
+    Box::pin(async move {
+        if let Some(table) = log.known().filter(|table| table.config().properties().auto_compacts())
+        {
+            Box::pin(compact_if_due(log, &table)).await;
+        }
+    })
 }
 
 /// Whether [`compact_if_due`] would look for small files after this version.

@@ -7,6 +7,7 @@ use deltaic_land::NewFiles;
 use deltaic_protocol::{Add, FormatVersion, Result};
 use deltaic_storage::{BatchStream, Context, Memory, Resources, Share, TableStore};
 use deltaic_write::{Sorter, WriteOptions, Writer, Written};
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
@@ -46,8 +47,8 @@ impl Task {
     }
 
     /// Writes the new files, under names that no other run has. The table does not change.
-    pub async fn run(&self, store: &TableStore) -> Result<Output> {
-        self.run_within(store, store.context().memory()).await
+    pub fn run<'a>(&'a self, store: &'a TableStore) -> BoxFuture<'a, Result<Output>> {
+        Box::pin(async move { self.run_within(store, store.context().memory()).await })
     }
 
     pub(super) async fn run_within(&self, store: &TableStore, memory: &Memory) -> Result<Output> {

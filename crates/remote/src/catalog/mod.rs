@@ -10,6 +10,7 @@ use std::sync::Arc;
 use deltaic_commit::TableLog;
 use deltaic_protocol::{Result, bail};
 use deltaic_storage::{Context, StorageOptions, TableStore};
+use futures::future::BoxFuture;
 
 /// The options that catalogs read, and that a store never sees: each with deltalake's names for it.
 const OPTIONS: [&[&str]; 8] = [
@@ -72,16 +73,22 @@ impl Located {
 }
 
 /// Looks up `uc://catalog.schema.table` or `glue://database.table`. Anything else is a location.
-pub async fn locate(table: &str, options: &StorageOptions, context: &Context) -> Result<Located> {
-    let located: Result<Located> = match table.split_once("://") {
-        #[cfg(feature = "unity")]
-        Some(("uc", name)) => unity::locate(name, options, context).await,
-        #[cfg(feature = "glue")]
-        Some(("glue", name)) => glue::locate(name, options, context).await,
-        // Without its feature, a catalog's scheme is refused when the store is opened.
-        _ => return Ok(Located::at(table, options)),
-    };
-    located.map_err(|error| error.context(table))
+pub fn locate<'a>(
+    table: &'a str,
+    options: &'a StorageOptions,
+    context: &'a Context,
+) -> BoxFuture<'a, Result<Located>> {
+    Box::pin(async move {
+        let located: Result<Located> = match table.split_once("://") {
+            #[cfg(feature = "unity")]
+            Some(("uc", name)) => unity::locate(name, options, context).await,
+            #[cfg(feature = "glue")]
+            Some(("glue", name)) => glue::locate(name, options, context).await,
+            // Without its feature, a catalog's scheme is refused when the store is opened.
+            _ => return Ok(Located::at(table, options)),
+        };
+        located.map_err(|error| error.context(table))
+    })
 }
 
 /// The `N` parts of a dotted name, each of which may stand in backticks.

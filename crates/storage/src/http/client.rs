@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use deltaic_protocol::{Error, Result, err};
+use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
 use http::HeaderMap;
 use http::header::{CONTENT_LENGTH, RETRY_AFTER};
@@ -130,8 +131,8 @@ impl Http {
     }
 
     /// Gets the whole reply to a request that is safe to repeat.
-    pub async fn fetch(&self, request: &Request) -> Result<Reply> {
-        self.retry(|| self.try_fetch(request)).await
+    pub fn fetch<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Result<Reply>> {
+        Box::pin(async move { self.retry(|| self.try_fetch(request)).await })
     }
 
     /// Gets a reply and parses it as JSON.
@@ -157,29 +158,38 @@ impl Http {
     }
 
     /// One attempt at the start of a reply.
-    pub async fn try_start(&self, request: &Request) -> Result<Reply<BodyStream>, Failure> {
-        let built = request.build()?;
-        tracing::debug!("{request}");
-        let reply =
-            if request.expects_redirect { self.send(built).await } else { self.call(built).await };
-        let in_context =
-            |failure: Failure| Failure { error: failure.error.context(request), ..failure };
-        let (head, body) = reply.map_err(in_context)?.into_parts();
-        let state = (body.bytes_stream(), self.clone(), request.to_string());
-        let body = futures::stream::try_unfold(state, |(mut body, http, name)| async move {
-            let part = http.unless_silent(body.next()).await.map_err(|e| e.context(&name))?;
-            let part = part.transpose().map_err(|error| no_reply(&error).context(&name))?;
-            Ok(part.map(|part| (part, (body, http, name))))
-        });
-        let reply =
-            Reply { status: head.status.as_u16(), headers: head.headers, body: body.boxed() };
-        if head.status.is_success() || (request.expects_redirect && reply.status == 307) {
-            return Ok(reply);
-        }
-        let body = collect(reply.body, &reply.headers, MAX_REFUSAL_BYTES).await.unwrap_or_default();
-        let body = String::from_utf8_lossy(&body);
-        let error = refusal(request, reply.status, &body);
-        Err(self.refused(error, reply.status, &reply.headers, &body))
+    pub fn try_start<'a>(
+        &'a self,
+        request: &'a Request,
+    ) -> BoxFuture<'a, Result<Reply<BodyStream>, Failure>> {
+        Box::pin(async move {
+            let built = request.build()?;
+            tracing::debug!("{request}");
+            let reply = if request.expects_redirect {
+                self.send(built).await
+            } else {
+                self.call(built).await
+            };
+            let in_context =
+                |failure: Failure| Failure { error: failure.error.context(request), ..failure };
+            let (head, body) = reply.map_err(in_context)?.into_parts();
+            let state = (body.bytes_stream(), self.clone(), request.to_string());
+            let body = futures::stream::try_unfold(state, |(mut body, http, name)| async move {
+                let part = http.unless_silent(body.next()).await.map_err(|e| e.context(&name))?;
+                let part = part.transpose().map_err(|error| no_reply(&error).context(&name))?;
+                Ok(part.map(|part| (part, (body, http, name))))
+            });
+            let reply =
+                Reply { status: head.status.as_u16(), headers: head.headers, body: body.boxed() };
+            if head.status.is_success() || (request.expects_redirect && reply.status == 307) {
+                return Ok(reply);
+            }
+            let body =
+                collect(reply.body, &reply.headers, MAX_REFUSAL_BYTES).await.unwrap_or_default();
+            let body = String::from_utf8_lossy(&body);
+            let error = refusal(request, reply.status, &body);
+            Err(self.refused(error, reply.status, &reply.headers, &body))
+        })
     }
 
     /// One attempt, through any redirects. A refusal is a reply like any other.
