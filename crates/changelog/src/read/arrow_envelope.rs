@@ -70,6 +70,7 @@ fn open(body: &Columns, op: &ArrayRef, pass: &Pass) -> Result<Columns> {
     let is_delete = |op| Some(Kind::parse(op, FLAT_OP, true) == Ok(Some(Kind::Delete)));
     let deletes: BooleanArray = ops.iter().map(is_delete).collect();
 
+    let has_old_key = pass.changelog.keys.iter().all(|key| get(&before, key).is_some());
     let mut flat = Columns::new();
     for (name, new) in if after.is_empty() { &before } else { &after } {
         let Some(old) = get(&before, name) else {
@@ -79,7 +80,7 @@ fn open(body: &Columns, op: &ArrayRef, pass: &Pass) -> Result<Columns> {
         let common = if new.data_type().is_null() { old.data_type() } else { new.data_type() };
         let (old, new) = (cast(old, common)?, cast(new, common)?);
         flat.push((name.clone(), zip(&deletes, &old, &new)?));
-        if let Some(number) = pass.changelog.key_number(name) {
+        if has_old_key && let Some(number) = pass.changelog.key_number(name) {
             flat.push((columns::old_key(number), nullif(&old, &deletes)?));
         }
     }

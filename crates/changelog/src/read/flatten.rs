@@ -154,14 +154,9 @@ impl Flattener {
             Some(names) => tabular::shapes(batch, names, &self.pass, misfits)?,
             None => columns::require(batch, SHAPE)?.as_primitive::<Int32Type>().iter().collect(),
         };
-        let (mut keys, mut old_keys) = (Vec::new(), Vec::new());
-        for (number, name) in changelog.keys.iter().enumerate() {
-            let values = find(batch, name).cloned().unwrap_or_else(nulls);
-            if let Some(old) = find(batch, &columns::old_key(number)) {
-                let data_type = deltaic_protocol::DataType::from_arrow(values.data_type())?;
-                old_keys.push(self.as_stored(name, cast_lossless(old, &data_type)?)?);
-            }
-            keys.push(self.as_stored(name, values)?);
+        let mut keys = Vec::new();
+        for name in &changelog.keys {
+            keys.push(self.as_stored(name, find(batch, name).cloned().unwrap_or_else(nulls))?);
         }
         let mut orders = Vec::new();
         for (number, name) in changelog.order_by.iter().enumerate() {
@@ -186,7 +181,7 @@ impl Flattener {
         };
         Ok(Records {
             shapes,
-            old_keys: (old_keys.len() == keys.len()).then_some(old_keys),
+            old_keys: self.old_keys(batch, &keys)?,
             keys,
             orders,
             orders_by_row: find(batch, &columns::order(0)).is_none()
@@ -195,6 +190,24 @@ impl Flattener {
             links: integers(if names.is_some() { FLAT_LSN } else { LINK })?,
             broken: named(batch).filter(is_broken).collect(),
         })
+    }
+
+    /// What `keys` were before, if any row says. A part that was always null may have no column.
+    fn old_keys(&self, batch: &RecordBatch, keys: &[ArrayRef]) -> Result<Option<Vec<ArrayRef>>> {
+        let given: Vec<_> =
+            (0..keys.len()).map(|key| find(batch, &columns::old_key(key))).collect();
+        if given.iter().all(Option::is_none) {
+            return Ok(None);
+        }
+        let mut old_keys = Vec::new();
+        for ((name, new), old) in self.pass.changelog.keys.iter().zip(keys).zip(given) {
+            let data_type = deltaic_protocol::DataType::from_arrow(new.data_type())?;
+            old_keys.push(match old {
+                Some(old) => self.as_stored(name, cast_lossless(old, &data_type)?)?,
+                None => new_null_array(new.data_type(), new.len()),
+            });
+        }
+        Ok(Some(old_keys))
     }
 
     /// An empty partition value is stored as null, so that is the key under which its row is found.
