@@ -286,6 +286,13 @@ fn retype(
             "it is {from}; name the field, `element`, `key` or `value` inside it that should change"
         );
     }
+    if from == DataType::Long && !from.widens_to(to) && to.is_numeric() {
+        bail!(
+            InvalidInput,
+            "{from} does not widen to {to}, only to a decimal with 20 digits or more before its \
+             point, such as DECIMAL(38,9)"
+        );
+    }
     if !from.widens_to(to) {
         bail!(
             InvalidInput,

@@ -31,6 +31,7 @@ type Coerced<T> = std::result::Result<T, &'static str>;
 /// There is no more to say than that the value is not of the column's type.
 const WRONG_TYPE: &str = "";
 const LOSSY: &str = "would not keep its exact value";
+const NO_INTEGER: &str = "would not keep its exact value: alter the column to a decimal";
 const NANOS: &str = concat!(
     "would lose its digits beyond microseconds, which ",
     remedy!(truncate_nanos(true)),
@@ -193,7 +194,7 @@ impl Builder<'_> {
             number::plain_integer(text).filter(|_| !kind.is_string())?.try_into().ok()
         };
         let other = |kind, text: &str| {
-            let value = number(kind, text, leaf)?.scaled(0).ok_or(LOSSY)?;
+            let value = number(kind, text, leaf)?.scaled(0).ok_or(NO_INTEGER)?;
             let value = i64::try_from(value).or(Err("is out of range"))?;
             value.try_into().or(Err("is out of range"))
         };

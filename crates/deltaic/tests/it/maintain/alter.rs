@@ -136,6 +136,7 @@ async fn old_files_read_in_the_widened_type() {
     assert_eq!(rows(t.table.scan().columns(["a"]).filter("f > 0.1")).await.unwrap(), "1");
     assert!(t.table.snapshot().await.unwrap().schema_json().contains(r#""fieldPath":"value""#));
     t.refuses("ALTER COLUMN a TYPE INT", "does not widen").await;
+    t.refuses("ALTER COLUMN a TYPE DOUBLE", "only to a decimal").await;
     t.refuses("ALTER COLUMN c TYPE VARCHAR(2)", "may not fit").await;
     t.refuses("ALTER COLUMN m TYPE MAP<STRING, DOUBLE>", "`value`").await;
     t.assert_sound().await;
