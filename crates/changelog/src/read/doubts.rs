@@ -55,20 +55,45 @@ impl Doubt {
         }
     }
 
-    pub fn check(&self) -> Result<()> {
-        let (looks_like, setting) = if self.times * 2 > self.values {
-            ("dates or timestamps", "time.precision.mode=isostring")
-        } else if self.is_padded && self.base64 == self.values {
-            ("decimals or bytes in Base64", "decimal.handling.mode=string")
-        } else {
-            return Ok(());
-        };
-        bail!(
-            InvalidInput,
-            "the messages have no schema, and the values of the new column `{}` may be {looks_like}; \
-             declare its type with {}, set the connector's `{setting}`, or {SEND_SCHEMAS}",
-            self.name,
-            remedy!(schema(..))
-        )
+    fn may_be_times(&self) -> bool {
+        self.times * 2 > self.values
     }
+
+    fn may_be_base64(&self) -> bool {
+        self.is_padded && self.base64 == self.values
+    }
+}
+
+/// Names all columns that are in doubt, so that one more run can declare them.
+pub(super) fn check(doubts: &[Doubt]) -> Result<()> {
+    let names = |is_in_doubt: fn(&Doubt) -> bool| {
+        let chosen = doubts.iter().filter(|doubt| is_in_doubt(doubt));
+        chosen.map(|doubt| format!("`{}`", doubt.name)).collect::<Vec<_>>().join(", ")
+    };
+    let times = names(Doubt::may_be_times);
+    let base64 = names(Doubt::may_be_base64);
+    let mut findings = Vec::new();
+    if !times.is_empty() {
+        findings.push(format!(
+            "{times} may be dates or timestamps (give timestamps their units with {}, or set the \
+             connector's `time.precision.mode=isostring`)",
+            remedy!(epoch_unit_of(..))
+        ));
+    }
+    if !base64.is_empty() {
+        findings.push(format!(
+            "{base64} may be decimals or bytes in Base64 (the connector's \
+             `decimal.handling.mode=string` sends decimals as text)"
+        ));
+    }
+    if findings.is_empty() {
+        return Ok(());
+    }
+    bail!(
+        InvalidInput,
+        "the messages have no schema, and of their new columns {}. Declare the types with {}, or \
+         {SEND_SCHEMAS}",
+        findings.join(", and "),
+        remedy!(schema(..))
+    )
 }

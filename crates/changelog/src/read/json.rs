@@ -146,7 +146,10 @@ impl<'p, 'a> Writer<'p, 'a> {
             self.mentions.push((column, is_unchanged));
         }
         if !has_key {
-            let reason = format!("the change has no key column `{}`", self.pass.changelog.keys[0]);
+            let names: Vec<_> = message.row.fields().map(|(name, _)| name.text()).collect();
+            let key = &self.pass.changelog.keys[0];
+            let reason =
+                format!("the change has no key column `{key}` among ({})", names.join(", "));
             return Err(Misfit { column: None, reason });
         }
         Ok(has_old_row)

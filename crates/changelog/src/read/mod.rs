@@ -165,7 +165,7 @@ impl Reading<'_> {
             return Ok(None);
         }
         pass.check()?;
-        doubts.iter().try_for_each(Doubt::check)?;
+        doubts::check(&doubts)?;
         writer.finish().await?;
         let is_outside = |number| input.schema.field(&columns::order(number)).is_some();
         let order_types = std::mem::take(&mut flattener.summary.order_types);

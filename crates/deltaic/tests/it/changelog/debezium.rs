@@ -93,7 +93,9 @@ async fn what_stays_ambiguous_is_refused_with_the_connectors_setting() {
     let plain = || Data::ndjson(messages("orders", "plain").join("\n"));
     let missing = Fixture::missing().await;
     let (_, new_columns) = refusal(missing.table.apply(plain(), by_arrival()).await);
-    assert!(new_columns.contains("schemas.enable=true"), "{new_columns}");
+    for named in ["schemas.enable=true", "`amount`", "`blob`", "`ordered_on`", "`updated_us`"] {
+        assert!(new_columns.contains(named), "{new_columns}");
+    }
 
     let t = Fixture::new(ORDERS, &[]).await;
     let one_unit = DataOptions::new().epoch_unit(TimeUnit::Microsecond);
