@@ -111,7 +111,11 @@ impl Reporter {
         let cause = summarize(&text);
         match error {
             _ if matches!(code, "NoSuchBucket" | "ContainerNotFound") => {
-                err!(InvalidInput, "the bucket {} does not exist: create it first", self.bucket)
+                err!(
+                    InvalidInput,
+                    "the bucket {} does not exist: check its name, or create it",
+                    self.bucket
+                )
             }
             StoreError::NotFound { .. } if operation == Operation::Read => {
                 err!(NotFound, "the file {file} does not exist")

@@ -7,6 +7,7 @@ import re
 import pytest
 from harness.command import Deltaic, rows
 from harness.minio import create_public_bucket, temporary_keys
+from harness.process import free_port
 from harness.web import Reply, forward, xml_error
 
 
@@ -159,3 +160,9 @@ def test_the_options_of_a_program_that_was_written_for_deltalake(minio):
     assert Deltaic(options).read(table) == rows(1)
     said = Deltaic(options | {"AWS_S3_LOCKING_PROVIDER": "dynamodb"}).refused_write(table)
     assert "cannot see a lock in DynamoDB" in said
+
+
+def test_an_endpoint_that_is_down_is_named(minio):
+    address = f"127.0.0.1:{free_port()}"
+    deltaic = Deltaic(minio.options | {"aws_endpoint": f"http://{address}"})
+    assert address in deltaic.refusal("read", minio.new_table())

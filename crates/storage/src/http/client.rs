@@ -256,10 +256,12 @@ impl Http {
         } else {
             Retry::Briefly
         };
-        Err(Failure {
-            had_no_effect: was_not_sent,
-            ..Failure::new(err!(Transport, "{cause}"), retry)
-        })
+        let mut error = err!(Transport, "{cause}");
+        // A store's errors name its files, which do not show where its endpoint is.
+        if self.0.is_store && was_not_sent {
+            error = error.context(host.rsplit('@').next().unwrap_or_default());
+        }
+        Err(Failure { had_no_effect: was_not_sent, ..Failure::new(error, retry) })
     }
 
     async fn unless_silent<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
