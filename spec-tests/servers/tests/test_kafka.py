@@ -12,7 +12,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 from harness import kafka as server
 from harness.command import Deltaic
-from harness.process import free_port
+from harness.process import free_port, is_listening
 
 QUICK = ["--follow", "--interval=50ms"]
 QUICK += [f"--kafka={name}" for name in ("session.timeout.ms=2000", "heartbeat.interval.ms=200")]
@@ -99,6 +99,20 @@ def test_processes_join_pause_and_leave_while_the_broker_restarts_and_grows(kafk
         metrics = f"http://127.0.0.1:{port}/metrics"
         wait_until(lambda: "\ndeltaic_source_lag 0\n" in urlopen(metrics).read().decode())
     assert deltaic.ids(table) == list(range(4000))
+
+
+def test_a_stop_while_the_group_waits_for_a_killed_process_says_so(kafka, table):
+    deltaic, topic, port = Deltaic(), kafka.new_topic(1), free_port()
+    ingest = ["ingest", table, kafka.address(topic), "--writer-id=w", "--follow"]
+    ingest += ["--interval=50ms", "--kafka=session.timeout.ms=120000"]
+    kafka.send(topic, values(0, 2))
+    with deltaic.running(*ingest) as killed:
+        deltaic.wait_for_rows(table, 2, killed)
+
+    with deltaic.running(*ingest, f"--metrics=127.0.0.1:{port}") as restarted:
+        wait_until(lambda: is_listening(port))
+        restarted.terminate()
+        assert "had not yet shared out" in restarted.communicate(timeout=30)[1]
 
 
 def test_it_goes_on_from_the_offsets_of_kafka_delta_ingest_and_keeps_topics_apart(kafka, table):

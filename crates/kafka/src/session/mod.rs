@@ -31,6 +31,8 @@ pub(crate) struct Session {
     held: Held,
     /// The partitions to assign before the next poll.
     to_assign: Option<Vec<Partition>>,
+    /// Whether it has joined a group that is yet to say which partitions are its own.
+    awaits_group: bool,
     outage: Outage,
     lag_due_ms: i64,
 }
@@ -60,6 +62,7 @@ impl Session {
             client,
             held,
             to_assign: (!run.follows()).then_some(partitions),
+            awaits_group: run.follows(),
             outage: Outage::default(),
             lag_due_ms: 0,
         }))
@@ -81,6 +84,12 @@ impl Session {
             if self.held.is_at_end() {
                 break;
             }
+        }
+        if self.awaits_group {
+            tracing::warn!(
+                "nothing was read, since the consumer group had not yet shared out the partitions; \
+                 after a kill, it first waits for `session.timeout.ms`"
+            );
         }
         Ok(None)
     }
@@ -125,6 +134,7 @@ impl Session {
             let known =
                 offered.iter().filter_map(|(topic, number)| self.client.partition(topic, *number));
             self.to_assign = Some(known.collect());
+            self.awaits_group = false;
         }
     }
 
