@@ -12,6 +12,7 @@ pub fn flag(remedy: Remedy<'_>) -> String {
         return format!("--option {name}={value}").replace('"', "");
     }
     let name = match remedy.name() {
+        "changelog" => "key".to_owned(),
         "decimal_mark" => "decimal".to_owned(),
         "epoch_unit_of" => return "--epoch-unit COLUMN=UNIT".to_owned(),
         "memory_budget" => "memory".to_owned(),

@@ -119,6 +119,22 @@ fn json_gives_a_line_for_each_commit_and_for_the_error() {
 }
 
 #[test]
+fn a_table_that_is_made_of_debeziums_messages_comes_with_a_warning() {
+    let sandbox = Sandbox::new();
+    let change = r#"{"op": "c", "before": null, "after": {"id": 1}, "source": {"lsn": 1}}"#;
+    let bare = sandbox.file("bare.ndjson", format!("{change}\n"));
+    let wrapped = sandbox.file("wrapped.ndjson", format!("{{\"payload\": {change}}}\n"));
+    let warns = |arguments: &[&str]| {
+        let done = sandbox.run(&[&["ingest", "--writer-id", "w"], arguments].concat());
+        assert!(done.status.success());
+        String::from_utf8(done.stderr).unwrap().contains("begin a new table with --key")
+    };
+    assert!(warns(&["a", bare]) && warns(&["b", wrapped]));
+    assert!(!warns(&["c", bare, "--key", "id"]));
+    assert!(!warns(&["d", sandbox.file("plain.ndjson", records(0..1))]));
+}
+
+#[test]
 fn only_a_new_writer_warns_of_a_source_without_files() {
     let sandbox = Sandbox::new();
     let file = sandbox.file("in/a.ndjson", records(0..1));

@@ -8,6 +8,7 @@ use futures::stream::FuturesOrdered;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
+use super::raw_changes::warn_of_envelopes;
 use super::reader::Waiting;
 use super::report::{IngestCommit, IngestEvent, IngestReport};
 use super::run::Run;
@@ -106,6 +107,9 @@ impl<'a> Committer<'a> {
             rows_rejected: written.rows_rejected,
             duration_ms: (self.run.context().now_ms() - landed.delivered_ms).max(0).cast_unsigned(),
         };
+        if commit.version == 0 {
+            warn_of_envelopes(self.run);
+        }
         self.report.add(&commit);
         self.run.report(&IngestEvent::Committed(commit));
 

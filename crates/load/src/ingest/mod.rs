@@ -7,6 +7,7 @@ mod committer;
 mod counted;
 mod files;
 mod landing;
+mod raw_changes;
 mod reader;
 mod report;
 mod run;
