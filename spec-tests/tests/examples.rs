@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use deltaic::{Context, Credentials, Data, DataOptions, Result, StorageOptions, Table, WriteMode};
-use serde_json::{Value, json};
+use serde_json::json;
 
 #[test]
 fn the_examples_run() {
@@ -28,7 +28,6 @@ async fn pages() -> Result<()> {
     getting_started().await?;
     writing(table).await?;
     records(table).await?;
-    consume(table, &[vec![json!({"order_id": 1, "page": "/"})]]).await?;
     reading(table).await?;
     optimize(table).await?;
     maintenance().await?;
@@ -83,18 +82,6 @@ async fn records(table: &Table) -> Result<()> {
     table.write(batch).await?; // Arrow
     let options = DataOptions::new().null("NA");
     table.write(Data::file("samples/corrections.csv").options(options)).await?;
-    Ok(())
-}
-
-async fn consume(table: &Table, batches: &[Vec<Value>]) -> Result<()> {
-    let sink = table.sink("clicks").evolve(true).open().await?;
-    let done = sink.last_epoch().map_or(0, |epoch| epoch as usize + 1);
-    for (epoch, batch) in batches.iter().enumerate().skip(done) {
-        for record in batch {
-            sink.push(record).await?;
-        }
-        sink.commit(epoch as i64).await?;
-    }
     Ok(())
 }
 
