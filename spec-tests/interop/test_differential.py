@@ -41,6 +41,8 @@ def test_a_sequence_agrees_in_another_zone_with_user_defined_types(deltaic, spar
 
 def run_sequence(deltaic, spark, table, source, with_vectors=False):
     """Returns the last copy of the table."""
+    # Otherwise the tables of some eighty sequences fill Spark's heap.
+    spark.forget()
     engines = [deltaic, spark]
     source.random.shuffle(engines)
     history = [source.create(), op.append(source.rows()), op.append(source.rows())]

@@ -218,3 +218,4 @@ class Spark:
     def forget(self) -> None:
         """Drops every cached snapshot, so that the next read starts from the files."""
         self._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()
+        self.session.catalog.clearCache()
