@@ -16,7 +16,7 @@ use crate::snapshot::Snapshot;
 pub fn after_commit<'a>(snapshot: &'a Snapshot, commit: &'a Commit) -> BoxFuture<'a, Snapshot> {
     Box::pin(async move {
         let version = snapshot.version();
-        if let Err(error) = Box::pin(manifests::update(snapshot, commit)).await {
+        if let Err(error) = manifests::update(snapshot, commit).await {
             tracing::warn!(
                 "version {version} is committed, but its manifests are out of date: {error}"
             );
@@ -29,7 +29,7 @@ pub fn after_commit<'a>(snapshot: &'a Snapshot, commit: &'a Commit) -> BoxFuture
                 return snapshot.clone();
             }
         };
-        Box::pin(clean_up_if_due(&snapshot)).await.unwrap_or_else(|error| {
+        clean_up_if_due(&snapshot).await.unwrap_or_else(|error| {
             tracing::warn!(
                 "version {version} is committed, but the log was not cleaned up: {error}"
             );
@@ -52,5 +52,5 @@ async fn checkpoint_if_due(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
     if !is_checkpoint_due(snapshot)? {
         return Ok(None);
     }
-    Ok(Some(Box::pin(write_checkpoint(snapshot)).await?.snapshot))
+    Ok(Some(write_checkpoint(snapshot).await?.snapshot))
 }

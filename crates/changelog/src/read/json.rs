@@ -216,11 +216,13 @@ impl<'p, 'a> Writer<'p, 'a> {
         types: Option<&RowTypes>,
         out: &mut String,
     ) -> Result<(), Misfit> {
-        let keys = &self.pass.changelog.keys;
-        let value_in = |row, key| member(row, key).map(Json::raw);
-        let is_same = keys.iter().all(|key| value_in(before, key) == value_in(message.row, key));
-        let is_unknown = keys.iter().any(|key| value_in(before, key).is_none());
-        if is_same || is_unknown {
+        let mut moves = false;
+        for key in &self.pass.changelog.keys {
+            // A part of a key names no row.
+            let Some(old) = member(before, key) else { return Ok(()) };
+            moves |= member(message.row, key).map(Json::raw) != Some(old.raw());
+        }
+        if !moves {
             return Ok(());
         }
         for (name, value) in before.fields() {

@@ -286,19 +286,16 @@ fn retype(
             "it is {from}; name the field, `element`, `key` or `value` inside it that should change"
         );
     }
-    if from == DataType::Long && !from.widens_to(to) && to.is_numeric() {
-        bail!(
-            InvalidInput,
-            "{from} does not widen to {to}, only to a decimal with 20 digits or more before its \
-             point, such as DECIMAL(38,9)"
-        );
-    }
     if !from.widens_to(to) {
-        bail!(
-            InvalidInput,
-            "{from} does not widen to {to}; add a new column, or write the table anew with {}",
-            remedy!(mode(WriteMode::OverwriteSchema))
-        );
+        let way_out = if from == DataType::Long && to.is_numeric() {
+            ", only to a decimal with 20 digits or more before its point, such as DECIMAL(38,9)"
+        } else {
+            concat!(
+                "; add a new column, or write the table anew with ",
+                remedy!(mode(WriteMode::OverwriteSchema))
+            )
+        };
+        bail!(InvalidInput, "{from} does not widen to {to}{way_out}");
     }
     if !config.is_active(Feature::TypeWidening) {
         bail!(

@@ -37,12 +37,10 @@ pub async fn optimize(
 
 /// Follows a commit that changed rows: [`compact_if_due`], if the table's properties ask for that.
 pub fn auto_compact(log: &TableLog) -> BoxFuture<'_, ()> {
-    Box::pin(async move {
-        if let Some(table) = log.known().filter(|table| table.config().properties().auto_compacts())
-        {
-            Box::pin(compact_if_due(log, &table)).await;
-        }
-    })
+    match log.known().filter(|table| table.config().properties().auto_compacts()) {
+        Some(table) => Box::pin(async move { _ = compact_if_due(log, &table).await }),
+        None => Box::pin(async {}),
+    }
 }
 
 /// Whether [`compact_if_due`] would look for small files after this version.

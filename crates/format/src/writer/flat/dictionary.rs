@@ -49,7 +49,7 @@ impl<V: Value> Dictionary<V> {
             recent.resize(SLOTS, (first, EMPTY));
             numbers.extend(page.iter().map(|value| {
                 let key = value.key();
-                let slot = &mut recent[V::slot(&value.key()) % SLOTS];
+                let slot = &mut recent[V::slot(&key) % SLOTS];
                 if slot.1 == EMPTY || slot.0 != key {
                     *slot = (key, self.number_of(*value));
                 }
