@@ -96,25 +96,33 @@ impl Read {
 impl Changes {
     pub async fn run(self, session: &Session) -> Result<()> {
         let Self { table, from, since, to, follow, rows } = self;
-        if follow && let Some(time_ms) = since {
-            wait_until(time_ms, &session.table(&table).await?).await?;
+        let last = to.map_or(Bound::Unbounded, Bound::Included);
+        if let Some(shared) = share::table_at(&table, None, None, session)? {
+            if follow {
+                let message = "a shared table cannot be followed; leave out --follow";
+                return Err(Error::new(ErrorKind::Unsupported, message).context(&table));
+            }
+            let first = match since {
+                Some(time_ms) => shared.version_since(time_ms).await?,
+                None => from.unwrap_or_default(),
+            };
+            return rows.print(shared.changes((Bound::Included(first), last)), session).await;
         }
-        let from = match since {
-            Some(time) => session.table(&table).await?.first_version_since(time).await?,
+        let table = session.table(&table).await?;
+        if follow && let Some(time_ms) = since {
+            wait_until(time_ms, &table).await?;
+        }
+        let first = match since {
+            Some(time_ms) => table.first_version_since(time_ms).await?,
             None => from.unwrap_or_default(),
         };
         if follow {
-            return rows.follow(&session.table(&table).await?, from, session).await;
+            return rows.follow(&table, first, session).await;
         }
-        if since.is_some() && from > session.table(&table).await?.version().await? {
+        if since.is_some() && first > table.version().await? {
             return Ok(());
         }
-        let versions = (Bound::Included(from), to.map_or(Bound::Unbounded, Bound::Included));
-        let scan = match share::table_at(&table, None, None, session)? {
-            Some(shared) => shared.changes(versions),
-            None => session.table(&table).await?.changes(versions),
-        };
-        rows.print(scan, session).await
+        rows.print(table.changes((Bound::Included(first), last)), session).await
     }
 }
 

@@ -140,6 +140,10 @@ fn a_shared_table_is_listed_and_read_and_no_secret_is_printed() {
             "{output}"
         );
     }
+    sandbox.run(&["changes", "p.share#s.x.t", "--since", "2025-01-01T00:00:00Z"]);
+    assert_eq!(server.requests("/changes")[0].parameter("startingVersion"), Some("3"));
+    let follow = ["changes", "p.share#s.x.t", "--from", "0", "--follow"];
+    assert!(sandbox.fails(1, &follow).contains("leave out --follow"));
     assert!(sandbox.fails(1, &["read", "gone.share#s.x.t"]).contains("gone.share"));
     assert!(sandbox.fails(1, &["write", "p.share#s.x.t", "a.csv"]).contains("shared table"));
 }
