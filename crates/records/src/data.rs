@@ -133,6 +133,11 @@ impl Data {
         settings.options.storage.0.clone()
     }
 
+    /// Whether each record is to say which file it is from.
+    pub fn has_file_column(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.options.file_column.is_some())
+    }
+
     /// Where its files are, unless some of it is no file or can be read only once.
     pub async fn places(&mut self, ctx: &Context) -> Result<Option<Vec<Place>>> {
         let (settings, _) = self.check()?;

@@ -175,6 +175,10 @@ impl Ingest {
             let other = Table::at(folder).options(data.storage()).context(table.context().clone());
             let other = other.connect().await?;
             if other.exists().await? {
+                if data.has_file_column() {
+                    let remedy = remedy!(file_column(..));
+                    bail!(InvalidInput, "{other} is a table, not files; leave out {remedy}");
+                }
                 source = Some(Box::new(other.as_source()));
             }
         }

@@ -1,6 +1,6 @@
 //! Another table as a source.
 
-use deltaic::{Changelog, Data, StartAt, Table, WriteMode};
+use deltaic::{Changelog, Data, DataOptions, StartAt, Table, WriteMode};
 
 use super::{Folder, ids, records, up_to};
 use crate::common::new_table;
@@ -102,4 +102,14 @@ async fn a_start_in_the_future_is_refused() {
     let refusal = copy.ingest_from(origin.as_source()).writer_id("w").start(start).await;
     let refusal = refusal.unwrap_err().to_string();
     assert!(refusal.contains("2999-01-01 00:00:00 UTC, which is in the future"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_column_for_the_names_of_files_is_refused() {
+    let (folder, copy) = (Folder::new(), new_table().await);
+    origin(&folder, false).await;
+    let data = Data::file(folder.path("origin")).options(DataOptions::new().file_column("file"));
+    let error = copy.ingest(data).writer_id("w").await.unwrap_err().to_string();
+    assert!(error.contains("is a table, not files"), "{error}");
+    assert!(!copy.exists().await.unwrap());
 }
