@@ -12,7 +12,7 @@ use crate::progress::Progress;
 use crate::{diagnostics, parse};
 
 /// How soon freed memory goes back to the system under `--memory`. At once would cost much time.
-#[cfg(feature = "allocator")]
+#[cfg(feature = "purge")]
 const PURGE_DELAY_MS: std::ffi::c_long = 5;
 
 #[derive(Args)]
@@ -56,7 +56,7 @@ impl Session {
         if let Some(bytes) = args.memory {
             context = context.memory_budget(bytes.try_into().unwrap_or(usize::MAX));
             // Otherwise the allocator holds on to what was freed for seconds.
-            #[cfg(feature = "allocator")]
+            #[cfg(feature = "purge")]
             mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
         }
         let options = args.options.into_iter().collect();
