@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use deltaic_changelog::{Apply, Changelog, Memory};
 use deltaic_land::{
-    Landing, NewFiles, Operation, Overtaken, Rebase, Staged, TableLog, Transaction,
+    Landing, NewFiles, Operation, Outcome, Overtaken, Rebase, Staged, TableLog, Transaction,
 };
 use deltaic_log::Snapshot;
 use deltaic_maintain::optimize::auto_compact;
@@ -29,11 +29,17 @@ pub async fn apply(
     if let Some(skipped) = landing.replayed_in(base.as_ref())? {
         return Ok(Merged::nothing(skipped));
     }
-    let merged = stream.read(log, base.as_ref(), settings, data).await?.land(landing).await?;
-    if merged.outcome.is_committed() {
+    let mut applying = stream.read(log, base.as_ref(), settings, data).await?;
+    let outcome = applying.land(landing).await?;
+    if outcome.is_skipped() {
+        return Ok(Merged::nothing(outcome));
+    }
+    if outcome.is_committed() {
         auto_compact(log).await;
     }
-    Ok(merged)
+    let Applying { apply, .. } = applying;
+    let (rejected, ignored) = (apply.rejected(), apply.ignored());
+    Ok(Merged { outcome, metrics: apply.metrics(), rejected, ignored })
 }
 
 /// What the batches of one stream of changes have in common.
@@ -47,6 +53,7 @@ pub(crate) struct Applying {
     log: TableLog,
     apply: Apply,
     has_epoch: bool,
+    new_columns: Vec<String>,
 }
 
 impl ChangeStream {
@@ -91,7 +98,7 @@ impl ChangeStream {
         });
         let (changelog, memory) = (self.changelog.clone(), self.memory.clone());
         let apply = Apply::read(store, base, source, changelog, memory, configure).await?;
-        Ok(Applying { log: log.clone(), apply, has_epoch: false })
+        Ok(Applying { log: log.clone(), apply, has_epoch: false, new_columns: Vec::new() })
     }
 }
 
@@ -101,19 +108,9 @@ impl Applying {
         self.apply.lets_next_be_read()
     }
 
-    pub async fn land(mut self, landing: Landing) -> Result<Merged> {
+    pub async fn land(&mut self, landing: Landing) -> Result<Outcome> {
         self.has_epoch = !landing.epochs.is_empty();
-        let outcome = landing.run(&self.log.clone(), &mut self).await?;
-        if outcome.is_skipped() {
-            return Ok(Merged::nothing(outcome));
-        }
-        let Self { apply, .. } = self;
-        Ok(Merged {
-            outcome,
-            metrics: apply.metrics(),
-            rejected: apply.rejected(),
-            ignored: apply.ignored(),
-        })
+        landing.run(&self.log.clone(), self).await
     }
 
     /// Writes the files, and returns the change that would commit them, with its report.
@@ -121,8 +118,22 @@ impl Applying {
         self.has_epoch = !landing.epochs.is_empty();
         let log = self.log.clone();
         let staged = landing.prepare(&log, log.known().as_ref(), &mut self).await?;
-        let Self { apply, .. } = self;
-        Ok((staged, WriteReport::of_changes(&apply.metrics(), apply.rejected(), apply.ignored())))
+        Ok((staged, self.into_report()))
+    }
+
+    /// The counts of its latest transaction.
+    pub fn into_report(self) -> WriteReport {
+        let metrics = self.apply.metrics();
+        WriteReport {
+            rows_written: metrics.rows_inserted + metrics.rows_updated,
+            rows_deleted: metrics.rows_deleted,
+            rows_rejected: self.apply.rejected(),
+            changes_ignored: self.apply.ignored(),
+            files_added: metrics.files_added,
+            files_removed: metrics.files_removed,
+            new_columns: self.new_columns,
+            ..WriteReport::default()
+        }
     }
 }
 
@@ -136,10 +147,13 @@ impl Operation for Applying {
         let transaction = self.apply.stage(base, files).await?;
         let remembers =
             transaction.actions.header.iter().any(|action| matches!(action, Action::Txn(_)));
-        if base.is_none()
-            && let Some(config) = self.apply.config()
-        {
-            check_has_columns(config, self.has_epoch || remembers)?;
+        match (base, self.apply.config()) {
+            (None, Some(config)) => check_has_columns(config, self.has_epoch || remembers)?,
+            (Some(base), Some(config)) => {
+                let added = base.config().schema().new_columns(config.schema());
+                self.new_columns = added.iter().map(ToString::to_string).collect();
+            }
+            (_, None) => {}
         }
         Ok(transaction)
     }

@@ -87,7 +87,10 @@ impl Destination {
                 landing.start = Start::Known;
                 Writing::of_draft(&self.log, *draft, source).land(landing).await
             }
-            Batch::Changes(changes) => Ok(changes.land(landing).await?.write_report()),
+            Batch::Changes(mut changes) => {
+                let outcome = changes.land(landing).await?;
+                Ok(changes.into_report().after(&outcome))
+            }
         }
     }
 

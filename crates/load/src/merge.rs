@@ -14,7 +14,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use crate::input::check_source;
-use crate::write::{Settings, WriteReport, check_has_columns};
+use crate::write::{Settings, check_has_columns};
 
 /// What a merge, changelog, delete or update did.
 #[derive(Debug)]
@@ -166,11 +166,6 @@ impl Operation for Merging {
 impl Merged {
     pub(crate) fn nothing(outcome: Outcome) -> Self {
         Self { outcome, metrics: Metrics::default(), rejected: 0, ignored: 0 }
-    }
-
-    /// The report of a stream's batch.
-    pub(crate) fn write_report(&self) -> WriteReport {
-        WriteReport::of_changes(&self.metrics, self.rejected, self.ignored).after(&self.outcome)
     }
 }
 

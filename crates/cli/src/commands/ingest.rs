@@ -122,6 +122,9 @@ fn summary(report: &IngestReport) -> String {
     if report.changes_ignored > 0 {
         summary += &format!("; ignored {}", count(report.changes_ignored, "old change"));
     }
+    if !report.new_columns.is_empty() {
+        summary += &format!("; added {}", report.new_columns.join(", "));
+    }
     if let Some(position) = report.resumed_after {
         summary += &format!("; resumed after position {position}");
     }

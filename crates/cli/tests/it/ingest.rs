@@ -119,6 +119,14 @@ fn json_gives_a_line_for_each_commit_and_for_the_error() {
 }
 
 #[test]
+fn the_summary_names_new_columns() {
+    let sandbox = Sandbox::new();
+    let input = sandbox.file("in.ndjson", records(0..2) + "{\"id\":2,\"note\":\"x\"}\n");
+    let summary = sandbox.ok(&["ingest", "t", input, "--rows-per-commit", "2", "--evolve"]);
+    assert!(summary.contains("3 rows in 2 commits; added note"), "{summary}");
+}
+
+#[test]
 fn a_table_that_is_made_of_debeziums_messages_comes_with_a_warning() {
     let sandbox = Sandbox::new();
     let change = r#"{"op": "c", "before": null, "after": {"id": 1}, "source": {"lsn": 1}}"#;

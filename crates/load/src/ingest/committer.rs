@@ -105,6 +105,7 @@ impl<'a> Committer<'a> {
             rows_deleted: written.rows_deleted,
             changes_ignored: written.changes_ignored,
             rows_rejected: written.rows_rejected,
+            new_columns: written.new_columns.clone(),
             duration_ms: (self.run.context().now_ms() - landed.delivered_ms).max(0).cast_unsigned(),
         };
         if commit.version == 0 {

@@ -34,6 +34,8 @@ pub struct IngestCommit {
     pub changes_ignored: u64,
     /// The records that went to the rejects file instead.
     pub rows_rejected: u64,
+    /// The columns that it added to an existing table.
+    pub new_columns: Vec<String>,
     /// The time from the delivery of its records until it had landed.
     pub duration_ms: u64,
 }
@@ -56,6 +58,8 @@ pub struct IngestReport {
     pub rows_rejected: u64,
     /// The records of files and pipes that it passed over, because they had landed before.
     pub rows_skipped: u64,
+    /// The columns that its commits added to an existing table.
+    pub new_columns: Vec<String>,
     /// The writer's position before it began: a count of records, the position column's value, or
     /// the version of a source table.
     pub resumed_after: Option<i64>,
@@ -70,5 +74,6 @@ impl IngestReport {
         self.rows_deleted += commit.rows_deleted;
         self.changes_ignored += commit.changes_ignored;
         self.rows_rejected += commit.rows_rejected;
+        self.new_columns.extend_from_slice(&commit.new_columns);
     }
 }

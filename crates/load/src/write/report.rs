@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use deltaic_land::{Outcome, REJECTS_METRIC};
-use deltaic_mutate::Metrics;
 use deltaic_protocol::Version;
 use serde::{Deserialize, Serialize};
 
@@ -37,19 +36,6 @@ pub struct WriteReport {
 }
 
 impl WriteReport {
-    /// The counts of a batch of changes.
-    pub(crate) fn of_changes(metrics: &Metrics, rejected: u64, ignored: u64) -> Self {
-        Self {
-            rows_written: metrics.rows_inserted + metrics.rows_updated,
-            rows_deleted: metrics.rows_deleted,
-            rows_rejected: rejected,
-            changes_ignored: ignored,
-            files_added: metrics.files_added,
-            files_removed: metrics.files_removed,
-            ..Self::default()
-        }
-    }
-
     /// The report of work with these counts, which has ended in `outcome`.
     pub(crate) fn after(self, outcome: &Outcome) -> Self {
         let version = outcome.version();

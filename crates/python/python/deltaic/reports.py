@@ -68,6 +68,7 @@ class IngestCommit(TypedDict):
     rows_deleted: int
     changes_ignored: int
     rows_rejected: int
+    new_columns: list[str]
     duration_ms: int
 
 
@@ -81,6 +82,7 @@ class IngestReport(TypedDict):
     changes_ignored: int
     rows_rejected: int
     rows_skipped: int
+    new_columns: list[str]
     resumed_after: int | None
     position: int | None
 

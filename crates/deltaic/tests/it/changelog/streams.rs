@@ -68,3 +68,12 @@ async fn a_prepared_epoch_keeps_its_positions_and_replaces_no_other_table() {
         assert_eq!(t.columns(&["id", "v"]).await, "1,new");
     }
 }
+
+#[tokio::test]
+async fn an_ingest_of_changes_reports_the_columns_that_it_adds() {
+    let t = Fixture::new("id BIGINT, seq BIGINT", &[]).await;
+    let changes = csv("op,seq,id,v I,1,1,a I,2,2,b");
+    let ingest = t.table.ingest(changes).changelog(by_seq()).evolve(true).rows_per_commit(1);
+    let report = ingest.await.unwrap();
+    assert_eq!((report.commits, report.new_columns), (2, vec!["v".to_owned()]));
+}
