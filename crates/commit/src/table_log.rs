@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use deltaic_log::{CatalogTail, LOG_DIRECTORY, LoadOptions, Snapshot, commit_key};
+use deltaic_log::{CatalogTail, LOG_DIRECTORY, LoadOptions, Snapshot, commit_key, if_found};
 use deltaic_protocol::{Error, ErrorKind, Result, Version, err};
 use deltaic_storage::TableStore;
 
@@ -70,17 +70,22 @@ impl TableLog {
 
     /// The newest snapshot. When nothing has been committed since the last call, it lists nothing.
     pub async fn latest(&self) -> Result<Snapshot> {
-        match self.known() {
-            Some(known) if self.is_latest(&known).await? => Ok(known),
-            known => self.load_after(known.as_ref()).await,
-        }
+        self.latest_after(self.known()).await
     }
 
     /// The newest snapshot, or `None` if there is no table yet.
     pub async fn try_latest(&self) -> Result<Option<Snapshot>> {
-        match self.latest().await {
-            Err(error) if error.kind() == ErrorKind::NotFound && self.known().is_none() => Ok(None),
-            other => other.map(Some),
+        // Asked before the look, since a clone may create the table during it.
+        let known = self.known();
+        let may_be_missing = known.is_none();
+        let latest = self.latest_after(known).await;
+        if may_be_missing { if_found(latest) } else { latest.map(Some) }
+    }
+
+    async fn latest_after(&self, known: Option<Snapshot>) -> Result<Snapshot> {
+        match known {
+            Some(known) if self.is_latest(&known).await? => Ok(known),
+            known => self.load_after(known.as_ref()).await,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The modes of a write, its epochs, and what it does when the table changes under it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use deltaic::arrow::array::{
     ArrayRef, DictionaryArray, Float64Array, Int64Array, RecordBatch, TimestampMicrosecondArray,
@@ -10,6 +11,7 @@ use deltaic::arrow::datatypes::Int32Type;
 use deltaic::distributed::{WritePlan, WriteResult};
 use deltaic::object_store::ObjectStoreExt;
 use deltaic::object_store::memory::InMemory;
+use deltaic::object_store::throttle::{ThrottleConfig, ThrottledStore};
 use deltaic::{Data, DataOptions, ErrorKind, Table, WriteMode};
 use deltaic_testkit::store::{CountingStore, Fault, FaultyStore, Op};
 use futures::StreamExt;
@@ -259,13 +261,29 @@ async fn of_two_racing_commits_of_one_plan_only_one_lands() {
         let expected = if mode == WriteMode::Append { "1 2" } else { "2" };
         let plan = one.write(csv("id 0")).mode(mode).plan(1).await.unwrap();
         let results = [one.run_write_task(&plan, 0, csv("id 2")).await.unwrap()];
-        store.delay_randomly(seed, std::time::Duration::from_millis(20));
+        store.delay_randomly(seed, Duration::from_millis(20));
         let (a, b) =
             futures::join!(one.commit_write(&plan, &results), other.commit_write(&plan, &results));
         let (a, b) = (a.unwrap(), b.unwrap());
         assert!(a.committed != b.committed && a.skipped != b.skipped, "{a:?} {b:?}");
         assert_eq!((one.version().await.unwrap(), rows(&one).await), (1, expected.into()));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_that_share_a_handle_race_to_create_its_table() {
+    // A listing with an entry is slow to end, so another write makes the table meanwhile.
+    let wait_list_per_entry = Duration::from_millis(100);
+    let throttle = ThrottleConfig { wait_list_per_entry, ..ThrottleConfig::default() };
+    let store = Arc::new(ThrottledStore::new(InMemory::new(), throttle));
+    store.put(&"table/_delta_log/note".into(), "".into()).await.unwrap();
+    let table = table_in(store).await;
+    let write = async |id: u64| {
+        tokio::time::sleep(Duration::from_millis(70 * id)).await;
+        table.write(csv(&format!("id {id}"))).await
+    };
+    futures::future::try_join_all((0..6).map(write)).await.unwrap();
+    assert_eq!(rows(&table).await, "0 1 2 3 4 5");
 }
 
 #[tokio::test]
