@@ -14,3 +14,8 @@ pub fn bytes(number: u64) -> impl std::fmt::Display {
 pub fn rejected(records: u64) -> String {
     if records == 0 { String::new() } else { format!("; rejected {}", count(records, "record")) }
 }
+
+/// The clause of a summary that names new columns, if there are any.
+pub fn added(columns: &[String]) -> String {
+    if columns.is_empty() { String::new() } else { format!("; added {}", columns.join(", ")) }
+}

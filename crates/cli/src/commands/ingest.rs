@@ -15,7 +15,7 @@ use crate::flags::writing::{WritingArgs, with_writing};
 use crate::metrics::{self, Metrics};
 use crate::parse;
 use crate::session::Session;
-use crate::words::{count, rejected};
+use crate::words::{added, count, rejected};
 
 #[derive(Args)]
 pub struct Ingest {
@@ -122,9 +122,7 @@ fn summary(report: &IngestReport) -> String {
     if report.changes_ignored > 0 {
         summary += &format!("; ignored {}", count(report.changes_ignored, "old change"));
     }
-    if !report.new_columns.is_empty() {
-        summary += &format!("; added {}", report.new_columns.join(", "));
-    }
+    summary += &added(&report.new_columns);
     if let Some(position) = report.resumed_after {
         summary += &format!("; resumed after position {position}");
     }

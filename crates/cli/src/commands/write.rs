@@ -6,7 +6,7 @@ use deltaic::{Result, WriteMode, WriteReport};
 use crate::flags::input::InputArgs;
 use crate::flags::writing::{WritingArgs, with_writing};
 use crate::session::Session;
-use crate::words::{bytes, count, rejected};
+use crate::words::{added, bytes, count, rejected};
 
 #[derive(Args)]
 pub struct Write {
@@ -102,8 +102,6 @@ fn summary(report: &WriteReport) -> String {
     if report.files_removed > 0 {
         summary += &format!(", replacing {}", count(report.rows_deleted, "row"));
     }
-    if !report.new_columns.is_empty() {
-        summary += &format!("; added {}", report.new_columns.join(", "));
-    }
+    summary += &added(&report.new_columns);
     summary + &rejected(report.rows_rejected)
 }
